@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# Chooses the kind of guest. Each file in scripts/machines defines, for one architecture:
+#
+#   ARCH, TRIPLE     Debian's name for it, and the prefix of its compiler
+#   MODELS           the values of --model, the default first
+#   FREE_PMU         kernel arguments with which nothing holds the PMU
+#   need_kernel      sets KDIR and IMAGE, building what is missing
+#   describe_machine sets QEMU (the command), SERIAL_BUS (a virtio-serial device) and CONSOLE
+
+CPUS=(arm64 intel amd armv7)
+
+# Loads the definitions for CPU.
+select_cpu() {
+	CPU=$1
+	# shellcheck source=scripts/machines/arm64.sh
+	case $CPU in
+	arm64 | armv7) . "$CHECKOUT/scripts/machines/$CPU.sh" ;;
+	intel | amd) . "$CHECKOUT/scripts/machines/x86.sh" ;;
+	*) die "unknown CPU '$CPU'; choose from: ${CPUS[*]}" ;;
+	esac
+}
+
+# need_kernel for an architecture whose stock kernel is in the build root.
+use_stock_kernel() {
+	local release
+	release=$(cat /etc/guest-kernel)-$ARCH
+	KDIR=/usr/src/linux-headers-$release
+	IMAGE=/usr/lib/modules/$release/vmlinuz.unsigned
+}
+
+# Saves the device tree that the QEMU command would generate as FILE, and boots with that file.
+use_editable_device_tree() {
+	"${QEMU[@]}" -nodefaults -display none -machine "dumpdtb=$1" 2>/dev/null
+	QEMU+=(-dtb "$1")
+}
+
+# Virtual time advances by 2 ns an instruction, and QEMU's Arm cycle counter runs at 1 GHz. So an
+# instruction is two cycles, and a test can tell the two events apart.
+ICOUNT=(-icount shift=1)

@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# The build root: Debian's compilers, kernel packages and QEMU, unpacked into the cache and entered
+# without privilege. Inside it the checkout is /src and the cache is /cache.
+
+# shellcheck source=scripts/lib/debian.sh
+. "$CHECKOUT/scripts/lib/debian.sh"
+
+KERNEL_SERIES=7.3
+
+ROOT_PACKAGES=(
+	base-files bash dash coreutils diffutils findutils grep sed gawk gzip tar xz-utils cpio
+	util-linux make bc bison flex perl kmod libelf-dev libdw-dev libssl-dev pkgconf pahole
+	gcc libc6-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
+	rustc rust-src rustfmt rust-clippy cargo bindgen libclang-dev librust-proptest-dev
+	python3 python3-pip python3-pytest python3-pytest-xdist shellcheck device-tree-compiler
+	{qemu-system-{arm,x86,common,data},seabios}/"$SUITE-backports"
+)
+
+# Installs the few packages that the host itself needs. This is the only use of sudo.
+install_host_packages() {
+	local missing=() as_root=()
+	[[ $(dpkg --print-architecture 2>/dev/null) == amd64 ]] ||
+		die "the guests are made from Debian packages, so this needs an amd64 host with apt"
+	command -v bwrap >/dev/null || missing+=(bubblewrap)
+	[[ -e $KEYRING ]] || missing+=(debian-archive-keyring)
+	((${#missing[@]})) || return 0
+	say "installing on this machine: ${missing[*]}"
+	((EUID == 0)) || as_root=(sudo)
+	"${as_root[@]}" apt-get update >&2 || true
+	"${as_root[@]}" apt-get install --yes --no-install-recommends "${missing[@]}" >&2 ||
+		die "could not install them; as root, run: apt-get install ${missing[*]}"
+}
+
+# Lists the kernels of the series that ARCH has, as in 7.3.8+deb13.
+kernels_of() {
+	private_apt "$1" apt-cache pkgnames "linux-binary-unsigned-$KERNEL_SERIES." |
+		sed -n "s/^linux-binary-unsigned-\(.*+deb[0-9]*\)-$1\$/\1/p"
+}
+
+make_root() {
+	local arch kernel version root=$CACHE/root
+	for arch in amd64 arm64; do update_lists "$arch"; done
+	# Backports roll, so take the newest kernel that both architectures have.
+	kernel=$({ kernels_of amd64 && kernels_of arm64; } | sort -V | uniq -d | tail -n 1)
+	[[ -n $kernel ]] || die "$SUITE-backports lists no $KERNEL_SERIES kernel"
+	version=$(private_apt amd64 apt-cache show "linux-headers-$kernel-amd64" |
+		awk '/^Version:/ && !n++ { print $2 }')
+
+	unpack_with_dependencies amd64 "$root" "${ROOT_PACKAGES[@]}" "linux-kbuild-$kernel" \
+		"linux-headers-$kernel-common" "linux-source-$KERNEL_SERIES=$version"
+	for arch in amd64 arm64; do
+		unpack_alone "$arch" "$root.kernel" linux-{base,binary-unsigned,headers}-"$kernel-$arch"
+		cp -al "$root.kernel/usr" "$root"
+		rm -rf "$root.kernel"
+	done
+	echo "$kernel" >"$root/etc/guest-kernel"
+
+	# What the packages' maintainer scripts would have made.
+	ln -s gawk "$root/usr/bin/awk"
+	ln -s gcc "$root/usr/bin/cc"
+	ln -s which.debianutils "$root/usr/bin/which"
+	mkdir -p "$root/etc/ssl/certs"
+	touch "$root/etc"/{hosts,resolv.conf,pip.conf}
+}
+
+# Makes the build root if it is missing or its recipe has changed.
+need_root() {
+	open_cache
+	[[ -z ${PMCCOUNT_IN_ROOT:-} ]] || return 0
+	install_host_packages
+	step root "$(digest_of scripts/lib/{root,debian}.sh)" \
+		"fetching the toolchain, kernel and QEMU (about 2 minutes)" make_root
+	in_root true || die "bwrap cannot make a namespace here; allow unprivileged user namespaces"
+}
+
+# Runs a command in the build root, with none of the host's environment but what is listed here.
+in_root() {
+	if [[ -n ${PMCCOUNT_IN_ROOT:-} ]]; then
+		"$@"
+		return
+	fi
+	local name kept=()
+	for name in TERM NO_COLOR {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY PIP_INDEX_URL; do
+		[[ -z ${!name:-} ]] || kept+=(--setenv "$name" "${!name}")
+	done
+	bwrap --die-with-parent --unshare-pid \
+		--ro-bind "$CACHE/root/usr" /usr --ro-bind "$CACHE/root/etc" /etc \
+		--symlink usr/bin /bin --symlink usr/sbin /sbin \
+		--symlink usr/lib /lib --symlink usr/lib64 /lib64 \
+		--ro-bind-try /etc/hosts /etc/hosts --ro-bind-try /etc/resolv.conf /etc/resolv.conf \
+		--ro-bind-try /etc/ssl/certs /etc/ssl/certs --ro-bind-try /etc/pip.conf /etc/pip.conf \
+		--dev /dev --proc /proc --tmpfs /tmp \
+		--bind "$CHECKOUT" /src --bind "$CACHE" /cache --chdir /src \
+		--clearenv "${kept[@]}" \
+		--setenv PATH /usr/bin:/usr/sbin --setenv HOME /tmp --setenv LANG C.UTF-8 \
+		--setenv PYTHONDONTWRITEBYTECODE 1 \
+		--setenv PMCCOUNT_CACHE /cache --setenv PMCCOUNT_IN_ROOT 1 \
+		"$@"
+}

@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# 32-bit Arm guests. scripts/lib/machine.sh says what this file defines.
+
+ARCH=armhf
+TRIPLE=arm-linux-gnueabihf
+MODELS=(a15 a9 no-irq)
+FREE_PMU=initcall_blacklist=armv7_pmu_driver_init
+
+build_kernel() {
+	local fragment=$CHECKOUT/scripts/machines/armv7.config missing
+	rm -rf "$KDIR" "$KDIR.source"
+	mkdir -p "$KDIR" "$KDIR.source"
+	echo "unpacking the source"
+	tar -C "$KDIR.source" --strip-components=1 -xf /usr/src/linux-source-*.tar.xz
+	printf 'override %s\n' "ARCH = arm" "CROSS_COMPILE = $TRIPLE-" >"$KDIR/.kernelvariables"
+	local kbuild=(make -C "$KDIR.source" -j"$(nproc)" "O=$KDIR")
+	"${kbuild[@]}" "KCONFIG_ALLCONFIG=$fragment" allnoconfig
+	missing=$(grep ^CONFIG_ "$fragment" | grep -vxFf "$KDIR/.config") || true
+	[[ -z $missing ]] || die "the kernel's configuration dropped: $missing"
+	"${kbuild[@]}" Image modules arm/vexpress-v2p-ca9.dtb
+}
+
+# Debian has no 32-bit Arm kernel with Rust, so build a small one from the same source.
+need_kernel() {
+	KDIR=$CACHE/linux-armv7
+	IMAGE=$KDIR/arch/arm/boot/Image
+	step linux-armv7 "$(cat /etc/guest-kernel)-$(digest_of scripts/machines/armv7.config)" \
+		"building a 32-bit Arm kernel with Rust (about 7 minutes)" build_kernel
+}
+
+describe_machine() {
+	if [[ $MODEL == a9 ]]; then
+		QEMU=(qemu-system-arm -machine "vexpress-a9,secure=off,audiodev=silent" -smp "$SMP" -m 768
+			-audiodev "none,id=silent" -dtb "$KDIR/arch/arm/boot/dts/arm/vexpress-v2p-ca9.dtb")
+	else
+		QEMU=(qemu-system-arm -machine "virt,highmem=off" -cpu cortex-a15 -smp "$SMP" -m 768)
+		# QEMU wires the PMU to PPI 7, but describes it only to 64-bit guests.
+		use_editable_device_tree "$RUN/board.dtb"
+		fdtput --auto-path --type s "$RUN/board.dtb" /pmu compatible arm,cortex-a15-pmu
+		[[ $MODEL == no-irq ]] || fdtput --type x "$RUN/board.dtb" /pmu interrupts 1 7 ff04
+	fi
+	QEMU+=("${ICOUNT[@]}")
+	SERIAL_BUS=virtio-serial-device
+	CONSOLE=ttyAMA0
+}

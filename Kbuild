@@ -1,0 +1,2 @@
+obj-m := pmccount.o
+pmccount-y := src/pmccount.o

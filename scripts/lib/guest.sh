@@ -10,9 +10,11 @@ MODULE_SOURCES=(Kbuild Makefile src)
 pack() { (cd "$1" && find . | cpio --quiet --create --format=newc --owner=0:0) >"$2"; }
 
 fetch_userland() {
+	local perf=linux-perf/$SUITE-backports
+	# Mirrors list the kernel's backports for armhf but do not always carry them.
+	[[ $ARCH != armhf ]] || perf=linux-perf
 	update_lists "$ARCH"
-	unpack_with_dependencies "$ARCH" "$CACHE/userland-$ARCH" \
-		"linux-perf/$SUITE-backports" busybox-static gzip util-linux
+	unpack_with_dependencies "$ARCH" "$CACHE/userland-$ARCH" "$perf" busybox-static gzip util-linux
 }
 
 # Fetches the guest's Debian packages. This needs the host's apt, so it runs outside the root.

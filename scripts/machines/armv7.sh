@@ -17,13 +17,13 @@ build_kernel() {
 	"${kbuild[@]}" "KCONFIG_ALLCONFIG=$fragment" allnoconfig
 	missing=$(grep ^CONFIG_ "$fragment" | grep -vxFf "$KDIR/.config") || true
 	[[ -z $missing ]] || die "the kernel's configuration dropped: $missing"
-	"${kbuild[@]}" Image modules arm/vexpress-v2p-ca9.dtb
+	"${kbuild[@]}" zImage modules arm/vexpress-v2p-ca9.dtb
 }
 
 # Debian has no 32-bit Arm kernel with Rust, so build a small one from the same source.
 need_kernel() {
 	KDIR=$CACHE/linux-armv7
-	IMAGE=$KDIR/arch/arm/boot/Image
+	IMAGE=$KDIR/arch/arm/boot/zImage
 	step linux-armv7 "$(cat /etc/guest-kernel)-$(digest_of scripts/machines/armv7.config)" \
 		"building a 32-bit Arm kernel with Rust (about 7 minutes)" build_kernel
 }

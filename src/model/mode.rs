@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The two ways to own the PMU.
+
+use super::{refusal::Refusal, syntax::is};
+use core::fmt::{self, Display, Formatter};
+
+/// Who programs the counters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// pmccount.
+    Raw,
+    /// perf, for pmccount.
+    Shared,
+}
+
+impl Display for Mode {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Raw => "raw",
+            Self::Shared => "shared",
+        })
+    }
+}
+
+/// The mode that a user asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ModeChoice {
+    Auto,
+    Only(Mode),
+}
+
+impl ModeChoice {
+    /// Reads the value of `mode=`.
+    pub(crate) fn parse(text: &[u8]) -> Result<Self, Refusal> {
+        match text.trim_ascii() {
+            text if is(text, "auto") => Ok(Self::Auto),
+            text if is(text, "raw") => Ok(Self::Only(Mode::Raw)),
+            text if is(text, "shared") => Ok(Self::Only(Mode::Shared)),
+            text => Err(Refusal::UnknownMode(text.into())),
+        }
+    }
+}
+
+/// A mode, and why it was taken.
+#[derive(Clone, Copy)]
+pub(crate) enum Decision {
+    Asked(Mode),
+    /// `auto` found the PMU free.
+    Free,
+    /// `auto` tried raw mode, and met this.
+    FellBack(Refusal),
+}
+
+impl Decision {
+    /// The mode taken.
+    pub(crate) fn mode(&self) -> Mode {
+        match *self {
+            Self::Asked(mode) => mode,
+            Self::Free => Mode::Raw,
+            Self::FellBack(_) => Mode::Shared,
+        }
+    }
+}
+
+impl Display for Decision {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Asked(mode) => write!(f, "mode={mode} was asked for"),
+            Self::Free => f.write_str("nothing else holds the PMU"),
+            Self::FellBack(refusal) => write!(f, "raw mode was refused: {refusal}"),
+        }
+    }
+}

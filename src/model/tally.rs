@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What has been charged to a thread.
+
+use super::{limits::SLOTS, wide::Wide};
+use core::{
+    ops::{AddAssign, Sub, SubAssign},
+    sync::atomic::{
+        fence, AtomicU32,
+        Ordering::{Acquire, Relaxed, Release},
+    },
+};
+
+/// The column of counter overflows. The columns before it are the pool's slots.
+pub(crate) const OVERFLOWS: usize = SLOTS;
+/// The column of times that the thread left a CPU.
+pub(crate) const SWITCHES: usize = SLOTS + 1;
+/// The column of times that the thread ran on another CPU than before.
+pub(crate) const MIGRATIONS: usize = SLOTS + 2;
+const COLUMNS: usize = SLOTS + 3;
+
+/// Counts at one moment. Their arithmetic is modulo 2^64.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tally(pub(crate) [u64; COLUMNS]);
+
+impl AddAssign<&Tally> for Tally {
+    fn add_assign(&mut self, other: &Tally) {
+        for (mine, theirs) in self.0.iter_mut().zip(other.0) {
+            *mine = mine.wrapping_add(theirs);
+        }
+    }
+}
+
+impl SubAssign<&Tally> for Tally {
+    fn sub_assign(&mut self, other: &Tally) {
+        for (mine, theirs) in self.0.iter_mut().zip(other.0) {
+            *mine = mine.wrapping_sub(theirs);
+        }
+    }
+}
+
+impl Sub<&Tally> for Tally {
+    type Output = Tally;
+
+    fn sub(mut self, other: &Tally) -> Tally {
+        self -= other;
+        self
+    }
+}
+
+/// A tally that one CPU at a time adds to while any other reads it, under a sequence count.
+#[derive(Default)]
+pub(crate) struct LiveTally {
+    sequence: AtomicU32,
+    columns: [Wide; COLUMNS],
+}
+
+/// An update of a [`LiveTally`], which readers see whole when it is dropped.
+pub(crate) struct Charge<'a> {
+    tally: &'a LiveTally,
+    sequence: u32,
+}
+
+impl LiveTally {
+    /// Begins an update. The caller is the only writer, and cannot be preempted by a reader.
+    #[inline(always)]
+    pub(crate) fn charge(&self) -> Charge<'_> {
+        let sequence = self.sequence.load(Relaxed);
+        self.sequence.store(sequence.wrapping_add(1), Relaxed);
+        fence(Release);
+        Charge {
+            tally: self,
+            sequence,
+        }
+    }
+
+    /// The counts as they were between two updates.
+    pub(crate) fn read(&self) -> Tally {
+        loop {
+            let before = self.sequence.load(Acquire);
+            let tally = Tally(core::array::from_fn(|column| self.columns[column].get()));
+            fence(Acquire);
+            if before & 1 == 0 && self.sequence.load(Relaxed) == before {
+                return tally;
+            }
+            core::hint::spin_loop();
+        }
+    }
+}
+
+impl Charge<'_> {
+    /// Adds `amount` to `column`.
+    #[inline(always)]
+    pub(crate) fn add(&self, column: usize, amount: u64) {
+        if let Some(column) = self.tally.columns.get(column) {
+            column.add(amount);
+        }
+    }
+}
+
+impl Drop for Charge<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let next = self.sequence.wrapping_add(2);
+        self.tally.sequence.store(next, Release);
+    }
+}

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A character device that takes one request a write, and keeps the reply for a read.
+
+use super::{task, text::Text};
+use kernel::{
+    fs::{File, Kiocb},
+    iov::{IovIterDest, IovIterSource},
+    miscdevice::{MiscDevice, MiscDeviceOptions, MiscDeviceRegistration},
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+
+/// What answers requests.
+pub(crate) trait Service: Send + Sync + 'static {
+    /// The longest request. The service gets one byte more of a longer one, to tell it by.
+    const LONGEST: usize;
+
+    /// Carries out `request` for the current task, and writes the reply, for an error too.
+    fn serve(&self, request: &[u8], reply: &mut Text) -> Result;
+}
+
+/// The device. It keeps the module loaded while it is open.
+#[pin_data]
+pub(crate) struct Device<S: Service> {
+    // Dropped in this order.
+    #[pin]
+    registration: MiscDeviceRegistration<Connection<S>>,
+    service: Arc<S>,
+}
+
+impl<S: Service> Device<S> {
+    /// Creates `/dev/<name>`, with mode 0600.
+    pub(crate) fn new(name: &'static CStr, service: Arc<S>) -> Result<Pin<KBox<Self>>> {
+        // The service is in place first, because the device can be opened at once.
+        let device = try_pin_init!(Self {
+            service,
+            registration <- MiscDeviceRegistration::register(MiscDeviceOptions { name }),
+        });
+        KBox::pin_init(device, GFP_KERNEL)
+    }
+}
+
+/// The last reply, and how much of it has been read.
+#[derive(Default)]
+struct Reply {
+    text: Text,
+    position: i64,
+}
+
+/// One open file. It is registered only as a field of a [`Device`].
+#[pin_data]
+struct Connection<S: Service> {
+    service: Arc<S>,
+    #[pin]
+    reply: Mutex<Reply>,
+}
+
+#[vtable]
+impl<S: Service> MiscDevice for Connection<S> {
+    type Ptr = Pin<KBox<Self>>;
+
+    fn open(_: &File, registration: &MiscDeviceRegistration<Self>) -> Result<Self::Ptr> {
+        if !task::may_monitor() {
+            return Err(EPERM);
+        }
+        let registration = core::ptr::from_ref(registration);
+        // SAFETY: The registration is a field of a `Device`, whose service is set before it
+        // registers and dropped after it unregisters, which waits for this call.
+        let service = unsafe { &(*kernel::container_of!(registration, Device<S>, registration)).service };
+        let service = service.clone();
+        KBox::pin_init(try_pin_init!(Self { service, reply <- new_mutex!(Reply::default()) }), GFP_KERNEL)
+    }
+
+    fn write_iter(call: Kiocb<'_, Self::Ptr>, source: &mut IovIterSource<'_>) -> Result<usize> {
+        let length = source.len();
+        let mut request = KVec::from_elem(0, length.min(S::LONGEST + 1), GFP_KERNEL)?;
+        if source.copy_from_iter(&mut request) != request.len() {
+            return Err(EFAULT);
+        }
+        let connection = call.file();
+        let mut reply = connection.reply.lock();
+        *reply = Reply::default();
+        connection.service.serve(&request, &mut reply.text)?;
+        Ok(length)
+    }
+
+    fn read_iter(call: Kiocb<'_, Self::Ptr>, destination: &mut IovIterDest<'_>) -> Result<usize> {
+        let connection = call.file();
+        let reply = &mut *connection.reply.lock();
+        destination.simple_read_from_buffer(&mut reply.position, reply.text.bytes())
+    }
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Arm: the overflow IRQ, which is one PPI for all CPUs or one SPI for each.
+
+use super::{
+    bindings,
+    cpu::{self, PerCpu},
+    device_tree::Irq,
+    interrupt::{Handler, Installed},
+};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use kernel::{bindings as crate_bindings, cpu::CpuId, error::to_result, prelude::*, sync::Arc};
+
+/// The overflow interrupts of all CPUs.
+///
+/// # Invariants
+///
+/// `ppi`, if any, is requested. A CPU's element of `attached` is 0, or the PPI when that is enabled
+/// on the CPU, or an SPI that is requested with the element's address as its identity.
+pub(crate) struct Irqs<H: Handler> {
+    ppi: Option<u32>,
+    attached: PerCpu<AtomicU32>,
+    _handler: Installed<H>,
+}
+
+impl<H: Handler> Irqs<H> {
+    /// Gets ready to pass interrupts to `handler`, and requests `ppi` if there is one.
+    pub(crate) fn new(handler: Arc<H>, ppi: Option<Irq>) -> Result<Self> {
+        let mut this = Self {
+            ppi: None,
+            attached: PerCpu::new(AtomicU32::default)?,
+            _handler: Installed::new(handler)?,
+        };
+        if let Some(irq) = ppi.map(Irq::number) {
+            // SAFETY: `drop` frees the interrupt before the handler goes.
+            to_result(unsafe { bindings::pmccount_request_ppi(irq, Some(Self::call_ppi)) })?;
+            this.ppi = Some(irq);
+        }
+        Ok(this)
+    }
+
+    /// Turns on the PPI for the online `cpu`, or else `spi`. Tells whether there was either.
+    pub(crate) fn attach(&self, cpu: CpuId, spi: Option<Irq>) -> Result<bool> {
+        let attached = self.attached.of(cpu);
+        let irq = match (self.ppi, spi.map(Irq::number)) {
+            (Some(irq), _) => {
+                // SAFETY: The PPI is requested. A type of 0 keeps the trigger as it is described.
+                cpu::run_on(cpu, |_| unsafe { crate_bindings::enable_percpu_irq(irq, 0) });
+                irq
+            }
+            (None, Some(irq)) => {
+                let flags = crate_bindings::IRQF_PERCPU
+                    | crate_bindings::IRQF_NOBALANCING
+                    | crate_bindings::IRQF_NO_THREAD;
+                // SAFETY: The interrupt is mapped. `detach` frees it before the handler goes.
+                unsafe {
+                    to_result(bindings::pmccount_aim_irq(irq, cpu.as_u32()))?;
+                    to_result(crate_bindings::request_threaded_irq(
+                        irq,
+                        Some(Self::call_spi),
+                        None,
+                        flags as c_ulong,
+                        c"pmccount".as_char_ptr(),
+                        attached.as_ptr().cast(),
+                    ))?;
+                }
+                irq
+            }
+            (None, None) => return Ok(false),
+        };
+        attached.store(irq, Relaxed);
+        Ok(true)
+    }
+
+    /// Turns off the interrupt of `cpu`, which is still online.
+    pub(crate) fn detach(&self, cpu: CpuId) {
+        let attached = self.attached.of(cpu);
+        match attached.swap(0, Relaxed) {
+            0 => {}
+            irq if self.ppi == Some(irq) => {
+                // SAFETY: By the invariant.
+                cpu::run_on(cpu, |_| unsafe { crate_bindings::disable_percpu_irq(irq) });
+            }
+            irq => {
+                // SAFETY: By the invariant. The call waits for a handler that is running.
+                unsafe { crate_bindings::free_irq(irq, attached.as_ptr().cast()) };
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Called in a hard interrupt that an `Irqs<H>` has requested.
+    unsafe extern "C" fn call_ppi(_: c_int, _: *mut c_void) -> bindings::irqreturn_t {
+        // SAFETY: The handler is installed for as long as any interrupt is requested.
+        match unsafe { Installed::<H>::call() } {
+            true => bindings::IRQ_HANDLED,
+            false => bindings::IRQ_NONE,
+        }
+    }
+
+    /// The same, in the `kernel` crate's types.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::call_ppi`].
+    unsafe extern "C" fn call_spi(irq: c_int, id: *mut c_void) -> crate_bindings::irqreturn_t {
+        // SAFETY: By the function's requirements. Both types are `enum irqreturn`.
+        unsafe { core::mem::transmute(Self::call_ppi(irq, id)) }
+    }
+}
+
+impl<H: Handler> Drop for Irqs<H> {
+    fn drop(&mut self) {
+        cpu::all().for_each(|cpu| self.detach(cpu));
+        if let Some(irq) = self.ppi {
+            // SAFETY: The PPI is requested, and now off on every CPU. Each CPU turned it off
+            // itself, so none is in the handler.
+            unsafe { bindings::pmccount_free_ppi(irq) };
+        }
+    }
+}

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe wrappers that the `kernel` crate lacks. Raw bindings appear in this folder alone.
+
+#![allow(unsafe_code)]
+
+mod bindings;
+pub(crate) mod clock;
+pub(crate) mod control;
+pub(crate) mod cpu;
+pub(crate) mod debugfs;
+pub(crate) mod deferred;
+#[cfg(not(CONFIG_X86))]
+pub(crate) mod device_tree;
+pub(crate) mod hotplug;
+pub(crate) mod interrupt;
+#[cfg(not(CONFIG_X86))]
+pub(crate) mod irq;
+pub(crate) mod log;
+#[cfg(CONFIG_X86)]
+pub(crate) mod nmi;
+pub(crate) mod parameters;
+pub(crate) mod perf;
+pub(crate) mod power;
+pub(crate) mod task;
+pub(crate) mod task_map;
+pub(crate) mod text;
+pub(crate) mod tracepoint;
+pub(crate) mod try_lock;
+
+use crate::model::refusal::Refusal;
+use kernel::{alloc::AllocError, prelude::*};
+
+impl From<AllocError> for Refusal {
+    fn from(_: AllocError) -> Self {
+        Self::NoMemory
+    }
+}
+
+impl From<core::convert::Infallible> for Refusal {
+    fn from(never: core::convert::Infallible) -> Self {
+        match never {}
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::from_errno(-(refusal.errno() as c_int))
+    }
+}
+
+/// Turns the error of a kernel call that was to do `what` into a refusal.
+pub(crate) fn failed_to(what: &'static str) -> impl Fn(Error) -> Refusal {
+    move |error| match error == ENOMEM {
+        true => Refusal::NoMemory,
+        false => Refusal::Kernel(what, error.to_errno()),
+    }
+}

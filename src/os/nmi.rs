@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! x86: the overflow NMI, its entry in the local APIC, and the reservation of counters.
+
+use super::{
+    bindings,
+    cpu::Local,
+    interrupt::{Handler, Installed},
+};
+use kernel::{error::to_result, prelude::*, sync::Arc, types::Opaque};
+
+const NAME: &CStr = c"pmccount";
+
+/// The kind of exception-table entry that just resumes at another address.
+pub(crate) const RESUME_AFTER_FAULT: u32 = bindings::EX_TYPE_DEFAULT;
+
+/// # Invariants
+///
+/// The action is registered, under `NAME`.
+pub(crate) struct Nmi<H: Handler> {
+    _action: Pin<KBox<Opaque<bindings::nmiaction>>>,
+    _handler: Installed<H>,
+}
+
+// SAFETY: The kernel locks the action for itself, and any thread may unregister it.
+unsafe impl<H: Handler> Send for Nmi<H> {}
+// SAFETY: A shared reference gives access to nothing.
+unsafe impl<H: Handler> Sync for Nmi<H> {}
+
+impl<H: Handler> Nmi<H> {
+    /// Offers every local NMI to `handler`.
+    pub(crate) fn new(handler: Arc<H>) -> Result<Self> {
+        let handler = Installed::new(handler)?;
+        let action = KBox::pin(Opaque::<bindings::nmiaction>::zeroed(), GFP_KERNEL)?;
+        let raw = action.get();
+        // SAFETY: The action is pinned and starts as an empty list, as the kernel requires. `drop`
+        // unregisters it before it or the handler goes.
+        to_result(unsafe {
+            (*raw).list.next = &raw mut (*raw).list;
+            (*raw).list.prev = &raw mut (*raw).list;
+            (*raw).handler = Some(Self::call);
+            (*raw).name = NAME.as_char_ptr();
+            bindings::__register_nmi_handler(bindings::NMI_LOCAL, raw)
+        })?;
+        Ok(Self {
+            _action: action,
+            _handler: handler,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Called in an NMI, while the action is registered.
+    unsafe extern "C" fn call(_: c_uint, _: *mut bindings::pt_regs) -> c_int {
+        // SAFETY: The handler is installed for as long as the action is registered.
+        match unsafe { Installed::<H>::call() } {
+            true => bindings::NMI_HANDLED as c_int,
+            false => bindings::NMI_DONE as c_int,
+        }
+    }
+}
+
+impl<H: Handler> Drop for Nmi<H> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant. The call waits for handlers that are running.
+        unsafe { bindings::unregister_nmi_handler(bindings::NMI_LOCAL, NAME.as_char_ptr()) };
+    }
+}
+
+/// The local APIC's entry for counter overflows.
+pub(crate) fn lvtpc(_: &Local) -> u32 {
+    // SAFETY: The register exists in every local APIC.
+    unsafe { bindings::pmccount_apic_read(bindings::APIC_LVTPC) }
+}
+
+/// Sets that entry.
+pub(crate) fn set_lvtpc(_: &Local, value: u32) {
+    // SAFETY: The register exists in every local APIC, and routes counter overflows only.
+    unsafe { bindings::pmccount_apic_write(bindings::APIC_LVTPC, value) };
+}
+
+/// The kernel's reservation of one counter, on all CPUs.
+///
+/// # Invariants
+///
+/// Both registers are reserved by this value.
+pub(crate) struct Reservation {
+    selector: u32,
+    value: u32,
+}
+
+impl Reservation {
+    /// Reserves the counter with these registers, unless someone else has.
+    pub(crate) fn new(selector: u32, value: u32) -> Option<Self> {
+        // SAFETY: The calls take any address, and only what was reserved here is released.
+        unsafe {
+            if bindings::reserve_perfctr_nmi(value) == 0 {
+                return None;
+            }
+            if bindings::reserve_evntsel_nmi(selector) == 0 {
+                bindings::release_perfctr_nmi(value);
+                return None;
+            }
+        }
+        Some(Self { selector, value })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe {
+            bindings::release_evntsel_nmi(self.selector);
+            bindings::release_perfctr_nmi(self.value);
+        }
+    }
+}

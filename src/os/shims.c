@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+
+/* Macros and inline functions, as functions that Rust can call. No logic belongs here. */
+
+#include <linux/irq.h>
+#include <linux/module.h>
+#include <linux/ratelimit.h>
+#include <linux/sched/clock.h>
+#include <linux/topology.h>
+
+#include "bindings.h"
+
+/* The kernel crate has no string parameters. */
+char *pmccount_pid, *pmccount_events, *pmccount_mode;
+module_param_named(pid, pmccount_pid, charp, 0);
+MODULE_PARM_DESC(pid, "Processes to count, separated by commas");
+module_param_named(events, pmccount_events, charp, 0);
+MODULE_PARM_DESC(events, "Events to count, spelled as for perf (default: cycles)");
+module_param_named(mode, pmccount_mode, charp, 0);
+MODULE_PARM_DESC(mode, "auto (the default), raw or shared");
+
+int pmccount_hotplug_setup(pmccount_hotplug_fn online, pmccount_hotplug_fn offline)
+{
+	return cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "pmccount:online", online, offline);
+}
+
+int pmccount_hotplug_add(int state, struct hlist_node *node)
+{
+	return cpuhp_state_add_instance(state, node);
+}
+
+void pmccount_hotplug_remove(int state, struct hlist_node *node)
+{
+	cpuhp_state_remove_instance(state, node);
+}
+
+void pmccount_hotplug_release(int state)
+{
+	cpuhp_remove_multi_state(state);
+}
+
+u64 pmccount_clock(void)
+{
+	return local_clock();
+}
+
+static DEFINE_RATELIMIT_STATE(log_limit, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);
+
+bool pmccount_may_log(void)
+{
+	return ___ratelimit(&log_limit, "pmccount");
+}
+
+void pmccount_tracepoint_synchronize(void)
+{
+	tracepoint_synchronize_unregister();
+}
+
+void pmccount_perf_read(struct perf_event *event)
+{
+	event->pmu->read(event);
+}
+
+struct task_struct *pmccount_first_thread(struct task_struct *task)
+{
+	return list_first_or_null_rcu(&task->signal->thread_head, struct task_struct, thread_node);
+}
+
+struct task_struct *pmccount_next_thread(struct task_struct *task)
+{
+	return __next_thread(task);
+}
+
+#ifdef CONFIG_X86
+
+/* apic_read() and apic_write() go through static calls that modules cannot use. */
+u32 pmccount_apic_read(u32 reg)
+{
+	return apic->read(reg);
+}
+
+void pmccount_apic_write(u32 reg, u32 value)
+{
+	apic->write(reg, value);
+}
+
+#else
+
+bool pmccount_has_sibling(unsigned int cpu)
+{
+	return cpumask_weight(topology_sibling_cpumask(cpu)) > 1;
+}
+
+bool pmccount_irq_is_per_cpu(unsigned int irq)
+{
+	return irq_is_percpu_devid(irq);
+}
+
+static DEFINE_PER_CPU(char, ppi_identity);
+
+int pmccount_request_ppi(unsigned int irq, irq_handler_t handler)
+{
+	return request_percpu_irq(irq, handler, "pmccount", &ppi_identity);
+}
+
+void pmccount_free_ppi(unsigned int irq)
+{
+	free_percpu_irq(irq, &ppi_identity);
+}
+
+int pmccount_aim_irq(unsigned int irq, unsigned int cpu)
+{
+	return irq_force_affinity(irq, cpumask_of(cpu));
+}
+
+struct device_node *pmccount_irq_owner(struct device_node *node, int index)
+{
+	return of_parse_phandle(node, "interrupt-affinity", index);
+}
+
+void pmccount_node_put(struct device_node *node)
+{
+	of_node_put(node);
+}
+
+#endif

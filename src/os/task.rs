@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the `kernel` crate's `Task` leaves out.
+
+use super::bindings;
+use crate::model::text::Comm;
+use kernel::{
+    prelude::*,
+    sync::{aref::ARef, rcu},
+    task::Task,
+};
+
+/// The task that has the number `pid` in the caller's namespace.
+pub(crate) fn find(pid: u32) -> Option<ARef<Task>> {
+    let _rcu = rcu::read_lock();
+    // SAFETY: Both lookups are made under RCU, and the second takes null. A task that is found
+    // keeps a reference until a grace period after it is unhashed, so another can be taken.
+    unsafe {
+        let task = bindings::pid_task(bindings::find_vpid(pid as c_int), bindings::PIDTYPE_PID);
+        task.cast::<Task>().as_ref().map(ARef::from)
+    }
+}
+
+/// The threads of `task`'s process. One that starts or ends meanwhile may be left out.
+pub(crate) fn threads<'a>(task: &'a Task, _: &'a rcu::Guard) -> impl Iterator<Item = &'a Task> {
+    // SAFETY: The list is walked under RCU, and its head lives as long as `task`.
+    let first = unsafe { bindings::pmccount_first_thread(task.as_ptr().cast()).cast::<Task>().as_ref() };
+    core::iter::successors(first, |thread| {
+        // SAFETY: As above.
+        unsafe { bindings::pmccount_next_thread(thread.as_ptr().cast()).cast::<Task>().as_ref() }
+    })
+}
+
+/// Whether `task` has begun to exit. If it has not, its `sched_process_exit` is still to come.
+pub(crate) fn is_exiting(task: &Task) -> bool {
+    // SAFETY: The task is live, and C reads its flags without a lock too.
+    let flags = unsafe { (&raw const (*task.as_ptr()).flags).read_volatile() };
+    flags & bindings::PF_EXITING != 0
+}
+
+/// The name of `task`. During a rename it may be a mixture, as it is for C.
+pub(crate) fn comm(task: &Task) -> Comm {
+    // SAFETY: The task is live, and any bytes are a valid name.
+    Comm(unsafe { (&raw const (*task.as_ptr()).comm).read_volatile() })
+}
+
+/// Whether the caller may use performance counters: root of a user namespace may not.
+pub(crate) fn may_monitor() -> bool {
+    [bindings::CAP_PERFMON, bindings::CAP_SYS_ADMIN]
+        .into_iter()
+        // SAFETY: Both are valid capabilities.
+        .any(|capability| unsafe { bindings::capable(capability as c_int) })
+}

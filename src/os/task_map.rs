@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A table from tasks to values that the scheduler can search without a lock.
+
+use super::cpu::{Local, PerCpu};
+use core::{
+    marker::PhantomData,
+    ptr,
+    sync::atomic::{
+        AtomicPtr,
+        Ordering::{Acquire, Relaxed, Release},
+    },
+};
+use kernel::{
+    cpu::CpuId,
+    new_spinlock,
+    prelude::*,
+    sync::{rcu, Arc, SpinLock},
+    task::Task,
+};
+
+/// A value with its place in a [`TaskMap`].
+#[repr(C)]
+pub(crate) struct Entry<T> {
+    /// The task's address while the entry is linked. After that, the next entry to be freed, which
+    /// no search can take for a task.
+    key: AtomicPtr<()>,
+    next: AtomicPtr<Self>,
+    value: T,
+}
+
+impl<T> core::ops::Deref for Entry<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+/// A hash table keyed by the address of a task, with a cursor for each CPU.
+///
+/// A cursor remembers the entry of the task that its CPU runs, so that a switch needs one search.
+/// The owner removes a task's entry before the task can be freed, and calls [`Self::sweep`] now and
+/// then.
+///
+/// # Invariants
+///
+/// - There are `2^(usize::BITS - shift)` buckets.
+/// - The map holds one reference to each entry that is linked in a bucket or listed in `removed`.
+/// - Links change only under the `removed` lock.
+/// - An entry's reference is dropped only after a grace period in which neither a link nor a cursor
+///   led to it.
+pub(crate) struct TaskMap<T> {
+    buckets: KVVec<AtomicPtr<Entry<T>>>,
+    shift: u32,
+    cursors: PerCpu<AtomicPtr<Entry<T>>>,
+    removed: Pin<KBox<SpinLock<AtomicPtr<Entry<T>>>>>,
+    _owns: PhantomData<Arc<Entry<T>>>,
+}
+
+/// An entry that a CPU has found in a map, or none. It is good while interrupts stay off.
+pub(crate) struct Found<'a, T> {
+    entry: *mut Entry<T>,
+    cursor: &'a AtomicPtr<Entry<T>>,
+}
+
+impl<'a, T> Found<'a, T> {
+    /// The value.
+    #[inline(always)]
+    pub(crate) fn get(&self) -> Option<&'a T> {
+        // SAFETY: The pointer came from a link or a cursor during the RCU section `'a`.
+        unsafe { self.entry.as_ref() }.map(|entry| &entry.value)
+    }
+
+    /// Points this CPU's cursor at it. Whoever sees that also sees what the CPU wrote before.
+    #[inline(always)]
+    pub(crate) fn make_current(&self) {
+        self.cursor.store(self.entry, Release);
+    }
+}
+
+impl<T: Send + Sync> TaskMap<T> {
+    /// Makes a map in which a search takes about one step with `capacity` entries.
+    pub(crate) fn new(capacity: u32) -> Result<Self> {
+        let count = (capacity as usize).clamp(1 << 10, 1 << 20).next_power_of_two();
+        let mut buckets = KVVec::with_capacity(count, GFP_KERNEL)?;
+        let spare = &mut buckets.spare_capacity_mut()[..count];
+        // SAFETY: Zero bytes are a null `AtomicPtr`, so `count` elements are initialised.
+        unsafe {
+            spare.as_mut_ptr().write_bytes(0, count);
+            buckets.inc_len(count);
+        }
+        Ok(Self {
+            buckets,
+            shift: usize::BITS - count.ilog2(),
+            cursors: PerCpu::new(AtomicPtr::default)?,
+            removed: KBox::pin_init(new_spinlock!(AtomicPtr::default()), GFP_KERNEL)?,
+            _owns: PhantomData,
+        })
+    }
+
+    #[inline(always)]
+    fn bucket(&self, key: *mut ()) -> &AtomicPtr<Entry<T>> {
+        // Fibonacci hashing: the word's range divided by the golden ratio.
+        const MULTIPLIER: usize = (0x9e37_79b9_7f4a_7c15_u64 >> (64 - usize::BITS)) as usize;
+        let index = (key as usize).wrapping_mul(MULTIPLIER).wrapping_shr(self.shift);
+        // SAFETY: By the invariant, the shift leaves fewer values than there are buckets.
+        unsafe { self.buckets.get_unchecked(index) }
+    }
+
+    /// Returns the link that leads to `task`'s entry and the entry, or else the last link and null.
+    ///
+    /// # Safety
+    ///
+    /// The caller is an RCU reader or holds the lock, for as long as it uses the result.
+    #[inline(always)]
+    unsafe fn search(&self, task: &Task) -> (&AtomicPtr<Entry<T>>, *mut Entry<T>) {
+        let key = task.as_ptr().cast();
+        let mut link = self.bucket(key);
+        loop {
+            let pointer = link.load(Acquire);
+            // SAFETY: By the invariants, an entry that a link leads to outlives the caller's use.
+            match unsafe { pointer.as_ref() } {
+                Some(entry) if entry.key.load(Relaxed) != key => link = &entry.next,
+                _ => return (link, pointer),
+            }
+        }
+    }
+
+    /// Finds `task`'s entry.
+    #[inline(always)]
+    pub(crate) fn find<'a>(&'a self, local: &'a Local, task: &Task) -> Found<'a, T> {
+        Found {
+            // SAFETY: Interrupts are off for `'a`.
+            entry: unsafe { self.search(task) }.1,
+            cursor: self.cursors.local(local),
+        }
+    }
+
+    /// The value that this CPU's cursor points at.
+    #[inline(always)]
+    pub(crate) fn current<'a>(&'a self, local: &'a Local) -> Option<&'a T> {
+        let cursor = self.cursors.local(local);
+        let entry = cursor.load(Relaxed);
+        Found { entry, cursor }.get()
+    }
+
+    /// Whether the cursor of `cpu` points at `entry`.
+    pub(crate) fn is_current_on(&self, cpu: CpuId, entry: &Entry<T>) -> bool {
+        ptr::eq(self.cursors.of(cpu).load(Acquire), entry)
+    }
+
+    /// A reference to `task`'s entry.
+    pub(crate) fn get(&self, task: &Task) -> Option<Arc<Entry<T>>> {
+        let _rcu = rcu::read_lock();
+        // SAFETY: This is an RCU reader, so the map's own reference lasts while another is taken.
+        unsafe {
+            let entry = self.search(task).1;
+            (!entry.is_null()).then(|| kernel::sync::ArcBorrow::from_raw(entry).into())
+        }
+    }
+
+    /// Gives `task`, which has none, an entry. It does not sleep.
+    pub(crate) fn insert(&self, task: &Task, value: T) -> Result<Arc<Entry<T>>> {
+        let key = task.as_ptr().cast();
+        let entry = Entry {
+            key: AtomicPtr::new(key),
+            next: AtomicPtr::default(),
+            value,
+        };
+        let entry = Arc::new(entry, GFP_ATOMIC | __GFP_NOWARN)?;
+        let bucket = self.bucket(key);
+        let _lock = self.removed.lock();
+        entry.next.store(bucket.load(Relaxed), Relaxed);
+        bucket.store(Arc::into_raw(entry.clone()).cast_mut(), Release);
+        Ok(entry)
+    }
+
+    /// Unlinks `task`'s entry. A cursor may still point at it until the next [`Self::sweep`].
+    pub(crate) fn remove(&self, task: &Task) {
+        let removed = self.removed.lock();
+        // SAFETY: The lock is held.
+        let (link, pointer) = unsafe { self.search(task) };
+        // SAFETY: As above.
+        if let Some(entry) = unsafe { pointer.as_ref() } {
+            // The entry keeps its own link, for searches that have already reached it.
+            link.store(entry.next.load(Relaxed), Release);
+            entry.key.store(removed.swap(pointer, Relaxed).cast(), Relaxed);
+        }
+    }
+
+    /// Frees the entries that have been removed. It sleeps.
+    pub(crate) fn sweep(&self) {
+        let list = self.removed.lock().swap(ptr::null_mut(), Relaxed);
+        if list.is_null() {
+            return;
+        }
+        // After this no search can find them, so no cursor can come to point at one.
+        rcu::synchronize_rcu();
+        for (_, cursor) in self.cursors.iter() {
+            let _rcu = rcu::read_lock();
+            let pointer = cursor.load(Acquire);
+            // SAFETY: The pointer came from a cursor during this RCU section.
+            if unsafe { pointer.as_ref() }.is_some_and(|entry| !self.is_linked(entry)) {
+                let _ = cursor.compare_exchange(pointer, ptr::null_mut(), Relaxed, Relaxed);
+            }
+        }
+        // After this no CPU uses one that it took from its cursor.
+        rcu::synchronize_rcu();
+        // SAFETY: The list is this call's alone, and nothing else leads to its entries.
+        unsafe { free(list, |entry| entry.key.load(Relaxed).cast()) };
+    }
+
+    fn is_linked(&self, entry: &Entry<T>) -> bool {
+        let _lock = self.removed.lock();
+        let mut pointer = self.bucket(entry.key.load(Relaxed)).load(Relaxed);
+        // SAFETY: The lock is held.
+        while let Some(linked) = unsafe { pointer.as_ref() } {
+            if ptr::eq(linked, entry) {
+                return true;
+            }
+            pointer = linked.next.load(Relaxed);
+        }
+        false
+    }
+}
+
+/// Drops the map's reference to each entry of a list.
+///
+/// # Safety
+///
+/// The caller owns those references, and `next` gives the entry after its argument, or null.
+unsafe fn free<T>(mut list: *mut Entry<T>, next: impl Fn(&Entry<T>) -> *mut Entry<T>) {
+    while !list.is_null() {
+        // SAFETY: By the function's requirements.
+        let entry = unsafe { Arc::from_raw(list) };
+        list = next(&entry);
+    }
+}
+
+impl<T> Drop for TaskMap<T> {
+    fn drop(&mut self) {
+        let removed = self.removed.lock().load(Relaxed);
+        // SAFETY: Every reader borrows the map, so none is left, and each entry is on one list.
+        unsafe {
+            free(removed, |entry| entry.key.load(Relaxed).cast());
+            for bucket in self.buckets.iter_mut() {
+                free(*bucket.get_mut(), |entry| entry.next.load(Relaxed));
+            }
+        }
+    }
+}

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Text of any length, for a reader in user space.
+
+use core::fmt::{self, Arguments, Write};
+use kernel::prelude::*;
+
+/// A buffer that grows as it is written to. Writing can sleep.
+#[derive(Default)]
+pub(crate) struct Text(KVVec<u8>);
+
+impl Text {
+    /// Appends formatted text, so that `write!` works and fails with `ENOMEM`.
+    pub(crate) fn write_fmt(&mut self, text: Arguments<'_>) -> Result {
+        fmt::write(self, text).map_err(|_| ENOMEM)
+    }
+
+    /// What has been written.
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Write for Text {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.extend_from_slice(text.as_bytes(), GFP_KERNEL).map_err(|_| fmt::Error)
+    }
+}

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The running counters of each CPU, as a context switch sees them.
+//!
+//! The counters never stop. Each has a *mark*, its total at the last *lap*, and a lap gives the
+//! events since then.
+
+use super::{hal::Hal, Core};
+use crate::{
+    model::{
+        carry::{self, Carried, Carry, Width},
+        limits::SLOTS,
+        mode::Mode,
+        pool::SlotSet,
+        tally::OVERFLOWS,
+        wide::Wide,
+    },
+    os::{
+        clock,
+        cpu::{Local, PerCpu},
+        perf::Place,
+    },
+};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use kernel::alloc::AllocError;
+
+/// In [`CpuCounters::state`], the slots that are counting.
+const ACTIVE: u32 = (1 << SLOTS) - 1;
+/// Overflows, or the last events of a stopped counter, wait for the next lap.
+const LEFTOVER: u32 = 1 << SLOTS;
+/// Shifted by a slot's number: its counter is read through perf's callback.
+const BY_CALLBACK: u32 = LEFTOVER << 1;
+
+/// One counter of one CPU.
+#[derive(Default)]
+pub(super) struct Slot {
+    mark: Wide,
+    /// In raw mode.
+    pub(super) carry: Carry,
+    /// In shared mode.
+    pub(super) place: Place,
+}
+
+/// What a slot needs off the switch path.
+#[derive(Default)]
+struct SlotNotes {
+    leftover: Wide,
+    checked_total: Wide,
+    checked_at: Wide,
+}
+
+/// One CPU's counters. Only that CPU writes them, with interrupts off.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct CpuCounters {
+    state: AtomicU32,
+    overflows: AtomicU32,
+    width: Wide,
+    pub(super) slots: [Slot; SLOTS],
+    notes: [SlotNotes; SLOTS],
+}
+
+/// A mode's way to read a counter without a call.
+pub(crate) trait Reader: 'static {
+    /// The total of the active `slot`.
+    fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64;
+}
+
+/// Reads the counters that pmccount programs.
+pub(crate) struct RawReader;
+
+impl Reader for RawReader {
+    #[inline(always)]
+    fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64 {
+        let read = || Core::read(local, Core::counter_of(slot));
+        counters.slots[slot].carry.total(counters.width(), Core::RAW_NMI, read)
+    }
+}
+
+/// Reads the counters that perf programs, with perf's own carry.
+pub(crate) struct SharedReader;
+
+impl Reader for SharedReader {
+    #[inline(always)]
+    fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64 {
+        counters.slots[slot].place.get(local).map_or(0, |event| {
+            event.total(counters.width(), Core::PERF_NMI, || Core::read_for_perf(local, event))
+        })
+    }
+}
+
+impl CpuCounters {
+    #[inline(always)]
+    pub(super) fn width(&self) -> Width {
+        Core::WIDTH.unwrap_or_else(|| Width(self.width.get()))
+    }
+
+    pub(super) fn set_width(&self, width: Width) {
+        self.width.set(width.0);
+    }
+
+    pub(super) fn active(&self) -> SlotSet {
+        SlotSet(self.state.load(Relaxed) & ACTIVE)
+    }
+
+    /// Whether the active `slot` is read without perf's callback.
+    pub(super) fn is_direct(&self, slot: usize) -> bool {
+        self.state.load(Relaxed) & BY_CALLBACK << slot == 0
+    }
+
+    /// Notes overflows, for the thread that is running. This may interrupt a lap.
+    pub(super) fn add_overflows(&self, count: u32) {
+        self.overflows.fetch_add(count, Relaxed);
+        self.state.fetch_or(LEFTOVER, Relaxed);
+    }
+
+    /// Moves the mark of `slot` to `total`, and gives the events between.
+    #[inline(always)]
+    fn advance(&self, slot: usize, total: u64) -> u64 {
+        let mark = &self.slots[slot].mark;
+        let events = total.wrapping_sub(mark.get());
+        mark.set(total);
+        events
+    }
+}
+
+/// A CPU's counters while nothing but a register read stands between them and a lap.
+pub(crate) struct Quick<'a> {
+    counters: &'a CpuCounters,
+    local: &'a Local,
+    active: u32,
+}
+
+impl Quick<'_> {
+    /// Does as [`Counters::lap`], in straight-line code.
+    #[inline(always)]
+    pub(crate) fn lap<R: Reader>(&self, charge: impl Fn(usize, u64)) {
+        // Unrolled, so that each slot's register is named in its instruction.
+        macro_rules! each_slot {
+            ($($slot:literal)+) => {
+                const _: [usize; SLOTS] = [$($slot),+];
+                $(if self.active & 1 << $slot != 0 {
+                    let total = R::total(self.counters, self.local, $slot);
+                    charge($slot, self.counters.advance($slot, total));
+                    if self.active < 2 << $slot {
+                        return;
+                    }
+                })+
+            };
+        }
+        each_slot!(0 1 2 3 4 5 6 7);
+    }
+}
+
+/// The counters of all CPUs.
+pub(crate) struct Counters {
+    pub(super) cpus: PerCpu<CpuCounters>,
+    mode: Mode,
+}
+
+impl Counters {
+    pub(super) fn new(mode: Mode) -> Result<Self, AllocError> {
+        let cpus = PerCpu::new(CpuCounters::default)?;
+        Ok(Self { cpus, mode })
+    }
+
+    /// This CPU's counters, unless the next lap needs [`Self::lap`].
+    #[inline(always)]
+    pub(crate) fn quick<'a>(&'a self, local: &'a Local) -> Option<Quick<'a>> {
+        let counters = self.cpus.local(local);
+        let active = counters.state.load(Relaxed);
+        (active <= ACTIVE).then_some(Quick {
+            counters,
+            local,
+            active,
+        })
+    }
+
+    /// Passes `charge` the events of each column of a tally since this CPU's last lap.
+    pub(crate) fn lap(&self, local: &Local, mut charge: impl FnMut(usize, u64)) {
+        let counters = self.cpus.local(local);
+        for slot in counters.active().iter() {
+            charge(slot, counters.advance(slot, self.total(local, slot)));
+        }
+        if counters.state.load(Relaxed) & LEFTOVER != 0 {
+            counters.state.fetch_and(!LEFTOVER, Relaxed);
+            charge(OVERFLOWS, counters.overflows.swap(0, Relaxed).into());
+            for (slot, notes) in counters.notes.iter().enumerate() {
+                charge(slot, notes.leftover.get());
+                notes.leftover.set(0);
+            }
+        }
+    }
+
+    /// The total of this CPU's active `slot`, from an arbitrary start.
+    pub(super) fn total(&self, local: &Local, slot: usize) -> u64 {
+        let counters = self.cpus.local(local);
+        match (self.mode, counters.slots.get(slot)) {
+            (_, None) => 0,
+            (Mode::Raw, _) => RawReader::total(counters, local, slot),
+            (Mode::Shared, _) if counters.is_direct(slot) => SharedReader::total(counters, local, slot),
+            (Mode::Shared, Some(slot)) => slot.place.get(local).map_or(0, |event| event.read_by_callback()),
+        }
+    }
+
+    /// Includes `slot`, whose counter has started, in this CPU's laps.
+    pub(super) fn activate(&self, local: &Local, slot: usize, direct: bool) {
+        let counters = self.cpus.local(local);
+        let by_callback = if direct { 0 } else { BY_CALLBACK };
+        counters.state.fetch_or((1 | by_callback) << slot, Relaxed);
+        let total = self.total(local, slot);
+        counters.advance(slot, total);
+        counters.notes[slot].checked_total.set(total);
+        counters.notes[slot].checked_at.set(clock::now(local));
+    }
+
+    /// Leaves `slot` out of this CPU's laps. Its events up to now still go into the next.
+    pub(super) fn deactivate(&self, local: &Local, slot: usize) {
+        let counters = self.cpus.local(local);
+        if counters.active().contains(slot) {
+            let events = counters.advance(slot, self.total(local, slot));
+            counters.notes[slot].leftover.add(events);
+            counters.state.fetch_or(LEFTOVER, Relaxed);
+            counters.state.fetch_and(!((1 | BY_CALLBACK) << slot), Relaxed);
+        }
+    }
+
+    /// Gives the nanoseconds since the last call, unless the active `slot` has moved further
+    /// meanwhile than any counter can.
+    pub(super) fn check_pace(&self, local: &Local, slot: usize) -> Option<u64> {
+        let notes = &self.cpus.local(local).notes[slot];
+        let (total, now) = (self.total(local, slot), clock::now(local));
+        let events = total.wrapping_sub(notes.checked_total.get());
+        let elapsed = now.saturating_sub(notes.checked_at.get());
+        notes.checked_total.set(total);
+        notes.checked_at.set(now);
+        carry::is_plausible(events, elapsed).then_some(elapsed)
+    }
+}

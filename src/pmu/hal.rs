@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the rest of the module needs from an architecture's PMU.
+
+use crate::{
+    model::{
+        carry::{Reading, Width},
+        event::{Event, Term},
+        flaw::RegisterName,
+        refusal::Refusal,
+        register::Decoded,
+    },
+    os::{cpu::Local, interrupt::Handler, perf::View},
+};
+use core::fmt::Display;
+use kernel::{cpu::CpuId, sync::Arc};
+
+/// A set of counters, with a bit for each one's number.
+pub(crate) type CounterSet = u64;
+
+/// One CPU's PMU. A value is used only on the CPU that it was discovered on.
+///
+/// Counters have the numbers that perf's driver gives them. Touching one that the CPU lacks can
+/// trap, so a number comes from perf, or has passed [`Self::suits`].
+pub(crate) trait Hal: Copy + Display + Send + 'static {
+    /// The terms of `cpu/.../`.
+    const TERMS: &'static [Term];
+    /// The counters' width, if it is the same on every CPU.
+    const WIDTH: Option<Width>;
+    /// Whether pmccount's own overflow interrupt is an NMI.
+    const RAW_NMI: bool;
+    /// Whether perf's may be.
+    const PERF_NMI: bool;
+
+    /// The registers that belong to no one counter, as they were found.
+    type Globals: Copy + Send;
+
+    /// Describes this CPU's PMU. It writes no register.
+    fn discover(local: &Local) -> Result<Self, Refusal>;
+
+    /// The counter that raw mode uses for a slot of the pool.
+    fn counter_of(slot: usize) -> u32;
+
+    /// Reads a counter. This and the next are all that a context switch uses.
+    fn read(local: &Local, counter: u32) -> Reading;
+
+    /// Reads the counter that perf has given `event` at the moment.
+    fn read_for_perf(local: &Local, event: &View) -> Reading;
+
+    /// Whether `event` is on a plain counter, which [`Self::read_for_perf`] can read.
+    fn is_plain(&self, event: &View) -> bool;
+
+    /// What perf has put in the selector of `event`'s counter.
+    fn perf_selector(event: &View) -> u64;
+
+    /// The counters' width.
+    fn width(&self) -> Width;
+
+    /// The longest overflow period that can be set.
+    fn longest_period(&self) -> u64;
+
+    /// Whether an overflow's interrupt can come after an earlier interrupt has dealt with it.
+    fn interrupts_late(&self) -> bool;
+
+    /// Whether `counter` exists and can count `event`.
+    fn suits(&self, counter: u32, event: Event) -> bool;
+
+    /// The selector for `event`.
+    fn selector(&self, event: Event, cpu: u32) -> Result<u64, Refusal>;
+
+    /// Checks that the registers work and that no counter runs, and saves the global ones.
+    fn take(&self, local: &Local) -> Result<Self::Globals, Refusal>;
+
+    /// Sets the global registers for counting, whatever they held.
+    fn prepare(&self, local: &Local);
+
+    /// Undoes [`Self::take`] and [`Self::prepare`].
+    fn give_back(&self, local: &Local, found: Self::Globals);
+
+    /// The contents of a counter's selector.
+    fn read_selector(&self, local: &Local, counter: u32) -> u64;
+
+    /// Stops a counter, clears its overflow, and sets its selector and its value.
+    fn load(&self, local: &Local, counter: u32, selector: u64, value: Reading);
+
+    /// Starts a counter that has been loaded.
+    fn enable(&self, local: &Local, counter: u32, interrupt: bool);
+
+    /// Sets the value of a frozen counter.
+    fn write(&self, local: &Local, counter: u32, value: Reading);
+
+    /// Pauses `counters`, and tells which of them were running.
+    fn freeze(&self, local: &Local, counters: CounterSet) -> CounterSet;
+
+    /// Lets `counters` run on.
+    fn thaw(&self, local: &Local, counters: CounterSet);
+
+    /// The counters whose overflow flag is set, if the PMU has such flags.
+    fn overflowed(&self, local: &Local) -> Option<CounterSet>;
+
+    /// Clears the flags of `counters`, and lets the next interrupt through.
+    fn acknowledge(&self, local: &Local, counters: CounterSet);
+
+    /// Checks that `counter` is running with `selector`, or names the register that says otherwise.
+    fn verify(&self, local: &Local, counter: u32, selector: u64) -> Result<(), RegisterName>;
+
+    /// The name of a counter's value register.
+    fn name_of(&self, counter: u32) -> RegisterName;
+
+    /// Passes each register to `show`.
+    fn decode(&self, local: &Local, show: &mut dyn FnMut(Decoded));
+}
+
+/// The right to program the PMU, with its overflow interrupts. Dropping it gives both up.
+pub(crate) trait Claim<H: Handler>: Send + Sync + Sized {
+    /// Claims the PMU, if that disturbs no one, and sends its interrupts to `handler`.
+    fn new(handler: Arc<H>) -> Result<Self, Refusal>;
+
+    /// Turns on the interrupt of the online `cpu`, and tells whether it has one.
+    fn attach(&self, cpu: CpuId) -> Result<bool, Refusal>;
+
+    /// Turns it off.
+    fn detach(&self, cpu: CpuId);
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The instructions that reach the PMU.
+//!
+//! Any of them can fault under a hypervisor, so each has an entry in the exception table.
+
+#![allow(unsafe_code)]
+
+use crate::os::{cpu::Local, nmi::RESUME_AFTER_FAULT};
+use core::arch::{
+    asm,
+    x86_64::{CpuidResult, __cpuid_count},
+};
+
+/// An exception-table entry that resumes at label 3 after a fault at label 2.
+macro_rules! recovery {
+    () => {
+        ".pushsection __ex_table, \"aM\", @progbits, 12
+         .balign 4
+         .long 2b - ., 3b - ., {kind}
+         .popsection"
+    };
+}
+
+/// A leaf of CPUID, or zeros if it is past the last of its range.
+pub(super) fn cpuid(_: &Local, leaf: u32) -> CpuidResult {
+    // SAFETY: Every x86-64 CPU has the instruction.
+    let read = |leaf| unsafe { __cpuid_count(leaf, 0) };
+    if leaf <= read(leaf & 0x8000_0000).eax {
+        return read(leaf);
+    }
+    CpuidResult {
+        eax: 0,
+        ebx: 0,
+        ecx: 0,
+        edx: 0,
+    }
+}
+
+/// Reads one of the PMU's registers, unless that faults.
+pub(super) fn rdmsr(_: &Local, address: u32) -> Option<u64> {
+    let (low, high, done): (u32, u32, u32);
+    // SAFETY: Reading a PMU register changes nothing, and a fault is recovered from.
+    unsafe {
+        asm!(
+            "2: rdmsr", "mov {done:e}, 1", "3:", recovery!(),
+            kind = const RESUME_AFTER_FAULT, done = inout(reg) 0 => done,
+            in("ecx") address, out("eax") low, out("edx") high,
+            options(nostack, preserves_flags),
+        );
+    }
+    (done != 0).then_some(u64::from(high) << 32 | u64::from(low))
+}
+
+/// Writes one of the PMU's registers, and tells whether the CPU accepted it.
+pub(super) fn wrmsr(_: &Local, address: u32, value: u64) -> bool {
+    let done: u32;
+    // SAFETY: The addresses come from `Perfmon`, and none of those registers makes the CPU touch
+    // memory. A fault is recovered from.
+    unsafe {
+        asm!(
+            "2: wrmsr", "mov {done:e}, 1", "3:", recovery!(),
+            kind = const RESUME_AFTER_FAULT, done = inout(reg) 0 => done,
+            in("ecx") address, in("eax") value as u32, in("edx") (value >> 32) as u32,
+            options(nostack, preserves_flags),
+        );
+    }
+    done != 0
+}
+
+/// Reads a counter. After a fault the value means nothing.
+#[inline(always)]
+pub(super) fn rdpmc(_: &Local, index: u32) -> u64 {
+    let (low, high): (u64, u64);
+    // SAFETY: Reading a counter changes nothing, and a fault is recovered from.
+    unsafe {
+        asm!(
+            "2: rdpmc", "3:", recovery!(),
+            kind = const RESUME_AFTER_FAULT,
+            in("ecx") index, out("rax") low, out("rdx") high,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    high << 32 | low
+}

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Starting, settling and ending targets, and with them the use of the PMU.
+
+use super::{
+    member::Phase,
+    registry::Registry,
+    session::Session,
+    target::{Target, TargetId},
+    Request, Settings,
+};
+use crate::{
+    model::{
+        command::Start,
+        mode::{Decision, Mode, ModeChoice},
+        pool::Columns,
+        refusal::Refusal,
+        report::Totals,
+    },
+    os::{
+        cpu,
+        deferred::{Deferred, Job},
+        log,
+    },
+    pmu::Pmu,
+};
+use kernel::{
+    prelude::*,
+    sync::{Arc, Mutex, SpinLock},
+    task::Task,
+};
+
+/// What the mutex guards.
+pub(super) struct State {
+    pub(super) session: Option<Session>,
+    /// The mode in use, or the last one.
+    pub(super) decision: Decision,
+    pub(super) next_id: u64,
+}
+
+/// The mutex is taken before the spinlock.
+#[pin_data]
+pub(super) struct Control {
+    pub(super) settings: Settings,
+    #[pin]
+    pub(super) state: Mutex<State>,
+    #[pin]
+    pub(super) registry: SpinLock<Registry>,
+}
+
+/// The exit hook cannot sleep, so it leaves a target that has ended to this.
+impl Job for Control {
+    const DELAY_MS: u32 = 0;
+
+    fn run(&self) {
+        self.tidy(&mut self.state.lock());
+    }
+}
+
+/// Copies what is known to be amiss with the counters into a target that is using them.
+pub(super) fn note_condition(target: &mut Target, pmu: &Pmu) {
+    if let Some(flaw) = pmu.flaw() {
+        target.spoil(flaw);
+    }
+    let periods = target.columns.iter().filter_map(|(_, slot)| pmu.throttled(slot));
+    target.throttled = periods.max().max(target.throttled);
+}
+
+pub(super) fn announce(totals: &Totals) {
+    log::info(format_args!("{totals:#}"));
+}
+
+impl Control {
+    /// Settles the targets whose threads have all ended, and lets the PMU go if none is left.
+    pub(super) fn tidy(&self, state: &mut State) {
+        while let Some(session) = &state.session {
+            let ended = |target: &&mut Target| !target.settled && target.members.is_empty();
+            let Some((id, columns)) = self.registry.lock().targets().find(ended).map(|t| (t.id, t.columns)) else {
+                break;
+            };
+            // A result is final only once the counters that made it have been checked.
+            cpu::run_on_each(session.pmu.auditor());
+            if let Some(target) = self.registry.lock().target(id) {
+                note_condition(target, &session.pmu);
+                target.settled = true;
+            }
+            session.pmu.release(&columns);
+        }
+        while let Some(totals) = self.take_announcement() {
+            announce(&totals);
+        }
+        if self.registry.lock().targets().all(|target| target.settled) {
+            state.session = None;
+        }
+    }
+
+    fn take_announcement(&self) -> Option<Totals> {
+        let mut registry = self.registry.lock();
+        let target = registry.targets().find(|target| target.settled && target.announce)?;
+        target.announce = false;
+        Some(target.totals(|_| ()))
+    }
+
+    /// Has the events of `request` counted, taking the PMU if this is the first live target.
+    fn acquire<'a>(
+        this: &Arc<Deferred<Self>>,
+        state: &'a mut State,
+        request: &Request,
+    ) -> Result<(&'a Session, Columns), Refusal> {
+        let session = match state.session.take() {
+            Some(session) => state.session.insert(session),
+            None => {
+                let choice = request.mode.unwrap_or(this.settings.mode);
+                let (pmu, columns) = Pmu::open(this.settings.pmu, choice, &request.events)?;
+                state.decision = pmu.decision();
+                let session = Session::new(pmu, this, this.settings.max_threads)?;
+                return Ok((state.session.insert(session), columns));
+            }
+        };
+        let mode = session.pmu.decision().mode();
+        if matches!(request.mode, Some(ModeChoice::Only(asked)) if asked != mode) {
+            return Err(Refusal::OtherMode(mode));
+        }
+        if session.pmu.flaw().is_some() {
+            return Err(Refusal::Spoiled);
+        }
+        Ok((session, session.pmu.acquire(&request.events)?))
+    }
+
+    /// Makes a target of `task`'s process. After an error the caller tidies.
+    pub(super) fn add(
+        this: &Arc<Deferred<Self>>,
+        state: &mut State,
+        task: &Task,
+        request: &Request,
+    ) -> Result<TargetId, Refusal> {
+        let (id, pid) = (TargetId(state.next_id), task.tgid() as u32);
+        this.registry.lock().admit(pid)?;
+        state.next_id += 1;
+        let is_first = state.session.is_none();
+        let (session, columns) = Self::acquire(this, state, request)?;
+        let mode = session.pmu.decision().mode();
+        let phase = match request.start {
+            Start::Now => Phase::Counting,
+            Start::Exec => Phase::Waiting,
+        };
+        let attached = KBox::new(Target::new(id, pid, mode, columns, request.children), GFP_KERNEL)
+            .map_err(Refusal::from)
+            .and_then(|target| {
+                // A thread that another target follows must not bring its slice so far with it.
+                cpu::run_on_each(|local| session.slices.update(local));
+                this.registry.lock().attach(&session.slices, target, task, phase)
+            });
+        if let Err(refusal) = attached {
+            session.pmu.release(&columns);
+            session.sweep();
+            return Err(refusal);
+        }
+        // A thread that is running now will not be switched in.
+        cpu::run_on_each(|local| session.slices.update(local));
+        if is_first {
+            this.explain(mode);
+        }
+        Ok(id)
+    }
+
+    /// Logs what a user might not expect of the mode that has just been taken.
+    fn explain(&self, mode: Mode) {
+        let line = match mode {
+            Mode::Raw => "raw mode holds the PMU, so perf cannot count; mode=shared runs both",
+            Mode::Shared if self.settings.pmu.period != 0 => {
+                "period has no effect in shared mode, where perf handles the overflows"
+            }
+            Mode::Shared => return,
+        };
+        if log::is_allowed() {
+            log::info(format_args!("{line}"));
+        }
+    }
+
+    /// Forgets a target. The caller tidies.
+    pub(super) fn remove(&self, state: &State, id: TargetId) {
+        let session = state.session.as_ref();
+        let target = self.registry.lock().detach(session.map(|session| &*session.slices), id);
+        if let (Some(session), Some(target)) = (session, target.filter(|target| !target.settled)) {
+            session.pmu.release(&target.columns);
+            session.sweep();
+        }
+    }
+}

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A live thread, as one target sees it.
+
+use super::thread::ThreadRef;
+use crate::{
+    model::{
+        refusal::Refusal,
+        report::{Row, State},
+        tally::Tally,
+    },
+    os::task,
+};
+use kernel::{alloc::Flags, prelude::*, sync::aref::ARef, task::Task};
+
+/// Threads are met under a spinlock. A failure is reported in the result, not by a stack dump.
+pub(super) fn without_sleeping() -> Flags {
+    GFP_ATOMIC | __GFP_NOWARN
+}
+
+/// What identifies a member. The threads of a process sort together.
+///
+/// A thread's own number will not do: it changes when a thread that is not the leader execs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key {
+    pub(super) pid: u32,
+    address: usize,
+}
+
+impl Key {
+    pub(super) fn of(task: &Task) -> Self {
+        Self {
+            pid: task.tgid() as u32,
+            address: task.as_ptr() as usize,
+        }
+    }
+}
+
+/// How far a member is from being counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Waiting,
+    /// In the exec that will start it.
+    Armed,
+    Counting,
+}
+
+pub(super) struct Member {
+    pub(super) task: ARef<Task>,
+    pub(super) thread: ThreadRef,
+    pub(super) phase: Phase,
+    /// It belongs to the target's own process, not to a child, which could reuse the number.
+    pub(super) own: bool,
+    /// What the thread had done before it counted for this target. Nearly always nothing.
+    baseline: Option<KBox<Tally>>,
+}
+
+impl Member {
+    pub(super) fn new(task: &Task, thread: ThreadRef, phase: Phase, own: bool) -> Result<Self, Refusal> {
+        let mut member = Self {
+            task: task.into(),
+            thread,
+            phase,
+            own,
+            baseline: None,
+        };
+        if member.thread.tally.read() != Tally::default() {
+            member.restart()?;
+        }
+        Ok(member)
+    }
+
+    /// The baseline, made if need be. Once this has succeeded it cannot fail.
+    pub(super) fn baseline(&mut self) -> Result<&mut Tally, Refusal> {
+        let baseline = match self.baseline.take() {
+            Some(baseline) => baseline,
+            None => KBox::new(Tally::default(), without_sleeping())?,
+        };
+        Ok(self.baseline.insert(baseline))
+    }
+
+    /// Sets its counts to zero.
+    pub(super) fn restart(&mut self) -> Result<(), Refusal> {
+        let now = self.thread.tally.read();
+        *self.baseline()? = now;
+        Ok(())
+    }
+
+    pub(super) fn counts(&self) -> Tally {
+        match (self.phase, &self.baseline) {
+            (Phase::Counting, Some(baseline)) => self.thread.tally.read() - baseline,
+            (Phase::Counting, None) => self.thread.tally.read(),
+            _ => Tally::default(),
+        }
+    }
+
+    pub(super) fn row(&self) -> Row {
+        Row {
+            pid: self.task.tgid() as u32,
+            tid: self.task.pid() as u32,
+            state: if self.phase == Phase::Counting { State::Running } else { State::Waiting },
+            comm: task::comm(&self.task),
+            tally: self.counts(),
+        }
+    }
+}

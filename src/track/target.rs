@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A target: the threads that it includes, and what its ended threads have left.
+
+use super::member::{without_sleeping, Key, Member, Phase};
+use crate::model::{
+    flaw::Flaw,
+    limits,
+    mode::Mode,
+    pool::Columns,
+    refusal::Refusal,
+    report::{Row, State, Totals},
+    tally::Tally,
+    text::Comm,
+};
+use kernel::{prelude::*, rbtree::RBTree};
+
+/// Names a target for as long as the module is loaded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct TargetId(pub(super) u64);
+
+/// The threads of a target that have ended.
+struct Ended {
+    /// The first [`limits::ENDED_ROWS`], in the order of ending.
+    rows: RBTree<usize, Row>,
+    listed: usize,
+    /// The sum of those without a row, if there are any.
+    unlisted: Option<Tally>,
+    total: Tally,
+}
+
+impl Ended {
+    fn new() -> Self {
+        Self {
+            rows: RBTree::new(),
+            listed: 0,
+            unlisted: None,
+            total: Tally::default(),
+        }
+    }
+
+    fn add(&mut self, row: Row) {
+        self.total += &row.tally;
+        let has_room = self.listed < limits::ENDED_ROWS;
+        if has_room && self.rows.try_create_and_insert(self.listed, row, without_sleeping()).is_ok() {
+            self.listed += 1;
+        } else {
+            *self.unlisted.get_or_insert_default() += &row.tally;
+        }
+    }
+}
+
+pub(super) struct Target {
+    pub(super) id: TargetId,
+    pub(super) pid: u32,
+    pub(super) columns: Columns,
+    pub(super) follows_children: bool,
+    pub(super) members: RBTree<Key, Member>,
+    /// Every thread has ended, the counters have had their last check, and it holds none.
+    pub(super) settled: bool,
+    /// Its final totals are still to be logged.
+    pub(super) announce: bool,
+    pub(super) throttled: Option<u32>,
+    mode: Mode,
+    comm: Comm,
+    started: bool,
+    flaw: Option<Flaw>,
+    member_count: usize,
+    threads: u64,
+    children: u64,
+    ended: Ended,
+}
+
+impl Target {
+    pub(super) fn new(id: TargetId, pid: u32, mode: Mode, columns: Columns, follows_children: bool) -> Self {
+        Self {
+            id,
+            pid,
+            columns,
+            follows_children,
+            members: RBTree::new(),
+            settled: false,
+            announce: false,
+            throttled: None,
+            mode,
+            comm: Comm::default(),
+            started: false,
+            flaw: None,
+            member_count: 0,
+            threads: 0,
+            children: 0,
+            ended: Ended::new(),
+        }
+    }
+
+    /// Makes the result `valid no`. The first reason is the one that is kept.
+    pub(super) fn spoil(&mut self, flaw: Flaw) {
+        self.flaw.get_or_insert(flaw);
+    }
+
+    /// Whether the process that it was made for still has threads.
+    pub(super) fn has_own_process(&self) -> bool {
+        self.members.values().any(|member| member.own)
+    }
+
+    /// Includes a thread. `first` says that no other thread of its process has been counted.
+    pub(super) fn join(&mut self, member: Member, first: bool) -> Result<(), Refusal> {
+        let (phase, own) = (member.phase, member.own);
+        let key = Key::of(&member.task);
+        self.members.try_create_and_insert(key, member, without_sleeping()).map_err(|_| Refusal::NoMemory)?;
+        self.member_count += 1;
+        if phase == Phase::Counting {
+            self.count_in(own, first);
+        }
+        Ok(())
+    }
+
+    fn count_in(&mut self, own: bool, first: bool) {
+        self.started = true;
+        self.threads += u64::from(own);
+        self.children += u64::from(!own && first);
+    }
+
+    /// Starts counting a member that is armed, from its counts as they stand.
+    pub(super) fn start(&mut self, key: &Key) {
+        let Some(member) = self.members.get_mut(key).filter(|member| member.phase == Phase::Armed) else {
+            return;
+        };
+        match member.restart() {
+            Ok(()) => {
+                member.phase = Phase::Counting;
+                let own = member.own;
+                self.count_in(own, true);
+            }
+            Err(refusal) => self.spoil(Flaw::ThreadMissed(refusal)),
+        }
+    }
+
+    /// Keeps the counts of a member whose thread is exiting. Tells whether it was the last.
+    pub(super) fn end(&mut self, key: &Key) -> bool {
+        let Some(member) = self.members.remove(key) else {
+            return false;
+        };
+        self.member_count -= 1;
+        let row = Row {
+            state: State::Exited,
+            ..member.row()
+        };
+        if self.is_leader(&member, &row) {
+            self.comm = row.comm;
+        }
+        if member.phase == Phase::Counting {
+            self.ended.add(row);
+        }
+        if self.members.is_empty() && !self.started {
+            self.spoil(Flaw::NoExec);
+        }
+        self.members.is_empty()
+    }
+
+    /// Whether the target takes its name from this member.
+    fn is_leader(&self, member: &Member, row: &Row) -> bool {
+        member.own && (row.tid == self.pid || self.comm == Comm::default())
+    }
+
+    /// Sets every count to zero, or on an error changes nothing.
+    pub(super) fn reset(&mut self) -> Result<(), Refusal> {
+        self.members.values_mut().try_for_each(|member| member.baseline().map(drop))?;
+        (self.threads, self.children, self.ended) = (0, 0, Ended::new());
+        let mut last_pid = 0;
+        for (key, member) in self.members.iter_mut().filter(|(_, member)| member.phase == Phase::Counting) {
+            member.restart()?;
+            self.threads += u64::from(member.own);
+            self.children += u64::from(!member.own && key.pid != last_pid);
+            last_pid = key.pid;
+        }
+        Ok(())
+    }
+
+    /// The most rows that [`Self::totals`] will give.
+    pub(super) fn row_count(&self) -> usize {
+        self.member_count + self.ended.listed + 1
+    }
+
+    /// Sums the threads, and passes the row of each to `each`.
+    pub(super) fn totals(&mut self, mut each: impl FnMut(&Row)) -> Totals {
+        let mut tally = self.ended.total;
+        for member in self.members.values() {
+            let row = member.row();
+            if self.is_leader(member, &row) {
+                self.comm = row.comm;
+            }
+            tally += &row.tally;
+            each(&row);
+        }
+        self.ended.rows.values().for_each(&mut each);
+        if let Some(tally) = self.ended.unlisted {
+            each(&Row {
+                pid: 0,
+                tid: 0,
+                state: State::Exited,
+                comm: Comm(*b"(others)\0\0\0\0\0\0\0\0"),
+                tally,
+            });
+        }
+        Totals {
+            pid: self.pid,
+            comm: self.comm,
+            state: match (self.settled, self.started) {
+                (true, _) => State::Exited,
+                (false, true) => State::Running,
+                (false, false) => State::Waiting,
+            },
+            mode: self.mode,
+            flaw: self.flaw,
+            columns: self.columns,
+            tally,
+            threads: self.threads,
+            children: self.children,
+            throttled: self.throttled,
+        }
+    }
+}

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The folder of results, which gives the tracker's targets their names.
+
+use super::{files::Files, status::Status};
+use crate::{
+    model::{command::Name, refusal::Refusal},
+    os::{
+        debugfs::{File, Folder},
+        failed_to,
+    },
+    track::{Request, TargetId, Tracker},
+};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{aref::ARef, Arc, Mutex},
+    task::Task,
+};
+
+struct Listed {
+    id: TargetId,
+    files: Files,
+}
+
+#[pin_data]
+pub(super) struct Results {
+    /// Oldest first. Readers of the files do not take this lock, so removal can wait for them.
+    #[pin]
+    listed: Mutex<KVec<Listed>>,
+    _status: File<Status>,
+    folder: Folder,
+    tracker: Arc<Tracker>,
+}
+
+fn position(listed: &[Listed], name: Name) -> Result<usize, Refusal> {
+    let found = listed.iter().position(|result| result.files.name() == name);
+    found.ok_or(Refusal::NoTarget(name))
+}
+
+fn name_of(task: &Task) -> Name {
+    Name {
+        pid: task.tgid() as u32,
+        age: 0,
+    }
+}
+
+impl Results {
+    pub(super) fn new(tracker: Arc<Tracker>) -> Result<Arc<Self>, Refusal> {
+        let no_file = |error| if error == ENOMEM { Refusal::NoMemory } else { Refusal::NoDebugfs };
+        let folder = Folder::new(c"pmccount").map_err(no_file)?;
+        let status = folder.file(format_args!("status"), Status(tracker.clone())).map_err(no_file)?;
+        let results = pin_init!(Self {
+            listed <- new_mutex!(KVec::new()),
+            _status: status,
+            folder,
+            tracker,
+        });
+        Arc::pin_init(results, GFP_KERNEL).map_err(|_| Refusal::NoMemory)
+    }
+
+    /// Makes a target of `task`'s process.
+    pub(super) fn add(&self, task: &Task, request: &Request) -> Result<Name, Refusal> {
+        let name = name_of(task);
+        let listed = &mut *self.listed.lock();
+        listed.reserve(1, GFP_KERNEL)?;
+        let id = self.tracker.add(task, request)?;
+        let files = Self::vacate(listed, name)
+            .and_then(|()| Files::new(&self.folder, name, &self.tracker, id))
+            .inspect_err(|_| self.tracker.remove(id))
+            .map_err(failed_to("make the target's files"))?;
+        listed.push(Listed { id, files }, GFP_KERNEL)?;
+        Ok(name)
+    }
+
+    /// Moves aside the results of earlier processes with the same number, if one has the name.
+    fn vacate(listed: &mut [Listed], name: Name) -> Result {
+        if position(listed, name).is_err() {
+            return Ok(());
+        }
+        let mut earlier = listed.iter_mut().filter(|result| result.files.name().pid == name.pid);
+        earlier.try_for_each(|result| result.files.age())
+    }
+
+    pub(super) fn add_all(&self, processes: &[ARef<Task>], request: &Request) -> Result<(), Refusal> {
+        processes.iter().try_for_each(|task| self.add(task, request).map(drop))
+    }
+
+    /// Has the final totals of these processes logged.
+    pub(super) fn announce(&self, processes: &[ARef<Task>]) {
+        let listed = self.listed.lock();
+        for index in processes.iter().flat_map(|task| position(&listed, name_of(task))) {
+            self.tracker.announce(listed[index].id);
+        }
+    }
+
+    pub(super) fn reset(&self, name: Name) -> Result<(), Refusal> {
+        let listed = self.listed.lock();
+        self.tracker.reset(listed[position(&listed, name)?].id)
+    }
+
+    pub(super) fn remove(&self, name: Name) -> Result<(), Refusal> {
+        let listed = &mut *self.listed.lock();
+        let index = position(listed, name)?;
+        let Listed { id, files } = listed.remove(index).map_err(|_| Refusal::NoTarget(name))?;
+        drop(files);
+        self.tracker.remove(id);
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The file `status`.
+
+use crate::{
+    model::{limits, mode::Mode, text::Decimal},
+    os::{debugfs::Contents, text::Text},
+    pmu,
+    track::Tracker,
+};
+use kernel::{prelude::*, sync::Arc};
+
+pub(super) struct Status(pub(super) Arc<Tracker>);
+
+impl Contents for Status {
+    fn render(&self, text: &mut Text) -> Result {
+        let summary = self.0.summary();
+        let mode = summary.decision.mode();
+        writeln!(text, "state {}", if summary.live_targets == 0 { "idle" } else { "counting" })?;
+        writeln!(text, "mode {mode}\nwhy {}", summary.decision)?;
+        match summary.flaw {
+            None => writeln!(text, "valid yes")?,
+            Some(flaw) => writeln!(text, "valid no\nreason {flaw}")?,
+        }
+        let period = if mode == Mode::Raw { summary.settings.pmu.period } else { 0 };
+        let census = summary.census;
+        for (key, value) in [
+            ("period", period),
+            ("targets", summary.targets as u64),
+            ("live_targets", summary.live_targets as u64),
+            ("max_targets", limits::TARGETS as u64),
+            ("threads", census.followed.into()),
+            ("max_threads", census.limit.into()),
+            ("missed_threads", census.missed),
+            ("max_events", limits::SLOTS as u64),
+        ] {
+            writeln!(text, "{key} {}", Decimal(value))?;
+        }
+        for (slot, event, users) in summary.pool.iter() {
+            write!(text, "slot{slot} {event} targets={users}")?;
+            if let Some(period) = summary.throttled[slot] {
+                write!(text, " throttled={period}")?;
+            }
+            writeln!(text)?;
+        }
+        pmu::describe(text)
+    }
+}

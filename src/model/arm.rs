@@ -65,8 +65,10 @@ const NOT_ARCHITECTURAL: u64 = 0xf;
 const IMPLEMENTER: Field = Field::bits("Implementer", 31, 24);
 const PART: Field = Field::bits("PartNum", 15, 4);
 
+/// The event by which an event counter counts cycles.
+pub(crate) const CPU_CYCLES: u16 = 0x11;
 /// The common event numbers of the named events, in their order.
-const COMMON: [u16; 6] = [0x11, 0x08, 0x04, 0x03, 0x0c, 0x10];
+const COMMON: [u16; 6] = [CPU_CYCLES, 0x08, 0x04, 0x03, 0x0c, 0x10];
 /// BR_RETIRED, which perf prefers to PC_WRITE_RETIRED for `branches`.
 const BRANCHES_RETIRED: u16 = 0x21;
 /// CHAIN counts the overflows of the counter before it, and no event.

@@ -50,6 +50,11 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// Whether `event` is on a plain counter, which [`Self::read_for_perf`] can read.
     fn is_plain(&self, event: &View) -> bool;
 
+    /// An event that counts the same as `event`, if asking perf for it would leave more for others.
+    fn perf_synonym(&self, _event: Event) -> Option<Event> {
+        None
+    }
+
     /// What perf has put in the selector of `event`'s counter.
     fn perf_selector(event: &View) -> u64;
 

@@ -41,6 +41,10 @@ impl Shared {
         self.cores.local(local).try_with(|core| *core).flatten()
     }
 
+    fn core_of(&self, cpu: CpuId) -> Option<Core> {
+        cpu::run_on(cpu, |local| self.core(local)).flatten()
+    }
+
     /// Whether reading the register gives what perf's callback gives, just before and after.
     fn reads_directly(&self, local: &Local, slot: usize, event: &View) -> bool {
         self.fast_read && self.core(local).is_some_and(|core| core.is_plain(event)) && {
@@ -48,6 +52,21 @@ impl Shared {
             let direct = SharedReader::total(self.counters.cpus.local(local), local, slot);
             (before..=event.read_by_callback()).contains(&direct)
         }
+    }
+
+    fn start_as(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
+        let counter = Counter::start(cpu, event).map_err(|error| self.explain(error, cpu, event))?;
+        let place = &self.counters.cpus.of(cpu).slots[slot].place;
+        place.replace(Some(counter));
+        let activated = cpu::run_on(cpu, |local| {
+            let event = place.get(local).filter(|event| event.is_active())?;
+            self.counters.activate(local, slot, self.reads_directly(local, slot, event));
+            Some(())
+        });
+        activated.flatten().ok_or_else(|| {
+            place.replace(None);
+            Refusal::CountersTaken(event, cpu.as_u32())
+        })
     }
 
     fn explain(&self, error: Error, cpu: CpuId, event: Event) -> Refusal {
@@ -60,7 +79,7 @@ impl Shared {
             Refusal::PerfRefused(event, number, error.to_errno())
         } else if Counter::trial(cpu).is_ok() {
             Refusal::Unsupported(event, number)
-        } else if cpu::run_on(cpu, |local| self.core(local)).flatten().is_some() {
+        } else if self.core_of(cpu).is_some() {
             Refusal::NoPerfDriver(number)
         } else {
             Refusal::PmuAbsent(number)
@@ -83,25 +102,18 @@ impl Driver for Shared {
 
     fn slots_for(&self, cpu: CpuId, event: Event) -> Result<SlotSet, Refusal> {
         // perf takes raw events that a core says it lacks, and counts zero.
-        if let Some(core) = cpu::run_on(cpu, |local| self.core(local)).flatten() {
+        if let Some(core) = self.core_of(cpu) {
             core.selector(event, cpu.as_u32())?;
         }
         Ok((0..SLOTS).collect())
     }
 
     fn start(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
-        let counter = Counter::start(cpu, event).map_err(|error| self.explain(error, cpu, event))?;
-        let place = &self.counters.cpus.of(cpu).slots[slot].place;
-        place.replace(Some(counter));
-        let activated = cpu::run_on(cpu, |local| {
-            let event = place.get(local).filter(|event| event.is_active())?;
-            self.counters.activate(local, slot, self.reads_directly(local, slot, event));
-            Some(())
-        });
-        activated.flatten().ok_or_else(|| {
-            place.replace(None);
-            Refusal::CountersTaken(event, cpu.as_u32())
-        })
+        let synonym = self.core_of(cpu).and_then(|core| core.perf_synonym(event));
+        if synonym.is_some_and(|synonym| self.start_as(cpu, slot, synonym).is_ok()) {
+            return Ok(());
+        }
+        self.start_as(cpu, slot, event)
     }
 
     fn stop(&self, cpu: CpuId, slot: usize) {

@@ -14,9 +14,9 @@ pub(super) use claim::Claimed;
 use super::hal::{CounterSet, Hal};
 use crate::{
     model::{
-        arm::{pmcr, selector, Monitors, COUNTER_BITS, CYCLE_COUNTER, TERMS},
+        arm::{pmcr, selector, Monitors, Version, COUNTER_BITS, CPU_CYCLES, CYCLE_COUNTER, TERMS},
         carry::{Reading, Width},
-        event::{Event, Term},
+        event::{Event, Kind, Term},
         flaw::RegisterName,
         refusal::Refusal,
         register::{Decoded, Field},
@@ -121,6 +121,13 @@ impl Hal for Monitors {
     fn is_plain(&self, _: &View) -> bool {
         // perf chains counters only for events that ask for 64 bits.
         true
+    }
+
+    fn perf_synonym(&self, event: Event) -> Option<Event> {
+        // perf's ARMv7 driver counts `cycles` on PMCCNTR alone, so there could be no second one,
+        // not even for `perf stat`.
+        let kind = Kind::Raw(CPU_CYCLES.into());
+        (self.version == Version::V2 && event.kind == Event::CYCLES.kind).then_some(Event { kind, ..event })
     }
 
     fn perf_selector(event: &View) -> u64 {

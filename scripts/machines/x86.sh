@@ -1,15 +1,46 @@
-# shellcheck shell=bash
-# Intel and AMD guests. scripts/lib/machine.sh says what this file defines.
+# shellcheck shell=bash disable=SC2034  # the scripts that source this file use its variables
+# Intel and AMD guests. scripts/lib/machine.sh says what this file defines, and docs/x86-pmu.md
+# describes the models.
 
 ARCH=amd64
 TRIPLE=x86_64-linux-gnu
-MODELS=(no-pmu)
+case $CPU in
+intel) MODELS=(v4 v1 v2 narrow v6 hybrid no-pmu zeros faults) ;;
+amd) MODELS=(v2 core legacy late-nmi no-pmu) ;;
+esac
 FREE_PMU=nmi_watchdog=0
 
 need_kernel() { use_stock_kernel; }
 
+build_pmu() {
+	cargo build --release --frozen --manifest-path "$CHECKOUT/tests/x86-pmu/Cargo.toml" \
+		--target-dir "$CACHE/x86-pmu"
+}
+
+# QEMU has no x86 PMU, so a plugin supplies one.
+add_pmu() {
+	step x86-pmu "$(stamp root)-$(digest_of tests/x86-pmu/{Cargo.toml,src})" \
+		"building the emulated x86 PMU" build_pmu
+	QEMU+=(-plugin "$CACHE/x86-pmu/release/libx86_pmu.so,model=$CPU-$MODEL")
+}
+
 describe_machine() {
-	QEMU=(qemu-system-x86_64 -machine q35 -accel "tcg,thread=multi" -cpu qemu64 -smp "$SMP" -m 2048)
+	local core
+	case $CPU-$MODEL in
+	# No real CPU has this model number, so Linux goes by CPUID's account of the PMU alone.
+	intel-*) core=vendor=GenuineIntel,family=6,model=254 ;;
+	amd-v2) core=vendor=AuthenticAMD,family=25,model=17,xlevel=0x80000022 ;;
+	amd-legacy) core=vendor=AuthenticAMD,family=16,model=4 ;;
+	amd-*) core=vendor=AuthenticAMD,family=23,model=49 ;;
+	esac
+	QEMU=(qemu-system-x86_64 -machine q35 -accel "tcg,thread=multi" -smp "$SMP" -m 2048)
+	if [[ $CPU-$MODEL == intel-v6 ]]; then
+		# Linux uses x2APIC only where interrupts can be remapped.
+		core+=,x2apic=on
+		QEMU+=(-device "intel-iommu,intremap=on")
+	fi
+	QEMU+=(-cpu "qemu64,$core")
+	[[ $MODEL == no-pmu ]] || add_pmu
 	SERIAL_BUS=virtio-serial-pci
 	CONSOLE=ttyS0
 }

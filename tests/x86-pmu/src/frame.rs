@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The frame that an interrupt or exception pushes in 64-bit mode (Intel SDM vol. 3A, "Exception
+//! and Interrupt Handling in 64-bit Mode").
+
+use crate::pmu::Ring;
+use crate::qemu::{Cpu, Reg};
+
+const EFER_LONG_MODE_ACTIVE: u64 = 1 << 10;
+const FLAG_TRAP: u64 = 1 << 8;
+const FLAG_INTERRUPT: u64 = 1 << 9;
+const FLAG_NESTED_TASK: u64 = 1 << 14;
+const FLAG_RESUME: u64 = 1 << 16;
+const PAGE_FAULT_ON_FETCH: u64 = 1 << 4;
+const LONGEST_INSTRUCTION: u64 = 15;
+
+/// An address from which a fetch raises #GP(0).
+pub const NON_CANONICAL: u64 = 1 << 63;
+
+pub struct Frame {
+    /// Where the return address is kept.
+    address: u64,
+    error_code: Option<u64>,
+    pub rip: u64,
+    cs: u64,
+    rflags: u64,
+}
+
+impl Frame {
+    /// Reads the frame of the handler that is about to start. Other modes' frames give `None`.
+    pub fn read(cpu: &Cpu) -> Option<Self> {
+        if cpu.get(Reg::Efer) & EFER_LONG_MODE_ACTIVE == 0 {
+            return None;
+        }
+        // The stack was aligned to 16 bytes. Then came five words, or six with an error code.
+        let top = cpu.get(Reg::Rsp);
+        let (address, error_code) = match top % 16 {
+            0 => (top + 8, Some(cpu.load(top)?)),
+            _ => (top, None),
+        };
+        Some(Self {
+            address,
+            error_code,
+            rip: cpu.load(address)?,
+            cs: cpu.load(address + 8)?,
+            rflags: cpu.load(address + 16)?,
+        })
+    }
+
+    pub fn ring(&self) -> Ring {
+        Ring::of_selector(self.cs)
+    }
+
+    /// Whether this exception stopped an instruction that had started. A trap comes after its
+    /// instruction, and a fault on fetch before it.
+    pub fn cut_an_instruction_short(&self, cpu: &Cpu) -> bool {
+        let is_fault = self.rflags & FLAG_RESUME != 0;
+        let is_canonical = matches!(self.rip as i64 >> 47, 0 | -1);
+        let on_fetch = self
+            .error_code
+            .is_some_and(|code| code & PAGE_FAULT_ON_FETCH != 0)
+            && cpu.get(Reg::Cr2).wrapping_sub(self.rip) < LONGEST_INSTRUCTION;
+        is_fault && is_canonical && !on_fetch
+    }
+
+    pub fn set_return_address(&self, cpu: &Cpu, rip: u64) {
+        cpu.store(self.address, rip);
+    }
+
+    /// Undoes the delivery, and goes on at `rip` in the interrupted context. Unlike IRET, this
+    /// leaves NMIs blocked if they were.
+    pub fn undo(self, cpu: &Cpu, rip: u64) {
+        let word = |offset| {
+            cpu.load(self.address + offset)
+                .expect("the frame was just pushed")
+        };
+        let (rsp, ss) = (word(24), word(32));
+        let cleared = self.rflags & (FLAG_TRAP | FLAG_INTERRUPT | FLAG_NESTED_TASK);
+        cpu.set(Reg::Eflags, cpu.get(Reg::Eflags) | cleared);
+        cpu.set(Reg::Rsp, rsp);
+        cpu.set(Reg::Rip, rip);
+        cpu.set(Reg::Cs, self.cs);
+        // QEMU takes the privilege level from SS.
+        cpu.set(Reg::Ss, ss);
+    }
+}

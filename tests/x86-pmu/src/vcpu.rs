@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One vCPU's PMU, and how its instructions are emulated.
+//!
+//! An instruction is never skipped: in the middle of a block, TCG has not yet stored how to compute
+//! the arithmetic flags, so leaving the block there would corrupt them. QEMU runs each instruction
+//! as it would with no PMU, and a [`Fixup`] then puts the outcome right.
+
+use std::mem;
+
+use crate::apic::{LVTPC_MSR, Lvtpc};
+use crate::decode::{self, Kind};
+use crate::frame::{Frame, NON_CANONICAL};
+use crate::meter::Meter;
+use crate::pmu::{self, Fault, Leaf, Pmu, Ring};
+use crate::qemu::{Cpu, Reg};
+
+const CR4_USER_RDPMC: u64 = 1 << 8;
+
+/// QEMU ignores MSRs that it does not know. This one, the DFR that x2APIC lacks, always faults.
+const FAULTING_MSR: u64 = 0x80e;
+
+/// What is left to do once QEMU has run an instruction.
+enum Fixup {
+    /// Add these bits to what CPUID returned.
+    Cpuid(Leaf),
+    /// Replace what RDMSR returned.
+    Rdmsr(u64),
+    /// Restore RCX, which was changed to make RDMSR or WRMSR fault.
+    Rcx(u64),
+    /// Undo the #UD with which QEMU answers RDPMC, and give this outcome.
+    Rdpmc(Result<u64, Fault>),
+    /// The vCPU was sent to [`NON_CANONICAL`] to get a #GP. Blame the RDPMC at this address.
+    Blame(u64),
+}
+
+pub struct Vcpu {
+    pmu: Pmu,
+    meter: Meter,
+    lvtpc: Lvtpc,
+    fixup: Option<Fixup>,
+    /// Whether the next handler is entered for an exception, and not for an interrupt.
+    exception: bool,
+}
+
+impl Vcpu {
+    pub fn new(pmu: Pmu, meter: Meter) -> Self {
+        Self {
+            pmu,
+            meter,
+            lvtpc: Lvtpc::new(),
+            fixup: None,
+            exception: false,
+        }
+    }
+
+    /// Counts the instructions so far, runs `action`, and plans when to look again.
+    fn up_to_date(&mut self, cpu: &Cpu, action: impl FnOnce(&mut Self)) {
+        self.pmu.retire(self.meter.take(cpu));
+        action(self);
+        if self.pmu.take_interrupt() {
+            self.lvtpc.raise(cpu, self.pmu.masks_lvtpc());
+        }
+        // An instruction may be the last of its block. Then the next block applies its fixup.
+        let budget = if self.fixup.is_some() {
+            0
+        } else {
+            self.pmu.quiet_instructions()
+        };
+        self.meter.set_budget(cpu, budget);
+    }
+
+    /// Runs between two instructions, after one with a fixup or when the budget is spent.
+    pub fn catch_up(&mut self, cpu: &Cpu) {
+        self.up_to_date(cpu, |this| match this.fixup.take() {
+            Some(Fixup::Cpuid(leaf)) => add_to_leaf(cpu, leaf),
+            Some(Fixup::Rdmsr(value)) => set_edx_eax(cpu, value),
+            other => this.fixup = other,
+        });
+    }
+
+    pub fn cpuid(&mut self, cpu: &Cpu) {
+        let leaf = cpu.get(Reg::Rax) as u32;
+        self.up_to_date(cpu, |this| {
+            this.fixup = this.pmu.cpuid(leaf).map(Fixup::Cpuid)
+        });
+    }
+
+    pub fn rdmsr(&mut self, cpu: &Cpu) {
+        match cpu.get(Reg::Rcx) as u32 {
+            LVTPC_MSR => self.up_to_date(cpu, |this| {
+                this.fixup = Some(Fixup::Rdmsr(this.lvtpc.x2apic.into()));
+            }),
+            msr if pmu::owns(msr) => self.up_to_date(cpu, |this| {
+                this.fixup = Some(
+                    this.pmu
+                        .rdmsr(msr)
+                        .map_or_else(|_| fault(cpu), Fixup::Rdmsr),
+                );
+            }),
+            _ => {}
+        }
+    }
+
+    pub fn wrmsr(&mut self, cpu: &Cpu) {
+        match cpu.get(Reg::Rcx) as u32 {
+            LVTPC_MSR => {
+                // An overflow from before this write meets the entry as it was.
+                self.catch_up(cpu);
+                self.lvtpc.x2apic = edx_eax(cpu) as u32;
+            }
+            msr if pmu::owns(msr) => self.up_to_date(cpu, |this| {
+                this.fixup = this.pmu.wrmsr(msr, edx_eax(cpu)).err().map(|_| fault(cpu));
+            }),
+            _ => {}
+        }
+    }
+
+    pub fn rdpmc(&mut self, cpu: &Cpu) {
+        let ring = Ring::of_selector(cpu.get(Reg::Cs));
+        // Where this does not hold, QEMU raises the #GP.
+        if ring == Ring::Kernel || cpu.get(Reg::Cr4) & CR4_USER_RDPMC != 0 {
+            let index = cpu.get(Reg::Rcx) as u32;
+            self.up_to_date(cpu, |this| {
+                this.fixup = Some(Fixup::Rdpmc(this.pmu.rdpmc(index)))
+            });
+        }
+    }
+
+    /// No instruction will run to bring on an interrupt that is under way, so it arrives now.
+    pub fn hlt(&mut self, cpu: &Cpu) {
+        self.up_to_date(cpu, |this| this.pmu.halt());
+    }
+
+    pub fn exception_raised(&mut self) {
+        self.exception = true;
+    }
+
+    /// Runs before the first instruction of any handler, with the general registers untouched.
+    pub fn handler_entered(&mut self, cpu: &Cpu) {
+        let exception = mem::take(&mut self.exception);
+        let fixup = self.fixup.take();
+        if !exception && fixup.is_none() {
+            return;
+        }
+        let frame = Frame::read(cpu);
+        let cut_short = frame
+            .as_ref()
+            .filter(|it| exception && it.cut_an_instruction_short(cpu));
+        let unretired = cut_short.map(Frame::ring);
+        let mut retired = unretired.is_none();
+        match (fixup, frame) {
+            (Some(Fixup::Cpuid(leaf)), _) if retired => add_to_leaf(cpu, leaf),
+            (Some(Fixup::Rdmsr(value)), _) if retired => set_edx_eax(cpu, value),
+            (Some(Fixup::Rcx(rcx)), _) => cpu.set(Reg::Rcx, rcx),
+            (Some(Fixup::Rdpmc(Ok(value))), Some(frame)) => {
+                set_edx_eax(cpu, value);
+                let next = after_rdpmc(cpu, frame.rip);
+                frame.undo(cpu, next);
+                retired = true;
+            }
+            (Some(Fixup::Rdpmc(Err(Fault))), Some(frame)) => {
+                self.fixup = Some(Fixup::Blame(frame.rip));
+                frame.undo(cpu, NON_CANONICAL);
+            }
+            // If an interrupt came before the #GP, it returns to the RDPMC, which runs again.
+            (Some(Fixup::Blame(rip)), Some(frame)) => frame.set_return_address(cpu, rip),
+            _ => {}
+        }
+        if let (Some(ring), false) = (unretired, retired) {
+            self.meter.retract(cpu, ring);
+        }
+        self.up_to_date(cpu, |_| {});
+    }
+}
+
+/// Makes the RDMSR or WRMSR that is about to run raise #GP.
+fn fault(cpu: &Cpu) -> Fixup {
+    let rcx = cpu.get(Reg::Rcx);
+    cpu.set(Reg::Rcx, FAULTING_MSR);
+    Fixup::Rcx(rcx)
+}
+
+/// The address after the RDPMC at `rip`, which may have prefixes.
+fn after_rdpmc(cpu: &Cpu, rip: u64) -> u64 {
+    // Aligned words, so that no read strays into the next page.
+    let byte = |at: u64| Some(cpu.load(at & !7)?.to_le_bytes()[at as usize & 7]);
+    let mut bytes = Vec::new();
+    for at in rip..rip + 15 {
+        bytes.push(byte(at).unwrap_or_default());
+        if decode::kind(&bytes) == Kind::Rdpmc {
+            return at + 1;
+        }
+    }
+    // Another vCPU has unmapped the code. The plain form is the best guess.
+    rip + 2
+}
+
+fn add_to_leaf(cpu: &Cpu, leaf: Leaf) {
+    for (reg, bits) in [Reg::Rax, Reg::Rbx, Reg::Rcx, Reg::Rdx]
+        .into_iter()
+        .zip(leaf)
+    {
+        cpu.set(reg, cpu.get(reg) | u64::from(bits));
+    }
+}
+
+fn edx_eax(cpu: &Cpu) -> u64 {
+    (cpu.get(Reg::Rdx) << 32) | u64::from(cpu.get(Reg::Rax) as u32)
+}
+
+fn set_edx_eax(cpu: &Cpu, value: u64) {
+    cpu.set(Reg::Rax, u64::from(value as u32));
+    cpu.set(Reg::Rdx, value >> 32);
+}

@@ -29,7 +29,8 @@ describe_machine() {
 	case $CPU-$MODEL in
 	# No real CPU has this model number, so Linux goes by CPUID's account of the PMU alone.
 	intel-*) core=vendor=GenuineIntel,family=6,model=254 ;;
-	amd-v2) core=vendor=AuthenticAMD,family=25,model=17,xlevel=0x80000022 ;;
+	# PerfMonV2 came with family 25, but there Linux warns that the microcode is missing.
+	amd-v2) core=vendor=AuthenticAMD,family=23,model=49,xlevel=0x80000022 ;;
 	amd-legacy) core=vendor=AuthenticAMD,family=16,model=4 ;;
 	amd-*) core=vendor=AuthenticAMD,family=23,model=49 ;;
 	esac
@@ -37,7 +38,7 @@ describe_machine() {
 	if [[ $CPU-$MODEL == intel-v6 ]]; then
 		# Linux uses x2APIC only where interrupts can be remapped.
 		core+=,x2apic=on
-		QEMU+=(-device "intel-iommu,intremap=on")
+		QEMU+=(-device "intel-iommu,intremap=on,eim=on")
 	fi
 	QEMU+=(-cpu "qemu64,$core")
 	[[ $MODEL == no-pmu ]] || add_pmu

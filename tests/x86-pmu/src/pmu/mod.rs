@@ -8,6 +8,9 @@ mod intel;
 mod model;
 mod state;
 
+#[cfg(test)]
+mod tests;
+
 pub use counter::{Retired, Ring};
 pub use model::MODELS;
 pub use state::{Fault, Leaf};

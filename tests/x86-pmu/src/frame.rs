@@ -3,6 +3,8 @@
 //! The frame that an interrupt or exception pushes in 64-bit mode (Intel SDM vol. 3A, "Exception
 //! and Interrupt Handling in 64-bit Mode").
 
+use std::array;
+
 use crate::pmu::Ring;
 use crate::qemu::{Cpu, Reg};
 
@@ -24,6 +26,8 @@ pub struct Frame {
     pub rip: u64,
     cs: u64,
     rflags: u64,
+    rsp: u64,
+    ss: u64,
 }
 
 impl Frame {
@@ -35,15 +39,20 @@ impl Frame {
         // The stack was aligned to 16 bytes. Then came five words, or six with an error code.
         let top = cpu.get(Reg::Rsp);
         let (address, error_code) = match top % 16 {
-            0 => (top + 8, Some(cpu.load(top)?)),
+            0 => (top + 8, Some(u64::from_le_bytes(cpu.load(top)?))),
             _ => (top, None),
         };
+        let bytes: [u8; 40] = cpu.load(address)?;
+        let word = |index| u64::from_le_bytes(array::from_fn(|byte| bytes[8 * index + byte]));
+        let [rip, cs, rflags, rsp, ss] = array::from_fn(word);
         Some(Self {
             address,
             error_code,
-            rip: cpu.load(address)?,
-            cs: cpu.load(address + 8)?,
-            rflags: cpu.load(address + 16)?,
+            rip,
+            cs,
+            rflags,
+            rsp,
+            ss,
         })
     }
 
@@ -70,17 +79,12 @@ impl Frame {
     /// Undoes the delivery, and goes on at `rip` in the interrupted context. Unlike IRET, this
     /// leaves NMIs blocked if they were.
     pub fn undo(self, cpu: &Cpu, rip: u64) {
-        let word = |offset| {
-            cpu.load(self.address + offset)
-                .expect("the frame was just pushed")
-        };
-        let (rsp, ss) = (word(24), word(32));
         let cleared = self.rflags & (FLAG_TRAP | FLAG_INTERRUPT | FLAG_NESTED_TASK);
         cpu.set(Reg::Eflags, cpu.get(Reg::Eflags) | cleared);
-        cpu.set(Reg::Rsp, rsp);
+        cpu.set(Reg::Rsp, self.rsp);
         cpu.set(Reg::Rip, rip);
         cpu.set(Reg::Cs, self.cs);
         // QEMU takes the privilege level from SS.
-        cpu.set(Reg::Ss, ss);
+        cpu.set(Reg::Ss, self.ss);
     }
 }

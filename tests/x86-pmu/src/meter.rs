@@ -46,7 +46,8 @@ impl Meter {
         self.word.set(cpu, self.start);
     }
 
-    /// Takes back the last instruction, which started but did not retire.
+    /// Takes back the last instruction, which started but did not retire. A fault with no
+    /// instruction behind it, as in the delivery of an interrupt, may find none to take back.
     pub fn retract(&mut self, cpu: &Cpu, ring: Ring) {
         let now = self.word.get(cpu);
         let added = now - self.start;

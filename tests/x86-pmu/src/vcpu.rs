@@ -9,7 +9,6 @@
 use std::mem;
 
 use crate::apic::{LVTPC_MSR, Lvtpc};
-use crate::decode::{self, Kind};
 use crate::frame::{Frame, NON_CANONICAL};
 use crate::meter::Meter;
 use crate::pmu::{self, Fault, Leaf, Pmu, Ring};
@@ -144,20 +143,19 @@ impl Vcpu {
             return;
         }
         let frame = Frame::read(cpu);
-        let cut_short = frame
+        let mut unretired = frame
             .as_ref()
-            .filter(|it| exception && it.cut_an_instruction_short(cpu));
-        let unretired = cut_short.map(Frame::ring);
-        let mut retired = unretired.is_none();
+            .filter(|it| exception && it.cut_an_instruction_short(cpu))
+            .map(Frame::ring);
         match (fixup, frame) {
-            (Some(Fixup::Cpuid(leaf)), _) if retired => add_to_leaf(cpu, leaf),
-            (Some(Fixup::Rdmsr(value)), _) if retired => set_edx_eax(cpu, value),
+            (Some(Fixup::Cpuid(leaf)), _) if unretired.is_none() => add_to_leaf(cpu, leaf),
+            (Some(Fixup::Rdmsr(value)), _) if unretired.is_none() => set_edx_eax(cpu, value),
             (Some(Fixup::Rcx(rcx)), _) => cpu.set(Reg::Rcx, rcx),
             (Some(Fixup::Rdpmc(Ok(value))), Some(frame)) => {
                 set_edx_eax(cpu, value);
                 let next = after_rdpmc(cpu, frame.rip);
                 frame.undo(cpu, next);
-                retired = true;
+                unretired = None;
             }
             (Some(Fixup::Rdpmc(Err(Fault))), Some(frame)) => {
                 self.fixup = Some(Fixup::Blame(frame.rip));
@@ -167,7 +165,7 @@ impl Vcpu {
             (Some(Fixup::Blame(rip)), Some(frame)) => frame.set_return_address(cpu, rip),
             _ => {}
         }
-        if let (Some(ring), false) = (unretired, retired) {
+        if let Some(ring) = unretired {
             self.meter.retract(cpu, ring);
         }
         self.up_to_date(cpu, |_| {});
@@ -183,17 +181,9 @@ fn fault(cpu: &Cpu) -> Fixup {
 
 /// The address after the RDPMC at `rip`, which may have prefixes.
 fn after_rdpmc(cpu: &Cpu, rip: u64) -> u64 {
-    // Aligned words, so that no read strays into the next page.
-    let byte = |at: u64| Some(cpu.load(at & !7)?.to_le_bytes()[at as usize & 7]);
-    let mut bytes = Vec::new();
-    for at in rip..rip + 15 {
-        bytes.push(byte(at).unwrap_or_default());
-        if decode::kind(&bytes) == Kind::Rdpmc {
-            return at + 1;
-        }
-    }
-    // Another vCPU has unmapped the code. The plain form is the best guess.
-    rip + 2
+    let opcode = (rip..rip + 14).find(|&at| cpu.load(at) == Some([0x0f, 0x33]));
+    // If another vCPU has unmapped the code, the plain form is the best guess.
+    opcode.unwrap_or(rip) + 2
 }
 
 fn add_to_leaf(cpu: &Cpu, leaf: Leaf) {

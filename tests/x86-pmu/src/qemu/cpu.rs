@@ -76,11 +76,12 @@ impl Cpu {
         assert!(written, "QEMU refused a write of {reg:?}");
     }
 
-    /// Reads 64 bits at a virtual address, if it is mapped.
-    pub fn load(&self, address: u64) -> Option<u64> {
+    /// Reads from a virtual address, if it is mapped. Each call walks the page tables.
+    pub fn load<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let buffer = Buffer::holding(&[]);
         // SAFETY: by the invariant, this is a vCPU's thread. QEMU sizes the buffer.
-        unsafe { sys::qemu_plugin_read_memory_vaddr(address, buffer.0, 8) }.then(|| buffer.value())
+        let read = unsafe { sys::qemu_plugin_read_memory_vaddr(address, buffer.0, N) };
+        read.then(|| buffer.contents())
     }
 
     /// Writes 64 bits at a virtual address that is mapped.
@@ -96,7 +97,7 @@ impl Cpu {
         // SAFETY: by the invariant, this is a vCPU's thread. QEMU sizes the buffer.
         let result = unsafe { sys::qemu_plugin_read_memory_hwaddr(address, buffer.0, 4) };
         assert_eq!(result, sys::HWADDR_OK, "no device at {address:#x}");
-        buffer.value() as u32
+        u32::from_le_bytes(buffer.contents())
     }
 
     pub fn write_device(&self, address: u64, value: u32) {
@@ -115,7 +116,7 @@ pub(super) unsafe fn read_register(reg: Reg) -> u64 {
     // SAFETY: the caller is such a callback. QEMU sizes the buffer.
     let read = unsafe { sys::qemu_plugin_read_register(handle(reg), buffer.0) };
     assert!(read, "QEMU refused a read of {reg:?}");
-    buffer.value()
+    u64::from_le_bytes(buffer.contents())
 }
 
 /// # Safety
@@ -164,12 +165,12 @@ impl Buffer {
         Self(array)
     }
 
-    /// The contents, which are one to eight bytes, as a little-endian number.
-    fn value(&self) -> u64 {
-        // SAFETY: the array is live and holds `len` bytes. It is not empty, so `data` is not null.
+    /// What QEMU wrote, padded with zeros.
+    fn contents<const N: usize>(&self) -> [u8; N] {
+        // SAFETY: the array is live and holds `len` bytes. QEMU wrote some, so `data` is not null.
         let bytes = unsafe { slice::from_raw_parts((*self.0).data, (*self.0).len as usize) };
-        bytes
-            .iter()
-            .rfold(0, |value, &byte| (value << 8) | u64::from(byte))
+        let mut contents = [0; N];
+        contents[..bytes.len()].copy_from_slice(bytes);
+        contents
     }
 }

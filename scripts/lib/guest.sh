@@ -83,3 +83,16 @@ need_guest() {
 		"$(digest <"$KERNEL_TREE/Module.symvers")-$(digest_of "${MODULE_SOURCES[@]}")" \
 		"building pmccount.ko for $ARCH" build_module "${MODULE%/*}"
 }
+
+build_test_modules() {
+	rm -rf "$1"
+	cp -r "$CHECKOUT/tests/modules" "$1"
+	make -C "$KERNEL_TREE" "M=$1" KCFLAGS=-Werror modules
+}
+
+# Makes a guest, and the other modules that the tests load in it.
+need_test_modules() {
+	need_guest
+	step "test-modules-$ARCH" "$(stamp "module-$ARCH")-$(digest_of tests/modules)" \
+		"building the tests' modules for $ARCH" build_test_modules "$CACHE/test-modules-$ARCH"
+}

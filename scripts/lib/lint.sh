@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# The formatters and linters, and what they run on. All of it runs in the build root.
+
+RUFF_VERSION=0.14.0
+CRATES=(tests/host tests/x86-pmu)
+
+ruff() {
+	step ruff "$RUFF_VERSION" "fetching ruff" \
+		pip install --quiet --upgrade --no-cache-dir --target "$CACHE/ruff" "ruff==$RUFF_VERSION"
+	RUFF_NO_CACHE=true "$CACHE/ruff/bin/ruff" "$@"
+}
+
+rustfmt_all() {
+	find . -name '*.rs' ! -name '*_generated.rs' ! -path '*/target/*' \
+		-exec rustfmt --edition 2021 "$@" {} +
+}
+
+shellcheck_all() {
+	local scripts
+	mapfile -t scripts < <(grep -rlE '^(#!.*sh$|# shellcheck shell=)' .ci scripts tests)
+	shellcheck --external-sources "${scripts[@]}"
+}
+
+# cargo_in CRATE COMMAND ARGS...: runs cargo on a copy, with Debian's crates and no network. The
+# lock file follows Debian's versions, so it stays out of the checkout.
+cargo_in() {
+	local crate=$1 copy=$CACHE/crates/${1##*/}
+	mkdir -p "$copy"
+	ln -sf "$CHECKOUT/$crate"/{Cargo.toml,src} "$copy"
+	rm -f "$copy/Cargo.lock"
+	(cd "$copy" && cargo "$2" --offline --quiet \
+		--config 'source.crates-io.replace-with="debian"' \
+		--config 'source.debian.directory="/usr/share/cargo/registry"' "${@:3}")
+}
+
+# Lints the module as it is built for the selected CPU.
+clippy_module() {
+	need_kernel_tree
+	step "clippy-$ARCH" "$(stamp root)-$(digest_of "${MODULE_SOURCES[@]}")" "clippy for $ARCH" \
+		build_module "$CACHE/clippy-$ARCH" CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror
+}

@@ -1,0 +1,94 @@
+"""Plain `make`, and scripts/vm, as a user meets them."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+HEADERS = next(Path("/usr/src").glob("linux-headers-*-arm64"))
+pytestmark = pytest.mark.xdist_group("scripts")
+
+
+def run(*command, **variables):
+    return subprocess.run(
+        command,
+        cwd=CHECKOUT,
+        env=os.environ | variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.fixture
+def vm(pytestconfig):
+    cpu = (pytestconfig.getoption("cpu") or ["arm64"])[-1]
+    return lambda *arguments: run("scripts/vm", "--cpu", cpu, *arguments)
+
+
+def headers_with(folder, old, new):
+    """Enough of Debian's headers for the checks, with one change to the configuration."""
+    shutil.copytree(HEADERS / "include/generated", folder / "include/generated")
+    config = (HEADERS / ".config").read_text()
+    assert old in config
+    (folder / ".config").write_text(config.replace(old, new))
+    return f"KDIR={folder}"
+
+
+def test_make_says_when_there_are_no_headers(tmp_path):
+    outcome = run("make", f"KDIR={tmp_path}")
+    assert outcome.returncode != 0 and "apt install linux-headers-" in outcome.stderr
+
+
+def test_make_says_when_the_kernel_has_no_rust(tmp_path):
+    outcome = run("make", headers_with(tmp_path, "CONFIG_RUST=y\n", ""))
+    assert outcome.returncode != 0 and "built without CONFIG_RUST" in outcome.stderr
+
+
+def test_make_names_the_compiler_that_the_kernel_needs(tmp_path):
+    outcome = run("make", headers_with(tmp_path, 'TEXT="rustc 1.', 'TEXT="rustc 7.'))
+    assert outcome.returncode != 0 and "install your distribution's rustc 7." in outcome.stderr
+
+
+def test_make_says_when_it_cannot_find_the_source_for_the_metadata():
+    outcome = run("make", f"KDIR={HEADERS}", KSRC="/no/such/source")
+    assert outcome.returncode != 0 and "KSRC=/no/such/source does not exist" in outcome.stderr
+
+
+def test_vm_gives_the_commands_output_and_status_alone(vm, tmp_path):
+    (tmp_path / "a file").write_bytes(b"one\ttwo\n")
+    script = "cat 'a file'; ls pmccount.ko; nproc; grep -o hello=1 /proc/cmdline; echo oh >&2; exit 7"
+    outcome = vm("--smp", "2", "--append", "hello=1", "--copy", tmp_path / "a file", "--", script)
+    assert (outcome.returncode, outcome.stdout) == (7, "one\ttwo\npmccount.ko\n2\nhello=1\n")
+    assert outcome.stderr.endswith("oh\n")
+
+
+def test_vm_fails_and_prints_the_log_after_a_kernel_warning(vm):
+    outcome = vm("--", "echo 'WARNING: made up' >/dev/kmsg")
+    assert outcome.returncode == 125 and "WARNING: made up" in outcome.stderr
+
+
+def test_vm_fails_after_a_time_out(vm):
+    assert vm("--timeout", "1", "--", "sleep 1000").returncode == 124
+
+
+@pytest.mark.parametrize(
+    "arguments", [("--cpu", "mips"), ("--smp", "0"), ("--model", "z80"), ("--copy", "/no/file"), ("--fast",)]
+)
+def test_vm_names_a_bad_option(vm, arguments):
+    outcome = vm(*arguments, "--", "true")
+    assert outcome.returncode == 1 and arguments[-1] in outcome.stderr
+
+
+def test_a_step_that_was_interrupted_runs_again_and_a_finished_one_does_not(tmp_path):
+    def step(work):
+        script = f'. scripts/lib/common.sh; open_cache; work() {{ {work}; }}; step one key title work'
+        run("setsid", "--wait", "bash", "-c", script, PMCCOUNT_CACHE=str(tmp_path))
+
+    step(f"echo a >>{tmp_path}/runs; kill -KILL 0")
+    step(f"echo b >>{tmp_path}/runs")
+    step(f"echo c >>{tmp_path}/runs")
+    assert (tmp_path / "runs").read_text() == "a\nb\n"

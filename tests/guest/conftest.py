@@ -1,0 +1,97 @@
+"""Gives each test its guests. A test runs for every CPU and mode unless a mark narrows it.
+
+    @pytest.mark.on("arm64", "intel/v2")    these CPUs, or models of them
+    @pytest.mark.mode("raw")                this mode; "auto" boots with perf's driver
+    @pytest.mark.boot(smp=4, append="...")  other options of scripts/vm
+"""
+
+from dataclasses import replace
+
+import pytest
+from guest import X86, Guest
+from machine import Boot, Machine
+
+CPUS = ("arm64", "intel", "amd", "armv7")
+# Booting takes longer than most tests, so guests are kept, the most recently used last.
+KEPT = 3
+machines = {}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cpu", action="append", choices=CPUS)
+
+
+def pytest_configure(config):
+    for mark in ("on", "mode", "boot"):
+        config.addinivalue_line("markers", mark)
+
+
+def pytest_generate_tests(metafunc):
+    if "setting" not in metafunc.fixturenames:
+        return
+
+    def marked(name, default):
+        mark = metafunc.definition.get_closest_marker(name)
+        return default if mark is None else mark.args or mark.kwargs
+
+    settings = []
+    for name in marked("on", CPUS):
+        cpu, _, model = name.partition("/")
+        if cpu not in (metafunc.config.getoption("cpu") or CPUS):
+            continue
+        for mode in marked("mode", ("raw", "shared")):
+            # On x86 both modes can use one boot, in which the watchdog is off.
+            free_pmu = mode == "raw" or cpu in X86 and mode == "shared"
+            boot = replace(Boot(cpu, model, free_pmu=free_pmu), **marked("boot", {}))
+            group = pytest.mark.xdist_group("-".join(boot.options()).replace("--", ""))
+            settings.append(pytest.param((boot, mode), id=f"{name}-{mode}", marks=group))
+    metafunc.parametrize("setting", settings)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    def boot_of(item):
+        setting = getattr(item, "callspec", None) and item.callspec.params.get("setting")
+        return repr(setting[0]) if isinstance(setting, tuple) else ""
+
+    # A test that names only other CPUs has no settings, and is no test of this run.
+    items[:] = [item for item in items if boot_of(item) or "setting" not in item.fixturenames]
+    items.sort(key=boot_of)
+
+
+def pytest_sessionfinish():
+    for machine in machines.values():
+        machine.stop()
+
+
+def machine_for(boot):
+    machine = machines.pop(boot, None)
+    machines[boot] = machine if machine and machine.alive else Machine(boot)
+    while len(machines) > KEPT:
+        machines.pop(next(iter(machines))).stop()
+    return machines[boot]
+
+
+@pytest.fixture
+def guest(setting):
+    """A guest in which the module is not loaded."""
+    boot, mode = setting
+    machine = machine_for(boot)
+    yield Guest(machine, mode)
+    if machine.alive:
+        machine.clean_up()
+
+
+@pytest.fixture
+def loaded(guest):
+    """The same guest, with the module loaded and idle."""
+    guest.load()
+    return guest
+
+
+@pytest.fixture
+def reference(guest):
+    """A guest like `guest` in which perf can count while pmccount has no target."""
+    if guest.is_x86 or not guest.machine.boot.free_pmu:
+        return guest
+    return Guest(machine_for(replace(guest.machine.boot, free_pmu=False)), "shared")

@@ -1,0 +1,101 @@
+"""A guest that stays up and runs one script after another."""
+
+import base64
+import os
+import re
+import select
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+CHECKOUT = HERE.parents[1]
+CACHE = Path(os.environ["PMCCOUNT_CACHE"])
+TROUBLE = re.compile((CHECKOUT / "scripts/guest/trouble").read_text().strip().replace("\n", "|"))
+ARCHES = {"arm64": "arm64", "intel": "amd64", "amd": "amd64", "armv7": "armhf"}
+# Only so that a hung guest ends the test.
+PATIENCE = 400
+
+
+@dataclass(frozen=True)
+class Boot:
+    """The options of scripts/vm."""
+
+    cpu: str
+    model: str = ""
+    smp: int = 1
+    free_pmu: bool = False
+    append: str = ""
+
+    def options(self):
+        options = ["--cpu", self.cpu, "--smp", str(self.smp), "--append", self.append]
+        options += ["--model", self.model] if self.model else []
+        return options + (["--free-pmu"] if self.free_pmu else [])
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+class Machine:
+    def __init__(self, boot):
+        self.boot = boot
+        self.errors = tempfile.TemporaryFile()
+        files = [HERE / "serve.sh", HERE / "prelude.sh", CHECKOUT / "LICENSE"]
+        files += [CHECKOUT / "scripts/guest/demo"]
+        files += (CACHE / f"test-modules-{ARCHES[boot.cpu]}").glob("*.ko")
+        copies = [word for file in files for word in ("--copy", file)]
+        self.vm = subprocess.Popen(
+            [CHECKOUT / "scripts/vm", *boot.options(), *copies]
+            + ["--stdin", "--timeout", "7200", "--", ". ./serve.sh"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.errors,
+            start_new_session=True,
+        )
+        assert self._line() == b"ready"
+        self._check(self.run("cat /tmp/boot.log").out)
+
+    def _line(self):
+        ready, _, _ = select.select([self.vm.stdout], [], [], PATIENCE)
+        line = self.vm.stdout.readline() if ready else b""
+        if not line.endswith(b"\n"):
+            self.stop()
+            self.errors.seek(0)
+            report = self.errors.read().decode(errors="replace")[-8000:]
+            raise AssertionError(f"the guest {'died' if ready else 'hung'}:\n{report}")
+        return line.strip()
+
+    @staticmethod
+    def _check(log):
+        assert not TROUBLE.search(log), f"the guest's kernel reported trouble:\n{log[-8000:]}"
+
+    @property
+    def alive(self):
+        return self.vm.poll() is None
+
+    def run(self, script):
+        self.vm.stdin.write(base64.b64encode(f". ./prelude.sh\n{script}".encode()) + b"\n")
+        self.vm.stdin.flush()
+        status, out, err = self._line().split(b",")
+        return Outcome(int(status), *(base64.b64decode(text).decode("latin-1") for text in (out, err)))
+
+    def clean_up(self):
+        """Ends what a test left running, and fails it if the kernel has complained."""
+        try:
+            outcome = self.run("clean_up")
+            assert outcome.status == 0, outcome.err
+            self._check(outcome.out)
+        except AssertionError:
+            self.stop()
+            raise
+
+    def stop(self):
+        if self.alive:
+            os.killpg(self.vm.pid, signal.SIGTERM)
+            self.vm.wait()

@@ -1,0 +1,53 @@
+# shellcheck shell=dash disable=SC2034,SC2016  # it is read by the tests' scripts
+# What every test's script can use.
+
+results=/sys/kernel/debug/pmccount
+
+control() { echo "$*" >/dev/pmccount; }
+
+# counted OPTIONS COMMAND...: runs COMMAND as a target from its exec. Its PID is left in /tmp/pid.
+counted() { sh -c 'echo $$ >/tmp/pid; echo "add $$ start=exec $0" >/dev/pmccount && exec "$@"' "$@"; }
+
+# Waits until the shell command in $1 succeeds.
+await() {
+	tries=0
+	until eval "$1" >/dev/null 2>&1; do
+		tries=$((tries + 1))
+		[ "$tries" -lt 2000 ] || { echo "gave up waiting for: $1" >&2 && return 1; }
+		usleep 10000
+	done
+}
+
+# Waits until process $1 is in the state with the letter $2.
+await_state() { await "grep -q '^State:.$2' /proc/$1/status"; }
+
+# held COMMAND...: starts a process that stops before it runs COMMAND, and sets pid.
+held() {
+	sh -c 'kill -STOP $$; exec "$@"' sh "$@" &
+	pid=$!
+	await_state "$pid" T
+}
+
+# Lets a process that is held run to its end.
+finish() {
+	kill -CONT "$1"
+	wait "$1"
+}
+
+# Puts the guest back as it booted, and prints what the kernel has logged meanwhile.
+clean_up() {
+	permanent=" $(cat /tmp/permanent) $$ "
+	for process in /proc/[0-9]*; do
+		process=${process#/proc/}
+		case $permanent in
+		*" $process "*) ;;
+		*) [ ! -e "/proc/$process/exe" ] || kill -KILL "$process" 2>/dev/null || true ;;
+		esac
+	done
+	for cpu in /sys/devices/system/cpu/cpu[1-9]/online; do
+		[ ! -e "$cpu" ] || echo 1 >"$cpu"
+	done
+	modules=$(cut -d ' ' -f 1 /proc/modules)
+	for module in $modules; do await "rmmod $module"; done
+	dmesg -c
+}

@@ -1,0 +1,126 @@
+"""Things that happen to a PMU behind pmccount's back."""
+
+from errno import EBUSY, EIO
+
+import pytest
+from guest import keyed, known
+
+ACT = "/sys/module/meddler/parameters/act"
+EVENTS = "cycles,instructions:u"
+
+
+@pytest.fixture
+def meddled(guest):
+    """A guest with the meddler loaded. Its registers are reset afterwards."""
+    guest.sh("insmod meddler.ko")
+    yield guest
+    guest.sh(f"rmmod pmccount || true; echo reset >{ACT}")
+
+
+def count_during(guest, disturbance, turns=8_000_000):
+    """The result of a known program that is halfway through when something happens."""
+    script = f"""
+        held known {turns}
+        control add $pid start=exec events={EVENTS}
+        kill -CONT $pid
+        await "grep -q known /proc/$pid/comm"
+        {disturbance}
+        wait $pid
+        cat $results/$pid
+    """
+    return keyed(guest.sh(script))
+
+
+@pytest.mark.parametrize("act", ["selector", "counter", "reset"])
+def test_another_tools_write_makes_the_result_invalid(meddled, act):
+    meddled.load()
+    result = count_during(meddled, f"echo {act} >{ACT}")
+    assert result["valid"] == "no"
+    assert "of CPU 0" in result["reason"] and "written by someone else" in result["reason"]
+    # The last target has gone, and the next starts afresh.
+    meddled.sh(f"echo reset >{ACT}")
+    assert meddled.count("known 1000", EVENTS)["instructions:u"] == known(1000)
+
+
+@pytest.mark.on("arm64", "intel")
+@pytest.mark.mode("raw")
+def test_the_reason_names_the_register_and_new_targets_are_refused(meddled):
+    meddled.load("pid=1")
+    meddled.sh(f"echo selector >{ACT}")
+    register = "IA32_PERFEVTSEL0" if meddled.is_x86 else "PMCCFILTR"
+    assert meddled.result("status")["reason"].startswith(f"{register} of CPU 0")
+    assert meddled.tell("add 2")[0] == EIO
+
+
+@pytest.mark.mode("raw")
+def test_what_firmware_left_set_is_overridden_and_then_put_back(meddled):
+    found = meddled.sh(f"echo litter >{ACT}; cat {ACT}")
+    meddled.load()
+    result = meddled.count("known 100000", "cycles:u,instructions:u")
+    assert (result["cycles:u"], result["instructions:u"]) == (2 * known(100_000), known(100_000))
+    assert meddled.sh(f"cat {ACT}") == found
+    assert meddled.sh(f"control add 1; cat {ACT}") != found
+    assert meddled.sh(f"rmmod pmccount; cat {ACT}") == found
+
+
+@pytest.mark.mode("raw")
+def test_raw_mode_leaves_alone_a_pmu_whose_counters_are_running(meddled):
+    meddled.sh(f"echo occupy >{ACT}")
+    before = meddled.sh(f"cat {ACT}").split()[:5]
+    errno, line = meddled.refused_load("mode=raw")
+    assert errno == EBUSY and "another tool is using the counters of CPU 0" in line
+    assert meddled.sh(f"cat {ACT}").split()[:5] == before
+
+
+@pytest.mark.on("arm64", "armv7")
+def test_an_idle_state_that_resets_the_pmu_loses_nothing(meddled):
+    meddled.load()
+    result = count_during(meddled, f"for _ in 1 2 3 4 5; do echo doze >{ACT}; usleep 2000; done")
+    assert (result["valid"], result["instructions:u"]) == ("yes", known(8_000_000))
+    assert 0 < result["cycles"] - 2 * known(8_000_000) < known(8_000_000)
+
+
+@pytest.mark.boot(smp=4)
+def test_cpus_that_come_online_count_and_ones_that_go_lose_nothing(meddled):
+    online = "/sys/devices/system/cpu/cpu$cpu/online"
+    meddled.sh(f"for cpu in 1 2 3; do echo 0 >{online}; done")
+    meddled.load()
+    moves = f"""
+        for cpu in 1 2 1; do
+            kill -STOP $pid; echo 1 >{online}; taskset -p $((1 << cpu)) $pid >/dev/null
+            kill -CONT $pid; usleep 10000; kill -STOP $pid; echo 0 >{online}
+        done
+        kill -CONT $pid
+    """
+    result = count_during(meddled, moves, turns=50_000_000)
+    assert result["valid"] == "yes" and result["migrations"] >= 3
+    assert result["cycles"] < 3 * known(50_000_000)
+    # QEMU's Arm counters also advance with other CPUs, so only x86 is exact with several.
+    extra = result["instructions:u"] - known(50_000_000)
+    assert extra == 0 if meddled.is_x86 else 0 <= extra < known(50_000_000) // 10
+
+
+@pytest.mark.mode("shared")
+def test_perf_can_start_and_stop_beside_shared_mode(loaded):
+    crowd = ",".join(["instructions:k", "instructions:u", "instructions"] * 4)
+    beside = f"""
+        perf stat -a -e {crowd} usleep 30000 2>/dev/null
+        perf record -q -e instructions:u -c 100000 -o /tmp/perf.data known 200000
+        perf stat -x, -e instructions:u,cycles:u -o /tmp/beside known 100000
+    """
+    result = count_during(loaded, beside, turns=40_000_000)
+    assert (result["valid"], result["instructions:u"]) == ("yes", known(40_000_000))
+    assert f"\n{known(100_000)},,instructions:u" in loaded.sh("cat /tmp/beside")
+
+
+@pytest.mark.on("intel", "amd", "amd/late-nmi")
+@pytest.mark.mode("raw")
+def test_other_peoples_nmis_are_not_swallowed(meddled):
+    meddled.load("period=50000 events=instructions:u")
+    pid = meddled.start("sleep 1000")
+    meddled.sh(f"control add {pid}")
+    assert meddled.count("known 100000", "instructions:u")["overflows"] >= 15
+    # An NMI may be taken for a late one of pmccount's for a tenth of a second after an overflow.
+    meddled.sh(f"rmmod pmccount; {meddled.insmod(f'pid={pid}')}")
+    meddled.sh(f"for _ in 1 2 3 4 5; do echo nmi >{ACT}; done")
+    assert meddled.sh("cat /sys/module/meddler/parameters/unclaimed_nmis") == "5\n"

@@ -1,0 +1,72 @@
+"""pmccount against `perf stat`: on one run in shared mode, and on two in raw mode."""
+
+import pytest
+
+EVENTS = "instructions:u,cycles"
+TEXT = "for _ in 1 2 3; do cat LICENSE /usr/bin/gzip; done >/tmp/text"
+PIPELINE = "/usr/bin/sh -c 'cat /tmp/text | tr a-z A-Z | /usr/bin/gzip | wc -c'"
+
+
+def least(runs):
+    return {key: min(run[key] for run in runs) for key in runs[0] if isinstance(runs[0][key], int)}
+
+
+def compare(loaded, reference, command, runs=3):
+    """pmccount's counts and perf's."""
+    if loaded.mode == "shared":
+        return loaded.count_beside_perf(command, EVENTS)
+    # Two runs meet different interrupts. Those only ever add, so take the least of a few.
+    ours = [loaded.count_beside_perf(command, EVENTS)[0] for _ in range(runs)]
+    return least(ours), least([reference.perf(f"--pre true {command}", EVENTS) for _ in range(runs)])
+
+
+def assert_agree(ours, perf, cycles=0.01, switch_cost=0):
+    assert ours["instructions:u"] == pytest.approx(perf["instructions:u"], rel=0.0001)
+    assert ours["cycles"] - switch_cost * ours["switches"] == pytest.approx(perf["cycles"], rel=cycles)
+
+
+@pytest.mark.parametrize("command", ["known 3000000", "/usr/bin/gzip -c /tmp/text", PIPELINE], ids=["loop", "gzip", "pipeline"])
+def test_a_program_agrees(loaded, reference, command):
+    loaded.sh(TEXT)
+    reference.sh(TEXT)
+    assert_agree(*compare(loaded, reference, command))
+
+
+def test_a_tiny_program_agrees(loaded, reference):
+    ours, perf = compare(loaded, reference, "tiny", runs=5)
+    assert_agree(ours, perf, cycles=0.05)
+    # Nearly all of it is the kernel's, which is what a count of user mode alone leaves out.
+    assert ours["cycles"] > 10 * ours["instructions:u"]
+
+
+@pytest.mark.boot(smp=4)
+def test_eight_threads_on_four_cpus_agree(loaded, reference):
+    if loaded.is_x86 or loaded.mode == "shared":
+        assert_agree(*compare(loaded, reference, "threads 8 10000000"))
+    else:
+        assert_agree(*compare(loaded, reference, "relay 8 2000000", runs=8))
+
+
+@pytest.mark.mode("shared")
+def test_with_frequent_switches_the_difference_is_a_constant_for_each(loaded):
+    def excess(naps):
+        ours, perf = loaded.count_beside_perf(f"nap {naps} 100 1", EVENTS)
+        return ours["cycles"] - perf["cycles"], ours["switches"]
+
+    (few, few_switches), (many, many_switches) = excess(100), excess(600)
+    switch_cost = (many - few) / (many_switches - few_switches)
+    assert_agree(*loaded.count_beside_perf("nap 2000 200 1000", EVENTS), switch_cost=switch_cost)
+
+
+@pytest.mark.mode("shared")
+def test_switches_are_as_perf_counts_them(loaded):
+    add = "echo $PPID >/tmp/pid; echo add $PPID start=exec >/dev/pmccount"
+    perf = loaded.perf(f"--pre '{add}' pingpong 500", "context-switches")
+    assert loaded.result("$(cat /tmp/pid)")["switches"] == perf["context-switches"] >= 1000
+
+
+@pytest.mark.mode("shared")
+def test_the_demo_shows_both_tools(guest):
+    rows = [line.split() for line in guest.sh("./demo").splitlines() if line.endswith("%")]
+    assert [row[0] for row in rows] == ["cycles", "instructions", "instructions:u"]
+    assert all(int(ours) == pytest.approx(int(perf), rel=0.001) for _, ours, perf, _ in rows)

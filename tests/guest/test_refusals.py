@@ -1,0 +1,163 @@
+"""What cannot be counted is refused, with the cause, and leaves nothing behind."""
+
+from errno import EBUSY, EINVAL, ENODEV, ENOSPC, EPERM, ESRCH
+
+import pytest
+from guest import known
+
+EIGHT_EVENTS = "cycles,cycles:u,cycles:k,instructions,instructions:u,instructions:k,r11,r8"
+
+
+def still_works(guest):
+    assert guest.sh("ls /sys/kernel/debug /dev; cat /proc/modules").count("pmccount") == 0
+    guest.load()
+    assert guest.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
+    guest.sh("rmmod pmccount")
+
+
+def test_a_bad_parameter_fails_the_load_with_one_line(guest):
+    for parameters, errno, cause in [
+        ("pid=4194303", ESRCH, "no process has PID 4194303"),
+        ("pid=1,4194303", ESRCH, "no process has PID 4194303"),
+        ("pid=gzip", EINVAL, "'gzip' is not a PID"),
+        ("pid=", EINVAL, "'' is not a PID"),
+        ("pid=1 events=cycels", EINVAL, "unknown event 'cycels'"),
+        ("events=rffffffffffff", EINVAL, "bits that are no part of an event on CPU 0"),
+        ("mode=turbo", EINVAL, "unknown mode 'turbo'"),
+        ("period=2147483649", EINVAL, "at most 2147483648"),
+        ("max_threads=0", EINVAL, "from 1 to 4194304"),
+        (f"pid=1 events={EIGHT_EVENTS}", EBUSY, "more events than free counters"),
+        (f"pid=1 events={EIGHT_EVENTS},r1", EINVAL, "more than 8 events"),
+    ]:
+        status, line = guest.refused_load(f"mode={guest.mode} {parameters}")
+        assert (status, cause in line) == (errno, True), (parameters, line)
+    still_works(guest)
+
+
+def test_a_refused_command_changes_nothing_and_can_be_read_back(loaded):
+    pid = loaded.start("sleep 1000")
+    zombie = loaded.sh("sh -c 'true & echo $! >/tmp/zombie; exec sleep 1000' & await_state '$(cat /tmp/zombie)' Z; cat /tmp/zombie")
+    loaded.sh(f"control add {pid} events=instructions:u")
+    other = "raw" if loaded.mode == "shared" else "shared"
+    for command, errno, cause in [
+        ("add 4194303", ESRCH, "no process has PID 4194303"),
+        (f"add {zombie}", ESRCH, "has exited"),
+        ("remove 1", ESRCH, "1 is not a target"),
+        ("reset 1.1", ESRCH, "1.1 is not a target"),
+        ("add 1 events=nonsense", EINVAL, "unknown event 'nonsense'"),
+        (f"add 1 events={EIGHT_EVENTS}", EBUSY, "more events than free counters"),
+        (f"add 1 mode={other}", EBUSY, f"use mode={loaded.mode}"),
+        (b"\xff\0\x1b", EINVAL, r"unknown command '\xff\x00\x1b'"),
+        ("add 1" + " " * 20_000, EINVAL, "at most 1024 bytes"),
+    ]:
+        status, reply = loaded.tell(command)
+        assert (status, cause in reply, reply.count("\n")) == (errno, True, 1), (command, reply)
+    status = loaded.result("status")
+    assert (status["targets"], status["threads"]) == (1, 1)
+    assert [value for key, value in status.items() if key.startswith("slot")] == ["instructions:u targets=1"]
+    assert loaded.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
+
+
+@pytest.mark.on("arm64", "intel")
+@pytest.mark.mode("raw")
+def test_refusals_are_logged_but_not_without_limit(loaded):
+    loaded.sh("for _ in $(seq 200); do control nonsense 2>/dev/null || true; done")
+    assert 1 <= sum("unknown command" in line for line in loaded.log()) < 50
+
+
+@pytest.mark.on("armv7")
+@pytest.mark.mode("raw")
+def test_the_513th_target_is_refused(loaded):
+    loaded.sh("control add $$ children=0; for _ in $(seq 511); do counted '' known 1; done")
+    assert loaded.tell("add 1") == (ENOSPC, "512 targets are kept already; remove one\n")
+    assert loaded.result("$(cat /tmp/pid)")["valid"] == "yes"
+    assert loaded.sh("control remove $(cat /tmp/pid); echo add 1 | tell") == "ok 1\n"
+
+
+@pytest.mark.mode("auto")
+def test_raw_is_refused_while_perf_holds_the_pmu_and_auto_says_why(guest):
+    # On x86 the holder is the NMI watchdog, and on Arm it is perf's driver.
+    remedy = "sysctl kernel.nmi_watchdog=0" if guest.is_x86 else "_pmu_driver_init"
+    errno, line = guest.refused_load("mode=raw pid=1")
+    assert errno == EBUSY and remedy in line
+    guest.sh("insmod pmccount.ko")
+    status = guest.result("status")
+    assert status["mode"] == "shared" and remedy in status["why"]
+    guest.sh("rmmod pmccount")
+    still_works(guest)
+
+
+@pytest.mark.mode("raw")
+def test_auto_takes_a_free_pmu_and_says_that_perf_is_shut_out(guest):
+    guest.sh("insmod pmccount.ko pid=1")
+    status = guest.result("status")
+    assert (status["mode"], status["why"]) == ("raw", "nothing else holds the PMU")
+    assert any("perf cannot count; mode=shared runs both" in line for line in guest.log())
+
+
+@pytest.mark.on("arm64", "armv7")
+@pytest.mark.mode("raw")
+def test_shared_is_refused_where_perf_has_no_driver(guest):
+    errno, line = guest.refused_load("mode=shared")
+    assert errno == ENODEV and "perf has no PMU driver" in line
+
+
+@pytest.mark.on("arm64/no-pmu", "intel/no-pmu", "intel/zeros", "intel/faults", "amd/no-pmu")
+@pytest.mark.mode("auto")
+def test_a_cpu_with_no_working_pmu_gives_enodev(guest):
+    for mode in ("auto", "raw", "shared"):
+        errno, line = guest.refused_load(f"pid=1 mode={mode}")
+        assert errno == ENODEV and "PMU" in line, line
+
+
+@pytest.mark.on("arm64")
+def test_an_event_that_the_core_lacks_is_refused_by_name(loaded):
+    for event in ("cache-misses", "r6"):
+        assert loaded.tell(f"add 1 events={event}") == (EINVAL, f"CPU 0 cannot count {event}; leave it out\n")
+
+
+@pytest.mark.on("arm64/no-irq", "armv7/no-irq")
+@pytest.mark.mode("raw")
+def test_period_is_refused_with_no_interrupt(guest):
+    errno, line = guest.refused_load("period=999")
+    assert errno == EINVAL and "no overflow interrupt" in line
+
+
+@pytest.mark.mode("shared")
+def test_only_the_privileged_can_read_or_control(loaded):
+    user = "/usr/bin/setpriv --reuid 1000 --inh-caps -all"
+    loaded.sh("control add 1")
+    for who in (user, "unshare -U -r"):
+        for attempt in ("cat $0/1", "cat $0/status", "echo remove 1 >/dev/pmccount", "echo remove 1 >&3"):
+            outcome = loaded.run(f"exec 3<>/dev/pmccount; {who} sh -c '{attempt}' $results")
+            assert outcome.status != 0 and outcome.out == "", (who, attempt)
+            assert "Permission denied" in outcome.err or "not permitted" in outcome.err
+    assert loaded.run("echo remove 1 | unshare -U -r tell").status == EPERM
+    perfmon = "/usr/bin/setpriv --bounding-set -all,+perfmon"
+    assert loaded.sh(f"echo remove 1 | {perfmon} tell") == "ok 1\n"
+
+
+@pytest.mark.on("arm64", "intel")
+@pytest.mark.mode("raw")
+def test_an_open_file_outlives_its_target_and_holds_the_module(loaded):
+    out = loaded.sh("""
+        control add 1
+        exec 3<$results/1
+        control remove 1
+        cat <&3 || echo gone
+        exec 3<&- 4<$results/status
+        rmmod pmccount || echo held
+        exec 4<&-
+        rmmod pmccount
+    """)
+    assert out == "gone\nheld\n"
+
+
+@pytest.mark.on("armv7")
+@pytest.mark.mode("raw")
+@pytest.mark.boot(append="pmccount_test=lockdown")
+def test_results_and_control_work_under_lockdown(loaded):
+    # From here on an unsigned module cannot be loaded, so this test has a boot of its own.
+    loaded.sh("mount -t securityfs none /sys/kernel/security; echo integrity >/sys/kernel/security/lockdown")
+    assert loaded.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
+    assert loaded.result("status")["valid"] == "yes"

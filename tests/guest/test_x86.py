@@ -1,0 +1,115 @@
+"""Intel's and AMD's kinds of PMU."""
+
+from errno import EBUSY
+
+import pytest
+from guest import known
+
+EVENTS = "cycles:u,instructions:u"
+OLDER = ("intel/v1", "intel/v2", "intel/narrow", "amd/core", "amd/legacy", "amd/late-nmi")
+
+
+def register(guest, name):
+    """A register of CPU 0 in `status`."""
+    (line,) = (line for line in guest.read("status").splitlines() if line.startswith(f"cpu0 {name} "))
+    return int(line.split()[2], 16)
+
+
+def assert_exact(guest, turns=1_000_000):
+    result = guest.count(f"known {turns}", EVENTS)
+    assert (result["cycles:u"], result["instructions:u"]) == (2 * known(turns), known(turns))
+    return result
+
+
+@pytest.mark.on(*OLDER)
+def test_every_kind_of_pmu_counts_exactly(loaded):
+    assert_exact(loaded)
+
+
+@pytest.mark.on("intel", "amd", *OLDER)
+@pytest.mark.mode("raw")
+def test_thousands_of_overflows_arrive_and_race_with_switches(guest):
+    guest.load("period=9999")
+    guest.start("known 100000000")
+    result = assert_exact(guest)
+    assert result["overflows"] > 2000 and result["switches"] > 0
+
+
+@pytest.mark.on("amd/late-nmi")
+@pytest.mark.mode("raw")
+def test_a_late_nmi_is_not_unknown_even_after_the_counter_has_stopped(guest):
+    guest.load("period=20000")
+    guest.sh("for _ in $(seq 30); do counted events=cycles,instructions known 1000; done")
+    assert "unknown reason" not in guest.sh("rmmod pmccount; dmesg")
+
+
+@pytest.mark.on("intel", "intel/v2")
+@pytest.mark.mode("raw")
+def test_the_classic_set_up_by_hand_gives_the_right_total(guest):
+    guest.load("events=cycles")
+    undisturbed = min(guest.count("known 1000000", "cycles")["cycles"] for _ in range(3))
+    guest.sh("rmmod pmccount")
+    guest.load("events=cycles period=999 pid=1")
+    assert register(guest, "IA32_PERFEVTSEL0") == 0x53003C
+    result = guest.count("known 1000000", "cycles,cycles:u")
+    assert result["cycles:u"] == 2 * known(1_000_000)
+    # The rest is the way into and out of each NMI, which really is spent in the kernel.
+    assert 0 < (result["cycles"] - undisturbed) / result["overflows"] < 2000
+
+
+@pytest.mark.on("intel", "amd")
+@pytest.mark.parametrize("spelling", ["r3f24", "cpu/event=0x24,umask=0x3f/"])
+def test_a_raw_event_reaches_the_selector(guest, spelling):
+    guest.load(f"pid=1 events={spelling}")
+    assert register(guest, "IA32_PERFEVTSEL0" if guest.cpu == "intel" else "PERF_CTL0") & 0xFFFF == 0x3F24
+    assert guest.result(1)["r3f24"] == 0
+
+
+@pytest.mark.on("amd")
+def test_amds_extended_event_bits_and_the_other_fields_reach_the_selector(guest):
+    guest.load("pid=1 events=cpu/event=0x28f,umask=3,edge,inv,cmask=2/u")
+    assert register(guest, "PERF_CTL0") == 0x2_02D5_038F
+
+
+@pytest.mark.on("intel", "amd")
+@pytest.mark.mode("raw")
+def test_perf_works_again_after_the_last_target_and_after_rmmod(loaded):
+    def perf_works():
+        outcome = loaded.run("perf stat -x, -e instructions:u known 1000")
+        return outcome.err.startswith(f"{known(1000)},")
+
+    assert perf_works()
+    pid = loaded.start("sleep 1000")
+    loaded.sh(f"control add {pid}")
+    assert not perf_works()
+    loaded.sh(f"kill {pid}")
+    assert perf_works()
+    loaded.sh("control add 1; rmmod pmccount")
+    assert perf_works()
+
+
+@pytest.mark.on("intel", "amd")
+@pytest.mark.mode("raw")
+def test_raw_is_refused_while_perf_stat_runs(guest):
+    guest.sh("perf stat -e cycles sh -c 'touch /tmp/counting$0; exec sleep 1000' $$ & await \"[ -e /tmp/counting$$ ]\"")
+    errno, line = guest.refused_load("mode=raw")
+    assert errno == EBUSY and "perf or the NMI watchdog holds the PMU" in line
+
+
+@pytest.mark.on("intel/v6")
+@pytest.mark.mode("auto")
+@pytest.mark.boot(free_pmu=True)
+def test_version_6_is_shared_because_a_claim_cannot_be_proved(loaded):
+    assert assert_exact(loaded)["mode"] == "shared"
+    assert "does not keep perf off" in loaded.result("status")["why"]
+
+
+@pytest.mark.on("intel/hybrid")
+@pytest.mark.mode("raw")
+@pytest.mark.boot(smp=2)
+def test_cores_of_two_kinds_all_count_or_the_refusal_names_the_core(loaded):
+    for mask in (1, 2):
+        result = loaded.count("known 1000", EVENTS, prefix=f"taskset -p {mask} $$ >/dev/null")
+        assert result["instructions:u"] == known(1000)
+    errno, reply = loaded.tell(f"add 1 events={EVENTS},cycles")
+    assert errno == EBUSY and "CPU 1 has none left" in reply

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use crate::{
+    for_all,
+    model::{
+        event::EventList,
+        flaw::Flaw,
+        mode::Mode,
+        pool::Columns,
+        report::{State, Totals},
+        tally::Tally,
+        text::{Comm, Decimal, Escaped},
+    },
+};
+use proptest::{collection::vec, prelude::*};
+
+#[test]
+fn numbers_print_as_the_standard_library_prints_them() {
+    let same = |number: u64| assert_eq!(format!("{:>9}", Decimal(number)), format!("{number:>9}"));
+    (0..20).flat_map(|exponent| [0, 1].map(|less| 10u64.pow(exponent) - less)).for_each(same);
+    same(u64::MAX);
+    for_all((any::<u64>(), 0..64), |(number, shift)| same(number >> shift));
+}
+
+fn unescape(mut text: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while !text.is_empty() {
+        let (byte, length) = match text.as_bytes() {
+            [b'\\', b'x', ..] => (u8::from_str_radix(&text[2..4], 16).unwrap(), 4),
+            [b'\\', ..] => (b'\\', 2),
+            other => (other[0], 1),
+        };
+        bytes.push(byte);
+        text = &text[length..];
+    }
+    bytes
+}
+
+#[test]
+fn any_name_is_printable_and_can_be_recovered() {
+    let byte = prop_oneof![any::<u8>(), Just(b' '), Just(b'\\'), Just(b'x')];
+    for_all(vec(byte, 0..16), |name| {
+        let text = Escaped(&name).to_string();
+        assert!(text.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+        assert_eq!(unescape(text.trim()), name);
+    });
+}
+
+fn totals() -> Totals {
+    Totals {
+        pid: 1234,
+        comm: Comm(*b"gzip\0old\0\0\0\0\0\0\0\0"),
+        state: State::Exited,
+        mode: Mode::Raw,
+        flaw: None,
+        columns: Columns {
+            events: EventList::parse(b"cycles,instructions:u", &[]).unwrap(),
+            slots: [3, 1, 0, 0, 0, 0, 0, 0],
+        },
+        tally: Tally([9, 412_007, 9, 700_123, 9, 9, 9, 9, 0, 12, 1]),
+        threads: 1,
+        children: 0,
+        throttled: None,
+    }
+}
+
+#[test]
+fn totals_are_one_key_and_value_a_line() {
+    assert_eq!(
+        totals().to_string(),
+        "pid 1234\ncomm gzip\nstate exited\nmode raw\nvalid yes\ncycles 700123\n\
+         instructions:u 412007\nthreads 1\nchildren 0\nswitches 12\nmigrations 1\noverflows 0\n"
+    );
+}
+
+#[test]
+fn valid_no_is_followed_by_its_reason() {
+    let flawed = Totals {
+        flaw: Some(Flaw::Evicted(2)),
+        ..totals()
+    };
+    assert!(flawed.to_string().contains("\nvalid no\nreason perf took a pinned counter off CPU 2\n"));
+    assert!(!format!("{flawed:#}").contains('\n'));
+}

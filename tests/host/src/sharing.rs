@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use crate::model::{
+    event::EventList,
+    pool::Pool,
+    tally::{LiveTally, SWITCHES},
+};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+#[test]
+fn a_slot_is_freed_by_its_last_user() {
+    let events = EventList::parse(b"cycles,cycles:u", &[]).unwrap();
+    let mut pool = Pool::default();
+    pool.fill(2, events[0]);
+    assert_eq!((pool.share(events[0]), pool.share(events[1])), (Some(2), None));
+    assert!(!pool.leave(2) && !pool.free().contains(2));
+    assert!(pool.leave(2) && pool.free().contains(2));
+    assert_eq!(pool.share(events[0]), None);
+}
+
+#[test]
+fn a_reader_never_sees_half_an_update() {
+    let (tally, done) = (LiveTally::default(), AtomicBool::new(false));
+    let torn = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Relaxed) {
+                let charge = tally.charge();
+                charge.add(0, 3);
+                std::hint::spin_loop();
+                charge.add(SWITCHES, 1);
+                drop(charge);
+                std::hint::spin_loop();
+            }
+        });
+        let reads = std::iter::repeat_with(|| tally.read().0).take_while(|counts| counts[SWITCHES] < 500_000);
+        let torn = reads.filter(|counts| counts[0] != 3 * counts[SWITCHES]).count();
+        done.store(true, Relaxed);
+        torn
+    });
+    assert_eq!(torn, 0);
+}

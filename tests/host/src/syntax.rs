@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use crate::{
+    for_all,
+    model::{
+        arm,
+        command::{Command, Name, Options, Start},
+        event::EventList,
+        mode::{Mode, ModeChoice},
+        refusal::Errno,
+        x86,
+    },
+};
+use proptest::{collection::vec, prelude::*, sample::select};
+
+fn canonical(text: &str) -> String {
+    let events = EventList::parse(text.as_bytes(), x86::TERMS).unwrap();
+    events.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+}
+
+fn command(text: &str) -> Command {
+    Command::parse(text.as_bytes(), x86::TERMS).unwrap()
+}
+
+fn refusal(text: &str) -> String {
+    let refusal = Command::parse(text.as_bytes(), x86::TERMS).unwrap_err();
+    assert_eq!(refusal.errno(), Errno::Invalid);
+    refusal.to_string()
+}
+
+#[test]
+fn events_have_perfs_spellings() {
+    for (text, name) in [
+        ("cycles", "cycles"),
+        ("CPU-Cycles:U", "cycles:u"),
+        ("branch-instructions:k", "branches:k"),
+        ("instructions:uk", "instructions"),
+        (" cache-misses , cache-references,branch-misses\r\n", "cache-misses,cache-references,branch-misses"),
+        ("cycles,cpu-cycles,cycles:u", "cycles,cycles:u"),
+        ("r3f24", "r3f24"),
+        ("R0x003F24:u", "r3f24:u"),
+        ("cpu/event=0x24,umask=0x3f/", "r3f24"),
+        ("cpu/ event = 36 , umask=63 /k,cycles", "r3f24:k,cycles"),
+        ("cpu/event=0xc0,edge,inv=1,cmask=0x10/:u", "r108400c0:u"),
+        // The example in perf-list's manual for AMD's extended event bits.
+        ("cpu/event=0x28f,umask=0x03/", "r20000038f"),
+        ("cpu/config=0x1a8/", "r1a8"),
+    ] {
+        assert_eq!(canonical(text), name);
+        assert_eq!(canonical(name), name);
+    }
+}
+
+#[test]
+fn arm_has_wider_events_and_no_umask() {
+    let parse = |text: &str| EventList::parse(text.as_bytes(), arm::TERMS);
+    assert_eq!(parse("cpu/event=0x4004/"), parse("r4004"));
+    assert!(parse("cpu/event=8,umask=1/").unwrap_err().to_string().contains("'umask'"));
+}
+
+#[test]
+fn a_command_may_be_spaced_and_cased_freely() {
+    let expected = Command::Add(
+        12,
+        Options {
+            events: EventList::parse(b"r3f24,cycles:u", x86::TERMS).ok(),
+            children: Some(false),
+            start: Some(Start::Exec),
+            mode: Some(ModeChoice::Only(Mode::Raw)),
+            ..Options::default()
+        },
+    );
+    for text in [
+        "add 12 events=r3f24,cycles:u children=0 start=exec mode=raw",
+        "  ADD\t012  Mode = RAW start=Exec events= r3f24 , cycles :u children =0 \r\n",
+        "add 12 events=cpu/event=0x24, umask=0x3f/, cycles:u children=0 start=exec mode=raw\n\0",
+    ] {
+        assert_eq!(command(text), expected);
+    }
+    assert_eq!(command("remove 7.2\n"), Command::Remove(Name { pid: 7, age: 2 }));
+    assert_eq!(command("reset 7"), Command::Reset(Name { pid: 7, age: 0 }));
+}
+
+#[test]
+fn a_refusal_names_what_is_wrong() {
+    for (text, cause) in [
+        ("", "unknown command ''"),
+        ("ad 1", "unknown command 'ad'"),
+        ("add", "'' is not a PID"),
+        ("add 0", "'0' is not a PID"),
+        ("add -1", "'-1' is not a PID"),
+        ("add 4294967297", "'4294967297' is not a PID"),
+        ("add 1,2", "'1,2' is not a PID"),
+        ("remove 1.x", "'1.x' is not a PID"),
+        ("remove 1 2", "unexpected '2'"),
+        ("add 1\nadd 2", "one command a write"),
+        ("add 1 children=2", "unknown option 'children=2'"),
+        ("add 1 start=now start=exec", "'start' sets what was already given"),
+        ("add 1 mode=fast", "unknown mode 'fast'"),
+        ("add 1 events=", "unknown event ''"),
+        ("add 1 events=cycles,", "unknown event ''"),
+        ("add 1 events=cycels", "unknown event 'cycels'"),
+        ("add 1 events=ref-cycles", "unknown event 'ref-cycles'"),
+        ("add 1 events=r10000000000000000", "unknown event"),
+        ("add 1 events=cycles:p", "unknown event modifier 'p'"),
+        ("add 1 events=cpu/event=1", "unknown event 'cpu/event=1'"),
+        ("add 1 events=cpu/umask=0x100/", "'umask=0x100' is not a number that fits"),
+        ("add 1 events=cpu/event=1,event=2/", "'event' sets what was already given"),
+        ("add 1 events=r1,r2,r3,r4,r5,r6,r7,r8,r9", "more than 8 events"),
+        ("add 1 events=\x1b[2J", r"unknown event '\x1b[2J'"),
+    ] {
+        assert!(refusal(text).contains(cause), "{text:?}: {}", refusal(text));
+    }
+}
+
+#[test]
+fn a_command_may_fill_its_limit_and_no_more() {
+    assert_eq!(command(&format!("{:1024}", "add 1")), command("add 1"));
+    assert!(refusal(&format!("{:1025}", "add 1")).contains("at most 1024 bytes"));
+}
+
+#[test]
+fn any_input_gives_a_command_or_one_printable_line() {
+    let pieces = [
+        "add 1 ", "remove ", "events=", "cpu/", "event=", "/", ",", ":", "=", " ", ".", "u", "r", "0x", "9",
+        "ffffffffffffffff", "cycles",
+    ];
+    let piece = prop_oneof![
+        6 => select(pieces.to_vec()).prop_map(|piece| piece.as_bytes().to_vec()),
+        1 => vec(any::<u8>(), 0..4),
+    ];
+    for_all(vec(piece, 0..12), |pieces| {
+        for start in ["", "add 1 events="] {
+            if let Err(refusal) = Command::parse(&[start.as_bytes(), &pieces.concat()].concat(), x86::TERMS) {
+                assert!(refusal.to_string().bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+            }
+        }
+    });
+}

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Does to the PMU what firmware and other tools do, for the tests. It has its own register
+ * accesses, so that it can also be a witness.
+ *
+ *   echo selector > /sys/module/meddler/parameters/act     acts on the writer's CPU
+ *   cat /sys/module/meddler/parameters/act                 prints the registers of the reader's
+ */
+
+#include <linux/cpu_pm.h>
+#include <linux/cpuhotplug.h>
+#include <linux/delay.h>
+#include <linux/module.h>
+
+#ifdef CONFIG_X86
+
+#include <asm/apic.h>
+#include <asm/nmi.h>
+
+#define INTEL (boot_cpu_data.x86_vendor == X86_VENDOR_INTEL)
+#define SELECTOR(n) ((INTEL ? 0x186 : 0xc0010000) + (n))
+#define COUNTER(n) ((INTEL ? 0xc1 : 0xc0010004) + (n))
+
+static u64 peek(u32 msr)
+{
+	u64 value;
+
+	return rdmsrq_safe(msr, &value) ? 0 : value;
+}
+
+static void rewrite_selectors(void)
+{
+	for (int n = 0; n < 4; n++)
+		wrmsrq_safe(SELECTOR(n), peek(SELECTOR(n)) ^ 1);
+	wrmsrq_safe(0x38d, 0);
+}
+
+static void zero_counters(void)
+{
+	for (int n = 0; n < 4; n++) {
+		wrmsrq_safe(COUNTER(n), 0);
+		wrmsrq_safe(0x309 + n, 0);
+	}
+}
+
+static void reset(void)
+{
+	for (int n = 0; n < 4; n++)
+		wrmsrq_safe(SELECTOR(n), 0);
+	wrmsrq_safe(0x38d, 0);
+	zero_counters();
+}
+
+static void litter(void)
+{
+	wrmsrq_safe(SELECTOR(0), 0x0181002e);
+	wrmsrq_safe(COUNTER(0), 12345);
+	wrmsrq_safe(INTEL ? 0x38f : 0xc0000301, 0);
+	apic->write(APIC_LVTPC, APIC_LVT_MASKED);
+}
+
+static void occupy(void)
+{
+	wrmsrq_safe(SELECTOR(1), 0x4300c4);
+}
+
+static int show(char *text, const struct kernel_param *unused)
+{
+	return sprintf(text, "%llx %llx %llx %llx %llx %x\n", peek(SELECTOR(0)), peek(COUNTER(0)),
+		       peek(SELECTOR(1)), peek(COUNTER(1)), peek(INTEL ? 0x38f : 0xc0000301),
+		       apic->read(APIC_LVTPC));
+}
+
+static unsigned int unclaimed_nmis;
+module_param(unclaimed_nmis, uint, 0444);
+
+static int note_nmi(unsigned int type, struct pt_regs *regs)
+{
+	unclaimed_nmis++;
+	return NMI_HANDLED;
+}
+
+static void send_nmi(void)
+{
+	register_nmi_handler(NMI_UNKNOWN, note_nmi, 0, "meddler");
+	apic->send_IPI_mask(cpumask_of(raw_smp_processor_id()), NMI_VECTOR);
+	mdelay(1);
+	unregister_nmi_handler(NMI_UNKNOWN, "meddler");
+}
+
+#else
+
+#ifdef CONFIG_ARM64
+#define GET(name, cp15) read_sysreg(name)
+#define SET(name, cp15, value) ({ write_sysreg(value, name); isb(); })
+#else
+#define GET(name, cp15) ({ u32 v; asm volatile("mrc p15, 0, %0, c9, " cp15 : "=r"(v)); v; })
+#define SET(name, cp15, value) asm volatile("mcr p15, 0, %0, c9, " cp15 "; isb" : : "r"((u32)(value)))
+#endif
+
+#define CONTROL() GET(pmcr_el0, "c12, 0")
+#define SET_CONTROL(value) SET(pmcr_el0, "c12, 0", value)
+
+/* Counter 31 is the cycle counter. */
+static u64 flip_selector(int counter, u64 bits)
+{
+	u64 old;
+
+	SET(pmselr_el0, "c12, 5", counter);
+	old = GET(pmxevtyper_el0, "c13, 1");
+	SET(pmxevtyper_el0, "c13, 1", old ^ bits);
+	return old;
+}
+
+static void rewrite_selectors(void)
+{
+	flip_selector(31, BIT(30));
+	flip_selector(0, 1);
+}
+
+static void zero_counters(void)
+{
+	SET_CONTROL(CONTROL() | BIT(1) | BIT(2));
+}
+
+static void reset(void)
+{
+	SET(pmcntenclr_el0, "c12, 2", ~0U);
+	SET(pmintenclr_el1, "c14, 2", ~0U);
+	SET_CONTROL(BIT(1) | BIT(2));
+	flip_selector(31, flip_selector(31, 0));
+	flip_selector(0, flip_selector(0, 0));
+}
+
+/* The divider is on, and the cycle counter leaves out user mode. */
+static void litter(void)
+{
+	SET_CONTROL(BIT(3));
+	flip_selector(31, flip_selector(31, 0) ^ BIT(30));
+	SET(pmccntr_el0, "c13, 0", 12345);
+}
+
+static void occupy(void)
+{
+	SET(pmcntenset_el0, "c12, 1", BIT(31));
+	SET_CONTROL(BIT(0));
+}
+
+static int show(char *text, const struct kernel_param *unused)
+{
+	return sprintf(text, "%llx %llx %llx %llx %llx %llx\n", (u64)CONTROL(),
+		       (u64)GET(pmcntenset_el0, "c12, 1"), (u64)GET(pmintenset_el1, "c14, 1"),
+		       flip_selector(31, 0), flip_selector(0, 0), (u64)GET(pmccntr_el0, "c13, 0"));
+}
+
+#endif
+
+/* What a deep idle state does. */
+static void doze(void)
+{
+	cpu_pm_enter();
+	reset();
+	cpu_pm_exit();
+}
+
+static const struct {
+	const char *name;
+	void (*function)(void);
+} acts[] = {
+	{ "selector", rewrite_selectors },
+	{ "counter", zero_counters },
+	{ "reset", reset },
+	{ "litter", litter },
+	{ "occupy", occupy },
+	{ "doze", doze },
+};
+
+static int act(const char *name, const struct kernel_param *unused)
+{
+#ifdef CONFIG_X86
+	if (sysfs_streq(name, "nmi")) {
+		send_nmi();
+		return 0;
+	}
+#endif
+	for (int i = 0; i < ARRAY_SIZE(acts); i++) {
+		if (sysfs_streq(name, acts[i].name)) {
+			guard(irqsave)();
+			acts[i].function();
+			return 0;
+		}
+	}
+	return -EINVAL;
+}
+
+static const struct kernel_param_ops act_ops = { .set = act, .get = show };
+module_param_cb(act, &act_ops, NULL, 0600);
+
+/* QEMU's registers survive being offline. Load this before pmccount, and they do not. */
+static int lose_state(unsigned int cpu)
+{
+	guard(irqsave)();
+	zero_counters();
+	return 0;
+}
+
+static int state;
+
+static int __init meddler_init(void)
+{
+	state = cpuhp_setup_state_nocalls(CPUHP_AP_ONLINE_DYN, "meddler", lose_state, lose_state);
+	return min(state, 0);
+}
+
+static void __exit meddler_exit(void)
+{
+	cpuhp_remove_state_nocalls(state);
+}
+
+module_init(meddler_init);
+module_exit(meddler_exit);
+MODULE_DESCRIPTION("Disturbs the PMU, for pmccount's tests");
+MODULE_LICENSE("GPL");

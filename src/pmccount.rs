@@ -51,7 +51,8 @@ impl kernel::Module for Pmccount {
             max_threads: module_parameters::max_threads.value(),
             fast_read: module_parameters::fast_read.value(),
         });
-        let interface = interface.inspect_err(|refusal| os::log::error(format_args!("{refusal}")))?;
+        let interface =
+            interface.inspect_err(|refusal| os::log::error(format_args!("{refusal}")))?;
         Ok(Self {
             _interface: interface,
         })

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034  # the scripts that source this use its variables
 # What a guest holds: Debian's tools, the test programs and the module, each built when stale.
 
 # shellcheck source=scripts/lib/machine.sh

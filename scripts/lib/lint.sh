@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034  # the scripts that source this use its variables
 # The formatters and linters, and what they run on. All of it runs in the build root.
 
 RUFF_VERSION=0.14.0

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2153  # scripts/vm shares these variables
 # 32-bit Arm guests. scripts/lib/machine.sh says what this file defines.
 
 ARCH=armhf

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034  # the scripts that source this file use its variables
+# shellcheck shell=bash disable=SC2034,SC2153  # scripts/vm shares these variables
 # Intel and AMD guests. scripts/lib/machine.sh says what this file defines, and docs/x86-pmu.md
 # describes the models.
 

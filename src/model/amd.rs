@@ -60,7 +60,11 @@ pub(crate) fn perfmon(cpuid: &Cpuid) -> Option<Perfmon> {
         true => (0xc001_0200, 0xc001_0201, 2),
     };
     // The cache events are the ones that perf gives these names to.
-    let (references, misses) = if family >= ZEN { (0xff60, 0x0964) } else { (0x077d, 0x077e) };
+    let (references, misses) = if family >= ZEN {
+        (0xff60, 0x0964)
+    } else {
+        (0x077d, 0x077e)
+    };
     (family >= K7 && counters != 0).then_some(Perfmon {
         title,
         version: 0,

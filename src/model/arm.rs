@@ -120,7 +120,9 @@ impl Version {
 
 fn v7_part(midr: u64) -> (bool, Option<(Named, u16)>) {
     let by_arm = IMPLEMENTER.get(midr) == u64::from(b'A');
-    let part = V7_PARTS.iter().find(|part| by_arm && part.0 == PART.get(midr));
+    let part = V7_PARTS
+        .iter()
+        .find(|part| by_arm && part.0 == PART.get(midr));
     part.map_or((false, None), |&(_, v1, own_code)| (v1, own_code))
 }
 
@@ -236,6 +238,8 @@ pub(crate) fn is_cpu_pmu(compatible: &[u8]) -> bool {
         "qcom,scorpion-",
         "samsung,mongoose-",
     ];
-    let is_core = CORES.iter().any(|core| compatible.starts_with(core.as_bytes()));
+    let is_core = CORES
+        .iter()
+        .any(|core| compatible.starts_with(core.as_bytes()));
     compatible == b"arm,armv8-pmuv3" || is_core && compatible.ends_with(b"-pmu")
 }

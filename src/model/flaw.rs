@@ -32,7 +32,10 @@ impl Display for Flaw {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Overwritten(cpu, register) => {
-                write!(f, "{register} of CPU {cpu} was reset or written by someone else")
+                write!(
+                    f,
+                    "{register} of CPU {cpu} was reset or written by someone else"
+                )
             }
             Self::Jumped(cpu) => write!(
                 f,

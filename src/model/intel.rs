@@ -81,7 +81,11 @@ pub(crate) fn perfmon(eax: u32, ebx: u32, capabilities: u64) -> Option<Perfmon> 
         bits,
         full_width_writes,
         selectors: SELECTORS,
-        values: if full_width_writes { FULL_WIDTH_VALUES } else { VALUES },
+        values: if full_width_writes {
+            FULL_WIDTH_VALUES
+        } else {
+            VALUES
+        },
         stride: 1,
         global: (version >= 2).then_some(GLOBAL),
         fixed_control: (version >= 2).then_some(FIXED_CONTROL),

@@ -79,11 +79,26 @@ impl Refusal {
     pub(crate) fn errno(&self) -> Errno {
         use Refusal::*;
         match self {
-            LongCommand | SeveralLines | UnknownCommand(_) | UnknownOption(_) | UnknownMode(_)
-            | ExtraWord(_) | Repeated(_) | BadPid(_) | BadPeriod | BadMaxThreads
-            | UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_)
-            | LongList | Unsupported(..) | ReservedBits(..) | NoFilter(..)
-            | PerfRefused(..) | PmuWithoutInterrupt(_) => Errno::Invalid,
+            LongCommand
+            | SeveralLines
+            | UnknownCommand(_)
+            | UnknownOption(_)
+            | UnknownMode(_)
+            | ExtraWord(_)
+            | Repeated(_)
+            | BadPid(_)
+            | BadPeriod
+            | BadMaxThreads
+            | UnknownEvent(_)
+            | UnknownModifier(_)
+            | UnknownTerm(_)
+            | BadTermValue(_)
+            | LongList
+            | Unsupported(..)
+            | ReservedBits(..)
+            | NoFilter(..)
+            | PerfRefused(..)
+            | PmuWithoutInterrupt(_) => Errno::Invalid,
             NoProcess(_) | Exited(_) | NoTarget(_) => Errno::NoProcess,
             AlreadyCounted(_) => Errno::Exists,
             TooManyTargets | TooManyThreads(_) => Errno::NoSpace,
@@ -196,9 +211,9 @@ impl Display for Refusal {
                 "perf's driver holds the PMU; use mode=shared, \
                  or boot with initcall_blacklist={initcall}"
             ),
-            ClaimUnproven => say!(
-                "reserving the counters does not keep perf off this PMU; use mode=shared"
-            ),
+            ClaimUnproven => {
+                say!("reserving the counters does not keep perf off this PMU; use mode=shared")
+            }
             NoPerfDriver(cpu) => say!(
                 "perf has no PMU driver for CPU {cpu}, and shared mode needs one; use mode=auto"
             ),

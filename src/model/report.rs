@@ -56,7 +56,12 @@ impl Display for Totals {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let next = if f.alternate() { ", " } else { "\n" };
         write!(f, "pid {}{next}comm {}", self.pid, self.comm)?;
-        write!(f, "{next}state {}{next}mode {}", self.state.word(), self.mode)?;
+        write!(
+            f,
+            "{next}state {}{next}mode {}",
+            self.state.word(),
+            self.mode
+        )?;
         match self.flaw {
             None => write!(f, "{next}valid yes")?,
             Some(flaw) => write!(f, "{next}valid no{next}reason {flaw}")?,
@@ -98,9 +103,19 @@ impl Display for ThreadTable<'_> {
         let columns = &self.totals.columns;
         write!(f, "{:>7} {:>7} {:7} valid", "pid", "tid", "state")?;
         write_headings(f, columns)?;
-        let valid = if self.totals.flaw.is_none() { "yes" } else { "no" };
+        let valid = if self.totals.flaw.is_none() {
+            "yes"
+        } else {
+            "no"
+        };
         for row in self.rows {
-            write!(f, "{:7} {:7} {:7} {valid:5}", row.pid, row.tid, row.state.word())?;
+            write!(
+                f,
+                "{:7} {:7} {:7} {valid:5}",
+                row.pid,
+                row.tid,
+                row.state.word()
+            )?;
             write_counts(f, columns, &row.tally)?;
             writeln!(f, " {}", row.comm)?;
         }
@@ -130,7 +145,9 @@ fn write_headings(f: &mut Formatter<'_>, columns: &Columns) -> fmt::Result {
         let padding = EVENT_WIDTH.saturating_sub(width_of(event));
         write!(f, " {:padding$}{event}", "")?;
     }
-    EXTRAS.iter().try_for_each(|(key, _)| write!(f, " {key:>10}"))?;
+    EXTRAS
+        .iter()
+        .try_for_each(|(key, _)| write!(f, " {key:>10}"))?;
     writeln!(f, " comm")
 }
 
@@ -138,5 +155,7 @@ fn write_counts(f: &mut Formatter<'_>, columns: &Columns, tally: &Tally) -> fmt:
     for (_, slot) in columns.iter() {
         write!(f, " {:>EVENT_WIDTH$}", Decimal(tally.0[slot]))?;
     }
-    EXTRAS.iter().try_for_each(|&(_, column)| write!(f, " {:>10}", Decimal(tally.0[column])))
+    EXTRAS
+        .iter()
+        .try_for_each(|&(_, column)| write!(f, " {:>10}", Decimal(tally.0[column])))
 }

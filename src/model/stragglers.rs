@@ -21,7 +21,11 @@ impl Stragglers {
     /// Notes `overflows` whose interrupts have perhaps not arrived.
     pub(crate) fn expect(&mut self, overflows: u32, now: u64) {
         if overflows != 0 {
-            let earlier = if now < self.deadline { self.outstanding } else { 0 };
+            let earlier = if now < self.deadline {
+                self.outstanding
+            } else {
+                0
+            };
             self.outstanding = (earlier + overflows).min(SLOTS as u32);
             self.deadline = now.saturating_add(WINDOW);
         }

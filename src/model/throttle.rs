@@ -32,7 +32,11 @@ impl Throttle {
     /// Starts at `period`, or at `longest` if that is 0 or less than it.
     pub(crate) fn new(period: u64, longest: u64, now: u64) -> Self {
         Self {
-            period: if period == 0 { longest } else { period.min(longest) },
+            period: if period == 0 {
+                longest
+            } else {
+                period.min(longest)
+            },
             longest,
             crowded: 0,
             credit: BURST,

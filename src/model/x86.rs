@@ -41,15 +41,17 @@ pub(crate) mod selector {
 pub(crate) mod lvtpc {
     use super::Field;
 
-    pub(crate) const FIELDS: &[Field] =
-        &[Field::bits("delivery", 10, 8), Field::bit("masked", 16)];
+    pub(crate) const FIELDS: &[Field] = &[Field::bits("delivery", 10, 8), Field::bit("masked", 16)];
     /// Delivery mode 100b, not masked.
     pub(crate) const DELIVER_NMI: u32 = 0x400;
 }
 
 /// The terms of `cpu/.../`, as perf's x86 PMUs define them.
 pub(crate) const TERMS: &[Term] = &[
-    ("event", selector::EVENT.mask() | selector::EVENT_HIGH.mask()),
+    (
+        "event",
+        selector::EVENT.mask() | selector::EVENT_HIGH.mask(),
+    ),
     ("umask", selector::UMASK.mask()),
     ("edge", selector::EDGE.mask()),
     ("inv", selector::INV.mask()),
@@ -107,7 +109,12 @@ impl Perfmon {
 
     /// The longest period that a write can set.
     pub(crate) fn longest_preload(&self) -> u64 {
-        Width::of(if self.full_width_writes { self.bits } else { 32 }).half()
+        Width::of(if self.full_width_writes {
+            self.bits
+        } else {
+            32
+        })
+        .half()
     }
 
     /// Whether `counter` can count `event`.
@@ -144,7 +151,15 @@ impl Display for Perfmon {
         if self.version != 0 {
             write!(f, " version {}", self.version)?;
         }
-        let writes = if self.full_width_writes { "full-width" } else { "32-bit" };
-        write!(f, ", {} counters of {} bits, {writes} writes", self.counters, self.bits)
+        let writes = if self.full_width_writes {
+            "full-width"
+        } else {
+            "32-bit"
+        };
+        write!(
+            f,
+            ", {} counters of {} bits, {writes} writes",
+            self.counters, self.bits
+        )
     }
 }

@@ -52,7 +52,10 @@ impl_has_hr_timer! {
 impl<T: Tick> HrTimerCallback for Timer<T> {
     type Pointer<'a> = Arc<Self>;
 
-    fn run(this: ArcBorrow<'_, Self>, mut timer: HrTimerCallbackContext<'_, Self>) -> HrTimerRestart {
+    fn run(
+        this: ArcBorrow<'_, Self>,
+        mut timer: HrTimerCallbackContext<'_, Self>,
+    ) -> HrTimerRestart {
         // SAFETY: A hard timer's callback runs with interrupts off.
         this.owner.tick(&unsafe { Local::here() });
         timer.forward_now(T::INTERVAL);
@@ -68,7 +71,10 @@ pub(crate) struct Ticker<T: Tick> {
 impl<T: Tick> Ticker<T> {
     /// Starts calling `owner` on `cpu`, which is online.
     pub(crate) fn start(cpu: CpuId, owner: Arc<T>) -> Result<Self> {
-        let timer = Arc::pin_init(pin_init!(Timer { timer <- HrTimer::new(), owner }), GFP_KERNEL)?;
+        let timer = Arc::pin_init(
+            pin_init!(Timer { timer <- HrTimer::new(), owner }),
+            GFP_KERNEL,
+        )?;
         Ok(Self {
             _running: cpu::run_on(cpu, |_| timer.start(T::INTERVAL)),
         })

@@ -68,9 +68,13 @@ impl<S: Service> MiscDevice for Connection<S> {
         let registration = core::ptr::from_ref(registration);
         // SAFETY: The registration is a field of a `Device`, whose service is set before it
         // registers and dropped after it unregisters, which waits for this call.
-        let service = unsafe { &(*kernel::container_of!(registration, Device<S>, registration)).service };
+        let service =
+            unsafe { &(*kernel::container_of!(registration, Device<S>, registration)).service };
         let service = service.clone();
-        KBox::pin_init(try_pin_init!(Self { service, reply <- new_mutex!(Reply::default()) }), GFP_KERNEL)
+        KBox::pin_init(
+            try_pin_init!(Self { service, reply <- new_mutex!(Reply::default()) }),
+            GFP_KERNEL,
+        )
     }
 
     fn write_iter(call: Kiocb<'_, Self::Ptr>, source: &mut IovIterSource<'_>) -> Result<usize> {

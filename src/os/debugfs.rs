@@ -59,7 +59,11 @@ impl Folder {
     }
 
     /// Creates a file with mode 0400, which lockdown allows.
-    pub(crate) fn file<T: Contents>(&self, name: core::fmt::Arguments<'_>, contents: T) -> Result<File<T>> {
+    pub(crate) fn file<T: Contents>(
+        &self,
+        name: core::fmt::Arguments<'_>,
+        contents: T,
+    ) -> Result<File<T>> {
         let name = CString::try_from_fmt(name)?;
         let contents = KBox::new(contents, GFP_KERNEL)?;
         // SAFETY: The operations take the inode's data as a `T`, and the `File` keeps that until
@@ -108,7 +112,11 @@ impl<T: Contents> File<T> {
         let name = CString::try_from_fmt(name)?;
         // SAFETY: The entry is live, and the format takes one string.
         to_result(unsafe {
-            bindings::debugfs_change_name(self.dentry.0.as_ptr(), c"%s".as_char_ptr(), name.as_char_ptr())
+            bindings::debugfs_change_name(
+                self.dentry.0.as_ptr(),
+                c"%s".as_char_ptr(),
+                name.as_char_ptr(),
+            )
         })
     }
 
@@ -140,7 +148,11 @@ impl<T: Contents> File<T> {
         // SAFETY: By the function's requirements, which debugfs meets by making removal wait.
         let (opened, contents, position) = unsafe {
             let contents = &*(*(*file).f_inode).i_private.cast::<T>();
-            (Opened::borrow((*file).private_data), contents, &mut *position)
+            (
+                Opened::borrow((*file).private_data),
+                contents,
+                &mut *position,
+            )
         };
         from_result(|| {
             let mut shown = opened.lock();

@@ -53,7 +53,10 @@ pub(crate) fn interrupts(wanted: fn(&[u8]) -> bool, mut found: impl FnMut(Irq, O
 ///
 /// The caller holds a reference to `node`.
 #[cfg(CONFIG_OF)]
-unsafe fn interrupts_of(node: *mut bindings::device_node, found: &mut impl FnMut(Irq, Option<CpuId>)) {
+unsafe fn interrupts_of(
+    node: *mut bindings::device_node,
+    found: &mut impl FnMut(Irq, Option<CpuId>),
+) {
     // SAFETY: `node` is live, and the reference to each CPU's node is given up after its use.
     unsafe {
         for index in 0..bindings::of_irq_count(node) {
@@ -66,7 +69,11 @@ unsafe fn interrupts_of(node: *mut bindings::device_node, found: &mut impl FnMut
             }
             // Without `interrupt-affinity`, the interrupts are in the order of the CPUs.
             let owner = bindings::pmccount_irq_owner(node, index);
-            let number = if owner.is_null() { index } else { bindings::of_cpu_node_to_id(owner) };
+            let number = if owner.is_null() {
+                index
+            } else {
+                bindings::of_cpu_node_to_id(owner)
+            };
             bindings::pmccount_node_put(owner);
             if let Some(cpu) = CpuId::from_i32(number) {
                 found(Irq(irq), Some(cpu));

@@ -36,7 +36,10 @@ unsafe impl<T: Hotplug> Sync for Registration<T> {}
 /// # Safety
 ///
 /// `node` starts a live `Instance<T>`.
-unsafe extern "C" fn call<T: Hotplug, const ONLINE: bool>(cpu: c_uint, node: *mut hlist_node) -> c_int {
+unsafe extern "C" fn call<T: Hotplug, const ONLINE: bool>(
+    cpu: c_uint,
+    node: *mut hlist_node,
+) -> c_int {
     // SAFETY: By the function's requirements.
     let owner = unsafe { &(*node.cast::<Instance<T>>()).owner };
     match CpuId::from_u32(cpu) {

@@ -45,7 +45,9 @@ impl<H: Handler> Irqs<H> {
         let irq = match (self.ppi, spi.map(Irq::number)) {
             (Some(irq), _) => {
                 // SAFETY: The PPI is requested. A type of 0 keeps the trigger as it is described.
-                cpu::run_on(cpu, |_| unsafe { crate_bindings::enable_percpu_irq(irq, 0) });
+                cpu::run_on(cpu, |_| unsafe {
+                    crate_bindings::enable_percpu_irq(irq, 0)
+                });
                 irq
             }
             (None, Some(irq)) => {

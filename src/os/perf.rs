@@ -54,7 +54,13 @@ impl Counter {
         let (cpu, nothing) = (cpu.as_u32() as c_int, ptr::null_mut());
         // SAFETY: `attr` is copied, and an event of a CPU needs no task and no callback.
         let event = from_err_ptr(unsafe {
-            bindings::perf_event_create_kernel_counter(&mut attr, cpu, nothing, None, nothing.cast())
+            bindings::perf_event_create_kernel_counter(
+                &mut attr,
+                cpu,
+                nothing,
+                None,
+                nothing.cast(),
+            )
         })?;
         NonNull::new(event).map(Self).ok_or(EINVAL)
     }

@@ -24,10 +24,18 @@ pub(crate) fn find(pid: u32) -> Option<ARef<Task>> {
 /// The threads of `task`'s process. One that starts or ends meanwhile may be left out.
 pub(crate) fn threads<'a>(task: &'a Task, _: &'a rcu::Guard) -> impl Iterator<Item = &'a Task> {
     // SAFETY: The list is walked under RCU, and its head lives as long as `task`.
-    let first = unsafe { bindings::pmccount_first_thread(task.as_ptr().cast()).cast::<Task>().as_ref() };
+    let first = unsafe {
+        bindings::pmccount_first_thread(task.as_ptr().cast())
+            .cast::<Task>()
+            .as_ref()
+    };
     core::iter::successors(first, |thread| {
         // SAFETY: As above.
-        unsafe { bindings::pmccount_next_thread(thread.as_ptr().cast()).cast::<Task>().as_ref() }
+        unsafe {
+            bindings::pmccount_next_thread(thread.as_ptr().cast())
+                .cast::<Task>()
+                .as_ref()
+        }
     })
 }
 

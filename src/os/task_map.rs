@@ -83,7 +83,9 @@ impl<'a, T> Found<'a, T> {
 impl<T: Send + Sync> TaskMap<T> {
     /// Makes a map in which a search takes about one step with `capacity` entries.
     pub(crate) fn new(capacity: u32) -> Result<Self> {
-        let count = (capacity as usize).clamp(1 << 10, 1 << 20).next_power_of_two();
+        let count = (capacity as usize)
+            .clamp(1 << 10, 1 << 20)
+            .next_power_of_two();
         let mut buckets = KVVec::with_capacity(count, GFP_KERNEL)?;
         let spare = &mut buckets.spare_capacity_mut()[..count];
         // SAFETY: Zero bytes are a null `AtomicPtr`, so `count` elements are initialised.
@@ -104,7 +106,9 @@ impl<T: Send + Sync> TaskMap<T> {
     fn bucket(&self, key: *mut ()) -> &AtomicPtr<Entry<T>> {
         // Fibonacci hashing: the word's range divided by the golden ratio.
         const MULTIPLIER: usize = (0x9e37_79b9_7f4a_7c15_u64 >> (64 - usize::BITS)) as usize;
-        let index = (key as usize).wrapping_mul(MULTIPLIER).wrapping_shr(self.shift);
+        let index = (key as usize)
+            .wrapping_mul(MULTIPLIER)
+            .wrapping_shr(self.shift);
         // SAFETY: By the invariant, the shift leaves fewer values than there are buckets.
         unsafe { self.buckets.get_unchecked(index) }
     }
@@ -186,7 +190,9 @@ impl<T: Send + Sync> TaskMap<T> {
         if let Some(entry) = unsafe { pointer.as_ref() } {
             // The entry keeps its own link, for searches that have already reached it.
             link.store(entry.next.load(Relaxed), Release);
-            entry.key.store(removed.swap(pointer, Relaxed).cast(), Relaxed);
+            entry
+                .key
+                .store(removed.swap(pointer, Relaxed).cast(), Relaxed);
         }
     }
 

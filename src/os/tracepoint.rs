@@ -57,8 +57,12 @@ impl Probe {
         /// `tracepoint` is one of the kernel's, and `search` points to a `Search`.
         unsafe extern "C" fn compare(tracepoint: *mut bindings::tracepoint, search: *mut c_void) {
             // SAFETY: By the function's requirements.
-            let (name, search) =
-                unsafe { (CStr::from_char_ptr((*tracepoint).name), &mut *search.cast::<Search>()) };
+            let (name, search) = unsafe {
+                (
+                    CStr::from_char_ptr((*tracepoint).name),
+                    &mut *search.cast::<Search>(),
+                )
+            };
             if name.to_bytes() == search.0.as_bytes() {
                 search.1 = tracepoint;
             }
@@ -72,7 +76,10 @@ impl Probe {
         if tracepoint.is_null() {
             return Err(Refusal::NoTracepoint(name));
         }
-        let (function, data) = (function.cast_mut().cast(), ptr::from_ref(data).cast_mut().cast());
+        let (function, data) = (
+            function.cast_mut().cast(),
+            ptr::from_ref(data).cast_mut().cast(),
+        );
         // SAFETY: By the function's requirements.
         to_result(unsafe { bindings::tracepoint_probe_register(tracepoint, function, data) })
             .map_err(failed_to("attach a probe"))?;
@@ -105,7 +112,10 @@ unsafe impl<S, L> Sync for Probes<S, L> {}
 
 impl<S: Send + Sync + 'static, L: Lifecycle> Probes<S, L> {
     /// Calls `F` with `switches` at each switch, and `lifecycle` at each fork, exec and exit.
-    pub(crate) fn new<F: OnSwitch<S>>(switches: Arc<S>, lifecycle: Arc<L>) -> Result<Self, Refusal> {
+    pub(crate) fn new<F: OnSwitch<S>>(
+        switches: Arc<S>,
+        lifecycle: Arc<L>,
+    ) -> Result<Self, Refusal> {
         let mut this = Self {
             probes: Default::default(),
             switches,
@@ -115,11 +125,23 @@ impl<S: Send + Sync + 'static, L: Lifecycle> Probes<S, L> {
         // SAFETY: Each function has the prototype of its tracepoint, in `trace/events/sched.h` or
         // `task.h`. `this` keeps the data until its `drop` has synchronised, on an error too.
         unsafe {
-            this.probes[0] = Some(Probe::new("sched_switch", switch::<S, F> as *const (), switches)?);
-            this.probes[1] = Some(Probe::new("sched_process_exit", exit::<L> as *const (), life)?);
+            this.probes[0] = Some(Probe::new(
+                "sched_switch",
+                switch::<S, F> as *const (),
+                switches,
+            )?);
+            this.probes[1] = Some(Probe::new(
+                "sched_process_exit",
+                exit::<L> as *const (),
+                life,
+            )?);
             this.probes[2] = Some(Probe::new("task_newtask", fork::<L> as *const (), life)?);
             this.probes[3] = Some(Probe::new("task_rename", rename::<L> as *const (), life)?);
-            this.probes[4] = Some(Probe::new("sched_prepare_exec", exec::<L> as *const (), life)?);
+            this.probes[4] = Some(Probe::new(
+                "sched_prepare_exec",
+                exec::<L> as *const (),
+                life,
+            )?);
         }
         Ok(this)
     }
@@ -133,7 +155,13 @@ impl<S, L> Drop for Probes<S, L> {
     }
 }
 
-extern "C" fn switch<S, F: OnSwitch<S>>(data: &S, _preempt: bool, prev: &Task, next: &Task, _: c_uint) {
+extern "C" fn switch<S, F: OnSwitch<S>>(
+    data: &S,
+    _preempt: bool,
+    prev: &Task,
+    next: &Task,
+    _: c_uint,
+) {
     // SAFETY: The scheduler has interrupts off, and `prev` is still this CPU's current task, so
     // this is the number that `smp_processor_id` gives, without the call.
     let local = unsafe { Local::on((*prev.as_ptr()).thread_info.cpu) };
@@ -141,7 +169,11 @@ extern "C" fn switch<S, F: OnSwitch<S>>(data: &S, _preempt: bool, prev: &Task, n
 }
 
 extern "C" fn fork<L: Lifecycle>(data: &L, child: &Task, flags: u64) {
-    data.forked(current!(), child, flags & u64::from(bindings::CLONE_THREAD) != 0);
+    data.forked(
+        current!(),
+        child,
+        flags & u64::from(bindings::CLONE_THREAD) != 0,
+    );
 }
 
 extern "C" fn exec<L: Lifecycle>(data: &L, task: &Task, _: *mut kernel::bindings::linux_binprm) {

@@ -32,12 +32,16 @@ pub(super) fn check<F: Fn() -> Reading>(
 ) -> Result<(), Flaw> {
     let cpu = local.number();
     let overwritten = |register| Flaw::Overwritten(cpu, register);
-    core.verify(local, expected.counter, expected.selector).map_err(overwritten)?;
+    core.verify(local, expected.counter, expected.selector)
+        .map_err(overwritten)?;
 
     // Both modes preload a counter to the top half of its range, so the only honest way to the
     // bottom half is an overflow. The second read rules out one that an NMI has just handled, and
     // the second look a hypervisor that sets the flag late.
-    let is_flagged = || core.overflowed(local).map(|flags| flags >> expected.counter & 1 != 0);
+    let is_flagged = || {
+        core.overflowed(local)
+            .map(|flags| flags >> expected.counter & 1 != 0)
+    };
     let is_low = || core.width().has_wrapped((expected.read)());
     let is_zeroed = || is_low() && is_flagged() == Some(false) && is_low();
     if is_zeroed() && {
@@ -47,7 +51,9 @@ pub(super) fn check<F: Fn() -> Reading>(
         return Err(overwritten(core.name_of(expected.counter)));
     }
 
-    let elapsed = counters.check_pace(local, expected.slot).ok_or(Flaw::Jumped(cpu))?;
+    let elapsed = counters
+        .check_pace(local, expected.slot)
+        .ok_or(Flaw::Jumped(cpu))?;
     if core.width() == Width::of(32) && elapsed > SHORTEST_WRAP_NS && is_flagged() == Some(true) {
         return Err(Flaw::LateCarry(cpu));
     }

@@ -73,7 +73,9 @@ impl Reader for RawReader {
     #[inline(always)]
     fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64 {
         let read = || Core::read(local, Core::counter_of(slot));
-        counters.slots[slot].carry.total(counters.width(), Core::RAW_NMI, read)
+        counters.slots[slot]
+            .carry
+            .total(counters.width(), Core::RAW_NMI, read)
     }
 }
 
@@ -84,7 +86,9 @@ impl Reader for SharedReader {
     #[inline(always)]
     fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64 {
         counters.slots[slot].place.get(local).map_or(0, |event| {
-            event.total(counters.width(), Core::PERF_NMI, || Core::read_for_perf(local, event))
+            event.total(counters.width(), Core::PERF_NMI, || {
+                Core::read_for_perf(local, event)
+            })
         })
     }
 }
@@ -198,8 +202,13 @@ impl Counters {
         match (self.mode, counters.slots.get(slot)) {
             (_, None) => 0,
             (Mode::Raw, _) => RawReader::total(counters, local, slot),
-            (Mode::Shared, _) if counters.is_direct(slot) => SharedReader::total(counters, local, slot),
-            (Mode::Shared, Some(slot)) => slot.place.get(local).map_or(0, |event| event.read_by_callback()),
+            (Mode::Shared, _) if counters.is_direct(slot) => {
+                SharedReader::total(counters, local, slot)
+            }
+            (Mode::Shared, Some(slot)) => slot
+                .place
+                .get(local)
+                .map_or(0, |event| event.read_by_callback()),
         }
     }
 
@@ -221,7 +230,9 @@ impl Counters {
             let events = counters.advance(slot, self.total(local, slot));
             counters.notes[slot].leftover.add(events);
             counters.state.fetch_or(LEFTOVER, Relaxed);
-            counters.state.fetch_and(!((1 | BY_CALLBACK) << slot), Relaxed);
+            counters
+                .state
+                .fetch_and(!((1 | BY_CALLBACK) << slot), Relaxed);
         }
     }
 

@@ -36,7 +36,10 @@ struct State {
 
 impl State {
     fn cpus(&self) -> impl Iterator<Item = CpuId> + '_ {
-        self.tickers.iter().filter(|(_, ticker)| ticker.is_some()).map(|(cpu, _)| cpu)
+        self.tickers
+            .iter()
+            .filter(|(_, ticker)| ticker.is_some())
+            .map(|(cpu, _)| cpu)
     }
 }
 
@@ -49,7 +52,10 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub(super) fn new(counters: Arc<Counters>, driver: Arc<dyn Driver>) -> Result<Arc<Self>, Refusal> {
+    pub(super) fn new(
+        counters: Arc<Counters>,
+        driver: Arc<dyn Driver>,
+    ) -> Result<Arc<Self>, Refusal> {
         let watch = Arc::new(Watch::new(driver), GFP_KERNEL)?;
         let state = State {
             pool: Pool::default(),
@@ -77,12 +83,20 @@ impl Machine {
             Kind::Raw(_) => 1,
             Kind::Named(_) => 2,
         };
-        let ranked = |wanted| events.iter().enumerate().filter(move |&(_, &event)| rank(event) == wanted);
+        let ranked = |wanted| {
+            events
+                .iter()
+                .enumerate()
+                .filter(move |&(_, &event)| rank(event) == wanted)
+        };
         let state = &mut *self.state.lock();
         let mut slots = [0; SLOTS];
         let mut acquired = SlotSet::default();
         for (position, &event) in (0..3).flat_map(ranked) {
-            let slot = state.pool.share(event).map_or_else(|| self.fill(state, event), Ok);
+            let slot = state
+                .pool
+                .share(event)
+                .map_or_else(|| self.fill(state, event), Ok);
             let slot = slot.inspect_err(|_| self.leave_slots(state, acquired))?;
             slots[position] = slot as u8;
             acquired.0 |= 1 << slot;
@@ -104,10 +118,15 @@ impl Machine {
         let mut slot = candidates.iter().next().ok_or(Refusal::PoolFull(event))?;
         for cpu in state.cpus() {
             candidates.0 &= self.watch.driver.slots_for(cpu, event)?.0;
-            slot = candidates.iter().next().ok_or(Refusal::CountersTaken(event, cpu.as_u32()))?;
+            slot = candidates
+                .iter()
+                .next()
+                .ok_or(Refusal::CountersTaken(event, cpu.as_u32()))?;
         }
         state.pool.fill(slot, event);
-        let started = state.cpus().try_for_each(|cpu| self.start(cpu, slot, event));
+        let started = state
+            .cpus()
+            .try_for_each(|cpu| self.start(cpu, slot, event));
         started.inspect_err(|_| self.leave_slots(state, SlotSet(1 << slot)))?;
         Ok(slot)
     }
@@ -127,7 +146,9 @@ impl Machine {
     fn leave_slots(&self, state: &mut State, slots: SlotSet) {
         for slot in slots.iter() {
             if state.pool.leave(slot) {
-                state.cpus().for_each(|cpu| self.watch.driver.stop(cpu, slot));
+                state
+                    .cpus()
+                    .for_each(|cpu| self.watch.driver.stop(cpu, slot));
             }
         }
     }
@@ -161,7 +182,10 @@ impl Hotplug for Machine {
         let state = &mut *self.state.lock();
         if state.tickers.of_mut(cpu).take().is_some() {
             cpu::run_on(cpu, |local| self.watch.tick(local));
-            state.pool.iter().for_each(|(slot, ..)| self.watch.driver.stop(cpu, slot));
+            state
+                .pool
+                .iter()
+                .for_each(|(slot, ..)| self.watch.driver.stop(cpu, slot));
             self.watch.driver.leave(cpu);
         }
     }

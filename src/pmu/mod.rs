@@ -61,7 +61,11 @@ pub(crate) struct Pmu {
 
 impl Pmu {
     /// Takes the PMU in the mode that `choice` leads to, and acquires `events`.
-    pub(crate) fn open(settings: Settings, choice: ModeChoice, events: &EventList) -> Result<(Self, Columns), Refusal> {
+    pub(crate) fn open(
+        settings: Settings,
+        choice: ModeChoice,
+        events: &EventList,
+    ) -> Result<(Self, Columns), Refusal> {
         let open = |decision| Self::open_as(settings, decision, events);
         let raw = match choice {
             ModeChoice::Only(mode) => return open(Decision::Asked(mode)),
@@ -78,14 +82,25 @@ impl Pmu {
         })
     }
 
-    fn open_as(settings: Settings, decision: Decision, events: &EventList) -> Result<(Self, Columns), Refusal> {
+    fn open_as(
+        settings: Settings,
+        decision: Decision,
+        events: &EventList,
+    ) -> Result<(Self, Columns), Refusal> {
         let counters = Arc::new(Counters::new(decision.mode())?, GFP_KERNEL)?;
         let driver: Arc<dyn Driver> = match decision.mode() {
-            Mode::Raw => Arc::new(raw::Raw::new(counters.clone(), settings.period)?, GFP_KERNEL)?,
-            Mode::Shared => Arc::new(shared::Shared::new(counters.clone(), settings.fast_read)?, GFP_KERNEL)?,
+            Mode::Raw => Arc::new(
+                raw::Raw::new(counters.clone(), settings.period)?,
+                GFP_KERNEL,
+            )?,
+            Mode::Shared => Arc::new(
+                shared::Shared::new(counters.clone(), settings.fast_read)?,
+                GFP_KERNEL,
+            )?,
         };
         let machine = Machine::new(counters, driver)?;
-        let hotplug = hotplug::Registration::new(machine.clone()).map_err(failed_to("tell of CPU hotplug"))?;
+        let hotplug = hotplug::Registration::new(machine.clone())
+            .map_err(failed_to("tell of CPU hotplug"))?;
         machine.finish_opening()?;
         // A zero from any other event could be the truth, so first see that this PMU counts at all.
         if !events.iter().any(|event| event.must_advance()) {
@@ -154,7 +169,9 @@ pub(crate) fn describe(text: &mut Text) -> Result {
         registers.clear();
         let core = cpu::run_on(cpu, |local| {
             let core = Core::discover(local).ok()?;
-            core.decode(local, &mut |register| _ = registers.push_within_capacity(register));
+            core.decode(local, &mut |register| {
+                _ = registers.push_within_capacity(register)
+            });
             Some(core)
         });
         let number = cpu.as_u32();

@@ -55,12 +55,14 @@ impl Shared {
     }
 
     fn start_as(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
-        let counter = Counter::start(cpu, event).map_err(|error| self.explain(error, cpu, event))?;
+        let counter =
+            Counter::start(cpu, event).map_err(|error| self.explain(error, cpu, event))?;
         let place = &self.counters.cpus.of(cpu).slots[slot].place;
         place.replace(Some(counter));
         let activated = cpu::run_on(cpu, |local| {
             let event = place.get(local).filter(|event| event.is_active())?;
-            self.counters.activate(local, slot, self.reads_directly(local, slot, event));
+            self.counters
+                .activate(local, slot, self.reads_directly(local, slot, event));
             Some(())
         });
         activated.flatten().ok_or_else(|| {
@@ -92,7 +94,9 @@ impl Driver for Shared {
         cpu::run_on(cpu, |local| {
             if let Ok(core) = Core::discover(local) {
                 self.counters.cpus.local(local).set_width(core.width());
-                self.cores.local(local).try_with(|known| *known = Some(core));
+                self.cores
+                    .local(local)
+                    .try_with(|known| *known = Some(core));
             }
         });
         Ok(())
@@ -126,7 +130,9 @@ impl Driver for Shared {
         let core = self.core(local);
         counters.active().iter().try_for_each(|slot| {
             let event = counters.slots[slot].place.get(local);
-            let event = event.filter(|event| event.is_active()).ok_or(Flaw::Evicted(local.number()))?;
+            let event = event
+                .filter(|event| event.is_active())
+                .ok_or(Flaw::Evicted(local.number()))?;
             // This carries the counter on a board where perf gets no overflow interrupt.
             event.read_by_callback();
             let Some(core) = core.as_ref().filter(|core| core.is_plain(event)) else {

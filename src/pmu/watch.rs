@@ -49,7 +49,10 @@ impl Tick for Watch {
         if let Err(flaw) = self.driver.audit(local) {
             self.spoil(flaw);
         }
-        if let Some(period) = (0..SLOTS).filter_map(|slot| self.driver.throttled(slot)).max() {
+        if let Some(period) = (0..SLOTS)
+            .filter_map(|slot| self.driver.throttled(slot))
+            .max()
+        {
             if self.throttling_logged.swap(1, Relaxed) == 0 && log::is_allowed() {
                 log::info(format_args!(
                     "period is too short for the overflow handler, and was throttled to {period}; \

@@ -62,7 +62,10 @@ pub(super) fn note_condition(target: &mut Target, pmu: &Pmu) {
     if let Some(flaw) = pmu.flaw() {
         target.spoil(flaw);
     }
-    let periods = target.columns.iter().filter_map(|(_, slot)| pmu.throttled(slot));
+    let periods = target
+        .columns
+        .iter()
+        .filter_map(|(_, slot)| pmu.throttled(slot));
     target.throttled = periods.max().max(target.throttled);
 }
 
@@ -75,7 +78,13 @@ impl Control {
     pub(super) fn tidy(&self, state: &mut State) {
         while let Some(session) = &state.session {
             let ended = |target: &&mut Target| !target.settled && target.members.is_empty();
-            let Some((id, columns)) = self.registry.lock().targets().find(ended).map(|t| (t.id, t.columns)) else {
+            let Some((id, columns)) = self
+                .registry
+                .lock()
+                .targets()
+                .find(ended)
+                .map(|t| (t.id, t.columns))
+            else {
                 break;
             };
             // A result is final only once the counters that made it have been checked.
@@ -96,7 +105,9 @@ impl Control {
 
     fn take_announcement(&self) -> Option<Totals> {
         let mut registry = self.registry.lock();
-        let target = registry.targets().find(|target| target.settled && target.announce)?;
+        let target = registry
+            .targets()
+            .find(|target| target.settled && target.announce)?;
         target.announce = false;
         Some(target.totals(|_| ()))
     }
@@ -144,13 +155,18 @@ impl Control {
             Start::Now => Phase::Counting,
             Start::Exec => Phase::Waiting,
         };
-        let attached = KBox::new(Target::new(id, pid, mode, columns, request.children), GFP_KERNEL)
-            .map_err(Refusal::from)
-            .and_then(|target| {
-                // A thread that another target follows must not bring its slice so far with it.
-                cpu::run_on_each(|local| session.slices.update(local));
-                this.registry.lock().attach(&session.slices, target, task, phase)
-            });
+        let attached = KBox::new(
+            Target::new(id, pid, mode, columns, request.children),
+            GFP_KERNEL,
+        )
+        .map_err(Refusal::from)
+        .and_then(|target| {
+            // A thread that another target follows must not bring its slice so far with it.
+            cpu::run_on_each(|local| session.slices.update(local));
+            this.registry
+                .lock()
+                .attach(&session.slices, target, task, phase)
+        });
         if let Err(refusal) = attached {
             session.pmu.release(&columns);
             session.sweep();
@@ -181,7 +197,10 @@ impl Control {
     /// Forgets a target. The caller tidies.
     pub(super) fn remove(&self, state: &State, id: TargetId) {
         let session = state.session.as_ref();
-        let target = self.registry.lock().detach(session.map(|session| &*session.slices), id);
+        let target = self
+            .registry
+            .lock()
+            .detach(session.map(|session| &*session.slices), id);
         if let (Some(session), Some(target)) = (session, target.filter(|target| !target.settled)) {
             session.pmu.release(&target.columns);
             session.sweep();

@@ -56,7 +56,12 @@ pub(super) struct Member {
 }
 
 impl Member {
-    pub(super) fn new(task: &Task, thread: ThreadRef, phase: Phase, own: bool) -> Result<Self, Refusal> {
+    pub(super) fn new(
+        task: &Task,
+        thread: ThreadRef,
+        phase: Phase,
+        own: bool,
+    ) -> Result<Self, Refusal> {
         let mut member = Self {
             task: task.into(),
             thread,
@@ -98,7 +103,11 @@ impl Member {
         Row {
             pid: self.task.tgid() as u32,
             tid: self.task.pid() as u32,
-            state: if self.phase == Phase::Counting { State::Running } else { State::Waiting },
+            state: if self.phase == Phase::Counting {
+                State::Running
+            } else {
+                State::Waiting
+            },
             comm: task::comm(&self.task),
             tally: self.counts(),
         }

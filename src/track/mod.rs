@@ -25,7 +25,7 @@ use crate::{
     },
     os::{
         cpu::{self, PerCpu},
-        deferred::{Deferred},
+        deferred::Deferred,
         failed_to,
     },
     pmu::{self, Pmu},
@@ -115,13 +115,23 @@ impl Tracker {
     pub(crate) fn reset(&self, id: TargetId) -> Result<(), Refusal> {
         let state = self.lock();
         self.refresh(&state, id)?;
-        self.0.registry.lock().target(id).map_or(Ok(()), |target| target.reset())
+        self.0
+            .registry
+            .lock()
+            .target(id)
+            .map_or(Ok(()), |target| target.reset())
     }
 
     /// Forgets a target.
     pub(crate) fn remove(&self, id: TargetId) {
         let state = &mut *self.lock();
-        if self.0.registry.lock().target(id).is_some_and(|target| target.announce) {
+        if self
+            .0
+            .registry
+            .lock()
+            .target(id)
+            .is_some_and(|target| target.announce)
+        {
             if let Some(session) = &state.session {
                 cpu::run_on_each(session.pmu.auditor());
             }
@@ -164,7 +174,13 @@ impl Tracker {
 
     fn totals_with(&self, state: &State, id: TargetId) -> Result<Totals> {
         self.refresh(state, id)?;
-        Ok(self.0.registry.lock().target(id).ok_or(ESRCH)?.totals(|_| ()))
+        Ok(self
+            .0
+            .registry
+            .lock()
+            .target(id)
+            .ok_or(ESRCH)?
+            .totals(|_| ()))
     }
 
     /// A target's totals, up to this moment.
@@ -214,7 +230,14 @@ impl Tracker {
 
 impl Drop for Tracker {
     fn drop(&mut self) {
-        let first = || self.0.registry.lock().targets().next().map(|target| target.id);
+        let first = || {
+            self.0
+                .registry
+                .lock()
+                .targets()
+                .next()
+                .map(|target| target.id)
+        };
         while let Some(id) = first() {
             self.remove(id);
         }

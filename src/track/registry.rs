@@ -15,12 +15,7 @@ use crate::{
     model::{flaw::Flaw, limits, refusal::Refusal},
     os::{cpu, task},
 };
-use kernel::{
-    alloc::AllocError,
-    prelude::*,
-    sync::rcu,
-    task::Task,
-};
+use kernel::{alloc::AllocError, prelude::*, sync::rcu, task::Task};
 
 /// How many threads are in the table.
 #[derive(Clone, Copy)]
@@ -44,7 +39,10 @@ impl Census {
             Some(thread) => thread,
             None if self.followed == self.limit => return Err(Refusal::TooManyThreads(self.limit)),
             None => {
-                let thread = slices.threads.insert(task, Thread::new()).map_err(|_| Refusal::NoMemory)?;
+                let thread = slices
+                    .threads
+                    .insert(task, Thread::new())
+                    .map_err(|_| Refusal::NoMemory)?;
                 self.followed += 1;
                 thread
             }
@@ -97,7 +95,10 @@ impl Registry {
 
     /// Refuses a new target for `pid`, if there is a reason to.
     pub(super) fn admit(&mut self, pid: u32) -> Result<(), Refusal> {
-        if self.targets().any(|target| target.pid == pid && target.has_own_process()) {
+        if self
+            .targets()
+            .any(|target| target.pid == pid && target.has_own_process())
+        {
             return Err(Refusal::AlreadyCounted(pid));
         }
         match self.targets.len() < limits::TARGETS {
@@ -119,12 +120,17 @@ impl Registry {
         // A thread that is exiting may be past the hook that would take it out of the table.
         task::threads(task, &rcu)
             .filter(|thread| !task::is_exiting(thread))
-            .try_for_each(|thread| self.census.follow(slices, &mut target, thread, (phase, true, false)))
+            .try_for_each(|thread| {
+                self.census
+                    .follow(slices, &mut target, thread, (phase, true, false))
+            })
             .inspect_err(|_| self.census.unfollow_all(slices, &target))?;
         if target.members.is_empty() {
             return Err(Refusal::Exited(target.pid));
         }
-        self.targets.push_within_capacity(target).map_err(|_| Refusal::TooManyTargets)
+        self.targets
+            .push_within_capacity(target)
+            .map_err(|_| Refusal::TooManyTargets)
     }
 
     /// Takes a target out. `slices` is there if any target is live.
@@ -139,7 +145,11 @@ impl Registry {
 
     pub(super) fn forked(&mut self, slices: &Slices, parent: &Task, child: &Task, is_thread: bool) {
         let (parent_key, child_key) = (Key::of(parent), Key::of(child));
-        for target in self.targets.iter_mut().filter(|target| is_thread || target.follows_children) {
+        for target in self
+            .targets
+            .iter_mut()
+            .filter(|target| is_thread || target.follows_children)
+        {
             let Some(parent) = target.members.get(&parent_key) else {
                 continue;
             };
@@ -157,7 +167,10 @@ impl Registry {
 
     pub(super) fn will_exec(&mut self, task: &Task) {
         let key = Key::of(task);
-        for member in self.targets().filter_map(|target| target.members.get_mut(&key)) {
+        for member in self
+            .targets()
+            .filter_map(|target| target.members.get_mut(&key))
+        {
             if member.phase == Phase::Waiting {
                 member.phase = Phase::Armed;
             }
@@ -177,6 +190,9 @@ impl Registry {
         self.census.followed -= 1;
         cpu::run_here(|local| slices.update(local));
         let key = Key::of(task);
-        Some(self.targets().fold(false, |any, target| target.end(&key) | any))
+        Some(
+            self.targets()
+                .fold(false, |any, target| target.end(&key) | any),
+        )
     }
 }

@@ -41,7 +41,10 @@ struct Follower {
 
 impl Lifecycle for Follower {
     fn forked(&self, parent: &Task, child: &Task, is_thread: bool) {
-        self.control.registry.lock().forked(&self.slices, parent, child, is_thread);
+        self.control
+            .registry
+            .lock()
+            .forked(&self.slices, parent, child, is_thread);
     }
 
     fn will_exec(&self, task: &Task) {
@@ -86,13 +89,20 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(pmu: Pmu, control: &Arc<Deferred<Control>>, max_threads: u32) -> Result<Self, Refusal> {
+    pub(super) fn new(
+        pmu: Pmu,
+        control: &Arc<Deferred<Control>>,
+        max_threads: u32,
+    ) -> Result<Self, Refusal> {
         let slices = Slices {
             threads: TaskMap::new(max_threads).map_err(failed_to("make a table"))?,
             counters: pmu.counters().clone(),
         };
         let slices = Arc::new(slices, GFP_KERNEL)?;
-        let sweeper = Deferred::new(kernel::new_delayed_work!("pmccount sweep"), Sweeper(slices.clone()));
+        let sweeper = Deferred::new(
+            kernel::new_delayed_work!("pmccount sweep"),
+            Sweeper(slices.clone()),
+        );
         let sweeper = Sweeping(sweeper.map_err(failed_to("make a work item"))?);
         let follower = Follower {
             slices: slices.clone(),

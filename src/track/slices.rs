@@ -65,7 +65,8 @@ impl Slices {
         match self.threads.current(local) {
             Some(thread) => {
                 let charge = thread.tally.charge();
-                self.counters.lap(local, |column, events| charge.add(column, events));
+                self.counters
+                    .lap(local, |column, events| charge.add(column, events));
                 charge.add(SWITCHES, switches);
             }
             None => self.counters.lap(local, |_, _| ()),

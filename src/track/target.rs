@@ -42,7 +42,12 @@ impl Ended {
     fn add(&mut self, row: Row) {
         self.total += &row.tally;
         let has_room = self.listed < limits::ENDED_ROWS;
-        if has_room && self.rows.try_create_and_insert(self.listed, row, without_sleeping()).is_ok() {
+        if has_room
+            && self
+                .rows
+                .try_create_and_insert(self.listed, row, without_sleeping())
+                .is_ok()
+        {
             self.listed += 1;
         } else {
             *self.unlisted.get_or_insert_default() += &row.tally;
@@ -72,7 +77,13 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub(super) fn new(id: TargetId, pid: u32, mode: Mode, columns: Columns, follows_children: bool) -> Self {
+    pub(super) fn new(
+        id: TargetId,
+        pid: u32,
+        mode: Mode,
+        columns: Columns,
+        follows_children: bool,
+    ) -> Self {
         Self {
             id,
             pid,
@@ -107,7 +118,9 @@ impl Target {
     pub(super) fn join(&mut self, member: Member, first: bool) -> Result<(), Refusal> {
         let (phase, own) = (member.phase, member.own);
         let key = Key::of(&member.task);
-        self.members.try_create_and_insert(key, member, without_sleeping()).map_err(|_| Refusal::NoMemory)?;
+        self.members
+            .try_create_and_insert(key, member, without_sleeping())
+            .map_err(|_| Refusal::NoMemory)?;
         self.member_count += 1;
         if phase == Phase::Counting {
             self.count_in(own, first);
@@ -123,7 +136,11 @@ impl Target {
 
     /// Starts counting a member that is armed, from its counts as they stand.
     pub(super) fn start(&mut self, key: &Key) {
-        let Some(member) = self.members.get_mut(key).filter(|member| member.phase == Phase::Armed) else {
+        let Some(member) = self
+            .members
+            .get_mut(key)
+            .filter(|member| member.phase == Phase::Armed)
+        else {
             return;
         };
         match member.restart() {
@@ -165,10 +182,16 @@ impl Target {
 
     /// Sets every count to zero, or on an error changes nothing.
     pub(super) fn reset(&mut self) -> Result<(), Refusal> {
-        self.members.values_mut().try_for_each(|member| member.baseline().map(drop))?;
+        self.members
+            .values_mut()
+            .try_for_each(|member| member.baseline().map(drop))?;
         (self.threads, self.children, self.ended) = (0, 0, Ended::new());
         let mut last_pid = 0;
-        for (key, member) in self.members.iter_mut().filter(|(_, member)| member.phase == Phase::Counting) {
+        for (key, member) in self
+            .members
+            .iter_mut()
+            .filter(|(_, member)| member.phase == Phase::Counting)
+        {
             member.restart()?;
             self.threads += u64::from(member.own);
             self.children += u64::from(!member.own && key.pid != last_pid);

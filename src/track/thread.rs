@@ -42,7 +42,9 @@ impl Thread {
         let before = self.cpu.load(Relaxed);
         if before != local.number() {
             self.cpu.store(local.number(), Relaxed);
-            self.tally.charge().add(MIGRATIONS, (before != NOWHERE).into());
+            self.tally
+                .charge()
+                .add(MIGRATIONS, (before != NOWHERE).into());
         }
     }
 

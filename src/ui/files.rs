@@ -27,7 +27,14 @@ impl Contents for ThreadsFile {
         let (totals, mut rows) = self.0.rows(self.1)?;
         // The target's own process comes first, and the row for unlisted threads last.
         rows.sort_unstable_by_key(|row| (row.pid != totals.pid, row.pid.wrapping_sub(1), row.tid));
-        write!(text, "{}", ThreadTable { totals: &totals, rows: &rows })
+        write!(
+            text,
+            "{}",
+            ThreadTable {
+                totals: &totals,
+                rows: &rows
+            }
+        )
     }
 }
 
@@ -39,11 +46,19 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub(super) fn new(folder: &Folder, name: Name, tracker: &Arc<Tracker>, id: TargetId) -> Result<Self> {
+    pub(super) fn new(
+        folder: &Folder,
+        name: Name,
+        tracker: &Arc<Tracker>,
+        id: TargetId,
+    ) -> Result<Self> {
         Ok(Self {
             name,
             totals: folder.file(format_args!("{name}"), TotalsFile(tracker.clone(), id))?,
-            threads: folder.file(format_args!("{name}.threads"), ThreadsFile(tracker.clone(), id))?,
+            threads: folder.file(
+                format_args!("{name}.threads"),
+                ThreadsFile(tracker.clone(), id),
+            )?,
         })
     }
 
@@ -53,7 +68,13 @@ impl Files {
 
     /// Moves both files aside, from `1234` to `1234.1`, or from there to `1234.2`.
     pub(super) fn age(&mut self) -> Result {
-        let (old, new) = (self.name, Name { age: self.name.age + 1, ..self.name });
+        let (old, new) = (
+            self.name,
+            Name {
+                age: self.name.age + 1,
+                ..self.name
+            },
+        );
         self.totals.rename(format_args!("{new}"))?;
         self.threads
             .rename(format_args!("{new}.threads"))

@@ -41,9 +41,13 @@ impl Parameters {
             return Err(Refusal::BadMaxThreads);
         }
         let strings = parameters::strings();
-        let events = strings.events.map(|text| EventList::parse(text, pmu::TERMS));
+        let events = strings
+            .events
+            .map(|text| EventList::parse(text, pmu::TERMS));
         let settings = Settings {
-            mode: strings.mode.map_or(Ok(ModeChoice::Auto), ModeChoice::parse)?,
+            mode: strings
+                .mode
+                .map_or(Ok(ModeChoice::Auto), ModeChoice::parse)?,
             max_threads: numbers.max_threads,
             pmu: pmu::Settings {
                 period: numbers.period,

@@ -47,9 +47,17 @@ fn name_of(task: &Task) -> Name {
 
 impl Results {
     pub(super) fn new(tracker: Arc<Tracker>) -> Result<Arc<Self>, Refusal> {
-        let no_file = |error| if error == ENOMEM { Refusal::NoMemory } else { Refusal::NoDebugfs };
+        let no_file = |error| {
+            if error == ENOMEM {
+                Refusal::NoMemory
+            } else {
+                Refusal::NoDebugfs
+            }
+        };
         let folder = Folder::new(c"pmccount").map_err(no_file)?;
-        let status = folder.file(format_args!("status"), Status(tracker.clone())).map_err(no_file)?;
+        let status = folder
+            .file(format_args!("status"), Status(tracker.clone()))
+            .map_err(no_file)?;
         let results = pin_init!(Self {
             listed <- new_mutex!(KVec::new()),
             _status: status,
@@ -78,18 +86,29 @@ impl Results {
         if position(listed, name).is_err() {
             return Ok(());
         }
-        let mut earlier = listed.iter_mut().filter(|result| result.files.name().pid == name.pid);
+        let mut earlier = listed
+            .iter_mut()
+            .filter(|result| result.files.name().pid == name.pid);
         earlier.try_for_each(|result| result.files.age())
     }
 
-    pub(super) fn add_all(&self, processes: &[ARef<Task>], request: &Request) -> Result<(), Refusal> {
-        processes.iter().try_for_each(|task| self.add(task, request).map(drop))
+    pub(super) fn add_all(
+        &self,
+        processes: &[ARef<Task>],
+        request: &Request,
+    ) -> Result<(), Refusal> {
+        processes
+            .iter()
+            .try_for_each(|task| self.add(task, request).map(drop))
     }
 
     /// Has the final totals of these processes logged.
     pub(super) fn announce(&self, processes: &[ARef<Task>]) {
         let listed = self.listed.lock();
-        for index in processes.iter().flat_map(|task| position(&listed, name_of(task))) {
+        for index in processes
+            .iter()
+            .flat_map(|task| position(&listed, name_of(task)))
+        {
             self.tracker.announce(listed[index].id);
         }
     }

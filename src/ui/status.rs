@@ -16,13 +16,25 @@ impl Contents for Status {
     fn render(&self, text: &mut Text) -> Result {
         let summary = self.0.summary();
         let mode = summary.decision.mode();
-        writeln!(text, "state {}", if summary.live_targets == 0 { "idle" } else { "counting" })?;
+        writeln!(
+            text,
+            "state {}",
+            if summary.live_targets == 0 {
+                "idle"
+            } else {
+                "counting"
+            }
+        )?;
         writeln!(text, "mode {mode}\nwhy {}", summary.decision)?;
         match summary.flaw {
             None => writeln!(text, "valid yes")?,
             Some(flaw) => writeln!(text, "valid no\nreason {flaw}")?,
         }
-        let period = if mode == Mode::Raw { summary.settings.pmu.period } else { 0 };
+        let period = if mode == Mode::Raw {
+            summary.settings.pmu.period
+        } else {
+            0
+        };
         let census = summary.census;
         for (key, value) in [
             ("period", period),

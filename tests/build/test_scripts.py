@@ -60,7 +60,9 @@ def test_make_says_when_it_cannot_find_the_source_for_the_metadata():
 
 def test_vm_gives_the_commands_output_and_status_alone(vm, tmp_path):
     (tmp_path / "a file").write_bytes(b"one\ttwo\n")
-    script = "cat 'a file'; ls pmccount.ko; nproc; grep -o hello=1 /proc/cmdline; echo oh >&2; exit 7"
+    script = (
+        "cat 'a file'; ls pmccount.ko; nproc; grep -o hello=1 /proc/cmdline; echo oh >&2; exit 7"
+    )
     outcome = vm("--smp", "2", "--append", "hello=1", "--copy", tmp_path / "a file", "--", script)
     assert (outcome.returncode, outcome.stdout) == (7, "one\ttwo\npmccount.ko\n2\nhello=1\n")
     assert outcome.stderr.endswith("oh\n")
@@ -76,7 +78,8 @@ def test_vm_fails_after_a_time_out(vm):
 
 
 @pytest.mark.parametrize(
-    "arguments", [("--cpu", "mips"), ("--smp", "0"), ("--model", "z80"), ("--copy", "/no/file"), ("--fast",)]
+    "arguments",
+    [("--cpu", "mips"), ("--smp", "0"), ("--model", "z80"), ("--copy", "/no/file"), ("--fast",)],
 )
 def test_vm_names_a_bad_option(vm, arguments):
     outcome = vm(*arguments, "--", "true")
@@ -85,7 +88,9 @@ def test_vm_names_a_bad_option(vm, arguments):
 
 def test_a_step_that_was_interrupted_runs_again_and_a_finished_one_does_not(tmp_path):
     def step(work):
-        script = f'. scripts/lib/common.sh; open_cache; work() {{ {work}; }}; step one key title work'
+        script = (
+            f". scripts/lib/common.sh; open_cache; work() {{ {work}; }}; step one key title work"
+        )
         run("setsid", "--wait", "bash", "-c", script, PMCCOUNT_CACHE=str(tmp_path))
 
     step(f"echo a >>{tmp_path}/runs; kill -KILL 0")

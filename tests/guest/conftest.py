@@ -1,15 +1,15 @@
 """Gives each test its guests. A test runs for every CPU and mode unless a mark narrows it.
 
-    @pytest.mark.on("arm64", "intel/v2")    these CPUs, or models of them
-    @pytest.mark.mode("raw")                this mode; "auto" boots with perf's driver
-    @pytest.mark.boot(smp=4, append="...")  other options of scripts/vm
+@pytest.mark.on("arm64", "intel/v2")    these CPUs, or models of them
+@pytest.mark.mode("raw")                this mode; "auto" boots with perf's driver
+@pytest.mark.boot(smp=4, append="...")  other options of scripts/vm
 """
 
 from dataclasses import replace
 
 import pytest
 from guest import X86, Guest
-from machine import Boot, Machine
+from machine import Boot, Hung, Machine
 
 CPUS = ("arm64", "intel", "amd", "armv7")
 # Booting takes longer than most tests, so guests are kept, the most recently used last.
@@ -64,9 +64,17 @@ def pytest_sessionfinish():
         machine.stop()
 
 
+def start(boot):
+    try:
+        return Machine(boot)
+    except Hung:
+        # QEMU has been seen to stall in early boot on a busy host, long before pmccount is loaded.
+        return Machine(boot)
+
+
 def machine_for(boot):
     machine = machines.pop(boot, None)
-    machines[boot] = machine if machine and machine.alive else Machine(boot)
+    machines[boot] = machine if machine and machine.alive else start(boot)
     while len(machines) > KEPT:
         machines.pop(next(iter(machines))).stop()
     return machines[boot]

@@ -26,7 +26,8 @@ def table(text):
     """A file with a header, whose last column may hold spaces."""
     header, *lines = text.splitlines()
     keys = header.split()
-    return [dict(zip(keys, map(value_of, line.split(None, len(keys) - 1)))) for line in lines]
+    rows = (map(value_of, line.split(None, len(keys) - 1)) for line in lines)
+    return [dict(zip(keys, row, strict=True)) for row in rows]
 
 
 def perf_counts(text):

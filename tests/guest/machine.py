@@ -16,7 +16,11 @@ CACHE = Path(os.environ["PMCCOUNT_CACHE"])
 TROUBLE = re.compile((CHECKOUT / "scripts/guest/trouble").read_text().strip().replace("\n", "|"))
 ARCHES = {"arm64": "arm64", "intel": "amd64", "amd": "amd64", "armv7": "armhf"}
 # Only so that a hung guest ends the test.
-PATIENCE = 400
+PATIENCE = 300
+
+
+class Hung(AssertionError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class Machine:
             self.stop()
             self.errors.seek(0)
             report = self.errors.read().decode(errors="replace")[-8000:]
-            raise AssertionError(f"the guest {'died' if ready else 'hung'}:\n{report}")
+            raise AssertionError(f"the guest died:\n{report}") if ready else Hung(report)
         return line.strip()
 
     @staticmethod
@@ -83,7 +87,9 @@ class Machine:
         self.vm.stdin.write(base64.b64encode(f". ./prelude.sh\n{script}".encode()) + b"\n")
         self.vm.stdin.flush()
         status, out, err = self._line().split(b",")
-        return Outcome(int(status), *(base64.b64decode(text).decode("latin-1") for text in (out, err)))
+        return Outcome(
+            int(status), *(base64.b64decode(text).decode("latin-1") for text in (out, err))
+        )
 
     def clean_up(self):
         """Ends what a test left running, and fails it if the kernel has complained."""

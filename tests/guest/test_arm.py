@@ -12,7 +12,9 @@ def test_a_kernel_at_el2_is_counted_as_kernel(loaded):
     result = loaded.count("known 1000000", "instructions,instructions:u,instructions:k,cycles")
     assert result["instructions:u"] == known(1_000_000)
     assert result["instructions:k"] > 50_000
-    assert result["instructions"] == pytest.approx(known(1_000_000) + result["instructions:k"], abs=100)
+    assert result["instructions"] == pytest.approx(
+        known(1_000_000) + result["instructions:k"], abs=100
+    )
     assert result["cycles"] == pytest.approx(2 * result["instructions"], abs=200)
 
 
@@ -43,4 +45,8 @@ def test_a_cortex_a9_has_no_privilege_filter(loaded):
 def test_a_cortex_a9_counts_cycles_through_three_wraps_with_no_interrupt(loaded):
     turns = 650_000_000
     # The kernel's share, for its tick, is far below one wrap in three.
-    assert 0 < loaded.count(f"known {turns}", "cycles")["cycles"] - 2 * known(turns) < known(turns) // 100
+    assert (
+        0
+        < loaded.count(f"known {turns}", "cycles")["cycles"] - 2 * known(turns)
+        < known(turns) // 100
+    )

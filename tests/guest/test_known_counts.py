@@ -101,7 +101,9 @@ def test_a_sleeping_target_gains_nothing_from_a_busy_neighbour(loaded):
     pid = loaded.start("sleep 1000")
     loaded.sh(f"await 'grep -q sleep /proc/{pid}/comm'; await_state {pid} S")
     result = keyed(
-        loaded.sh(f"control add {pid} events=cycles,instructions; known 3000000; cat $results/{pid}")
+        loaded.sh(
+            f"control add {pid} events=cycles,instructions; known 3000000; cat $results/{pid}"
+        )
     )
     assert (result["cycles"], result["instructions"], result["switches"]) == (0, 0, 0)
     assert (result["state"], result["valid"]) == ("running", "yes")

@@ -17,15 +17,23 @@ def compare(loaded, reference, command, runs=3):
         return loaded.count_beside_perf(command, EVENTS)
     # Two runs meet different interrupts. Those only ever add, so take the least of a few.
     ours = [loaded.count_beside_perf(command, EVENTS)[0] for _ in range(runs)]
-    return least(ours), least([reference.perf(f"--pre true {command}", EVENTS) for _ in range(runs)])
+    return least(ours), least(
+        [reference.perf(f"--pre true {command}", EVENTS) for _ in range(runs)]
+    )
 
 
 def assert_agree(ours, perf, cycles=0.01, switch_cost=0):
     assert ours["instructions:u"] == pytest.approx(perf["instructions:u"], rel=0.0001)
-    assert ours["cycles"] - switch_cost * ours["switches"] == pytest.approx(perf["cycles"], rel=cycles)
+    assert ours["cycles"] - switch_cost * ours["switches"] == pytest.approx(
+        perf["cycles"], rel=cycles
+    )
 
 
-@pytest.mark.parametrize("command", ["known 3000000", "/usr/bin/gzip -c /tmp/text", PIPELINE], ids=["loop", "gzip", "pipeline"])
+@pytest.mark.parametrize(
+    "command",
+    ["known 3000000", "/usr/bin/gzip -c /tmp/text", PIPELINE],
+    ids=["loop", "gzip", "pipeline"],
+)
 def test_a_program_agrees(loaded, reference, command):
     loaded.sh(TEXT)
     reference.sh(TEXT)

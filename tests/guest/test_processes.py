@@ -67,7 +67,10 @@ def test_a_threads_id_stands_for_its_whole_process_once(guest):
     guest.load(f"pid={tid},{pid}")
     assert guest.sh("ls $results").split() == [f"{pid}", f"{pid}.threads", "status"]
     assert guest.result(pid)["threads"] == 3
-    assert guest.tell(f"add {tid}") == (17, f"process {pid} is already a target; reset or remove it\n")
+    assert guest.tell(f"add {tid}") == (
+        17,
+        f"process {pid} is already a target; reset or remove it\n",
+    )
     assert guest.tell(f"remove {tid}") == (0, f"ok {pid}\n")
 
 
@@ -77,7 +80,10 @@ def test_children_are_counted_unless_turned_off(loaded):
     rows = loaded.threads(family["pid"])
     programs = [row["instructions:u"] for row in rows if row["comm"] == "known"]
     assert family["children"] == len(rows) - 1 == 3
-    assert all(0 < got - known(turns) < OVERHEAD for got, turns in zip(programs, (100_000, 200_000), strict=True))
+    assert all(
+        0 < got - known(turns) < OVERHEAD
+        for got, turns in zip(programs, (100_000, 200_000), strict=True)
+    )
     alone = loaded.count(command, "instructions:u", "children=0")
     assert alone["children"] == 0
     assert abs(alone["instructions:u"] - rows[0]["instructions:u"]) < 1000
@@ -115,7 +121,9 @@ def test_an_exec_from_a_thread_that_is_not_the_leader_is_followed(loaded):
 
 @pytest.mark.boot(smp=4)
 def test_a_thread_is_followed_from_cpu_to_cpu(loaded, reference):
-    result = loaded.count("wander 12 1000000", "instructions:u", prefix="taskset -p 1 $$ >/dev/null")
+    result = loaded.count(
+        "wander 12 1000000", "instructions:u", prefix="taskset -p 1 $$ >/dev/null"
+    )
     perf = reference.perf("taskset 1 wander 12 1000000", "migrations")
     assert result["migrations"] == 12 and perf["migrations"] in (12, 13)
     assert result["instructions:u"] >= 24_000_000
@@ -148,8 +156,12 @@ def test_a_read_includes_the_slice_of_a_running_thread_and_interrupts_only_its_c
 
 
 def test_a_thread_in_two_targets_counts_for_each_from_its_own_start(loaded):
-    inner = "echo \\$\\$ >/tmp/inner; echo add \\$\\$ start=exec events=instructions:u >/dev/pmccount"
-    outer = loaded.count(f"/usr/bin/sh -c 'sh -c \"{inner}; exec known 100000\"; true'", "instructions:u")
+    inner = (
+        "echo \\$\\$ >/tmp/inner; echo add \\$\\$ start=exec events=instructions:u >/dev/pmccount"
+    )
+    outer = loaded.count(
+        f"/usr/bin/sh -c 'sh -c \"{inner}; exec known 100000\"; true'", "instructions:u"
+    )
     pid = int(loaded.sh("cat /tmp/inner"))
     (row,) = (row for row in loaded.threads(outer["pid"]) if row["pid"] == pid)
     assert loaded.result(pid)["instructions:u"] == known(100_000) < row["instructions:u"]
@@ -164,7 +176,12 @@ def test_reset_starts_again_from_zero(loaded):
     assert loaded.result(pid)["instructions:u"] > known(500_000)
     assert loaded.tell(f"reset {pid}") == (0, f"ok {pid}\n")
     result = loaded.result(pid)
-    assert [result[key] for key in ("instructions:u", "switches", "children", "threads")] == [0, 0, 0, 1]
+    assert [result[key] for key in ("instructions:u", "switches", "children", "threads")] == [
+        0,
+        0,
+        0,
+        1,
+    ]
     loaded.sh(f"kill -CONT {pid}; await 'grep -q exited $results/{pid}'")
     assert 0 < loaded.result(pid)["instructions:u"] - known(100_000) < OVERHEAD
 
@@ -194,7 +211,9 @@ def test_a_kernel_thread_is_counted(guest):
     guest.load(f"pid={pid} events=instructions:u,instructions:k")
     guest.sh(f"await 'grep -q \"^switches [1-9]\" $results/{pid}'")
     result = guest.result(pid)
-    assert (result["valid"], result["instructions:u"]) == ("yes", 0) and result["instructions:k"] > 0
+    assert (result["valid"], result["instructions:u"]) == ("yes", 0) and result[
+        "instructions:k"
+    ] > 0
 
 
 def test_thousands_of_short_children_are_all_counted_in_bounded_rows(loaded):
@@ -210,7 +229,10 @@ def test_thousands_of_short_children_are_all_counted_in_bounded_rows(loaded):
 def test_a_thread_past_max_threads_makes_the_result_invalid(guest):
     guest.load("max_threads=3")
     pid, _ = start_crew(guest, "3 0 1")
-    assert guest.tell(f"add {pid}") == (28, "more than 3 threads would be followed; raise max_threads\n")
+    assert guest.tell(f"add {pid}") == (
+        28,
+        "more than 3 threads would be followed; raise max_threads\n",
+    )
     assert guest.count("threads 2 1000", "cycles")["threads"] == 3
     pid, _ = start_crew(guest, "2 2 1000000")
     guest.sh(f"control add {pid}; taskset -a -p 1 {pid}; chrt -f -p 1 {pid}")

@@ -36,7 +36,10 @@ def test_a_bad_parameter_fails_the_load_with_one_line(guest):
 
 def test_a_refused_command_changes_nothing_and_can_be_read_back(loaded):
     pid = loaded.start("sleep 1000")
-    zombie = loaded.sh("sh -c 'true & echo $! >/tmp/zombie; exec sleep 1000' & await_state '$(cat /tmp/zombie)' Z; cat /tmp/zombie")
+    zombie = loaded.sh(
+        "sh -c 'usleep 100000 & echo $! >/tmp/zombie; exec sleep 1000' &\n"
+        "await 'grep -q zombie /proc/$(cat /tmp/zombie)/status'; cat /tmp/zombie"
+    )
     loaded.sh(f"control add {pid} events=instructions:u")
     other = "raw" if loaded.mode == "shared" else "shared"
     for command, errno, cause in [
@@ -54,7 +57,9 @@ def test_a_refused_command_changes_nothing_and_can_be_read_back(loaded):
         assert (status, cause in reply, reply.count("\n")) == (errno, True, 1), (command, reply)
     status = loaded.result("status")
     assert (status["targets"], status["threads"]) == (1, 1)
-    assert [value for key, value in status.items() if key.startswith("slot")] == ["instructions:u targets=1"]
+    assert [value for key, value in status.items() if key.startswith("slot")] == [
+        "instructions:u targets=1"
+    ]
     assert loaded.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
 
 
@@ -113,7 +118,10 @@ def test_a_cpu_with_no_working_pmu_gives_enodev(guest):
 @pytest.mark.on("arm64")
 def test_an_event_that_the_core_lacks_is_refused_by_name(loaded):
     for event in ("cache-misses", "r6"):
-        assert loaded.tell(f"add 1 events={event}") == (EINVAL, f"CPU 0 cannot count {event}; leave it out\n")
+        assert loaded.tell(f"add 1 events={event}") == (
+            EINVAL,
+            f"CPU 0 cannot count {event}; leave it out\n",
+        )
 
 
 @pytest.mark.on("arm64/no-irq", "armv7/no-irq")
@@ -128,7 +136,12 @@ def test_only_the_privileged_can_read_or_control(loaded):
     user = "/usr/bin/setpriv --reuid 1000 --inh-caps -all"
     loaded.sh("control add 1")
     for who in (user, "unshare -U -r"):
-        for attempt in ("cat $0/1", "cat $0/status", "echo remove 1 >/dev/pmccount", "echo remove 1 >&3"):
+        for attempt in (
+            "cat $0/1",
+            "cat $0/status",
+            "echo remove 1 >/dev/pmccount",
+            "echo remove 1 >&3",
+        ):
             outcome = loaded.run(f"exec 3<>/dev/pmccount; {who} sh -c '{attempt}' $results")
             assert outcome.status != 0 and outcome.out == "", (who, attempt)
             assert "Permission denied" in outcome.err or "not permitted" in outcome.err
@@ -158,6 +171,9 @@ def test_an_open_file_outlives_its_target_and_holds_the_module(loaded):
 @pytest.mark.boot(append="pmccount_test=lockdown")
 def test_results_and_control_work_under_lockdown(loaded):
     # From here on an unsigned module cannot be loaded, so this test has a boot of its own.
-    loaded.sh("mount -t securityfs none /sys/kernel/security; echo integrity >/sys/kernel/security/lockdown")
+    loaded.sh(
+        "mount -t securityfs none /sys/kernel/security\n"
+        "echo integrity >/sys/kernel/security/lockdown"
+    )
     assert loaded.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
     assert loaded.result("status")["valid"] == "yes"

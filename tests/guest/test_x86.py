@@ -11,7 +11,9 @@ OLDER = ("intel/v1", "intel/v2", "intel/narrow", "amd/core", "amd/legacy", "amd/
 
 def register(guest, name):
     """A register of CPU 0 in `status`."""
-    (line,) = (line for line in guest.read("status").splitlines() if line.startswith(f"cpu0 {name} "))
+    (line,) = (
+        line for line in guest.read("status").splitlines() if line.startswith(f"cpu0 {name} ")
+    )
     return int(line.split()[2], 16)
 
 
@@ -61,7 +63,10 @@ def test_the_classic_set_up_by_hand_gives_the_right_total(guest):
 @pytest.mark.parametrize("spelling", ["r3f24", "cpu/event=0x24,umask=0x3f/"])
 def test_a_raw_event_reaches_the_selector(guest, spelling):
     guest.load(f"pid=1 events={spelling}")
-    assert register(guest, "IA32_PERFEVTSEL0" if guest.cpu == "intel" else "PERF_CTL0") & 0xFFFF == 0x3F24
+    assert (
+        register(guest, "IA32_PERFEVTSEL0" if guest.cpu == "intel" else "PERF_CTL0") & 0xFFFF
+        == 0x3F24
+    )
     assert guest.result(1)["r3f24"] == 0
 
 
@@ -91,7 +96,10 @@ def test_perf_works_again_after_the_last_target_and_after_rmmod(loaded):
 @pytest.mark.on("intel", "amd")
 @pytest.mark.mode("raw")
 def test_raw_is_refused_while_perf_stat_runs(guest):
-    guest.sh("perf stat -e cycles sh -c 'touch /tmp/counting$0; exec sleep 1000' $$ & await \"[ -e /tmp/counting$$ ]\"")
+    guest.sh(
+        "perf stat -e cycles sh -c 'touch /tmp/counting$0; exec sleep 1000' $$ &\n"
+        'await "[ -e /tmp/counting$$ ]"'
+    )
     errno, line = guest.refused_load("mode=raw")
     assert errno == EBUSY and "perf or the NMI watchdog holds the PMU" in line
 

@@ -22,7 +22,10 @@ pytestmark = [pytest.mark.on(*MODELS), pytest.mark.mode("shared")]
 
 def test_the_driver_detects_it_at_boot(guest):
     log = guest.sh("cat /tmp/boot.log")
-    found = [re.search(rf"\.\.\. {name}: +(\d+)", log) for name in ("version", "bit width", r"generic \w+")]
+    found = [
+        re.search(rf"\.\.\. {name}: +(\d+)", log)
+        for name in ("version", "bit width", r"generic \w+")
+    ]
     name = f"{guest.cpu}/{guest.machine.boot.model}".rstrip("/")
     assert tuple(int(match[1]) for match in found) == MODELS[name]
 

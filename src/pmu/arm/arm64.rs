@@ -61,7 +61,10 @@ macro_rules! numbered {
 
 /// The PMU's version and the core's MIDR.
 pub(super) fn identify(_: &Local) -> (Option<Version>, u64) {
-    (Version::of_aarch64(mrs!("id_aa64dfr0_el1")), mrs!("midr_el1"))
+    (
+        Version::of_aarch64(mrs!("id_aa64dfr0_el1")),
+        mrs!("midr_el1"),
+    )
 }
 
 /// PMCEID0 and PMCEID1.
@@ -84,11 +87,16 @@ pub(super) fn read(local: &Local, register: Register) -> u64 {
 /// Reads the counter that perf numbers `counter`, or gives 0 if that is no counter's number.
 #[inline(always)]
 pub(super) fn read_any_counter(_: &Local, counter: u32) -> u64 {
-    numbered!(mrs(), "pmevcntr", counter, match counter {
-        CYCLE_COUNTER => mrs!("pmccntr_el0"),
-        INSTRUCTION_COUNTER => mrs!("s3_3_c9_c4_0"),
-        _ => 0,
-    })
+    numbered!(
+        mrs(),
+        "pmevcntr",
+        counter,
+        match counter {
+            CYCLE_COUNTER => mrs!("pmccntr_el0"),
+            INSTRUCTION_COUNTER => mrs!("s3_3_c9_c4_0"),
+            _ => 0,
+        }
+    )
 }
 
 pub(super) fn write(_: &Local, register: Register, value: u64) {
@@ -99,7 +107,12 @@ pub(super) fn write(_: &Local, register: Register, value: u64) {
         InterruptSet => msr!(value, "pmintenset_el1"),
         InterruptClear => msr!(value, "pmintenclr_el1"),
         OverflowClear => msr!(value, "pmovsclr_el0"),
-        Selector(counter) => numbered!(msr(value), "pmevtyper", counter, msr!(value, "pmccfiltr_el0")),
+        Selector(counter) => numbered!(
+            msr(value),
+            "pmevtyper",
+            counter,
+            msr!(value, "pmccfiltr_el0")
+        ),
         Value(counter) => numbered!(msr(value), "pmevcntr", counter, msr!(value, "pmccntr_el0")),
     }
 }

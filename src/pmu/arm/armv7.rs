@@ -18,20 +18,48 @@ pub(super) const DRIVER_INITCALL: &str = "armv7_pmu_driver_init";
 
 /// Each register's CRn, CRm and opc2.
 macro_rules! encoding {
-    (MIDR) => { "c0, c0, 0" };
-    (ID_DFR0) => { "c0, c1, 2" };
-    (PMCR) => { "c9, c12, 0" };
-    (PMCNTENSET) => { "c9, c12, 1" };
-    (PMCNTENCLR) => { "c9, c12, 2" };
-    (PMOVSR) => { "c9, c12, 3" };
-    (PMSELR) => { "c9, c12, 5" };
-    (PMCEID0) => { "c9, c12, 6" };
-    (PMCEID1) => { "c9, c12, 7" };
-    (PMCCNTR) => { "c9, c13, 0" };
-    (PMXEVTYPER) => { "c9, c13, 1" };
-    (PMXEVCNTR) => { "c9, c13, 2" };
-    (PMINTENSET) => { "c9, c14, 1" };
-    (PMINTENCLR) => { "c9, c14, 2" };
+    (MIDR) => {
+        "c0, c0, 0"
+    };
+    (ID_DFR0) => {
+        "c0, c1, 2"
+    };
+    (PMCR) => {
+        "c9, c12, 0"
+    };
+    (PMCNTENSET) => {
+        "c9, c12, 1"
+    };
+    (PMCNTENCLR) => {
+        "c9, c12, 2"
+    };
+    (PMOVSR) => {
+        "c9, c12, 3"
+    };
+    (PMSELR) => {
+        "c9, c12, 5"
+    };
+    (PMCEID0) => {
+        "c9, c12, 6"
+    };
+    (PMCEID1) => {
+        "c9, c12, 7"
+    };
+    (PMCCNTR) => {
+        "c9, c13, 0"
+    };
+    (PMXEVTYPER) => {
+        "c9, c13, 1"
+    };
+    (PMXEVCNTR) => {
+        "c9, c13, 2"
+    };
+    (PMINTENSET) => {
+        "c9, c14, 1"
+    };
+    (PMINTENCLR) => {
+        "c9, c14, 2"
+    };
 }
 
 macro_rules! mrc {

@@ -48,7 +48,9 @@ impl<H: Handler> Claim<H> for Claimed<H> {
     }
 
     fn attach(&self, cpu: CpuId) -> Result<bool, Refusal> {
-        self.irqs.attach(cpu, *self.spis.of(cpu)).map_err(refusal_for)
+        self.irqs
+            .attach(cpu, *self.spis.of(cpu))
+            .map_err(refusal_for)
     }
 
     fn detach(&self, cpu: CpuId) {

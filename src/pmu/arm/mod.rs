@@ -127,7 +127,8 @@ impl Hal for Monitors {
         // perf's ARMv7 driver counts `cycles` on PMCCNTR alone, so there could be no second one,
         // not even for `perf stat`.
         let kind = Kind::Raw(CPU_CYCLES.into());
-        (self.version == Version::V2 && event.kind == Event::CYCLES.kind).then_some(Event { kind, ..event })
+        (self.version == Version::V2 && event.kind == Event::CYCLES.kind)
+            .then_some(Event { kind, ..event })
     }
 
     fn perf_selector(event: &View) -> u64 {
@@ -170,7 +171,11 @@ impl Hal for Monitors {
         write(local, EnableClear, ALL_COUNTERS);
         write(local, InterruptClear, ALL_COUNTERS);
         // Every other bit is cleared on purpose: firmware may leave the divider on.
-        write(local, Control, pmcr::E.mask() | pmcr::LC.when(cfg!(CONFIG_ARM64)));
+        write(
+            local,
+            Control,
+            pmcr::E.mask() | pmcr::LC.when(cfg!(CONFIG_ARM64)),
+        );
     }
 
     fn give_back(&self, local: &Local, found: Globals) {
@@ -205,7 +210,11 @@ impl Hal for Monitors {
     }
 
     fn write(&self, local: &Local, counter: u32, value: Reading) {
-        let upper = if counter == CYCLE_COUNTER { !WIDTH.0 } else { 0 };
+        let upper = if counter == CYCLE_COUNTER {
+            !WIDTH.0
+        } else {
+            0
+        };
         write(local, Value(counter), upper | value.0);
     }
 
@@ -259,7 +268,9 @@ impl Hal for Monitors {
                 fields: register.fields(),
             })
         };
-        [Control, EnableSet, InterruptSet, OverflowClear].into_iter().for_each(&mut show);
+        [Control, EnableSet, InterruptSet, OverflowClear]
+            .into_iter()
+            .for_each(&mut show);
         for counter in [CYCLE_COUNTER].into_iter().chain(0..self.counters) {
             if self.has_selector(counter) {
                 show(Selector(counter));

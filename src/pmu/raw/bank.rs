@@ -36,7 +36,9 @@ impl Context<'_> {
     /// Brings the carry of `slot` up to date, and gives the counter's value.
     fn absorb(&self, slot: usize) -> Reading {
         let reading = self.read(slot);
-        self.cpu().slots[slot].carry.absorb(self.cpu().width(), reading);
+        self.cpu().slots[slot]
+            .carry
+            .absorb(self.cpu().width(), reading);
         reading
     }
 
@@ -100,12 +102,18 @@ impl Bank {
     }
 
     fn counter_set(&self) -> CounterSet {
-        self.running().fold(0, |set, (slot, _)| set | 1 << Core::counter_of(slot))
+        self.running()
+            .fold(0, |set, (slot, _)| set | 1 << Core::counter_of(slot))
     }
 
     fn program(&self, core: &Core, context: &Context<'_>, slot: usize, setting: &Setting) {
         let value = context.preload(slot, setting.throttle.period());
-        core.load(context.local, Core::counter_of(slot), setting.selector, value);
+        core.load(
+            context.local,
+            Core::counter_of(slot),
+            setting.selector,
+            value,
+        );
         core.enable(context.local, Core::counter_of(slot), self.interrupts);
     }
 
@@ -179,13 +187,18 @@ impl Bank {
                 let period = u32::try_from(setting.throttle.period()).unwrap_or(u32::MAX);
                 context.throttled[slot].fetch_max(period, Relaxed);
             }
-            core.write(local, counter, context.preload(slot, setting.throttle.period()));
+            core.write(
+                local,
+                counter,
+                context.preload(slot, setting.throttle.period()),
+            );
         }
         let count = overflowed.count_ones();
         context.cpu().add_overflows(count);
         // A late interrupt may be this one's own, if someone else's has brought the handler here.
         let arrived = source == Source::Interrupt && !core.interrupts_late();
-        self.stragglers.expect(count.saturating_sub(arrived.into()), now);
+        self.stragglers
+            .expect(count.saturating_sub(arrived.into()), now);
         core.acknowledge(local, overflowed);
         core.thaw(local, running);
         true
@@ -209,7 +222,8 @@ impl Bank {
             return Ok(());
         };
         let verdict = self.check(core, context);
-        self.running().for_each(|(slot, _)| _ = context.absorb(slot));
+        self.running()
+            .for_each(|(slot, _)| _ = context.absorb(slot));
         self.serve(context, Source::Tick);
         verdict
     }
@@ -220,8 +234,10 @@ impl Bank {
         };
         core.freeze(context.local, self.counter_set());
         let overflowed = self.overflowed(core, context);
-        self.running().for_each(|(slot, _)| _ = context.absorb(slot));
-        self.stragglers.expect(overflowed.count_ones(), clock::now(context.local));
+        self.running()
+            .for_each(|(slot, _)| _ = context.absorb(slot));
+        self.stragglers
+            .expect(overflowed.count_ones(), clock::now(context.local));
         core.acknowledge(context.local, overflowed);
         self.asleep = true;
     }

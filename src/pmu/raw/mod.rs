@@ -51,12 +51,17 @@ impl Banks {
     }
 
     /// Runs `action` on this CPU's bank, then does the work of any NMI that found it in use.
-    fn with_bank<R>(&self, local: &Local, action: impl FnOnce(&mut Bank, &Context<'_>) -> R) -> Option<R> {
+    fn with_bank<R>(
+        &self,
+        local: &Local,
+        action: impl FnOnce(&mut Bank, &Context<'_>) -> R,
+    ) -> Option<R> {
         let (cpu, context) = (self.cpus.local(local), self.context(local));
         let result = cpu.bank.try_with(|bank| action(bank, &context));
         compiler_fence(SeqCst);
         while cpu.missed.swap(0, Relaxed) != 0 {
-            cpu.bank.try_with(|bank| bank.serve(&context, Source::Interrupt));
+            cpu.bank
+                .try_with(|bank| bank.serve(&context, Source::Interrupt));
             compiler_fence(SeqCst);
         }
         result
@@ -77,7 +82,9 @@ impl Banks {
 impl Handler for Banks {
     fn interrupted(&self, local: &Local) -> bool {
         let cpu = self.cpus.local(local);
-        let served = cpu.bank.try_with(|bank| bank.serve(&self.context(local), Source::Interrupt));
+        let served = cpu
+            .bank
+            .try_with(|bank| bank.serve(&self.context(local), Source::Interrupt));
         served.unwrap_or_else(|| {
             cpu.missed.store(1, Relaxed);
             true
@@ -114,7 +121,8 @@ impl Raw {
         let banks = Arc::new(banks, GFP_KERNEL)?;
         Ok(Self {
             claim: Claimed::new(banks.clone())?,
-            _power: power::Registration::new(banks.clone()).map_err(failed_to("tell of suspends"))?,
+            _power: power::Registration::new(banks.clone())
+                .map_err(failed_to("tell of suspends"))?,
             banks,
             period,
         })
@@ -144,16 +152,29 @@ impl Driver for Raw {
     fn slots_for(&self, cpu: CpuId, event: Event) -> Result<SlotSet, Refusal> {
         let core = self.banks.on(cpu, |bank, context| bank.core(context))?;
         core.selector(event, cpu.as_u32())?;
-        Ok((0..SLOTS).filter(|&slot| core.suits(Core::counter_of(slot), event)).collect())
+        Ok((0..SLOTS)
+            .filter(|&slot| core.suits(Core::counter_of(slot), event))
+            .collect())
     }
 
     fn start(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
-        self.banks.on(cpu, |bank, context| bank.start(context, slot, event, self.period))
+        self.banks.on(cpu, |bank, context| {
+            bank.start(context, slot, event, self.period)
+        })
     }
 
     fn stop(&self, cpu: CpuId, slot: usize) {
-        cpu::run_on(cpu, |local| self.banks.with_bank(local, |bank, context| bank.stop(context, slot)));
-        if self.banks.counters.cpus.iter().all(|(_, cpu)| !cpu.active().contains(slot)) {
+        cpu::run_on(cpu, |local| {
+            self.banks
+                .with_bank(local, |bank, context| bank.stop(context, slot))
+        });
+        if self
+            .banks
+            .counters
+            .cpus
+            .iter()
+            .all(|(_, cpu)| !cpu.active().contains(slot))
+        {
             self.banks.throttled[slot].store(0, Relaxed);
         }
     }

@@ -30,7 +30,8 @@ impl<H: Handler> Claim<H> for Claimed<H> {
         let core = cpu::run_here(Core::discover)?;
         let mut reservations = KVec::new();
         for counter in 0..core.counters {
-            let [selector, value] = [core.selectors, core.values].map(|row| core.address(row, counter));
+            let [selector, value] =
+                [core.selectors, core.values].map(|row| core.address(row, counter));
             let reservation = Reservation::new(selector, value).ok_or(Refusal::HeldByPerf)?;
             reservations.push(reservation, GFP_KERNEL)?;
         }

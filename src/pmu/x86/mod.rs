@@ -146,7 +146,9 @@ impl Hal for Perfmon {
         }
         self.try_counter(local)?;
         Ok(Globals {
-            control: self.global.map_or(Ok(0), |global| read(global.control.address))?,
+            control: self
+                .global
+                .map_or(Ok(0), |global| read(global.control.address))?,
             lvtpc: nmi::lvtpc(local),
         })
     }
@@ -174,7 +176,12 @@ impl Hal for Perfmon {
     }
 
     fn enable(&self, local: &Local, counter: u32, _interrupt: bool) {
-        modify(local, self.address(self.selectors, counter), 0, selector::EN.mask());
+        modify(
+            local,
+            self.address(self.selectors, counter),
+            0,
+            selector::EN.mask(),
+        );
         if let Some(global) = self.global {
             modify(local, global.control.address, 0, 1 << counter);
         }
@@ -183,7 +190,11 @@ impl Hal for Perfmon {
     fn write(&self, local: &Local, counter: u32, value: Reading) {
         // The legacy register takes the low half and extends its sign, which gives back the whole
         // of any preload that `longest_period` allows.
-        let value = if self.full_width_writes { value.0 } else { (value.0 as u32).into() };
+        let value = if self.full_width_writes {
+            value.0
+        } else {
+            (value.0 as u32).into()
+        };
         wrmsr(local, self.address(self.values, counter), value);
     }
 
@@ -191,7 +202,12 @@ impl Hal for Perfmon {
         match self.global {
             Some(global) => modify(local, global.control.address, counters, 0) & counters,
             None => self.members(counters).fold(0, |running, counter| {
-                let old = modify(local, self.address(self.selectors, counter), selector::EN.mask(), 0);
+                let old = modify(
+                    local,
+                    self.address(self.selectors, counter),
+                    selector::EN.mask(),
+                    0,
+                );
                 running | selector::EN.get(old) << counter
             }),
         }
@@ -200,12 +216,15 @@ impl Hal for Perfmon {
     fn thaw(&self, local: &Local, counters: CounterSet) {
         match self.global {
             Some(global) => _ = modify(local, global.control.address, 0, counters),
-            None => self.members(counters).for_each(|counter| self.enable(local, counter, true)),
+            None => self
+                .members(counters)
+                .for_each(|counter| self.enable(local, counter, true)),
         }
     }
 
     fn overflowed(&self, local: &Local) -> Option<CounterSet> {
-        self.global.map(|global| known(local, global.status.address))
+        self.global
+            .map(|global| known(local, global.status.address))
     }
 
     fn acknowledge(&self, local: &Local, counters: CounterSet) {
@@ -220,10 +239,14 @@ impl Hal for Perfmon {
         if counter < self.counters {
             let checked =
                 self.code_bits | selector::USR.mask() | selector::OS.mask() | selector::EN.mask();
-            if (self.read_selector(local, counter) ^ (selector | selector::EN.mask())) & checked != 0 {
+            if (self.read_selector(local, counter) ^ (selector | selector::EN.mask())) & checked
+                != 0
+            {
                 return Err(RegisterName(self.selectors.name, Some(counter)));
             }
-        } else if let (Some(fixed), Some(msr)) = (counter.checked_sub(FIRST_FIXED), self.fixed_control) {
+        } else if let (Some(fixed), Some(msr)) =
+            (counter.checked_sub(FIRST_FIXED), self.fixed_control)
+        {
             // Each fixed counter has four bits, and the low two are for kernel and user mode.
             let modes = selector::OS.get(selector) | selector::USR.get(selector) << 1;
             if known(local, msr.address) >> (4 * fixed) & 3 != modes {
@@ -231,7 +254,9 @@ impl Hal for Perfmon {
             }
         }
         match self.global.map(|global| global.control) {
-            Some(msr) if known(local, msr.address) >> counter & 1 == 0 => Err(RegisterName(msr.name, None)),
+            Some(msr) if known(local, msr.address) >> counter & 1 == 0 => {
+                Err(RegisterName(msr.name, None))
+            }
             _ => Ok(()),
         }
     }
@@ -252,11 +277,20 @@ impl Hal for Perfmon {
         let mut show = |msr: Msr, counter: Option<u32>, fields| {
             if let Some(value) = rdmsr(local, self.address(msr, counter.unwrap_or(0))) {
                 let name = RegisterName(msr.name, counter);
-                show(Decoded { name, value, fields });
+                show(Decoded {
+                    name,
+                    value,
+                    fields,
+                });
             }
         };
-        let globals = self.global.iter().flat_map(|global| [global.control, global.status]);
-        globals.chain(self.fixed_control).for_each(|msr| show(msr, None, &[]));
+        let globals = self
+            .global
+            .iter()
+            .flat_map(|global| [global.control, global.status]);
+        globals
+            .chain(self.fixed_control)
+            .for_each(|msr| show(msr, None, &[]));
         for counter in 0..self.counters {
             show(self.selectors, Some(counter), self.selector_fields);
             show(self.values, Some(counter), &[]);

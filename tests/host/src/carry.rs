@@ -36,7 +36,8 @@ impl Rig {
     }
 
     fn tick(&self) {
-        self.carry.absorb(Width::of(self.bits), Reading(self.register.get()));
+        self.carry
+            .absorb(Width::of(self.bits), Reading(self.register.get()));
     }
 
     fn handle_overflow(&self) {
@@ -47,28 +48,32 @@ impl Rig {
     }
 
     fn total(&self) -> u64 {
-        self.carry.total(Width::of(self.bits), false, || Reading(self.register.get()))
+        self.carry
+            .total(Width::of(self.bits), false, || Reading(self.register.get()))
     }
 }
 
 #[test]
 fn the_total_is_right_for_any_width_period_and_order_of_handling() {
     let steps = vec((any::<u64>(), 0..3u8), 1..60);
-    for_all((32..=64u32, 1..=1u64 << 31, steps), |(bits, period, steps)| {
-        let rig = Rig::new(bits, period);
-        for (events, handling) in steps {
-            // Anything short of a whole wrap may pass before the handler or the tick comes.
-            rig.count(events >> (64 - bits) >> 1);
-            assert_eq!(rig.total(), rig.truth.get() as u64);
-            rig.count(events >> (64 - bits) >> 1);
-            assert_eq!(rig.total(), rig.truth.get() as u64);
-            match handling {
-                0 => rig.tick(),
-                _ => rig.handle_overflow(),
+    for_all(
+        (32..=64u32, 1..=1u64 << 31, steps),
+        |(bits, period, steps)| {
+            let rig = Rig::new(bits, period);
+            for (events, handling) in steps {
+                // Anything short of a whole wrap may pass before the handler or the tick comes.
+                rig.count(events >> (64 - bits) >> 1);
+                assert_eq!(rig.total(), rig.truth.get() as u64);
+                rig.count(events >> (64 - bits) >> 1);
+                assert_eq!(rig.total(), rig.truth.get() as u64);
+                match handling {
+                    0 => rig.tick(),
+                    _ => rig.handle_overflow(),
+                }
+                assert_eq!(rig.total(), rig.truth.get() as u64);
             }
-            assert_eq!(rig.total(), rig.truth.get() as u64);
-        }
-    });
+        },
+    );
 }
 
 /// The rig, with an NMI before each load whose bit is set in `nmis`.
@@ -101,7 +106,10 @@ impl Carried for Interrupted<'_> {
 
 #[test]
 fn an_nmi_between_any_two_loads_is_counted_once() {
-    for (bits, nmis) in [32, 40, 48].into_iter().flat_map(|bits| (0..1 << 12).map(move |nmis| (bits, nmis))) {
+    for (bits, nmis) in [32, 40, 48]
+        .into_iter()
+        .flat_map(|bits| (0..1 << 12).map(move |nmis| (bits, nmis)))
+    {
         let rig = Rig::new(bits, 999);
         rig.count(100);
         rig.tick();

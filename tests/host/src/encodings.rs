@@ -22,7 +22,12 @@ fn skylake() -> Perfmon {
 }
 
 fn amd(signature: u32, features: u32, v2: (u32, u32)) -> Perfmon {
-    amd::perfmon(&amd::Cpuid { signature, features, v2 }).unwrap()
+    amd::perfmon(&amd::Cpuid {
+        signature,
+        features,
+        v2,
+    })
+    .unwrap()
 }
 
 #[test]
@@ -41,16 +46,25 @@ fn intel_selectors_are_as_in_the_sdm() {
         assert_eq!(skylake().encode(event(text), 0), Ok(selector), "{text}");
     }
     let extended = event("cpu/event=0x28f/");
-    assert_eq!(skylake().encode(extended, 3), Err(Refusal::ReservedBits(extended, 3)));
+    assert_eq!(
+        skylake().encode(extended, 3),
+        Err(Refusal::ReservedBits(extended, 3))
+    );
 }
 
 #[test]
 fn intel_is_described_by_its_feature_bits() {
     let core_duo = intel::perfmon(0x0728_0201, 0, 0).unwrap();
-    assert_eq!((core_duo.counters, core_duo.bits, core_duo.values.address), (2, 40, 0xc1));
+    assert_eq!(
+        (core_duo.counters, core_duo.bits, core_duo.values.address),
+        (2, 40, 0xc1)
+    );
     assert_eq!(core_duo.longest_preload(), 1 << 31);
     assert!(core_duo.global.is_none());
-    assert_eq!((skylake().values.address, skylake().longest_preload()), (0x4c1, 1 << 47));
+    assert_eq!(
+        (skylake().values.address, skylake().longest_preload()),
+        (0x4c1, 1 << 47)
+    );
     let future = intel::perfmon(0x0d38_0c63, 0, 0).unwrap();
     assert_eq!((future.version, future.counters, future.bits), (99, 8, 56));
     assert!(future.can_count(7, event("cycles")) && !future.can_count(4, event("r1d1")));
@@ -62,22 +76,32 @@ fn an_event_that_cpuid_rules_out_is_refused() {
     let misses = event("branch-misses");
     for (eax, ebx) in [(0x0730_0403, 1 << 6), (0x0630_0403, 0)] {
         let perfmon = intel::perfmon(eax, ebx, 0).unwrap();
-        assert_eq!(perfmon.encode(misses, 1), Err(Refusal::Unsupported(misses, 1)));
+        assert_eq!(
+            perfmon.encode(misses, 1),
+            Err(Refusal::Unsupported(misses, 1))
+        );
         assert!(perfmon.encode(event("branches"), 1).is_ok());
     }
 }
 
 #[test]
 fn amd_has_three_generations_of_registers() {
-    let third = |perfmon: Perfmon| [perfmon.selectors, perfmon.values].map(|row| perfmon.address(row, 2));
+    let third =
+        |perfmon: Perfmon| [perfmon.selectors, perfmon.values].map(|row| perfmon.address(row, 2));
     let (k10, zen2) = (amd(0x10_0f42, 0, (0, 0)), amd(0x83_0f10, 1 << 23, (0, 0)));
     let zen4 = amd(0xa1_0f11, 1 << 23, (1, 6));
     assert_eq!((k10.counters, third(k10)), (4, [0xc001_0002, 0xc001_0006]));
-    assert_eq!((zen2.counters, third(zen2)), (6, [0xc001_0204, 0xc001_0205]));
+    assert_eq!(
+        (zen2.counters, third(zen2)),
+        (6, [0xc001_0204, 0xc001_0205])
+    );
     assert!(zen2.global.is_none());
     assert_eq!(zen4.global.unwrap().control.address, 0xc000_0301);
     assert_eq!(zen4.encode(event("cycles:u"), 0), Ok(0x11_0076));
-    assert_eq!(zen4.encode(event("cpu/event=0x28f,umask=3/"), 0), Ok(0x2_0013_038f));
+    assert_eq!(
+        zen4.encode(event("cpu/event=0x28f,umask=3/"), 0),
+        Ok(0x2_0013_038f)
+    );
     assert_eq!(zen2.encode(event("cache-misses"), 0), Ok(0x13_0964));
     assert_eq!(k10.encode(event("cache-misses"), 0), Ok(0x13_077e));
 }
@@ -94,15 +118,29 @@ fn core(version: Option<Version>, midr: u64, common_events: Option<[u64; 2]>) ->
 
 #[test]
 fn arm64_counts_el2_as_kernel_and_goes_by_pmceid() {
-    let a72 = core(Version::of_aarch64(0x1030_5106), 0x410f_d083, Some([0x7fff_0f3f, 0]));
+    let a72 = core(
+        Version::of_aarch64(0x1030_5106),
+        0x410f_d083,
+        Some([0x7fff_0f3f, 0]),
+    );
     assert_eq!(a72.encode(event("cycles"), 0), Ok(0x0800_0011));
     assert_eq!(a72.encode(event("instructions:u"), 0), Ok(0x8000_0008));
     assert_eq!(a72.encode(event("cache-misses:k"), 0), Ok(0x4800_0003));
     for text in ["branches", "r6", "r1e"] {
-        assert_eq!(a72.encode(event(text), 2), Err(Refusal::Unsupported(event(text), 2)));
+        assert_eq!(
+            a72.encode(event(text), 2),
+            Err(Refusal::Unsupported(event(text), 2))
+        );
     }
-    assert_eq!(a72.encode(event("r4004"), 0), Err(Refusal::ReservedBits(event("r4004"), 0)));
-    let n1 = core(Version::of_aarch64(0x400), 0x413f_d0c1, Some([1 << 36, 1 << 1]));
+    assert_eq!(
+        a72.encode(event("r4004"), 0),
+        Err(Refusal::ReservedBits(event("r4004"), 0))
+    );
+    let n1 = core(
+        Version::of_aarch64(0x400),
+        0x413f_d0c1,
+        Some([1 << 36, 1 << 1]),
+    );
     assert_eq!(n1.encode(event("branches:u"), 0), Ok(0x8000_0021));
     assert!(n1.encode(event("r4004"), 0).is_ok() && n1.encode(event("r4005"), 0).is_err());
     assert_eq!([0, 0xf00].map(Version::of_aarch64), [None, None]);
@@ -119,20 +157,40 @@ fn the_cycle_counter_takes_only_cycles_and_not_on_a_shared_core() {
 
 #[test]
 fn armv7_cores_have_their_own_codes() {
-    let a9 = core(Version::of_aarch32(0x0001_0444, 0x413f_c090), 0x413f_c090, None);
+    let a9 = core(
+        Version::of_aarch32(0x0001_0444, 0x413f_c090),
+        0x413f_c090,
+        None,
+    );
     assert_eq!(a9.encode(event("instructions"), 0), Ok(0x68));
-    assert_eq!(a9.encode(event("cycles:k"), 0), Err(Refusal::NoFilter(event("cycles:k"), 0)));
-    let a15 = core(Version::of_aarch32(0x0201_0555, 0x412f_c0f1), 0x412f_c0f1, None);
+    assert_eq!(
+        a9.encode(event("cycles:k"), 0),
+        Err(Refusal::NoFilter(event("cycles:k"), 0))
+    );
+    let a15 = core(
+        Version::of_aarch32(0x0201_0555, 0x412f_c0f1),
+        0x412f_c0f1,
+        None,
+    );
     assert_eq!(a15.encode(event("branches:u"), 0), Ok(0x8000_0076));
     assert_eq!(Version::of_aarch32(0x33, 0x410f_b767), None);
 }
 
 #[test]
 fn only_a_cpus_pmu_is_taken_from_the_device_tree() {
-    for name in ["arm,armv8-pmuv3", "arm,cortex-a9-pmu", "arm,neoverse-n1-pmu"] {
+    for name in [
+        "arm,armv8-pmuv3",
+        "arm,cortex-a9-pmu",
+        "arm,neoverse-n1-pmu",
+    ] {
         assert!(arm::is_cpu_pmu(name.as_bytes()), "{name}");
     }
-    for name in ["arm,dsu-pmu", "arm,cci-400-pmu", "samsung,exynos5420-pmu", "arm,cortex-a9-gic"] {
+    for name in [
+        "arm,dsu-pmu",
+        "arm,cci-400-pmu",
+        "samsung,exynos5420-pmu",
+        "arm,cortex-a9-gic",
+    ] {
         assert!(!arm::is_cpu_pmu(name.as_bytes()), "{name}");
     }
 }

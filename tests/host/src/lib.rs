@@ -27,7 +27,8 @@ fn for_all<S: Strategy>(values: S, property: impl Fn(S::Value)) {
         failure_persistence: None,
         ..Config::default()
     };
-    let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    let mut runner =
+        TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let outcome = runner.run(&values, |value| {
         property(value);
         Ok(())

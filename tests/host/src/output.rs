@@ -17,9 +17,13 @@ use proptest::{collection::vec, prelude::*};
 #[test]
 fn numbers_print_as_the_standard_library_prints_them() {
     let same = |number: u64| assert_eq!(format!("{:>9}", Decimal(number)), format!("{number:>9}"));
-    (0..20).flat_map(|exponent| [0, 1].map(|less| 10u64.pow(exponent) - less)).for_each(same);
+    (0..20)
+        .flat_map(|exponent| [0, 1].map(|less| 10u64.pow(exponent) - less))
+        .for_each(same);
     same(u64::MAX);
-    for_all((any::<u64>(), 0..64), |(number, shift)| same(number >> shift));
+    for_all((any::<u64>(), 0..64), |(number, shift)| {
+        same(number >> shift)
+    });
 }
 
 fn unescape(mut text: &str) -> Vec<u8> {
@@ -79,6 +83,8 @@ fn valid_no_is_followed_by_its_reason() {
         flaw: Some(Flaw::Evicted(2)),
         ..totals()
     };
-    assert!(flawed.to_string().contains("\nvalid no\nreason perf took a pinned counter off CPU 2\n"));
+    assert!(flawed
+        .to_string()
+        .contains("\nvalid no\nreason perf took a pinned counter off CPU 2\n"));
     assert!(!format!("{flawed:#}").contains('\n'));
 }

@@ -12,7 +12,10 @@ fn a_slot_is_freed_by_its_last_user() {
     let events = EventList::parse(b"cycles,cycles:u", &[]).unwrap();
     let mut pool = Pool::default();
     pool.fill(2, events[0]);
-    assert_eq!((pool.share(events[0]), pool.share(events[1])), (Some(2), None));
+    assert_eq!(
+        (pool.share(events[0]), pool.share(events[1])),
+        (Some(2), None)
+    );
     assert!(!pool.leave(2) && !pool.free().contains(2));
     assert!(pool.leave(2) && pool.free().contains(2));
     assert_eq!(pool.share(events[0]), None);
@@ -32,8 +35,11 @@ fn a_reader_never_sees_half_an_update() {
                 std::hint::spin_loop();
             }
         });
-        let reads = std::iter::repeat_with(|| tally.read().0).take_while(|counts| counts[SWITCHES] < 500_000);
-        let torn = reads.filter(|counts| counts[0] != 3 * counts[SWITCHES]).count();
+        let reads = std::iter::repeat_with(|| tally.read().0)
+            .take_while(|counts| counts[SWITCHES] < 500_000);
+        let torn = reads
+            .filter(|counts| counts[0] != 3 * counts[SWITCHES])
+            .count();
         done.store(true, Relaxed);
         torn
     });

@@ -15,7 +15,11 @@ use proptest::{collection::vec, prelude::*, sample::select};
 
 fn canonical(text: &str) -> String {
     let events = EventList::parse(text.as_bytes(), x86::TERMS).unwrap();
-    events.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+    events
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 fn command(text: &str) -> Command {
@@ -35,7 +39,10 @@ fn events_have_perfs_spellings() {
         ("CPU-Cycles:U", "cycles:u"),
         ("branch-instructions:k", "branches:k"),
         ("instructions:uk", "instructions"),
-        (" cache-misses , cache-references,branch-misses\r\n", "cache-misses,cache-references,branch-misses"),
+        (
+            " cache-misses , cache-references,branch-misses\r\n",
+            "cache-misses,cache-references,branch-misses",
+        ),
         ("cycles,cpu-cycles,cycles:u", "cycles,cycles:u"),
         ("r3f24", "r3f24"),
         ("R0x003F24:u", "r3f24:u"),
@@ -55,7 +62,10 @@ fn events_have_perfs_spellings() {
 fn arm_has_wider_events_and_no_umask() {
     let parse = |text: &str| EventList::parse(text.as_bytes(), arm::TERMS);
     assert_eq!(parse("cpu/event=0x4004/"), parse("r4004"));
-    assert!(parse("cpu/event=8,umask=1/").unwrap_err().to_string().contains("'umask'"));
+    assert!(parse("cpu/event=8,umask=1/")
+        .unwrap_err()
+        .to_string()
+        .contains("'umask'"));
 }
 
 #[test]
@@ -77,7 +87,10 @@ fn a_command_may_be_spaced_and_cased_freely() {
     ] {
         assert_eq!(command(text), expected);
     }
-    assert_eq!(command("remove 7.2\n"), Command::Remove(Name { pid: 7, age: 2 }));
+    assert_eq!(
+        command("remove 7.2\n"),
+        Command::Remove(Name { pid: 7, age: 2 })
+    );
     assert_eq!(command("reset 7"), Command::Reset(Name { pid: 7, age: 0 }));
 }
 
@@ -95,7 +108,10 @@ fn a_refusal_names_what_is_wrong() {
         ("remove 1 2", "unexpected '2'"),
         ("add 1\nadd 2", "one command a write"),
         ("add 1 children=2", "unknown option 'children=2'"),
-        ("add 1 start=now start=exec", "'start' sets what was already given"),
+        (
+            "add 1 start=now start=exec",
+            "'start' sets what was already given",
+        ),
         ("add 1 mode=fast", "unknown mode 'fast'"),
         ("add 1 events=", "unknown event ''"),
         ("add 1 events=cycles,", "unknown event ''"),
@@ -104,9 +120,18 @@ fn a_refusal_names_what_is_wrong() {
         ("add 1 events=r10000000000000000", "unknown event"),
         ("add 1 events=cycles:p", "unknown event modifier 'p'"),
         ("add 1 events=cpu/event=1", "unknown event 'cpu/event=1'"),
-        ("add 1 events=cpu/umask=0x100/", "'umask=0x100' is not a number that fits"),
-        ("add 1 events=cpu/event=1,event=2/", "'event' sets what was already given"),
-        ("add 1 events=r1,r2,r3,r4,r5,r6,r7,r8,r9", "more than 8 events"),
+        (
+            "add 1 events=cpu/umask=0x100/",
+            "'umask=0x100' is not a number that fits",
+        ),
+        (
+            "add 1 events=cpu/event=1,event=2/",
+            "'event' sets what was already given",
+        ),
+        (
+            "add 1 events=r1,r2,r3,r4,r5,r6,r7,r8,r9",
+            "more than 8 events",
+        ),
         ("add 1 events=\x1b[2J", r"unknown event '\x1b[2J'"),
     ] {
         assert!(refusal(text).contains(cause), "{text:?}: {}", refusal(text));
@@ -122,8 +147,23 @@ fn a_command_may_fill_its_limit_and_no_more() {
 #[test]
 fn any_input_gives_a_command_or_one_printable_line() {
     let pieces = [
-        "add 1 ", "remove ", "events=", "cpu/", "event=", "/", ",", ":", "=", " ", ".", "u", "r", "0x", "9",
-        "ffffffffffffffff", "cycles",
+        "add 1 ",
+        "remove ",
+        "events=",
+        "cpu/",
+        "event=",
+        "/",
+        ",",
+        ":",
+        "=",
+        " ",
+        ".",
+        "u",
+        "r",
+        "0x",
+        "9",
+        "ffffffffffffffff",
+        "cycles",
     ];
     let piece = prop_oneof![
         6 => select(pieces.to_vec()).prop_map(|piece| piece.as_bytes().to_vec()),
@@ -131,8 +171,13 @@ fn any_input_gives_a_command_or_one_printable_line() {
     ];
     for_all(vec(piece, 0..12), |pieces| {
         for start in ["", "add 1 events="] {
-            if let Err(refusal) = Command::parse(&[start.as_bytes(), &pieces.concat()].concat(), x86::TERMS) {
-                assert!(refusal.to_string().bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+            if let Err(refusal) =
+                Command::parse(&[start.as_bytes(), &pieces.concat()].concat(), x86::TERMS)
+            {
+                assert!(refusal
+                    .to_string()
+                    .bytes()
+                    .all(|byte| (b' '..=b'~').contains(&byte)));
             }
         }
     });

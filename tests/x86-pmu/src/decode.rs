@@ -16,11 +16,7 @@ pub enum Kind {
 
 pub fn kind(mut bytes: &[u8]) -> Kind {
     // Segment and size overrides and REX. With LOCK or REP, it is another instruction or a fault.
-    while let [
-        0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67,
-        rest @ ..,
-    ] = bytes
-    {
+    while let [0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67, rest @ ..] = bytes {
         bytes = rest;
     }
     match *bytes {
@@ -35,11 +31,9 @@ pub fn kind(mut bytes: &[u8]) -> Kind {
         // ADD, OR, ADC, SBB, AND, SUB, XOR and CMP.
         [opcode @ ..0x40, 0xc0..=0xff] if opcode & 7 < 4 => Kind::Simple,
         // The same with an immediate, TEST, MOV and the shifts.
-        [
-            0x80 | 0x81 | 0x83..=0x85 | 0x88..=0x8b | 0xc1 | 0xd1 | 0xd3,
-            0xc0..=0xff,
-            ..,
-        ] => Kind::Simple,
+        [0x80 | 0x81 | 0x83..=0x85 | 0x88..=0x8b | 0xc1 | 0xd1 | 0xd3, 0xc0..=0xff, ..] => {
+            Kind::Simple
+        }
         // INC and DEC; CMOV and MOVZX.
         [0xff, 0xc0..=0xcf] | [0x0f, 0x40..=0x4f | 0xb6 | 0xb7, 0xc0..=0xff] => Kind::Simple,
         _ => Kind::Other,

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use crate::decode::{self, Kind};
 use crate::meter::{self, Meter};
-use crate::pmu::{MODELS, Pmu, Ring};
+use crate::pmu::{Pmu, Ring, MODELS};
 use crate::qemu::{Block, Cpu, Hook, Word};
 use crate::vcpu::Vcpu;
 

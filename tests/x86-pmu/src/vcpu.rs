@@ -8,7 +8,7 @@
 
 use std::mem;
 
-use crate::apic::{LVTPC_MSR, Lvtpc};
+use crate::apic::{Lvtpc, LVTPC_MSR};
 use crate::frame::{Frame, NON_CANONICAL};
 use crate::meter::Meter;
 use crate::pmu::{self, Fault, Leaf, Pmu, Ring};

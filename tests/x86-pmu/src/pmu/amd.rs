@@ -2,9 +2,9 @@
 
 //! AMD's core performance counters (AMD APM vol. 2, "Performance Monitoring Counters").
 
-use super::counter::{Event, Program, select};
+use super::counter::{select, Event, Program};
 use super::model::Generation;
-use super::state::{Fault, Leaf, Registers, State, only};
+use super::state::{only, Fault, Leaf, Registers, State};
 
 const CPUID_8000_0001_ECX_CORE_EXTENSION: u32 = 1 << 23;
 const CPUID_8000_0022_EAX_PERFMON_V2: u32 = 1 << 0;

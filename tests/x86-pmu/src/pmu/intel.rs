@@ -3,8 +3,8 @@
 //! Intel's architectural performance monitoring (Intel SDM vol. 3B, "Performance Monitoring";
 //! addresses from vol. 4, "Architectural MSRs").
 
-use super::counter::{Event, Program, select};
-use super::state::{FIRST_FIXED, Fault, Leaf, Registers, State, only, require};
+use super::counter::{select, Event, Program};
+use super::state::{only, require, Fault, Leaf, Registers, State, FIRST_FIXED};
 
 const CPUID_1_ECX_PDCM: u32 = 1 << 15;
 const CPUID_A_EDX_ANY_THREAD_DEPRECATED: u32 = 1 << 15;

@@ -20,7 +20,11 @@ pub fn low_bits(count: usize) -> u64 {
 }
 
 pub fn require(condition: bool) -> Result<(), Fault> {
-    if condition { Ok(()) } else { Err(Fault) }
+    if condition {
+        Ok(())
+    } else {
+        Err(Fault)
+    }
 }
 
 /// Returns `value` if it has no bit outside `allowed`.

@@ -6,7 +6,7 @@ use std::ffi::c_uint;
 use std::marker::PhantomData;
 use std::ptr;
 
-use super::cpu::{Cpu, Reg, read_register};
+use super::cpu::{read_register, Cpu, Reg};
 use super::sys;
 
 /// What generated code calls.

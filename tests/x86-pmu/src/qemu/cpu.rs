@@ -2,7 +2,7 @@
 
 //! The registers and memory of the vCPU that a callback runs on.
 
-use std::ffi::{CStr, c_uint};
+use std::ffi::{c_uint, CStr};
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 use std::{ptr, slice};

@@ -6,7 +6,7 @@ mod block;
 mod cpu;
 mod sys;
 
-use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::ffi::{c_char, c_int, c_uint, CStr};
 use std::{ptr, slice};
 
 pub use block::{Block, Hook, Word};

@@ -4,7 +4,7 @@
 # shellcheck source=scripts/lib/machine.sh
 . "$CHECKOUT/scripts/lib/machine.sh"
 
-MODULE_SOURCES=(Kbuild Makefile src)
+MODULE_SOURCES=(Kbuild Makefile include src)
 
 # Packs FOLDER as the initramfs archive FILE.
 pack() { (cd "$1" && find . | cpio --quiet --create --format=newc --owner=0:0) >"$2"; }
@@ -84,15 +84,26 @@ need_guest() {
 		"building pmccount.ko for $ARCH" build_module "${MODULE%/*}"
 }
 
-build_test_modules() {
-	rm -rf "$1"
-	cp -r "$CHECKOUT/tests/modules" "$1"
-	make -C "$KERNEL_TREE" "M=$1" KCFLAGS=-Werror modules
+# Builds the examples and the tests' modules in FOLDER, with more arguments for make.
+build_other_modules() {
+	local folder=$1 part
+	shift
+	rm -rf "$folder"
+	mkdir -p "$folder/tests"
+	cp -r "$CHECKOUT"/{examples,include} "$folder"
+	cp -r "$CHECKOUT/tests/modules" "$folder/tests"
+	for part in examples tests/modules; do
+		make -C "$KERNEL_TREE" "M=$folder/$part" "KBUILD_EXTRA_SYMBOLS=${MODULE%/*}/Module.symvers" \
+			KCFLAGS=-Werror "$@" modules
+	done
 }
 
-# Makes a guest, and the other modules that the tests load in it.
+# Makes a guest, and the other modules that the tests load in it. Clippy sees the Rust among them.
 need_test_modules() {
 	need_guest
-	step "test-modules-$ARCH" "$(stamp "module-$ARCH")-$(digest_of tests/modules)" \
-		"building the tests' modules for $ARCH" build_test_modules "$CACHE/test-modules-$ARCH"
+	step "test-modules-$ARCH" \
+		"$(digest <"${MODULE%/*}/Module.symvers")-$(digest <"$KERNEL_TREE/Module.symvers")-$(
+			digest_of examples include tests/modules
+		)" "building the examples and the tests' modules for $ARCH" \
+		build_other_modules "$CACHE/test-modules-$ARCH" CLIPPY=1 KRUSTFLAGS=-Dwarnings
 }

@@ -28,7 +28,7 @@ pub(crate) struct Options {
     pub(crate) mode: Option<ModeChoice>,
 }
 
-/// The name of a result: `1234`, or `1234.2` once its number has been reused twice.
+/// The name of a result: `1234`, or `1234.2` once its number has been reused twice, or `all`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Name {
     pub(crate) pid: u32,
@@ -37,15 +37,21 @@ pub(crate) struct Name {
 
 /// One write to the control device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Command {
+pub(crate) enum Command<'a> {
     Add(u32, Options),
+    AddAll(Options),
     Reset(Name),
     Remove(Name),
+    /// With the size of each CPU's ring in KiB, if one is given.
+    TraceOn(Option<u32>),
+    TraceOff,
+    /// With the function's offset in its file, and the file's path.
+    Function(Name, u64, &'a [u8]),
 }
 
-impl Command {
+impl<'a> Command<'a> {
     /// Reads a command. `terms` are those of this architecture's raw events.
-    pub(crate) fn parse(text: &[u8], terms: &[Term]) -> Result<Self, Refusal> {
+    pub(crate) fn parse(text: &'a [u8], terms: &[Term]) -> Result<Self, Refusal> {
         if text.len() > limits::COMMAND_BYTES {
             return Err(Refusal::LongCommand);
         }
@@ -58,9 +64,25 @@ impl Command {
         let mut next = || words.next().unwrap_or_default();
         let command = match next() {
             verb if is(verb, "add") => {
-                let pid = parse_pid(next())?;
-                return Ok(Self::Add(pid, Options::parse(words, terms)?));
+                let subject = next();
+                if !is(subject, "all") {
+                    return Ok(Self::Add(
+                        parse_pid(subject)?,
+                        Options::parse(words, terms)?,
+                    ));
+                }
+                let options = Options::parse(words, terms)?;
+                return match (options.children, options.start) {
+                    (None, None) => Ok(Self::AddAll(options)),
+                    _ => Err(Refusal::NotForAll),
+                };
             }
+            verb if is(verb, "trace") => match next() {
+                word if is(word, "on") => Self::TraceOn(parse_ring_size(next())?),
+                word if is(word, "off") => Self::TraceOff,
+                word => return Err(Refusal::BadTrace(word.into())),
+            },
+            _ if is(syntax::first_word(text).0, "function") => return parse_function(text),
             verb if is(verb, "reset") => Self::Reset(Name::parse(next())?),
             verb if is(verb, "remove") => Self::Remove(Name::parse(next())?),
             verb => return Err(Refusal::UnknownCommand(verb.into())),
@@ -69,6 +91,31 @@ impl Command {
             Some(extra) => Err(Refusal::ExtraWord(extra.into())),
             None => Ok(command),
         }
+    }
+}
+
+fn parse_ring_size(word: &[u8]) -> Result<Option<u32>, Refusal> {
+    let size = match syntax::split_once(word, b'=') {
+        None if word.is_empty() => return Ok(None),
+        Some((key, value)) if is(key, "size") => syntax::digits(value, 10),
+        _ => None,
+    };
+    let size = size.filter(|size| (1..=limits::RING_KIB.into()).contains(size));
+    size.map(|size| Some(size as u32))
+        .ok_or(Refusal::BadTrace(word.into()))
+}
+
+/// The path is the rest of the line, so it needs no quoting.
+fn parse_function(text: &[u8]) -> Result<Command<'_>, Refusal> {
+    let (name, rest) = syntax::first_word(syntax::first_word(text).1);
+    let (offset, path) = syntax::first_word(rest);
+    let name = Name::parse(name)?;
+    match syntax::number(offset, 10) {
+        _ if name == Name::ALL => Err(Refusal::NotForAll),
+        Some(offset) if !path.is_empty() && !path.contains(&0) => {
+            Ok(Command::Function(name, offset, path))
+        }
+        _ => Err(Refusal::BadFunction),
     }
 }
 
@@ -109,7 +156,13 @@ impl Options {
 }
 
 impl Name {
+    /// The result of `add all`.
+    pub(crate) const ALL: Self = Self { pid: 0, age: 0 };
+
     fn parse(text: &[u8]) -> Result<Self, Refusal> {
+        if is(text, "all") {
+            return Ok(Self::ALL);
+        }
         let (pid, age) = match syntax::split_once(text, b'.') {
             Some((pid, age)) => (parse_pid(pid), parse_pid(age)),
             None => (parse_pid(text), Ok(0)),
@@ -124,6 +177,7 @@ impl Name {
 impl Display for Name {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self.age {
+            _ if *self == Self::ALL => f.write_str("all"),
             0 => write!(f, "{}", self.pid),
             age => write!(f, "{}.{age}", self.pid),
         }

@@ -5,6 +5,7 @@
 use super::{
     limits::SLOTS,
     refusal::Refusal,
+    register::Field,
     syntax::{self, is},
 };
 use core::fmt::{self, Display, Formatter};
@@ -55,6 +56,12 @@ pub(crate) struct Event {
     pub(crate) privilege: Privilege,
 }
 
+// The fields of [`Event::code`]. No CPU's raw events need more bits.
+const NUMBER: Field = Field::bits("number", 59, 0);
+const IS_RAW: Field = Field::bit("raw", 60);
+const NOT_USER: Field = Field::bit("exclude_user", 61);
+const NOT_KERNEL: Field = Field::bit("exclude_kernel", 62);
+
 /// A term of `cpu/.../`: its name, and the bits of the raw code that its value fills, lowest first.
 pub(crate) type Term = (&'static str, u64);
 
@@ -78,6 +85,37 @@ impl Event {
     /// Whether any kernel code causes this event, so that a counter at rest must be broken.
     pub(crate) fn must_advance(self) -> bool {
         self.in_kernel() && matches!(self.kind, Kind::Named(Named::Cycles | Named::Instructions))
+    }
+
+    /// The same event in kernel mode alone, if this one includes kernel mode.
+    pub(crate) fn kernel_part(self) -> Option<Self> {
+        let privilege = Privilege::Kernel;
+        self.in_kernel().then_some(Self { privilege, ..self })
+    }
+
+    /// The event as one word, for the switch log.
+    pub(crate) fn code(self) -> u64 {
+        let kind = match self.kind {
+            Kind::Named(named) => named as u64,
+            Kind::Raw(code) => code | IS_RAW.mask(),
+        };
+        kind | NOT_USER.when(!self.in_user()) | NOT_KERNEL.when(!self.in_kernel())
+    }
+
+    /// The event with this [`Self::code`].
+    pub(crate) fn from_code(code: u64) -> Self {
+        let number = NUMBER.get(code);
+        Self {
+            kind: match NAMES.get(number as usize) {
+                Some(&(_, named)) if !IS_RAW.is_set(code) => Kind::Named(named),
+                _ => Kind::Raw(number),
+            },
+            privilege: match (NOT_USER.is_set(code), NOT_KERNEL.is_set(code)) {
+                (true, _) => Privilege::Kernel,
+                (_, true) => Privilege::User,
+                _ => Privilege::Both,
+            },
+        }
     }
 
     fn parse(text: &[u8], terms: &[Term]) -> Result<Self, Refusal> {
@@ -113,7 +151,9 @@ fn parse_name(text: &[u8]) -> Option<Kind> {
         return Some(Kind::Named(named));
     }
     match text {
-        [b'r' | b'R', code @ ..] => syntax::number(code, 16).map(Kind::Raw),
+        [b'r' | b'R', code @ ..] => syntax::number(code, 16)
+            .filter(|&code| code <= NUMBER.mask())
+            .map(Kind::Raw),
         _ => None,
     }
 }
@@ -125,7 +165,7 @@ fn parse_terms(list: &[u8], terms: &[Term]) -> Result<u64, Refusal> {
         let (name, value) = syntax::split_once(item, b'=').unwrap_or((item, b"1"));
         let &(_, bits) = terms
             .iter()
-            .chain(&[("config", u64::MAX)])
+            .chain(&[("config", NUMBER.mask())])
             .find(|(known, _)| is(name, known))
             .ok_or(Refusal::UnknownTerm(name.into()))?;
         if filled & bits != 0 {
@@ -173,27 +213,43 @@ pub(crate) struct EventList {
 impl Default for EventList {
     fn default() -> Self {
         Self {
-            events: [Event::CYCLES; SLOTS],
             length: 1,
+            ..Self::EMPTY
         }
     }
 }
 
 impl EventList {
+    const EMPTY: Self = Self {
+        events: [Event::CYCLES; SLOTS],
+        length: 0,
+    };
+
     /// Reads a list. `terms` are those that this architecture has. A repeated event counts once.
     pub(crate) fn parse(text: &[u8], terms: &[Term]) -> Result<Self, Refusal> {
-        let mut list = Self {
-            length: 0,
-            ..Self::default()
-        };
+        let mut list = Self::EMPTY;
         for item in syntax::items(text) {
-            let event = Event::parse(item, terms)?;
-            if !list.contains(&event) {
-                *list.events.get_mut(list.length).ok_or(Refusal::LongList)? = event;
-                list.length += 1;
-            }
+            list.insert(Event::parse(item, terms)?)
+                .ok_or(Refusal::LongList)?;
         }
         Ok(list)
+    }
+
+    /// The different ones among the first [`SLOTS`] of `events`, if there are any.
+    pub(crate) fn of(events: impl Iterator<Item = Event>) -> Option<Self> {
+        let mut list = Self::EMPTY;
+        events
+            .take(SLOTS)
+            .try_for_each(|event| list.insert(event))?;
+        (list.length != 0).then_some(list)
+    }
+
+    fn insert(&mut self, event: Event) -> Option<()> {
+        if !self.contains(&event) {
+            *self.events.get_mut(self.length)? = event;
+            self.length += 1;
+        }
+        Some(())
     }
 }
 

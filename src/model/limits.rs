@@ -19,3 +19,12 @@ pub(crate) const PERIOD: u64 = 1 << 31;
 
 /// The largest PID and the largest `max_threads`: Linux's own `PID_MAX_LIMIT`.
 pub(crate) const TASKS: u32 = 1 << 22;
+
+/// The size of each CPU's ring for the switch log, in KiB, unless another is asked for.
+pub(crate) const DEFAULT_RING_KIB: u32 = 1024;
+
+/// The largest such size.
+pub(crate) const RING_KIB: u32 = 1 << 16;
+
+/// Calls of a counted function that one thread can have open. The kernel's own limit is 64.
+pub(crate) const CALL_DEPTH: usize = 60;

@@ -10,6 +10,7 @@
 pub(crate) mod amd;
 #[cfg(any(target_arch = "aarch64", target_arch = "arm", test))]
 pub(crate) mod arm;
+pub(crate) mod calls;
 pub(crate) mod carry;
 pub(crate) mod command;
 pub(crate) mod event;
@@ -19,9 +20,11 @@ pub(crate) mod intel;
 pub(crate) mod limits;
 pub(crate) mod mode;
 pub(crate) mod pool;
+pub(crate) mod record;
 pub(crate) mod refusal;
 pub(crate) mod register;
 pub(crate) mod report;
+pub(crate) mod ring;
 pub(crate) mod stragglers;
 pub(crate) mod syntax;
 pub(crate) mod tally;

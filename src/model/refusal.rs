@@ -9,6 +9,7 @@ use core::fmt::{self, Display, Formatter};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Errno {
     NotPermitted = 1,
+    NoFile = 2,
     NoProcess = 3,
     Io = 5,
     NoMemory = 12,
@@ -39,6 +40,9 @@ pub(crate) enum Refusal {
     UnknownTerm(Excerpt),
     BadTermValue(Excerpt),
     LongList,
+    NotForAll,
+    BadTrace(Excerpt),
+    BadFunction,
     // Targets
     NoProcess(u32),
     Exited(u32),
@@ -48,6 +52,13 @@ pub(crate) enum Refusal {
     TooManyThreads(u32),
     OtherMode(Mode),
     Spoiled,
+    AllCounted,
+    // The log, and functions
+    LogInUse(u32),
+    HasFunction,
+    NoProgram(Excerpt, i32),
+    CannotProbe(i32),
+    NotAdministrator,
     // Events
     Unsupported(Event, u32),
     ReservedBits(Event, u32),
@@ -98,15 +109,20 @@ impl Refusal {
             | ReservedBits(..)
             | NoFilter(..)
             | PerfRefused(..)
-            | PmuWithoutInterrupt(_) => Errno::Invalid,
+            | PmuWithoutInterrupt(_)
+            | NotForAll
+            | BadTrace(_)
+            | BadFunction
+            | CannotProbe(_) => Errno::Invalid,
+            NoProgram(..) => Errno::NoFile,
             NoProcess(_) | Exited(_) | NoTarget(_) => Errno::NoProcess,
-            AlreadyCounted(_) => Errno::Exists,
+            AlreadyCounted(_) | AllCounted | HasFunction => Errno::Exists,
             TooManyTargets | TooManyThreads(_) => Errno::NoSpace,
             OtherMode(_) | CountersTaken(..) | PoolFull(_) | PmuRunning(_) | HeldByPerf
-            | HeldByDriver(_) | ClaimUnproven => Errno::Busy,
+            | HeldByDriver(_) | ClaimUnproven | LogInUse(_) => Errno::Busy,
             NeverCounts(..) | PmuAbsent(_) | PmuFaults(_) | PmuInert(_) | NoPerfDriver(_)
             | NoDebugfs | NoTracepoint(_) => Errno::NoDevice,
-            NotPermitted => Errno::NotPermitted,
+            NotPermitted | NotAdministrator => Errno::NotPermitted,
             NoMemory => Errno::NoMemory,
             Spoiled | Kernel(..) => Errno::Io,
         }
@@ -124,7 +140,9 @@ impl Display for Refusal {
         match self {
             LongCommand => say!("a command has at most {} bytes", limits::COMMAND_BYTES),
             SeveralLines => say!("this write has several lines; send one command a write"),
-            UnknownCommand(word) => say!("unknown command {word}; use add, reset or remove"),
+            UnknownCommand(word) => {
+                say!("unknown command {word}; use add, reset, remove, trace or function")
+            }
             UnknownOption(word) => say!(
                 "unknown option {word}; add takes events=LIST, children=0|1, start=now|exec \
                  and mode=auto|raw|shared"
@@ -150,6 +168,13 @@ impl Display for Refusal {
             BadTermValue(word) => say!("the value in {word} is not a number that fits its field"),
             LongList => say!("more than {} events; count them in turns", limits::SLOTS),
 
+            NotForAll => say!("children=, start= and function need a process, not all"),
+            BadTrace(word) => say!(
+                "cannot understand {word}; use trace off, or trace on [size=KIB] with 1 to {} KiB",
+                limits::RING_KIB
+            ),
+            BadFunction => say!("use: function PID OFFSET PATH"),
+
             NoProcess(pid) => say!("no process has PID {pid}; give one that is running"),
             Exited(pid) => say!("process {pid} has exited; add it first, with start=exec"),
             AlreadyCounted(pid) => say!("process {pid} is already a target; reset or remove it"),
@@ -166,6 +191,21 @@ impl Display for Refusal {
                 "the counters can no longer be trusted (see status); \
                  remove the live targets to start afresh"
             ),
+
+            AllCounted => say!("all tasks are counted already; reset all, or remove all"),
+
+            LogInUse(size) => say!(
+                "the log has rings of {size} KiB; to change that, trace off and read it to its end"
+            ),
+            HasFunction => say!("this target has a function already; a target has one at most"),
+            NoProgram(path, errno) => {
+                say!("{path} is no regular file (error {errno}); give a program or library")
+            }
+            CannotProbe(errno) => say!(
+                "the kernel cannot probe that offset (error {errno}); give the file offset of a \
+                 function's first instruction, on a kernel with CONFIG_UPROBES"
+            ),
+            NotAdministrator => say!("a probe changes a program's code, so it needs CAP_SYS_ADMIN"),
 
             Unsupported(event, cpu) => say!("CPU {cpu} cannot count {event}; leave it out"),
             ReservedBits(event, cpu) => {

@@ -62,10 +62,8 @@ impl Display for Totals {
             self.state.word(),
             self.mode
         )?;
-        match self.flaw {
-            None => write!(f, "{next}valid yes")?,
-            Some(flaw) => write!(f, "{next}valid no{next}reason {flaw}")?,
-        }
+        f.write_str(next)?;
+        Validity(self.flaw).fmt(f)?;
         for (event, slot) in self.columns.iter() {
             write!(f, "{next}{event} {}", Decimal(self.tally.0[slot]))?;
         }
@@ -120,6 +118,58 @@ impl Display for ThreadTable<'_> {
             writeln!(f, " {}", row.comm)?;
         }
         Ok(())
+    }
+}
+
+/// One process, in the file `all`.
+#[derive(Clone, Copy)]
+pub(crate) struct Process {
+    pub(crate) pid: u32,
+    pub(crate) threads: u32,
+    pub(crate) comm: Comm,
+    pub(crate) tally: Tally,
+}
+
+/// The file `all`.
+pub(crate) struct ProcessTable<P> {
+    pub(crate) columns: Columns,
+    pub(crate) flaw: Option<Flaw>,
+    pub(crate) processes: P,
+    pub(crate) ended: Tally,
+    pub(crate) idle: Tally,
+    pub(crate) total: Tally,
+}
+
+impl<P: core::ops::Deref<Target = [Process]>> Display for ProcessTable<P> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{:>7} threads valid", "pid")?;
+        write_headings(f, &self.columns)?;
+        let valid = if self.flaw.is_none() { "yes" } else { "no" };
+        let mut row = |pid: &dyn Display, threads: u32, tally, comm: &dyn Display| {
+            write!(f, "{pid:>7} {threads:7} {valid:5}")?;
+            write_counts(f, &self.columns, tally)?;
+            writeln!(f, " {comm}")
+        };
+        for process in self.processes.iter() {
+            row(&process.pid, process.threads, &process.tally, &process.comm)?;
+        }
+        let threads = self.processes.iter().map(|process| process.threads).sum();
+        row(&"ended", 0, &self.ended, &"-")?;
+        row(&"idle", 0, &self.idle, &"-")?;
+        row(&"total", threads, &self.total, &"-")
+    }
+}
+
+/// The lines that say whether a result is valid.
+pub(crate) struct Validity(pub(crate) Option<Flaw>);
+
+impl Display for Validity {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            None => f.write_str("valid yes"),
+            Some(flaw) if f.alternate() => write!(f, "valid no, reason {flaw}"),
+            Some(flaw) => write!(f, "valid no\nreason {flaw}"),
+        }
     }
 }
 

@@ -52,6 +52,8 @@ impl Sub<&Tally> for Tally {
 #[derive(Default)]
 pub(crate) struct LiveTally {
     sequence: AtomicU32,
+    /// A word for the owner to keep with it, in what would be padding.
+    pub(crate) tag: AtomicU32,
     columns: [Wide; COLUMNS],
 }
 
@@ -72,6 +74,27 @@ impl LiveTally {
             tally: self,
             sequence,
         }
+    }
+
+    /// One column, for the CPU that is the writer.
+    #[inline(always)]
+    pub(crate) fn column(&self, column: usize) -> u64 {
+        self.columns.get(column).map_or(0, Wide::get)
+    }
+
+    /// Whether an update has begun and not ended.
+    pub(crate) fn is_being_charged(&self) -> bool {
+        self.sequence.load(Relaxed) & 1 != 0
+    }
+
+    /// Adds all of `tally`, in one update.
+    pub(crate) fn add(&self, tally: &Tally) {
+        let charge = self.charge();
+        tally
+            .0
+            .iter()
+            .enumerate()
+            .for_each(|(column, &amount)| charge.add(column, amount));
     }
 
     /// The counts as they were between two updates.

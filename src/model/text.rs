@@ -57,6 +57,15 @@ impl Display for Escaped<'_> {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Comm(pub(crate) [u8; 16]);
 
+impl Comm {
+    /// The same name, with nothing left after it of a longer one.
+    pub(crate) fn cleaned(mut self) -> Self {
+        let length = self.0.iter().take_while(|&&byte| byte != 0).count();
+        self.0[length..].fill(0);
+        self
+    }
+}
+
 impl Display for Comm {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         Escaped(self.0.split(|&byte| byte == 0).next().unwrap_or_default()).fmt(f)

@@ -5,12 +5,14 @@
 #include <linux/cpu_pm.h>
 #include <linux/cpuhotplug.h>
 #include <linux/interrupt.h>
+#include <linux/namei.h>
 #include <linux/of.h>
 #include <linux/of_irq.h>
 #include <linux/perf_event.h>
 #include <linux/sched/signal.h>
 #include <linux/syscore_ops.h>
 #include <linux/tracepoint.h>
+#include <linux/uprobes.h>
 #ifdef CONFIG_X86
 #include <asm/apic.h>
 #include <asm/nmi.h>
@@ -24,12 +26,24 @@ int pmccount_hotplug_setup(pmccount_hotplug_fn online, pmccount_hotplug_fn offli
 int pmccount_hotplug_add(int state, struct hlist_node *node);
 void pmccount_hotplug_remove(int state, struct hlist_node *node);
 void pmccount_hotplug_release(int state);
+void pmccount_hotplug_lock(void);
+void pmccount_hotplug_unlock(void);
 u64 pmccount_clock(void);
 bool pmccount_may_log(void);
 void pmccount_tracepoint_synchronize(void);
 void pmccount_perf_read(struct perf_event *event);
 struct task_struct *pmccount_first_thread(struct task_struct *task);
 struct task_struct *pmccount_next_thread(struct task_struct *task);
+struct task_struct *pmccount_next_process(struct task_struct *task);
+
+enum { PMCCOUNT_LOOKUP_FOLLOW = LOOKUP_FOLLOW };
+bool pmccount_is_regular(const struct path *path);
+struct uprobe *pmccount_uprobe_register(const struct path *path, loff_t offset,
+					struct uprobe_consumer *consumer);
+void pmccount_uprobe_unregister(struct uprobe *uprobe, struct uprobe_consumer *consumer);
+unsigned long pmccount_user_stack(struct pt_regs *regs);
+unsigned long pmccount_last_stepped(void);
+bool pmccount_in_trampoline_syscall(struct pt_regs *regs);
 
 #ifdef CONFIG_X86
 u32 pmccount_apic_read(u32 reg);

@@ -100,6 +100,25 @@ pub(crate) fn run_on_each(action: impl Fn(&Local) + Sync) {
     }
 }
 
+/// While this lives, no CPU comes online or goes offline.
+pub(crate) struct HotplugLock(NotThreadSafe);
+
+impl HotplugLock {
+    /// Waits for any CPU that is on its way.
+    pub(crate) fn new() -> Self {
+        // SAFETY: The same task unlocks it, in `drop`.
+        unsafe { bindings::pmccount_hotplug_lock() };
+        Self(NotThreadSafe)
+    }
+}
+
+impl Drop for HotplugLock {
+    fn drop(&mut self) {
+        // SAFETY: `new` locked it.
+        unsafe { bindings::pmccount_hotplug_unlock() };
+    }
+}
+
 /// Keeps neighbours off each other's cache lines, and off the pair that x86 fetches together.
 #[repr(align(128))]
 struct Apart<T>(T);
@@ -114,10 +133,15 @@ pub(crate) struct PerCpu<T>(KVVec<Apart<T>>);
 impl<T> PerCpu<T> {
     /// Makes each CPU's value with `make`.
     pub(crate) fn new(make: impl Fn() -> T) -> Result<Self, AllocError> {
+        Self::try_new(|| Ok(make()))
+    }
+
+    /// The same, where `make` needs memory too.
+    pub(crate) fn try_new(make: impl Fn() -> Result<T, AllocError>) -> Result<Self, AllocError> {
         let count = kernel::cpu::nr_cpu_ids() as usize;
         let mut values = KVVec::with_capacity(count, GFP_KERNEL)?;
         for _ in 0..count {
-            values.push(Apart(make()), GFP_KERNEL)?;
+            values.push(Apart(make()?), GFP_KERNEL)?;
         }
         Ok(Self(values))
     }

@@ -58,16 +58,30 @@ impl Folder {
         Ok(Self(Arc::new(Dentry::from_created(created)?, GFP_KERNEL)?))
     }
 
-    /// Creates a file with mode 0400, which lockdown allows.
+    /// Creates a file that shows `contents`.
     pub(crate) fn file<T: Contents>(
         &self,
         name: core::fmt::Arguments<'_>,
         contents: T,
     ) -> Result<File<T>> {
+        // SAFETY: These operations are for a `T`.
+        unsafe { self.create(name, contents, File::<T>::OPERATIONS) }
+    }
+
+    /// Creates a file with mode 0400, which lockdown allows.
+    ///
+    /// # Safety
+    ///
+    /// `operations` take the inode's data as a `T`.
+    pub(super) unsafe fn create<T>(
+        &self,
+        name: core::fmt::Arguments<'_>,
+        contents: T,
+        operations: &'static bindings::file_operations,
+    ) -> Result<File<T>> {
         let name = CString::try_from_fmt(name)?;
         let contents = KBox::new(contents, GFP_KERNEL)?;
-        // SAFETY: The operations take the inode's data as a `T`, and the `File` keeps that until
-        // the entry has been removed.
+        // SAFETY: The `File` keeps the data until the entry has been removed.
         let dentry = Dentry::from_created(unsafe {
             bindings::debugfs_create_file_full(
                 name.as_char_ptr(),
@@ -75,7 +89,7 @@ impl Folder {
                 self.0 .0.as_ptr(),
                 ptr::from_ref(&*contents).cast_mut().cast(),
                 ptr::null(),
-                File::<T>::OPERATIONS,
+                operations,
             )
         })?;
         Ok(File {
@@ -94,16 +108,61 @@ pub(crate) struct File<T> {
     _folder: Arc<Dentry>,
 }
 
-/// What one reader is reading, so that it gets one moment's text however small its reads are.
-type Opened = Pin<KBox<Mutex<Option<Text>>>>;
+/// What is kept for each open file.
+type Opened<S> = Pin<KBox<Mutex<S>>>;
+
+/// # Safety
+///
+/// `file` is being opened.
+pub(super) unsafe extern "C" fn open<S: Default + Send + 'static>(
+    _: *mut bindings::inode,
+    file: *mut bindings::file,
+) -> c_int {
+    from_result(|| {
+        // The mode alone would let in a root that has entered a user namespace.
+        if !task::may_monitor() {
+            return Err(EPERM);
+        }
+        let opened: Opened<S> = KBox::pin_init(new_mutex!(S::default()), GFP_KERNEL)?;
+        // SAFETY: Nothing else uses the file yet.
+        unsafe { (*file).private_data = opened.into_foreign() };
+        Ok(0)
+    })
+}
+
+/// The data of a file's inode, and what is kept for this opening of it.
+///
+/// # Safety
+///
+/// `file` was created for a `T` and opened by [`open`] for an `S`, and is not removed during `'a`.
+/// debugfs sees to that for the length of an operation.
+pub(super) unsafe fn parts<'a, T, S: 'static>(file: *mut bindings::file) -> (&'a T, &'a Mutex<S>) {
+    // SAFETY: By the function's requirements.
+    unsafe {
+        let opened = Opened::<S>::borrow((*file).private_data);
+        (&*(*(*file).f_inode).i_private.cast::<T>(), opened.get_ref())
+    }
+}
+
+/// # Safety
+///
+/// `file` was opened by [`open`] for an `S`, and this is its last use.
+pub(super) unsafe extern "C" fn release<S: 'static>(
+    _: *mut bindings::inode,
+    file: *mut bindings::file,
+) -> c_int {
+    // SAFETY: By the function's requirements.
+    drop(unsafe { Opened::<S>::from_foreign((*file).private_data) });
+    0
+}
 
 impl<T: Contents> File<T> {
     const OPERATIONS: &'static bindings::file_operations = &bindings::file_operations {
-        owner: kernel::module::this_module::<crate::LocalModule>().as_ptr(),
-        open: Some(Self::open),
+        owner: super::this_module(),
+        open: Some(open::<Option<Text>>),
         read: Some(Self::read),
         llseek: Some(bindings::default_llseek),
-        release: Some(Self::release),
+        release: Some(release::<Option<Text>>),
         ..pin_init::zeroed()
     };
 
@@ -122,38 +181,17 @@ impl<T: Contents> File<T> {
 
     /// # Safety
     ///
-    /// `file` is being opened.
-    unsafe extern "C" fn open(_: *mut bindings::inode, file: *mut bindings::file) -> c_int {
-        from_result(|| {
-            // The mode alone would let in a root that has entered a user namespace.
-            if !task::may_monitor() {
-                return Err(EPERM);
-            }
-            let opened: Opened = KBox::pin_init(new_mutex!(None), GFP_KERNEL)?;
-            // SAFETY: Nothing else uses the file yet.
-            unsafe { (*file).private_data = opened.into_foreign() };
-            Ok(0)
-        })
-    }
-
-    /// # Safety
-    ///
-    /// `file` was opened by [`Self::open`] and is not removed, and `position` is the caller's own.
+    /// As for [`parts`], and `position` is the caller's own.
     unsafe extern "C" fn read(
         file: *mut bindings::file,
         buffer: *mut c_char,
         size: usize,
         position: *mut bindings::loff_t,
     ) -> isize {
-        // SAFETY: By the function's requirements, which debugfs meets by making removal wait.
-        let (opened, contents, position) = unsafe {
-            let contents = &*(*(*file).f_inode).i_private.cast::<T>();
-            (
-                Opened::borrow((*file).private_data),
-                contents,
-                &mut *position,
-            )
-        };
+        // SAFETY: By the function's requirements.
+        let ((contents, opened), position) =
+            unsafe { (parts::<T, Option<Text>>(file), &mut *position) };
+        // The text is kept, so that a reader gets one moment's however small its reads are.
         from_result(|| {
             let mut shown = opened.lock();
             let text = match shown.take() {
@@ -167,14 +205,5 @@ impl<T: Contents> File<T> {
             let mut writer = UserSlice::new(UserPtr::from_ptr(buffer.cast()), size).writer();
             Ok(writer.write_slice_file(shown.insert(text).bytes(), position)? as isize)
         })
-    }
-
-    /// # Safety
-    ///
-    /// `file` was opened by [`Self::open`], and this is its last use.
-    unsafe extern "C" fn release(_: *mut bindings::inode, file: *mut bindings::file) -> c_int {
-        // SAFETY: By the function's requirements.
-        drop(unsafe { Opened::from_foreign((*file).private_data) });
-        0
     }
 }

@@ -2,7 +2,11 @@
 
 //! Following CPUs as they come and go.
 
-use super::bindings::{self, hlist_node};
+use super::{
+    bindings::{self, hlist_node},
+    cpu::{self, HotplugLock},
+};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{cpu::CpuId, error::to_result, prelude::*, sync::Arc, types::Opaque};
 
 /// Something with work to do for each online CPU. Both calls can sleep, and the CPU is online.
@@ -18,6 +22,27 @@ pub(crate) trait Hotplug: Send + Sync + 'static {
 struct Instance<T> {
     node: Opaque<hlist_node>,
     owner: Arc<T>,
+    /// Not zero while the owner is to be called. It changes with hotplug held off.
+    open: AtomicU32,
+}
+
+impl<T: Hotplug> Instance<T> {
+    fn tell(&self, cpu: CpuId, online: bool) {
+        match online {
+            true => self.owner.online(cpu),
+            false => self.owner.offline(cpu),
+        }
+    }
+
+    /// Starts or stops the calls, and makes one for each online CPU.
+    ///
+    /// The kernel would make those in a thread on each CPU, and so wait for any real-time task.
+    fn set_open(&self, open: bool) {
+        let _hotplug = HotplugLock::new();
+        self.open.store(open.into(), Relaxed);
+        let online = cpu::all().filter(|&cpu| cpu::run_on(cpu, |_| ()).is_some());
+        online.for_each(|cpu| self.tell(cpu, open));
+    }
 }
 
 /// # Invariants
@@ -41,11 +66,9 @@ unsafe extern "C" fn call<T: Hotplug, const ONLINE: bool>(
     node: *mut hlist_node,
 ) -> c_int {
     // SAFETY: By the function's requirements.
-    let owner = unsafe { &(*node.cast::<Instance<T>>()).owner };
-    match CpuId::from_u32(cpu) {
-        Some(cpu) if ONLINE => owner.online(cpu),
-        Some(cpu) => owner.offline(cpu),
-        None => {}
+    let instance = unsafe { &*node.cast::<Instance<T>>() };
+    if let Some(cpu) = CpuId::from_u32(cpu).filter(|_| instance.open.load(Relaxed) != 0) {
+        instance.tell(cpu, ONLINE);
     }
     // A counter is never a reason to keep a CPU from coming or going.
     0
@@ -55,7 +78,14 @@ impl<T: Hotplug> Registration<T> {
     /// Calls `owner` for every CPU that is online now, and from then on.
     pub(crate) fn new(owner: Arc<T>) -> Result<Self> {
         let node = Opaque::zeroed();
-        let instance = KBox::pin(Instance { node, owner }, GFP_KERNEL)?;
+        let instance = KBox::pin(
+            Instance {
+                node,
+                owner,
+                open: AtomicU32::new(0),
+            },
+            GFP_KERNEL,
+        )?;
         // SAFETY: The callbacks get only the node that is added below, which starts an instance.
         let state = unsafe {
             bindings::pmccount_hotplug_setup(Some(call::<T, true>), Some(call::<T, false>))
@@ -68,12 +98,14 @@ impl<T: Hotplug> Registration<T> {
             unsafe { bindings::pmccount_hotplug_release(state) };
             return Err(error);
         }
+        instance.set_open(true);
         Ok(Self { state, instance })
     }
 }
 
 impl<T: Hotplug> Drop for Registration<T> {
     fn drop(&mut self) {
+        self.instance.set_open(false);
         // SAFETY: By the invariant. No callback runs once the instance is removed.
         unsafe {
             bindings::pmccount_hotplug_remove(self.state, self.instance.node.get());

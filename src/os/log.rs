@@ -3,6 +3,7 @@
 //! The kernel's log, for values that have `core`'s `Display`.
 
 use super::bindings;
+use crate::model::refusal::Refusal;
 use core::fmt::Arguments;
 use kernel::prelude::*;
 
@@ -20,4 +21,11 @@ pub(crate) fn error(line: Arguments<'_>) {
 pub(crate) fn is_allowed() -> bool {
     // SAFETY: The call has no requirements.
     unsafe { bindings::pmccount_may_log() }
+}
+
+/// Logs a refusal that a user has caused, unless there have been too many.
+pub(crate) fn refusal(refusal: &Refusal) {
+    if is_allowed() {
+        error(format_args!("{refusal}"));
+    }
 }

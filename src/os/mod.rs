@@ -12,6 +12,7 @@ pub(crate) mod debugfs;
 pub(crate) mod deferred;
 #[cfg(not(CONFIG_X86))]
 pub(crate) mod device_tree;
+pub(crate) mod exports;
 pub(crate) mod hotplug;
 pub(crate) mod interrupt;
 #[cfg(not(CONFIG_X86))]
@@ -22,11 +23,14 @@ pub(crate) mod nmi;
 pub(crate) mod parameters;
 pub(crate) mod perf;
 pub(crate) mod power;
+pub(crate) mod published;
+pub(crate) mod stream;
 pub(crate) mod task;
 pub(crate) mod task_map;
 pub(crate) mod text;
 pub(crate) mod tracepoint;
 pub(crate) mod try_lock;
+pub(crate) mod uprobe;
 
 use crate::model::refusal::Refusal;
 use kernel::{alloc::AllocError, prelude::*};
@@ -55,4 +59,9 @@ pub(crate) fn failed_to(what: &'static str) -> impl Fn(Error) -> Refusal {
         true => Refusal::NoMemory,
         false => Refusal::Kernel(what, error.to_errno()),
     }
+}
+
+/// This module, for the kernel to count references to.
+const fn this_module() -> *mut kernel::bindings::module {
+    kernel::module::this_module::<crate::LocalModule>().as_ptr()
 }

@@ -2,12 +2,14 @@
 
 /* Macros and inline functions, as functions that Rust can call. No logic belongs here. */
 
+#include <linux/cpu.h>
 #include <linux/irq.h>
 #include <linux/module.h>
 #include <linux/ratelimit.h>
 #include <linux/sched/clock.h>
 #include <linux/topology.h>
 
+#include "../../include/pmccount.h"
 #include "bindings.h"
 
 /* The kernel crate has no string parameters. */
@@ -26,17 +28,27 @@ int pmccount_hotplug_setup(pmccount_hotplug_fn online, pmccount_hotplug_fn offli
 
 int pmccount_hotplug_add(int state, struct hlist_node *node)
 {
-	return cpuhp_state_add_instance(state, node);
+	return cpuhp_state_add_instance_nocalls(state, node);
 }
 
 void pmccount_hotplug_remove(int state, struct hlist_node *node)
 {
-	cpuhp_state_remove_instance(state, node);
+	cpuhp_state_remove_instance_nocalls(state, node);
 }
 
 void pmccount_hotplug_release(int state)
 {
 	cpuhp_remove_multi_state(state);
+}
+
+void pmccount_hotplug_lock(void)
+{
+	cpus_read_lock();
+}
+
+void pmccount_hotplug_unlock(void)
+{
+	cpus_read_unlock();
 }
 
 u64 pmccount_clock(void)
@@ -70,6 +82,70 @@ struct task_struct *pmccount_next_thread(struct task_struct *task)
 {
 	return __next_thread(task);
 }
+
+struct task_struct *pmccount_next_process(struct task_struct *task)
+{
+	return next_task(task);
+}
+
+bool pmccount_is_regular(const struct path *path)
+{
+	return d_is_reg(path->dentry);
+}
+
+struct uprobe *pmccount_uprobe_register(const struct path *path, loff_t offset,
+					struct uprobe_consumer *consumer)
+{
+	return uprobe_register(d_real_inode(path->dentry), offset, 0, consumer);
+}
+
+void pmccount_uprobe_unregister(struct uprobe *uprobe, struct uprobe_consumer *consumer)
+{
+	uprobe_unregister_nosync(uprobe, consumer);
+	uprobe_unregister_sync();
+}
+
+unsigned long pmccount_user_stack(struct pt_regs *regs)
+{
+	return user_stack_pointer(regs);
+}
+
+unsigned long pmccount_last_stepped(void)
+{
+#ifdef CONFIG_UPROBES
+	return current->utask->vaddr;
+#else
+	return 0;
+#endif
+}
+
+bool pmccount_in_trampoline_syscall(struct pt_regs *regs)
+{
+#ifdef CONFIG_X86
+	return regs->orig_ax == __NR_uretprobe;
+#else
+	return false;
+#endif
+}
+
+int pmccount_read_cpu_outlined(const struct pmccount_set *set, u64 *counts)
+{
+	return pmccount_read_cpu(set, counts);
+}
+EXPORT_SYMBOL_GPL(pmccount_read_cpu_outlined);
+
+int pmccount_read_task_outlined(const struct pmccount_set *set, u64 *counts)
+{
+	return pmccount_read_task(set, counts);
+}
+EXPORT_SYMBOL_GPL(pmccount_read_task_outlined);
+
+/* The rest of the in-kernel API. Rust defines it, and cannot export it. */
+EXPORT_SYMBOL_GPL(pmccount_open);
+EXPORT_SYMBOL_GPL(pmccount_close);
+EXPORT_SYMBOL_GPL(pmccount_size);
+EXPORT_SYMBOL_GPL(__pmccount_read_cpu);
+EXPORT_SYMBOL_GPL(__pmccount_read_task);
 
 #ifdef CONFIG_X86
 

@@ -39,6 +39,30 @@ pub(crate) fn threads<'a>(task: &'a Task, _: &'a rcu::Guard) -> impl Iterator<It
     })
 }
 
+/// The leader of every process. One that starts or ends meanwhile may be left out.
+pub(crate) fn processes(_: &rcu::Guard) -> impl Iterator<Item = &Task> {
+    let head = &raw mut kernel::bindings::init_task;
+    let after = move |task: *mut kernel::bindings::task_struct| {
+        // SAFETY: The list is walked under RCU, from its head, which is the first idle task.
+        let next = unsafe { &*bindings::pmccount_next_process(task.cast()).cast::<Task>() };
+        (next.as_ptr() != head).then_some(next)
+    };
+    core::iter::successors(after(head), move |task| after(task.as_ptr()))
+}
+
+/// The numbers of `task`'s process and of the thread itself, which are 0 for an idle task.
+#[inline(always)]
+pub(crate) fn ids(task: &Task) -> (u32, u32) {
+    // SAFETY: The task is live, and C reads these without a lock too.
+    unsafe {
+        let pid = (&raw const (*task.as_ptr()).tgid).read_volatile();
+        (
+            pid as u32,
+            (&raw const (*task.as_ptr()).pid).read_volatile() as u32,
+        )
+    }
+}
+
 /// Whether `task` has begun to exit. If it has not, its `sched_process_exit` is still to come.
 pub(crate) fn is_exiting(task: &Task) -> bool {
     // SAFETY: The task is live, and C reads its flags without a lock too.
@@ -47,9 +71,16 @@ pub(crate) fn is_exiting(task: &Task) -> bool {
 }
 
 /// The name of `task`. During a rename it may be a mixture, as it is for C.
+#[inline(always)]
 pub(crate) fn comm(task: &Task) -> Comm {
     // SAFETY: The task is live, and any bytes are a valid name.
-    Comm(unsafe { (&raw const (*task.as_ptr()).comm).read_volatile() })
+    Comm(unsafe { (&raw const (*task.as_ptr()).comm).read() })
+}
+
+/// Whether the caller may change other programs' code.
+pub(crate) fn may_administer() -> bool {
+    // SAFETY: The capability is a valid one.
+    unsafe { bindings::capable(bindings::CAP_SYS_ADMIN as c_int) }
 }
 
 /// Whether the caller may use performance counters: root of a user namespace may not.

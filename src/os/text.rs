@@ -15,16 +15,24 @@ impl Text {
         fmt::write(self, text).map_err(|_| ENOMEM)
     }
 
+    /// Appends any bytes.
+    pub(crate) fn put(&mut self, bytes: &[u8]) -> Result {
+        Ok(self.0.extend_from_slice(bytes, GFP_KERNEL)?)
+    }
+
+    /// Drops all but the first `length` bytes.
+    pub(crate) fn truncate(&mut self, length: usize) {
+        self.0.truncate(length);
+    }
+
     /// What has been written.
-    pub(super) fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         &self.0
     }
 }
 
 impl Write for Text {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0
-            .extend_from_slice(text.as_bytes(), GFP_KERNEL)
-            .map_err(|_| fmt::Error)
+        self.put(text.as_bytes()).map_err(|_| fmt::Error)
     }
 }

@@ -8,16 +8,32 @@ use core::ptr;
 use kernel::{error::to_result, prelude::*, sync::Arc, task::Task};
 
 /// One context switch.
+#[derive(Clone, Copy)]
 pub(crate) struct Switch<'a> {
+    /// The task that leaves.
+    pub(crate) previous: &'a Task,
     /// The task that comes in.
     pub(crate) next: &'a Task,
+    preempted: bool,
+    state: c_uint,
+}
+
+impl Switch<'_> {
+    /// Whether the task that leaves could have run on.
+    #[inline(always)]
+    pub(crate) fn is_involuntary(&self) -> bool {
+        self.preempted || self.state == bindings::TASK_RUNNING
+    }
 }
 
 /// A function for `sched_switch`. It runs under the runqueue's lock, so it must not lock, allocate,
 /// print or wake anything.
 pub(crate) trait OnSwitch<T> {
-    /// Notes a switch on this CPU.
-    fn switched(data: &T, local: &Local, switch: Switch<'_>);
+    /// Notes a switch on this CPU without making a call, or does nothing and gives `false`.
+    fn switched(data: &T, local: &Local, switch: Switch<'_>) -> bool;
+
+    /// Notes a switch that [`Self::switched`] has not.
+    fn switched_slowly(data: &T, local: &Local, switch: Switch<'_>);
 }
 
 /// Functions for the events of a task's life. None of them may sleep.
@@ -98,7 +114,14 @@ impl Drop for Probe {
     }
 }
 
-/// All the probes. Dropping it waits for those that are running.
+/// Unregisters `probes`, and waits for those that are running.
+fn remove(probes: &mut [Option<Probe>]) {
+    probes.fill_with(|| None);
+    // SAFETY: The call has no requirements but that the caller can sleep.
+    unsafe { bindings::pmccount_tracepoint_synchronize() };
+}
+
+/// The scheduler's probes. Dropping it waits for those that are running.
 pub(crate) struct Probes<S, L> {
     probes: [Option<Probe>; 5],
     switches: Arc<S>,
@@ -149,23 +172,63 @@ impl<S: Send + Sync + 'static, L: Lifecycle> Probes<S, L> {
 
 impl<S, L> Drop for Probes<S, L> {
     fn drop(&mut self) {
-        self.probes = Default::default();
-        // SAFETY: The call has no requirements but that the caller can sleep.
-        unsafe { bindings::pmccount_tracepoint_synchronize() };
+        remove(&mut self.probes);
+    }
+}
+
+impl<'a> Switch<'a> {
+    /// # Safety
+    ///
+    /// The arguments are those of a `sched_switch` probe, which the results do not outlive.
+    #[inline(always)]
+    unsafe fn of(
+        preempted: bool,
+        previous: &'a Task,
+        next: &'a Task,
+        state: c_uint,
+    ) -> (Local, Self) {
+        // SAFETY: The scheduler has interrupts off, and `previous` is still this CPU's current
+        // task, so this is the number that `smp_processor_id` gives, without the call.
+        let local = unsafe { Local::on((*previous.as_ptr()).thread_info.cpu) };
+        (
+            local,
+            Self {
+                previous,
+                next,
+                preempted,
+                state,
+            },
+        )
     }
 }
 
 extern "C" fn switch<S, F: OnSwitch<S>>(
     data: &S,
-    _preempt: bool,
-    prev: &Task,
+    preempted: bool,
+    previous: &Task,
     next: &Task,
-    _: c_uint,
+    state: c_uint,
 ) {
-    // SAFETY: The scheduler has interrupts off, and `prev` is still this CPU's current task, so
-    // this is the number that `smp_processor_id` gives, without the call.
-    let local = unsafe { Local::on((*prev.as_ptr()).thread_info.cpu) };
-    F::switched(data, &local, Switch { next });
+    // SAFETY: This is the probe.
+    let (local, switch) = unsafe { Switch::of(preempted, previous, next, state) };
+    if !F::switched(data, &local, switch) {
+        // With the same arguments this is a jump, so the quick way has no registers to save.
+        switch_slowly::<S, F>(data, preempted, previous, next, state);
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn switch_slowly<S, F: OnSwitch<S>>(
+    data: &S,
+    preempted: bool,
+    previous: &Task,
+    next: &Task,
+    state: c_uint,
+) {
+    // SAFETY: Only the probe calls this, with its own arguments.
+    let (local, switch) = unsafe { Switch::of(preempted, previous, next, state) };
+    F::switched_slowly(data, &local, switch);
 }
 
 extern "C" fn fork<L: Lifecycle>(data: &L, child: &Task, flags: u64) {
@@ -188,4 +251,51 @@ extern "C" fn rename<L: Lifecycle>(data: &L, task: &Task, _: *const c_char) {
 
 extern "C" fn exit<L: Lifecycle>(data: &L, task: &Task, _group_dead: bool) {
     data.exited(task);
+}
+
+/// A function for system calls.
+pub(crate) trait OnSyscall: Send + Sync + 'static {
+    /// The current task is entering or leaving one. This must not sleep.
+    fn at_syscall(&self, task: &Task);
+}
+
+/// The probes on system calls. While they are on, every task's calls take the kernel's slow path.
+pub(crate) struct SyscallProbes<T> {
+    probes: [Option<Probe>; 2],
+    data: Arc<T>,
+}
+
+// SAFETY: Any thread may unregister a probe, and the rest is `Send`.
+unsafe impl<T: OnSyscall> Send for SyscallProbes<T> {}
+
+impl<T: OnSyscall> SyscallProbes<T> {
+    /// Calls `data` from now on.
+    pub(crate) fn new(data: Arc<T>) -> Result<Self, Refusal> {
+        let mut this = Self {
+            probes: Default::default(),
+            data,
+        };
+        for (probe, name) in this.probes.iter_mut().zip(["sys_enter", "sys_exit"]) {
+            // SAFETY: Both tracepoints have this prototype, in `trace/events/syscalls.h`. `this`
+            // keeps the data until its `drop` has synchronised, on an error too.
+            *probe = Some(unsafe { Probe::new(name, syscall::<T> as *const (), &*this.data) }?);
+        }
+        Ok(this)
+    }
+}
+
+impl<T> Drop for SyscallProbes<T> {
+    fn drop(&mut self) {
+        remove(&mut self.probes);
+    }
+}
+
+/// # Safety
+///
+/// `registers` are the current task's.
+unsafe extern "C" fn syscall<T: OnSyscall>(data: &T, registers: *mut bindings::pt_regs, _: c_long) {
+    // SAFETY: By the function's requirements.
+    if !unsafe { bindings::pmccount_in_trampoline_syscall(registers) } {
+        data.at_syscall(current!());
+    }
 }

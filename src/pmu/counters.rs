@@ -21,8 +21,11 @@ use crate::{
         perf::Place,
     },
 };
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use kernel::alloc::AllocError;
+use core::sync::atomic::{
+    AtomicU32,
+    Ordering::{Acquire, Relaxed, Release},
+};
+use kernel::{alloc::AllocError, cpu::CpuId};
 
 /// In [`CpuCounters::state`], the slots that are counting.
 const ACTIVE: u32 = (1 << SLOTS) - 1;
@@ -45,6 +48,8 @@ pub(super) struct Slot {
 #[derive(Default)]
 struct SlotNotes {
     leftover: Wide,
+    /// What turns the counter's own total into the CPU's, which goes on across stops and starts.
+    origin: Wide,
     checked_total: Wide,
     checked_at: Wide,
 }
@@ -58,6 +63,8 @@ pub(crate) struct CpuCounters {
     width: Wide,
     pub(super) slots: [Slot; SLOTS],
     notes: [SlotNotes; SLOTS],
+    /// Not zero while a carry or a register is being changed outside an NMI.
+    edits: AtomicU32,
 }
 
 /// A mode's way to read a counter without a call.
@@ -160,12 +167,17 @@ impl Quick<'_> {
 pub(crate) struct Counters {
     pub(super) cpus: PerCpu<CpuCounters>,
     mode: Mode,
+    pub(super) spoiled: AtomicU32,
 }
 
 impl Counters {
     pub(super) fn new(mode: Mode) -> Result<Self, AllocError> {
         let cpus = PerCpu::new(CpuCounters::default)?;
-        Ok(Self { cpus, mode })
+        Ok(Self {
+            cpus,
+            mode,
+            spoiled: AtomicU32::new(0),
+        })
     }
 
     /// This CPU's counters, unless the next lap needs [`Self::lap`].
@@ -196,7 +208,68 @@ impl Counters {
         }
     }
 
+    /// The events of `slot` that the laps of `cpu` have given out, from an arbitrary start. The
+    /// caller is that CPU, or it is offline.
+    #[inline(always)]
+    pub(crate) fn lapped(&self, cpu: CpuId, slot: usize) -> u64 {
+        let counters = self.cpus.of(cpu);
+        let (Some(counter), Some(notes)) = (counters.slots.get(slot), counters.notes.get(slot))
+        else {
+            return 0;
+        };
+        let mark = if counters.active().contains(slot) {
+            counter.mark.get()
+        } else {
+            0
+        };
+        notes
+            .origin
+            .get()
+            .wrapping_add(mark)
+            .wrapping_sub(notes.leftover.get())
+    }
+
+    /// The events of `slot` on this CPU up to now, from the same start.
+    #[inline(always)]
+    pub(crate) fn now(&self, local: &Local, slot: usize) -> u64 {
+        let counters = self.cpus.local(local);
+        let origin = counters
+            .notes
+            .get(slot)
+            .map_or(0, |notes| notes.origin.get());
+        match counters.active().contains(slot) {
+            true => origin.wrapping_add(self.total(local, slot)),
+            false => origin,
+        }
+    }
+
+    /// Whether a check has found the counters wrong.
+    #[inline(always)]
+    pub(crate) fn is_spoiled(&self) -> bool {
+        self.spoiled.load(Relaxed) != 0
+    }
+
+    /// Runs `edit`, which changes this CPU's counters in more than one step.
+    pub(super) fn editing<R>(&self, local: &Local, edit: impl FnOnce() -> R) -> R {
+        let edits = &self.cpus.local(local).edits;
+        edits.fetch_add(1, Acquire);
+        let result = edit();
+        edits.fetch_sub(1, Release);
+        result
+    }
+
+    /// Whether an NMI can read this CPU's counters: it has not caught pmccount or perf halfway.
+    pub(crate) fn is_steady(&self, local: &Local) -> bool {
+        let counters = self.cpus.local(local);
+        let mut events = counters
+            .slots
+            .iter()
+            .filter_map(|slot| slot.place.get(local));
+        counters.edits.load(Relaxed) == 0 && events.all(|event| event.is_running())
+    }
+
     /// The total of this CPU's active `slot`, from an arbitrary start.
+    #[inline(always)]
     pub(super) fn total(&self, local: &Local, slot: usize) -> u64 {
         let counters = self.cpus.local(local);
         match (self.mode, counters.slots.get(slot)) {
@@ -219,6 +292,7 @@ impl Counters {
         counters.state.fetch_or((1 | by_callback) << slot, Relaxed);
         let total = self.total(local, slot);
         counters.advance(slot, total);
+        counters.notes[slot].origin.add(total.wrapping_neg());
         counters.notes[slot].checked_total.set(total);
         counters.notes[slot].checked_at.set(clock::now(local));
     }
@@ -229,6 +303,9 @@ impl Counters {
         if counters.active().contains(slot) {
             let events = counters.advance(slot, self.total(local, slot));
             counters.notes[slot].leftover.add(events);
+            counters.notes[slot]
+                .origin
+                .add(counters.slots[slot].mark.get());
             counters.state.fetch_or(LEFTOVER, Relaxed);
             counters
                 .state

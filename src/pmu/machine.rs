@@ -45,7 +45,6 @@ impl State {
 
 #[pin_data]
 pub(super) struct Machine {
-    pub(super) counters: Arc<Counters>,
     pub(super) watch: Arc<Watch>,
     #[pin]
     state: Mutex<State>,
@@ -56,13 +55,13 @@ impl Machine {
         counters: Arc<Counters>,
         driver: Arc<dyn Driver>,
     ) -> Result<Arc<Self>, Refusal> {
-        let watch = Arc::new(Watch::new(driver), GFP_KERNEL)?;
+        let watch = Arc::new(Watch::new(driver, counters), GFP_KERNEL)?;
         let state = State {
             pool: Pool::default(),
             tickers: PerCpu::new(|| None)?,
             opening: Some(Ok(())),
         };
-        let machine = pin_init!(Self { counters, watch, state <- new_mutex!(state) });
+        let machine = pin_init!(Self { watch, state <- new_mutex!(state) });
         Arc::pin_init(machine, GFP_KERNEL).map_err(|_| Refusal::NoMemory)
     }
 
@@ -134,8 +133,8 @@ impl Machine {
     fn start(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
         self.watch.driver.start(cpu, slot, event)?;
         let advances = |local: &_| {
-            let first = self.counters.total(local, slot);
-            (0..1000).any(|_| self.counters.total(local, slot) != first)
+            let first = self.watch.counters.now(local, slot);
+            (0..1000).any(|_| self.watch.counters.now(local, slot) != first)
         };
         if event.must_advance() && cpu::run_on(cpu, advances) != Some(true) {
             return Err(Refusal::NeverCounts(event, cpu.as_u32()));

@@ -126,7 +126,7 @@ impl Pmu {
 
     /// What a context switch reads.
     pub(crate) fn counters(&self) -> &Arc<Counters> {
-        &self.machine.counters
+        &self.machine.watch.counters
     }
 
     /// Has each of `events` counted on every CPU, or none of them.

@@ -61,8 +61,11 @@ impl Shared {
         place.replace(Some(counter));
         let activated = cpu::run_on(cpu, |local| {
             let event = place.get(local).filter(|event| event.is_active())?;
-            self.counters
-                .activate(local, slot, self.reads_directly(local, slot, event));
+            let activate = || {
+                self.counters
+                    .activate(local, slot, self.reads_directly(local, slot, event))
+            };
+            self.counters.editing(local, activate);
             Some(())
         });
         activated.flatten().ok_or_else(|| {
@@ -121,7 +124,10 @@ impl Driver for Shared {
     }
 
     fn stop(&self, cpu: CpuId, slot: usize) {
-        cpu::run_on(cpu, |local| self.counters.deactivate(local, slot));
+        cpu::run_on(cpu, |local| {
+            self.counters
+                .editing(local, || self.counters.deactivate(local, slot))
+        });
         self.counters.cpus.of(cpu).slots[slot].place.replace(None);
     }
 
@@ -134,7 +140,7 @@ impl Driver for Shared {
                 .filter(|event| event.is_active())
                 .ok_or(Flaw::Evicted(local.number()))?;
             // This carries the counter on a board where perf gets no overflow interrupt.
-            event.read_by_callback();
+            self.counters.editing(local, || event.read_by_callback());
             let Some(core) = core.as_ref().filter(|core| core.is_plain(event)) else {
                 return Ok(());
             };

@@ -2,7 +2,7 @@
 
 //! Keeping an eye on the counters, off the switch path.
 
-use super::driver::Driver;
+use super::{counters::Counters, driver::Driver};
 use crate::{
     model::{flaw::Flaw, limits::SLOTS},
     os::{clock::Tick, cpu::Local, log},
@@ -16,14 +16,16 @@ use kernel::{
 /// A driver, and the first thing found wrong with its counters.
 pub(super) struct Watch {
     pub(super) driver: Arc<dyn Driver>,
+    pub(super) counters: Arc<Counters>,
     flaw: SetOnce<Flaw>,
     throttling_logged: AtomicU32,
 }
 
 impl Watch {
-    pub(super) fn new(driver: Arc<dyn Driver>) -> Self {
+    pub(super) fn new(driver: Arc<dyn Driver>, counters: Arc<Counters>) -> Self {
         Self {
             driver,
+            counters,
             flaw: SetOnce::new(),
             throttling_logged: AtomicU32::new(0),
         }
@@ -35,6 +37,7 @@ impl Watch {
 
     /// Marks every count from now on as wrong.
     pub(super) fn spoil(&self, flaw: Flaw) {
+        self.counters.spoiled.store(1, Relaxed);
         if self.flaw.populate(flaw) {
             log::error(format_args!("the counts are no longer valid: {flaw}"));
         }

@@ -3,10 +3,11 @@
 //! Starting, settling and ending targets, and with them the use of the PMU.
 
 use super::{
+    log::Log,
     member::Phase,
     registry::Registry,
     session::Session,
-    target::{Target, TargetId},
+    target::{Scope, Target, TargetId},
     Request, Settings,
 };
 use crate::{
@@ -36,6 +37,17 @@ pub(super) struct State {
     /// The mode in use, or the last one.
     pub(super) decision: Decision,
     pub(super) next_id: u64,
+    /// The switch log, while it is on or has records left.
+    pub(super) log: Option<Arc<Log>>,
+}
+
+impl State {
+    /// Brings the session's logging into line, after the log or the pool has changed.
+    pub(super) fn adjust_logging(&self) {
+        if let (Some(session), Some(log)) = (&self.session, &self.log) {
+            session.log_to(Some(log).filter(|log| log.is_on()));
+        }
+    }
 }
 
 /// The mutex is taken before the spinlock.
@@ -76,8 +88,8 @@ pub(super) fn announce(totals: &Totals) {
 impl Control {
     /// Settles the targets whose threads have all ended, and lets the PMU go if none is left.
     pub(super) fn tidy(&self, state: &mut State) {
-        while let Some(session) = &state.session {
-            let ended = |target: &&mut Target| !target.settled && target.members.is_empty();
+        while let Some(session) = &mut state.session {
+            let ended = |target: &&mut Target| !target.settled && target.has_ended();
             let Some((id, columns)) = self
                 .registry
                 .lock()
@@ -93,7 +105,8 @@ impl Control {
                 note_condition(target, &session.pmu);
                 target.settled = true;
             }
-            session.pmu.release(&columns);
+            session.release(id, &columns);
+            state.adjust_logging();
         }
         while let Some(totals) = self.take_announcement() {
             announce(&totals);
@@ -113,20 +126,18 @@ impl Control {
     }
 
     /// Has the events of `request` counted, taking the PMU if this is the first live target.
-    fn acquire<'a>(
+    fn acquire(
         this: &Arc<Deferred<Self>>,
-        state: &'a mut State,
+        state: &mut State,
         request: &Request,
-    ) -> Result<(&'a Session, Columns), Refusal> {
-        let session = match state.session.take() {
-            Some(session) => state.session.insert(session),
-            None => {
-                let choice = request.mode.unwrap_or(this.settings.mode);
-                let (pmu, columns) = Pmu::open(this.settings.pmu, choice, &request.events)?;
-                state.decision = pmu.decision();
-                let session = Session::new(pmu, this, this.settings.max_threads)?;
-                return Ok((state.session.insert(session), columns));
-            }
+    ) -> Result<Columns, Refusal> {
+        let Some(session) = &state.session else {
+            let choice = request.mode.unwrap_or(this.settings.mode);
+            let (pmu, columns) = Pmu::open(this.settings.pmu, choice, &request.events)?;
+            state.decision = pmu.decision();
+            state.session = Some(Session::new(pmu, this, this.settings.max_threads)?);
+            state.log.as_ref().inspect(|log| log.forget_columns());
+            return Ok(columns);
         };
         let mode = session.pmu.decision().mode();
         if matches!(request.mode, Some(ModeChoice::Only(asked)) if asked != mode) {
@@ -135,47 +146,56 @@ impl Control {
         if session.pmu.flaw().is_some() {
             return Err(Refusal::Spoiled);
         }
-        Ok((session, session.pmu.acquire(&request.events)?))
+        session.pmu.acquire(&request.events)
     }
 
-    /// Makes a target of `task`'s process. After an error the caller tidies.
+    /// Makes a target, of `process` if its scope is one. After an error the caller tidies.
     pub(super) fn add(
         this: &Arc<Deferred<Self>>,
         state: &mut State,
-        task: &Task,
+        scope: Scope,
+        process: Option<&Task>,
         request: &Request,
     ) -> Result<TargetId, Refusal> {
-        let (id, pid) = (TargetId(state.next_id), task.tgid() as u32);
-        this.registry.lock().admit(pid)?;
+        let (id, pid) = (
+            TargetId(state.next_id),
+            process.map_or(0, |task| task.tgid() as u32),
+        );
+        this.registry.lock().admit(scope, pid)?;
         state.next_id += 1;
         let is_first = state.session.is_none();
-        let (session, columns) = Self::acquire(this, state, request)?;
-        let mode = session.pmu.decision().mode();
+        let columns = Self::acquire(this, state, request)?;
+        state.adjust_logging();
+        let target = Target::new(id, scope, pid, state.decision.mode(), columns);
         let phase = match request.start {
             Start::Now => Phase::Counting,
             Start::Exec => Phase::Waiting,
         };
-        let attached = KBox::new(
-            Target::new(id, pid, mode, columns, request.children),
-            GFP_KERNEL,
-        )
-        .map_err(Refusal::from)
-        .and_then(|target| {
-            // A thread that another target follows must not bring its slice so far with it.
-            cpu::run_on_each(|local| session.slices.update(local));
-            this.registry
-                .lock()
-                .attach(&session.slices, target, task, phase)
-        });
+        let Some(session) = &mut state.session else {
+            return Err(Refusal::NoMemory);
+        };
+        let slices = &*session.slices;
+        let attached = KBox::new(target, GFP_KERNEL)
+            .map_err(Refusal::from)
+            .and_then(|target| {
+                // A thread that another target follows must not bring its slice so far with it.
+                cpu::run_on_each(|local| slices.update(local));
+                this.registry
+                    .lock()
+                    .attach(slices, target, process.map(|task| (task, phase)))
+            });
         if let Err(refusal) = attached {
-            session.pmu.release(&columns);
-            session.sweep();
+            session.release(id, &columns);
+            state.adjust_logging();
             return Err(refusal);
         }
+        if scope == Scope::Everyone {
+            slices.count_everyone(true);
+        }
         // A thread that is running now will not be switched in.
-        cpu::run_on_each(|local| session.slices.update(local));
+        cpu::run_on_each(|local| slices.update(local));
         if is_first {
-            this.explain(mode);
+            this.explain(state.decision.mode());
         }
         Ok(id)
     }
@@ -195,15 +215,17 @@ impl Control {
     }
 
     /// Forgets a target. The caller tidies.
-    pub(super) fn remove(&self, state: &State, id: TargetId) {
-        let session = state.session.as_ref();
-        let target = self
-            .registry
-            .lock()
-            .detach(session.map(|session| &*session.slices), id);
-        if let (Some(session), Some(target)) = (session, target.filter(|target| !target.settled)) {
-            session.pmu.release(&target.columns);
-            session.sweep();
+    pub(super) fn remove(&self, state: &mut State, id: TargetId) {
+        let slices = state.session.as_ref().map(|session| &*session.slices);
+        let target = self.registry.lock().detach(slices, id);
+        if let (Some(session), Some(target)) =
+            (&mut state.session, target.filter(|target| !target.settled))
+        {
+            if target.scope == Scope::Everyone {
+                session.slices.count_everyone(false);
+            }
+            session.release(id, &target.columns);
+            state.adjust_logging();
         }
     }
 }

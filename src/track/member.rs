@@ -2,7 +2,7 @@
 
 //! A live thread, as one target sees it.
 
-use super::thread::ThreadRef;
+use super::{function::CallStack, thread::ThreadRef};
 use crate::{
     model::{
         refusal::Refusal,
@@ -28,6 +28,11 @@ pub(super) struct Key {
 }
 
 impl Key {
+    /// Sorts before every thread of process `pid`.
+    pub(super) fn before(pid: u32) -> Self {
+        Self { pid, address: 0 }
+    }
+
     pub(super) fn of(task: &Task) -> Self {
         Self {
             pid: task.tgid() as u32,
@@ -43,6 +48,8 @@ pub(super) enum Phase {
     /// In the exec that will start it.
     Armed,
     Counting,
+    /// Kept in the table for another module, and never counted here.
+    Followed,
 }
 
 pub(super) struct Member {
@@ -53,26 +60,20 @@ pub(super) struct Member {
     pub(super) own: bool,
     /// What the thread had done before it counted for this target. Nearly always nothing.
     baseline: Option<KBox<Tally>>,
+    /// Its calls of the target's function, from the first.
+    pub(super) calls: Option<KBox<CallStack>>,
 }
 
 impl Member {
-    pub(super) fn new(
-        task: &Task,
-        thread: ThreadRef,
-        phase: Phase,
-        own: bool,
-    ) -> Result<Self, Refusal> {
-        let mut member = Self {
+    pub(super) fn new(task: &Task, thread: ThreadRef, phase: Phase, own: bool) -> Self {
+        Self {
             task: task.into(),
             thread,
             phase,
             own,
             baseline: None,
-        };
-        if member.thread.tally.read() != Tally::default() {
-            member.restart()?;
+            calls: None,
         }
-        Ok(member)
     }
 
     /// The baseline, made if need be. Once this has succeeded it cannot fail.
@@ -84,17 +85,24 @@ impl Member {
         Ok(self.baseline.insert(baseline))
     }
 
-    /// Sets its counts to zero.
-    pub(super) fn restart(&mut self) -> Result<(), Refusal> {
-        let now = self.thread.tally.read();
-        *self.baseline()? = now;
+    /// Counts from where the thread's tally was `start`.
+    pub(super) fn count_from(&mut self, start: &Tally) -> Result<(), Refusal> {
+        if self.baseline.is_some() || *start != Tally::default() {
+            *self.baseline()? = *start;
+        }
         Ok(())
     }
 
-    pub(super) fn counts(&self) -> Tally {
+    /// Sets its counts to zero.
+    pub(super) fn restart(&mut self) -> Result<(), Refusal> {
+        self.count_from(&self.thread.tally.read())
+    }
+
+    /// Its counts when the thread's tally was `tally`.
+    pub(super) fn counts_at(&self, tally: Tally) -> Tally {
         match (self.phase, &self.baseline) {
-            (Phase::Counting, Some(baseline)) => self.thread.tally.read() - baseline,
-            (Phase::Counting, None) => self.thread.tally.read(),
+            (Phase::Counting, Some(baseline)) => tally - baseline,
+            (Phase::Counting, None) => tally,
             _ => Tally::default(),
         }
     }
@@ -109,7 +117,7 @@ impl Member {
                 State::Waiting
             },
             comm: task::comm(&self.task),
-            tally: self.counts(),
+            tally: self.counts_at(self.thread.tally.read()),
         }
     }
 }

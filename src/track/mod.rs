@@ -2,7 +2,11 @@
 
 //! Targets, their threads, and the hooks that follow them.
 
+mod client;
 mod control;
+mod everyone;
+mod function;
+mod log;
 mod member;
 mod registry;
 mod session;
@@ -10,7 +14,7 @@ mod slices;
 mod target;
 mod thread;
 
-pub(crate) use target::TargetId;
+pub(crate) use {client::Client, log::Log, target::TargetId};
 
 use crate::{
     model::{
@@ -19,9 +23,10 @@ use crate::{
         flaw::Flaw,
         limits::SLOTS,
         mode::{Decision, ModeChoice},
-        pool::Pool,
+        pool::{Columns, Pool},
         refusal::Refusal,
         report::{Row, Totals},
+        tally::Tally,
     },
     os::{
         cpu::{self, PerCpu},
@@ -38,6 +43,7 @@ use kernel::{
     task::Task,
 };
 use registry::{Census, Registry};
+use target::Scope;
 
 /// The module's parameters that hold for every target.
 #[derive(Clone, Copy)]
@@ -67,6 +73,9 @@ pub(crate) struct Summary {
     pub(crate) targets: usize,
     pub(crate) live_targets: usize,
     pub(crate) census: Census,
+    pub(crate) log: Option<Arc<Log>>,
+    /// While all tasks are counted: their events, and what has gone to threads past their exit.
+    pub(crate) teardown: Option<(Columns, Tally)>,
 }
 
 /// Keeps the targets. Dropping it ends them all, and waits for everything that it has started.
@@ -79,6 +88,7 @@ impl Tracker {
             session: None,
             decision: Pmu::open(settings.pmu, settings.mode, events)?.0.decision(),
             next_id: 0,
+            log: None,
         };
         let registry = Registry::new(settings.max_threads)?;
         let control = pin_init!(Control {
@@ -99,8 +109,23 @@ impl Tracker {
 
     /// Makes a target of `task`'s process.
     pub(crate) fn add(&self, task: &Task, request: &Request) -> Result<TargetId, Refusal> {
-        let state = &mut *self.lock();
-        Control::add(&self.0, state, task, request).inspect_err(|_| self.0.tidy(state))
+        let children = request.children;
+        self.add_to(
+            &mut self.lock(),
+            Scope::Process { children },
+            Some(task),
+            request,
+        )
+    }
+
+    fn add_to(
+        &self,
+        state: &mut State,
+        scope: Scope,
+        process: Option<&Task>,
+        request: &Request,
+    ) -> Result<TargetId, Refusal> {
+        Control::add(&self.0, state, scope, process, request).inspect_err(|_| self.0.tidy(state))
     }
 
     /// Has a target's final totals logged, when it ends or is removed.
@@ -114,12 +139,20 @@ impl Tracker {
     /// Sets a target's counts to zero.
     pub(crate) fn reset(&self, id: TargetId) -> Result<(), Refusal> {
         let state = self.lock();
-        self.refresh(&state, id)?;
-        self.0
+        if self
+            .0
             .registry
             .lock()
             .target(id)
-            .map_or(Ok(()), |target| target.reset())
+            .is_some_and(|target| target.scope == Scope::Everyone)
+        {
+            return self.restart_everyone(&state, id);
+        }
+        self.refresh(&state, id)?;
+        let mut registry = self.0.registry.lock();
+        registry
+            .target(id)
+            .map_or(Ok(()), |target| target.reset(|_, tally| tally.read()))
     }
 
     /// Forgets a target.
@@ -218,12 +251,14 @@ impl Tracker {
         Summary {
             settings: self.0.settings,
             decision: state.decision,
-            flaw: pmu.and_then(Pmu::flaw),
+            flaw: pmu.and_then(Pmu::flaw).or_else(|| registry.flaw_of_all()),
             pool,
             throttled: core::array::from_fn(|slot| pmu?.throttled(slot)),
             targets: registry.targets().count(),
             live_targets: registry.targets().filter(|target| !target.settled).count(),
             census: registry.census,
+            log: state.log.clone(),
+            teardown: everyone::teardown(&state, &mut registry),
         }
     }
 }

@@ -8,7 +8,7 @@
 use super::{
     member::{Key, Member, Phase},
     slices::Slices,
-    target::{Target, TargetId},
+    target::{Scope, Target, TargetId},
     thread::Thread,
 };
 use crate::{
@@ -33,28 +33,36 @@ impl Census {
         slices: &Slices,
         target: &mut Target,
         task: &Task,
-        (phase, own, first): (Phase, bool, bool),
+        place: Place,
     ) -> Result<(), Refusal> {
-        let thread = match slices.threads.get(task) {
-            Some(thread) => thread,
+        let counting = place.phase == Phase::Counting;
+        let known = slices
+            .threads
+            .get(task)
+            .inspect(|thread| thread.add_target(counting));
+        let thread = match &known {
+            Some(thread) => thread.clone(),
             None if self.followed == self.limit => return Err(Refusal::TooManyThreads(self.limit)),
             None => {
-                let thread = slices
-                    .threads
-                    .insert(task, Thread::new())
-                    .map_err(|_| Refusal::NoMemory)?;
-                self.followed += 1;
-                thread
+                let inserted = slices.threads.insert(task, Thread::new(counting));
+                inserted
+                    .inspect(|_| self.followed += 1)
+                    .map_err(|_| Refusal::NoMemory)?
             }
         };
-        thread.add_target();
-        Member::new(task, thread.clone(), phase, own)
-            .and_then(|member| target.join(member, first))
-            .inspect_err(|_| self.unfollow(slices, task, &thread))
+        let mut member = Member::new(task, thread.clone(), place.phase, place.own);
+        let started = if counting && known.is_some() {
+            member.restart()
+        } else {
+            Ok(())
+        };
+        started
+            .and_then(|()| target.join(member, place.first))
+            .inspect_err(|_| self.unfollow(slices, task, &thread, place.phase))
     }
 
-    fn unfollow(&mut self, slices: &Slices, task: &Task, thread: &Thread) {
-        if thread.remove_target() {
+    fn unfollow(&mut self, slices: &Slices, task: &Task, thread: &Thread, phase: Phase) {
+        if thread.remove_target(phase == Phase::Counting) {
             slices.threads.remove(task);
             self.followed -= 1;
         }
@@ -62,8 +70,34 @@ impl Census {
 
     fn unfollow_all(&mut self, slices: &Slices, target: &Target) {
         for member in target.members.values() {
-            self.unfollow(slices, &member.task, &member.thread);
+            self.unfollow(slices, &member.task, &member.thread, member.phase);
         }
+    }
+}
+
+/// How a thread joins a target.
+#[derive(Clone, Copy)]
+struct Place {
+    phase: Phase,
+    /// It is of the target's own process.
+    own: bool,
+    /// It is the first of another process.
+    first: bool,
+}
+
+impl Place {
+    /// The place of any thread, in a target that includes them all.
+    fn for_all(scope: Scope) -> Option<Self> {
+        let phase = match scope {
+            Scope::Everyone => Phase::Counting,
+            Scope::Client { tasks: true } => Phase::Followed,
+            _ => return None,
+        };
+        Some(Self {
+            phase,
+            own: false,
+            first: false,
+        })
     }
 }
 
@@ -93,13 +127,23 @@ impl Registry {
         self.targets().find(|target| target.id == id)
     }
 
-    /// Refuses a new target for `pid`, if there is a reason to.
-    pub(super) fn admit(&mut self, pid: u32) -> Result<(), Refusal> {
+    /// What is wrong with a target that includes every thread, which has no file to say so in.
+    pub(super) fn flaw_of_all(&mut self) -> Option<Flaw> {
+        self.targets()
+            .filter(|target| target.pid == 0)
+            .find_map(|target| target.flaw)
+    }
+
+    /// Refuses a new target, if there is a reason to.
+    pub(super) fn admit(&mut self, scope: Scope, pid: u32) -> Result<(), Refusal> {
         if self
             .targets()
             .any(|target| target.pid == pid && target.has_own_process())
         {
             return Err(Refusal::AlreadyCounted(pid));
+        }
+        if scope == Scope::Everyone && self.targets().any(|target| target.scope == scope) {
+            return Err(Refusal::AllCounted);
         }
         match self.targets.len() < limits::TARGETS {
             true => Ok(()),
@@ -107,25 +151,41 @@ impl Registry {
         }
     }
 
-    /// Adds `target`, with all the threads of `task`'s process.
+    /// Adds `target` with its threads: those of `process`, in the given phase, or as its scope says.
     pub(super) fn attach(
         &mut self,
         slices: &Slices,
         mut target: KBox<Target>,
-        task: &Task,
-        phase: Phase,
+        process: Option<(&Task, Phase)>,
     ) -> Result<(), Refusal> {
-        self.admit(target.pid)?;
-        let rcu = rcu::read_lock();
-        // A thread that is exiting may be past the hook that would take it out of the table.
-        task::threads(task, &rcu)
-            .filter(|thread| !task::is_exiting(thread))
-            .try_for_each(|thread| {
-                self.census
-                    .follow(slices, &mut target, thread, (phase, true, false))
+        self.admit(target.scope, target.pid)?;
+        let (rcu, scope) = (rcu::read_lock(), target.scope);
+        // A thread that is exiting may be past the hook that would take it out of the table. One
+        // that execs meanwhile may be met twice.
+        let mut follow_all = |process, place| {
+            task::threads(process, &rcu).try_for_each(|thread| {
+                if task::is_exiting(thread) || target.members.get(&Key::of(thread)).is_some() {
+                    return Ok(());
+                }
+                self.census.follow(slices, &mut target, thread, place)
             })
-            .inspect_err(|_| self.census.unfollow_all(slices, &target))?;
-        if target.members.is_empty() {
+        };
+        let followed = match (process, Place::for_all(scope)) {
+            (Some((task, phase)), _) => follow_all(
+                task,
+                Place {
+                    phase,
+                    own: true,
+                    first: false,
+                },
+            ),
+            (None, Some(place)) => {
+                task::processes(&rcu).try_for_each(|task| follow_all(task, place))
+            }
+            (None, None) => Ok(()),
+        };
+        followed.inspect_err(|_| self.census.unfollow_all(slices, &target))?;
+        if target.has_ended() {
             return Err(Refusal::Exited(target.pid));
         }
         self.targets
@@ -145,19 +205,21 @@ impl Registry {
 
     pub(super) fn forked(&mut self, slices: &Slices, parent: &Task, child: &Task, is_thread: bool) {
         let (parent_key, child_key) = (Key::of(parent), Key::of(child));
-        for target in self
-            .targets
-            .iter_mut()
-            .filter(|target| is_thread || target.follows_children)
-        {
-            let Some(parent) = target.members.get(&parent_key) else {
-                continue;
+        // A new CPU's idle task is forked too.
+        for target in self.targets.iter_mut().filter(|_| child_key.pid != 0) {
+            let place = match target.scope {
+                Scope::Process { children: false } if !is_thread => None,
+                Scope::Process { .. } => target.members.get(&parent_key).map(|parent| Place {
+                    phase: parent.phase,
+                    own: parent.own && is_thread,
+                    first: !is_thread,
+                }),
+                scope => Place::for_all(scope),
             };
             // A thread is in its process's list before this hook, so `attach` may have found it.
-            if target.members.get(&child_key).is_some() {
+            let Some(place) = place.filter(|_| target.members.get(&child_key).is_none()) else {
                 continue;
-            }
-            let place = (parent.phase, parent.own && is_thread, !is_thread);
+            };
             if let Err(refusal) = self.census.follow(slices, target, child, place) {
                 self.census.missed += 1;
                 target.spoil(Flaw::ThreadMissed(refusal));
@@ -167,20 +229,16 @@ impl Registry {
 
     pub(super) fn will_exec(&mut self, task: &Task) {
         let key = Key::of(task);
-        for member in self
-            .targets()
-            .filter_map(|target| target.members.get_mut(&key))
-        {
-            if member.phase == Phase::Waiting {
-                member.phase = Phase::Armed;
-            }
-        }
+        self.targets().for_each(|target| target.arm(&key));
     }
 
     pub(super) fn renamed(&mut self, slices: &Slices, task: &Task) {
         let key = Key::of(task);
-        cpu::run_here(|local| slices.update(local));
-        self.targets().for_each(|target| target.start(&key));
+        cpu::run_here(|local| {
+            slices.start_counting(local, || {
+                self.targets().for_each(|target| target.start(&key))
+            })
+        });
     }
 
     /// Ends the current task's entry. Tells, if it had one, whether a target has ended with it.
@@ -188,7 +246,7 @@ impl Registry {
         slices.threads.get(task)?;
         slices.threads.remove(task);
         self.census.followed -= 1;
-        cpu::run_here(|local| slices.update(local));
+        cpu::run_here(|local| slices.exit(local, task));
         let key = Key::of(task);
         Some(
             self.targets()

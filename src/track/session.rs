@@ -3,15 +3,16 @@
 //! The PMU and the hooks, which exist only while a target is live.
 
 use super::{
+    function::FunctionProbes,
+    log::Log,
     slices::{Hook, Slices},
-    Control,
+    Control, TargetId,
 };
 use crate::{
-    model::{mode::Mode, refusal::Refusal},
+    model::{mode::Mode, pool::Columns, refusal::Refusal},
     os::{
         deferred::{Deferred, Job},
         failed_to,
-        task_map::TaskMap,
         tracepoint::{Lifecycle, Probes},
     },
     pmu::{
@@ -83,6 +84,7 @@ pub(super) struct Session {
     // Dropped in this order. The PMU goes first, because perf may be waiting for it and taking the
     // hooks off is slow.
     pub(super) pmu: Pmu,
+    pub(super) functions: KVec<FunctionProbes>,
     _probes: Probes<Slices, Follower>,
     sweeper: Sweeping,
     pub(super) slices: Arc<Slices>,
@@ -94,10 +96,7 @@ impl Session {
         control: &Arc<Deferred<Control>>,
         max_threads: u32,
     ) -> Result<Self, Refusal> {
-        let slices = Slices {
-            threads: TaskMap::new(max_threads).map_err(failed_to("make a table"))?,
-            counters: pmu.counters().clone(),
-        };
+        let slices = Slices::new(pmu.counters().clone(), max_threads)?;
         let slices = Arc::new(slices, GFP_KERNEL)?;
         let sweeper = Deferred::new(
             kernel::new_delayed_work!("pmccount sweep"),
@@ -116,10 +115,32 @@ impl Session {
         }?;
         Ok(Self {
             pmu,
+            functions: KVec::new(),
             _probes: probes,
             sweeper,
             slices,
         })
+    }
+
+    /// Gives up the counters and probes of a target that has ended or gone.
+    pub(super) fn release(&mut self, id: TargetId, columns: &Columns) {
+        self.pmu.release(columns);
+        self.release_function(id);
+        self.sweep();
+    }
+
+    /// Takes the probes off a target's function, if it has one.
+    pub(super) fn release_function(&mut self, id: TargetId) {
+        self.functions.retain(|probes| {
+            let parts = probes.kernel_parts.as_ref().filter(|_| probes.target == id);
+            parts.inspect(|columns| self.pmu.release(columns));
+            probes.target != id
+        });
+    }
+
+    /// Has the switches logged to `log`, with the events that are now being counted.
+    pub(super) fn log_to(&self, log: Option<&Arc<Log>>) {
+        self.slices.log_to(log, &self.pmu.pool());
     }
 
     /// Has the entries that were taken out of the table freed, soon.

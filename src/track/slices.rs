@@ -2,25 +2,45 @@
 
 //! The switch path: charging each slice of a CPU's time to the thread that had it.
 //!
-//! Nothing here takes a lock, allocates, writes a PMU register or can panic.
+//! Nothing that a switch calls takes a lock, allocates, writes a PMU register or can panic.
 
-use super::thread::Thread;
+use super::{
+    everyone::{Snapshot, Unfollowed},
+    log::Log,
+    thread::Thread,
+};
 use crate::{
-    model::tally::SWITCHES,
+    model::{pool::Pool, record::Why, refusal::Refusal, tally::SWITCHES},
     os::{
-        cpu::Local,
+        cpu::{self, HotplugLock, Local, PerCpu},
+        published::Published,
+        task,
         task_map::TaskMap,
         tracepoint::{OnSwitch, Switch},
     },
     pmu::counters::{Counters, Reader},
 };
-use core::marker::PhantomData;
+use core::{
+    marker::PhantomData,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
 use kernel::{prelude::*, sync::Arc, task::Task};
 
+/// In [`Slices::extras`]: the slices of tasks that are not in the table are charged too.
+const EVERYONE: u32 = 1;
+/// Switches are logged.
+const LOG: u32 = 2;
+
 /// All that a switch touches.
+#[repr(C)]
 pub(super) struct Slices {
-    pub(super) threads: TaskMap<Thread>,
+    /// While this is zero, the extras cost one test and branch.
+    extras: AtomicU32,
     pub(super) counters: Arc<Counters>,
+    pub(super) threads: TaskMap<Thread>,
+    pub(super) unfollowed: PerCpu<Unfollowed>,
+    pub(super) snapshot: Published<Snapshot>,
+    log: Published<Log>,
 }
 
 /// The `sched_switch` hook of the mode that `R` reads for.
@@ -28,14 +48,52 @@ pub(super) struct Hook<R>(PhantomData<R>);
 
 impl<R: Reader> OnSwitch<Slices> for Hook<R> {
     #[inline(always)]
-    fn switched(slices: &Slices, local: &Local, switch: Switch<'_>) {
+    fn switched(slices: &Slices, local: &Local, switch: Switch<'_>) -> bool {
+        slices.extras.load(Relaxed) == 0 && slices.switch_quickly::<R>(local, switch.next)
+    }
+
+    #[inline(always)]
+    fn switched_slowly(slices: &Slices, local: &Local, switch: Switch<'_>) {
         let leaving = slices.threads.current(local);
-        let coming = slices.threads.find(local, switch.next);
-        if leaving.is_none() && coming.get().is_none() {
-            return;
+        if slices.extras.load(Relaxed) & EVERYONE != 0
+            || !slices.switch_quickly::<R>(local, switch.next)
+        {
+            slices.change(local, switch.previous, 1, switch.next);
         }
-        let Some(counters) = slices.counters.quick(local) else {
-            return slices.switch_slowly(local, switch.next);
+        if let Some(log) = slices.log.get(local) {
+            let why = if switch.is_involuntary() {
+                Why::Preempted
+            } else {
+                Why::Slept
+            };
+            let leaving = leaving.map(|thread| (thread, switch.previous, why));
+            log.switched(local, leaving, slices.threads.current(local));
+        }
+    }
+}
+
+impl Slices {
+    pub(super) fn new(counters: Arc<Counters>, max_threads: u32) -> Result<Self, Refusal> {
+        Ok(Self {
+            extras: AtomicU32::new(0),
+            counters,
+            threads: TaskMap::new(max_threads).map_err(|_| Refusal::NoMemory)?,
+            unfollowed: PerCpu::new(Unfollowed::default)?,
+            snapshot: Published::new(),
+            log: Published::new(),
+        })
+    }
+
+    /// Does a switch with no call, or does nothing and says so.
+    #[inline(always)]
+    fn switch_quickly<R: Reader>(&self, local: &Local, next: &Task) -> bool {
+        let leaving = self.threads.current(local);
+        let coming = self.threads.find(local, next);
+        if leaving.is_none() && coming.get().is_none() {
+            return true;
+        }
+        let Some(counters) = self.counters.quick(local) else {
+            return false;
         };
         match leaving {
             Some(thread) => {
@@ -49,32 +107,28 @@ impl<R: Reader> OnSwitch<Slices> for Hook<R> {
             thread.arrive(local);
         }
         coming.make_current();
+        true
     }
-}
 
-impl Slices {
-    /// The same as the hook, for any state of the counters.
-    #[cold]
+    /// Ends the slice of `previous` and begins one of `next`, whatever state things are in.
     #[inline(never)]
-    fn switch_slowly(&self, local: &Local, next: &Task) {
-        self.end_slice(local, 1);
-        self.begin_slice(local, next);
-    }
-
-    fn end_slice(&self, local: &Local, switches: u64) {
-        match self.threads.current(local) {
-            Some(thread) => {
-                let charge = thread.tally.charge();
-                self.counters
-                    .lap(local, |column, events| charge.add(column, events));
-                charge.add(SWITCHES, switches);
-            }
-            None => self.counters.lap(local, |_, _| ()),
+    fn change(&self, local: &Local, previous: &Task, switches: u64, next: &Task) {
+        let leaving = self.threads.current(local);
+        if let Some(snapshot) = self.snapshot.get(local) {
+            snapshot.before_charging(self, local, leaving);
         }
-    }
+        let unfollowed = self.unfollowed.local(local);
+        let charge = match leaving {
+            Some(thread) => thread.tally.charge(),
+            None if task::ids(previous).0 == 0 => unfollowed.idle.charge(),
+            None => unfollowed.teardown.charge(),
+        };
+        self.counters
+            .lap(local, |column, events| charge.add(column, events));
+        charge.add(SWITCHES, switches);
+        drop(charge);
 
-    fn begin_slice(&self, local: &Local, task: &Task) {
-        let coming = self.threads.find(local, task);
+        let coming = self.threads.find(local, next);
         if let Some(thread) = coming.get() {
             thread.arrive(local);
         }
@@ -83,7 +137,75 @@ impl Slices {
 
     /// Charges the slice so far, and notices if the running task has entered or left the table.
     pub(super) fn update(&self, local: &Local) {
-        self.end_slice(local, 0);
-        self.begin_slice(local, current!());
+        let address = |thread: Option<&Thread>| thread.map(core::ptr::from_ref);
+        let before = address(self.threads.current(local));
+        self.change(local, current!(), 0, current!());
+        if address(self.threads.current(local)) != before {
+            self.begin_record(local);
+        }
+    }
+
+    fn begin_record(&self, local: &Local) {
+        if let Some(log) = self.log.get(local) {
+            log.switched(local, None, self.threads.current(local));
+        }
+    }
+
+    /// Runs `start`, in which targets may begin to count the running thread from its tally.
+    pub(super) fn start_counting(&self, local: &Local, start: impl FnOnce()) {
+        self.update(local);
+        let was_counted = self.threads.current(local).is_some_and(Thread::is_counted);
+        start();
+        if !was_counted {
+            self.begin_record(local);
+        }
+    }
+
+    /// Ends the last slice of the running `task`, which has been taken out of the table.
+    pub(super) fn exit(&self, local: &Local, task: &Task) {
+        let leaving = self.threads.current(local);
+        self.change(local, task, 0, task);
+        if let Some(log) = self.log.get(local) {
+            log.switched(
+                local,
+                leaving.map(|thread| (thread, task, Why::Exited)),
+                None,
+            );
+        }
+    }
+
+    fn set_extra(&self, extra: u32, on: bool) {
+        match on {
+            true => self.extras.fetch_or(extra, Relaxed),
+            false => self.extras.fetch_and(!extra, Relaxed),
+        };
+    }
+
+    /// Has every slice charged, to idle or to teardown if not to a thread.
+    pub(super) fn count_everyone(&self, on: bool) {
+        self.set_extra(EVERYONE, on);
+    }
+
+    /// Has switches logged to `log` with the events of `pool`, or not logged.
+    pub(super) fn log_to(&self, log: Option<&Arc<Log>>, pool: &Pool) {
+        let hotplug = HotplugLock::new();
+        self.set_extra(LOG, log.is_some());
+        self.log.set(log.cloned(), &hotplug);
+        let Some(log) = log else {
+            return;
+        };
+        for cpu in cpu::all() {
+            let adopt = |local: &Local| {
+                self.update(local);
+                log.adopt(
+                    cpu,
+                    pool,
+                    self.threads.current(local).map(|thread| (local, thread)),
+                );
+            };
+            if cpu::run_on(cpu, adopt).is_none() {
+                log.adopt(cpu, pool, None);
+            }
+        }
     }
 }

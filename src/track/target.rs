@@ -2,7 +2,11 @@
 
 //! A target: the threads that it includes, and what its ended threads have left.
 
-use super::member::{without_sleeping, Key, Member, Phase};
+use super::{
+    everyone::Buckets,
+    function::Function,
+    member::{without_sleeping, Key, Member, Phase},
+};
 use crate::model::{
     flaw::Flaw,
     limits,
@@ -10,7 +14,7 @@ use crate::model::{
     pool::Columns,
     refusal::Refusal,
     report::{Row, State, Totals},
-    tally::Tally,
+    tally::{LiveTally, Tally},
     text::Comm,
 };
 use kernel::{prelude::*, rbtree::RBTree};
@@ -18,6 +22,17 @@ use kernel::{prelude::*, rbtree::RBTree};
 /// Names a target for as long as the module is loaded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct TargetId(pub(super) u64);
+
+/// Which threads a target includes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    /// Those of one process, and perhaps of its descendants.
+    Process { children: bool },
+    /// Every one.
+    Everyone,
+    /// A set of events that another module has open, for which every thread may be followed.
+    Client { tasks: bool },
+}
 
 /// The threads of a target that have ended.
 struct Ended {
@@ -57,38 +72,38 @@ impl Ended {
 
 pub(super) struct Target {
     pub(super) id: TargetId,
+    pub(super) scope: Scope,
+    /// 0 unless the scope is a process.
     pub(super) pid: u32,
     pub(super) columns: Columns,
-    pub(super) follows_children: bool,
     pub(super) members: RBTree<Key, Member>,
     /// Every thread has ended, the counters have had their last check, and it holds none.
     pub(super) settled: bool,
     /// Its final totals are still to be logged.
     pub(super) announce: bool,
     pub(super) throttled: Option<u32>,
+    pub(super) flaw: Option<Flaw>,
+    pub(super) member_count: usize,
+    pub(super) function: Option<KBox<Function>>,
+    /// For [`Scope::Everyone`], the CPUs' own counts when it started.
+    pub(super) buckets_at_start: Buckets,
     mode: Mode,
     comm: Comm,
     started: bool,
-    flaw: Option<Flaw>,
-    member_count: usize,
     threads: u64,
     children: u64,
     ended: Ended,
 }
 
 impl Target {
-    pub(super) fn new(
-        id: TargetId,
-        pid: u32,
-        mode: Mode,
-        columns: Columns,
-        follows_children: bool,
-    ) -> Self {
+    pub(super) fn new(id: TargetId, scope: Scope, pid: u32, mode: Mode, columns: Columns) -> Self {
         Self {
             id,
+            scope,
             pid,
             columns,
-            follows_children,
+            function: None,
+            buckets_at_start: Buckets::default(),
             members: RBTree::new(),
             settled: false,
             announce: false,
@@ -107,6 +122,16 @@ impl Target {
     /// Makes the result `valid no`. The first reason is the one that is kept.
     pub(super) fn spoil(&mut self, flaw: Flaw) {
         self.flaw.get_or_insert(flaw);
+    }
+
+    /// Whether it has no thread left, and can get none.
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(self.scope, Scope::Process { .. }) && self.members.is_empty()
+    }
+
+    /// The sum of the threads that have ended, less what they have left to their processes.
+    pub(super) fn ended_total(&self) -> Tally {
+        self.ended.total
     }
 
     /// Whether the process that it was made for still has threads.
@@ -134,31 +159,46 @@ impl Target {
         self.children += u64::from(!own && first);
     }
 
-    /// Starts counting a member that is armed, from its counts as they stand.
-    pub(super) fn start(&mut self, key: &Key) {
-        let Some(member) = self
-            .members
-            .get_mut(key)
-            .filter(|member| member.phase == Phase::Armed)
-        else {
+    /// Has a member that is waiting start at the rename in the exec that it has begun.
+    pub(super) fn arm(&mut self, key: &Key) {
+        let Some(member) = self.members.get_mut(key) else {
             return;
         };
-        match member.restart() {
-            Ok(()) => {
-                member.phase = Phase::Counting;
-                let own = member.own;
-                self.count_in(own, true);
+        if let Some(function) = &mut self.function {
+            function.abandon(member);
+        }
+        if member.phase == Phase::Waiting {
+            // The baseline is made now, because `start` runs with interrupts off.
+            match member.baseline() {
+                Ok(_) => member.phase = Phase::Armed,
+                Err(refusal) => self.spoil(Flaw::ThreadMissed(refusal)),
             }
-            Err(refusal) => self.spoil(Flaw::ThreadMissed(refusal)),
+        }
+    }
+
+    /// Starts counting a member that is armed, from its counts as they stand.
+    pub(super) fn start(&mut self, key: &Key) {
+        let armed = self
+            .members
+            .get_mut(key)
+            .filter(|member| member.phase == Phase::Armed);
+        if let Some((Ok(()), member)) = armed.map(|member| (member.restart(), member)) {
+            member.phase = Phase::Counting;
+            member.thread.start_counting();
+            let own = member.own;
+            self.count_in(own, true);
         }
     }
 
     /// Keeps the counts of a member whose thread is exiting. Tells whether it was the last.
     pub(super) fn end(&mut self, key: &Key) -> bool {
-        let Some(member) = self.members.remove(key) else {
+        let Some(mut member) = self.members.remove(key) else {
             return false;
         };
         self.member_count -= 1;
+        if let Some(function) = &mut self.function {
+            function.abandon(&mut member);
+        }
         let row = Row {
             state: State::Exited,
             ..member.row()
@@ -166,13 +206,29 @@ impl Target {
         if self.is_leader(&member, &row) {
             self.comm = row.comm;
         }
-        if member.phase == Phase::Counting {
+        if self.scope == Scope::Everyone {
+            self.bequeath(key.pid, &row.tally);
+        } else if member.phase == Phase::Counting {
             self.ended.add(row);
         }
-        if self.members.is_empty() && !self.started {
+        if self.has_ended() && !self.started {
             self.spoil(Flaw::NoExec);
         }
-        self.members.is_empty()
+        self.has_ended()
+    }
+
+    /// Leaves an ended thread's counts to another thread of its process, so that the process's row
+    /// does not fall. With no such thread they join those of the ended tasks.
+    fn bequeath(&mut self, pid: u32, counts: &Tally) {
+        let mut next = self.members.cursor_lower_bound_mut(&Key::before(pid));
+        let heir = next
+            .as_mut()
+            .map(|cursor| cursor.current_mut())
+            .filter(|(key, _)| key.pid == pid);
+        match heir.map(|(_, member)| member.baseline()) {
+            Some(Ok(baseline)) => *baseline -= counts,
+            _ => self.ended.total += counts,
+        }
     }
 
     /// Whether the target takes its name from this member.
@@ -180,19 +236,29 @@ impl Target {
         member.own && (row.tid == self.pid || self.comm == Comm::default())
     }
 
-    /// Sets every count to zero, or on an error changes nothing.
-    pub(super) fn reset(&mut self) -> Result<(), Refusal> {
-        self.members
-            .values_mut()
-            .try_for_each(|member| member.baseline().map(drop))?;
+    /// Sets every count to zero, or on an error changes nothing. `start` gives the tally to count
+    /// from, for a member's place in the order and its thread's own.
+    pub(super) fn reset(
+        &mut self,
+        start: impl Fn(usize, &LiveTally) -> Tally,
+    ) -> Result<(), Refusal> {
+        let start = |place, member: &Member| start(place, &member.thread.tally);
+        for (place, member) in self.members.values_mut().enumerate() {
+            // With every task counted, the many that have not run are spared a baseline.
+            if self.scope != Scope::Everyone || start(place, member) != Tally::default() {
+                member.baseline()?;
+            }
+        }
+        if let Some(function) = &mut self.function {
+            function.reset(self.members.values_mut());
+        }
         (self.threads, self.children, self.ended) = (0, 0, Ended::new());
         let mut last_pid = 0;
-        for (key, member) in self
-            .members
-            .iter_mut()
-            .filter(|(_, member)| member.phase == Phase::Counting)
+        let members = self.members.iter_mut().enumerate();
+        for (place, (key, member)) in
+            members.filter(|(_, (_, member))| member.phase == Phase::Counting)
         {
-            member.restart()?;
+            member.count_from(&start(place, member))?;
             self.threads += u64::from(member.own);
             self.children += u64::from(!member.own && key.pid != last_pid);
             last_pid = key.pid;

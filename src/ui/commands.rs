@@ -5,7 +5,7 @@
 use super::results::Results;
 use crate::{
     model::{
-        command::{Command, Name},
+        command::{Command, Name, Options},
         limits,
         refusal::Refusal,
     },
@@ -36,29 +36,42 @@ fn resolve(name: Name) -> Name {
 }
 
 impl Commands {
-    fn execute(&self, text: &[u8]) -> Result<Name, Refusal> {
+    fn request(&self, options: &Options) -> Request {
+        Request {
+            events: options.events.unwrap_or(self.defaults.events),
+            children: options.children.unwrap_or(self.defaults.children),
+            start: options.start.unwrap_or_default(),
+            mode: options.mode,
+        }
+    }
+
+    /// Gives the name of the result that the command was about, if any.
+    fn execute(&self, text: &[u8]) -> Result<Option<Name>, Refusal> {
         // The descriptor may have been handed down by someone with more privilege.
         if !task::may_monitor() {
             return Err(Refusal::NotPermitted);
         }
+        let results = &self.results;
+        let about = |name, action: &dyn Fn(Name) -> Result<(), Refusal>| {
+            let name = resolve(name);
+            action(name).map(|()| Some(name))
+        };
         match Command::parse(text, pmu::TERMS)? {
             Command::Add(pid, options) => {
-                let request = Request {
-                    events: options.events.unwrap_or(self.defaults.events),
-                    children: options.children.unwrap_or(self.defaults.children),
-                    start: options.start.unwrap_or_default(),
-                    mode: options.mode,
-                };
                 let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
-                self.results.add(&task, &request)
+                results.add(Some(&task), &self.request(&options)).map(Some)
             }
-            Command::Reset(name) => {
-                let name = resolve(name);
-                self.results.reset(name).map(|()| name)
+            Command::AddAll(options) => results.add(None, &self.request(&options)).map(Some),
+            Command::Reset(name) => about(name, &|name| results.reset(name)),
+            Command::Remove(name) => about(name, &|name| results.remove(name)),
+            Command::Function(..) if !task::may_administer() => Err(Refusal::NotAdministrator),
+            Command::Function(name, offset, path) => {
+                about(name, &|name| results.count_function(name, offset, path))
             }
-            Command::Remove(name) => {
-                let name = resolve(name);
-                self.results.remove(name).map(|()| name)
+            Command::TraceOn(kib) => results.trace_on(kib).map(|()| None),
+            Command::TraceOff => {
+                results.trace_off();
+                Ok(None)
             }
         }
     }
@@ -71,14 +84,15 @@ impl Service for Commands {
         // The command has taken effect, or not, whether or not there is memory for the reply.
         match self.execute(request) {
             Ok(name) => {
-                _ = writeln!(reply, "ok {name}");
+                _ = match name {
+                    Some(name) => writeln!(reply, "ok {name}"),
+                    None => writeln!(reply, "ok"),
+                };
                 Ok(())
             }
             Err(refusal) => {
                 _ = writeln!(reply, "{refusal}");
-                if log::is_allowed() {
-                    log::error(format_args!("{refusal}"));
-                }
+                log::refusal(&refusal);
                 Err(refusal.into())
             }
         }

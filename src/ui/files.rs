@@ -1,48 +1,76 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The two files of a target.
+//! The files of a target.
 
 use crate::{
-    model::{command::Name, report::ThreadTable},
+    model::{
+        command::Name,
+        refusal::Refusal,
+        report::{ThreadTable, Validity},
+        text::Escaped,
+    },
     os::{
         debugfs::{Contents, File, Folder},
+        failed_to,
         text::Text,
     },
     track::{TargetId, Tracker},
 };
 use kernel::{prelude::*, sync::Arc};
 
-struct TotalsFile(Arc<Tracker>, TargetId);
+/// Which of a target's files this is.
+enum Kind {
+    Totals,
+    Threads,
+    Processes,
+    Function { offset: u64, path: KVec<u8> },
+}
 
-impl Contents for TotalsFile {
-    fn render(&self, text: &mut Text) -> Result {
-        write!(text, "{}", self.0.totals(self.1)?)
+impl Kind {
+    fn ending(&self) -> &'static str {
+        match self {
+            Self::Totals | Self::Processes => "",
+            Self::Threads => ".threads",
+            Self::Function { .. } => FUNCTION,
+        }
     }
 }
 
-struct ThreadsFile(Arc<Tracker>, TargetId);
+const FUNCTION: &str = ".function";
 
-impl Contents for ThreadsFile {
+struct View {
+    tracker: Arc<Tracker>,
+    id: TargetId,
+    kind: Kind,
+}
+
+impl Contents for View {
     fn render(&self, text: &mut Text) -> Result {
-        let (totals, mut rows) = self.0.rows(self.1)?;
-        // The target's own process comes first, and the row for unlisted threads last.
-        rows.sort_unstable_by_key(|row| (row.pid != totals.pid, row.pid.wrapping_sub(1), row.tid));
-        write!(
-            text,
-            "{}",
-            ThreadTable {
-                totals: &totals,
-                rows: &rows
+        match &self.kind {
+            Kind::Totals => write!(text, "{}", self.tracker.totals(self.id)?),
+            Kind::Processes => write!(text, "{}", self.tracker.processes(self.id)?),
+            Kind::Threads => {
+                let (totals, mut rows) = self.tracker.rows(self.id)?;
+                // The target's own process comes first, and the row for unlisted threads last.
+                rows.sort_unstable_by_key(|row| {
+                    (row.pid != totals.pid, row.pid.wrapping_sub(1), row.tid)
+                });
+                let (totals, rows) = (&totals, &*rows);
+                write!(text, "{}", ThreadTable { totals, rows })
             }
-        )
+            Kind::Function { offset, path } => {
+                let (calls, open, flaw) = self.tracker.calls(self.id)?;
+                writeln!(text, "file {}\noffset {offset:#x}", Escaped(path))?;
+                write!(text, "{}\nopen {open}\n{calls}", Validity(flaw))
+            }
+        }
     }
 }
 
-/// `<name>` and `<name>.threads`.
+/// A target's files, each with the ending of its name.
 pub(super) struct Files {
     name: Name,
-    totals: File<TotalsFile>,
-    threads: File<ThreadsFile>,
+    files: KVec<(&'static str, File<View>)>,
 }
 
 impl Files {
@@ -52,34 +80,68 @@ impl Files {
         tracker: &Arc<Tracker>,
         id: TargetId,
     ) -> Result<Self> {
-        Ok(Self {
+        let mut this = Self {
             name,
-            totals: folder.file(format_args!("{name}"), TotalsFile(tracker.clone(), id))?,
-            threads: folder.file(
-                format_args!("{name}.threads"),
-                ThreadsFile(tracker.clone(), id),
-            )?,
-        })
+            files: KVec::new(),
+        };
+        let mut add = |kind| {
+            this.add(
+                folder,
+                View {
+                    tracker: tracker.clone(),
+                    id,
+                    kind,
+                },
+            )
+        };
+        match name {
+            Name::ALL => add(Kind::Processes),
+            _ => add(Kind::Totals).and_then(|()| add(Kind::Threads)),
+        }?;
+        Ok(this)
+    }
+
+    fn add(&mut self, folder: &Folder, view: View) -> Result {
+        let ending = view.kind.ending();
+        let file = folder.file(format_args!("{}{ending}", self.name), view)?;
+        Ok(self.files.push((ending, file), GFP_KERNEL)?)
+    }
+
+    pub(super) fn add_function(
+        &mut self,
+        folder: &Folder,
+        tracker: &Arc<Tracker>,
+        id: TargetId,
+        offset: u64,
+        given_path: &[u8],
+    ) -> Result<(), Refusal> {
+        if self.files.iter().any(|file| file.0 == FUNCTION) {
+            return Err(Refusal::HasFunction);
+        }
+        let mut path = KVec::new();
+        path.extend_from_slice(given_path, GFP_KERNEL)?;
+        let (tracker, kind) = (tracker.clone(), Kind::Function { offset, path });
+        self.add(folder, View { tracker, id, kind })
+            .map_err(failed_to("make the function's file"))
+    }
+
+    pub(super) fn remove_function(&mut self) {
+        self.files.retain(|file| file.0 != FUNCTION);
     }
 
     pub(super) fn name(&self) -> Name {
         self.name
     }
 
-    /// Moves both files aside, from `1234` to `1234.1`, or from there to `1234.2`.
+    /// Moves the files aside, from `1234` to `1234.1`, or from there to `1234.2`.
     pub(super) fn age(&mut self) -> Result {
-        let (old, new) = (
-            self.name,
-            Name {
-                age: self.name.age + 1,
-                ..self.name
-            },
-        );
-        self.totals.rename(format_args!("{new}"))?;
-        self.threads
-            .rename(format_args!("{new}.threads"))
-            .inspect_err(|_| _ = self.totals.rename(format_args!("{old}")))?;
-        self.name = new;
+        let rename = |name: Name| {
+            let mut files = self.files.iter();
+            files.try_for_each(|(ending, file)| file.rename(format_args!("{name}{ending}")))
+        };
+        let age = self.name.age + 1;
+        rename(Name { age, ..self.name }).inspect_err(|_| _ = rename(self.name))?;
+        self.name.age = age;
         Ok(())
     }
 }

@@ -2,18 +2,20 @@
 
 //! What users see: the parameters, the files in debugfs and the control device.
 
+mod api;
 mod commands;
 mod files;
 mod parameters;
 mod results;
 mod status;
+mod trace;
 
 pub(crate) use parameters::Numbers;
 
 use crate::{
     model::refusal::Refusal,
-    os::{control::Device, failed_to},
-    track::Tracker,
+    os::{control::Device, exports::Offer, failed_to},
+    track::{Client, Tracker},
 };
 use commands::Commands;
 use kernel::{prelude::*, sync::Arc};
@@ -22,6 +24,7 @@ use results::Results;
 
 /// Everything that a loaded module consists of.
 pub(crate) struct Interface {
+    _offer: Offer<Client>,
     _device: Pin<KBox<Device<Commands>>>,
 }
 
@@ -30,8 +33,9 @@ impl Interface {
     pub(crate) fn new(numbers: Numbers) -> Result<Self, Refusal> {
         let parameters = Parameters::read(numbers)?;
         let tracker = Tracker::new(parameters.settings, &parameters.defaults.events)?;
-        let results = Results::new(Arc::new(tracker, GFP_KERNEL)?)?;
-        results.add_all(&parameters.processes, &parameters.defaults)?;
+        let tracker = Arc::new(tracker, GFP_KERNEL)?;
+        let results = Results::new(tracker.clone())?;
+        results.add_each(&parameters.processes, &parameters.defaults)?;
         let commands = Commands {
             results: results.clone(),
             defaults: parameters.defaults,
@@ -39,6 +43,9 @@ impl Interface {
         let device = Device::new(c"pmccount", Arc::new(commands, GFP_KERNEL)?);
         let device = device.map_err(failed_to("make /dev/pmccount"))?;
         results.announce(&parameters.processes);
-        Ok(Self { _device: device })
+        Ok(Self {
+            _offer: Offer::new(tracker),
+            _device: device,
+        })
     }
 }

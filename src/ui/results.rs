@@ -2,7 +2,7 @@
 
 //! The folder of results, which gives the tracker's targets their names.
 
-use super::{files::Files, status::Status};
+use super::{files::Files, status::Status, trace::TraceFiles};
 use crate::{
     model::{command::Name, refusal::Refusal},
     os::{
@@ -28,6 +28,9 @@ pub(super) struct Results {
     /// Oldest first. Readers of the files do not take this lock, so removal can wait for them.
     #[pin]
     listed: Mutex<KVec<Listed>>,
+    /// They appear at the first `trace on`.
+    #[pin]
+    trace: Mutex<Option<TraceFiles>>,
     _status: File<Status>,
     folder: Folder,
     tracker: Arc<Tracker>,
@@ -60,6 +63,7 @@ impl Results {
             .map_err(no_file)?;
         let results = pin_init!(Self {
             listed <- new_mutex!(KVec::new()),
+            trace <- new_mutex!(None),
             _status: status,
             folder,
             tracker,
@@ -67,12 +71,15 @@ impl Results {
         Arc::pin_init(results, GFP_KERNEL).map_err(|_| Refusal::NoMemory)
     }
 
-    /// Makes a target of `task`'s process.
-    pub(super) fn add(&self, task: &Task, request: &Request) -> Result<Name, Refusal> {
-        let name = name_of(task);
+    /// Makes a target of `task`'s process, or with none, of every task.
+    pub(super) fn add(&self, task: Option<&Task>, request: &Request) -> Result<Name, Refusal> {
+        let name = task.map_or(Name::ALL, name_of);
         let listed = &mut *self.listed.lock();
         listed.reserve(1, GFP_KERNEL)?;
-        let id = self.tracker.add(task, request)?;
+        let id = match task {
+            Some(task) => self.tracker.add(task, request)?,
+            None => self.tracker.add_everyone(request)?,
+        };
         let files = Self::vacate(listed, name)
             .and_then(|()| Files::new(&self.folder, name, &self.tracker, id))
             .inspect_err(|_| self.tracker.remove(id))
@@ -92,14 +99,14 @@ impl Results {
         earlier.try_for_each(|result| result.files.age())
     }
 
-    pub(super) fn add_all(
+    pub(super) fn add_each(
         &self,
         processes: &[ARef<Task>],
         request: &Request,
     ) -> Result<(), Refusal> {
         processes
             .iter()
-            .try_for_each(|task| self.add(task, request).map(drop))
+            .try_for_each(|task| self.add(Some(task), request).map(drop))
     }
 
     /// Has the final totals of these processes logged.
@@ -116,6 +123,36 @@ impl Results {
     pub(super) fn reset(&self, name: Name) -> Result<(), Refusal> {
         let listed = self.listed.lock();
         self.tracker.reset(listed[position(&listed, name)?].id)
+    }
+
+    /// Has a target's calls of the function at `offset` in the file `path` counted.
+    pub(super) fn count_function(
+        &self,
+        name: Name,
+        offset: u64,
+        path: &[u8],
+    ) -> Result<(), Refusal> {
+        let listed = &mut *self.listed.lock();
+        let index = position(listed, name)?;
+        let Listed { id, files } = &mut listed[index];
+        // The file comes first, because it is the easier of the two to take back.
+        files.add_function(&self.folder, &self.tracker, *id, offset, path)?;
+        self.tracker
+            .count_function(*id, offset, path)
+            .inspect_err(|_| files.remove_function())
+    }
+
+    pub(super) fn trace_on(&self, kib: Option<u32>) -> Result<(), Refusal> {
+        let mut files = self.trace.lock();
+        if files.is_none() {
+            let made = TraceFiles::new(&self.folder, &self.tracker);
+            *files = Some(made.map_err(failed_to("make the log's files"))?);
+        }
+        self.tracker.start_log(kib)
+    }
+
+    pub(super) fn trace_off(&self) {
+        self.tracker.stop_log();
     }
 
     pub(super) fn remove(&self, name: Name) -> Result<(), Refusal> {

@@ -3,7 +3,7 @@
 //! The file `status`.
 
 use crate::{
-    model::{limits, mode::Mode, text::Decimal},
+    model::{limits, mode::Mode, report::Validity, text::Decimal},
     os::{debugfs::Contents, text::Text},
     pmu,
     track::Tracker,
@@ -26,16 +26,22 @@ impl Contents for Status {
             }
         )?;
         writeln!(text, "mode {mode}\nwhy {}", summary.decision)?;
-        match summary.flaw {
-            None => writeln!(text, "valid yes")?,
-            Some(flaw) => writeln!(text, "valid no\nreason {flaw}")?,
-        }
+        writeln!(text, "{}", Validity(summary.flaw))?;
         let period = if mode == Mode::Raw {
             summary.settings.pmu.period
         } else {
             0
         };
-        let census = summary.census;
+        let (census, log) = (summary.census, summary.log.as_deref());
+        writeln!(
+            text,
+            "trace {}",
+            if log.is_some_and(|log| log.is_on()) {
+                "on"
+            } else {
+                "off"
+            }
+        )?;
         for (key, value) in [
             ("period", period),
             ("targets", summary.targets as u64),
@@ -45,6 +51,8 @@ impl Contents for Status {
             ("max_threads", census.limit.into()),
             ("missed_threads", census.missed),
             ("max_events", limits::SLOTS as u64),
+            ("trace_kib", log.map_or(0, |log| log.kib().into())),
+            ("trace_drops", log.map_or(0, |log| log.drops())),
         ] {
             writeln!(text, "{key} {}", Decimal(value))?;
         }
@@ -52,6 +60,13 @@ impl Contents for Status {
             write!(text, "slot{slot} {event} targets={users}")?;
             if let Some(period) = summary.throttled[slot] {
                 write!(text, " throttled={period}")?;
+            }
+            writeln!(text)?;
+        }
+        if let Some((columns, tally)) = summary.teardown {
+            write!(text, "teardown")?;
+            for (event, slot) in columns.iter() {
+                write!(text, " {event}={}", Decimal(tally.0[slot]))?;
             }
             writeln!(text)?;
         }

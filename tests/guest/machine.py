@@ -52,7 +52,7 @@ class Machine:
         self.errors = tempfile.TemporaryFile()
         files = [HERE / "serve.sh", HERE / "prelude.sh", CHECKOUT / "LICENSE"]
         files += [CHECKOUT / "scripts/guest/demo"]
-        files += (CACHE / f"test-modules-{ARCHES[boot.cpu]}").glob("*.ko")
+        files += (CACHE / f"test-modules-{ARCHES[boot.cpu]}").rglob("*.ko")
         copies = [word for file in files for word in ("--copy", file)]
         self.vm = subprocess.Popen(
             [CHECKOUT / "scripts/vm", *boot.options(), *copies]

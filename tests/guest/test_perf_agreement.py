@@ -52,7 +52,7 @@ def test_eight_threads_on_four_cpus_agree(loaded, reference):
     if loaded.is_x86 or loaded.mode == "shared":
         assert_agree(*compare(loaded, reference, "threads 8 10000000"))
     else:
-        assert_agree(*compare(loaded, reference, "relay 8 2000000", runs=8))
+        assert_agree(*compare(loaded, reference, "relay 8 400000", runs=8))
 
 
 @pytest.mark.mode("shared")

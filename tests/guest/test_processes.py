@@ -3,7 +3,7 @@
 import pytest
 from guest import keyed, known, table
 
-# The C library's start-up and exit, and a thread's, take fewer instructions than this.
+# A thread's start and end, and a shell's way to an exec, take fewer instructions than this.
 OVERHEAD = 20_000
 
 
@@ -116,7 +116,9 @@ def test_a_target_that_never_execs_is_not_a_valid_zero(loaded):
 def test_an_exec_from_a_thread_that_is_not_the_leader_is_followed(loaded):
     result = loaded.count("thread-exec known 1000000", "instructions:u")
     assert (result["comm"], result["threads"]) == ("known", 2)
-    assert 0 < result["instructions:u"] - known(1_000_000) < 2 * OVERHEAD
+    short = loaded.count("thread-exec known 1000", "instructions:u")
+    difference = result["instructions:u"] - short["instructions:u"]
+    assert difference == pytest.approx(known(1_000_000) - known(1000), abs=100)
 
 
 @pytest.mark.boot(smp=4)
@@ -135,7 +137,7 @@ def test_a_thread_is_followed_from_cpu_to_cpu(loaded, reference):
 def test_a_read_includes_the_slice_of_a_running_thread_and_interrupts_only_its_cpu(loaded):
     out = loaded.sh("""
         taskset -p 1 $$ >/dev/null
-        chrt -f 1 taskset 2 known 400000000 & pid=$!
+        chrt -f 1 taskset 2 known 4000000000 & pid=$!
         await "grep -q known /proc/$pid/comm"
         control add $pid events=instructions:u
         grep 'Function call' /proc/interrupts
@@ -207,7 +209,7 @@ def test_a_pid_is_read_in_the_writers_namespace(loaded):
 
 def test_a_kernel_thread_is_counted(guest):
     # RCU's thread has work to do whenever a process exits.
-    pid = guest.sh("pgrep '^rcu_(preempt|sched)$'").strip()
+    pid = guest.sh("grep -lxE 'rcu_(preempt|sched)' /proc/[0-9]*/comm").split("/")[2]
     guest.load(f"pid={pid} events=instructions:u,instructions:k")
     guest.sh(f"await 'grep -q \"^switches [1-9]\" $results/{pid}'")
     result = guest.result(pid)

@@ -166,9 +166,9 @@ def test_an_open_file_outlives_its_target_and_holds_the_module(loaded):
     assert out == "gone\nheld\n"
 
 
-@pytest.mark.on("armv7")
+@pytest.mark.on("intel")
 @pytest.mark.mode("raw")
-@pytest.mark.boot(append="pmccount_test=lockdown")
+@pytest.mark.boot(append="tests.lockdown=1")
 def test_results_and_control_work_under_lockdown(loaded):
     # From here on an unsigned module cannot be loaded, so this test has a boot of its own.
     loaded.sh(

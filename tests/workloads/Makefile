@@ -14,3 +14,8 @@ $(OUT)/tiny: tiny.c
 
 $(OUT)/known: known-$(ARCH).S
 	$(CC) -static -nostdlib -o $@ $<
+
+# The kernel cannot probe Thumb code.
+ifeq ($(ARCH),armhf)
+$(OUT)/functions: CFLAGS += -marm
+endif

@@ -57,14 +57,16 @@ impl Banks {
         action: impl FnOnce(&mut Bank, &Context<'_>) -> R,
     ) -> Option<R> {
         let (cpu, context) = (self.cpus.local(local), self.context(local));
-        let result = cpu.bank.try_with(|bank| action(bank, &context));
-        compiler_fence(SeqCst);
-        while cpu.missed.swap(0, Relaxed) != 0 {
-            cpu.bank
-                .try_with(|bank| bank.serve(&context, Source::Interrupt));
+        self.counters.editing(local, || {
+            let result = cpu.bank.try_with(|bank| action(bank, &context));
             compiler_fence(SeqCst);
-        }
-        result
+            while cpu.missed.swap(0, Relaxed) != 0 {
+                cpu.bank
+                    .try_with(|bank| bank.serve(&context, Source::Interrupt));
+                compiler_fence(SeqCst);
+            }
+            result
+        })
     }
 
     /// Runs `action` on the bank of the online `cpu`.

@@ -22,7 +22,7 @@ fn canonical(text: &str) -> String {
         .join(",")
 }
 
-fn command(text: &str) -> Command {
+fn command(text: &str) -> Command<'_> {
     Command::parse(text.as_bytes(), x86::TERMS).unwrap()
 }
 

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Measures a region of kernel code with a raw event, as it loads.
+//!
+//! ```text
+//! insmod region_counts.ko turns=1000000; dmesg | tail -n 1
+//! ```
+
+#[path = "../include/pmccount.rs"]
+mod pmccount;
+
+use kernel::{
+    prelude::*,
+    time::{delay::fsleep, Delta},
+};
+
+module! {
+    type: RegionCounts,
+    name: "region_counts",
+    description: "An example of pmccount's Rust API",
+    license: "GPL",
+    params: {
+        turns: u32 {
+            default: 1000000,
+            description: "How often to go round the loop",
+        },
+    },
+}
+
+/// Retired instructions in kernel mode, by the CPU's own code for them.
+const EVENT: &CStr = if cfg!(CONFIG_X86) { c"rc0:k" } else { c"r8:k" };
+
+struct RegionCounts;
+
+impl kernel::Module for RegionCounts {
+    fn init(_: &'static ThisModule) -> Result<Self> {
+        let set = pmccount::Set::for_tasks(EVENT)?;
+        let ((), counts) = set.measure(|| {
+            // Whatever else runs during the sleep is left out.
+            fsleep(Delta::from_millis(20));
+            for turn in 0..module_parameters::turns.value() {
+                core::hint::black_box(turn);
+            }
+        })?;
+        // On 32-bit Arm, the kernel cannot print a `u64` from Rust.
+        pr_info!("{} instructions\n", usize::try_from(counts[0])?);
+        Ok(Self)
+    }
+}

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A probe on the entry and the return of a function in a user's program.
+
+use super::bindings;
+use kernel::{
+    error::{from_err_ptr, to_result},
+    prelude::*,
+    sync::Arc,
+    task::Task,
+    types::Opaque,
+};
+
+/// The address space of a process, to compare with a task's.
+#[derive(Clone, Copy)]
+pub(crate) struct Space(*mut bindings::mm_struct);
+
+impl Space {
+    /// Whether `task` runs in it.
+    pub(crate) fn holds(self, task: &Task) -> bool {
+        // SAFETY: The task is live, and the pointer is only compared.
+        unsafe { (&raw const (*task.as_ptr()).mm).read_volatile() }.cast() == self.0
+    }
+}
+
+/// How a probed function has returned.
+pub(crate) struct Return {
+    /// The kernel's trampoline made a system call, as it does on x86-64, and did not trap.
+    pub(crate) by_syscall: bool,
+    /// The thread has stepped the function's first instruction: the kernel does not emulate it.
+    pub(crate) stepped: bool,
+}
+
+/// What is to be done about a call.
+pub(crate) enum Verdict {
+    /// Report its return, with this cookie.
+    Follow(u64),
+    Skip,
+    /// The process is of no interest, and its breakpoint can go.
+    Stranger,
+}
+
+/// What a probe calls, in the context of the task concerned.
+pub(crate) trait Probed: Send + Sync + 'static {
+    /// Whether a process that maps the function should get the breakpoint.
+    fn wants(&self, space: Space) -> bool;
+
+    /// `task` has entered the function, with this stack pointer.
+    fn entered(&self, task: &Task, stack: usize) -> Verdict;
+
+    /// `task` has returned from it.
+    fn returned(&self, task: &Task, cookie: u64, how: Return);
+}
+
+/// # Invariants
+///
+/// The path holds references to a file's dentry and mount.
+pub(crate) struct Program(bindings::path);
+
+// SAFETY: Any thread may put a path.
+unsafe impl Send for Program {}
+
+impl Program {
+    /// Finds a regular file, as the current task sees it.
+    pub(crate) fn find(name: &CStr) -> Result<Self> {
+        let mut path = core::mem::MaybeUninit::uninit();
+        // SAFETY: On success the call has filled in the path, with its references.
+        let program = unsafe {
+            to_result(bindings::kern_path(
+                name.as_char_ptr(),
+                bindings::PMCCOUNT_LOOKUP_FOLLOW,
+                path.as_mut_ptr(),
+            ))?;
+            Self(path.assume_init())
+        };
+        // SAFETY: By the invariant.
+        match unsafe { bindings::pmccount_is_regular(&program.0) } {
+            true => Ok(program),
+            false => Err(ENOEXEC),
+        }
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::path_put(&self.0) };
+    }
+}
+
+#[repr(C)]
+struct Instance<T> {
+    consumer: Opaque<bindings::uprobe_consumer>,
+    owner: Arc<T>,
+}
+
+/// # Invariants
+///
+/// The instance's consumer is registered with `uprobe`, on the file that `_program` keeps.
+pub(crate) struct Uprobe<T: Probed> {
+    uprobe: *mut bindings::uprobe,
+    instance: Pin<KBox<Instance<T>>>,
+    _program: Program,
+}
+
+// SAFETY: The kernel locks the consumer for itself, and any thread may unregister it.
+unsafe impl<T: Probed> Send for Uprobe<T> {}
+
+impl<T: Probed> Uprobe<T> {
+    /// Probes the function that starts `offset` bytes into `program`.
+    pub(crate) fn new(program: Program, offset: u64, owner: Arc<T>) -> Result<Self> {
+        let offset = i64::try_from(offset).map_err(|_| EINVAL)?;
+        let consumer = Opaque::zeroed();
+        let instance = KBox::pin(Instance { consumer, owner }, GFP_KERNEL)?;
+        let consumer = core::ptr::from_ref(&*instance)
+            .cast_mut()
+            .cast::<bindings::uprobe_consumer>();
+        // SAFETY: The consumer starts a pinned instance, which `drop` unregisters before it or the
+        // file goes.
+        let uprobe = from_err_ptr(unsafe {
+            (*consumer).filter = Some(Self::filter);
+            (*consumer).handler = Some(Self::enter);
+            (*consumer).ret_handler = Some(Self::leave);
+            bindings::pmccount_uprobe_register(&program.0, offset, consumer)
+        })?;
+        Ok(Self {
+            uprobe,
+            instance,
+            _program: program,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `consumer` starts a live `Instance<T>`.
+    unsafe fn owner<'a>(consumer: *mut bindings::uprobe_consumer) -> &'a T {
+        // SAFETY: By the function's requirements.
+        unsafe { &(*consumer.cast::<Instance<T>>()).owner }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::owner`].
+    unsafe extern "C" fn filter(
+        consumer: *mut bindings::uprobe_consumer,
+        mm: *mut bindings::mm_struct,
+    ) -> bool {
+        // SAFETY: By the function's requirements.
+        unsafe { Self::owner(consumer) }.wants(Space(mm))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::owner`], with the current task's registers and a place for a cookie.
+    unsafe extern "C" fn enter(
+        consumer: *mut bindings::uprobe_consumer,
+        registers: *mut bindings::pt_regs,
+        cookie: *mut u64,
+    ) -> c_int {
+        // SAFETY: By the function's requirements.
+        let (owner, stack, cookie) = unsafe {
+            (
+                Self::owner(consumer),
+                bindings::pmccount_user_stack(registers),
+                &mut *cookie,
+            )
+        };
+        match owner.entered(current!(), stack) {
+            Verdict::Follow(value) => {
+                *cookie = value;
+                0
+            }
+            Verdict::Skip => bindings::UPROBE_HANDLER_IGNORE as c_int,
+            Verdict::Stranger => bindings::UPROBE_HANDLER_REMOVE as c_int,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::enter`]. The cookie may be null.
+    unsafe extern "C" fn leave(
+        consumer: *mut bindings::uprobe_consumer,
+        function: c_ulong,
+        registers: *mut bindings::pt_regs,
+        cookie: *mut u64,
+    ) -> c_int {
+        // SAFETY: By the function's requirements. A task in a probe has its uprobe state.
+        let (owner, cookie, how) = unsafe {
+            let how = Return {
+                by_syscall: bindings::pmccount_in_trampoline_syscall(registers),
+                stepped: bindings::pmccount_last_stepped() == function,
+            };
+            (Self::owner(consumer), cookie.as_ref(), how)
+        };
+        if let Some(&cookie) = cookie {
+            owner.returned(current!(), cookie, how);
+        }
+        0
+    }
+}
+
+impl<T: Probed> Drop for Uprobe<T> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant. The call waits for handlers that are running.
+        unsafe { bindings::pmccount_uprobe_unregister(self.uprobe, self.instance.consumer.get()) };
+    }
+}

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A set of events that another module has open.
+
+use super::{slices::Slices, target::Scope, Request, TargetId, Tracker};
+use crate::{
+    model::{command::Start, event::EventList, limits::SLOTS, refusal::Refusal},
+    os::cpu::Local,
+    pmu::counters::Counters,
+};
+use core::mem::MaybeUninit;
+use kernel::{prelude::*, sync::Arc};
+
+/// The set. It is a target with no file, so it keeps its counters running.
+pub(crate) struct Client {
+    counters: Arc<Counters>,
+    size: usize,
+    slots: [u8; SLOTS],
+    tasks: bool,
+    slices: Arc<Slices>,
+    tracker: Arc<Tracker>,
+    id: TargetId,
+}
+
+impl Client {
+    /// Starts counting `events`, and with `tasks`, following every thread.
+    pub(crate) fn new(
+        tracker: Arc<Tracker>,
+        events: EventList,
+        tasks: bool,
+    ) -> Result<Self, Refusal> {
+        let request = Request {
+            events,
+            children: false,
+            start: Start::Now,
+            mode: None,
+        };
+        let mut state = tracker.lock();
+        let id = tracker.add_to(&mut state, Scope::Client { tasks }, None, &request)?;
+        let slots = tracker
+            .0
+            .registry
+            .lock()
+            .target(id)
+            .map(|target| target.columns.slots);
+        let slices = state.session.as_ref().map(|session| session.slices.clone());
+        drop(state);
+        let (slots, slices) = slots.zip(slices).ok_or(Refusal::NoMemory)?;
+        Ok(Self {
+            counters: slices.counters.clone(),
+            size: events.len(),
+            slots,
+            tasks,
+            slices,
+            tracker,
+            id,
+        })
+    }
+
+    /// The number of events.
+    #[inline(always)]
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline(always)]
+    fn fill(
+        &self,
+        local: &Local,
+        in_nmi: bool,
+        counts: &mut [MaybeUninit<u64>],
+        count: impl Fn(usize) -> u64,
+    ) -> Result {
+        if self.counters.is_spoiled() {
+            return Err(EIO);
+        }
+        if in_nmi && !self.counters.is_steady(local) {
+            return Err(EBUSY);
+        }
+        for (place, &slot) in counts.iter_mut().zip(&self.slots) {
+            place.write(count(usize::from(slot) % SLOTS));
+        }
+        Ok(())
+    }
+
+    /// This CPU's counts.
+    #[inline(always)]
+    pub(crate) fn read_cpu(
+        &self,
+        local: &Local,
+        in_nmi: bool,
+        counts: &mut [MaybeUninit<u64>],
+    ) -> Result {
+        self.fill(local, in_nmi, counts, |slot| self.counters.now(local, slot))
+    }
+
+    /// The current task's counts.
+    #[inline(always)]
+    pub(crate) fn read_task(
+        &self,
+        local: &Local,
+        in_nmi: bool,
+        counts: &mut [MaybeUninit<u64>],
+    ) -> Result {
+        if !self.tasks {
+            return Err(EINVAL);
+        }
+        let threads = &self.slices.threads;
+        let thread = threads.find(local, current!()).get().ok_or(ESRCH)?;
+        if thread.tally.is_being_charged() {
+            return Err(EBUSY);
+        }
+        // In a `sched_switch` probe that runs after pmccount's, the task's slice has been charged.
+        let running = threads
+            .current(local)
+            .is_some_and(|current| core::ptr::eq(current, thread));
+        self.fill(local, in_nmi, counts, |slot| {
+            let uncharged = || {
+                self.counters
+                    .now(local, slot)
+                    .wrapping_sub(self.counters.lapped(local.cpu(), slot))
+            };
+            thread
+                .tally
+                .column(slot)
+                .wrapping_add(if running { uncharged() } else { 0 })
+        })
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.tracker.remove(self.id);
+    }
+}

@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The log of context switches: a ring for each CPU, and one reader at a time.
+
+use super::{thread::Thread, Tracker};
+use crate::{
+    model::{
+        limits::{self, SLOTS},
+        pool::Pool,
+        record::{self, Body, Record, Slice, Stored, Why, MOST_WORDS},
+        refusal::Refusal,
+        ring::Ring,
+        wide::Wide,
+    },
+    os::{
+        clock,
+        cpu::{Local, PerCpu},
+        task,
+    },
+};
+use core::sync::atomic::{
+    AtomicU32, AtomicUsize,
+    Ordering::{Acquire, Relaxed, Release},
+};
+use kernel::{
+    alloc::AllocError,
+    cpu::CpuId,
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+    task::Task,
+};
+
+/// One event of a CPU's records.
+#[derive(Default)]
+struct Column {
+    slot: AtomicUsize,
+    code: Wide,
+    /// The running thread's tally when its slice began.
+    began: Wide,
+}
+
+/// What one CPU writes.
+struct Writer {
+    /// How many of the columns are in use. Nothing is logged while there are none.
+    length: AtomicUsize,
+    began: Wide,
+    ring: Ring<KVVec<Wide>, MOST_WORDS>,
+    columns: [Column; SLOTS],
+}
+
+impl Writer {
+    fn new(kib: u32) -> Result<Self, AllocError> {
+        let length = kib as usize * 1024 / size_of::<Wide>() + MOST_WORDS;
+        let mut words =
+            KVVec::with_capacity(length, GFP_KERNEL | kernel::alloc::flags::__GFP_NOWARN)?;
+        for _ in 0..length {
+            words.push(Wide::default(), GFP_KERNEL)?;
+        }
+        Ok(Self {
+            length: AtomicUsize::new(0),
+            began: Wide::default(),
+            ring: Ring::new(words),
+            columns: Default::default(),
+        })
+    }
+
+    #[inline(always)]
+    fn columns(&self) -> &[Column] {
+        &self.columns[..self.length.load(Relaxed).min(SLOTS)]
+    }
+}
+
+/// How far the reader has got with one CPU's ring.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    reported_drops: u32,
+    time: u64,
+}
+
+/// The switch log.
+#[pin_data]
+pub(crate) struct Log {
+    writers: PerCpu<Writer>,
+    kib: u32,
+    on: AtomicU32,
+    #[pin]
+    reader: Mutex<PerCpu<Progress>>,
+}
+
+impl Log {
+    fn new(kib: u32) -> Result<Arc<Self>, Refusal> {
+        let writers = PerCpu::try_new(|| Writer::new(kib))?;
+        let progress = PerCpu::new(Progress::default)?;
+        let log = pin_init!(Self {
+            writers,
+            kib,
+            on: AtomicU32::new(0),
+            reader <- new_mutex!(progress),
+        });
+        Arc::pin_init(log, GFP_KERNEL).map_err(|_| Refusal::NoMemory)
+    }
+
+    /// Logs the slice of the thread that is `leaving`, already charged, and begins one of `coming`.
+    #[inline(always)]
+    pub(super) fn switched(
+        &self,
+        local: &Local,
+        leaving: Option<(&Thread, &Task, Why)>,
+        coming: Option<&Thread>,
+    ) {
+        if leaving.is_none() && coming.is_none() {
+            return;
+        }
+        let (now, writer) = (clock::now(local), self.writers.local(local));
+        let columns = writer.columns();
+        if let Some((thread, task, why)) =
+            leaving.filter(|(thread, ..)| thread.is_counted() && !columns.is_empty())
+        {
+            writer
+                .ring
+                .push(record::words_for(columns.len()), |words, dropped| {
+                    let (pid, tid) = task::ids(task);
+                    let (began, comm) = (writer.began.get(), task::comm(task));
+                    let counts = columns.iter().map(|column| {
+                        let total = thread.tally.column(column.slot.load(Relaxed));
+                        (column.code.get(), total.wrapping_sub(column.began.get()))
+                    });
+                    Slice {
+                        began,
+                        ended: now,
+                        pid,
+                        tid,
+                        comm,
+                        why,
+                    }
+                    .store(words, dropped, counts);
+                });
+        }
+        if let Some(thread) = coming {
+            writer.began.set(now);
+            for column in columns {
+                column
+                    .began
+                    .set(thread.tally.column(column.slot.load(Relaxed)));
+            }
+        }
+    }
+
+    /// Has the records of `cpu` hold the events of `pool`. The caller is that CPU, with the thread
+    /// that it is `running` if it is followed, or the CPU is offline.
+    pub(super) fn adopt(&self, cpu: CpuId, pool: &Pool, running: Option<(&Local, &Thread)>) {
+        let writer = self.writers.of(cpu);
+        if let Some((local, _)) = running.filter(|_| writer.columns().is_empty()) {
+            writer.began.set(clock::now(local));
+        }
+        // An event that stays keeps what it has counted of the slice so far.
+        let mut began = [0; SLOTS];
+        for (slot, event, _) in pool.iter() {
+            let same =
+                |old: &&Column| old.slot.load(Relaxed) == slot && old.code.get() == event.code();
+            let now = running.map_or(0, |(_, thread)| thread.tally.column(slot));
+            began[slot] = writer
+                .columns()
+                .iter()
+                .find(same)
+                .map_or(now, |old| old.began.get());
+        }
+        for (column, (slot, event, _)) in writer.columns.iter().zip(pool.iter()) {
+            column.slot.store(slot, Relaxed);
+            column.code.set(event.code());
+            column.began.set(began[slot]);
+        }
+        writer.length.store(pool.iter().count(), Relaxed);
+    }
+
+    /// Has each CPU begin afresh when it next adopts a pool. None is writing.
+    pub(super) fn forget_columns(&self) {
+        self.writers
+            .iter()
+            .for_each(|(_, writer)| writer.length.store(0, Relaxed));
+    }
+
+    /// Whether records may still be added.
+    pub(crate) fn is_on(&self) -> bool {
+        self.on.load(Acquire) != 0
+    }
+
+    /// The size of each ring.
+    pub(crate) fn kib(&self) -> u32 {
+        self.kib
+    }
+
+    /// The records dropped so far, counted modulo 2^32 on each CPU.
+    pub(crate) fn drops(&self) -> u64 {
+        self.writers
+            .iter()
+            .map(|(_, writer)| u64::from(writer.ring.dropped()))
+            .sum()
+    }
+
+    /// What comes next from the ring of `cpu`, with its time and the drops up to it.
+    fn next_of(&self, cpu: CpuId, progress: &Progress) -> Option<(u64, u32, Body<'_>)> {
+        let oldest = self.writers.of(cpu).ring.peek().map(Stored);
+        let drops = oldest.map_or_else(|drops| drops, Stored::dropped);
+        let time = progress.time;
+        match drops.wrapping_sub(progress.reported_drops) {
+            0 => oldest
+                .ok()
+                .map(|slice| (slice.time(), drops, Body::Slice(slice))),
+            count => Some((time, drops, Body::Dropped { time, count })),
+        }
+    }
+
+    /// Offers `take` the records, oldest first, until it declines one, which stays in the log.
+    pub(crate) fn drain(&self, mut take: impl FnMut(&Record<'_>) -> bool) {
+        let progress = &mut *self.reader.lock();
+        loop {
+            let next = progress
+                .iter()
+                .filter_map(|(cpu, so_far)| Some((cpu, self.next_of(cpu, so_far)?)));
+            let Some((cpu, (time, reported_drops, body))) = next.min_by_key(|(_, next)| next.0)
+            else {
+                return;
+            };
+            let record = Record {
+                cpu: cpu.as_u32(),
+                body,
+            };
+            if !take(&record) {
+                return;
+            }
+            if let Body::Slice(slice) = record.body {
+                self.writers.of(cpu).ring.pop(slice.length());
+            }
+            *progress.of_mut(cpu) = Progress {
+                reported_drops,
+                time,
+            };
+        }
+    }
+
+    /// Whether there is anything to read.
+    pub(crate) fn has_records(&self) -> bool {
+        let mut any = false;
+        self.drain(|_| {
+            any = true;
+            false
+        });
+        any
+    }
+}
+
+impl Tracker {
+    /// Turns the log on, with rings of `kib` rounded up to a power of two, if that is given.
+    pub(crate) fn start_log(&self, kib: Option<u32>) -> Result<(), Refusal> {
+        let state = &mut *self.lock();
+        let kib = kib.map(u32::next_power_of_two);
+        let log = match state
+            .log
+            .clone()
+            .filter(|log| log.is_on() || log.has_records())
+        {
+            Some(log) if kib.is_some_and(|kib| kib != log.kib) => {
+                return Err(Refusal::LogInUse(log.kib))
+            }
+            Some(log) => log,
+            None => Log::new(kib.unwrap_or(limits::DEFAULT_RING_KIB))?,
+        };
+        if log.on.swap(1, Relaxed) == 0 {
+            log.forget_columns();
+        }
+        state.log = Some(log);
+        state.adjust_logging();
+        Ok(())
+    }
+
+    /// Turns the log off. What is in it can still be read.
+    pub(crate) fn stop_log(&self) {
+        let state = self.lock();
+        if let Some(log) = &state.log {
+            // The writers stop first, so a reader that sees the log off has seen its last record.
+            if let Some(session) = &state.session {
+                session.log_to(None);
+            }
+            log.on.store(0, Release);
+        }
+        drop(state);
+        self.log();
+    }
+
+    /// The log, if it is on or has records left. Otherwise its memory is freed.
+    pub(crate) fn log(&self) -> Option<Arc<Log>> {
+        let state = &mut *self.0.state.lock();
+        state.log.take_if(|log| !log.is_on() && !log.has_records());
+        state.log.clone()
+    }
+}

@@ -1,0 +1,95 @@
+"""Every task at once."""
+
+from errno import EEXIST, EINVAL
+
+import pytest
+from guest import known, table
+
+EVENTS = ("cycles", "instructions:u")
+ADD = f"control add all events={','.join(EVENTS)}"
+
+
+def by_pid(text):
+    rows = table(text)
+    assert [row["pid"] for row in rows[-3:]] == ["ended", "idle", "total"]
+    assert {row["valid"] for row in rows} == {"yes"}
+    for event in EVENTS:
+        assert sum(row[event] for row in rows[:-1]) == rows[-1][event]
+    return {row["pid"]: row for row in rows}
+
+
+@pytest.mark.boot(smp=4)
+def test_the_rows_add_up_exactly_while_tasks_come_go_and_switch(loaded):
+    out = loaded.sh(f"""
+        pingpong 100000000 & spawn 100000000 100 &
+        while :; do threads 4 1000; done &
+        {ADD}
+        for turn in $(seq 12); do
+            cat $results/all; echo
+            [ $turn != 4 ] || echo 0 >/sys/devices/system/cpu/cpu2/online
+            [ $turn != 8 ] || echo 1 >/sys/devices/system/cpu/cpu2/online
+        done
+    """)
+    reads = [by_pid(text) for text in out.strip("\n").split("\n\n")]
+    for earlier, later in zip(reads, reads[1:], strict=False):
+        assert later["total"]["cycles"] > earlier["total"]["cycles"]
+        assert all(
+            later[pid]["cycles"] >= earlier[pid]["cycles"] for pid in later.keys() & earlier.keys()
+        )
+    assert min(reads[-1][row]["cycles"] for row in ("ended", "idle")) > 0
+    assert not loaded.result("status")["teardown"].startswith("cycles=0 ")
+
+
+def test_present_and_future_processes_have_rows_and_the_ended_share_one(loaded):
+    loaded.sh(f"held known 1000000; echo $pid >/tmp/pid; {ADD}")
+    pid = int(loaded.sh("cat /tmp/pid"))
+    later = loaded.start("crew 3 0 100000")
+    loaded.sh(f"await_state {later} S; await '[ -e /proc/{later}/task/{later + 3} ]'")
+    before = by_pid(loaded.read("all"))
+    assert (before[1]["comm"], before[2]["comm"], before[pid]["cycles"]) == ("init", "kthreadd", 0)
+    assert (before[later]["comm"], before[later]["threads"]) == ("crew", 4)
+    assert before["total"]["threads"] == pytest.approx(
+        int(loaded.sh("ls -d /proc/[0-9]*/task/* | wc -l")), abs=5
+    )
+    loaded.sh(f"kill -CONT {pid}; await '! [ -e /proc/{pid} ]'")
+    after = by_pid(loaded.read("all"))
+    assert pid not in after
+    assert after["ended"]["instructions:u"] - before["ended"]["instructions:u"] > known(1_000_000)
+    assert after["idle"]["instructions:u"] == 0
+
+
+@pytest.mark.mode("shared")
+def test_the_total_agrees_with_perf_on_the_whole_cpu(loaded):
+    loaded.sh(
+        f"{ADD}; echo 'cat $1/all >/tmp/before; known 30000000; cat $1/all >/tmp/after' >/tmp/job"
+    )
+    perf = loaded.perf("-a sh /tmp/job $results", ",".join(EVENTS))
+    before, after = (by_pid(loaded.sh(f"cat /tmp/{name}"))["total"] for name in ("before", "after"))
+    # perf also counts the shell's start and the two reads.
+    for event in EVENTS:
+        assert 0.98 * perf[event] < after[event] - before[event] < perf[event]
+
+
+def test_a_process_keeps_the_counts_of_its_ended_threads(loaded):
+    out = loaded.sh(f"""
+        {ADD}
+        thread-exec sh -c 'kill -STOP $$' & pid=$!
+        control add $pid 2>/dev/null; await_state $pid T
+        echo $pid; cat $results/all
+    """)
+    pid, _, text = out.partition("\n")
+    row = by_pid(text)[int(pid)]
+    assert row["threads"] == 1 and row["instructions:u"] >= loaded.result(pid)["instructions:u"] > 0
+
+
+def test_all_can_be_reset_and_removed_beside_other_targets(loaded):
+    loaded.sh(f"{ADD}; known 3000000")
+    assert loaded.tell("add all")[0] == EEXIST
+    assert loaded.tell("add all start=exec")[0] == EINVAL
+    assert loaded.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
+    assert by_pid(loaded.sh("control reset all; cat $results/all"))["total"][
+        "instructions:u"
+    ] < known(100_000)
+    assert loaded.tell("remove all") == (0, "ok all\n")
+    status = loaded.result("status")
+    assert (status["state"], status["threads"]) == ("idle", 0)

@@ -1,0 +1,105 @@
+"""One function of a program, whose length is known from its assembly."""
+
+from errno import EEXIST, EINVAL, ENOENT, ESRCH
+
+import pytest
+from guest import keyed
+
+PROGRAM = "/usr/local/bin/functions"
+
+
+def calls(guest, name, arguments, events="instructions:u", threads=1, program=PROGRAM):
+    result = keyed(
+        guest.sh(f"""
+            held '{program}' {name} {threads} {arguments}
+            control add $pid start=exec events={events}
+            control function $pid $(functions where {name}) '{program}'
+            finish $pid
+            cat $results/$pid.function
+        """)
+    )
+    assert (result["valid"], result["open"]) == ("yes", 0)
+    return result
+
+
+def figures(result, event="instructions:u"):
+    return [result[f"{event}.{figure}"] for figure in ("total", "min", "max")]
+
+
+@pytest.mark.parametrize("name", ["stepped", "emulated"])
+def test_a_function_of_known_length_gives_that_length(loaded, name):
+    result = calls(loaded, name, "10 1000 100000")
+    assert (result["calls"], figures(result)) == (3, [202_026, 22, 200_002])
+
+
+def test_threads_that_preempt_each_other_are_kept_apart(loaded):
+    result = calls(loaded, "stepped", "5000000 5", threads=4)
+    assert (result["calls"], figures(result)) == (8, [4 * 10_000_014, 12, 10_000_002])
+
+
+def test_a_recursion_is_in_the_total_once(loaded):
+    result = calls(loaded, "recursive", "5 0")
+    assert (result["calls"], figures(result)) == (7, [38 + 3, 3, 38])
+    deep = calls(loaded, "recursive", "99")
+    assert (deep["calls"], deep["skipped"], deep["instructions:u.total"]) == (60, 40, 7 * 99 + 3)
+
+
+def test_a_longjmp_is_reported_and_spoils_no_other_call(loaded):
+    result = calls(loaded, "jumper", "0 1 0 1 1 0 1")
+    total, least, most = figures(result)
+    assert (result["calls"], result["abandoned"], total, most) == (3, 4, 3 * least, least)
+
+
+def test_a_sleep_inside_counts_nothing_of_what_runs_meanwhile(loaded):
+    loaded.start("known 4000000000")
+    result = calls(loaded, "sleeper", "50000 50000 50000", "instructions:u,instructions")
+    assert result["instructions:u.min"] == result["instructions:u.max"] < 200
+    # A system call is the function's own work, not the probes'.
+    assert 0 < result["instructions.probes"] < result["instructions.min"] - 2000 < 100_000
+
+
+def test_the_probes_cost_explains_the_difference_that_kernel_mode_makes(loaded):
+    result = calls(loaded, "stepped", "295 " * 10, "instructions:u,instructions")
+    assert result["instructions:u.min"] == 592 and result["instructions.probes"] > 1000
+    assert result["instructions.min"] - result["instructions.probes"] == pytest.approx(592, abs=10)
+
+
+@pytest.mark.on("arm64", "intel")
+@pytest.mark.mode("shared")
+def test_a_running_process_can_be_probed_and_others_are_left_alone(loaded):
+    loaded.sh(f"cp {PROGRAM} '/tmp/a, b=c: d'")
+    assert calls(loaded, "stepped", "1", program="/tmp/a, b=c: d")["file"] == "/tmp/a, b=c: d"
+    alone = loaded.perf("functions stepped 1 1 1 1", "instructions:u")
+    pid = loaded.start("functions sleeper 1 $(yes 20000 | head -n 2000)")
+    loaded.sh(
+        f"control add {pid} events=instructions:u; control function {pid} $(functions where sleeper) {PROGRAM}"
+    )
+    other = loaded.start("sleep 1000")
+    loaded.sh(f"control add {other}; control function {other} $(functions where stepped) {PROGRAM}")
+    assert loaded.perf("functions stepped 1 1 1 1", "instructions:u") == alone
+    loaded.sh(f"await 'grep -q \"^calls [3-9]\" $results/{pid}.function'; control remove {pid}")
+    loaded.sh(f"usleep 100000; kill -0 {pid}")
+
+
+@pytest.mark.on("arm64", "intel")
+@pytest.mark.mode("raw")
+def test_a_bad_function_is_refused_and_leaves_nothing(loaded):
+    ended = loaded.count("known 1", "cycles")["pid"]
+    offset = loaded.sh("control add 1; functions where stepped").strip()
+    for command, errno in [
+        ("function 1 0 /no/such/file", ENOENT),
+        ("function 1 0 /tmp", ENOENT),
+        (f"function 1 0x7fffffff {PROGRAM}", EINVAL),
+        (f"function 1 {offset}", EINVAL),
+        (f"function 2 {offset} {PROGRAM}", ESRCH),
+        (f"function {ended} {offset} {PROGRAM}", ESRCH),
+    ]:
+        assert loaded.tell(command)[0] == errno, command
+    assert "function" not in loaded.sh("ls $results") and "slot1" not in loaded.result("status")
+    command = f"function 1 {offset} {PROGRAM}"
+    assert (
+        "CAP_SYS_ADMIN"
+        in loaded.run(f"echo {command} | /usr/bin/setpriv --bounding-set -all,+perfmon tell").out
+    )
+    assert [loaded.tell(command)[0] for _ in range(2)] == [0, EEXIST]
+    assert loaded.result("1.function")["cycles.min"] == "unknown"

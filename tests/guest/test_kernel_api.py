@@ -1,0 +1,76 @@
+"""The API for other modules, and the two examples."""
+
+import re
+from errno import EBUSY, EINVAL
+
+import pytest
+from guest import known
+
+CLIENT = "/sys/module/client/parameters"
+
+
+def measure(guest, context, turns):
+    return int(guest.sh(f"echo {context} {turns} >{CLIENT}/run; cat {CLIENT}/count"))
+
+
+def test_a_known_loop_is_counted_exactly_in_every_context(loaded):
+    loaded.sh("insmod client.ko")
+    for context in ["cpu", "task", "interrupt"] + ["nmi"] * loaded.is_x86:
+        # Reading takes some instructions too, the same number each time.
+        assert measure(loaded, context, 50_001) - measure(loaded, context, 1) == 100_000, context
+
+
+@pytest.mark.boot(smp=4)
+def test_a_region_is_right_across_sleeps_and_migrations(loaded):
+    loaded.sh("insmod client.ko")
+    if loaded.is_x86:
+        loaded.sh("for cpu in 1 2 4 8; do taskset $cpu known 4000000000 >/dev/null 2>&1 & done")
+    # Four loops of 10 million, and the kernel's own work to sleep, move and take interrupts.
+    assert 0 < measure(loaded, "region", 5_000_000) - 40_000_000 < 2_000_000
+
+
+def test_the_c_example_reads_a_task_at_each_switch(loaded):
+    loaded.sh("insmod switch_counts.ko comm=nap")
+    result = loaded.count("nap 10 1000 100000", "instructions:u")
+    switches, instructions = map(
+        int, loaded.sh("cd /sys/module/switch_counts/parameters; cat switches instructions").split()
+    )
+    assert switches == result["switches"] >= 10
+    # The example counts from the fork, and its last read comes before the program's exit.
+    assert 0 < instructions - 2_000_000 < 500_000
+
+
+def test_the_rust_example_measures_a_region_with_a_raw_event(loaded):
+    def instructions(turns):
+        log = loaded.sh(f"insmod region_counts.ko turns={turns}; rmmod region_counts; dmesg")
+        return int(re.findall(r"region_counts: (\d+) instructions", log)[-1])
+
+    loaded.start("sh -c 'while :; do usleep 1; done'")
+    per_turn = (instructions(20_000_000) - instructions(0)) / 20_000_000
+    assert per_turn >= 2 and per_turn == pytest.approx(round(per_turn), rel=0.02)
+
+
+def test_pmccount_cannot_be_unloaded_under_a_user_and_is_idle_after(loaded):
+    loaded.sh("insmod client.ko flags=0 events=instructions:k,cycles")
+    assert loaded.run("rmmod pmccount").status != 0
+    assert loaded.result("status")["threads"] == 0 and measure(loaded, "cpu", 1000) > 2000
+    assert "Invalid argument" in loaded.run(f"echo task 1 >{CLIENT}/run").err
+    assert loaded.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
+    assert loaded.sh("rmmod client; head -n 1 $results/status; rmmod pmccount") == "state idle\n"
+
+
+def test_a_bad_set_is_refused(loaded):
+    many = "cycles,cycles:u,cycles:k,instructions,instructions:u,instructions:k,r11,r8"
+    for parameters, errno in [
+        ("events=cycels", EINVAL),
+        ("flags=2", EINVAL),
+        (f"events={many}", EBUSY),
+    ]:
+        assert loaded.run(f"insmod client.ko {parameters}").status == errno
+    assert loaded.result("status")["state"] == "idle"
+
+
+def test_reads_fail_once_the_counters_have_been_disturbed(loaded):
+    act = "/sys/module/meddler/parameters/act"
+    loaded.sh(f"insmod meddler.ko; insmod client.ko; echo reset >{act}; cat $results/status")
+    assert "Input/output error" in loaded.run(f"echo cpu 1 >{CLIENT}/run").err

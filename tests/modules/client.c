@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Uses the in-kernel API from each kind of context, around a loop of known length.
+ *
+ *   echo 'CONTEXT TURNS' > /sys/module/client/parameters/run; cat /sys/module/client/parameters/count
+ */
+
+#include <linux/delay.h>
+#include <linux/irq_work.h>
+#include <linux/module.h>
+#include <linux/sched.h>
+#ifdef CONFIG_X86
+#include <asm/apic.h>
+#include <asm/nmi.h>
+#endif
+
+#include "pmccount.h"
+
+static char *events = "instructions:k";
+module_param(events, charp, 0);
+static unsigned int flags = PMCCOUNT_TASKS;
+module_param(flags, uint, 0);
+static unsigned long long count;
+module_param(count, ullong, 0400);
+
+static struct pmccount_set *set;
+static unsigned long turns;
+static int error;
+
+/* Executes exactly 2 * turns instructions. */
+static void spin(void)
+{
+	unsigned long left = turns;
+
+#ifdef CONFIG_X86
+	asm volatile("1: dec %0; jnz 1b" : "+r"(left) : : "cc", "memory");
+#else
+	asm volatile("1: subs %0, %0, #1; bne 1b" : "+r"(left) : : "cc", "memory");
+#endif
+}
+
+static __always_inline void measure(int (*read)(const struct pmccount_set *, u64 *))
+{
+	u64 before[PMCCOUNT_MAX_EVENTS] = {}, after[PMCCOUNT_MAX_EVENTS] = {};
+
+	error = read(set, before);
+	spin();
+	error = error ?: read(set, after);
+	count = after[0] - before[0];
+}
+
+static void in_interrupt_context(struct irq_work *work)
+{
+	measure(pmccount_read_task);
+}
+
+#ifdef CONFIG_X86
+static int in_nmi_context(unsigned int type, struct pt_regs *regs)
+{
+	measure(pmccount_read_task);
+	return NMI_HANDLED;
+}
+#endif
+
+/* Spins on each CPU in turn, and sleeps between. */
+static void wander(void)
+{
+	struct pmccount_region region;
+	int cpu;
+
+	error = pmccount_region_begin(set, &region);
+	for_each_online_cpu(cpu) {
+		set_cpus_allowed_ptr(current, cpumask_of(cpu));
+		msleep(20);
+		spin();
+	}
+	error = error ?: pmccount_region_end(set, &region);
+	count = region.counts[0];
+}
+
+static int run(const char *text, const struct kernel_param *unused)
+{
+	static struct irq_work work = IRQ_WORK_INIT_HARD(in_interrupt_context);
+	char context[16];
+
+	if (sscanf(text, "%15s %lu", context, &turns) != 2 || !turns)
+		return -EINVAL;
+	error = -ENOENT;
+	if (!strcmp(context, "cpu")) {
+		scoped_guard(irqsave)
+			measure(pmccount_read_cpu);
+	} else if (!strcmp(context, "task")) {
+		scoped_guard(irqsave)
+			measure(pmccount_read_task);
+	} else if (!strcmp(context, "interrupt")) {
+		irq_work_queue(&work);
+		while (irq_work_is_busy(&work))
+			cpu_relax();
+	} else if (!strcmp(context, "region")) {
+		wander();
+#ifdef CONFIG_X86
+	} else if (!strcmp(context, "nmi")) {
+		register_nmi_handler(NMI_UNKNOWN, in_nmi_context, 0, "client");
+		scoped_guard(irqsave) {
+			apic->send_IPI_mask(cpumask_of(smp_processor_id()), NMI_VECTOR);
+			mdelay(1);
+		}
+		unregister_nmi_handler(NMI_UNKNOWN, "client");
+#endif
+	}
+	return error;
+}
+
+static const struct kernel_param_ops run_ops = { .set = run };
+module_param_cb(run, &run_ops, NULL, 0200);
+
+static int __init client_init(void)
+{
+	set = pmccount_open(events, flags);
+	return PTR_ERR_OR_ZERO(set);
+}
+
+static void __exit client_exit(void)
+{
+	pmccount_close(set);
+}
+
+module_init(client_init);
+module_exit(client_exit);
+MODULE_DESCRIPTION("Calls pmccount's API, for its tests");
+MODULE_LICENSE("GPL");

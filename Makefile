@@ -2,7 +2,7 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-.PHONY: modules demo test format clean help
+.PHONY: modules demo test bench format clean help
 .NOTPARALLEL:
 
 modules: ## build pmccount.ko for the running kernel, or for KDIR=
@@ -13,6 +13,9 @@ demo: ## count gzip in a guest, beside perf stat; CPU=arm64, intel, amd or armv7
 
 test: ## run the linters, the host tests and the guest tests; CPU= picks one kind of guest
 	@scripts/test $(CPU)
+
+bench: ## measure what a context switch costs, beside perf; CPU=arm64 or intel, or native
+	@scripts/bench $(CPU)
 
 format: ## lay out the Rust and Python code
 	@scripts/format

@@ -2,7 +2,7 @@
 # The formatters and linters, and what they run on. All of it runs in the build root.
 
 RUFF_VERSION=0.14.0
-CRATES=(tests/host tests/x86-pmu)
+CRATES=(tests/host tests/meter tests/x86-pmu)
 
 ruff() {
 	step ruff "$RUFF_VERSION" "fetching ruff" \

@@ -34,6 +34,14 @@ use_editable_device_tree() {
 	QEMU+=(-dtb "$1")
 }
 
+# add_plugin NAME TITLE [ARGUMENTS]: builds the QEMU plugin tests/NAME if stale, and loads it.
+add_plugin() {
+	step "$1" "$(stamp root)-$(digest_of "tests/$1"/{Cargo.toml,src})" "building $2" \
+		cargo build --release --frozen --manifest-path "$CHECKOUT/tests/$1/Cargo.toml" \
+		--target-dir "$CACHE/$1"
+	QEMU+=(-plugin "$CACHE/$1/release/lib${1/-/_}.so${3:-}")
+}
+
 # Virtual time advances by 2 ns an instruction, and QEMU's Arm cycle counter runs at 1 GHz. So an
 # instruction is two cycles, and a test can tell the two events apart.
 ICOUNT=(-icount shift=1)

@@ -12,18 +12,6 @@ FREE_PMU=nmi_watchdog=0
 
 need_kernel() { use_stock_kernel; }
 
-build_pmu() {
-	cargo build --release --frozen --manifest-path "$CHECKOUT/tests/x86-pmu/Cargo.toml" \
-		--target-dir "$CACHE/x86-pmu"
-}
-
-# QEMU has no x86 PMU, so a plugin supplies one.
-add_pmu() {
-	step x86-pmu "$(stamp root)-$(digest_of tests/x86-pmu/{Cargo.toml,src})" \
-		"building the emulated x86 PMU" build_pmu
-	QEMU+=(-plugin "$CACHE/x86-pmu/release/libx86_pmu.so,model=$CPU-$MODEL")
-}
-
 describe_machine() {
 	local core
 	case $CPU-$MODEL in
@@ -41,7 +29,8 @@ describe_machine() {
 		QEMU+=(-device "intel-iommu,intremap=on,eim=on")
 	fi
 	QEMU+=(-cpu "qemu64,$core")
-	[[ $MODEL == no-pmu ]] || add_pmu
+	# QEMU has no x86 PMU, so a plugin supplies one.
+	[[ $MODEL == no-pmu ]] || add_plugin x86-pmu "the emulated x86 PMU" ",model=$CPU-$MODEL"
 	SERIAL_BUS=virtio-serial-pci
 	CONSOLE=ttyS0
 }

@@ -14,12 +14,17 @@ pub(crate) struct SlotSet(pub(crate) u32);
 impl SlotSet {
     /// The slots, lowest first.
     pub(crate) fn iter(self) -> impl Iterator<Item = usize> {
-        (0..SLOTS).filter(move |&slot| self.contains(slot))
+        let mut rest = self.0;
+        core::iter::from_fn(move || {
+            let lowest = rest.trailing_zeros() as usize;
+            rest &= rest.wrapping_sub(1);
+            (lowest < SLOTS).then_some(lowest)
+        })
     }
 
     /// Whether `slot` is one of them.
     pub(crate) fn contains(self, slot: usize) -> bool {
-        self.0 >> slot & 1 != 0
+        self.0.wrapping_shr(slot as u32) & 1 != 0
     }
 }
 

@@ -46,7 +46,7 @@ impl<T> core::ops::Deref for Entry<T> {
 ///
 /// # Invariants
 ///
-/// - There are `2^(usize::BITS - shift)` buckets.
+/// - There are `2^(32 - shift)` buckets.
 /// - The map holds one reference to each entry that is linked in a bucket or listed in `removed`.
 /// - Links change only under the `removed` lock.
 /// - An entry's reference is dropped only after a grace period in which neither a link nor a cursor
@@ -59,10 +59,35 @@ pub(crate) struct TaskMap<T> {
     _owns: PhantomData<Arc<Entry<T>>>,
 }
 
-/// An entry that a CPU has found in a map, or none. It is good while interrupts stay off.
+/// A CPU's cursor, while that CPU has interrupts off and so is an RCU reader.
+pub(crate) struct Cursor<'a, T> {
+    map: &'a TaskMap<T>,
+    pointer: &'a AtomicPtr<Entry<T>>,
+}
+
+/// An entry that has been found through a [`Cursor`], or none.
 pub(crate) struct Found<'a, T> {
     entry: *mut Entry<T>,
     cursor: &'a AtomicPtr<Entry<T>>,
+}
+
+impl<'a, T: Send + Sync> Cursor<'a, T> {
+    /// The value that it points at.
+    #[inline(always)]
+    pub(crate) fn get(&self) -> Option<&'a T> {
+        let (entry, cursor) = (self.pointer.load(Relaxed), self.pointer);
+        Found { entry, cursor }.get()
+    }
+
+    /// Finds `task`'s entry.
+    #[inline(always)]
+    pub(crate) fn find(&self, task: &Task) -> Found<'a, T> {
+        Found {
+            // SAFETY: Interrupts are off for `'a`.
+            entry: unsafe { self.map.search(task) }.1,
+            cursor: self.pointer,
+        }
+    }
 }
 
 impl<'a, T> Found<'a, T> {
@@ -73,7 +98,7 @@ impl<'a, T> Found<'a, T> {
         unsafe { self.entry.as_ref() }.map(|entry| &entry.value)
     }
 
-    /// Points this CPU's cursor at it. Whoever sees that also sees what the CPU wrote before.
+    /// Points the cursor at it. Whoever sees that also sees what the CPU wrote before.
     #[inline(always)]
     pub(crate) fn make_current(&self) {
         self.cursor.store(self.entry, Release);
@@ -95,7 +120,7 @@ impl<T: Send + Sync> TaskMap<T> {
         }
         Ok(Self {
             buckets,
-            shift: usize::BITS - count.ilog2(),
+            shift: u32::BITS - count.ilog2(),
             cursors: PerCpu::new(AtomicPtr::default)?,
             removed: KBox::pin_init(new_spinlock!(AtomicPtr::default()), GFP_KERNEL)?,
             _owns: PhantomData,
@@ -104,11 +129,10 @@ impl<T: Send + Sync> TaskMap<T> {
 
     #[inline(always)]
     fn bucket(&self, key: *mut ()) -> &AtomicPtr<Entry<T>> {
-        // Fibonacci hashing: the word's range divided by the golden ratio.
-        const MULTIPLIER: usize = (0x9e37_79b9_7f4a_7c15_u64 >> (64 - usize::BITS)) as usize;
-        let index = (key as usize)
-            .wrapping_mul(MULTIPLIER)
-            .wrapping_shr(self.shift);
+        // Fibonacci hashing: the multiplier is 2^32 divided by the golden ratio.
+        let index = (key as u32)
+            .wrapping_mul(0x9e37_79b9)
+            .wrapping_shr(self.shift) as usize;
         // SAFETY: By the invariant, the shift leaves fewer values than there are buckets.
         unsafe { self.buckets.get_unchecked(index) }
     }
@@ -132,22 +156,19 @@ impl<T: Send + Sync> TaskMap<T> {
         }
     }
 
-    /// Finds `task`'s entry.
+    /// This CPU's cursor.
     #[inline(always)]
-    pub(crate) fn find<'a>(&'a self, local: &'a Local, task: &Task) -> Found<'a, T> {
-        Found {
-            // SAFETY: Interrupts are off for `'a`.
-            entry: unsafe { self.search(task) }.1,
-            cursor: self.cursors.local(local),
+    pub(crate) fn cursor<'a>(&'a self, local: &'a Local) -> Cursor<'a, T> {
+        Cursor {
+            map: self,
+            pointer: self.cursors.local(local),
         }
     }
 
     /// The value that this CPU's cursor points at.
     #[inline(always)]
     pub(crate) fn current<'a>(&'a self, local: &'a Local) -> Option<&'a T> {
-        let cursor = self.cursors.local(local);
-        let entry = cursor.load(Relaxed);
-        Found { entry, cursor }.get()
+        self.cursor(local).get()
     }
 
     /// Whether the cursor of `cpu` points at `entry`.

@@ -79,10 +79,13 @@ pub(crate) struct RawReader;
 impl Reader for RawReader {
     #[inline(always)]
     fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64 {
-        let read = || Core::read(local, Core::counter_of(slot));
-        counters.slots[slot]
-            .carry
-            .total(counters.width(), Core::RAW_NMI, read)
+        let carry = &counters.slots[slot % SLOTS].carry;
+        carry.total(
+            counters.width(),
+            Core::RAW_NMI,
+            #[inline(always)]
+            || Core::read(local, Core::counter_of(slot)),
+        )
     }
 }
 
@@ -92,11 +95,15 @@ pub(crate) struct SharedReader;
 impl Reader for SharedReader {
     #[inline(always)]
     fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64 {
-        counters.slots[slot].place.get(local).map_or(0, |event| {
-            event.total(counters.width(), Core::PERF_NMI, || {
-                Core::read_for_perf(local, event)
-            })
-        })
+        let Some(event) = counters.slots[slot % SLOTS].place.get(local) else {
+            return 0;
+        };
+        event.total(
+            counters.width(),
+            Core::PERF_NMI,
+            #[inline(always)]
+            || Core::read_for_perf(local, event),
+        )
     }
 }
 
@@ -110,13 +117,14 @@ impl CpuCounters {
         self.width.set(width.0);
     }
 
+    #[inline(always)]
     pub(super) fn active(&self) -> SlotSet {
         SlotSet(self.state.load(Relaxed) & ACTIVE)
     }
 
     /// Whether the active `slot` is read without perf's callback.
     pub(super) fn is_direct(&self, slot: usize) -> bool {
-        self.state.load(Relaxed) & BY_CALLBACK << slot == 0
+        self.state.load(Relaxed) & BY_CALLBACK.wrapping_shl(slot as u32) == 0
     }
 
     /// Notes overflows, for the thread that is running. This may interrupt a lap.
@@ -128,7 +136,7 @@ impl CpuCounters {
     /// Moves the mark of `slot` to `total`, and gives the events between.
     #[inline(always)]
     fn advance(&self, slot: usize, total: u64) -> u64 {
-        let mark = &self.slots[slot].mark;
+        let mark = &self.slots[slot % SLOTS].mark;
         let events = total.wrapping_sub(mark.get());
         mark.set(total);
         events

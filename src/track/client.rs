@@ -106,7 +106,7 @@ impl Client {
             return Err(EINVAL);
         }
         let threads = &self.slices.threads;
-        let thread = threads.find(local, current!()).get().ok_or(ESRCH)?;
+        let thread = threads.cursor(local).find(current!()).get().ok_or(ESRCH)?;
         if thread.tally.is_being_charged() {
             return Err(EBUSY);
         }

@@ -87,8 +87,8 @@ impl Slices {
     /// Does a switch with no call, or does nothing and says so.
     #[inline(always)]
     fn switch_quickly<R: Reader>(&self, local: &Local, next: &Task) -> bool {
-        let leaving = self.threads.current(local);
-        let coming = self.threads.find(local, next);
+        let cursor = self.threads.cursor(local);
+        let (leaving, coming) = (cursor.get(), cursor.find(next));
         if leaving.is_none() && coming.get().is_none() {
             return true;
         }
@@ -98,7 +98,10 @@ impl Slices {
         match leaving {
             Some(thread) => {
                 let charge = thread.tally.charge();
-                counters.lap::<R>(|slot, events| charge.add(slot, events));
+                counters.lap::<R>(
+                    #[inline(always)]
+                    |slot, events| charge.add(slot, events),
+                );
                 charge.add(SWITCHES, 1);
             }
             None => counters.lap::<R>(|_, _| ()),
@@ -128,7 +131,7 @@ impl Slices {
         charge.add(SWITCHES, switches);
         drop(charge);
 
-        let coming = self.threads.find(local, next);
+        let coming = self.threads.cursor(local).find(next);
         if let Some(thread) = coming.get() {
             thread.arrive(local);
         }

@@ -17,10 +17,6 @@ KEPT = 3
 machines = {}
 
 
-def pytest_addoption(parser):
-    parser.addoption("--cpu", action="append", choices=CPUS)
-
-
 def pytest_configure(config):
     for mark in ("on", "mode", "boot"):
         config.addinivalue_line("markers", mark)

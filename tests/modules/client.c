@@ -62,6 +62,16 @@ static int in_nmi_context(unsigned int type, struct pt_regs *regs)
 }
 #endif
 
+/* For the benchmark. */
+static void repeat(void)
+{
+	u64 counts[PMCCOUNT_MAX_EVENTS];
+
+	guard(irqsave)();
+	for (unsigned long left = turns; left; left--)
+		error = pmccount_read_cpu(set, counts);
+}
+
 /* Spins on each CPU in turn, and sleeps between. */
 static void wander(void)
 {
@@ -96,6 +106,8 @@ static int run(const char *text, const struct kernel_param *unused)
 		irq_work_queue(&work);
 		while (irq_work_is_busy(&work))
 			cpu_relax();
+	} else if (!strcmp(context, "repeat")) {
+		repeat();
 	} else if (!strcmp(context, "region")) {
 		wander();
 #ifdef CONFIG_X86

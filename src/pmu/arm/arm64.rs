@@ -8,10 +8,7 @@
 #![allow(unsafe_code)]
 
 use super::Register::{self, *};
-use crate::{
-    model::arm::{Version, CYCLE_COUNTER},
-    os::cpu::Local,
-};
+use crate::{model::arm::Version, os::cpu::Local};
 use core::arch::asm;
 
 /// The function by which perf's driver takes the PMU at boot.
@@ -73,30 +70,45 @@ pub(super) fn common_events(_: &Local, _: Version) -> Option<[u64; 2]> {
 }
 
 #[inline(always)]
-pub(super) fn read(local: &Local, register: Register) -> u64 {
+pub(super) fn read(_: &Local, register: Register) -> u64 {
     match register {
         Control => mrs!("pmcr_el0"),
         EnableSet | EnableClear => mrs!("pmcntenset_el0"),
         InterruptSet | InterruptClear => mrs!("pmintenset_el1"),
         OverflowClear => mrs!("pmovsclr_el0"),
         Selector(counter) => numbered!(mrs(), "pmevtyper", counter, mrs!("pmccfiltr_el0")),
-        Value(counter) => read_any_counter(local, counter),
+        Value(counter) => numbered!(mrs(), "pmevcntr", counter, mrs!("pmccntr_el0")),
     }
 }
 
 /// Reads the counter that perf numbers `counter`, or gives 0 if that is no counter's number.
+///
+/// This jumps into a table of reads. A `match` would do the same in twice the instructions.
 #[inline(always)]
 pub(super) fn read_any_counter(_: &Local, counter: u32) -> u64 {
-    numbered!(
-        mrs(),
-        "pmevcntr",
-        counter,
-        match counter {
-            CYCLE_COUNTER => mrs!("pmccntr_el0"),
-            INSTRUCTION_COUNTER => mrs!("s3_3_c9_c4_0"),
-            _ => 0,
-        }
-    )
+    if counter > INSTRUCTION_COUNTER {
+        return 0;
+    }
+    let value: u64;
+    // SAFETY: The table has an entry of 16 bytes for each number up to `INSTRUCTION_COUNTER`, which
+    // starts with a landing pad (`hint #36` is BTI J) and only reads a counter.
+    unsafe {
+        asm!(
+            "adr {value}, 2f",
+            "add {value}, {value}, {counter:w}, uxtw #4",
+            "br {value}",
+            "2:",
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30",
+            "hint #36", r"mrs {value}, pmevcntr\n\()_el0", "b 3f", "nop",
+            ".endr",
+            "hint #36", "mrs {value}, pmccntr_el0", "b 3f", "nop",
+            "hint #36", "mrs {value}, s3_3_c9_c4_0",
+            "3:",
+            value = out(reg) value, counter = in(reg) counter,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    value
 }
 
 pub(super) fn write(_: &Local, register: Register, value: u64) {

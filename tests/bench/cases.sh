@@ -1,0 +1,108 @@
+#!/bin/sh
+# Usage: cases.sh TOOL...
+#
+# The benchmark's cases, for each TOOL: raw, shared, perf or bpf. It runs as root, in a folder with
+# the modules and with the workloads on PATH. A line of output is a case's name and its figures.
+
+# shellcheck disable=SC2016  # the commands are expanded by `cost`, which sets PID
+set -eu
+results=/sys/kernel/debug/pmccount
+FOUR=cycles,instructions,instructions:u,instructions:k
+work=$(mktemp -d)
+
+# Ends whatever a case has started.
+clear_up() {
+	if [ -e "$work/perf" ]; then
+		kill "$(cat "$work/perf")"
+		until [ -e "$work/done" ]; do sleep 0.01; done
+	fi
+	rm -f "$work"/*
+	for module in client pmccount empty_probe; do rmmod $module 2>/dev/null || true; done
+}
+
+# report NAME COMMAND...
+report() {
+	name=$1
+	shift
+	echo "measuring $name" >&2
+	echo "$name $("$@" || echo failed)"
+	clear_up
+}
+
+# Prints the command that has the tool count EVENTS in process PID and its future children.
+attach() {
+	case $tool in
+	raw | shared) echo "insmod pmccount.ko mode=$tool events=$1 pid=$2" ;;
+	*)
+		[ "$tool" = perf ] && options='' || options=--bpf-counters
+		echo "(perf stat $options -e $1 -p $2 -- sh -c 'echo \$\$ >$work/perf; exec sleep 1000'" \
+			"; touch $work/done) >/dev/null 2>&1 &" \
+			"until [ -s $work/perf ]; do [ ! -e $work/done ] || exit 1; sleep 0.01; done; sleep 0.2"
+		;;
+	esac
+}
+
+# Starts a process with N more threads, which sleep, and sets crew.
+start_crew() {
+	crew "$1" 0 1 >"$work/ready" &
+	crew=$!
+	until [ -s "$work/ready" ]; do sleep 0.05; done
+}
+
+stop_crew() {
+	kill $crew
+	wait $crew 2>/dev/null || true
+}
+
+slab_bytes() { awk '$1 ~ /^kmalloc-(rnd-[0-9]+-)?(64|96|128|192|256)$/ { sum += $2 * $4 } END { print sum }' /proc/slabinfo; }
+
+bytes_per_thread() {
+	insmod pmccount.ko "mode=$tool" "events=$FOUR" pid=1
+	before=$(slab_bytes)
+	echo add all >/dev/pmccount
+	echo "$((($(slab_bytes) - before) / $(awk '$1 == "threads" { print $2 }' $results/status))) 0 0 bytes"
+}
+
+common_cases() {
+	for events in cycles $FOUR; do
+		[ $events = cycles ] && count=1 || count=4
+		report "$tool/one/$count" cost switch '' "$(attach $events '$PID')"
+		report "$tool/both/$count" cost switch "$(attach $events '$PID')" ''
+		report "$tool/neither/$count" cost switch "$(attach $events $third)" ''
+	done
+	report "$tool/fork" cost fork "$(attach cycles '$PID')"
+}
+
+own_cases() {
+	load="insmod pmccount.ko mode=$tool"
+	report "$tool/idle" cost switch "$load" ''
+	report "$tool/one/log" cost switch '' "$(attach cycles '$PID'); echo trace on >/dev/pmccount"
+	report "$tool/both/log" cost switch "$(attach cycles '$PID'); echo trace on >/dev/pmccount" ''
+	report "$tool/both/all" cost switch "$load; echo add all >/dev/pmccount" ''
+	$load pid=$third
+	report "$tool/read" cost read $results/$third
+	for reads in 1 1001; do
+		$load && insmod client.ko flags=0 events=cycles
+		report "$tool/api/$reads" cost write /sys/module/client/parameters/run "repeat $reads"
+	done
+	for threads in 1000 10000; do
+		start_crew $threads
+		report "$tool/one/$threads" cost switch '' "$(attach cycles "$crew,\$PID")"
+		[ $threads = 1000 ] || report "$tool/memory" bytes_per_thread
+		$load && echo add all >/dev/pmccount
+		report "$tool/read-all/$threads" env SAMPLES=3 cost read $results/all
+		stop_crew
+	done
+}
+
+sleep 100000 &
+third=$!
+trap 'kill $third; clear_up; rmdir "$work"' EXIT
+report nothing cost switch '' ''
+report fork cost fork ''
+report probe cost switch 'insmod empty_probe.ko' ''
+for tool; do
+	[ "$tool" != bpf ] || mountpoint -q /sys/fs/bpf || mount -t bpf bpf /sys/fs/bpf
+	common_cases
+	case $tool in raw | shared) own_cases ;; esac
+done

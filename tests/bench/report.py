@@ -1,0 +1,179 @@
+"""Turns the output of cases.sh into tables, results.json and a plot. Usage: report.py FOLDER"""
+
+import json
+import sys
+from pathlib import Path
+
+TOOLS = {
+    "raw": "pmccount, raw",
+    "shared": "pmccount, shared",
+    "perf": "perf stat -p",
+    "bpf": "perf stat --bpf-counters -p",
+}
+SCENARIOS = {
+    "one/1": "One tracked, 1 event",
+    "one/4": "One tracked, 4 events",
+    "both/1": "Both, as a family, 1 event",
+    "both/4": "Both, as a family, 4 events",
+    "neither/1": "Neither, 1 event",
+    "neither/4": "Neither, 4 events",
+    "one/1000": "One, and 1,000 more threads",
+    "one/10000": "One, and 10,000 more threads",
+    "one/log": "One, with the log on",
+    "both/log": "Both, with the log on",
+    "both/all": "Both, under `add all`",
+    "idle": "Loaded and idle",
+}
+OTHERS = {
+    "fork": "Added to a fork and exit",
+    "read": "One read of `<pid>`",
+    "api": "One in-kernel read of one event",
+    "read-all/1000": "One read of `all`, 1,000 threads",
+    "read-all/10000": "One read of `all`, 10,000 threads",
+    "memory": "Bytes a thread, 4 events",
+}
+
+
+def read_boot(path: Path) -> tuple[dict, str]:
+    """One boot's cases, each less its baseline, and their unit."""
+    lines = [line.split() for line in path.read_text().splitlines()]
+    raw = {line[0]: [float(figure) for figure in line[1:4]] for line in lines if len(line) == 5}
+
+    def less(name: str, baseline: str | None, each: int = 1) -> dict:
+        pairs = zip(raw[name], raw.get(baseline or "", [0, 0, 0]), strict=True)
+        figures = (round((mine - theirs) / each, 1) for mine, theirs in pairs)
+        return dict(zip(("cost", "pmu_reads", "pmu_writes"), figures, strict=True))
+
+    cases = {"nothing": less("nothing", None), "probe": less("probe", "nothing")}
+    for name in raw:
+        tool, _, case = name.partition("/")
+        if case in SCENARIOS:
+            cases[name] = less(name, "nothing")
+        elif case in OTHERS:
+            cases[name] = less(name, "fork" if case == "fork" else None)
+        elif case == "api/1001":
+            cases[f"{tool}/api"] = less(name, f"{tool}/api/1", 1000)
+    return cases, lines[0][-1]
+
+
+def targets(cases: dict, mode: str) -> dict:
+    """Each target's figure and limit, where its cases ran."""
+
+    def cost(name: str) -> float:
+        return cases[name if name == "probe" or name[:3] in ("per", "bpf") else f"{mode}/{name}"][
+            "cost"
+        ]
+
+    formulas = {
+        "One tracked, as a share of `perf stat -p`": (
+            lambda: cost("one/1") / cost("perf/one/1"),
+            0.1,
+        ),
+        "The same, of BPF counters": (lambda: cost("one/1") / cost("bpf/one/1"), 0.333),
+        "Above the empty probe, one event": (lambda: cost("one/1") - cost("probe"), 60),
+        "Each further event": (lambda: (cost("one/4") - cost("one/1")) / 3, 15),
+        "Above the empty probe, neither tracked": (lambda: cost("neither/1") - cost("probe"), 25),
+        "A log record": (lambda: cost("both/log") - cost("both/1"), 100),
+        "PMU writes": (lambda: cases[f"{mode}/one/4"]["pmu_writes"], 0),
+        "10,000 threads, as a multiple of one": (lambda: cost("one/10000") / cost("one/1"), 1.1),
+        "Loaded and idle": (lambda: cost("idle"), 0),
+        "In-kernel read of one event": (lambda: cost("api"), 30),
+    }
+    found = {}
+    for name, (formula, limit) in formulas.items():
+        try:
+            found[name] = {"figure": round(formula(), 3), "limit": limit}
+        except KeyError:
+            continue
+    return found
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def tables(results: dict) -> str:
+    def cell(case: dict | None) -> str:
+        if case is None:
+            return ""
+        accesses = f" ({case['pmu_reads']:g}r {case['pmu_writes']:g}w)"
+        return f"{case['cost']:,.0f}" + (accesses if case["pmu_reads"] + case["pmu_writes"] else "")
+
+    def verdict(target: dict | None) -> str:
+        if target is None:
+            return ""
+        return f"{target['figure']:.3g}" + (
+            " **missed**" if target["figure"] > target["limit"] else ""
+        )
+
+    text = ""
+    for machine, result in results.items():
+        cases = result["cases"]
+        text += (
+            f"### {machine}, in {result['unit']}\n\nA bare switch takes {cell(cases['nothing'])}, "
+        )
+        text += f"and an empty probe adds {cell(cases['probe'])}.\n\n"
+        for heading, names in (("Added to a switch", SCENARIOS), ("Other costs", OTHERS)):
+            rows = [
+                [title, *(cell(cases.get(f"{tool}/{case}")) for tool in TOOLS)]
+                for case, title in names.items()
+            ]
+            text += table([heading, *TOOLS.values()], rows) + "\n"
+    columns = {
+        f"{machine} {mode}": found
+        for machine, result in results.items()
+        for mode, found in result["targets"].items()
+    }
+    limits = {name: target["limit"] for found in columns.values() for name, target in found.items()}
+    rows = [
+        [name, f"{limit:g}", *(verdict(found.get(name)) for found in columns.values())]
+        for name, limit in limits.items()
+    ]
+    return text + "### Targets\n\n" + table(["Target", "At most", *columns], rows)
+
+
+def plot(results: dict) -> str:
+    """Bars for one tracked task and one event."""
+    names = {"probe": "an empty probe"} | {f"{tool}/one/1": title for tool, title in TOOLS.items()}
+    longest = max(
+        result["cases"].get(name, {}).get("cost", 0)
+        for result in results.values()
+        for name in names
+    )
+    shapes, y = [], 24
+    for machine, result in results.items():
+        shapes.append(
+            f'<text x="10" y="{y}" font-weight="bold">{machine}: {result["unit"]} added to a context switch</text>'
+        )
+        for name in filter(result["cases"].__contains__, names):
+            y += 24
+            cost = result["cases"][name]["cost"]
+            width = 400 * max(cost, 0) / longest
+            colour = "#1f6fb2" if name.startswith(("raw", "shared")) else "#999"
+            shapes.append(f'<text x="200" y="{y}" text-anchor="end">{names[name]}</text>')
+            shapes.append(
+                f'<rect x="210" y="{y - 13}" width="{width:.1f}" height="17" fill="{colour}"/>'
+            )
+            shapes.append(f'<text x="{216 + width:.1f}" y="{y}">{cost:,.0f}</text>')
+        y += 40
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{y - 20}" font-family="sans-serif" font-size="13">'
+    return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
+
+
+def main(folder: Path) -> None:
+    results: dict = {}
+    for path in sorted(folder.glob("*.txt")):
+        cases, unit = read_boot(path)
+        results.setdefault(path.name.split(".")[0], {"unit": unit, "cases": {}})["cases"] |= cases
+    for result in results.values():
+        result["targets"] = {mode: targets(result["cases"], mode) for mode in ("raw", "shared")}
+    (folder / "results.json").write_text(
+        json.dumps({"version": 1, "machines": results}, indent=1) + "\n"
+    )
+    (folder / "switch-cost.svg").write_text(plot(results))
+    print(tables(results), end="")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

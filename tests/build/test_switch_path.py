@@ -1,0 +1,105 @@
+"""What the compiled switch path can reach, read from the module's disassembly."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+TOOLS = {
+    "arm64": ("arm64", "aarch64-linux-gnu"),
+    "intel": ("amd64", "x86_64-linux-gnu"),
+    "armv7": ("armhf", "arm-linux-gnueabihf"),
+}
+# All that the path may use of the kernel: the clock, and what compilers call by themselves.
+ALLOWED = re.compile(
+    r"(local|sched)_clock|mem(cpy|set)|__aeabi_(mem(cpy|set|clr)\d?|llsl|llsr)|__fentry__"
+    r"|__x86_(return_thunk|indirect_thunk_\w+)|__gnu_mcount_nc|__stack_chk_fail"
+)
+BRANCH = re.compile(r"\s(?:bl?x?(?:\.?[a-z]{2})?|[ct]bn?z|call|j[a-z]+)\s.*<([^>+]+)")
+RELOCATION = re.compile(
+    r"R_(?:AARCH64_(?:CALL|JUMP)26|ARM_(?:CALL|JUMP24)|X86_64_PLT32)\s+([^\s+-]+)([+-]0x\w+)?"
+)
+
+
+def call_graph(cpu):
+    arch, triple = TOOLS[cpu]
+    module = Path(os.environ["PMCCOUNT_CACHE"]) / f"module-{arch}/pmccount.ko"
+    listing = subprocess.check_output(
+        [f"{triple}-objdump", "-dr", "--no-show-raw-insn", module], text=True
+    )
+    graph, starts, calls, section, pending = {}, {}, set(), None, None
+    for line in listing.splitlines():
+        if match := RELOCATION.search(line):
+            # The instruction above had no target yet, only a placeholder.
+            pending = match[1]
+            if pending.startswith("."):
+                pending = (pending, int(match[2] or "0", 16) + (4 if cpu == "intel" else 0))
+            continue
+        if pending:
+            calls.add(pending)
+        pending = None
+        if match := re.match(r"Disassembly of section (\S+):", line):
+            section = match[1]
+        elif match := re.match(r"([0-9a-f]+) <(.+)>:", line):
+            calls = graph.setdefault(match[2], set())
+            starts[section, int(match[1], 16)] = match[2]
+        elif match := BRANCH.search(line):
+            pending = match[1]
+
+    def named(callee):
+        if isinstance(callee, str):
+            return callee
+        return starts[max(start for start in starts if start[0] == callee[0] and start <= callee)]
+
+    return {caller: set(map(named, callees)) for caller, callees in graph.items()}
+
+
+def reachable(graph, roots):
+    seen, todo = set(), list(roots)
+    while todo:
+        if (name := todo.pop()) not in seen:
+            seen.add(name)
+            todo += graph.get(name, ())
+    return seen
+
+
+def pytest_generate_tests(metafunc):
+    chosen = ["intel" if cpu == "amd" else cpu for cpu in metafunc.config.getoption("cpu") or TOOLS]
+    metafunc.parametrize("graph", sorted(set(chosen)), indirect=True)
+
+
+@pytest.fixture
+def graph(request):
+    return call_graph(request.param)
+
+
+def hooks(graph, name):
+    return [
+        symbol for symbol in graph if re.match(rf"_R.*10tracepoint{len(name)}{name}[A-Z]", symbol)
+    ]
+
+
+def outside(graph, roots):
+    return {
+        name
+        for name in reachable(graph, roots)
+        if name not in graph and not ALLOWED.fullmatch(name)
+    }
+
+
+def test_a_switch_reaches_no_panic_allocator_or_lock(graph):
+    assert len(hooks(graph, "switch")) == 2
+    assert outside(graph, hooks(graph, "switch")) == set()
+
+
+def test_the_quick_way_calls_nothing_but_the_slow_way(graph):
+    for hook in hooks(graph, "switch"):
+        callees = {name for name in graph[hook] - {hook} if not ALLOWED.fullmatch(name)}
+        assert len(callees) == 1 and callees < set(hooks(graph, "switch_slowly"))
+
+
+def test_the_same_search_does_find_them_from_the_fork_hook(graph):
+    found = " ".join(outside(graph, hooks(graph, "fork")))
+    assert "spin_lock" in found and "alloc" in found and "panic" in found

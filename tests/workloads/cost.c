@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Measures one operation many times, and prints the median: "COST PMU_READS PMU_WRITES UNIT".
+ *
+ *   cost switch BEFORE AFTER   a switch in a pipe ping-pong. The shell commands run before and
+ *                              after the partner is forked, with this process's PID in $PID.
+ *   cost fork COMMAND          a fork, an exit and a wait
+ *   cost read FILE             a read of FILE from its start
+ *   cost write FILE TEXT       a write of TEXT to FILE
+ *
+ * SAMPLES in the environment asks for fewer samples.
+ *
+ * Under `scripts/vm --meter` the cost is in instructions. Anywhere else it is in cycles: the time,
+ * divided by that of one step of a chain of dependent operations.
+ */
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <time.h>
+
+#include "workload.h"
+
+enum { COST, READS, WRITES, FIGURES, SAMPLES = 301 };
+
+/* Asks the meter, with an instruction that otherwise does nothing. */
+static inline void ask(unsigned long figures[FIGURES])
+{
+#if defined(__x86_64__)
+	figures[COST] = figures[READS] = figures[WRITES] = 0;
+	asm volatile("nopl 0x3f434d50(%%rax)"
+		     : "+a"(figures[COST]), "+c"(figures[READS]), "+d"(figures[WRITES]));
+#elif defined(__aarch64__)
+	register unsigned long x0 asm("x0") = 0, x1 asm("x1") = 0, x2 asm("x2") = 0;
+
+	asm volatile("movz xzr, #0x504d" : "+r"(x0), "+r"(x1), "+r"(x2));
+	figures[COST] = x0, figures[READS] = x1, figures[WRITES] = x2;
+#else
+	figures[COST] = figures[READS] = figures[WRITES] = 0;
+#endif
+}
+
+static double nanoseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1e9 + now.tv_nsec;
+}
+
+static double cycle_time(void)
+{
+	enum { TURNS = 100000, STEPS = 64 };
+	double least = 1e9;
+
+	for (int try = 0; try < 20; try++) {
+		double start = nanoseconds(), time;
+		unsigned long value = try, other = 1;
+
+		asm("" : "+r"(other));
+		for (int turn = 0; turn < TURNS; turn++)
+#pragma GCC unroll 64
+			for (int step = 0; step < STEPS; step++)
+				asm volatile("" : "=r"(value) : "0"(value ^ other));
+		time = (nanoseconds() - start) / TURNS / STEPS;
+		least = time < least ? time : least;
+	}
+	return least;
+}
+
+static int ascending(const void *a, const void *b)
+{
+	return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
+}
+
+/* One call of OPERATION is this many of what is being measured. */
+static void measure(void (*operation)(void), int each)
+{
+	static double samples[FIGURES][SAMPLES];
+	unsigned long before[FIGURES], after[FIGURES];
+	double cycle;
+	int calls, wanted = getenv("SAMPLES") ? number(getenv("SAMPLES")) : SAMPLES;
+
+	MUST(wanted > 0 && wanted <= SAMPLES);
+	ask(before);
+	cycle = before[COST] ? 0 : cycle_time();
+	calls = cycle ? 20 : 1;
+	for (int sample = 0; sample < wanted; sample++) {
+		double start = cycle ? nanoseconds() : 0;
+
+		ask(before);
+		for (int call = 0; call < calls; call++)
+			operation();
+		ask(after);
+		for (int figure = 0; figure < FIGURES; figure++)
+			samples[figure][sample] = after[figure] - before[figure];
+		if (cycle)
+			samples[COST][sample] = (nanoseconds() - start) / cycle;
+	}
+	for (int figure = 0; figure < FIGURES; figure++) {
+		qsort(samples[figure], wanted, sizeof(double), ascending);
+		printf("%.1f ", samples[figure][wanted / 2] / calls / each);
+	}
+	puts(cycle ? "cycles" : "instructions");
+}
+
+static int there[2], back[2], file;
+static char text[4096];
+
+static void round_trip(void)
+{
+	MUST(write(there[1], text, 1) == 1 && read(back[0], text, 1) == 1);
+}
+
+static void fork_and_exit(void)
+{
+	pid_t child = vfork();
+
+	if (!child)
+		_exit(0);
+	MUST(waitpid(child, NULL, 0) == child);
+}
+
+static void read_file(void)
+{
+	MUST(pread(file, text, sizeof(text), 0) > 0);
+}
+
+static void write_file(void)
+{
+	MUST(pwrite(file, text, strlen(text), 0) > 0);
+}
+
+static void ping_pong(char **commands)
+{
+	struct sched_param priority = { .sched_priority = 1 };
+	pid_t partner;
+
+	MUST(system(commands[0]) == 0);
+	/* The real-time class takes the same path at every switch, and the fair class does not. */
+	MUST(sched_setscheduler(0, SCHED_FIFO, &priority) == 0);
+	MUST(pipe(there) == 0 && pipe(back) == 0 && (partner = fork()) >= 0);
+	while (!partner)
+		MUST(read(there[0], text, 1) == 1 && write(back[1], text, 1) == 1);
+	MUST(sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &priority) == 0);
+	/* A fork would keep perf from treating the two as one family. */
+	MUST(!*commands[1] || system(commands[1]) == 0);
+	measure(round_trip, 2);
+	kill(partner, SIGKILL);
+}
+
+int main(int count, char **argv)
+{
+	MUST(count > 2);
+	move_to(0);
+	snprintf(text, sizeof(text), "%d", getpid());
+	setenv("PID", text, 1);
+	if (!strcmp(argv[1], "switch") && count == 4) {
+		ping_pong(argv + 2);
+	} else if (!strcmp(argv[1], "fork")) {
+		MUST(system(argv[2]) == 0);
+		measure(fork_and_exit, 1);
+	} else if (!strcmp(argv[1], "read")) {
+		MUST((file = open(argv[2], O_RDONLY)) >= 0);
+		measure(read_file, 1);
+	} else {
+		MUST(count == 4 && (file = open(argv[2], O_WRONLY)) >= 0);
+		snprintf(text, sizeof(text), "%s", argv[3]);
+		measure(write_file, 1);
+	}
+}

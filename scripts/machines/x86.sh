@@ -31,6 +31,9 @@ describe_machine() {
 	QEMU+=(-cpu "qemu64,$core")
 	# QEMU has no x86 PMU, so a plugin supplies one.
 	[[ $MODEL == no-pmu ]] || add_plugin x86-pmu "the emulated x86 PMU" ",model=$CPU-$MODEL"
+	# Page-table isolation is for older CPUs, and is very slow to emulate. The check of the timer
+	# fails on a busy host.
+	APPEND=" nopti no_timer_check$APPEND"
 	SERIAL_BUS=virtio-serial-pci
 	CONSOLE=ttyS0
 }

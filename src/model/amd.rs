@@ -34,6 +34,9 @@ const GLOBAL: Global = Global {
     acknowledge: 0xc000_0302,
 };
 
+/// From Zen on, floating-point operations need a merged pair of counters.
+const PAIRED: &[(u64, u64)] = &[(0x003, selector::EVENT.mask() | selector::EVENT_HIGH.mask())];
+
 /// The CPUID values that matter. Those of a leaf that the CPU lacks are zero.
 pub(crate) struct Cpuid {
     /// EAX of leaf 1.
@@ -89,6 +92,7 @@ pub(crate) fn perfmon(cpuid: &Cpuid) -> Option<Perfmon> {
         late_nmi: true,
         named: [0x76, 0xc0, references, misses, 0xc2, 0xc3].map(Some),
         code_bits: selector::CODE | selector::EVENT_HIGH.mask(),
+        special: if family >= ZEN { PAIRED } else { &[] },
         selector_fields: selector::FIELDS,
     })
 }

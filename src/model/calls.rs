@@ -135,7 +135,7 @@ impl Calls {
         // Each breakpoint after this call's own is an instruction too.
         let inner_entries = progress.entries - call.before.entries;
         let extra = (progress.detours - call.before.detours + inner_entries)
-            .wrapping_sub(u64::from(detour.emulated) * (inner_entries + 1));
+            .saturating_sub(u64::from(detour.emulated) * (inner_entries + 1));
         progress.detours += detour.after;
 
         let span = minus(now, &call.at_entry);
@@ -145,7 +145,7 @@ impl Calls {
         let outside_syscalls = minus(&span, &in_syscalls);
         for (column, (event, slot)) in self.columns.iter().enumerate() {
             let count = match counts_detours(event) {
-                true => span[slot].wrapping_sub(extra),
+                true => span[slot].saturating_sub(extra),
                 false => span[slot],
             };
             let figures = &mut self.figures[column];

@@ -62,6 +62,21 @@ const EVENTS: [(u64, u16); 6] = [
     (6, 0x00c5),
 ];
 
+/// From the constraints and extra registers in Linux's Intel driver: off-core responses, load
+/// latency, front-end events, and events that some models tie to one counter.
+const SPECIAL: &[(u64, u64)] = &[
+    (0x2a, 0xff),
+    (0x2b, 0xff),
+    (0xb7, 0xff),
+    (0xbb, 0xff),
+    (0xcd, 0xff),
+    (0xc6, 0xff),
+    (0x48, 0xff),
+    (0xa3, 0xff),
+    (0xa4, 0xff),
+    (0x01c0, 0xffff),
+];
+
 /// Describes a CPU from EAX and EBX of [`LEAF`], and [`CAPABILITIES`] or zero.
 pub(crate) fn perfmon(eax: u32, ebx: u32, capabilities: u64) -> Option<Perfmon> {
     let [version, counters, bits] =
@@ -92,6 +107,7 @@ pub(crate) fn perfmon(eax: u32, ebx: u32, capabilities: u64) -> Option<Perfmon> 
         late_nmi: false,
         named: EVENTS.map(|(bit, code)| available(bit).then_some(code)),
         code_bits: selector::CODE,
+        special: SPECIAL,
         selector_fields: &selector::FIELDS[..selector::FIELDS.len() - 1],
     })
 }

@@ -66,6 +66,7 @@ pub(crate) enum Refusal {
     NeverCounts(Event, u32),
     CountersTaken(Event, u32),
     PoolFull(Event),
+    NeedsPerf(Event),
     PerfRefused(Event, u32, i32),
     // The PMU
     PmuAbsent(u32),
@@ -108,6 +109,7 @@ impl Refusal {
             | Unsupported(..)
             | ReservedBits(..)
             | NoFilter(..)
+            | NeedsPerf(_)
             | PerfRefused(..)
             | PmuWithoutInterrupt(_)
             | NotForAll
@@ -226,6 +228,9 @@ impl Display for Refusal {
                 "the live targets already count {} events, so {event} has no counter; remove one",
                 limits::SLOTS
             ),
+            NeedsPerf(event) => {
+                say!("{event} has model-specific rules that only perf knows; use mode=shared")
+            }
             PerfRefused(event, cpu, errno) => say!(
                 "perf cannot count {event} on CPU {cpu} (error {errno}); check it with perf stat"
             ),

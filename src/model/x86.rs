@@ -98,6 +98,9 @@ pub(crate) struct Perfmon {
     /// The code of each named event, by its number.
     pub(crate) named: [Option<u16>; 6],
     pub(crate) code_bits: u64,
+    /// Codes that on some models need one particular counter, a pair, or another register, each
+    /// with the bits that identify it.
+    pub(crate) special: &'static [(u64, u64)],
     pub(crate) selector_fields: &'static [Field],
 }
 
@@ -115,6 +118,16 @@ impl Perfmon {
             32
         })
         .half()
+    }
+
+    /// Whether `event` may need more than a selector and any free counter.
+    pub(crate) fn is_special(&self, event: Event) -> bool {
+        let matches = |code| {
+            self.special
+                .iter()
+                .any(|&(special, bits)| code & bits == special)
+        };
+        matches!(event.kind, Kind::Raw(code) if matches(code))
     }
 
     /// Whether `counter` can count `event`.

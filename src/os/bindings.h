@@ -43,6 +43,7 @@ struct uprobe *pmccount_uprobe_register(const struct path *path, loff_t offset,
 void pmccount_uprobe_unregister(struct uprobe *uprobe, struct uprobe_consumer *consumer);
 unsigned long pmccount_user_stack(struct pt_regs *regs);
 unsigned long pmccount_last_stepped(void);
+bool pmccount_returns_by_syscall(struct pt_regs *regs);
 bool pmccount_in_trampoline_syscall(struct pt_regs *regs);
 
 #ifdef CONFIG_X86

@@ -119,15 +119,6 @@ unsigned long pmccount_last_stepped(void)
 #endif
 }
 
-bool pmccount_in_trampoline_syscall(struct pt_regs *regs)
-{
-#ifdef CONFIG_X86
-	return regs->orig_ax == __NR_uretprobe;
-#else
-	return false;
-#endif
-}
-
 int pmccount_read_cpu_outlined(const struct pmccount_set *set, u64 *counts)
 {
 	return pmccount_read_cpu(set, counts);
@@ -149,6 +140,16 @@ EXPORT_SYMBOL_GPL(__pmccount_read_task);
 
 #ifdef CONFIG_X86
 
+bool pmccount_returns_by_syscall(struct pt_regs *regs)
+{
+	return user_64bit_mode(regs);
+}
+
+bool pmccount_in_trampoline_syscall(struct pt_regs *regs)
+{
+	return regs->orig_ax == __NR_uretprobe;
+}
+
 /* apic_read() and apic_write() go through static calls that modules cannot use. */
 u32 pmccount_apic_read(u32 reg)
 {
@@ -161,6 +162,16 @@ void pmccount_apic_write(u32 reg, u32 value)
 }
 
 #else
+
+bool pmccount_returns_by_syscall(struct pt_regs *regs)
+{
+	return false;
+}
+
+bool pmccount_in_trampoline_syscall(struct pt_regs *regs)
+{
+	return false;
+}
 
 bool pmccount_has_sibling(unsigned int cpu)
 {

@@ -225,11 +225,20 @@ impl<T: Send + Sync> TaskMap<T> {
         }
         // After this no search can find them, so no cursor can come to point at one.
         rcu::synchronize_rcu();
+        // Nor is any search still on one, so their links are free to mark them. An entry that was
+        // removed later keeps its cursor: its task may be about to charge its last slice to it.
+        let mut pointer = list;
+        // SAFETY: The list is this call's alone, and holds a reference to each entry.
+        while let Some(entry) = unsafe { pointer.as_ref() } {
+            entry.next.store(pointer, Relaxed);
+            pointer = entry.key.load(Relaxed).cast();
+        }
         for (_, cursor) in self.cursors.iter() {
             let _rcu = rcu::read_lock();
             let pointer = cursor.load(Acquire);
             // SAFETY: The pointer came from a cursor during this RCU section.
-            if unsafe { pointer.as_ref() }.is_some_and(|entry| !self.is_linked(entry)) {
+            if unsafe { pointer.as_ref() }.is_some_and(|entry| entry.next.load(Relaxed) == pointer)
+            {
                 let _ = cursor.compare_exchange(pointer, ptr::null_mut(), Relaxed, Relaxed);
             }
         }
@@ -237,19 +246,6 @@ impl<T: Send + Sync> TaskMap<T> {
         rcu::synchronize_rcu();
         // SAFETY: The list is this call's alone, and nothing else leads to its entries.
         unsafe { free(list, |entry| entry.key.load(Relaxed).cast()) };
-    }
-
-    fn is_linked(&self, entry: &Entry<T>) -> bool {
-        let _lock = self.removed.lock();
-        let mut pointer = self.bucket(entry.key.load(Relaxed)).load(Relaxed);
-        // SAFETY: The lock is held.
-        while let Some(linked) = unsafe { pointer.as_ref() } {
-            if ptr::eq(linked, entry) {
-                return true;
-            }
-            pointer = linked.next.load(Relaxed);
-        }
-        false
     }
 }
 

@@ -7,6 +7,10 @@ use crate::model::refusal::Refusal;
 use core::ptr;
 use kernel::{error::to_result, prelude::*, sync::Arc, task::Task};
 
+// The probes take references where the tracepoints pass pointers, which such a kernel would trap.
+#[cfg(CONFIG_CFI)]
+compile_error!("pmccount does not support kernels built with CONFIG_CFI");
+
 /// One context switch.
 #[derive(Clone, Copy)]
 pub(crate) struct Switch<'a> {

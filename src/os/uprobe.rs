@@ -187,7 +187,7 @@ impl<T: Probed> Uprobe<T> {
         // SAFETY: By the function's requirements. A task in a probe has its uprobe state.
         let (owner, cookie, how) = unsafe {
             let how = Return {
-                by_syscall: bindings::pmccount_in_trampoline_syscall(registers),
+                by_syscall: bindings::pmccount_returns_by_syscall(registers),
                 stepped: bindings::pmccount_last_stepped() == function,
             };
             (Self::owner(consumer), cookie.as_ref(), how)

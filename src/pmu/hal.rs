@@ -70,6 +70,11 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// Whether `counter` exists and can count `event`.
     fn suits(&self, counter: u32, event: Event) -> bool;
 
+    /// Whether `event` may have rules that only perf's driver knows.
+    fn needs_perf(&self, _event: Event) -> bool {
+        false
+    }
+
     /// The selector for `event`.
     fn selector(&self, event: Event, cpu: u32) -> Result<u64, Refusal>;
 

@@ -77,7 +77,7 @@ impl Pmu {
         // When both fail, the one to hear from is the mode that got further.
         open(Decision::FellBack(raw)).map_err(|shared| match shared {
             Refusal::NoPerfDriver(_) => raw,
-            _ if raw.errno() == Errno::Busy => shared,
+            _ if raw.errno() == Errno::Busy || matches!(raw, Refusal::NeedsPerf(_)) => shared,
             _ => raw,
         })
     }

@@ -160,11 +160,12 @@ impl Registry {
     ) -> Result<(), Refusal> {
         self.admit(target.scope, target.pid)?;
         let (rcu, scope) = (rcu::read_lock(), target.scope);
-        // A thread that is exiting may be past the hook that would take it out of the table. One
-        // that execs meanwhile may be met twice.
+        // A thread that is exiting may be past the hook that would take it out of the table, unless
+        // it is still in there. One that execs meanwhile may be met twice.
         let mut follow_all = |process, place| {
             task::threads(process, &rcu).try_for_each(|thread| {
-                if task::is_exiting(thread) || target.members.get(&Key::of(thread)).is_some() {
+                let is_gone = task::is_exiting(thread) && slices.threads.get(thread).is_none();
+                if is_gone || target.members.get(&Key::of(thread)).is_some() {
                     return Ok(());
                 }
                 self.census.follow(slices, &mut target, thread, place)

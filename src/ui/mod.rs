@@ -34,15 +34,23 @@ impl Interface {
         let parameters = Parameters::read(numbers)?;
         let tracker = Tracker::new(parameters.settings, &parameters.defaults.events)?;
         let tracker = Arc::new(tracker, GFP_KERNEL)?;
+        // The files come once all that is likely to fail is done: a failed load frees the module
+        // even if one of them is open.
+        let mut targets = KVec::new();
+        for task in &parameters.processes {
+            targets.push((tracker.add(task, &parameters.defaults)?, task), GFP_KERNEL)?;
+        }
         let results = Results::new(tracker.clone())?;
-        results.add_each(&parameters.processes, &parameters.defaults)?;
+        targets
+            .iter()
+            .try_for_each(|&(id, task)| results.adopt(id, task).map(drop))?;
         let commands = Commands {
-            results: results.clone(),
+            results,
             defaults: parameters.defaults,
         };
         let device = Device::new(c"pmccount", Arc::new(commands, GFP_KERNEL)?);
         let device = device.map_err(failed_to("make /dev/pmccount"))?;
-        results.announce(&parameters.processes);
+        targets.iter().for_each(|&(id, _)| tracker.announce(id));
         Ok(Self {
             _offer: Offer::new(tracker),
             _device: device,

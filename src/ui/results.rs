@@ -14,7 +14,7 @@ use crate::{
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{aref::ARef, Arc, Mutex},
+    sync::{Arc, Mutex},
     task::Task,
 };
 
@@ -75,12 +75,23 @@ impl Results {
     pub(super) fn add(&self, task: Option<&Task>, request: &Request) -> Result<Name, Refusal> {
         let name = task.map_or(Name::ALL, name_of);
         let listed = &mut *self.listed.lock();
-        listed.reserve(1, GFP_KERNEL)?;
         let id = match task {
             Some(task) => self.tracker.add(task, request)?,
             None => self.tracker.add_everyone(request)?,
         };
-        let files = Self::vacate(listed, name)
+        self.list(listed, id, name)
+    }
+
+    /// Gives files to a target that was made for `task` at load.
+    pub(super) fn adopt(&self, id: TargetId, task: &Task) -> Result<Name, Refusal> {
+        self.list(&mut self.listed.lock(), id, name_of(task))
+    }
+
+    fn list(&self, listed: &mut KVec<Listed>, id: TargetId, name: Name) -> Result<Name, Refusal> {
+        let files = listed
+            .reserve(1, GFP_KERNEL)
+            .map_err(Error::from)
+            .and_then(|()| Self::vacate(listed, name))
             .and_then(|()| Files::new(&self.folder, name, &self.tracker, id))
             .inspect_err(|_| self.tracker.remove(id))
             .map_err(failed_to("make the target's files"))?;
@@ -97,27 +108,6 @@ impl Results {
             .iter_mut()
             .filter(|result| result.files.name().pid == name.pid);
         earlier.try_for_each(|result| result.files.age())
-    }
-
-    pub(super) fn add_each(
-        &self,
-        processes: &[ARef<Task>],
-        request: &Request,
-    ) -> Result<(), Refusal> {
-        processes
-            .iter()
-            .try_for_each(|task| self.add(Some(task), request).map(drop))
-    }
-
-    /// Has the final totals of these processes logged.
-    pub(super) fn announce(&self, processes: &[ARef<Task>]) {
-        let listed = self.listed.lock();
-        for index in processes
-            .iter()
-            .flat_map(|task| position(&listed, name_of(task)))
-        {
-            self.tracker.announce(listed[index].id);
-        }
     }
 
     pub(super) fn reset(&self, name: Name) -> Result<(), Refusal> {

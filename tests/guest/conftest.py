@@ -39,7 +39,9 @@ def pytest_generate_tests(metafunc):
             # On x86 both modes can use one boot, in which the watchdog is off.
             free_pmu = mode == "raw" or cpu in X86 and mode == "shared"
             boot = replace(Boot(cpu, model, free_pmu=free_pmu), **marked("boot", {}))
-            group = pytest.mark.xdist_group("-".join(boot.options()).replace("--", ""))
+            group = pytest.mark.xdist_group(
+                "-".join(boot.options()).replace("--", "").replace(" ", "")
+            )
             settings.append(pytest.param((boot, mode), id=f"{name}-{mode}", marks=group))
     metafunc.parametrize("setting", settings)
 

@@ -34,7 +34,10 @@ class Boot:
     append: str = ""
 
     def options(self):
-        options = ["--cpu", self.cpu, "--smp", str(self.smp), "--append", self.append]
+        # Protecting the kernel's pages is a third of a boot, so only the main guests do it.
+        is_main = not self.model and self.smp == 1 and not self.append
+        append = self.append if is_main else f"rodata=off {self.append}"
+        options = ["--cpu", self.cpu, "--smp", str(self.smp), "--append", append]
         options += ["--model", self.model] if self.model else []
         return options + (["--free-pmu"] if self.free_pmu else [])
 

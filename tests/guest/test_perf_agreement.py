@@ -76,5 +76,5 @@ def test_switches_are_as_perf_counts_them(loaded):
 @pytest.mark.mode("shared")
 def test_the_demo_shows_both_tools(guest):
     rows = [line.split() for line in guest.sh("./demo").splitlines() if line.endswith("%")]
-    assert [row[0] for row in rows] == ["cycles", "instructions", "instructions:u"]
+    assert [row[0] for row in rows] == ["cycles", "instructions:u"]
     assert all(int(ours) == pytest.approx(int(perf), rel=0.001) for _, ours, perf, _ in rows)

@@ -78,6 +78,15 @@ def test_amds_extended_event_bits_and_the_other_fields_reach_the_selector(guest)
 
 @pytest.mark.on("intel", "amd")
 @pytest.mark.mode("raw")
+def test_an_event_with_rules_of_its_own_is_left_to_perf(guest):
+    event = "r148" if guest.cpu == "intel" else "rff03"
+    assert "only perf knows" in guest.refused_load(f"mode=raw events={event}")[1]
+    guest.sh(f"insmod pmccount.ko pid=1 events={event}")
+    assert guest.result(1)["mode"] == "shared"
+
+
+@pytest.mark.on("intel", "amd")
+@pytest.mark.mode("raw")
 def test_perf_works_again_after_the_last_target_and_after_rmmod(loaded):
     def perf_works():
         outcome = loaded.run("perf stat -x, -e instructions:u known 1000")

@@ -154,6 +154,9 @@ impl Driver for Raw {
     fn slots_for(&self, cpu: CpuId, event: Event) -> Result<SlotSet, Refusal> {
         let core = self.banks.on(cpu, |bank, context| bank.core(context))?;
         core.selector(event, cpu.as_u32())?;
+        if core.needs_perf(event) {
+            return Err(Refusal::NeedsPerf(event));
+        }
         Ok((0..SLOTS)
             .filter(|&slot| core.suits(Core::counter_of(slot), event))
             .collect())

@@ -131,6 +131,10 @@ impl Hal for Perfmon {
         self.can_count(counter, event)
     }
 
+    fn needs_perf(&self, event: Event) -> bool {
+        self.is_special(event)
+    }
+
     fn selector(&self, event: Event, cpu: u32) -> Result<u64, Refusal> {
         self.encode(event, cpu)
     }

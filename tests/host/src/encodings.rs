@@ -85,6 +85,15 @@ fn an_event_that_cpuid_rules_out_is_refused() {
 }
 
 #[test]
+fn events_with_rules_of_their_own_are_recognised() {
+    let special = |perfmon: Perfmon, text| perfmon.is_special(event(text));
+    assert!(special(skylake(), "r1b7") && special(skylake(), "r1c0:u"));
+    assert!(!special(skylake(), "rc0") && !special(skylake(), "r3f24"));
+    let zen2 = amd(0x83_0f10, 1 << 23, (0, 0));
+    assert!(special(zen2, "rff03") && !special(zen2, "cpu/event=0x103/"));
+}
+
+#[test]
 fn amd_has_three_generations_of_registers() {
     let third =
         |perfmon: Perfmon| [perfmon.selectors, perfmon.values].map(|row| perfmon.address(row, 2));

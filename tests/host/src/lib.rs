@@ -8,8 +8,10 @@
 #[path = "../../../src/model/mod.rs"]
 mod model;
 
+mod calls;
 mod carry;
 mod encodings;
+mod log;
 mod output;
 mod pacing;
 mod sharing;

@@ -95,6 +95,17 @@ fn a_command_may_be_spaced_and_cased_freely() {
 }
 
 #[test]
+fn a_functions_path_is_the_rest_of_the_line() {
+    let expected = Command::Function(Name { pid: 7, age: 0 }, 0x9c0, b"/Tmp/a, b = c:/d");
+    assert_eq!(
+        command(" FUNCTION  7\t0x9C0 /Tmp/a, b = c:/d\r\n"),
+        expected
+    );
+    assert_eq!(command("Trace On size = 64"), Command::TraceOn(Some(64)));
+    assert_eq!(command("remove ALL"), Command::Remove(Name::ALL));
+}
+
+#[test]
 fn a_refusal_names_what_is_wrong() {
     for (text, cause) in [
         ("", "unknown command ''"),
@@ -107,6 +118,14 @@ fn a_refusal_names_what_is_wrong() {
         ("remove 1.x", "'1.x' is not a PID"),
         ("remove 1 2", "unexpected '2'"),
         ("add 1\nadd 2", "one command a write"),
+        ("add all start=exec", "need a process, not all"),
+        ("function all 0 /bin/sh", "need a process, not all"),
+        ("function 1 0x10", "function PID OFFSET PATH"),
+        ("function 1 ten /bin/sh", "function PID OFFSET PATH"),
+        ("trace", "cannot understand ''"),
+        ("trace on size=0", "cannot understand 'size=0'"),
+        ("trace on size=65537", "1 to 65536 KiB"),
+        ("trace off now", "unexpected 'now'"),
         ("add 1 children=2", "unknown option 'children=2'"),
         (
             "add 1 start=now start=exec",

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use crate::model::{
+    calls::{Calls, Counts, Detour, Progress},
+    event::EventList,
+    pool::Columns,
+};
+
+const TRAP: Detour = Detour {
+    before: 1,
+    after: 0,
+    emulated: false,
+};
+
+/// Slot 0 counts both modes, and slot 1 the kernel.
+fn counts(user: u64, kernel: u64) -> Counts {
+    [user + kernel, kernel, 0, 0, 0, 0, 0, 0]
+}
+
+fn calls() -> Calls {
+    let columns = |text: &[u8], slot| Columns {
+        events: EventList::parse(text, &[]).unwrap(),
+        slots: [slot; 8],
+    };
+    Calls::new(
+        columns(b"instructions", 0),
+        Some(&columns(b"instructions:k", 1)),
+    )
+}
+
+#[test]
+fn the_probes_cost_leaves_out_system_calls_and_the_odd_interrupt() {
+    let (mut calls, mut progress) = (calls(), Progress::default());
+    let mut first = progress.enter(counts(0, 0));
+    first.syscall(counts(100, 6_000));
+    first.syscall(counts(100, 56_000));
+    calls.add(&first, &mut progress, &counts(594, 60_007), TRAP);
+    let second = progress.enter(counts(1_000, 100_000));
+    calls.add(&second, &mut progress, &counts(1_594, 114_000), TRAP);
+    assert_eq!(
+        calls.to_string(),
+        "calls 2\nabandoned 0\nskipped 0\ninstructions.total 75193\ninstructions.min 14593\n\
+         instructions.max 60600\ninstructions.probes 10007\n"
+    );
+}
+
+#[test]
+fn a_call_inside_one_that_never_returns_is_still_in_the_total() {
+    let (mut calls, mut progress) = (calls(), Progress::default());
+    progress.enter(counts(0, 0));
+    let inner = progress.enter(counts(50, 0));
+    calls.add(&inner, &mut progress, &counts(61, 0), TRAP);
+    assert!(calls.to_string().contains("instructions.total 10\n"));
+}

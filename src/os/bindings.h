@@ -9,6 +9,7 @@
 #include <linux/of.h>
 #include <linux/of_irq.h>
 #include <linux/perf_event.h>
+#include <linux/sched/clock.h>
 #include <linux/sched/signal.h>
 #include <linux/syscore_ops.h>
 #include <linux/tracepoint.h>
@@ -28,7 +29,6 @@ void pmccount_hotplug_remove(int state, struct hlist_node *node);
 void pmccount_hotplug_release(int state);
 void pmccount_hotplug_lock(void);
 void pmccount_hotplug_unlock(void);
-u64 pmccount_clock(void);
 bool pmccount_may_log(void);
 void pmccount_tracepoint_synchronize(void);
 void pmccount_perf_read(struct perf_event *event);

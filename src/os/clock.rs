@@ -20,11 +20,11 @@ use kernel::{
     },
 };
 
-/// This CPU's clock, in nanoseconds. It can be read anywhere, in an NMI too.
+/// The scheduler's clock, which ftrace uses too, in nanoseconds. It can be read anywhere, in an NMI too.
 #[inline(always)]
 pub(crate) fn now(_: &Local) -> u64 {
     // SAFETY: The call has no requirements.
-    unsafe { bindings::pmccount_clock() }
+    unsafe { bindings::sched_clock() }
 }
 
 /// Something to be done regularly, in a hard interrupt.

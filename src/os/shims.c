@@ -6,7 +6,6 @@
 #include <linux/irq.h>
 #include <linux/module.h>
 #include <linux/ratelimit.h>
-#include <linux/sched/clock.h>
 #include <linux/topology.h>
 
 #include "../../include/pmccount.h"
@@ -49,11 +48,6 @@ void pmccount_hotplug_lock(void)
 void pmccount_hotplug_unlock(void)
 {
 	cpus_read_unlock();
-}
-
-u64 pmccount_clock(void)
-{
-	return local_clock();
 }
 
 static DEFINE_RATELIMIT_STATE(log_limit, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);

@@ -14,7 +14,7 @@ TOOLS = {
 }
 # All that the path may use of the kernel: the clock, and what compilers call by themselves.
 ALLOWED = re.compile(
-    r"(local|sched)_clock|mem(cpy|set)|__aeabi_(mem(cpy|set|clr)\d?|llsl|llsr)|__fentry__"
+    r"sched_clock|mem(cpy|set)|__aeabi_(mem(cpy|set|clr)\d?|llsl|llsr)|__fentry__"
     r"|__x86_(return_thunk|indirect_thunk_\w+)|__gnu_mcount_nc|__stack_chk_fail"
 )
 BRANCH = re.compile(r"\s(?:bl?x?(?:\.?[a-z]{2})?|[ct]bn?z|call|j[a-z]+)\s.*<([^>+]+)")

@@ -44,7 +44,7 @@ def test_present_and_future_processes_have_rows_and_the_ended_share_one(loaded):
     loaded.sh(f"held known 1000000; echo $pid >/tmp/pid; {ADD}")
     pid = int(loaded.sh("cat /tmp/pid"))
     later = loaded.start("crew 3 0 100000")
-    loaded.sh(f"await_state {later} S; await '[ -e /proc/{later}/task/{later + 3} ]'")
+    loaded.sh(f"await_state {later} S; await 'grep Threads:.4 /proc/{later}/status'")
     before = by_pid(loaded.read("all"))
     assert (before[1]["comm"], before[2]["comm"], before[pid]["cycles"]) == ("init", "kthreadd", 0)
     assert (before[later]["comm"], before[later]["threads"]) == ("crew", 4)
@@ -74,7 +74,7 @@ def test_a_process_keeps_the_counts_of_its_ended_threads(loaded):
     out = loaded.sh(f"""
         {ADD}
         thread-exec sh -c 'kill -STOP $$' & pid=$!
-        control add $pid 2>/dev/null; await_state $pid T
+        control add $pid events=instructions:u; await_state $pid T
         echo $pid; cat $results/all
     """)
     pid, _, text = out.partition("\n")

@@ -29,15 +29,20 @@ def drain(guest):
 
 def test_each_switch_is_logged_as_ftrace_sees_it(loaded):
     loaded.start("known 400000000")
-    loaded.sh(f"""
+    pid = loaded.sh(f"""
+        held nap 12 2000 2000000
         control trace on
+        control add $pid
+        echo local >{FTRACE}/trace_clock
         echo >{FTRACE}/trace
-        echo 'prev_comm == "nap"' >{FTRACE}/events/sched/sched_switch/filter
+        echo "prev_pid == $pid" >{FTRACE}/events/sched/sched_switch/filter
         echo 1 >{FTRACE}/events/sched/sched_switch/enable
+        finish $pid
+        echo 0 >{FTRACE}/events/sched/sched_switch/enable
+        echo $pid
     """)
-    result = loaded.count("nap 12 2000 2000000", EVENTS)
-    witness = loaded.sh(f"echo 0 >{FTRACE}/events/sched/sched_switch/enable; cat {FTRACE}/trace")
-    seen = re.findall(r" (\d+\.\d+): sched_switch: prev_comm=nap .*prev_state=(\S)", witness)
+    result, witness = loaded.result(pid), loaded.sh(f"cat {FTRACE}/trace")
+    seen = re.findall(r" (\d+\.\d+): sched_switch: .*prev_state=(\S)", witness)
     *slices, last = drain(loaded)
     assert last["why"] == "exited" and len(slices) == result["switches"]
     # ftrace goes on to see the thread's teardown.
@@ -51,7 +56,7 @@ def test_each_switch_is_logged_as_ftrace_sees_it(loaded):
     for number, record in enumerate(slices):
         assert times[number] < record["time"] - record["ran"] + 1000 < times[number + 2]
         assert (record["cpu"], record["pid"], record["tid"]) == (0, result["pid"], result["pid"])
-        assert record["comm"] == "nap"
+    assert last["comm"] == "nap"
 
 
 @pytest.mark.boot(smp=4)
@@ -119,16 +124,10 @@ def test_the_binary_form_is_as_documented(loaded):
         if kind == 1:
             ran, pid, tid, why, count, comm = struct.unpack_from("<QIIII16s", data, at + 16)
             counts = dict(struct.iter_unpack("<QQ", data[at + 56 : at + length]))
-            assert (cpu, pid, tid, count, comm) == (
-                0,
-                result["pid"],
-                result["pid"],
-                2,
-                b"nap".ljust(16, b"\0"),
-            )
+            assert (cpu, pid, tid, count) == (0, result["pid"], result["pid"], 2)
             assert 0 < ran < time and why in (0, 1)
             assert set(counts) == {1 | 1 << 62, 0x11 | 1 << 60 | 1 << 61}
-            assert why == 0 or counts[1 | 1 << 62] >= 2000
+            assert why == 0 or counts[1 | 1 << 62] >= 2000 and comm == b"nap" + bytes(13)
         else:
             (dropped,) = struct.unpack_from("<Q", data, at + 16)
         kinds.append(kind)

@@ -24,6 +24,9 @@ pub(crate) trait Set: Send + Sync + Sized + 'static {
     /// The number of events.
     fn size(&self) -> usize;
 
+    /// Outside an NMI, gives this CPU's only count, if that can be done with no call.
+    fn read_cpu_quickly(&self, local: &Local) -> Option<u64>;
+
     /// Gives the counts of this CPU.
     fn read_cpu(&self, local: &Local, in_nmi: bool, counts: &mut [MaybeUninit<u64>]) -> Result;
 
@@ -95,11 +98,33 @@ pub(crate) unsafe fn close<S: Set>(set: *mut S) {
 ///
 /// Interrupts are off on CPU `cpu`, and `counts` has room for the set's events.
 #[inline(always)]
-pub(crate) unsafe fn read<S: Set>(
+pub(crate) unsafe fn read_cpu<S: Set>(set: &S, counts: *mut u64, cpu: u32, nmi: bool) -> c_int {
+    // SAFETY: By the function's requirements. A set has at least one event.
+    unsafe {
+        let count = if nmi {
+            None
+        } else {
+            set.read_cpu_quickly(&Local::on(cpu))
+        };
+        let Some(count) = count else {
+            return read::<S, false>(set, counts, cpu, nmi);
+        };
+        counts.write(count);
+    }
+    0
+}
+
+/// Reads the counts of the current task, or of this CPU.
+///
+/// # Safety
+///
+/// As for [`read_cpu`].
+#[inline(never)]
+pub(crate) unsafe extern "C" fn read<S: Set, const TASK: bool>(
     set: &S,
     counts: *mut u64,
     cpu: u32,
-    how: impl FnOnce(&Local, &mut [MaybeUninit<u64>]) -> Result,
+    nmi: bool,
 ) -> c_int {
     // SAFETY: By the function's requirements.
     let (local, counts) = unsafe {
@@ -108,7 +133,8 @@ pub(crate) unsafe fn read<S: Set>(
             core::slice::from_raw_parts_mut(counts.cast(), set.size()),
         )
     };
-    from_result(|| how(&local, counts).map(|()| 0))
+    let read = if TASK { S::read_task } else { S::read_cpu };
+    from_result(|| read(set, &local, nmi, counts).map(|()| 0))
 }
 
 /// Defines the exported functions for the type that implements [`Set`].
@@ -153,11 +179,7 @@ macro_rules! export {
                 nmi: bool,
             ) -> c_int {
                 // SAFETY: By the function's requirements.
-                unsafe {
-                    exports::read(set, counts, cpu, |local, counts| {
-                        Set::read_cpu(set, local, nmi, counts)
-                    })
-                }
+                unsafe { exports::read_cpu(set, counts, cpu, nmi) }
             }
 
             /// # Safety
@@ -171,11 +193,7 @@ macro_rules! export {
                 nmi: bool,
             ) -> c_int {
                 // SAFETY: By the function's requirements.
-                unsafe {
-                    exports::read(set, counts, cpu, |local, counts| {
-                        Set::read_task(set, local, nmi, counts)
-                    })
-                }
+                unsafe { exports::read::<_, true>(set, counts, cpu, nmi) }
             }
         };
     };

@@ -251,6 +251,23 @@ impl Counters {
         }
     }
 
+    /// The same as [`Self::now`], if it can be had with no call.
+    #[inline(always)]
+    pub(crate) fn now_quickly(&self, local: &Local, slot: usize) -> Option<u64> {
+        let (
+            Quick {
+                counters, active, ..
+            },
+            slot,
+        ) = (self.quick(local)?, slot % SLOTS);
+        let total = match self.mode {
+            _ if !SlotSet(active).contains(slot) => return None,
+            Mode::Raw => RawReader::total(counters, local, slot),
+            Mode::Shared => SharedReader::total(counters, local, slot),
+        };
+        Some(counters.notes[slot].origin.get().wrapping_add(total))
+    }
+
     /// Whether a check has found the counters wrong.
     #[inline(always)]
     pub(crate) fn is_spoiled(&self) -> bool {

@@ -83,6 +83,16 @@ impl Client {
         Ok(())
     }
 
+    /// This CPU's count, if there is one event and reading it takes no call. Not for an NMI.
+    #[inline(always)]
+    pub(crate) fn read_cpu_quickly(&self, local: &Local) -> Option<u64> {
+        let is_simple = self.size == 1 && !self.counters.is_spoiled();
+        is_simple.then(
+            #[inline(always)]
+            || self.counters.now_quickly(local, self.slots[0].into()),
+        )?
+    }
+
     /// This CPU's counts.
     #[inline(always)]
     pub(crate) fn read_cpu(

@@ -40,6 +40,13 @@ struct Column {
     began: Wide,
 }
 
+impl Column {
+    #[inline(always)]
+    fn total_of(&self, thread: &Thread) -> u64 {
+        thread.tally.column(self.slot.load(Relaxed) % SLOTS)
+    }
+}
+
 /// What one CPU writes.
 struct Writer {
     /// How many of the columns are in use. Nothing is logged while there are none.
@@ -123,7 +130,7 @@ impl Log {
                     let (pid, tid) = task::ids(task);
                     let (began, comm) = (writer.began.get(), task::comm(task));
                     let counts = columns.iter().map(|column| {
-                        let total = thread.tally.column(column.slot.load(Relaxed));
+                        let total = column.total_of(thread);
                         (column.code.get(), total.wrapping_sub(column.began.get()))
                     });
                     Slice {
@@ -140,9 +147,7 @@ impl Log {
         if let Some(thread) = coming {
             writer.began.set(now);
             for column in columns {
-                column
-                    .began
-                    .set(thread.tally.column(column.slot.load(Relaxed)));
+                column.began.set(column.total_of(thread));
             }
         }
     }

@@ -36,6 +36,11 @@ impl Set for Client {
     }
 
     #[inline(always)]
+    fn read_cpu_quickly(&self, local: &Local) -> Option<u64> {
+        Client::read_cpu_quickly(self, local)
+    }
+
+    #[inline(always)]
     fn read_cpu(&self, local: &Local, in_nmi: bool, counts: &mut [MaybeUninit<u64>]) -> Result {
         Client::read_cpu(self, local, in_nmi, counts)
     }

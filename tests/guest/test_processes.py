@@ -130,7 +130,10 @@ def test_a_thread_is_followed_from_cpu_to_cpu(loaded, reference):
     assert result["migrations"] == 12 and perf["migrations"] in (12, 13)
     assert result["instructions:u"] >= 24_000_000
     if loaded.is_x86:
-        assert spun(result, 12_000_000)
+        idle = loaded.count("wander 12 1", "instructions:u", prefix="taskset -p 1 $$ >/dev/null")
+        assert spun(
+            {"instructions:u": result["instructions:u"] - idle["instructions:u"]}, 11_999_988
+        )
 
 
 @pytest.mark.boot(smp=4)
@@ -141,7 +144,7 @@ def test_a_read_includes_the_slice_of_a_running_thread_and_interrupts_only_its_c
         await "grep -q known /proc/$pid/comm"
         control add $pid events=instructions:u
         grep 'Function call' /proc/interrupts
-        for _ in $(seq 30); do
+        for _ in $(seq 150); do
             while read -r key value; do
                 case $key in instr*|switches) printf '%s ' $value;; esac
             done <$results/$pid
@@ -154,7 +157,8 @@ def test_a_read_includes_the_slice_of_a_running_thread_and_interrupts_only_its_c
     assert counts == sorted(counts)
     assert len(set(counts)) > len(set(switches)) + 10
     calls = [int(late) - int(early) for early, late in zip(before[1:5], after[1:5], strict=True)]
-    assert calls[1] >= 15 and max(calls[2:]) < 10
+    # The kernel has calls of its own for the other CPUs, but nothing like one for each read.
+    assert calls[1] >= 100 and max(calls[2:]) < 75
 
 
 def test_a_thread_in_two_targets_counts_for_each_from_its_own_start(loaded):

@@ -29,17 +29,18 @@ report() {
 	clear_up
 }
 
-# Prints the command that has the tool count EVENTS in process PID and its future children.
+# attach EVENTS PID [PROCESSES]
+#
+# Prints the command that has the tool count EVENTS in process PID and its future children. The BPF
+# program does not follow forks, so it is told how many processes to count, numbered from PID.
 attach() {
 	case $tool in
-	raw | shared) echo "insmod pmccount.ko mode=$tool events=$1 pid=$2" ;;
-	*)
-		[ "$tool" = perf ] && options='' || options=--bpf-counters
-		echo "(perf stat $options -e $1 -p $2 -- sh -c 'echo \$\$ >$work/perf; exec sleep 1000'" \
-			"; touch $work/done) >/dev/null 2>&1 &" \
-			"until [ -s $work/perf ]; do [ ! -e $work/done ] || exit 1; sleep 0.01; done; sleep 0.2"
-		;;
+	raw | shared) echo "insmod pmccount.ko mode=$tool events=$1 pid=$2" && return ;;
+	perf) counter="perf stat -e $1 -p $2 --" ;;
+	bpf) counter="bpf-counters $(echo "$1" | tr , ' ' | wc -w) $2 ${3:-1}" ;;
 	esac
+	echo "($counter sh -c 'echo \$\$ >$work/perf; exec sleep 1000'; touch $work/done) >/dev/null 2>&1 &" \
+		"until [ -s $work/perf ]; do [ ! -e $work/done ] || exit 1; sleep 0.01; done; sleep 0.2"
 }
 
 # Starts a process with N more threads, which sleep, and sets crew.
@@ -67,7 +68,7 @@ common_cases() {
 	for events in cycles $FOUR; do
 		[ $events = cycles ] && count=1 || count=4
 		report "$tool/one/$count" cost switch '' "$(attach $events '$PID')"
-		report "$tool/both/$count" cost switch "$(attach $events '$PID')" ''
+		report "$tool/both/$count" cost switch "$(attach $events '$PID' 500)" ''
 		report "$tool/neither/$count" cost switch "$(attach $events $third)" ''
 	done
 	report "$tool/fork" cost fork "$(attach cycles '$PID')"
@@ -102,7 +103,6 @@ report nothing cost switch '' ''
 report fork cost fork ''
 report probe cost switch 'insmod empty_probe.ko' ''
 for tool; do
-	[ "$tool" != bpf ] || mountpoint -q /sys/fs/bpf || mount -t bpf bpf /sys/fs/bpf
 	common_cases
 	case $tool in raw | shared) own_cases ;; esac
 done

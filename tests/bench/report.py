@@ -8,7 +8,7 @@ TOOLS = {
     "raw": "pmccount, raw",
     "shared": "pmccount, shared",
     "perf": "perf stat -p",
-    "bpf": "perf stat --bpf-counters -p",
+    "bpf": "BPF counters, a stand-in",
 }
 SCENARIOS = {
     "one/1": "One tracked, 1 event",

@@ -78,3 +78,13 @@ def test_the_demo_shows_both_tools(guest):
     rows = [line.split() for line in guest.sh("./demo").splitlines() if line.endswith("%")]
     assert [row[0] for row in rows] == ["cycles", "instructions:u"]
     assert all(int(ours) == pytest.approx(int(perf), rel=0.001) for _, ours, perf, _ in rows)
+
+
+@pytest.mark.on("arm64", "intel")
+@pytest.mark.mode("shared")
+def test_the_benchmarks_bpf_program_really_counts(guest):
+    counts = guest.sh("""
+        held known 1000000
+        bpf-counters 3 $pid 1 sh -c "kill -CONT $pid; while [ -e /proc/$pid/exe ]; do sleep 0.1; done"
+    """)
+    assert int(counts.split()[2]) == pytest.approx(10_000_058, abs=20_000)

@@ -17,6 +17,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 
 #include "workload.h"
@@ -140,13 +141,14 @@ static void ping_pong(char **commands)
 	/* The real-time class takes the same path at every switch, and the fair class does not. */
 	MUST(sched_setscheduler(0, SCHED_FIFO, &priority) == 0);
 	MUST(pipe(there) == 0 && pipe(back) == 0 && (partner = fork()) >= 0);
+	if (!partner)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	while (!partner)
 		MUST(read(there[0], text, 1) == 1 && write(back[1], text, 1) == 1);
 	MUST(sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &priority) == 0);
 	/* A fork would keep perf from treating the two as one family. */
 	MUST(!*commands[1] || system(commands[1]) == 0);
 	measure(round_trip, 2);
-	kill(partner, SIGKILL);
 }
 
 int main(int count, char **argv)

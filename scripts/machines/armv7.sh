@@ -29,9 +29,15 @@ need_kernel() {
 }
 
 describe_machine() {
+	local core
 	if [[ $MODEL == a9 ]]; then
 		QEMU=(qemu-system-arm -machine "vexpress-a9,secure=off,audiodev=silent" -smp "$SMP" -m 768
-			-audiodev "none,id=silent" -dtb "$KDIR/arch/arm/boot/dts/arm/vexpress-v2p-ca9.dtb")
+			-audiodev "none,id=silent" -dtb "$RUN/board.dtb")
+		# The tree lists four cores. With one that never boots, waiting for tracepoints hangs.
+		cp "$KDIR/arch/arm/boot/dts/arm/vexpress-v2p-ca9.dtb" "$RUN/board.dtb"
+		for ((core = SMP; core < 4; core++)); do fdtput --remove "$RUN/board.dtb" "/cpus/cpu@$core"; done
+		# Timing the delay loop is slow to emulate on this board.
+		APPEND=" lpj=2500000$APPEND"
 	else
 		QEMU=(qemu-system-arm -machine "virt,highmem=off" -cpu cortex-a15 -smp "$SMP" -m 768)
 		# QEMU wires the PMU to PPI 7, but describes it only to 64-bit guests.

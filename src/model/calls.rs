@@ -24,8 +24,8 @@ pub(crate) struct Detour {
     pub(crate) before: u64,
     /// After it.
     pub(crate) after: u64,
-    /// The kernel emulates the function's first instruction, so the CPU never counts it.
-    pub(crate) emulated: bool,
+    /// What running the function's first instruction in the breakpoint's place adds.
+    pub(crate) first: i64,
 }
 
 /// What one thread has been through since its first call.
@@ -135,7 +135,7 @@ impl Calls {
         // Each breakpoint after this call's own is an instruction too.
         let inner_entries = progress.entries - call.before.entries;
         let extra = (progress.detours - call.before.detours + inner_entries)
-            .saturating_sub(u64::from(detour.emulated) * (inner_entries + 1));
+            .saturating_add_signed(detour.first.wrapping_mul(inner_entries as i64 + 1));
         progress.detours += detour.after;
 
         let span = minus(now, &call.at_entry);

@@ -112,17 +112,15 @@ impl Function {
         // x86-64's trampoline has five instructions up to its system call and three after it. The
         // others are one trap.
         let (before, after) = if how.by_syscall { (5, 3) } else { (1, 0) };
-        let emulated = !self.stepped;
+        // The CPU never counts an instruction that the kernel emulates. ARMv7 cannot step, so there
+        // a second trap follows one that the CPU runs.
+        let first = if self.stepped { cfg!(CONFIG_ARM).into() } else { -1 };
         let frame = stack.frames.pop()?;
         self.calls.add(
             &frame.call,
             &mut stack.progress,
             now,
-            Detour {
-                before,
-                after,
-                emulated,
-            },
+            Detour { before, after, first },
         );
         Some(())
     }

@@ -74,14 +74,16 @@ def test_the_total_agrees_with_perf_on_the_whole_cpu(loaded):
 
 def test_a_process_keeps_the_counts_of_its_ended_threads(loaded):
     out = loaded.sh(f"""
+        held thread-exec sh -c 'touch /tmp/execed$$; kill -STOP $$'
         {ADD}
-        thread-exec sh -c 'kill -STOP $$' & pid=$!
-        control add $pid events=instructions:u; await_state $pid T
+        control add $pid events=instructions:u children=0
+        kill -CONT $pid; await "[ -e /tmp/execed$pid ]"; await_state $pid T
         echo $pid; cat $results/all
     """)
     pid, _, text = out.partition("\n")
     row = by_pid(text)[int(pid)]
-    assert row["threads"] == 1 and row["instructions:u"] >= loaded.result(pid)["instructions:u"] > 0
+    assert row["threads"] == 1 and row["instructions:u"] == loaded.result(pid)["instructions:u"]
+    assert len(loaded.threads(pid)) == 2
 
 
 def test_all_can_be_reset_and_removed_beside_other_targets(loaded):

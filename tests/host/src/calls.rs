@@ -9,7 +9,7 @@ use crate::model::{
 const TRAP: Detour = Detour {
     before: 1,
     after: 0,
-    emulated: false,
+    first: 0,
 };
 
 /// Slot 0 counts both modes, and slot 1 the kernel.

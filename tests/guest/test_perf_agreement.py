@@ -15,6 +15,9 @@ def compare(loaded, reference, command, runs=3):
     """pmccount's counts and perf's."""
     if loaded.mode == "shared":
         return loaded.count_beside_perf(command, EVENTS)
+    # The loader's work depends on where its libraries land.
+    for guest in (loaded, reference):
+        guest.sh("echo 0 >/proc/sys/kernel/randomize_va_space")
     # Two runs meet different interrupts. Those only ever add, so take the least of a few.
     ours = [loaded.count_beside_perf(command, EVENTS)[0] for _ in range(runs)]
     return least(ours), least(

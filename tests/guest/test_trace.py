@@ -28,9 +28,9 @@ def drain(guest):
 
 
 def test_each_switch_is_logged_as_ftrace_sees_it(loaded):
-    loaded.start("known 400000000")
+    loaded.start("known 4000000000")
     pid = loaded.sh(f"""
-        held nap 12 2000 2000000
+        held nap 6 2000 15000000
         control trace on
         control add $pid
         echo local >{FTRACE}/trace_clock

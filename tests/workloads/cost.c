@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Measures one operation many times, and prints the median: "COST PMU_READS PMU_WRITES UNIT".
+ * Measures one operation many times, and prints the least, which no interrupt has added to:
+ * "COST PMU_READS PMU_WRITES UNIT".
  *
  *   cost switch BEFORE AFTER   a switch in a pipe ping-pong. The shell commands run before and
  *                              after the partner is forked, with this process's PID in $PID.
@@ -8,7 +9,7 @@
  *   cost read FILE             a read of FILE from its start
  *   cost write FILE TEXT       a write of TEXT to FILE
  *
- * SAMPLES in the environment asks for fewer samples.
+ * SAMPLES in the environment sets the number of tries.
  *
  * Under `scripts/vm --meter` the cost is in instructions. Anywhere else it is in cycles: the time,
  * divided by that of one step of a chain of dependent operations.
@@ -22,7 +23,7 @@
 
 #include "workload.h"
 
-enum { COST, READS, WRITES, FIGURES, SAMPLES = 301 };
+enum { COST, READS, WRITES, FIGURES, SAMPLES = 500 };
 
 /* Asks the meter, with an instruction that otherwise does nothing. */
 static inline void ask(unsigned long figures[FIGURES])
@@ -69,20 +70,14 @@ static double cycle_time(void)
 	return least;
 }
 
-static int ascending(const void *a, const void *b)
-{
-	return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
-}
-
 /* One call of OPERATION is this many of what is being measured. */
 static void measure(void (*operation)(void), int each)
 {
-	static double samples[FIGURES][SAMPLES];
+	double least[FIGURES] = { 1e18, 1e18, 1e18 }, got[FIGURES];
 	unsigned long before[FIGURES], after[FIGURES];
 	double cycle;
 	int calls, wanted = getenv("SAMPLES") ? number(getenv("SAMPLES")) : SAMPLES;
 
-	MUST(wanted > 0 && wanted <= SAMPLES);
 	ask(before);
 	cycle = before[COST] ? 0 : cycle_time();
 	calls = cycle ? 20 : 1;
@@ -94,14 +89,14 @@ static void measure(void (*operation)(void), int each)
 			operation();
 		ask(after);
 		for (int figure = 0; figure < FIGURES; figure++)
-			samples[figure][sample] = after[figure] - before[figure];
+			got[figure] = after[figure] - before[figure];
 		if (cycle)
-			samples[COST][sample] = (nanoseconds() - start) / cycle;
+			got[COST] = (nanoseconds() - start) / cycle;
+		if (got[COST] < least[COST])
+			memcpy(least, got, sizeof(least));
 	}
-	for (int figure = 0; figure < FIGURES; figure++) {
-		qsort(samples[figure], wanted, sizeof(double), ascending);
-		printf("%.1f ", samples[figure][wanted / 2] / calls / each);
-	}
+	for (int figure = 0; figure < FIGURES; figure++)
+		printf("%.1f ", least[figure] / calls / each);
 	puts(cycle ? "cycles" : "instructions");
 }
 

@@ -74,9 +74,11 @@ const BRANCHES_RETIRED: u16 = 0x21;
 /// CHAIN counts the overflows of the counter before it, and no event.
 const CHAIN: u64 = 0x1e;
 
+type OwnCode = (Named, u16);
+
 /// What ARMv7 cores do not say about themselves, by part number: whether the core has PMUv1
 /// though ID_DFR0 shows none, and an event for which it has a code of its own.
-const V7_PARTS: [(u64, bool, Option<(Named, u16)>); 5] = [
+const V7_PARTS: [(u64, bool, Option<OwnCode>); 5] = [
     (0xc08, true, None),                              // Cortex-A8
     (0xc09, true, Some((Named::Instructions, 0x68))), // Cortex-A9
     (0xc0d, false, Some((Named::Branches, 0x76))),    // Cortex-A12
@@ -118,7 +120,7 @@ impl Version {
     }
 }
 
-fn v7_part(midr: u64) -> (bool, Option<(Named, u16)>) {
+fn v7_part(midr: u64) -> (bool, Option<OwnCode>) {
     let by_arm = IMPLEMENTER.get(midr) == u64::from(b'A');
     let part = V7_PARTS
         .iter()

@@ -114,13 +114,21 @@ impl Function {
         let (before, after) = if how.by_syscall { (5, 3) } else { (1, 0) };
         // The CPU never counts an instruction that the kernel emulates. ARMv7 cannot step, so there
         // a second trap follows one that the CPU runs.
-        let first = if self.stepped { cfg!(CONFIG_ARM).into() } else { -1 };
+        let first = if self.stepped {
+            cfg!(CONFIG_ARM).into()
+        } else {
+            -1
+        };
         let frame = stack.frames.pop()?;
         self.calls.add(
             &frame.call,
             &mut stack.progress,
             now,
-            Detour { before, after, first },
+            Detour {
+                before,
+                after,
+                first,
+            },
         );
         Some(())
     }

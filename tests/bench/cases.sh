@@ -66,10 +66,10 @@ bytes_per_thread() {
 
 common_cases() {
 	for events in cycles $FOUR; do
-		[ $events = cycles ] && count=1 || count=4
-		report "$tool/one/$count" cost switch '' "$(attach $events '$PID')"
-		report "$tool/both/$count" cost switch "$(attach $events '$PID' 500)" ''
-		report "$tool/neither/$count" cost switch "$(attach $events $third)" ''
+		[ "$events" = cycles ] && count=1 || count=4
+		report "$tool/one/$count" cost switch '' "$(attach "$events" '$PID')"
+		report "$tool/both/$count" cost switch "$(attach "$events" '$PID' 500)" ''
+		report "$tool/neither/$count" cost switch "$(attach "$events" $third)" ''
 	done
 	report "$tool/fork" cost fork "$(attach cycles '$PID')"
 }

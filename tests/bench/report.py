@@ -144,7 +144,8 @@ def plot(results: dict) -> str:
     shapes, y = [], 24
     for machine, result in results.items():
         shapes.append(
-            f'<text x="10" y="{y}" font-weight="bold">{machine}: {result["unit"]} added to a context switch</text>'
+            f'<text x="10" y="{y}" font-weight="bold">'
+            f"{machine}: {result['unit']} added to a context switch</text>"
         )
         for name in filter(result["cases"].__contains__, names):
             y += 24
@@ -157,7 +158,8 @@ def plot(results: dict) -> str:
             )
             shapes.append(f'<text x="{216 + width:.1f}" y="{y}">{cost:,.0f}</text>')
         y += 40
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{y - 20}" font-family="sans-serif" font-size="13">'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{y - 20}"'
+    head += ' font-family="sans-serif" font-size="13">'
     return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
 
 

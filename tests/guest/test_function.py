@@ -72,7 +72,8 @@ def test_a_running_process_can_be_probed_and_others_are_left_alone(loaded):
     alone = loaded.perf("functions stepped 1 1 1 1", "instructions:u")
     pid = loaded.start("functions sleeper 1 $(yes 20000 | head -n 2000)")
     loaded.sh(
-        f"control add {pid} events=instructions:u; control function {pid} $(functions where sleeper) {PROGRAM}"
+        f"control add {pid} events=instructions:u\n"
+        f"control function {pid} $(functions where sleeper) {PROGRAM}"
     )
     other = loaded.start("sleep 1000")
     loaded.sh(f"control add {other}; control function {other} $(functions where stepped) {PROGRAM}")

@@ -88,6 +88,7 @@ def test_the_demo_shows_both_tools(guest):
 def test_the_benchmarks_bpf_program_really_counts(guest):
     counts = guest.sh("""
         held known 1000000
-        bpf-counters 3 $pid 1 sh -c "kill -CONT $pid; while [ -e /proc/$pid/exe ]; do sleep 0.1; done"
+        bpf-counters 3 $pid 1 sh -c "kill -CONT $pid
+            while [ -e /proc/$pid/exe ]; do sleep 0.1; done"
     """)
     assert int(counts.split()[2]) == pytest.approx(10_000_058, abs=20_000)

@@ -77,7 +77,6 @@ fn a_command_may_be_spaced_and_cased_freely() {
             children: Some(false),
             start: Some(Start::Exec),
             mode: Some(ModeChoice::Only(Mode::Raw)),
-            ..Options::default()
         },
     );
     for text in [

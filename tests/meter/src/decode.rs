@@ -32,7 +32,7 @@ pub fn is_pmu_msr(address: u32) -> bool {
 
 pub fn arm64(bytes: &[u8]) -> Kind {
     let word = u32::from_le_bytes(bytes.try_into().unwrap_or_default());
-    let (op1, crn, crm) = (word >> 16 & 7, word >> 12 & 15, word >> 8 & 15);
+    let (op1, crn, crm) = ((word >> 16) & 7, (word >> 12) & 15, (word >> 8) & 15);
     let is_pmu = matches!((op1, crn, crm), (0 | 3, 9, 12..=14) | (3, 14, 8..));
     match word >> 19 << 19 {
         0xd538_0000 if is_pmu => Kind::PmuRead,

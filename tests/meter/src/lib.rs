@@ -55,15 +55,15 @@ unsafe extern "C" fn install(
     _: *const *const c_char,
 ) -> c_int {
     // SAFETY: the target's name is a C string.
-    let (decode, answers): (fn(&[u8]) -> Kind, _) =
-        match unsafe { CStr::from_ptr((*info).target_name) }.to_bytes() {
-            b"x86_64" => (decode::x86, [c"rax", c"rcx", c"rdx"]),
-            b"aarch64" => (decode::arm64, [c"x0", c"x1", c"x2"]),
-            _ => {
-                eprintln!("meter: this plugin is for x86-64 and arm64 guests");
-                return 1;
-            }
-        };
+    let target = unsafe { CStr::from_ptr((*info).target_name) };
+    let (decode, answers): (fn(&[u8]) -> Kind, _) = match target.to_bytes() {
+        b"x86_64" => (decode::x86, [c"rax", c"rcx", c"rdx"]),
+        b"aarch64" => (decode::arm64, [c"x0", c"x1", c"x2"]),
+        _ => {
+            eprintln!("meter: this plugin is for x86-64 and arm64 guests");
+            return 1;
+        }
+    };
     // SAFETY: any size will do.
     let scoreboard = unsafe { sys::qemu_plugin_scoreboard_new(128) }.expose_provenance();
     METER.get_or_init(|| Meter {

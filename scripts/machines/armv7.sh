@@ -29,13 +29,16 @@ need_kernel() {
 }
 
 describe_machine() {
-	local core
+	local core interrupts
 	if [[ $MODEL == a9 ]]; then
 		QEMU=(qemu-system-arm -machine "vexpress-a9,secure=off,audiodev=silent" -smp "$SMP" -m 768
 			-audiodev "none,id=silent" -dtb "$RUN/board.dtb")
 		# The tree lists four cores. With one that never boots, waiting for tracepoints hangs.
 		cp "$KDIR/arch/arm/boot/dts/arm/vexpress-v2p-ca9.dtb" "$RUN/board.dtb"
 		for ((core = SMP; core < 4; core++)); do fdtput --remove "$RUN/board.dtb" "/cpus/cpu@$core"; done
+		fdtput --delete "$RUN/board.dtb" /pmu interrupt-affinity
+		read -ra interrupts < <(fdtget "$RUN/board.dtb" /pmu interrupts)
+		fdtput "$RUN/board.dtb" /pmu interrupts "${interrupts[@]:0:3*SMP}"
 		# Timing the delay loop is slow to emulate on this board.
 		APPEND=" lpj=2500000$APPEND"
 	else

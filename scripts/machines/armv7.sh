@@ -25,7 +25,7 @@ need_kernel() {
 	KDIR=$CACHE/linux-armv7
 	IMAGE=$KDIR/arch/arm/boot/zImage
 	step linux-armv7 "$(cat /etc/guest-kernel)-$(digest_of scripts/machines/armv7.config)" \
-		"building a 32-bit Arm kernel with Rust (about 7 minutes)" build_kernel
+		"building a 32-bit Arm kernel with Rust (about 10 minutes)" build_kernel
 }
 
 describe_machine() {

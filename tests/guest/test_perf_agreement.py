@@ -80,7 +80,8 @@ def test_switches_are_as_perf_counts_them(loaded):
 def test_the_demo_shows_both_tools(guest):
     rows = [line.split() for line in guest.sh("./demo").splitlines() if line.endswith("%")]
     assert [row[0] for row in rows] == ["cycles", "instructions:u"]
-    assert all(int(ours) == pytest.approx(int(perf), rel=0.001) for _, ours, perf, _ in rows)
+    ours, perf = ({row[0]: int(row[column]) for row in rows} for column in (1, 2))
+    assert_agree(ours | {"switches": 0}, perf)
 
 
 @pytest.mark.on("arm64", "intel")

@@ -62,14 +62,16 @@ def test_present_and_future_processes_have_rows_and_the_ended_share_one(loaded):
 
 @pytest.mark.mode("shared")
 def test_the_total_agrees_with_perf_on_the_whole_cpu(loaded):
-    loaded.sh(
-        f"{ADD}; echo 'cat $1/all >/tmp/before; known 30000000; cat $1/all >/tmp/after' >/tmp/job"
-    )
-    perf = loaded.perf("-a sh /tmp/job $results", ",".join(EVENTS))
-    before, after = (by_pid(loaded.sh(f"cat /tmp/{name}"))["total"] for name in ("before", "after"))
-    # perf also counts the shell's start and the two reads.
-    for event in EVENTS:
-        assert 0.98 * perf[event] < after[event] - before[event] < perf[event]
+    job = "sh -c 'cat $0 >/tmp/1; known 30000000; cat $0 >/tmp/2' $results/all"
+    loaded.sh(f"{ADD}; cat $results/all >/tmp/0")
+    perf = loaded.perf(f"-a {job}", ",".join(EVENTS))
+    loaded.sh("cat $results/all >/tmp/3")
+    totals = [by_pid(loaded.sh(f"cat /tmp/{number}"))["total"] for number in range(4)]
+    # perf counts for longer than the inner two reads span, and for less than the outer two.
+    for event, each in zip(EVENTS, (2, 1), strict=True):
+        inner, outer = totals[2][event] - totals[1][event], totals[3][event] - totals[0][event]
+        assert each * known(30_000_000) < inner < perf[event] < outer
+    assert inner == pytest.approx(perf["instructions:u"], rel=0.01)
 
 
 def test_a_process_keeps_the_counts_of_its_ended_threads(loaded):

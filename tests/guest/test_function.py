@@ -69,16 +69,25 @@ def test_the_probes_cost_explains_the_difference_that_kernel_mode_makes(loaded):
 def test_a_running_process_can_be_probed_and_others_are_left_alone(loaded):
     loaded.sh(f"cp {PROGRAM} '/tmp/a, b=c: d'")
     assert calls(loaded, "stepped", "1", program="/tmp/a, b=c: d")["file"] == "/tmp/a, b=c: d"
-    alone = loaded.perf("functions stepped 1 1 1 1", "instructions:u")
-    pid = loaded.start("functions sleeper 1 $(yes 20000 | head -n 2000)")
-    loaded.sh(
-        f"control add {pid} events=instructions:u\n"
-        f"control function {pid} $(functions where sleeper) {PROGRAM}"
-    )
-    other = loaded.start("sleep 1000")
-    loaded.sh(f"control add {other}; control function {other} $(functions where stepped) {PROGRAM}")
-    assert loaded.perf("functions stepped 1 1 1 1", "instructions:u") == alone
-    loaded.sh(f"await 'grep -q \"^calls [3-9]\" $results/{pid}.function'; control remove {pid}")
+    offset = int(loaded.sh("functions where sleeper"), 16)
+
+    def code(file, at):
+        return loaded.sh(f"dd if={file} bs=1 skip={at} count=4 2>/dev/null | od -x")
+
+    def has_breakpoint(pid):
+        start = int(loaded.sh(f"grep -m 1 {PROGRAM} /proc/{pid}/maps").split("-")[0], 16)
+        return code(f"/proc/{pid}/mem", start + offset) != code(PROGRAM, offset)
+
+    def start():
+        pid = loaded.start("functions sleeper 1 $(yes 20000 | head -n 3000)")
+        loaded.sh(f"await 'grep Threads:.2 /proc/{pid}/status'")
+        return pid
+
+    pid, earlier = start(), start()
+    loaded.sh(f"control add {pid} events=instructions:u; control function {pid} {offset} {PROGRAM}")
+    assert [has_breakpoint(process) for process in (pid, earlier, start())] == [True, False, False]
+    loaded.sh(f"await 'grep -q \"^calls ..\" $results/{pid}.function'; control remove {pid}")
+    assert not has_breakpoint(pid)
     loaded.sh(f"usleep 100000; kill -0 {pid}")
 
 

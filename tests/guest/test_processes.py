@@ -1,5 +1,7 @@
 """Which threads a target includes, and when."""
 
+import re
+
 import pytest
 from guest import keyed, known, table
 
@@ -143,22 +145,21 @@ def test_a_read_includes_the_slice_of_a_running_thread_and_interrupts_only_its_c
         chrt -f 1 taskset 2 known 4000000000 & pid=$!
         await "grep -q known /proc/$pid/comm"
         control add $pid events=instructions:u
-        grep 'Function call' /proc/interrupts
-        for _ in $(seq 150); do
+        cd /sys/kernel/tracing; echo >trace; echo 1 >events/csd/csd_queue_cpu/enable
+        for _ in $(seq 40); do
             while read -r key value; do
                 case $key in instr*|switches) printf '%s ' $value;; esac
             done <$results/$pid
             echo
         done
-        grep 'Function call' /proc/interrupts
+        echo 0 >events/csd/csd_queue_cpu/enable
     """)
-    before, *reads, after = (line.split() for line in out.splitlines())
+    reads = [line.split() for line in out.splitlines()]
     counts, switches = ([int(read[column]) for read in reads] for column in (0, 1))
     assert counts == sorted(counts)
     assert len(set(counts)) > len(set(switches)) + 10
-    calls = [int(late) - int(early) for early, late in zip(before[1:5], after[1:5], strict=True)]
-    # The kernel has calls of its own for the other CPUs, but nothing like one for each read.
-    assert calls[1] >= 100 and max(calls[2:]) < 75
+    calls = re.findall(r" cpu=(\d+) .*func=\S*pmccount", loaded.sh("cat /sys/kernel/tracing/trace"))
+    assert set(calls) == {"1"} and len(calls) > 20
 
 
 def test_a_thread_in_two_targets_counts_for_each_from_its_own_start(loaded):

@@ -3,6 +3,9 @@
 obj-m := pmccount.o
 pmccount-y := src/pmccount.o src/os/shims.o
 
+# For src/os/release.rs.
+rustflags-y += --cfg linux_$(VERSION)_$(PATCHLEVEL)
+
 # The kernel crate's bindings leave out perf_event.h and nmi.h, so the module makes its own.
 bindings := src/os/bindings_generated.rs
 targets += $(bindings)

@@ -1,12 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+PREFIX ?= /usr/local
 
-.PHONY: modules demo test bench format clean help
+.PHONY: modules command install uninstall deb demo test stress fuzz bench format clean help
 .NOTPARALLEL:
 
 modules: ## build pmccount.ko for the running kernel, or for KDIR=
 	@tree=$$(MAKEFLAGS= scripts/kernel-tree "$(KDIR)") && $(MAKE) -C "$$tree" M="$(CURDIR)" modules
+
+command: ## build the pmccount command, in tools/target/release
+	@scripts/install build
+
+install: ## install both, building only what is missing; PREFIX= and DESTDIR= as usual
+	@test -e pmccount.ko || $(MAKE) modules
+	@scripts/install all "$(DESTDIR)" "$(PREFIX)"
+
+uninstall: ## remove what make install put there
+	@scripts/install remove "$(DESTDIR)" "$(PREFIX)"
+
+deb: ## build the Debian packages pmccount and pmccount-dkms, in dist
+	@scripts/deb
 
 demo: ## count gzip in a guest, beside perf stat; CPU=arm64, intel, amd or armv7
 	@scripts/demo $(CPU)
@@ -14,15 +28,22 @@ demo: ## count gzip in a guest, beside perf stat; CPU=arm64, intel, amd or armv7
 test: ## run the linters, the host tests and the guest tests; CPU= picks one kind of guest
 	@scripts/test $(CPU)
 
+stress: ## run the guest tests on the debug kernel, and the long stress tests; CPU= as above
+	@scripts/test --stress $(CPU)
+
+fuzz: ## fuzz the parsers of commands and events, for SECONDS= or a minute
+	@scripts/fuzz $(SECONDS)
+
 bench: ## measure what a context switch costs, beside perf; CPU=arm64 or intel, or native
 	@scripts/bench $(CPU)
 
 format: ## lay out the Rust and Python code
 	@scripts/format
 
-clean: ## remove what plain make built; the cache folder stays
+clean: ## remove what was built in this folder; the cache folder stays
+	@rm -rf dist tools/target
 	@find . \( -name '*.o' -o -name '.*.cmd' -o -name '.*.d' -o -name '*_generated.rs' \) -delete
 	@rm -f pmccount.ko pmccount.mod pmccount.mod.c Module.symvers modules.order
 
 help: ## show this list
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 11

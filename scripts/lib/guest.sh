@@ -5,6 +5,7 @@
 . "$CHECKOUT/scripts/lib/machine.sh"
 
 MODULE_SOURCES=(Kbuild Makefile include src)
+COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,build.rs,known,src} src/model)
 
 # Packs FOLDER as the initramfs archive FILE.
 pack() { (cd "$1" && find . | cpio --quiet --create --format=newc --owner=0:0) >"$2"; }
@@ -53,6 +54,20 @@ build_base_image() {
 	pack "$folder" "$CACHE/base-$ARCH.cpio"
 }
 
+# cargo_in_tools COMMAND ARGS...: runs cargo on the pmccount command, whose crates are fetched.
+cargo_in_tools() {
+	CARGO_HOME=$CACHE/cargo CARGO_TARGET_DIR=$CACHE/tools \
+		cargo "$1" --locked --manifest-path "$CHECKOUT/tools/Cargo.toml" "${@:2}"
+}
+
+# Builds the pmccount command for the guest, and sets COMMAND_FILE.
+need_command() {
+	COMMAND_FILE=$CACHE/tools/$RUST_TARGET/release/pmccount
+	step "command-$ARCH" "$(stamp root)-$(digest_of "${COMMAND_SOURCES[@]}")" \
+		"building the pmccount command for $ARCH (about a minute)" \
+		cargo_in_tools build --release --target "$RUST_TARGET" --config "target.$RUST_TARGET.linker='$TRIPLE-gcc'"
+}
+
 # Builds a copy of the module's source in FOLDER with plain `make ARGS...`.
 build_module() {
 	local folder=$1
@@ -65,8 +80,11 @@ build_module() {
 	make -C "$folder" "KDIR=$KDIR" "$@"
 }
 
-# Makes the kernel, and sets KDIR, IMAGE and KERNEL_TREE, the folder that Kbuild runs in.
+# Makes the kernel. Sets KDIR and IMAGE; KERNEL_TREE, the folder that Kbuild runs in; and BUILD, the
+# name for what is built against it.
 need_kernel_tree() {
+	BUILD=$ARCH
+	[[ ${KERNEL:=${KERNEL_SERIES[0]}} == "${KERNEL_SERIES[0]}" ]] || BUILD+=-$KERNEL
 	need_kernel
 	KERNEL_TREE=$("$CHECKOUT/scripts/kernel-tree" "$KDIR")
 }
@@ -74,14 +92,26 @@ need_kernel_tree() {
 # Makes everything that a boot needs, and sets BASE_IMAGE and MODULE.
 need_guest() {
 	BASE_IMAGE=$CACHE/base-$ARCH.cpio
-	MODULE=$CACHE/module-$ARCH/pmccount.ko
 	need_kernel_tree
+	need_command
+	MODULE=$CACHE/module-$BUILD/pmccount.ko
 	step "base-$ARCH" \
 		"$(stamp "userland-$ARCH")-$(digest_of scripts/guest scripts/lib/guest.sh tests/workloads)" \
 		"building the $ARCH guest's programs" build_base_image
-	step "module-$ARCH" \
+	step "module-$BUILD" \
 		"$(digest <"$KERNEL_TREE/Module.symvers")-$(digest_of "${MODULE_SOURCES[@]}")" \
-		"building pmccount.ko for $ARCH" build_module "${MODULE%/*}"
+		"building pmccount.ko for $BUILD" build_module "${MODULE%/*}"
+}
+
+# install_pmccount FOLDER MODULE_PATH: adds the command to a guest's files, and lets modprobe find the
+# module that is at MODULE_PATH there.
+install_pmccount() {
+	local modules
+	modules=$1/usr/lib/modules/$(cat "$KERNEL_TREE/include/config/kernel.release")
+	install -D "$COMMAND_FILE" "$1/usr/local/bin/pmccount"
+	mkdir -p "$modules"
+	ln -s "$2" "$modules/pmccount.ko"
+	echo pmccount.ko: >"$modules/modules.dep"
 }
 
 # Builds the examples and the tests' modules in FOLDER, with more arguments for make.
@@ -101,9 +131,9 @@ build_other_modules() {
 # Makes a guest, and the other modules that the tests load in it. Clippy sees the Rust among them.
 need_test_modules() {
 	need_guest
-	step "test-modules-$ARCH" \
+	step "test-modules-$BUILD" \
 		"$(digest <"${MODULE%/*}/Module.symvers")-$(digest <"$KERNEL_TREE/Module.symvers")-$(
 			digest_of examples include tests/modules
-		)" "building the examples and the tests' modules for $ARCH" \
-		build_other_modules "$CACHE/test-modules-$ARCH" CLIPPY=1 KRUSTFLAGS=-Dwarnings
+		)" "building the examples and the tests' modules for $BUILD" \
+		build_other_modules "$CACHE/test-modules-$BUILD" CLIPPY=1 KRUSTFLAGS=-Dwarnings
 }

@@ -5,7 +5,8 @@
 # shellcheck source=scripts/lib/debian.sh
 . "$CHECKOUT/scripts/lib/debian.sh"
 
-KERNEL_SERIES=7.3
+# The guests run the first, unless they are asked for another.
+KERNEL_SERIES=(7.3 7.2)
 
 ROOT_PACKAGES=(
 	base-files bash dash coreutils diffutils findutils grep sed gawk gzip tar xz-utils cpio
@@ -13,6 +14,7 @@ ROOT_PACKAGES=(
 	gcc libc6-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	rustc rust-src rustfmt rust-clippy cargo bindgen libclang-dev librust-proptest-dev
+	clang lld llvm g++ librust-loom-dev dpkg dkms git groff-base libc-bin locales ncurses-base tmux
 	python3 python3-pip python3-pytest python3-pytest-xdist shellcheck device-tree-compiler
 	{qemu-system-{arm,x86,common,data},seabios}/"$SUITE-backports"
 )
@@ -32,33 +34,46 @@ install_host_packages() {
 		die "could not install them; as root, run: apt-get install ${missing[*]}"
 }
 
-# Lists the kernels of the series that ARCH has, as in 7.3.8+deb13.
+# kernels_of SERIES ARCH: lists them, as in 7.3.8+deb13.
 kernels_of() {
-	private_apt "$1" apt-cache pkgnames "linux-binary-unsigned-$KERNEL_SERIES." |
-		sed -n "s/^linux-binary-unsigned-\(.*+deb[0-9]*\)-$1\$/\1/p"
+	private_apt "$2" apt-cache pkgnames "linux-binary-unsigned-$1." |
+		sed -n "s/^linux-binary-unsigned-\(.*+deb[0-9]*\)-$2\$/\1/p"
+}
+
+# add_to_root ARCH PACKAGE...: unpacks packages of any architecture, without their dependencies.
+add_to_root() {
+	unpack_alone "$1" "$CACHE/root.more" "${@:2}"
+	cp -alf "$CACHE/root.more/usr" "$CACHE/root"
+	rm -rf "$CACHE/root.more"
 }
 
 make_root() {
-	local arch kernel version root=$CACHE/root
-	for arch in amd64 arm64; do update_lists "$arch"; done
-	# Backports roll, so take the newest kernel that both architectures have.
-	kernel=$({ kernels_of amd64 && kernels_of arm64; } | sort -V | uniq -d | tail -n 1)
-	[[ -n $kernel ]] || die "$SUITE-backports lists no $KERNEL_SERIES kernel"
-	version=$(private_apt amd64 apt-cache show "linux-headers-$kernel-amd64" |
-		awk '/^Version:/ && !n++ { print $2 }')
-
-	unpack_with_dependencies amd64 "$root" "${ROOT_PACKAGES[@]}" "linux-kbuild-$kernel" \
-		"linux-headers-$kernel-common" "linux-source-$KERNEL_SERIES=$version"
-	for arch in amd64 arm64; do
-		unpack_alone "$arch" "$root.kernel" linux-{base,binary-unsigned,headers}-"$kernel-$arch"
-		cp -al "$root.kernel/usr" "$root"
-		rm -rf "$root.kernel"
+	local arch series kernel version kernels=() packages=("${ROOT_PACKAGES[@]}") root=$CACHE/root
+	for arch in amd64 arm64 armhf; do update_lists "$arch"; done
+	for series in "${KERNEL_SERIES[@]}"; do
+		# Backports roll, so take the newest kernel that both architectures have.
+		kernel=$({ kernels_of "$series" amd64 && kernels_of "$series" arm64; } | sort -V | uniq -d | tail -n 1)
+		[[ -n $kernel || ${#kernels[@]} != 0 ]] || die "$SUITE-backports lists no $series kernel"
+		[[ -n $kernel ]] || continue
+		version=$(private_apt amd64 apt-cache show "linux-headers-$kernel-amd64" |
+			awk '/^Version:/ && !n++ { print $2 }')
+		kernels+=("$kernel")
+		packages+=("linux-kbuild-$kernel" "linux-headers-$kernel-common" "linux-source-$series=$version")
 	done
-	echo "$kernel" >"$root/etc/guest-kernel"
+
+	unpack_with_dependencies amd64 "$root" "${packages[@]}"
+	for kernel in "${kernels[@]}"; do
+		for arch in amd64 arm64; do
+			add_to_root "$arch" linux-{base,binary-unsigned,headers}-"$kernel-$arch"
+		done
+	done
+	printf '%s\n' "${kernels[@]}" >"$root/etc/guest-kernels"
+	for arch in arm64 armhf; do add_to_root "$arch" libstd-rust-dev; done
 
 	# What the packages' maintainer scripts would have made.
 	ln -s gawk "$root/usr/bin/awk"
 	ln -s gcc "$root/usr/bin/cc"
+	ln -s g++ "$root/usr/bin/c++"
 	ln -s which.debianutils "$root/usr/bin/which"
 	mkdir -p "$root/etc/ssl/certs"
 	touch "$root/etc"/{hosts,resolv.conf,pip.conf}

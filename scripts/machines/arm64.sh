@@ -3,10 +3,11 @@
 
 ARCH=arm64
 TRIPLE=aarch64-linux-gnu
+RUST_TARGET=aarch64-unknown-linux-gnu
 MODELS=(a72 el2 no-irq no-pmu)
 FREE_PMU=initcall_blacklist=armv8_pmu_driver_init
 
-need_kernel() { use_stock_kernel; }
+need_kernel() { use_stock_kernel arch/arm64/boot/Image; }
 
 describe_machine() {
 	local board=virt,gic-version=3 core=cortex-a72

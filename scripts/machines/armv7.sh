@@ -3,29 +3,15 @@
 
 ARCH=armhf
 TRIPLE=arm-linux-gnueabihf
+RUST_TARGET=armv7-unknown-linux-gnueabihf
 MODELS=(a15 a9 no-irq)
 FREE_PMU=initcall_blacklist=armv7_pmu_driver_init
 
-build_kernel() {
-	local fragment=$CHECKOUT/scripts/machines/armv7.config missing
-	rm -rf "$KDIR" "$KDIR.source"
-	mkdir -p "$KDIR" "$KDIR.source"
-	echo "unpacking the source"
-	tar -C "$KDIR.source" --strip-components=1 -xf /usr/src/linux-source-*.tar.xz
-	printf 'override %s\n' "ARCH = arm" "CROSS_COMPILE = $TRIPLE-" >"$KDIR/.kernelvariables"
-	local kbuild=(make -C "$KDIR.source" -j"$(nproc)" "O=$KDIR")
-	"${kbuild[@]}" "KCONFIG_ALLCONFIG=$fragment" allnoconfig
-	missing=$(grep ^CONFIG_ "$fragment" | grep -vxFf "$KDIR/.config") || true
-	[[ -z $missing ]] || die "the kernel's configuration dropped: $missing"
-	"${kbuild[@]}" zImage modules arm/vexpress-v2p-ca9.dtb
-}
-
 # Debian has no 32-bit Arm kernel with Rust, so build a small one from the same source.
 need_kernel() {
-	KDIR=$CACHE/linux-armv7
-	IMAGE=$KDIR/arch/arm/boot/zImage
-	step linux-armv7 "$(cat /etc/guest-kernel)-$(digest_of scripts/machines/armv7.config)" \
-		"building a 32-bit Arm kernel with Rust (about 10 minutes)" build_kernel
+	[[ $KERNEL == "${KERNEL_SERIES[0]}" ]] || die "armv7 has no kernel '$KERNEL'"
+	use_own_kernel armv7 "a 32-bit Arm kernel with Rust" "ARCH=arm CROSS_COMPILE=$TRIPLE-" armv7 \
+		arch/arm/boot/zImage arm/vexpress-v2p-ca9.dtb
 }
 
 describe_machine() {

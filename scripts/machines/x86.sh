@@ -4,13 +4,14 @@
 
 ARCH=amd64
 TRIPLE=x86_64-linux-gnu
+RUST_TARGET=x86_64-unknown-linux-gnu
 case $CPU in
 intel) MODELS=(v4 v1 v2 narrow v6 hybrid no-pmu zeros faults) ;;
 amd) MODELS=(v2 core legacy late-nmi no-pmu) ;;
 esac
 FREE_PMU=nmi_watchdog=0
 
-need_kernel() { use_stock_kernel; }
+need_kernel() { use_stock_kernel arch/x86/boot/bzImage; }
 
 describe_machine() {
 	local core

@@ -26,13 +26,26 @@ pub(crate) struct Options {
     pub(crate) children: Option<bool>,
     pub(crate) start: Option<Start>,
     pub(crate) mode: Option<ModeChoice>,
+    pub(crate) period: Option<u64>,
+    pub(crate) owned: Option<bool>,
+}
+
+/// The options of `trace on`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct LogOptions {
+    /// The size of each CPU's ring.
+    pub(crate) kib: Option<u32>,
+    pub(crate) owned: Option<bool>,
 }
 
 /// The name of a result: `1234`, or `1234.2` once its number has been reused twice, or `all`.
+///
+/// That of an owned target has a serial number, as in `1234@7`, and never changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Name {
     pub(crate) pid: u32,
     pub(crate) age: u32,
+    pub(crate) serial: u32,
 }
 
 /// One write to the control device.
@@ -42,8 +55,7 @@ pub(crate) enum Command<'a> {
     AddAll(Options),
     Reset(Name),
     Remove(Name),
-    /// With the size of each CPU's ring in KiB, if one is given.
-    TraceOn(Option<u32>),
+    TraceOn(LogOptions),
     TraceOff,
     /// With the function's offset in its file, and the file's path.
     Function(Name, u64, &'a [u8]),
@@ -78,7 +90,7 @@ impl<'a> Command<'a> {
                 };
             }
             verb if is(verb, "trace") => match next() {
-                word if is(word, "on") => Self::TraceOn(parse_ring_size(next())?),
+                word if is(word, "on") => return LogOptions::parse(words).map(Self::TraceOn),
                 word if is(word, "off") => Self::TraceOff,
                 word => return Err(Refusal::BadTrace(word.into())),
             },
@@ -94,15 +106,30 @@ impl<'a> Command<'a> {
     }
 }
 
-fn parse_ring_size(word: &[u8]) -> Result<Option<u32>, Refusal> {
-    let size = match syntax::split_once(word, b'=') {
-        None if word.is_empty() => return Ok(None),
-        Some((key, value)) if is(key, "size") => syntax::digits(value, 10),
-        _ => None,
-    };
-    let size = size.filter(|size| (1..=limits::RING_KIB.into()).contains(size));
-    size.map(|size| Some(size as u32))
-        .ok_or(Refusal::BadTrace(word.into()))
+fn parse_flag(value: &[u8]) -> Option<bool> {
+    matches!(value, b"0" | b"1").then(|| value == b"1")
+}
+
+impl LogOptions {
+    fn parse<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Self, Refusal> {
+        let mut options = Self::default();
+        for word in words {
+            let bad = Refusal::BadTrace(word.into());
+            let (key, value) = syntax::split_once(word, b'=').ok_or(bad)?;
+            let repeated = if is(key, "size") {
+                let kib = syntax::digits(value, 10).filter(|kib| (1..=limits::RING_KIB.into()).contains(kib));
+                options.kib.replace(kib.ok_or(bad)? as u32).is_some()
+            } else if is(key, "owned") {
+                options.owned.replace(parse_flag(value).ok_or(bad)?).is_some()
+            } else {
+                return Err(bad);
+            };
+            if repeated {
+                return Err(Refusal::Repeated(key.into()));
+            }
+        }
+        Ok(options)
+    }
 }
 
 /// The path is the rest of the line, so it needs no quoting.
@@ -111,7 +138,7 @@ fn parse_function(text: &[u8]) -> Result<Command<'_>, Refusal> {
     let (offset, path) = syntax::first_word(rest);
     let name = Name::parse(name)?;
     match syntax::number(offset, 10) {
-        _ if name == Name::ALL => Err(Refusal::NotForAll),
+        _ if name.is_all() => Err(Refusal::NotForAll),
         Some(offset) if !path.is_empty() && !path.contains(&0) => {
             Ok(Command::Function(name, offset, path))
         }
@@ -138,8 +165,13 @@ impl Options {
                 options.events.replace(events).is_some()
             } else if is(key, "mode") {
                 options.mode.replace(ModeChoice::parse(value)?).is_some()
-            } else if is(key, "children") && matches!(value, b"0" | b"1") {
-                options.children.replace(value == b"1").is_some()
+            } else if is(key, "period") {
+                let period = syntax::digits(value, 10).filter(|&period| period <= limits::PERIOD);
+                options.period.replace(period.ok_or(Refusal::BadPeriod)?).is_some()
+            } else if is(key, "children") {
+                options.children.replace(parse_flag(value).ok_or(unknown)?).is_some()
+            } else if is(key, "owned") {
+                options.owned.replace(parse_flag(value).ok_or(unknown)?).is_some()
             } else if is(key, "start") && is(value, "now") {
                 options.start.replace(Start::Now).is_some()
             } else if is(key, "start") && is(value, "exec") {
@@ -157,18 +189,27 @@ impl Options {
 
 impl Name {
     /// The result of `add all`.
-    pub(crate) const ALL: Self = Self { pid: 0, age: 0 };
+    pub(crate) const ALL: Self = Self::of(0);
+
+    /// The name that a new target of process `pid` has, unless it is owned.
+    pub(crate) const fn of(pid: u32) -> Self {
+        Self { pid, age: 0, serial: 0 }
+    }
+
+    /// Whether it is a result of all tasks.
+    pub(crate) fn is_all(self) -> bool {
+        self.pid == 0
+    }
 
     fn parse(text: &[u8]) -> Result<Self, Refusal> {
-        if is(text, "all") {
-            return Ok(Self::ALL);
-        }
-        let (pid, age) = match syntax::split_once(text, b'.') {
-            Some((pid, age)) => (parse_pid(pid), parse_pid(age)),
-            None => (parse_pid(text), Ok(0)),
+        let subject = |text| if is(text, "all") { Ok(0) } else { parse_pid(text) };
+        let (pid, age, serial) = match (syntax::split_once(text, b'.'), syntax::split_once(text, b'@')) {
+            (Some((pid, age)), _) => (parse_pid(pid), parse_pid(age), Ok(0)),
+            (_, Some((pid, serial))) => (subject(pid), Ok(0), parse_pid(serial)),
+            _ => (subject(text), Ok(0), Ok(0)),
         };
-        match (pid, age) {
-            (Ok(pid), Ok(age)) => Ok(Self { pid, age }),
+        match (pid, age, serial) {
+            (Ok(pid), Ok(age), Ok(serial)) => Ok(Self { pid, age, serial }),
             _ => Err(Refusal::BadPid(text.into())),
         }
     }
@@ -176,10 +217,14 @@ impl Name {
 
 impl Display for Name {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self.age {
-            _ if *self == Self::ALL => f.write_str("all"),
-            0 => write!(f, "{}", self.pid),
-            age => write!(f, "{}.{age}", self.pid),
+        match self.pid {
+            0 => f.write_str("all")?,
+            pid => write!(f, "{pid}")?,
+        }
+        match (self.age, self.serial) {
+            (0, 0) => Ok(()),
+            (age, 0) => write!(f, ".{age}"),
+            (_, serial) => write!(f, "@{serial}"),
         }
     }
 }

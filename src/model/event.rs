@@ -22,7 +22,7 @@ pub(crate) enum Named {
 }
 
 /// Every spelling. An event's first is its canonical name.
-const NAMES: [(&str, Named); 8] = [
+pub(crate) const NAMES: [(&str, Named); 8] = [
     ("cycles", Named::Cycles),
     ("instructions", Named::Instructions),
     ("cache-references", Named::CacheReferences),

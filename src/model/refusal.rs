@@ -51,10 +51,13 @@ pub(crate) enum Refusal {
     TooManyTargets,
     TooManyThreads(u32),
     OtherMode(Mode),
+    OtherPeriod(u64),
     Spoiled,
     AllCounted,
     // The log, and functions
     LogInUse(u32),
+    LogOwned,
+    LogNotFree,
     HasFunction,
     NoProgram(Excerpt, i32),
     CannotProbe(i32),
@@ -121,7 +124,7 @@ impl Refusal {
             AlreadyCounted(_) | AllCounted | HasFunction => Errno::Exists,
             TooManyTargets | TooManyThreads(_) => Errno::NoSpace,
             OtherMode(_) | CountersTaken(..) | PoolFull(_) | PmuRunning(_) | HeldByPerf
-            | HeldByDriver(_) | ClaimUnproven | LogInUse(_) => Errno::Busy,
+            | HeldByDriver(_) | ClaimUnproven | LogInUse(_) | LogOwned | LogNotFree | OtherPeriod(_) => Errno::Busy,
             NeverCounts(..) | PmuAbsent(_) | PmuFaults(_) | PmuInert(_) | NoPerfDriver(_)
             | NoDebugfs | NoTracepoint(_) => Errno::NoDevice,
             NotPermitted | NotAdministrator => Errno::NotPermitted,
@@ -146,15 +149,15 @@ impl Display for Refusal {
                 say!("unknown command {word}; use add, reset, remove, trace or function")
             }
             UnknownOption(word) => say!(
-                "unknown option {word}; add takes events=LIST, children=0|1, start=now|exec \
-                 and mode=auto|raw|shared"
+                "unknown option {word}; add takes events=LIST, children=0|1, start=now|exec, \
+                 mode=auto|raw|shared, period=N and owned=0|1"
             ),
             UnknownMode(word) => say!("unknown mode {word}; use auto, raw or shared"),
             ExtraWord(word) => say!("unexpected {word} after the command"),
             Repeated(word) => say!("{word} sets what was already given; give it once"),
             BadPid(word) => say!("{word} is not a PID; give a positive decimal number"),
             BadPeriod => say!(
-                "period is too long; give at most {}, or 0 for the counter's own width",
+                "period is too long or no number; give at most {}, or 0 for the counter's own width",
                 Decimal(limits::PERIOD)
             ),
             BadMaxThreads => say!("max_threads must be from 1 to {}", limits::TASKS),
@@ -172,7 +175,8 @@ impl Display for Refusal {
 
             NotForAll => say!("children=, start= and function need a process, not all"),
             BadTrace(word) => say!(
-                "cannot understand {word}; use trace off, or trace on [size=KIB] with 1 to {} KiB",
+                "cannot understand {word}; use trace off, or trace on [size=KIB] [owned=0|1] \
+                 with 1 to {} KiB",
                 limits::RING_KIB
             ),
             BadFunction => say!("use: function PID OFFSET PATH"),
@@ -189,6 +193,11 @@ impl Display for Refusal {
                 "the live targets use mode={mode}, and all share one mode; \
                  leave mode= out, or remove them"
             ),
+            OtherPeriod(period) => say!(
+                "the live targets use period={}, and all share one period; \
+                 leave period= out, or remove them",
+                Decimal(*period)
+            ),
             Spoiled => say!(
                 "the counters can no longer be trusted (see status); \
                  remove the live targets to start afresh"
@@ -199,6 +208,8 @@ impl Display for Refusal {
             LogInUse(size) => say!(
                 "the log has rings of {size} KiB; to change that, trace off and read it to its end"
             ),
+            LogOwned => say!("another program owns the log; wait for it to end, or stop it"),
+            LogNotFree => say!("the log is on or has records left; trace off and read it to its end"),
             HasFunction => say!("this target has a function already; a target has one at most"),
             NoProgram(path, errno) => {
                 say!("{path} is no regular file (error {errno}); give a program or library")

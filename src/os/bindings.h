@@ -20,9 +20,14 @@
 #endif
 
 extern char *pmccount_pid, *pmccount_events, *pmccount_mode;
+extern bool pmccount_children, pmccount_fast_read;
+extern u64 pmccount_period;
+extern u32 pmccount_max_threads;
 
 typedef int (*pmccount_hotplug_fn)(unsigned int cpu, struct hlist_node *node);
 
+unsigned long pmccount_irq_save(void);
+void pmccount_irq_restore(unsigned long flags);
 int pmccount_hotplug_setup(pmccount_hotplug_fn online, pmccount_hotplug_fn offline);
 int pmccount_hotplug_add(int state, struct hlist_node *node);
 void pmccount_hotplug_remove(int state, struct hlist_node *node);

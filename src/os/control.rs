@@ -12,13 +12,20 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 
+/// Tells one open file of the device from the others that are open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Peer(usize);
+
 /// What answers requests.
 pub(crate) trait Service: Send + Sync + 'static {
     /// The longest request. The service gets one byte more of a longer one, to tell it by.
     const LONGEST: usize;
 
     /// Carries out `request` for the current task, and writes the reply, for an error too.
-    fn serve(&self, request: &[u8], reply: &mut Text) -> Result;
+    fn serve(&self, peer: Peer, request: &[u8], reply: &mut Text) -> Result;
+
+    /// The file `peer` has been closed for the last time. This can sleep.
+    fn hang_up(&self, peer: Peer);
 }
 
 /// The device. It keeps the module loaded while it is open.
@@ -50,18 +57,31 @@ struct Reply {
 }
 
 /// One open file. It is registered only as a field of a [`Device`].
-#[pin_data]
+#[pin_data(PinnedDrop)]
 struct Connection<S: Service> {
     service: Arc<S>,
     #[pin]
     reply: Mutex<Reply>,
 }
 
+impl<S: Service> Connection<S> {
+    fn peer(&self) -> Peer {
+        Peer(core::ptr::from_ref(self) as usize)
+    }
+}
+
+#[pinned_drop]
+impl<S: Service> PinnedDrop for Connection<S> {
+    fn drop(self: Pin<&mut Self>) {
+        self.service.hang_up(self.peer());
+    }
+}
+
 #[vtable]
 impl<S: Service> MiscDevice for Connection<S> {
     type Ptr = Pin<KBox<Self>>;
 
-    fn open(_: &File, registration: &MiscDeviceRegistration<Self>) -> Result<Self::Ptr> {
+    fn open(file: &File, registration: &MiscDeviceRegistration<Self>) -> Result<Self::Ptr> {
         if !task::may_monitor() {
             return Err(EPERM);
         }
@@ -71,10 +91,10 @@ impl<S: Service> MiscDevice for Connection<S> {
         let service =
             unsafe { &(*kernel::container_of!(registration, Device<S>, registration)).service };
         let service = service.clone();
-        KBox::pin_init(
-            try_pin_init!(Self { service, reply <- new_mutex!(Reply::default()) }),
-            GFP_KERNEL,
-        )
+        let connection = try_pin_init!(Self { service, reply <- new_mutex!(Reply::default()) });
+        let connection = KBox::pin_init(connection, GFP_KERNEL)?;
+        // SAFETY: This is that `open`, and nothing in it fails from here on.
+        unsafe { super::release::keep_module_for(file) }.map(|()| connection)
     }
 
     fn write_iter(call: Kiocb<'_, Self::Ptr>, source: &mut IovIterSource<'_>) -> Result<usize> {
@@ -86,7 +106,7 @@ impl<S: Service> MiscDevice for Connection<S> {
         let connection = call.file();
         let mut reply = connection.reply.lock();
         *reply = Reply::default();
-        connection.service.serve(&request, &mut reply.text)?;
+        connection.service.serve(connection.peer(), &request, &mut reply.text)?;
         Ok(length)
     }
 

@@ -2,7 +2,7 @@
 
 //! Running on a given CPU, and data for each.
 
-use super::bindings;
+use super::{bindings, release};
 use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, types::NotThreadSafe};
 
 /// Proof that the code runs with interrupts off, and on which CPU.
@@ -65,7 +65,7 @@ pub(crate) fn all() -> impl Iterator<Item = CpuId> {
 
 /// Runs `action` here, with interrupts off.
 pub(crate) fn run_here<R>(action: impl FnOnce(&Local) -> R) -> R {
-    let _off = kernel::interrupt::local_interrupt_disable();
+    let _off = release::local_interrupt_disable();
     // SAFETY: `_off` outlives the token.
     action(&unsafe { Local::here() })
 }
@@ -88,7 +88,7 @@ pub(crate) fn run_on<R: Send, F: FnOnce(&Local) -> R + Send>(cpu: CpuId, action:
     // SAFETY: The kernel calls `enter` at most once, with interrupts off, and as it is told to
     // wait, is done with `call` on return. `F` and `R` may move between CPUs.
     unsafe {
-        bindings::smp_call_function_single(cpu.as_u32() as c_int, Some(enter::<R, F>), pair, true)
+        bindings::smp_call_function_single(cpu.as_u32() as c_int, Some(enter::<R, F>), pair, release::WAIT)
     };
     call.1
 }

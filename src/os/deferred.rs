@@ -7,7 +7,7 @@ use kernel::{
     prelude::*,
     sync::Arc,
     time::msecs_to_jiffies,
-    workqueue::{self, impl_has_delayed_work, DelayedWork, WorkItem},
+    workqueue::{impl_has_delayed_work, DelayedWork, WorkItem},
 };
 
 /// A piece of work.
@@ -53,7 +53,7 @@ impl<T: Job> Deferred<T> {
     pub(crate) fn request(self: &Arc<Self>) {
         // The only failure is that a run is already waiting to start.
         let _ =
-            workqueue::system_dfl().enqueue_delayed(self.clone(), msecs_to_jiffies(T::DELAY_MS));
+            super::release::system_dfl().enqueue_delayed(self.clone(), msecs_to_jiffies(T::DELAY_MS));
     }
 
     /// Does any run that was asked for now, and waits for it.

@@ -24,6 +24,7 @@ pub(crate) mod parameters;
 pub(crate) mod perf;
 pub(crate) mod power;
 pub(crate) mod published;
+mod release;
 pub(crate) mod stream;
 pub(crate) mod task;
 pub(crate) mod task_map;
@@ -34,6 +35,7 @@ pub(crate) mod uprobe;
 
 use crate::model::refusal::Refusal;
 use kernel::{alloc::AllocError, prelude::*};
+use release::this_module;
 
 impl From<AllocError> for Refusal {
     fn from(_: AllocError) -> Self {
@@ -59,9 +61,4 @@ pub(crate) fn failed_to(what: &'static str) -> impl Fn(Error) -> Refusal {
         true => Refusal::NoMemory,
         false => Refusal::Kernel(what, error.to_errno()),
     }
-}
-
-/// This module, for the kernel to count references to.
-const fn this_module() -> *mut kernel::bindings::module {
-    kernel::module::this_module::<crate::LocalModule>().as_ptr()
 }

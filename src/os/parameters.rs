@@ -1,28 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's string parameters, which `shims.c` declares.
+//! The module's parameters, which `shims.c` declares.
 
 use super::bindings;
 use kernel::prelude::*;
 
-/// The text of each parameter that was given.
-pub(crate) struct Strings {
+/// Their values. A string is there only if it was given.
+pub(crate) struct Given {
     pub(crate) pid: Option<&'static [u8]>,
     pub(crate) events: Option<&'static [u8]>,
     pub(crate) mode: Option<&'static [u8]>,
+    pub(crate) children: bool,
+    pub(crate) period: u64,
+    pub(crate) max_threads: u32,
+    pub(crate) fast_read: bool,
 }
 
 /// Reads them.
-pub(crate) fn strings() -> Strings {
-    // SAFETY: The kernel sets each to null or a C string before the module starts, and frees it
-    // after the module ends. They have no file in sysfs, so nothing changes them in between.
-    let [pid, events, mode] = unsafe {
-        [
-            bindings::pmccount_pid,
-            bindings::pmccount_events,
-            bindings::pmccount_mode,
-        ]
-        .map(|text| (!text.is_null()).then(|| CStr::from_char_ptr(text).to_bytes()))
-    };
-    Strings { pid, events, mode }
+pub(crate) fn given() -> Given {
+    // SAFETY: The kernel sets them before the module starts, each string to null or a C string that
+    // it frees after the module ends. They have no file in sysfs, so nothing changes them between.
+    unsafe {
+        let text = |text: *mut c_char| (!text.is_null()).then(|| CStr::from_char_ptr(text).to_bytes());
+        Given {
+            pid: text(bindings::pmccount_pid),
+            events: text(bindings::pmccount_events),
+            mode: text(bindings::pmccount_mode),
+            children: bindings::pmccount_children,
+            period: bindings::pmccount_period,
+            max_threads: bindings::pmccount_max_threads,
+            fast_read: bindings::pmccount_fast_read,
+        }
+    }
 }

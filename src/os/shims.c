@@ -11,7 +11,7 @@
 #include "../../include/pmccount.h"
 #include "bindings.h"
 
-/* The kernel crate has no string parameters. */
+/* The kernel crate has no string parameters, and in Linux 7.2 no boolean ones. */
 char *pmccount_pid, *pmccount_events, *pmccount_mode;
 module_param_named(pid, pmccount_pid, charp, 0);
 MODULE_PARM_DESC(pid, "Processes to count, separated by commas");
@@ -19,6 +19,30 @@ module_param_named(events, pmccount_events, charp, 0);
 MODULE_PARM_DESC(events, "Events to count, spelled as for perf (default: cycles)");
 module_param_named(mode, pmccount_mode, charp, 0);
 MODULE_PARM_DESC(mode, "auto (the default), raw or shared");
+bool pmccount_children = true, pmccount_fast_read = true;
+module_param_named(children, pmccount_children, bool, 0);
+MODULE_PARM_DESC(children, "Include processes forked from now on (default: 1)");
+module_param_named(fast_read, pmccount_fast_read, bool, 0);
+MODULE_PARM_DESC(fast_read, "Shared mode: read the registers, not perf's callback (default: 1)");
+u64 pmccount_period;
+module_param_named(period, pmccount_period, ullong, 0);
+MODULE_PARM_DESC(period, "Raw mode: events between overflow interrupts (default: 0, the most)");
+u32 pmccount_max_threads = 262144;
+module_param_named(max_threads, pmccount_max_threads, uint, 0);
+MODULE_PARM_DESC(max_threads, "Most threads followed at once (default: 262144)");
+
+unsigned long pmccount_irq_save(void)
+{
+	unsigned long flags;
+
+	local_irq_save(flags);
+	return flags;
+}
+
+void pmccount_irq_restore(unsigned long flags)
+{
+	local_irq_restore(flags);
+}
 
 int pmccount_hotplug_setup(pmccount_hotplug_fn online, pmccount_hotplug_fn offline)
 {

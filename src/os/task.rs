@@ -63,6 +63,11 @@ pub(crate) fn ids(task: &Task) -> (u32, u32) {
     }
 }
 
+/// The number of `task`'s process, in the initial namespace.
+pub(crate) fn pid(task: &Task) -> u32 {
+    ids(task).0
+}
+
 /// Whether `task` has begun to exit. If it has not, its `sched_process_exit` is still to come.
 pub(crate) fn is_exiting(task: &Task) -> bool {
     // SAFETY: The task is live, and C reads its flags without a lock too.

@@ -2,7 +2,7 @@
 
 //! A table from tasks to values that the scheduler can search without a lock.
 
-use super::cpu::{Local, PerCpu};
+use super::{cpu::{Local, PerCpu}, release::synchronize_rcu};
 use core::{
     marker::PhantomData,
     ptr,
@@ -224,7 +224,7 @@ impl<T: Send + Sync> TaskMap<T> {
             return;
         }
         // After this no search can find them, so no cursor can come to point at one.
-        rcu::synchronize_rcu();
+        synchronize_rcu();
         // Nor is any search still on one, so their links are free to mark them. An entry that was
         // removed later keeps its cursor: its task may be about to charge its last slice to it.
         let mut pointer = list;
@@ -243,7 +243,7 @@ impl<T: Send + Sync> TaskMap<T> {
             }
         }
         // After this no CPU uses one that it took from its cursor.
-        rcu::synchronize_rcu();
+        synchronize_rcu();
         // SAFETY: The list is this call's alone, and nothing else leads to its entries.
         unsafe { free(list, |entry| entry.key.load(Relaxed).cast()) };
     }

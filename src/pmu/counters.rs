@@ -161,9 +161,8 @@ impl Quick<'_> {
                 $(if self.active & 1 << $slot != 0 {
                     let total = R::total(self.counters, self.local, $slot);
                     charge($slot, self.counters.advance($slot, total));
-                    if self.active < 2 << $slot {
-                        return;
-                    }
+                } else if self.active < 1 << $slot {
+                    return;
                 })+
             };
         }

@@ -4,7 +4,7 @@
 
 use super::{slices::Slices, target::Scope, Request, TargetId, Tracker};
 use crate::{
-    model::{command::Start, event::EventList, limits::SLOTS, refusal::Refusal},
+    model::{event::EventList, limits::SLOTS, refusal::Refusal},
     os::cpu::Local,
     pmu::counters::Counters,
 };
@@ -31,9 +31,7 @@ impl Client {
     ) -> Result<Self, Refusal> {
         let request = Request {
             events,
-            children: false,
-            start: Start::Now,
-            mode: None,
+            ..Request::default()
         };
         let mut state = tracker.lock();
         let id = tracker.add_to(&mut state, Scope::Client { tasks }, None, &request)?;

@@ -19,11 +19,12 @@ use crate::{
         report::Totals,
     },
     os::{
+        control::Peer,
         cpu,
         deferred::{Deferred, Job},
-        log,
+        log, task,
     },
-    pmu::Pmu,
+    pmu::{self, Pmu},
 };
 use kernel::{
     prelude::*,
@@ -39,6 +40,8 @@ pub(super) struct State {
     pub(super) next_id: u64,
     /// The switch log, while it is on or has records left.
     pub(super) log: Option<Arc<Log>>,
+    /// The descriptor that has the log to itself, until it is closed.
+    pub(super) log_owner: Option<Peer>,
 }
 
 impl State {
@@ -83,6 +86,20 @@ pub(super) fn note_condition(target: &mut Target, pmu: &Pmu) {
 
 pub(super) fn announce(totals: &Totals) {
     log::info(format_args!("{totals:#}"));
+}
+
+/// Logs what a user might not expect of the mode that has just been taken.
+fn explain(mode: Mode, period: u64) {
+    let line = match mode {
+        Mode::Raw => "raw mode holds the PMU, so perf cannot count; mode=shared runs both",
+        Mode::Shared if period != 0 => {
+            "period has no effect in shared mode, where perf handles the overflows"
+        }
+        Mode::Shared => return,
+    };
+    if log::is_allowed() {
+        log::info(format_args!("{line}"));
+    }
 }
 
 impl Control {
@@ -133,15 +150,20 @@ impl Control {
     ) -> Result<Columns, Refusal> {
         let Some(session) = &state.session else {
             let choice = request.mode.unwrap_or(this.settings.mode);
-            let (pmu, columns) = Pmu::open(this.settings.pmu, choice, &request.events)?;
+            let period = request.period.unwrap_or(this.settings.pmu.period);
+            let settings = pmu::Settings { period, ..this.settings.pmu };
+            let (pmu, columns) = Pmu::open(settings, choice, &request.events)?;
             state.decision = pmu.decision();
-            state.session = Some(Session::new(pmu, this, this.settings.max_threads)?);
+            state.session = Some(Session::new(pmu, this, period)?);
             state.log.as_ref().inspect(|log| log.forget_columns());
             return Ok(columns);
         };
         let mode = session.pmu.decision().mode();
         if matches!(request.mode, Some(ModeChoice::Only(asked)) if asked != mode) {
             return Err(Refusal::OtherMode(mode));
+        }
+        if request.period.is_some_and(|period| period != session.period) {
+            return Err(Refusal::OtherPeriod(session.period));
         }
         if session.pmu.flaw().is_some() {
             return Err(Refusal::Spoiled);
@@ -159,14 +181,16 @@ impl Control {
     ) -> Result<TargetId, Refusal> {
         let (id, pid) = (
             TargetId(state.next_id),
-            process.map_or(0, |task| task.tgid() as u32),
+            process.map_or(0, task::pid),
         );
-        this.registry.lock().admit(scope, pid)?;
+        this.registry.lock().admit(scope, pid, request.owner.is_some())?;
         state.next_id += 1;
         let is_first = state.session.is_none();
         let columns = Self::acquire(this, state, request)?;
         state.adjust_logging();
-        let target = Target::new(id, scope, pid, state.decision.mode(), columns);
+        let mut target = Target::new(id, scope, pid, state.decision.mode(), columns);
+        target.owned = request.owner.is_some();
+        target.chosen = target.owned && request.owner == state.log_owner;
         let phase = match request.start {
             Start::Now => Phase::Counting,
             Start::Exec => Phase::Waiting,
@@ -195,23 +219,9 @@ impl Control {
         // A thread that is running now will not be switched in.
         cpu::run_on_each(|local| slices.update(local));
         if is_first {
-            this.explain(state.decision.mode());
+            explain(state.decision.mode(), session.period);
         }
         Ok(id)
-    }
-
-    /// Logs what a user might not expect of the mode that has just been taken.
-    fn explain(&self, mode: Mode) {
-        let line = match mode {
-            Mode::Raw => "raw mode holds the PMU, so perf cannot count; mode=shared runs both",
-            Mode::Shared if self.settings.pmu.period != 0 => {
-                "period has no effect in shared mode, where perf handles the overflows"
-            }
-            Mode::Shared => return,
-        };
-        if log::is_allowed() {
-            log::info(format_args!("{line}"));
-        }
     }
 
     /// Forgets a target. The caller tidies.
@@ -221,9 +231,8 @@ impl Control {
         if let (Some(session), Some(target)) =
             (&mut state.session, target.filter(|target| !target.settled))
         {
-            if target.scope == Scope::Everyone {
-                session.slices.count_everyone(false);
-            }
+            let is_everyone = |other: &mut Target| other.scope == Scope::Everyone;
+            session.slices.count_everyone(self.registry.lock().targets().any(is_everyone));
             session.release(id, &target.columns);
             state.adjust_logging();
         }

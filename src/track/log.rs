@@ -2,9 +2,10 @@
 
 //! The log of context switches: a ring for each CPU, and one reader at a time.
 
-use super::{thread::Thread, Tracker};
+use super::{control::State, thread::{Share, Thread}, Tracker};
 use crate::{
     model::{
+        command::LogOptions,
         limits::{self, SLOTS},
         pool::Pool,
         record::{self, Body, Record, Slice, Stored, Why, MOST_WORDS},
@@ -14,6 +15,7 @@ use crate::{
     },
     os::{
         clock,
+        control::Peer,
         cpu::{Local, PerCpu},
         task,
     },
@@ -89,6 +91,8 @@ struct Progress {
 #[pin_data]
 pub(crate) struct Log {
     writers: PerCpu<Writer>,
+    /// What a target must hold of a thread for its slices to be logged.
+    least: Share,
     kib: u32,
     on: AtomicU32,
     #[pin]
@@ -96,16 +100,23 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    fn new(kib: u32) -> Result<Arc<Self>, Refusal> {
+    fn new(kib: u32, least: Share) -> Result<Arc<Self>, Refusal> {
         let writers = PerCpu::try_new(|| Writer::new(kib))?;
         let progress = PerCpu::new(Progress::default)?;
         let log = pin_init!(Self {
             writers,
+            least,
             kib,
             on: AtomicU32::new(0),
             reader <- new_mutex!(progress),
         });
         Arc::pin_init(log, GFP_KERNEL).map_err(|_| Refusal::NoMemory)
+    }
+
+    /// Whether the slices of `thread` are logged.
+    #[inline(always)]
+    pub(super) fn includes(&self, thread: &Thread) -> bool {
+        thread.has(self.least)
     }
 
     /// Logs the slice of the thread that is `leaving`, already charged, and begins one of `coming`.
@@ -122,7 +133,7 @@ impl Log {
         let (now, writer) = (clock::now(local), self.writers.local(local));
         let columns = writer.columns();
         if let Some((thread, task, why)) =
-            leaving.filter(|(thread, ..)| thread.is_counted() && !columns.is_empty())
+            leaving.filter(|(thread, ..)| self.includes(thread) && !columns.is_empty())
         {
             writer
                 .ring
@@ -256,42 +267,66 @@ impl Log {
     }
 }
 
-impl Tracker {
-    /// Turns the log on, with rings of `kib` rounded up to a power of two, if that is given.
-    pub(crate) fn start_log(&self, kib: Option<u32>) -> Result<(), Refusal> {
-        let state = &mut *self.lock();
-        let kib = kib.map(u32::next_power_of_two);
-        let log = match state
-            .log
-            .clone()
-            .filter(|log| log.is_on() || log.has_records())
-        {
-            Some(log) if kib.is_some_and(|kib| kib != log.kib) => {
-                return Err(Refusal::LogInUse(log.kib))
-            }
-            Some(log) => log,
-            None => Log::new(kib.unwrap_or(limits::DEFAULT_RING_KIB))?,
-        };
-        if log.on.swap(1, Relaxed) == 0 {
-            log.forget_columns();
+impl State {
+    fn check_log_owner(&self, peer: Peer) -> Result<(), Refusal> {
+        match self.log_owner {
+            Some(owner) if owner != peer => Err(Refusal::LogOwned),
+            _ => Ok(()),
         }
-        state.log = Some(log);
-        state.adjust_logging();
-        Ok(())
     }
 
-    /// Turns the log off. What is in it can still be read.
-    pub(crate) fn stop_log(&self) {
-        let state = self.lock();
-        if let Some(log) = &state.log {
+    fn stop_log(&self) {
+        if let Some(log) = &self.log {
             // The writers stop first, so a reader that sees the log off has seen its last record.
-            if let Some(session) = &state.session {
+            if let Some(session) = &self.session {
                 session.log_to(None);
             }
             log.on.store(0, Release);
         }
+    }
+}
+
+impl Tracker {
+    /// Turns the log on for `peer`. A size is rounded up to a power of two.
+    pub(crate) fn start_log(&self, peer: Peer, options: LogOptions) -> Result<(), Refusal> {
+        let state = &mut *self.lock();
+        state.check_log_owner(peer)?;
+        let owner = state.log_owner.or((options.owned == Some(true)).then_some(peer));
+        let least = owner.map_or(Share::COUNTED, |_| Share::CHOSEN);
+        let kib = options.kib.map(u32::next_power_of_two);
+        let log = match state.log.clone().filter(|log| log.is_on() || log.has_records()) {
+            Some(_) if owner != state.log_owner => return Err(Refusal::LogNotFree),
+            Some(log) if kib.is_some_and(|kib| kib != log.kib) => {
+                return Err(Refusal::LogInUse(log.kib))
+            }
+            Some(log) => log,
+            None => Log::new(kib.unwrap_or(limits::DEFAULT_RING_KIB), least)?,
+        };
+        if log.on.swap(1, Relaxed) == 0 {
+            log.forget_columns();
+        }
+        (state.log, state.log_owner) = (Some(log), owner);
+        state.adjust_logging();
+        Ok(())
+    }
+
+    /// Turns the log off for `peer`. What is in it can still be read.
+    pub(crate) fn stop_log(&self, peer: Peer) -> Result<(), Refusal> {
+        let state = self.lock();
+        state.check_log_owner(peer)?;
+        state.stop_log();
         drop(state);
         self.log();
+        Ok(())
+    }
+
+    /// Does away with the log, if `peer` owns it.
+    pub(crate) fn disown_log(&self, peer: Peer) {
+        let state = &mut *self.0.state.lock();
+        if state.log_owner == Some(peer) {
+            state.stop_log();
+            (state.log, state.log_owner) = (None, None);
+        }
     }
 
     /// The log, if it is on or has records left. Otherwise its memory is freed.

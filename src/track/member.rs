@@ -35,7 +35,7 @@ impl Key {
 
     pub(super) fn of(task: &Task) -> Self {
         Self {
-            pid: task.tgid() as u32,
+            pid: task::pid(task),
             address: task.as_ptr() as usize,
         }
     }
@@ -109,7 +109,7 @@ impl Member {
 
     pub(super) fn row(&self) -> Row {
         Row {
-            pid: self.task.tgid() as u32,
+            pid: task::pid(&self.task),
             tid: self.task.pid() as u32,
             state: if self.phase == Phase::Counting {
                 State::Running

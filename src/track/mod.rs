@@ -29,6 +29,7 @@ use crate::{
         tally::Tally,
     },
     os::{
+        control::Peer,
         cpu::{self, PerCpu},
         deferred::Deferred,
         failed_to,
@@ -54,18 +55,21 @@ pub(crate) struct Settings {
 }
 
 /// How a new target is to be counted.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Request {
     pub(crate) events: EventList,
     pub(crate) children: bool,
     pub(crate) start: Start,
-    /// The mode, if the request itself names one.
+    /// The mode and the period, if the request itself names them.
     pub(crate) mode: Option<ModeChoice>,
+    pub(crate) period: Option<u64>,
+    /// The descriptor that it is to end with. Such a target is in no other's way.
+    pub(crate) owner: Option<Peer>,
 }
 
 /// The tracker as a whole.
 pub(crate) struct Summary {
-    pub(crate) settings: Settings,
+    pub(crate) period: u64,
     pub(crate) decision: Decision,
     pub(crate) flaw: Option<Flaw>,
     pub(crate) pool: Pool,
@@ -89,6 +93,7 @@ impl Tracker {
             decision: Pmu::open(settings.pmu, settings.mode, events)?.0.decision(),
             next_id: 0,
             log: None,
+            log_owner: None,
         };
         let registry = Registry::new(settings.max_threads)?;
         let control = pin_init!(Control {
@@ -249,7 +254,7 @@ impl Tracker {
         let pool = pmu.map(Pmu::pool).unwrap_or_default();
         let mut registry = self.0.registry.lock();
         Summary {
-            settings: self.0.settings,
+            period: state.session.as_ref().map_or(self.0.settings.pmu.period, |session| session.period),
             decision: state.decision,
             flaw: pmu.and_then(Pmu::flaw).or_else(|| registry.flaw_of_all()),
             pool,

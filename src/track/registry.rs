@@ -9,7 +9,7 @@ use super::{
     member::{Key, Member, Phase},
     slices::Slices,
     target::{Scope, Target, TargetId},
-    thread::Thread,
+    thread::{Share, Thread},
 };
 use crate::{
     model::{flaw::Flaw, limits, refusal::Refusal},
@@ -35,16 +35,16 @@ impl Census {
         task: &Task,
         place: Place,
     ) -> Result<(), Refusal> {
-        let counting = place.phase == Phase::Counting;
+        let (counting, share) = (place.phase == Phase::Counting, target.share(place.phase));
         let known = slices
             .threads
             .get(task)
-            .inspect(|thread| thread.add_target(counting));
+            .inspect(|thread| thread.add_target(share));
         let thread = match &known {
             Some(thread) => thread.clone(),
             None if self.followed == self.limit => return Err(Refusal::TooManyThreads(self.limit)),
             None => {
-                let inserted = slices.threads.insert(task, Thread::new(counting));
+                let inserted = slices.threads.insert(task, Thread::new(share));
                 inserted
                     .inspect(|_| self.followed += 1)
                     .map_err(|_| Refusal::NoMemory)?
@@ -58,11 +58,11 @@ impl Census {
         };
         started
             .and_then(|()| target.join(member, place.first))
-            .inspect_err(|_| self.unfollow(slices, task, &thread, place.phase))
+            .inspect_err(|_| self.unfollow(slices, task, &thread, share))
     }
 
-    fn unfollow(&mut self, slices: &Slices, task: &Task, thread: &Thread, phase: Phase) {
-        if thread.remove_target(phase == Phase::Counting) {
+    fn unfollow(&mut self, slices: &Slices, task: &Task, thread: &Thread, share: Share) {
+        if thread.remove_target(share) {
             slices.threads.remove(task);
             self.followed -= 1;
         }
@@ -70,7 +70,7 @@ impl Census {
 
     fn unfollow_all(&mut self, slices: &Slices, target: &Target) {
         for member in target.members.values() {
-            self.unfollow(slices, &member.task, &member.thread, member.phase);
+            self.unfollow(slices, &member.task, &member.thread, target.share(member.phase));
         }
     }
 }
@@ -135,15 +135,14 @@ impl Registry {
     }
 
     /// Refuses a new target, if there is a reason to.
-    pub(super) fn admit(&mut self, scope: Scope, pid: u32) -> Result<(), Refusal> {
-        if self
-            .targets()
-            .any(|target| target.pid == pid && target.has_own_process())
-        {
-            return Err(Refusal::AlreadyCounted(pid));
-        }
-        if scope == Scope::Everyone && self.targets().any(|target| target.scope == scope) {
-            return Err(Refusal::AllCounted);
+    pub(super) fn admit(&mut self, scope: Scope, pid: u32, owned: bool) -> Result<(), Refusal> {
+        for rival in self.targets().filter(|target| !owned && !target.owned) {
+            if rival.pid == pid && rival.has_own_process() {
+                return Err(Refusal::AlreadyCounted(pid));
+            }
+            if scope == Scope::Everyone && rival.scope == scope {
+                return Err(Refusal::AllCounted);
+            }
         }
         match self.targets.len() < limits::TARGETS {
             true => Ok(()),
@@ -158,7 +157,7 @@ impl Registry {
         mut target: KBox<Target>,
         process: Option<(&Task, Phase)>,
     ) -> Result<(), Refusal> {
-        self.admit(target.scope, target.pid)?;
+        self.admit(target.scope, target.pid, target.owned)?;
         let (rcu, scope) = (rcu::read_lock(), target.scope);
         // A thread that is exiting may be past the hook that would take it out of the table, unless
         // it is still in there. One that execs meanwhile may be met twice.

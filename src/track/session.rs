@@ -88,15 +88,16 @@ pub(super) struct Session {
     _probes: Probes<Slices, Follower>,
     sweeper: Sweeping,
     pub(super) slices: Arc<Slices>,
+    pub(super) period: u64,
 }
 
 impl Session {
     pub(super) fn new(
         pmu: Pmu,
         control: &Arc<Deferred<Control>>,
-        max_threads: u32,
+        period: u64,
     ) -> Result<Self, Refusal> {
-        let slices = Slices::new(pmu.counters().clone(), max_threads)?;
+        let slices = Slices::new(pmu.counters().clone(), control.settings.max_threads)?;
         let slices = Arc::new(slices, GFP_KERNEL)?;
         let sweeper = Deferred::new(
             kernel::new_delayed_work!("pmccount sweep"),
@@ -119,6 +120,7 @@ impl Session {
             _probes: probes,
             sweeper,
             slices,
+            period,
         })
     }
 

@@ -157,9 +157,10 @@ impl Slices {
     /// Runs `start`, in which targets may begin to count the running thread from its tally.
     pub(super) fn start_counting(&self, local: &Local, start: impl FnOnce()) {
         self.update(local);
-        let was_counted = self.threads.current(local).is_some_and(Thread::is_counted);
+        let logged = self.log.get(local).zip(self.threads.current(local));
+        let was_logged = logged.is_some_and(|(log, thread)| log.includes(thread));
         start();
-        if !was_counted {
+        if !was_logged {
             self.begin_record(local);
         }
     }

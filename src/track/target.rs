@@ -6,6 +6,7 @@ use super::{
     everyone::Buckets,
     function::Function,
     member::{without_sleeping, Key, Member, Phase},
+    thread::Share,
 };
 use crate::model::{
     flaw::Flaw,
@@ -22,6 +23,13 @@ use kernel::{prelude::*, rbtree::RBTree};
 /// Names a target for as long as the module is loaded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct TargetId(pub(super) u64);
+
+impl TargetId {
+    /// A number from 1 to 2^30 that no recent target has had.
+    pub(crate) fn serial(self) -> u32 {
+        self.0 as u32 % (1 << 30) + 1
+    }
+}
 
 /// Which threads a target includes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,6 +89,10 @@ pub(super) struct Target {
     pub(super) settled: bool,
     /// Its final totals are still to be logged.
     pub(super) announce: bool,
+    /// It ends with a descriptor.
+    pub(super) owned: bool,
+    /// That descriptor owns the log, which holds only the threads of such targets.
+    pub(super) chosen: bool,
     pub(super) throttled: Option<u32>,
     pub(super) flaw: Option<Flaw>,
     pub(super) member_count: usize,
@@ -107,6 +119,8 @@ impl Target {
             members: RBTree::new(),
             settled: false,
             announce: false,
+            owned: false,
+            chosen: false,
             throttled: None,
             mode,
             comm: Comm::default(),
@@ -116,6 +130,15 @@ impl Target {
             threads: 0,
             children: 0,
             ended: Ended::new(),
+        }
+    }
+
+    /// What it holds of a member in `phase`.
+    pub(super) fn share(&self, phase: Phase) -> Share {
+        match (phase, self.chosen) {
+            (Phase::Counting, true) => Share::CHOSEN,
+            (Phase::Counting, false) => Share::COUNTED,
+            _ => Share::INCLUDED,
         }
     }
 
@@ -178,13 +201,15 @@ impl Target {
 
     /// Starts counting a member that is armed, from its counts as they stand.
     pub(super) fn start(&mut self, key: &Key) {
+        let share = self.share(Phase::Counting);
         let armed = self
             .members
             .get_mut(key)
             .filter(|member| member.phase == Phase::Armed);
         if let Some((Ok(()), member)) = armed.map(|member| (member.restart(), member)) {
             member.phase = Phase::Counting;
-            member.thread.start_counting();
+            member.thread.add_target(share);
+            member.thread.remove_target(Share::INCLUDED);
             let own = member.own;
             self.count_in(own, true);
         }

@@ -3,7 +3,7 @@
 //! A thread that is being followed.
 
 use crate::{
-    model::tally::{LiveTally, MIGRATIONS},
+    model::{limits, tally::{LiveTally, MIGRATIONS}},
     os::{cpu::Local, task_map::Entry},
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -12,9 +12,21 @@ use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 /// In place of a CPU's number: the thread has not been seen to run.
 const NOWHERE: u32 = u32::MAX;
 
-/// In [`Thread::targets`], one target that includes the thread, and one that counts it already.
-const INCLUDED: u32 = 1;
-const COUNTED: u32 = 1 << 16;
+/// What one target adds to [`Thread::targets`], which has a count of ten bits for each kind. Each
+/// kind says more than the one before.
+#[derive(Clone, Copy)]
+pub(super) struct Share(u32);
+
+impl Share {
+    /// The target includes the thread.
+    pub(super) const INCLUDED: Self = Self(1);
+    /// It counts the thread, and does not merely wait for its exec.
+    pub(super) const COUNTED: Self = Self(1 << 10);
+    /// It belongs to the owner of the log.
+    pub(super) const CHOSEN: Self = Self(1 << 20);
+}
+
+static_assert!(limits::TARGETS < 1 << 10);
 
 /// What a thread has done since it was first followed, in every slot of the pool.
 ///
@@ -36,17 +48,13 @@ static_assert!(size_of::<Entry<Thread>>() + 8 <= 128);
 /// A reference to a thread's entry in the table.
 pub(super) type ThreadRef = Arc<Entry<Thread>>;
 
-fn share(counting: bool) -> u32 {
-    INCLUDED + COUNTED * u32::from(counting)
-}
-
 impl Thread {
-    /// A thread with one target, which may be `counting` it already.
-    pub(super) fn new(counting: bool) -> Self {
+    /// A thread with one target.
+    pub(super) fn new(share: Share) -> Self {
         let tally = LiveTally::default();
         tally.tag.store(NOWHERE, Relaxed);
         Self {
-            targets: AtomicU32::new(share(counting)),
+            targets: AtomicU32::new(share.0),
             snapshot_place: AtomicU32::new(0),
             tally,
         }
@@ -69,23 +77,18 @@ impl Thread {
         CpuId::from_u32(self.tally.tag.load(Relaxed))
     }
 
-    /// Whether any target counts it, and does not merely wait for its exec.
+    /// Whether any target has this `share` of it, or a greater.
     #[inline(always)]
-    pub(super) fn is_counted(&self) -> bool {
-        self.targets.load(Relaxed) >= COUNTED
+    pub(super) fn has(&self, share: Share) -> bool {
+        self.targets.load(Relaxed) >= share.0
     }
 
-    pub(super) fn add_target(&self, counting: bool) {
-        self.targets.fetch_add(share(counting), Relaxed);
-    }
-
-    /// Notes that a target that was waiting now counts it.
-    pub(super) fn start_counting(&self) {
-        self.targets.fetch_add(COUNTED, Relaxed);
+    pub(super) fn add_target(&self, share: Share) {
+        self.targets.fetch_add(share.0, Relaxed);
     }
 
     /// Tells whether that was the last.
-    pub(super) fn remove_target(&self, counting: bool) -> bool {
-        self.targets.fetch_sub(share(counting), Relaxed) == share(counting)
+    pub(super) fn remove_target(&self, share: Share) -> bool {
+        self.targets.fetch_sub(share.0, Relaxed) == share.0
     }
 }

@@ -9,7 +9,7 @@ use crate::{
         limits,
         refusal::Refusal,
     },
-    os::{control::Service, log, task, text::Text},
+    os::{control::{Peer, Service}, log, task, text::Text},
     pmu,
     track::Request,
 };
@@ -26,27 +26,26 @@ pub(super) struct Commands {
 /// Results are named in the initial namespace. A writer elsewhere gives its own number for a
 /// process while that lives, and the name that `add` replied with once it is gone.
 fn resolve(name: Name) -> Name {
-    match task::find(name.pid).filter(|_| name.age == 0) {
-        Some(task) => Name {
-            pid: task.tgid() as u32,
-            age: 0,
-        },
+    match task::find(name.pid).filter(|_| name == Name::of(name.pid)) {
+        Some(task) => Name::of(task::pid(&task)),
         None => name,
     }
 }
 
 impl Commands {
-    fn request(&self, options: &Options) -> Request {
+    fn request(&self, peer: Peer, options: &Options) -> Request {
         Request {
             events: options.events.unwrap_or(self.defaults.events),
             children: options.children.unwrap_or(self.defaults.children),
             start: options.start.unwrap_or_default(),
             mode: options.mode,
+            period: options.period,
+            owner: (options.owned == Some(true)).then_some(peer),
         }
     }
 
     /// Gives the name of the result that the command was about, if any.
-    fn execute(&self, text: &[u8]) -> Result<Option<Name>, Refusal> {
+    fn execute(&self, peer: Peer, text: &[u8]) -> Result<Option<Name>, Refusal> {
         // The descriptor may have been handed down by someone with more privilege.
         if !task::may_monitor() {
             return Err(Refusal::NotPermitted);
@@ -59,20 +58,17 @@ impl Commands {
         match Command::parse(text, pmu::TERMS)? {
             Command::Add(pid, options) => {
                 let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
-                results.add(Some(&task), &self.request(&options)).map(Some)
+                results.add(Some(&task), &self.request(peer, &options)).map(Some)
             }
-            Command::AddAll(options) => results.add(None, &self.request(&options)).map(Some),
+            Command::AddAll(options) => results.add(None, &self.request(peer, &options)).map(Some),
             Command::Reset(name) => about(name, &|name| results.reset(name)),
             Command::Remove(name) => about(name, &|name| results.remove(name)),
             Command::Function(..) if !task::may_administer() => Err(Refusal::NotAdministrator),
             Command::Function(name, offset, path) => {
                 about(name, &|name| results.count_function(name, offset, path))
             }
-            Command::TraceOn(kib) => results.trace_on(kib).map(|()| None),
-            Command::TraceOff => {
-                results.trace_off();
-                Ok(None)
-            }
+            Command::TraceOn(options) => results.trace_on(peer, options).map(|()| None),
+            Command::TraceOff => results.trace_off(peer).map(|()| None),
         }
     }
 }
@@ -80,9 +76,13 @@ impl Commands {
 impl Service for Commands {
     const LONGEST: usize = limits::COMMAND_BYTES;
 
-    fn serve(&self, request: &[u8], reply: &mut Text) -> Result {
+    fn hang_up(&self, peer: Peer) {
+        self.results.disown(peer);
+    }
+
+    fn serve(&self, peer: Peer, request: &[u8], reply: &mut Text) -> Result {
         // The command has taken effect, or not, whether or not there is memory for the reply.
-        match self.execute(request) {
+        match self.execute(peer, request) {
             Ok(name) => {
                 _ = match name {
                     Some(name) => writeln!(reply, "ok {name}"),

@@ -94,9 +94,9 @@ impl Files {
                 },
             )
         };
-        match name {
-            Name::ALL => add(Kind::Processes),
-            _ => add(Kind::Totals).and_then(|()| add(Kind::Threads)),
+        match name.is_all() {
+            true => add(Kind::Processes),
+            false => add(Kind::Totals).and_then(|()| add(Kind::Threads)),
         }?;
         Ok(this)
     }

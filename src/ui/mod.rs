@@ -10,8 +10,6 @@ mod results;
 mod status;
 mod trace;
 
-pub(crate) use parameters::Numbers;
-
 use crate::{
     model::refusal::Refusal,
     os::{control::Device, exports::Offer, failed_to},
@@ -30,8 +28,8 @@ pub(crate) struct Interface {
 
 impl Interface {
     /// Starts counting as the module's parameters say.
-    pub(crate) fn new(numbers: Numbers) -> Result<Self, Refusal> {
-        let parameters = Parameters::read(numbers)?;
+    pub(crate) fn new() -> Result<Self, Refusal> {
+        let parameters = Parameters::read()?;
         let tracker = Tracker::new(parameters.settings, &parameters.defaults.events)?;
         let tracker = Arc::new(tracker, GFP_KERNEL)?;
         // The files come once all that is likely to fail is done: a failed load frees the module

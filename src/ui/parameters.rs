@@ -4,7 +4,7 @@
 
 use crate::{
     model::{
-        command::{parse_pid, Start},
+        command::parse_pid,
         event::EventList,
         limits,
         mode::ModeChoice,
@@ -17,14 +17,6 @@ use crate::{
 };
 use kernel::{prelude::*, sync::aref::ARef, task::Task};
 
-/// The parameters that the kernel has parsed itself.
-pub(crate) struct Numbers {
-    pub(crate) children: bool,
-    pub(crate) period: u64,
-    pub(crate) max_threads: u32,
-    pub(crate) fast_read: bool,
-}
-
 pub(super) struct Parameters {
     pub(super) settings: Settings,
     pub(super) defaults: Request,
@@ -33,38 +25,37 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
-    pub(super) fn read(numbers: Numbers) -> Result<Self, Refusal> {
-        if numbers.period > limits::PERIOD {
+    pub(super) fn read() -> Result<Self, Refusal> {
+        let given = parameters::given();
+        if given.period > limits::PERIOD {
             return Err(Refusal::BadPeriod);
         }
-        if !(1..=limits::TASKS).contains(&numbers.max_threads) {
+        if !(1..=limits::TASKS).contains(&given.max_threads) {
             return Err(Refusal::BadMaxThreads);
         }
-        let strings = parameters::strings();
-        let events = strings
+        let events = given
             .events
             .map(|text| EventList::parse(text, pmu::TERMS));
         let settings = Settings {
-            mode: strings
+            mode: given
                 .mode
                 .map_or(Ok(ModeChoice::Auto), ModeChoice::parse)?,
-            max_threads: numbers.max_threads,
+            max_threads: given.max_threads,
             pmu: pmu::Settings {
-                period: numbers.period,
-                fast_read: numbers.fast_read,
+                period: given.period,
+                fast_read: given.fast_read,
             },
         };
         let defaults = Request {
             events: events.transpose()?.unwrap_or_default(),
-            children: numbers.children,
-            start: Start::Now,
-            mode: None,
+            children: given.children,
+            ..Request::default()
         };
         let mut processes = KVec::<ARef<Task>>::new();
-        for item in strings.pid.into_iter().flat_map(syntax::items) {
+        for item in given.pid.into_iter().flat_map(syntax::items) {
             let pid = parse_pid(item)?;
             let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
-            if processes.iter().all(|known| known.tgid() != task.tgid()) {
+            if processes.iter().all(|known| task::pid(known) != task::pid(&task)) {
                 processes.push(task, GFP_KERNEL)?;
             }
         }

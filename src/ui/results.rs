@@ -4,10 +4,11 @@
 
 use super::{files::Files, status::Status, trace::TraceFiles};
 use crate::{
-    model::{command::Name, refusal::Refusal},
+    model::{command::{LogOptions, Name}, refusal::Refusal},
     os::{
+        control::Peer,
         debugfs::{File, Folder},
-        failed_to,
+        failed_to, task,
     },
     track::{Request, TargetId, Tracker},
 };
@@ -20,6 +21,7 @@ use kernel::{
 
 struct Listed {
     id: TargetId,
+    owner: Option<Peer>,
     files: Files,
 }
 
@@ -42,10 +44,7 @@ fn position(listed: &[Listed], name: Name) -> Result<usize, Refusal> {
 }
 
 fn name_of(task: &Task) -> Name {
-    Name {
-        pid: task.tgid() as u32,
-        age: 0,
-    }
+    Name::of(task::pid(task))
 }
 
 impl Results {
@@ -79,15 +78,16 @@ impl Results {
             Some(task) => self.tracker.add(task, request)?,
             None => self.tracker.add_everyone(request)?,
         };
-        self.list(listed, id, name)
+        let serial = request.owner.map_or(0, |_| id.serial());
+        self.list(listed, id, Name { serial, ..name }, request.owner)
     }
 
     /// Gives files to a target that was made for `task` at load.
     pub(super) fn adopt(&self, id: TargetId, task: &Task) -> Result<Name, Refusal> {
-        self.list(&mut self.listed.lock(), id, name_of(task))
+        self.list(&mut self.listed.lock(), id, name_of(task), None)
     }
 
-    fn list(&self, listed: &mut KVec<Listed>, id: TargetId, name: Name) -> Result<Name, Refusal> {
+    fn list(&self, listed: &mut KVec<Listed>, id: TargetId, name: Name, owner: Option<Peer>) -> Result<Name, Refusal> {
         let files = listed
             .reserve(1, GFP_KERNEL)
             .map_err(Error::from)
@@ -95,7 +95,7 @@ impl Results {
             .and_then(|()| Files::new(&self.folder, name, &self.tracker, id))
             .inspect_err(|_| self.tracker.remove(id))
             .map_err(failed_to("make the target's files"))?;
-        listed.push(Listed { id, files }, GFP_KERNEL)?;
+        listed.push(Listed { id, owner, files }, GFP_KERNEL)?;
         Ok(name)
     }
 
@@ -106,7 +106,7 @@ impl Results {
         }
         let mut earlier = listed
             .iter_mut()
-            .filter(|result| result.files.name().pid == name.pid);
+            .filter(|result| result.owner.is_none() && result.files.name().pid == name.pid);
         earlier.try_for_each(|result| result.files.age())
     }
 
@@ -124,7 +124,7 @@ impl Results {
     ) -> Result<(), Refusal> {
         let listed = &mut *self.listed.lock();
         let index = position(listed, name)?;
-        let Listed { id, files } = &mut listed[index];
+        let Listed { id, files, .. } = &mut listed[index];
         // The file comes first, because it is the easier of the two to take back.
         files.add_function(&self.folder, &self.tracker, *id, offset, path)?;
         self.tracker
@@ -132,25 +132,37 @@ impl Results {
             .inspect_err(|_| files.remove_function())
     }
 
-    pub(super) fn trace_on(&self, kib: Option<u32>) -> Result<(), Refusal> {
+    pub(super) fn trace_on(&self, peer: Peer, options: LogOptions) -> Result<(), Refusal> {
         let mut files = self.trace.lock();
         if files.is_none() {
             let made = TraceFiles::new(&self.folder, &self.tracker);
             *files = Some(made.map_err(failed_to("make the log's files"))?);
         }
-        self.tracker.start_log(kib)
+        self.tracker.start_log(peer, options)
     }
 
-    pub(super) fn trace_off(&self) {
-        self.tracker.stop_log();
+    pub(super) fn trace_off(&self, peer: Peer) -> Result<(), Refusal> {
+        self.tracker.stop_log(peer)
+    }
+
+    fn remove_at(&self, listed: &mut KVec<Listed>, index: usize) {
+        if let Ok(Listed { id, files, .. }) = listed.remove(index) {
+            drop(files);
+            self.tracker.remove(id);
+        }
     }
 
     pub(super) fn remove(&self, name: Name) -> Result<(), Refusal> {
         let listed = &mut *self.listed.lock();
-        let index = position(listed, name)?;
-        let Listed { id, files } = listed.remove(index).map_err(|_| Refusal::NoTarget(name))?;
-        drop(files);
-        self.tracker.remove(id);
-        Ok(())
+        position(listed, name).map(|index| self.remove_at(listed, index))
+    }
+
+    /// Removes all that `peer` owns.
+    pub(super) fn disown(&self, peer: Peer) {
+        let listed = &mut *self.listed.lock();
+        self.tracker.disown_log(peer);
+        while let Some(index) = listed.iter().position(|result| result.owner == Some(peer)) {
+            self.remove_at(listed, index);
+        }
     }
 }

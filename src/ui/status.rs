@@ -28,7 +28,7 @@ impl Contents for Status {
         writeln!(text, "mode {mode}\nwhy {}", summary.decision)?;
         writeln!(text, "{}", Validity(summary.flaw))?;
         let period = if mode == Mode::Raw {
-            summary.settings.pmu.period
+            summary.period
         } else {
             0
         };

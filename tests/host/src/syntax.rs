@@ -4,7 +4,7 @@ use crate::{
     for_all,
     model::{
         arm,
-        command::{Command, Name, Options, Start},
+        command::{Command, LogOptions, Name, Options, Start},
         event::EventList,
         mode::{Mode, ModeChoice},
         refusal::Errno,
@@ -77,6 +77,7 @@ fn a_command_may_be_spaced_and_cased_freely() {
             children: Some(false),
             start: Some(Start::Exec),
             mode: Some(ModeChoice::Only(Mode::Raw)),
+            ..Options::default()
         },
     );
     for text in [
@@ -88,20 +89,31 @@ fn a_command_may_be_spaced_and_cased_freely() {
     }
     assert_eq!(
         command("remove 7.2\n"),
-        Command::Remove(Name { pid: 7, age: 2 })
+        Command::Remove(Name { age: 2, ..Name::of(7) })
     );
-    assert_eq!(command("reset 7"), Command::Reset(Name { pid: 7, age: 0 }));
+    assert_eq!(command("reset 7"), Command::Reset(Name::of(7)));
 }
 
 #[test]
 fn a_functions_path_is_the_rest_of_the_line() {
-    let expected = Command::Function(Name { pid: 7, age: 0 }, 0x9c0, b"/Tmp/a, b = c:/d");
+    let expected = Command::Function(Name::of(7), 0x9c0, b"/Tmp/a, b = c:/d");
     assert_eq!(
         command(" FUNCTION  7\t0x9C0 /Tmp/a, b = c:/d\r\n"),
         expected
     );
-    assert_eq!(command("Trace On size = 64"), Command::TraceOn(Some(64)));
+    assert_eq!(command("Trace On size = 64"), Command::TraceOn(LogOptions { kib: Some(64), owned: None }));
     assert_eq!(command("remove ALL"), Command::Remove(Name::ALL));
+}
+
+#[test]
+fn an_owned_targets_name_is_read_as_it_is_shown() {
+    for name in ["7@12", "all@1", "7.2", "7", "all"] {
+        let text = format!("remove {name}");
+        assert!(matches!(command(&text), Command::Remove(read) if read.to_string() == name));
+    }
+    let (owned, period) = (Some(true), Some(999));
+    assert_eq!(command("add all owned=1 period=999"), Command::AddAll(Options { owned, period, ..Options::default() }));
+    assert_eq!(command("trace on owned=1 size=8"), Command::TraceOn(LogOptions { kib: Some(8), owned }));
 }
 
 #[test]
@@ -110,6 +122,10 @@ fn a_refusal_names_what_is_wrong() {
         ("", "unknown command ''"),
         ("ad 1", "unknown command 'ad'"),
         ("add", "'' is not a PID"),
+        ("remove 7@0", "'7@0' is not a PID"),
+        ("remove 7.1@2", "'7.1@2' is not a PID"),
+        ("add 1 owned=2", "unknown option 'owned=2'"),
+        ("add 1 period=2147483649", "at most 2147483648"),
         ("add 0", "'0' is not a PID"),
         ("add -1", "'-1' is not a PID"),
         ("add 4294967297", "'4294967297' is not a PID"),

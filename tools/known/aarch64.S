@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+
+// For each byte that it reads, it runs a lap and writes the byte. selftest/known.rs has the sums.
+
+	.globl _start
+_start:	mov	x8, #63			// 7 to read
+	mov	x0, #0
+	mov	x1, sp
+	mov	x2, #1
+	svc	#0
+	cmp	x0, #0
+	b.le	2f
+	ldr	x3, =1000000		// 1, and 2 a turn
+1:	subs	x3, x3, #1
+	b.ne	1b
+	mov	x8, #64			// 4 to write
+	mov	x0, #1
+	svc	#0
+	b	_start
+2:	mov	x0, #0			// 3 to exit
+	mov	x8, #93
+	svc	#0
+
+	.section .note.GNU-stack, "", %progbits

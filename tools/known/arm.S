@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0
+
+// For each byte that it reads, it runs a lap and writes the byte. selftest/known.rs has the sums.
+
+	.arm
+	.globl _start
+_start:	mov	r7, #3			// 7 to read
+	mov	r0, #0
+	mov	r1, sp
+	mov	r2, #1
+	svc	#0
+	cmp	r0, #0
+	ble	2f
+	ldr	r3, =1000000		// 1, and 2 a turn
+1:	subs	r3, r3, #1
+	bne	1b
+	mov	r7, #4			// 4 to write
+	mov	r0, #1
+	svc	#0
+	b	_start
+2:	mov	r0, #0			// 3 to exit
+	mov	r7, #1
+	svc	#0
+
+	.section .note.GNU-stack, "", %progbits

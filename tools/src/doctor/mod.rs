@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `pmccount doctor`.
+
+mod building;
+mod running;
+mod system;
+
+pub use {running::is_guest, system::System};
+
+use crate::{output::Verdict, process::Ending};
+use anyhow::Result;
+use std::io::{self, Write};
+
+/// What a check found, and the command that mends it.
+pub struct Finding {
+    verdict: Verdict,
+    text: String,
+    remedy: Option<String>,
+}
+
+impl Finding {
+    fn ok(text: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Ok, text: text.into(), remedy: None }
+    }
+
+    fn note(text: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Note, text: text.into(), remedy: Some(remedy.into()) }
+    }
+
+    fn failed(text: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Failed, ..Self::note(text, remedy) }
+    }
+
+    /// Something that matters only until the module has been built.
+    fn blocks_building(system: &System, text: impl Into<String>, remedy: impl Into<String>) -> Self {
+        match system.is_module_loaded() || system.is_module_installed() {
+            true => Self::note(text.into() + ", which matters only to a rebuild", remedy),
+            false => Self::failed(text, remedy),
+        }
+    }
+}
+
+type Check = fn(&System) -> Finding;
+
+const CHECKS: [(&str, Check); 13] = [
+    ("kernel", building::kernel),
+    ("rust", building::rust),
+    ("metadata", building::metadata),
+    ("compiler", building::compiler),
+    ("pmu", running::pmu),
+    ("virtualisation", running::virtualisation),
+    ("watchdog", running::watchdog),
+    ("lockdown", running::lockdown),
+    ("signing", running::signing),
+    ("debugfs", running::debugfs),
+    ("permissions", running::permissions),
+    ("module", running::module),
+    ("perf", running::perf),
+];
+
+pub fn run() -> Result<Ending> {
+    let (system, mut ending) = (System::at("/".into()), Ending::SUCCESS);
+    for (topic, check) in CHECKS {
+        let finding = check(&system);
+        finding.verdict.print(topic, &finding.text)?;
+        if let Some(remedy) = finding.remedy {
+            writeln!(io::stdout(), "{:23}to mend: {remedy}", "")?;
+        }
+        if finding.verdict == Verdict::Failed {
+            ending = Ending::FAILURE;
+        }
+    }
+    Ok(ending)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+
+    const HEADERS: (&str, &str) = ("lib/modules/7.3.1-x/build/.config", "CONFIG_RUSTC_VERSION_TEXT=\"rustc 0.1\"\n");
+
+    /// The finding of the check `topic`, on a machine with just these files.
+    fn finding(topic: &str, files: &[(&str, &str)]) -> (Verdict, String) {
+        let root = tempfile::tempdir().unwrap();
+        for (path, text) in [("proc/sys/kernel/osrelease", "7.3.1-x\n")].iter().chain(files) {
+            fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
+            fs::write(root.path().join(path), text).unwrap();
+        }
+        let found = CHECKS.iter().find(|check| check.0 == topic).unwrap().1(&System::at(root.path().into()));
+        (found.verdict, format!("{}: {}", found.text, found.remedy.unwrap_or_default()))
+    }
+
+    #[test]
+    fn each_fault_comes_with_its_remedy() {
+        use Verdict::{Failed, Note, Ok};
+        for (topic, files, verdict, words) in [
+            ("kernel", &[("proc/sys/kernel/osrelease", "7.30.0")][..], Failed, "linux-image"),
+            ("kernel", &[HEADERS], Failed, "lacks CONFIG_PERF_EVENTS"),
+            ("rust", &[HEADERS], Failed, "without CONFIG_RUST"),
+            ("rust", &[("boot/config-7.3.1-x", "CONFIG_RUST=y")], Ok, ""),
+            ("metadata", &[], Failed, "install linux-headers-7.3.1-x"),
+            ("metadata", &[HEADERS], Failed, "install linux-source-7.3"),
+            ("metadata", &[HEADERS, ("usr/src/linux-source-7.3.tar.xz", "")], Ok, "regenerate"),
+            ("metadata", &[HEADERS, ("sys/module/pmccount/x", "")], Note, "rebuild"),
+            ("compiler", &[HEADERS], Failed, "needs rustc 0.1"),
+            ("pmu", &[("proc/cpuinfo", "flags : fpu hypervisor")], Failed, "pmu=on"),
+            ("watchdog", &[("proc/sys/kernel/nmi_watchdog", "1\n")], Note, "nmi_watchdog=0"),
+            ("signing", &[("sys/kernel/security/lockdown", "none [integrity]")], Note, "mokutil"),
+            ("signing", &[("sys/module/module/parameters/sig_enforce", "Y\n")], Note, "mokutil"),
+            ("signing", &[("sys/kernel/security/lockdown", "[none] integrity")], Ok, ""),
+            ("debugfs", &[("proc/cmdline", "quiet debugfs=off")], Failed, "boot without"),
+            ("permissions", &[("proc/self/uid_map", "0 1000 1")], Failed, "namespace"),
+            ("permissions", &[("proc/self/status", "CapEff:\t4000000000")], Ok, ""),
+            ("module", &[], Failed, "make install"),
+        ] {
+            let (found, text) = finding(topic, files);
+            assert!(found == verdict && text.contains(words), "{topic}: {found:?} {text}");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Finding the module, and loading it.
+
+use anyhow::{anyhow, Context, Result};
+use rustix::fs::{Mode, OFlags};
+use std::{
+    env,
+    fs::File,
+    io::{ErrorKind, Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+const DEVICE: &str = "/dev/pmccount";
+const NEEDS_ROOT: &str = "counting needs root, because counters are a side channel; run this with sudo";
+
+/// Where debugfs is, by the text of `/proc/mounts`.
+pub fn find_debugfs(mounts: &str) -> Option<PathBuf> {
+    mounts.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+        [_, path, "debugfs", ..] => Some(path.replace("\\040", " ").into()),
+        _ => None,
+    })
+}
+
+/// The kernel's log, from now on.
+fn follow_kernel_log() -> Option<File> {
+    let opened = rustix::fs::open("/dev/kmsg", OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+    let mut log = File::from(opened.ok()?);
+    log.seek(SeekFrom::End(0)).ok().map(|_| log)
+}
+
+/// The last error that the module has logged there.
+fn last_error(mut log: File) -> Option<String> {
+    let (mut last, mut record) = (None, [0; 8192]);
+    while let Ok(length @ 1..) = log.read(&mut record) {
+        let record = String::from_utf8_lossy(&record[..length]);
+        // A record starts with its level, and 3 is an error.
+        if let Some((_, message)) = record.strip_prefix("3,").and_then(|rest| rest.split_once(";pmccount: ")) {
+            last = message.lines().next().map(String::from);
+        }
+    }
+    last
+}
+
+fn load() -> Result<()> {
+    let (tool, module) = match env::var_os("PMCCOUNT_MODULE") {
+        Some(file) => ("insmod", file),
+        None => ("modprobe", "pmccount".into()),
+    };
+    let path = which::which(tool).unwrap_or_else(|_| Path::new("/sbin").join(tool));
+    let log = follow_kernel_log();
+    let outcome = Command::new(path).arg(module).stdin(Stdio::null()).output();
+    let outcome = outcome.with_context(|| format!("install kmod; cannot run {tool} to load the module"))?;
+    // Another command may have loaded it meanwhile.
+    if Path::new(DEVICE).exists() {
+        return Ok(());
+    }
+    Err(match log.and_then(last_error) {
+        Some(cause) => anyhow!("the module cannot count here: {cause}"),
+        None if outcome.status.success() => anyhow!("the module is loaded, but there is no {DEVICE}; in a container, pass that device in"),
+        None => anyhow!(
+            "cannot load the module ({}); install it, or name its file in PMCCOUNT_MODULE; pmccount doctor says what is missing",
+            crate::text::escape(outcome.stderr.trim_ascii())
+        ),
+    })
+}
+
+/// Opens the control device, loading the module if it is not there.
+pub fn open_device() -> Result<File> {
+    if !Path::new(DEVICE).exists() {
+        anyhow::ensure!(rustix::process::geteuid().is_root(), NEEDS_ROOT);
+        load()?;
+    }
+    match File::options().read(true).write(true).open(DEVICE) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(anyhow!(NEEDS_ROOT)),
+        opened => opened.with_context(|| format!("try pmccount doctor; cannot open {DEVICE}")),
+    }
+}

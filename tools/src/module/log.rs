@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The switch log, read from its binary form.
+
+use super::Module;
+use crate::model::{event::Event, record::BINARY_HEADER};
+use anyhow::{anyhow, ensure, Context, Result};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    thread::{self, JoinHandle},
+};
+
+#[derive(Debug, PartialEq)]
+pub struct Record {
+    pub cpu: u32,
+    /// When the slice ended, or the last one before the drops.
+    pub time: u64,
+    pub body: Body,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Body {
+    Slice(Slice),
+    Dropped(u64),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Slice {
+    pub ran: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub why: &'static str,
+    pub name: Vec<u8>,
+    counts: Vec<(u64, u64)>,
+}
+
+impl Slice {
+    pub fn count(&self, event: Event) -> Option<u64> {
+        self.counts.iter().find(|(code, _)| *code == event.code()).map(|&(_, count)| count)
+    }
+}
+
+/// Takes fields off the front of a record.
+struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let (field, rest) = self.0.split_first_chunk().context("a record of the log is cut short")?;
+        self.0 = rest;
+        Ok(*field)
+    }
+
+    fn short(&mut self) -> Result<u32> {
+        self.take().map(u32::from_le_bytes)
+    }
+
+    fn long(&mut self) -> Result<u64> {
+        self.take().map(u64::from_le_bytes)
+    }
+
+    fn slice(&mut self) -> Result<Slice> {
+        let (ran, pid, tid, why, events) = (self.long()?, self.short()?, self.short()?, self.short()?, self.short()?);
+        Ok(Slice {
+            ran,
+            pid,
+            tid,
+            why: ["preempted", "slept", "exited"].get(why as usize).unwrap_or(&"unknown"),
+            name: self.take::<16>()?.into_iter().take_while(|&byte| byte != 0).collect(),
+            counts: (0..events).map(|_| Ok((self.long()?, self.long()?))).collect::<Result<_>>()?,
+        })
+    }
+}
+
+/// What takes the records.
+pub trait Sink: Send + 'static {
+    fn put(&mut self, record: &Record) -> Result<()>;
+}
+
+fn read_all(mut source: impl BufRead, sink: &mut impl Sink) -> Result<()> {
+    let mut bytes = vec![0; BINARY_HEADER.len()];
+    source.read_exact(&mut bytes)?;
+    ensure!(bytes == BINARY_HEADER, "the module's log is of another version; install a module and a command of one release");
+    while !source.fill_buf()?.is_empty() {
+        let mut start = [0; 4];
+        source.read_exact(&mut start)?;
+        let [kind, length] = [0, 2].map(|at| u16::from_le_bytes([start[at], start[at + 1]]));
+        bytes.resize(usize::from(length).saturating_sub(start.len()), 0);
+        source.read_exact(&mut bytes)?;
+        let mut fields = Fields(&bytes);
+        let (cpu, time) = (fields.short()?, fields.long()?);
+        let body = match kind {
+            1 => Body::Slice(fields.slice()?),
+            2 => Body::Dropped(fields.long()?),
+            _ => continue,
+        };
+        sink.put(&Record { cpu, time, body })?;
+    }
+    Ok(())
+}
+
+/// The log, turned on for the targets that are added after it.
+pub struct Log<'a>(&'a Module);
+
+/// The same, while a thread reads it.
+pub struct Reading<'a, S>(Log<'a>, JoinHandle<Result<S>>);
+
+impl<'a> Log<'a> {
+    pub fn start(module: &'a Module, kib: u32) -> Result<Self> {
+        module.tell(&format!("trace on owned=1 size={kib}")).map(|_| Self(module))
+    }
+
+    /// Passes the records to `sink`, as they come.
+    pub fn read_into<S: Sink>(self, mut sink: S) -> Result<Reading<'a, S>> {
+        let file = File::open(self.0.folder.join("trace.bin")).context("cannot open the module's log")?;
+        let source = BufReader::with_capacity(256 << 10, file);
+        let thread = thread::Builder::new().spawn(move || read_all(source, &mut sink).map(|()| sink))?;
+        Ok(Reading(self, thread))
+    }
+}
+
+impl Drop for Log<'_> {
+    fn drop(&mut self) {
+        _ = self.0.tell("trace off");
+    }
+}
+
+impl<S> Reading<'_, S> {
+    /// Whether the reader has given up.
+    pub fn has_failed(&self) -> bool {
+        self.1.is_finished()
+    }
+
+    /// Turns the log off, and gives the sink back once it has had the last record.
+    pub fn finish(self) -> Result<S> {
+        drop(self.0);
+        self.1.join().map_err(|_| anyhow!("the reader of the log crashed"))?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Sink for Vec<(u32, u64, u64)> {
+        fn put(&mut self, record: &Record) -> Result<()> {
+            if let Body::Dropped(count) = record.body {
+                self.push((record.cpu, record.time, count));
+            }
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_record_of_an_unknown_kind_is_skipped_and_a_cut_one_is_an_error() {
+        let record = |kind| [&[kind, 0, 24, 0, 3, 0, 0, 0][..], &7u64.to_le_bytes(), &9u64.to_le_bytes()].concat();
+        let log = [&BINARY_HEADER[..], &record(99), &record(2)].concat();
+        let mut drops = Vec::new();
+        read_all(&log[..], &mut drops).unwrap();
+        assert_eq!(drops, [(3, 7, 9)]);
+        assert!(read_all(&log[..log.len() - 1], &mut drops).is_err());
+        assert!(read_all(&[&BINARY_HEADER[..], &record(1)].concat()[..], &mut drops).is_err());
+    }
+}

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The table on a terminal, with its keys.
+
+use super::table::{Order, Table, COLUMNS};
+use anyhow::{Context, Result};
+use ratatui::{
+    crossterm::event::{self, Event, KeyCode, KeyModifiers},
+    layout::{Constraint, Layout},
+    style::Stylize,
+    text::{Line, Span},
+    widgets::Paragraph,
+    DefaultTerminal,
+};
+use std::time::Duration;
+
+const KEYS: &str = "(c)ycles (i)nstructions (r)atio (s)witches (p)id (n)ame; again reverses; (q)uit";
+
+/// The terminal, which is put back as it was when this is dropped.
+pub struct Screen {
+    terminal: DefaultTerminal,
+    order: Order,
+    reversed: bool,
+    scroll: usize,
+    page: usize,
+}
+
+impl Screen {
+    pub fn open(order: Order) -> Result<Self> {
+        let terminal = ratatui::try_init().context("use --batch; cannot take over the terminal")?;
+        Ok(Self { terminal, order, reversed: false, scroll: 0, page: 0 })
+    }
+
+    pub fn draw(&mut self, title: &str, table: &mut Table) -> Result<()> {
+        table.sort(self.order, self.reversed);
+        let headings = COLUMNS.map(|(heading, width, order)| {
+            let mark = match (order == Some(self.order), self.reversed) {
+                (false, _) => "",
+                (true, false) => "*",
+                (true, true) => "^",
+            };
+            Span::from(format!("{:>width$} ", format!("{mark}{heading}")))
+        });
+        self.terminal.draw(|frame| {
+            let [top, middle, bottom] = Layout::vertical([Constraint::Length(5), Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
+            self.page = middle.height.into();
+            self.scroll = self.scroll.min(table.processes().len().saturating_sub(self.page));
+            let head = [Line::from(title), Line::from(headings.to_vec()).reversed()];
+            let sums = table.sums().map(|line| Line::from(line).bold());
+            frame.render_widget(Paragraph::new(head.into_iter().chain(sums).collect::<Vec<_>>()), top);
+            let lines = table.processes().skip(self.scroll).take(self.page).map(Line::from);
+            frame.render_widget(Paragraph::new(lines.collect::<Vec<_>>()), middle);
+            frame.render_widget(Line::from(KEYS), bottom);
+        })?;
+        Ok(())
+    }
+
+    /// Waits up to `patience` for a key or a new size. Gives whether to go on, if there was one.
+    pub fn listen(&mut self, patience: Duration) -> Result<Option<bool>> {
+        if !event::poll(patience)? {
+            return Ok(None);
+        }
+        let Event::Key(key) = event::read()? else {
+            return Ok(Some(true));
+        };
+        match key.code {
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Ok(Some(false)),
+            KeyCode::Char('q') | KeyCode::Esc => return Ok(Some(false)),
+            KeyCode::Char('c') => self.sort_by(Order::Cycles),
+            KeyCode::Char('i') => self.sort_by(Order::Instructions),
+            KeyCode::Char('r') => self.sort_by(Order::Ipc),
+            KeyCode::Char('s') => self.sort_by(Order::Switches),
+            KeyCode::Char('p') => self.sort_by(Order::Pid),
+            KeyCode::Char('n') => self.sort_by(Order::Name),
+            KeyCode::Down => self.scroll += 1,
+            KeyCode::Up => self.scroll = self.scroll.saturating_sub(1),
+            KeyCode::PageDown => self.scroll += self.page,
+            KeyCode::PageUp => self.scroll = self.scroll.saturating_sub(self.page),
+            KeyCode::Home => self.scroll = 0,
+            _ => {}
+        }
+        Ok(Some(true))
+    }
+
+    fn sort_by(&mut self, order: Order) {
+        (self.reversed, self.order, self.scroll) = (order == self.order && !self.reversed, order, 0);
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        _ = self.terminal.show_cursor();
+        _ = ratatui::try_restore();
+    }
+}

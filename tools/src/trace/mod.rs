@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `pmccount trace`.
+
+mod csv;
+mod perfetto;
+
+use crate::{
+    cli::{Trace, TraceFormat},
+    model::event::Event,
+    module::{
+        log::{Body, Log, Record, Sink},
+        Module, Scope,
+    },
+    output::{self, say, Output, CANNOT_WRITE},
+    process::{self, Ending, Running, Signals},
+    text::{grouped, quoted},
+};
+use anyhow::{Context, Result};
+use std::{
+    io::{self, Write},
+    time::{Duration, Instant},
+};
+
+/// A way to write records.
+trait Format: Send {
+    fn begin(&mut self, output: &mut dyn Write) -> io::Result<()>;
+    fn put(&mut self, output: &mut dyn Write, record: &Record) -> io::Result<()>;
+}
+
+struct Saver {
+    format: Box<dyn Format>,
+    output: Output,
+    slices: u64,
+    dropped: u64,
+}
+
+impl Saver {
+    fn open(options: &Trace, events: Vec<Event>) -> Result<Self> {
+        let is_perfetto = options.output.extension().is_some_and(|ending| ending == "pftrace" || ending == "perfetto-trace");
+        let mut format: Box<dyn Format> = match (options.format, is_perfetto) {
+            (Some(TraceFormat::Perfetto), _) | (None, true) => Box::new(perfetto::Perfetto::new(events)),
+            (Some(TraceFormat::Csv), _) | (None, false) => Box::new(csv::Csv { events }),
+        };
+        let mut output = output::open(Some(&options.output))?;
+        format.begin(&mut output).and_then(|()| output.flush()).context(CANNOT_WRITE)?;
+        Ok(Self { format, output, slices: 0, dropped: 0 })
+    }
+}
+
+impl Sink for Saver {
+    fn put(&mut self, record: &Record) -> Result<()> {
+        match record.body {
+            Body::Slice(_) => self.slices += 1,
+            Body::Dropped(count) => self.dropped += count,
+        }
+        self.format.put(&mut self.output, record).context(CANNOT_WRITE)
+    }
+}
+
+pub fn run(options: &Trace) -> Result<Ending> {
+    let (subject, processes) = (&options.subject, process::processes_of(&options.subject.pid)?);
+    subject.command.first().map(|name| process::find_program(name)).transpose()?;
+    let (module, mut signals) = (Module::open()?, Signals::catch()?);
+    let events = options.events.given().unwrap_or(vec![Event::CYCLES]);
+    let log = Log::start(&module, options.size)?;
+    let scopes = if options.all { vec![Scope::All] } else { Scope::each(&processes) };
+    let targets = scopes.into_iter().map(|scope| module.add(scope, &events, subject.mode.into()));
+    let targets = targets.collect::<Result<Vec<_>>>()?;
+    let reading = log.read_into(Saver::open(options, events)?)?;
+
+    let mut running = Running::start(&subject.command, &processes)?;
+    if subject.command.is_empty() {
+        say("logging switches; press Ctrl-C to stop");
+    }
+    let ending = loop {
+        match signals.wait(&mut running, Some(Instant::now() + Duration::from_secs(1)))? {
+            Some(ending) => break ending,
+            // A command is seen to its end, even if there is nowhere to write.
+            None if subject.command.is_empty() && reading.has_failed() => break Ending::TROUBLE,
+            None => {}
+        }
+    };
+    let mut saver = reading.finish()?;
+    saver.output.flush().context(CANNOT_WRITE)?;
+    say(format_args!("wrote {} slices to {}", grouped(saver.slices), quoted(&options.output)));
+    if saver.dropped != 0 {
+        say(format_args!("{} more were dropped, and the trace marks where; give a larger --size", grouped(saver.dropped)));
+    }
+    for target in &targets {
+        // The validity of all tasks is in `status`.
+        if options.all { module.status() } else { target.checked_totals() }?.trusted()?;
+    }
+    Ok(ending)
+}

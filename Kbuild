@@ -5,6 +5,8 @@ pmccount-y := src/pmccount.o src/os/shims.o
 
 # For src/os/release.rs.
 rustflags-y += --cfg linux_$(VERSION)_$(PATCHLEVEL)
+# The switch path's loops nearly always run once, so padding before them is only more to execute.
+rustflags-$(CONFIG_X86) += -Cllvm-args=-x86-experimental-pref-innermost-loop-alignment=0
 
 # The kernel crate's bindings leave out perf_event.h and nmi.h, so the module makes its own.
 bindings := src/os/bindings_generated.rs

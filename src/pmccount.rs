@@ -27,7 +27,8 @@ struct Pmccount {
 
 impl kernel::Module for Pmccount {
     fn init(_: &'static ThisModule) -> Result<Self> {
-        let interface = ui::Interface::new().inspect_err(|refusal| os::log::error(format_args!("{refusal}")))?;
+        let interface = ui::Interface::new()
+            .inspect_err(|refusal| os::log::error(format_args!("{refusal}")))?;
         Ok(Self {
             _interface: interface,
         })

@@ -12,7 +12,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={source}");
     let mut compiler = std::process::Command::new(cc::Build::new().try_get_compiler()?.path());
     compiler.args(["-static", "-nostdlib", "-s", &source, "-o"]);
-    match compiler.arg(Path::new(&env::var("OUT_DIR")?).join("known")).status()?.success() {
+    match compiler
+        .arg(Path::new(&env::var("OUT_DIR")?).join("known"))
+        .status()?
+        .success()
+    {
         true => Ok(()),
         false => Err(format!("cannot assemble {source}").into()),
     }

@@ -30,6 +30,15 @@ digest_of() {
 	(cd "$CHECKOUT" && find "$@" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum) | digest
 }
 
+MODULE_SOURCES=(Kbuild Makefile include src)
+
+# Copies what the module is built from to FOLDER, without anything that a build has left there.
+copy_module_source() {
+	mkdir -p "$1"
+	(cd "$CHECKOUT" && find "${MODULE_SOURCES[@]}" -type f ! -name '*.o' ! -name '.*' \
+		! -name '*_generated.rs' -exec cp --parents -t "$1" {} +)
+}
+
 # Prints the key that step NAME last finished with.
 stamp() { cat "$CACHE/stamps/$1" 2>/dev/null || true; }
 

@@ -4,7 +4,6 @@
 # shellcheck source=scripts/lib/machine.sh
 . "$CHECKOUT/scripts/lib/machine.sh"
 
-MODULE_SOURCES=(Kbuild Makefile include src)
 COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,build.rs,known,src} src/model)
 
 # Packs FOLDER as the initramfs archive FILE.
@@ -49,8 +48,11 @@ build_base_image() {
 	copy_with_libraries "usr/lib/$TRIPLE/libgcc_s.so.1" "$folder"
 	loader=$(readelf -l "$folder/usr/bin/perf" | sed -n 's/.*interpreter: \(.*\)\]/\1/p')
 	ln -s "/usr/lib/$TRIPLE/${loader##*/}" "$folder$loader"
+	# A locale whose decimal mark is a comma.
+	mkdir -p "$folder/usr/lib/locale"
+	localedef --no-archive -i de_DE -f ISO-8859-1 "$folder/usr/lib/locale/de_DE"
 	install "$CHECKOUT/scripts/guest/init" "$folder/init"
-	make -C "$CHECKOUT/tests/workloads" "CC=$TRIPLE-gcc" "ARCH=$ARCH" "OUT=$folder/usr/local/bin"
+	make -j"$(nproc)" -C "$CHECKOUT/tests/workloads" "CC=$TRIPLE-gcc" "ARCH=$ARCH" "OUT=$folder/usr/local/bin"
 	pack "$folder" "$CACHE/base-$ARCH.cpio"
 }
 
@@ -60,12 +62,18 @@ cargo_in_tools() {
 		cargo "$1" --locked --manifest-path "$CHECKOUT/tools/Cargo.toml" "${@:2}"
 }
 
+cross_build_command() {
+	local linker=()
+	[[ $ARCH == amd64 ]] || linker=(--config "target.$RUST_TARGET.linker='$TRIPLE-gcc'")
+	cargo_in_tools build --release --target "$RUST_TARGET" "${linker[@]}"
+	install "$CACHE/tools/$RUST_TARGET/release/pmccount" "$COMMAND_FILE"
+}
+
 # Builds the pmccount command for the guest, and sets COMMAND_FILE.
 need_command() {
-	COMMAND_FILE=$CACHE/tools/$RUST_TARGET/release/pmccount
+	COMMAND_FILE=$CACHE/pmccount-$ARCH
 	step "command-$ARCH" "$(stamp root)-$(digest_of "${COMMAND_SOURCES[@]}")" \
-		"building the pmccount command for $ARCH (about a minute)" \
-		cargo_in_tools build --release --target "$RUST_TARGET" --config "target.$RUST_TARGET.linker='$TRIPLE-gcc'"
+		"building the pmccount command for $ARCH (about a minute)" cross_build_command
 }
 
 # Builds a copy of the module's source in FOLDER with plain `make ARGS...`.
@@ -73,9 +81,7 @@ build_module() {
 	local folder=$1
 	shift
 	rm -rf "$folder"
-	mkdir -p "$folder"
-	(cd "$CHECKOUT" && find "${MODULE_SOURCES[@]}" -type f ! -name '*.o' ! -name '.*' \
-		! -name '*_generated.rs' -exec cp --parents -t "$folder" {} +)
+	copy_module_source "$folder"
 	ln -s "$CHECKOUT/scripts" "$folder/scripts"
 	make -C "$folder" "KDIR=$KDIR" "$@"
 }

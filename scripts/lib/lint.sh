@@ -1,13 +1,18 @@
 # shellcheck shell=bash disable=SC2034  # the scripts that source this use its variables
 # The formatters and linters, and what they run on. All of it runs in the build root.
 
-RUFF_VERSION=0.14.0
+PYTHON_PACKAGES=(ruff==0.14.0 perfetto==0.59.1)
 CRATES=(tests/host tests/meter tests/x86-pmu)
 
+# Fetches ruff, and Perfetto's schema for the tests.
+need_python_packages() {
+	step python "${PYTHON_PACKAGES[*]}" "fetching ${PYTHON_PACKAGES[*]}" \
+		pip install --quiet --upgrade --no-cache-dir --target "$CACHE/python" "${PYTHON_PACKAGES[@]}"
+}
+
 ruff() {
-	step ruff "$RUFF_VERSION" "fetching ruff" \
-		pip install --quiet --upgrade --no-cache-dir --target "$CACHE/ruff" "ruff==$RUFF_VERSION"
-	RUFF_NO_CACHE=true "$CACHE/ruff/bin/ruff" "$@"
+	need_python_packages
+	RUFF_NO_CACHE=true "$CACHE/python/bin/ruff" "$@"
 }
 
 rustfmt_all() {
@@ -17,7 +22,7 @@ rustfmt_all() {
 
 shellcheck_all() {
 	local scripts
-	mapfile -t scripts < <(grep -rlE '^(#!.*sh$|# shellcheck shell=)' .ci scripts tests)
+	mapfile -t scripts < <(grep -rlE '^(#!.*sh$|# shellcheck shell=)' .ci packaging scripts tests)
 	shellcheck --external-sources "${scripts[@]}"
 }
 

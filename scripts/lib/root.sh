@@ -109,7 +109,7 @@ in_root() {
 		--bind "$CHECKOUT" /src --bind "$CACHE" /cache --chdir /src \
 		--clearenv "${kept[@]}" \
 		--setenv PATH /usr/bin:/usr/sbin --setenv HOME /tmp --setenv LANG C.UTF-8 \
-		--setenv PYTHONDONTWRITEBYTECODE 1 \
+		--setenv PYTHONDONTWRITEBYTECODE 1 --setenv PYTHONPATH /cache/python \
 		--setenv PMCCOUNT_CACHE /cache --setenv PMCCOUNT_IN_ROOT 1 \
 		"$@"
 }

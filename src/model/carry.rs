@@ -56,15 +56,22 @@ pub(crate) trait Carried {
     ///
     /// With `nmi`, a handler on this CPU may carry an overflow between any two loads. It always
     /// moves the count when it does, so an unchanged count shows that the three values agree.
+    ///
+    /// Each value is fetched only as it is needed, which leaves x86 no register to save.
     #[inline(always)]
-    fn total(&self, width: Width, nmi: bool, mut read: impl FnMut() -> Reading) -> u64 {
+    fn total(
+        &self,
+        width: impl Fn() -> Width,
+        nmi: bool,
+        mut read: impl FnMut() -> Reading,
+    ) -> u64 {
         loop {
             let count = self.count();
             compiler_fence(SeqCst);
-            let since = width.between(self.anchor(), read());
+            let moved = read().0.wrapping_sub(self.anchor().0);
             compiler_fence(SeqCst);
             if !nmi || self.count() == count {
-                return count.wrapping_add(since);
+                return count.wrapping_add(moved & width().0);
             }
         }
     }

@@ -117,10 +117,14 @@ impl LogOptions {
             let bad = Refusal::BadTrace(word.into());
             let (key, value) = syntax::split_once(word, b'=').ok_or(bad)?;
             let repeated = if is(key, "size") {
-                let kib = syntax::digits(value, 10).filter(|kib| (1..=limits::RING_KIB.into()).contains(kib));
+                let kib = syntax::digits(value, 10)
+                    .filter(|kib| (1..=limits::RING_KIB.into()).contains(kib));
                 options.kib.replace(kib.ok_or(bad)? as u32).is_some()
             } else if is(key, "owned") {
-                options.owned.replace(parse_flag(value).ok_or(bad)?).is_some()
+                options
+                    .owned
+                    .replace(parse_flag(value).ok_or(bad)?)
+                    .is_some()
             } else {
                 return Err(bad);
             };
@@ -167,11 +171,20 @@ impl Options {
                 options.mode.replace(ModeChoice::parse(value)?).is_some()
             } else if is(key, "period") {
                 let period = syntax::digits(value, 10).filter(|&period| period <= limits::PERIOD);
-                options.period.replace(period.ok_or(Refusal::BadPeriod)?).is_some()
+                options
+                    .period
+                    .replace(period.ok_or(Refusal::BadPeriod)?)
+                    .is_some()
             } else if is(key, "children") {
-                options.children.replace(parse_flag(value).ok_or(unknown)?).is_some()
+                options
+                    .children
+                    .replace(parse_flag(value).ok_or(unknown)?)
+                    .is_some()
             } else if is(key, "owned") {
-                options.owned.replace(parse_flag(value).ok_or(unknown)?).is_some()
+                options
+                    .owned
+                    .replace(parse_flag(value).ok_or(unknown)?)
+                    .is_some()
             } else if is(key, "start") && is(value, "now") {
                 options.start.replace(Start::Now).is_some()
             } else if is(key, "start") && is(value, "exec") {
@@ -193,7 +206,11 @@ impl Name {
 
     /// The name that a new target of process `pid` has, unless it is owned.
     pub(crate) const fn of(pid: u32) -> Self {
-        Self { pid, age: 0, serial: 0 }
+        Self {
+            pid,
+            age: 0,
+            serial: 0,
+        }
     }
 
     /// Whether it is a result of all tasks.
@@ -202,8 +219,17 @@ impl Name {
     }
 
     fn parse(text: &[u8]) -> Result<Self, Refusal> {
-        let subject = |text| if is(text, "all") { Ok(0) } else { parse_pid(text) };
-        let (pid, age, serial) = match (syntax::split_once(text, b'.'), syntax::split_once(text, b'@')) {
+        let subject = |text| {
+            if is(text, "all") {
+                Ok(0)
+            } else {
+                parse_pid(text)
+            }
+        };
+        let (pid, age, serial) = match (
+            syntax::split_once(text, b'.'),
+            syntax::split_once(text, b'@'),
+        ) {
             (Some((pid, age)), _) => (parse_pid(pid), parse_pid(age), Ok(0)),
             (_, Some((pid, serial))) => (subject(pid), Ok(0), parse_pid(serial)),
             _ => (subject(text), Ok(0), Ok(0)),

@@ -124,7 +124,8 @@ impl Refusal {
             AlreadyCounted(_) | AllCounted | HasFunction => Errno::Exists,
             TooManyTargets | TooManyThreads(_) => Errno::NoSpace,
             OtherMode(_) | CountersTaken(..) | PoolFull(_) | PmuRunning(_) | HeldByPerf
-            | HeldByDriver(_) | ClaimUnproven | LogInUse(_) | LogOwned | LogNotFree | OtherPeriod(_) => Errno::Busy,
+            | HeldByDriver(_) | ClaimUnproven | LogInUse(_) | LogOwned | LogNotFree
+            | OtherPeriod(_) => Errno::Busy,
             NeverCounts(..) | PmuAbsent(_) | PmuFaults(_) | PmuInert(_) | NoPerfDriver(_)
             | NoDebugfs | NoTracepoint(_) => Errno::NoDevice,
             NotPermitted | NotAdministrator => Errno::NotPermitted,

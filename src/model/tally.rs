@@ -60,7 +60,6 @@ pub(crate) struct LiveTally {
 /// An update of a [`LiveTally`], which readers see whole when it is dropped.
 pub(crate) struct Charge<'a> {
     tally: &'a LiveTally,
-    sequence: u32,
 }
 
 impl LiveTally {
@@ -70,10 +69,7 @@ impl LiveTally {
         let sequence = self.sequence.load(Relaxed);
         self.sequence.store(sequence.wrapping_add(1), Relaxed);
         fence(Release);
-        Charge {
-            tally: self,
-            sequence,
-        }
+        Charge { tally: self }
     }
 
     /// One column, for the CPU that is the writer.
@@ -124,7 +120,7 @@ impl Charge<'_> {
 impl Drop for Charge<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        let next = self.sequence.wrapping_add(2);
+        let next = self.tally.sequence.load(Relaxed).wrapping_add(1);
         self.tally.sequence.store(next, Release);
     }
 }

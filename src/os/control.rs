@@ -106,7 +106,9 @@ impl<S: Service> MiscDevice for Connection<S> {
         let connection = call.file();
         let mut reply = connection.reply.lock();
         *reply = Reply::default();
-        connection.service.serve(connection.peer(), &request, &mut reply.text)?;
+        connection
+            .service
+            .serve(connection.peer(), &request, &mut reply.text)?;
         Ok(length)
     }
 

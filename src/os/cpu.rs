@@ -3,6 +3,7 @@
 //! Running on a given CPU, and data for each.
 
 use super::{bindings, release};
+use core::marker::PhantomData;
 use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, types::NotThreadSafe};
 
 /// Proof that the code runs with interrupts off, and on which CPU.
@@ -38,6 +39,18 @@ impl Local {
         }
     }
 
+    /// A borrow of it that needs no address.
+    #[inline(always)]
+    pub(crate) fn lend(&self) -> Lent<'_> {
+        Lent(
+            Self {
+                cpu: self.cpu,
+                _here: NotThreadSafe,
+            },
+            PhantomData,
+        )
+    }
+
     /// This CPU.
     #[inline(always)]
     pub(crate) fn cpu(&self) -> CpuId {
@@ -55,6 +68,18 @@ impl Local {
     pub(crate) fn has_sibling(&self) -> bool {
         // SAFETY: The number is valid.
         unsafe { bindings::pmccount_has_sibling(self.number()) }
+    }
+}
+
+/// A `&Local` that is passed as the CPU's number, so that a call with it can be a jump.
+pub(crate) struct Lent<'a>(Local, PhantomData<&'a Local>);
+
+impl core::ops::Deref for Lent<'_> {
+    type Target = Local;
+
+    #[inline(always)]
+    fn deref(&self) -> &Local {
+        &self.0
     }
 }
 
@@ -88,7 +113,12 @@ pub(crate) fn run_on<R: Send, F: FnOnce(&Local) -> R + Send>(cpu: CpuId, action:
     // SAFETY: The kernel calls `enter` at most once, with interrupts off, and as it is told to
     // wait, is done with `call` on return. `F` and `R` may move between CPUs.
     unsafe {
-        bindings::smp_call_function_single(cpu.as_u32() as c_int, Some(enter::<R, F>), pair, release::WAIT)
+        bindings::smp_call_function_single(
+            cpu.as_u32() as c_int,
+            Some(enter::<R, F>),
+            pair,
+            release::WAIT,
+        )
     };
     call.1
 }
@@ -133,15 +163,17 @@ pub(crate) struct PerCpu<T>(KVVec<Apart<T>>);
 impl<T> PerCpu<T> {
     /// Makes each CPU's value with `make`.
     pub(crate) fn new(make: impl Fn() -> T) -> Result<Self, AllocError> {
-        Self::try_new(|| Ok(make()))
+        Self::try_new(|_| Ok(make()))
     }
 
-    /// The same, where `make` needs memory too.
-    pub(crate) fn try_new(make: impl Fn() -> Result<T, AllocError>) -> Result<Self, AllocError> {
+    /// The same, where `make` needs to know the CPU, or needs memory too.
+    pub(crate) fn try_new(
+        make: impl Fn(CpuId) -> Result<T, AllocError>,
+    ) -> Result<Self, AllocError> {
         let count = kernel::cpu::nr_cpu_ids() as usize;
         let mut values = KVVec::with_capacity(count, GFP_KERNEL)?;
-        for _ in 0..count {
-            values.push(Apart(make()?), GFP_KERNEL)?;
+        for cpu in all() {
+            values.push(Apart(make(cpu)?), GFP_KERNEL)?;
         }
         Ok(Self(values))
     }

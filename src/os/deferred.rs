@@ -52,8 +52,8 @@ impl<T: Job> Deferred<T> {
     /// Asks for a run that starts after this call.
     pub(crate) fn request(self: &Arc<Self>) {
         // The only failure is that a run is already waiting to start.
-        let _ =
-            super::release::system_dfl().enqueue_delayed(self.clone(), msecs_to_jiffies(T::DELAY_MS));
+        let _ = super::release::system_dfl()
+            .enqueue_delayed(self.clone(), msecs_to_jiffies(T::DELAY_MS));
     }
 
     /// Does any run that was asked for now, and waits for it.

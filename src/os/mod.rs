@@ -21,6 +21,7 @@ pub(crate) mod log;
 #[cfg(CONFIG_X86)]
 pub(crate) mod nmi;
 pub(crate) mod parameters;
+pub(crate) mod part;
 pub(crate) mod perf;
 pub(crate) mod power;
 pub(crate) mod published;

@@ -21,7 +21,8 @@ pub(crate) fn given() -> Given {
     // SAFETY: The kernel sets them before the module starts, each string to null or a C string that
     // it frees after the module ends. They have no file in sysfs, so nothing changes them between.
     unsafe {
-        let text = |text: *mut c_char| (!text.is_null()).then(|| CStr::from_char_ptr(text).to_bytes());
+        let text =
+            |text: *mut c_char| (!text.is_null()).then(|| CStr::from_char_ptr(text).to_bytes());
         Given {
             pid: text(bindings::pmccount_pid),
             events: text(bindings::pmccount_events),

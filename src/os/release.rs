@@ -40,7 +40,11 @@ mod this {
     /// Turns interrupts off until the result is dropped.
     pub(crate) fn local_interrupt_disable() -> ScopeGuard<c_ulong, impl FnOnce(c_ulong)> {
         // SAFETY: The callers drop it on the same CPU, in the order of their calls.
-        unsafe { ScopeGuard::new_with_data(shims::pmccount_irq_save(), |flags| shims::pmccount_irq_restore(flags)) }
+        unsafe {
+            ScopeGuard::new_with_data(shims::pmccount_irq_save(), |flags| {
+                shims::pmccount_irq_restore(flags)
+            })
+        }
     }
 
     pub(crate) fn synchronize_rcu() {
@@ -69,7 +73,10 @@ mod this {
                 return Err(ENODEV);
             }
             if (*owned).owner.is_null() {
-                *owned = bindings::file_operations { owner: this_module(), ..*(*file).f_op };
+                *owned = bindings::file_operations {
+                    owner: this_module(),
+                    ..*(*file).f_op
+                };
             }
             (*file).f_op = owned;
         }

@@ -2,7 +2,10 @@
 
 //! A table from tasks to values that the scheduler can search without a lock.
 
-use super::{cpu::{Local, PerCpu}, release::synchronize_rcu};
+use super::{
+    cpu::{Local, PerCpu},
+    release::synchronize_rcu,
+};
 use core::{
     marker::PhantomData,
     ptr,
@@ -18,6 +21,8 @@ use kernel::{
     sync::{rcu, Arc, SpinLock},
     task::Task,
 };
+
+const MOST_BUCKETS: usize = 1 << 20;
 
 /// A value with its place in a [`TaskMap`].
 #[repr(C)]
@@ -41,28 +46,35 @@ impl<T> core::ops::Deref for Entry<T> {
 /// A hash table keyed by the address of a task, with a cursor for each CPU.
 ///
 /// A cursor remembers the entry of the task that its CPU runs, so that a switch needs one search.
-/// The owner removes a task's entry before the task can be freed, and calls [`Self::sweep`] now and
-/// then.
+/// Beside it is an `L`, for whatever else a switch needs of that CPU. The owner removes a task's entry
+/// before the task can be freed, and calls [`Self::sweep`] now and then.
 ///
 /// # Invariants
 ///
-/// - There are `2^(32 - shift)` buckets.
+/// - There are `mask + 1` buckets.
 /// - The map holds one reference to each entry that is linked in a bucket or listed in `removed`.
 /// - Links change only under the `removed` lock.
 /// - An entry's reference is dropped only after a grace period in which neither a link nor a cursor
 ///   led to it.
-pub(crate) struct TaskMap<T> {
+pub(crate) struct TaskMap<T, L> {
     buckets: KVVec<AtomicPtr<Entry<T>>>,
-    shift: u32,
-    cursors: PerCpu<AtomicPtr<Entry<T>>>,
+    mask: u32,
+    cursors: PerCpu<Station<T, L>>,
     removed: Pin<KBox<SpinLock<AtomicPtr<Entry<T>>>>>,
     _owns: PhantomData<Arc<Entry<T>>>,
 }
 
+#[repr(C)]
+struct Station<T, L> {
+    pointer: AtomicPtr<Entry<T>>,
+    beside: L,
+}
+
 /// A CPU's cursor, while that CPU has interrupts off and so is an RCU reader.
-pub(crate) struct Cursor<'a, T> {
-    map: &'a TaskMap<T>,
+pub(crate) struct Cursor<'a, T, L> {
+    map: &'a TaskMap<T, L>,
     pointer: &'a AtomicPtr<Entry<T>>,
+    pub(crate) beside: &'a L,
 }
 
 /// An entry that has been found through a [`Cursor`], or none.
@@ -71,7 +83,7 @@ pub(crate) struct Found<'a, T> {
     cursor: &'a AtomicPtr<Entry<T>>,
 }
 
-impl<'a, T: Send + Sync> Cursor<'a, T> {
+impl<'a, T: Send + Sync, L> Cursor<'a, T, L> {
     /// The value that it points at.
     #[inline(always)]
     pub(crate) fn get(&self) -> Option<&'a T> {
@@ -105,11 +117,11 @@ impl<'a, T> Found<'a, T> {
     }
 }
 
-impl<T: Send + Sync> TaskMap<T> {
+impl<T: Send + Sync, L> TaskMap<T, L> {
     /// Makes a map in which a search takes about one step with `capacity` entries.
-    pub(crate) fn new(capacity: u32) -> Result<Self> {
+    pub(crate) fn new(capacity: u32, beside: impl Fn(CpuId) -> L) -> Result<Self> {
         let count = (capacity as usize)
-            .clamp(1 << 10, 1 << 20)
+            .clamp(1 << 10, MOST_BUCKETS)
             .next_power_of_two();
         let mut buckets = KVVec::with_capacity(count, GFP_KERNEL)?;
         let spare = &mut buckets.spare_capacity_mut()[..count];
@@ -120,8 +132,13 @@ impl<T: Send + Sync> TaskMap<T> {
         }
         Ok(Self {
             buckets,
-            shift: u32::BITS - count.ilog2(),
-            cursors: PerCpu::new(AtomicPtr::default)?,
+            mask: count as u32 - 1,
+            cursors: PerCpu::try_new(|cpu| {
+                Ok(Station {
+                    pointer: AtomicPtr::default(),
+                    beside: beside(cpu),
+                })
+            })?,
             removed: KBox::pin_init(new_spinlock!(AtomicPtr::default()), GFP_KERNEL)?,
             _owns: PhantomData,
         })
@@ -130,10 +147,9 @@ impl<T: Send + Sync> TaskMap<T> {
     #[inline(always)]
     fn bucket(&self, key: *mut ()) -> &AtomicPtr<Entry<T>> {
         // Fibonacci hashing: the multiplier is 2^32 divided by the golden ratio.
-        let index = (key as u32)
-            .wrapping_mul(0x9e37_79b9)
-            .wrapping_shr(self.shift) as usize;
-        // SAFETY: By the invariant, the shift leaves fewer values than there are buckets.
+        let hash = (key as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - MOST_BUCKETS.ilog2());
+        let index = (hash & self.mask) as usize;
+        // SAFETY: By the invariant.
         unsafe { self.buckets.get_unchecked(index) }
     }
 
@@ -158,10 +174,12 @@ impl<T: Send + Sync> TaskMap<T> {
 
     /// This CPU's cursor.
     #[inline(always)]
-    pub(crate) fn cursor<'a>(&'a self, local: &'a Local) -> Cursor<'a, T> {
+    pub(crate) fn cursor<'a>(&'a self, local: &'a Local) -> Cursor<'a, T, L> {
+        let Station { pointer, beside } = self.cursors.local(local);
         Cursor {
             map: self,
-            pointer: self.cursors.local(local),
+            pointer,
+            beside,
         }
     }
 
@@ -173,7 +191,7 @@ impl<T: Send + Sync> TaskMap<T> {
 
     /// Whether the cursor of `cpu` points at `entry`.
     pub(crate) fn is_current_on(&self, cpu: CpuId, entry: &Entry<T>) -> bool {
-        ptr::eq(self.cursors.of(cpu).load(Acquire), entry)
+        ptr::eq(self.cursors.of(cpu).pointer.load(Acquire), entry)
     }
 
     /// A reference to `task`'s entry.
@@ -233,7 +251,13 @@ impl<T: Send + Sync> TaskMap<T> {
             entry.next.store(pointer, Relaxed);
             pointer = entry.key.load(Relaxed).cast();
         }
-        for (_, cursor) in self.cursors.iter() {
+        for (
+            _,
+            Station {
+                pointer: cursor, ..
+            },
+        ) in self.cursors.iter()
+        {
             let _rcu = rcu::read_lock();
             let pointer = cursor.load(Acquire);
             // SAFETY: The pointer came from a cursor during this RCU section.
@@ -262,7 +286,7 @@ unsafe fn free<T>(mut list: *mut Entry<T>, next: impl Fn(&Entry<T>) -> *mut Entr
     }
 }
 
-impl<T> Drop for TaskMap<T> {
+impl<T, L> Drop for TaskMap<T, L> {
     fn drop(&mut self) {
         let removed = self.removed.lock().load(Relaxed);
         // SAFETY: Every reader borrows the map, so none is left, and each entry is on one list.

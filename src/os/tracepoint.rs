@@ -33,11 +33,14 @@ impl Switch<'_> {
 /// A function for `sched_switch`. It runs under the runqueue's lock, so it must not lock, allocate,
 /// print or wake anything.
 pub(crate) trait OnSwitch<T> {
-    /// Notes a switch on this CPU without making a call, or does nothing and gives `false`.
-    fn switched(data: &T, local: &Local, switch: Switch<'_>) -> bool;
+    /// Whether [`Self::switched_plainly`] will do for the next switch.
+    fn is_plain(data: &T) -> bool;
 
-    /// Notes a switch that [`Self::switched`] has not.
-    fn switched_slowly(data: &T, local: &Local, switch: Switch<'_>);
+    /// Notes a switch on this CPU, in the common case.
+    fn switched_plainly(data: &T, local: &Local, switch: Switch<'_>);
+
+    /// Notes any switch on this CPU.
+    fn switched(data: &T, local: &Local, switch: Switch<'_>);
 }
 
 /// Functions for the events of a task's life. None of them may sleep.
@@ -213,12 +216,13 @@ extern "C" fn switch<S, F: OnSwitch<S>>(
     next: &Task,
     state: c_uint,
 ) {
+    if !F::is_plain(data) {
+        // With the same arguments this is a jump, so the quick way has no registers to save.
+        return switch_slowly::<S, F>(data, preempted, previous, next, state);
+    }
     // SAFETY: This is the probe.
     let (local, switch) = unsafe { Switch::of(preempted, previous, next, state) };
-    if !F::switched(data, &local, switch) {
-        // With the same arguments this is a jump, so the quick way has no registers to save.
-        switch_slowly::<S, F>(data, preempted, previous, next, state);
-    }
+    F::switched_plainly(data, &local, switch);
 }
 
 #[cold]
@@ -232,7 +236,7 @@ extern "C" fn switch_slowly<S, F: OnSwitch<S>>(
 ) {
     // SAFETY: Only the probe calls this, with its own arguments.
     let (local, switch) = unsafe { Switch::of(preempted, previous, next, state) };
-    F::switched_slowly(data, &local, switch);
+    F::switched(data, &local, switch);
 }
 
 extern "C" fn fork<L: Lifecycle>(data: &L, child: &Task, flags: u64) {

@@ -81,7 +81,7 @@ impl Reader for RawReader {
     fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64 {
         let carry = &counters.slots[slot % SLOTS].carry;
         carry.total(
-            counters.width(),
+            || counters.width(),
             Core::RAW_NMI,
             #[inline(always)]
             || Core::read(local, Core::counter_of(slot)),
@@ -99,7 +99,7 @@ impl Reader for SharedReader {
             return 0;
         };
         event.total(
-            counters.width(),
+            || counters.width(),
             Core::PERF_NMI,
             #[inline(always)]
             || Core::read_for_perf(local, event),
@@ -108,6 +108,16 @@ impl Reader for SharedReader {
 }
 
 impl CpuCounters {
+    /// The same, for their own CPU, unless the next lap needs [`Counters::lap`].
+    #[inline(always)]
+    pub(crate) fn quick(&self) -> Option<Quick<'_>> {
+        let active = self.state.load(Relaxed);
+        (active <= ACTIVE).then_some(Quick {
+            counters: self,
+            active,
+        })
+    }
+
     #[inline(always)]
     pub(super) fn width(&self) -> Width {
         Core::WIDTH.unwrap_or_else(|| Width(self.width.get()))
@@ -146,20 +156,19 @@ impl CpuCounters {
 /// A CPU's counters while nothing but a register read stands between them and a lap.
 pub(crate) struct Quick<'a> {
     counters: &'a CpuCounters,
-    local: &'a Local,
     active: u32,
 }
 
 impl Quick<'_> {
     /// Does as [`Counters::lap`], in straight-line code.
     #[inline(always)]
-    pub(crate) fn lap<R: Reader>(&self, charge: impl Fn(usize, u64)) {
+    pub(crate) fn lap<R: Reader>(&self, local: &Local, charge: impl Fn(usize, u64)) {
         // Unrolled, so that each slot's register is named in its instruction.
         macro_rules! each_slot {
             ($($slot:literal)+) => {
                 const _: [usize; SLOTS] = [$($slot),+];
                 $(if self.active & 1 << $slot != 0 {
-                    let total = R::total(self.counters, self.local, $slot);
+                    let total = R::total(self.counters, local, $slot);
                     charge($slot, self.counters.advance($slot, total));
                 } else if self.active < 1 << $slot {
                     return;
@@ -187,16 +196,9 @@ impl Counters {
         })
     }
 
-    /// This CPU's counters, unless the next lap needs [`Self::lap`].
-    #[inline(always)]
-    pub(crate) fn quick<'a>(&'a self, local: &'a Local) -> Option<Quick<'a>> {
-        let counters = self.cpus.local(local);
-        let active = counters.state.load(Relaxed);
-        (active <= ACTIVE).then_some(Quick {
-            counters,
-            local,
-            active,
-        })
+    /// The counters of `cpu`.
+    pub(crate) fn of(&self, cpu: CpuId) -> &CpuCounters {
+        self.cpus.of(cpu)
     }
 
     /// Passes `charge` the events of each column of a tally since this CPU's last lap.
@@ -253,12 +255,7 @@ impl Counters {
     /// The same as [`Self::now`], if it can be had with no call.
     #[inline(always)]
     pub(crate) fn now_quickly(&self, local: &Local, slot: usize) -> Option<u64> {
-        let (
-            Quick {
-                counters, active, ..
-            },
-            slot,
-        ) = (self.quick(local)?, slot % SLOTS);
+        let (Quick { counters, active }, slot) = (self.cpus.local(local).quick()?, slot % SLOTS);
         let total = match self.mode {
             _ if !SlotSet(active).contains(slot) => return None,
             Mode::Raw => RawReader::total(counters, local, slot),

@@ -151,7 +151,10 @@ impl Control {
         let Some(session) = &state.session else {
             let choice = request.mode.unwrap_or(this.settings.mode);
             let period = request.period.unwrap_or(this.settings.pmu.period);
-            let settings = pmu::Settings { period, ..this.settings.pmu };
+            let settings = pmu::Settings {
+                period,
+                ..this.settings.pmu
+            };
             let (pmu, columns) = Pmu::open(settings, choice, &request.events)?;
             state.decision = pmu.decision();
             state.session = Some(Session::new(pmu, this, period)?);
@@ -162,7 +165,10 @@ impl Control {
         if matches!(request.mode, Some(ModeChoice::Only(asked)) if asked != mode) {
             return Err(Refusal::OtherMode(mode));
         }
-        if request.period.is_some_and(|period| period != session.period) {
+        if request
+            .period
+            .is_some_and(|period| period != session.period)
+        {
             return Err(Refusal::OtherPeriod(session.period));
         }
         if session.pmu.flaw().is_some() {
@@ -179,11 +185,10 @@ impl Control {
         process: Option<&Task>,
         request: &Request,
     ) -> Result<TargetId, Refusal> {
-        let (id, pid) = (
-            TargetId(state.next_id),
-            process.map_or(0, task::pid),
-        );
-        this.registry.lock().admit(scope, pid, request.owner.is_some())?;
+        let (id, pid) = (TargetId(state.next_id), process.map_or(0, task::pid));
+        this.registry
+            .lock()
+            .admit(scope, pid, request.owner.is_some())?;
         state.next_id += 1;
         let is_first = state.session.is_none();
         let columns = Self::acquire(this, state, request)?;
@@ -232,7 +237,9 @@ impl Control {
             (&mut state.session, target.filter(|target| !target.settled))
         {
             let is_everyone = |other: &mut Target| other.scope == Scope::Everyone;
-            session.slices.count_everyone(self.registry.lock().targets().any(is_everyone));
+            session
+                .slices
+                .count_everyone(self.registry.lock().targets().any(is_everyone));
             session.release(id, &target.columns);
             state.adjust_logging();
         }

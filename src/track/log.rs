@@ -2,7 +2,11 @@
 
 //! The log of context switches: a ring for each CPU, and one reader at a time.
 
-use super::{control::State, thread::{Share, Thread}, Tracker};
+use super::{
+    control::State,
+    thread::{Share, Thread},
+    Tracker,
+};
 use crate::{
     model::{
         command::LogOptions,
@@ -101,7 +105,7 @@ pub(crate) struct Log {
 
 impl Log {
     fn new(kib: u32, least: Share) -> Result<Arc<Self>, Refusal> {
-        let writers = PerCpu::try_new(|| Writer::new(kib))?;
+        let writers = PerCpu::try_new(|_| Writer::new(kib))?;
         let progress = PerCpu::new(Progress::default)?;
         let log = pin_init!(Self {
             writers,
@@ -291,10 +295,16 @@ impl Tracker {
     pub(crate) fn start_log(&self, peer: Peer, options: LogOptions) -> Result<(), Refusal> {
         let state = &mut *self.lock();
         state.check_log_owner(peer)?;
-        let owner = state.log_owner.or((options.owned == Some(true)).then_some(peer));
+        let owner = state
+            .log_owner
+            .or((options.owned == Some(true)).then_some(peer));
         let least = owner.map_or(Share::COUNTED, |_| Share::CHOSEN);
         let kib = options.kib.map(u32::next_power_of_two);
-        let log = match state.log.clone().filter(|log| log.is_on() || log.has_records()) {
+        let log = match state
+            .log
+            .clone()
+            .filter(|log| log.is_on() || log.has_records())
+        {
             Some(_) if owner != state.log_owner => return Err(Refusal::LogNotFree),
             Some(log) if kib.is_some_and(|kib| kib != log.kib) => {
                 return Err(Refusal::LogInUse(log.kib))

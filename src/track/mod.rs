@@ -254,7 +254,10 @@ impl Tracker {
         let pool = pmu.map(Pmu::pool).unwrap_or_default();
         let mut registry = self.0.registry.lock();
         Summary {
-            period: state.session.as_ref().map_or(self.0.settings.pmu.period, |session| session.period),
+            period: state
+                .session
+                .as_ref()
+                .map_or(self.0.settings.pmu.period, |session| session.period),
             decision: state.decision,
             flaw: pmu.and_then(Pmu::flaw).or_else(|| registry.flaw_of_all()),
             pool,

@@ -70,7 +70,12 @@ impl Census {
 
     fn unfollow_all(&mut self, slices: &Slices, target: &Target) {
         for member in target.members.values() {
-            self.unfollow(slices, &member.task, &member.thread, target.share(member.phase));
+            self.unfollow(
+                slices,
+                &member.task,
+                &member.thread,
+                target.share(member.phase),
+            );
         }
     }
 }

@@ -12,13 +12,14 @@ use super::{
 use crate::{
     model::{pool::Pool, record::Why, refusal::Refusal, tally::SWITCHES},
     os::{
-        cpu::{self, HotplugLock, Local, PerCpu},
+        cpu::{self, HotplugLock, Lent, Local, PerCpu},
+        part::Part,
         published::Published,
         task,
-        task_map::TaskMap,
+        task_map::{Found, TaskMap},
         tracepoint::{OnSwitch, Switch},
     },
-    pmu::counters::{Counters, Reader},
+    pmu::counters::{Counters, CpuCounters, Quick, Reader},
 };
 use core::{
     marker::PhantomData,
@@ -37,7 +38,7 @@ pub(super) struct Slices {
     /// While this is zero, the extras cost one test and branch.
     extras: AtomicU32,
     pub(super) counters: Arc<Counters>,
-    pub(super) threads: TaskMap<Thread>,
+    pub(super) threads: TaskMap<Thread, Part<Counters, CpuCounters>>,
     pub(super) unfollowed: PerCpu<Unfollowed>,
     pub(super) snapshot: Published<Snapshot>,
     log: Published<Log>,
@@ -48,17 +49,21 @@ pub(super) struct Hook<R>(PhantomData<R>);
 
 impl<R: Reader> OnSwitch<Slices> for Hook<R> {
     #[inline(always)]
-    fn switched(slices: &Slices, local: &Local, switch: Switch<'_>) -> bool {
-        slices.extras.load(Relaxed) == 0 && slices.switch_quickly::<R>(local, switch.next)
+    fn is_plain(slices: &Slices) -> bool {
+        slices.extras.load(Relaxed) == 0
     }
 
     #[inline(always)]
-    fn switched_slowly(slices: &Slices, local: &Local, switch: Switch<'_>) {
+    fn switched_plainly(slices: &Slices, local: &Local, switch: Switch<'_>) {
+        slices.switch::<R>(local, switch);
+    }
+
+    #[inline(always)]
+    fn switched(slices: &Slices, local: &Local, switch: Switch<'_>) {
         let leaving = slices.threads.current(local);
-        if slices.extras.load(Relaxed) & EVERYONE != 0
-            || !slices.switch_quickly::<R>(local, switch.next)
-        {
-            slices.change(local, switch.previous, 1, switch.next);
+        match slices.extras.load(Relaxed) & EVERYONE {
+            0 => slices.switch::<R>(local, switch),
+            _ => slices.change(local, switch.previous, 1, switch.next),
         }
         if let Some(log) = slices.log.get(local) {
             let why = if switch.is_involuntary() {
@@ -72,45 +77,81 @@ impl<R: Reader> OnSwitch<Slices> for Hook<R> {
     }
 }
 
+/// Charges the slice of the thread that is `leaving`, and begins that of what is `coming`.
+#[inline(never)]
+fn end_slice<R: Reader>(
+    counters: Quick<'_>,
+    local: Lent<'_>,
+    leaving: &Thread,
+    coming: Found<'_, Thread>,
+) {
+    let charge = leaving.tally.charge();
+    counters.lap::<R>(
+        &local,
+        #[inline(always)]
+        |slot, events| charge.add(slot, events),
+    );
+    charge.add(SWITCHES, 1);
+    drop(charge);
+    coming.make_current();
+}
+
+/// Begins the slice of the thread that is `coming`, after one that is charged to nobody.
+#[inline(never)]
+fn begin_slice<R: Reader>(counters: Quick<'_>, local: Lent<'_>, coming: Found<'_, Thread>) {
+    counters.lap::<R>(&local, |_, _| ());
+    coming.make_current();
+}
+
 impl Slices {
     pub(super) fn new(counters: Arc<Counters>, max_threads: u32) -> Result<Self, Refusal> {
+        let counters_of = |cpu| Part::new(counters.clone(), |counters| counters.of(cpu));
+        let threads = TaskMap::new(max_threads, counters_of).map_err(|_| Refusal::NoMemory)?;
         Ok(Self {
             extras: AtomicU32::new(0),
             counters,
-            threads: TaskMap::new(max_threads).map_err(|_| Refusal::NoMemory)?,
+            threads,
             unfollowed: PerCpu::new(Unfollowed::default)?,
             snapshot: Published::new(),
             log: Published::new(),
         })
     }
 
-    /// Does a switch with no call, or does nothing and says so.
+    /// Does a switch. Each way out is a jump to a function of its own, with few enough values that
+    /// none of them has a register to save.
     #[inline(always)]
-    fn switch_quickly<R: Reader>(&self, local: &Local, next: &Task) -> bool {
+    fn switch<R: Reader>(&self, local: &Local, switch: Switch<'_>) {
         let cursor = self.threads.cursor(local);
-        let (leaving, coming) = (cursor.get(), cursor.find(next));
-        if leaving.is_none() && coming.get().is_none() {
-            return true;
-        }
-        let Some(counters) = self.counters.quick(local) else {
-            return false;
-        };
-        match leaving {
-            Some(thread) => {
-                let charge = thread.tally.charge();
-                counters.lap::<R>(
-                    #[inline(always)]
-                    |slot, events| charge.add(slot, events),
-                );
-                charge.add(SWITCHES, 1);
+        let coming = cursor.find(switch.next);
+        let quick = || cursor.beside.quick();
+        // Each case is spelled out, or the compiler keeps a flag for which it is.
+        match coming.get() {
+            None => {
+                let Some(leaving) = cursor.get() else {
+                    return;
+                };
+                if let Some(counters) = quick() {
+                    return end_slice::<R>(counters, local.lend(), leaving, coming);
+                }
             }
-            None => counters.lap::<R>(|_, _| ()),
+            Some(thread) => {
+                if let Some(counters) = quick() {
+                    thread.arrive(local);
+                    return match cursor.get() {
+                        Some(leaving) => end_slice::<R>(counters, local.lend(), leaving, coming),
+                        None => begin_slice::<R>(counters, local.lend(), coming),
+                    };
+                }
+            }
         }
-        if let Some(thread) = coming.get() {
-            thread.arrive(local);
-        }
-        coming.make_current();
-        true
+        self.switch_untidily(local.lend(), switch.next);
+    }
+
+    /// Does a switch at which the counters need more than a read.
+    #[cold]
+    #[inline(never)]
+    fn switch_untidily(&self, local: Lent<'_>, next: &Task) {
+        self.change(&local, current!(), 1, next);
     }
 
     /// Ends the slice of `previous` and begins one of `next`, whatever state things are in.

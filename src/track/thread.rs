@@ -3,7 +3,10 @@
 //! A thread that is being followed.
 
 use crate::{
-    model::{limits, tally::{LiveTally, MIGRATIONS}},
+    model::{
+        limits,
+        tally::{LiveTally, MIGRATIONS},
+    },
     os::{cpu::Local, task_map::Entry},
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};

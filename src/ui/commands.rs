@@ -9,7 +9,11 @@ use crate::{
         limits,
         refusal::Refusal,
     },
-    os::{control::{Peer, Service}, log, task, text::Text},
+    os::{
+        control::{Peer, Service},
+        log, task,
+        text::Text,
+    },
     pmu,
     track::Request,
 };
@@ -58,7 +62,9 @@ impl Commands {
         match Command::parse(text, pmu::TERMS)? {
             Command::Add(pid, options) => {
                 let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
-                results.add(Some(&task), &self.request(peer, &options)).map(Some)
+                results
+                    .add(Some(&task), &self.request(peer, &options))
+                    .map(Some)
             }
             Command::AddAll(options) => results.add(None, &self.request(peer, &options)).map(Some),
             Command::Reset(name) => about(name, &|name| results.reset(name)),

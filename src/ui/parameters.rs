@@ -4,12 +4,7 @@
 
 use crate::{
     model::{
-        command::parse_pid,
-        event::EventList,
-        limits,
-        mode::ModeChoice,
-        refusal::Refusal,
-        syntax,
+        command::parse_pid, event::EventList, limits, mode::ModeChoice, refusal::Refusal, syntax,
     },
     os::{parameters, task},
     pmu,
@@ -33,13 +28,9 @@ impl Parameters {
         if !(1..=limits::TASKS).contains(&given.max_threads) {
             return Err(Refusal::BadMaxThreads);
         }
-        let events = given
-            .events
-            .map(|text| EventList::parse(text, pmu::TERMS));
+        let events = given.events.map(|text| EventList::parse(text, pmu::TERMS));
         let settings = Settings {
-            mode: given
-                .mode
-                .map_or(Ok(ModeChoice::Auto), ModeChoice::parse)?,
+            mode: given.mode.map_or(Ok(ModeChoice::Auto), ModeChoice::parse)?,
             max_threads: given.max_threads,
             pmu: pmu::Settings {
                 period: given.period,
@@ -55,7 +46,10 @@ impl Parameters {
         for item in given.pid.into_iter().flat_map(syntax::items) {
             let pid = parse_pid(item)?;
             let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
-            if processes.iter().all(|known| task::pid(known) != task::pid(&task)) {
+            if processes
+                .iter()
+                .all(|known| task::pid(known) != task::pid(&task))
+            {
                 processes.push(task, GFP_KERNEL)?;
             }
         }

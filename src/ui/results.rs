@@ -4,7 +4,10 @@
 
 use super::{files::Files, status::Status, trace::TraceFiles};
 use crate::{
-    model::{command::{LogOptions, Name}, refusal::Refusal},
+    model::{
+        command::{LogOptions, Name},
+        refusal::Refusal,
+    },
     os::{
         control::Peer,
         debugfs::{File, Folder},
@@ -87,7 +90,13 @@ impl Results {
         self.list(&mut self.listed.lock(), id, name_of(task), None)
     }
 
-    fn list(&self, listed: &mut KVec<Listed>, id: TargetId, name: Name, owner: Option<Peer>) -> Result<Name, Refusal> {
+    fn list(
+        &self,
+        listed: &mut KVec<Listed>,
+        id: TargetId,
+        name: Name,
+        owner: Option<Peer>,
+    ) -> Result<Name, Refusal> {
         let files = listed
             .reserve(1, GFP_KERNEL)
             .map_err(Error::from)

@@ -27,11 +27,7 @@ impl Contents for Status {
         )?;
         writeln!(text, "mode {mode}\nwhy {}", summary.decision)?;
         writeln!(text, "{}", Validity(summary.flaw))?;
-        let period = if mode == Mode::Raw {
-            summary.period
-        } else {
-            0
-        };
+        let period = if mode == Mode::Raw { summary.period } else { 0 };
         let (census, log) = (summary.census, summary.log.as_deref());
         writeln!(
             text,

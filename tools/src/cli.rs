@@ -2,7 +2,11 @@
 
 //! The command line. Its comments are also the help and the manual page.
 
-use crate::{events, model::{event::Event, limits}, top::Order};
+use crate::{
+    events,
+    model::{event::Event, limits},
+    top::Order,
+};
 use clap::{value_parser, ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use std::{ffi::OsString, path::PathBuf};
 
@@ -167,7 +171,11 @@ pub struct Top {
 }
 
 fn parse_delay(text: &str) -> Result<f64, &'static str> {
-    let seconds = text.trim().parse().ok().filter(|seconds| (0.01..=3600.0).contains(seconds));
+    let seconds = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|seconds| (0.01..=3600.0).contains(seconds));
     seconds.ok_or("give seconds from 0.01 to 3600, with a point for a fraction")
 }
 

@@ -12,7 +12,8 @@ pub(crate) use crate::model::x86::TERMS;
 /// Reads a list.
 pub fn parse(text: &str) -> Result<Vec<Event>, String> {
     let list = EventList::parse(text.as_bytes(), TERMS);
-    list.map(|list| list.to_vec()).map_err(|refusal| refusal.to_string())
+    list.map(|list| list.to_vec())
+        .map_err(|refusal| refusal.to_string())
 }
 
 /// The same, without repeats.
@@ -27,12 +28,19 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 
 /// A list, as both the module and perf take it.
 pub fn spell(events: &[Event]) -> String {
-    events.iter().map(Event::to_string).collect::<Vec<_>>().join(",")
+    events
+        .iter()
+        .map(Event::to_string)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 /// A named event in both user and kernel mode.
 pub const fn named(name: Named) -> Event {
-    Event { kind: Kind::Named(name), privilege: Privilege::Both }
+    Event {
+        kind: Kind::Named(name),
+        privilege: Privilege::Both,
+    }
 }
 
 /// The same event in other modes.
@@ -56,14 +64,25 @@ pub fn ratio(event: Event, count_of: impl Fn(Event) -> Option<u64>) -> Option<Ra
         _ => return None,
     };
     let whole = count_of(only(event.privilege, named(whole))).filter(|&count| count != 0)?;
-    Some(Ratio { value: scale * count_of(event)? as f64 / whole as f64, unit })
+    Some(Ratio {
+        value: scale * count_of(event)? as f64 / whole as f64,
+        unit,
+    })
 }
 
 #[test]
 fn a_ratio_needs_both_events_in_the_same_modes() {
     let events = parse("cycles,instructions,instructions:u,branches:k,branch-misses:k,cache-references,cache-misses").unwrap();
     let counts = [200, 300, 50, 40, 1, 0, 0];
-    let count_of = |event| events.iter().position(|&known| known == event).map(|at| counts[at]);
-    let values: Vec<_> = events.iter().map(|&event| ratio(event, count_of).map(|ratio| ratio.value)).collect();
+    let count_of = |event| {
+        events
+            .iter()
+            .position(|&known| known == event)
+            .map(|at| counts[at])
+    };
+    let values: Vec<_> = events
+        .iter()
+        .map(|&event| ratio(event, count_of).map(|ratio| ratio.value))
+        .collect();
     assert_eq!(values, [None, Some(1.5), None, None, Some(2.5), None, None]);
 }

@@ -19,26 +19,46 @@ pub fn run() -> Result<Ending> {
     let _held = add(Event::CYCLES);
     // The module decides, by trying each event on every CPU. One with no free counter exists too.
     let exists = |event| match add(event) {
-        Err(error) if Refused::is(&error, Errno::INVAL) || Refused::is(&error, Errno::NODEV) => Ok(false),
+        Err(error) if Refused::is(&error, Errno::INVAL) || Refused::is(&error, Errno::NODEV) => {
+            Ok(false)
+        }
         Err(error) if !Refused::is(&error, Errno::BUSY) => Err(error),
         _ => Ok(true),
     };
 
     let (mut output, mut lacking) = (io::stdout(), Vec::new());
     let status = module.status()?;
-    writeln!(output, "PMU: {}\n\nEvents:", status.get("cpu0 pmu").unwrap_or("unknown"))?;
+    writeln!(
+        output,
+        "PMU: {}\n\nEvents:",
+        status.get("cpu0 pmu").unwrap_or("unknown")
+    )?;
     for name in crate::events::distinct(NAMES.map(|(_, name)| name)) {
-        let spellings: Vec<_> = NAMES.iter().filter(|known| known.1 == name).map(|known| known.0).collect();
+        let spellings: Vec<_> = NAMES
+            .iter()
+            .filter(|known| known.1 == name)
+            .map(|known| known.0)
+            .collect();
         match exists(named(name))? {
             true => writeln!(output, "  {}", spellings.join(" OR "))?,
             false => lacking.push(spellings[0]),
         }
     }
-    let terms: Vec<_> = TERMS.iter().map(|(name, bits)| format!("{name}=0..{:#x}", (1u64 << bits.count_ones()) - 1)).collect();
-    writeln!(output, "  rNNN, a raw code in hexadecimal\n  cpu/{}/\n", terms.join(","))?;
+    let terms: Vec<_> = TERMS
+        .iter()
+        .map(|(name, bits)| format!("{name}=0..{:#x}", (1u64 << bits.count_ones()) - 1))
+        .collect();
+    writeln!(
+        output,
+        "  rNNN, a raw code in hexadecimal\n  cpu/{}/\n",
+        terms.join(",")
+    )?;
     match exists(only(Privilege::User, Event::CYCLES))? {
         true => writeln!(output, "Add :u for user mode alone, or :k for kernel mode.")?,
-        false => writeln!(output, "This CPU cannot tell user from kernel mode, so :u and :k are refused.")?,
+        false => writeln!(
+            output,
+            "This CPU cannot tell user from kernel mode, so :u and :k are refused."
+        )?,
     }
     if !lacking.is_empty() {
         writeln!(output, "Not on this machine: {}.", lacking.join(", "))?;

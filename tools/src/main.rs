@@ -44,12 +44,16 @@ fn run(command: Command) -> Result<Ending> {
 
 fn main() {
     let ending = run(Cli::parse().command).unwrap_or_else(|error| {
-        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+        let mut causes = error
+            .chain()
+            .filter_map(|cause| cause.downcast_ref::<std::io::Error>());
         if causes.any(|cause| cause.kind() == ErrorKind::BrokenPipe) {
             return Ending::Signal(signal_hook::consts::SIGPIPE);
         }
         output::say(format_args!("{error:#}"));
-        error.downcast_ref().map_or(Ending::TROUBLE, CannotRun::ending)
+        error
+            .downcast_ref()
+            .map_or(Ending::TROUBLE, CannotRun::ending)
     });
     ending.exit()
 }

@@ -13,13 +13,23 @@ pub fn write(folder: &Path) -> Result<Ending> {
         fs::create_dir_all(folder)?;
         let full = Cli::command();
         // Completions would offer the hidden commands too.
-        let shown = full.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-        let mut completed = clap::Command::new("pmccount").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+        let shown = full
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set())
+            .cloned();
+        let mut completed = clap::Command::new("pmccount")
+            .version(env!("CARGO_PKG_VERSION"))
+            .subcommands(shown);
         for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
             clap_complete::generate_to(shell, &mut completed, "pmccount", folder)?;
         }
         clap_mangen::generate_to(full, folder)
     };
-    write().with_context(|| format!("give a folder that can be written; cannot write to {}", quoted(folder)))?;
+    write().with_context(|| {
+        format!(
+            "give a folder that can be written; cannot write to {}",
+            quoted(folder)
+        )
+    })?;
     Ok(Ending::SUCCESS)
 }

@@ -25,7 +25,10 @@ pub fn open(path: Option<&Path>) -> Result<Output> {
         None => Box::new(io::stderr()),
         Some(path) if path == Path::new("-") => Box::new(io::stdout()),
         Some(path) => Box::new(File::create(path).with_context(|| {
-            format!("give -o a file that can be written; cannot create {}", quoted(path))
+            format!(
+                "give -o a file that can be written; cannot create {}",
+                quoted(path)
+            )
         })?),
     }))
 }
@@ -44,7 +47,8 @@ pub fn progress(runs: u32) -> ProgressBar {
         return ProgressBar::hidden();
     }
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} runs, {eta} left");
-    let bar = ProgressBar::new(runs.into()).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let bar = ProgressBar::new(runs.into())
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     bar.tick();
     bar.with_finish(indicatif::ProgressFinish::AndClear)
 }

@@ -41,7 +41,11 @@ impl Ending {
 
     /// This ending, or `other` if this one is a success.
     pub fn or(self, other: Self) -> Self {
-        if self == Self::SUCCESS { other } else { self }
+        if self == Self::SUCCESS {
+            other
+        } else {
+            self
+        }
     }
 
     /// Ends this process in the same way.
@@ -50,7 +54,13 @@ impl Ending {
             Self::Code(code) => code,
             Self::Signal(number) => {
                 // A core of this process would replace the command's.
-                _ = process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+                _ = process::setrlimit(
+                    Resource::Core,
+                    Rlimit {
+                        current: Some(0),
+                        maximum: Some(0),
+                    },
+                );
                 _ = signal_hook::low_level::emulate_default_handler(number);
                 128 + number
             }
@@ -60,7 +70,9 @@ impl Ending {
 
 impl From<ExitStatus> for Ending {
     fn from(status: ExitStatus) -> Self {
-        status.signal().map_or(Self::Code(status.code().unwrap_or(1)), Self::Signal)
+        status
+            .signal()
+            .map_or(Self::Code(status.code().unwrap_or(1)), Self::Signal)
     }
 }
 
@@ -71,13 +83,22 @@ pub struct CannotRun(OsString, io::Error);
 impl CannotRun {
     /// The status that a shell would give.
     pub fn ending(&self) -> Ending {
-        Ending::Code(if self.1.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+        Ending::Code(if self.1.kind() == io::ErrorKind::NotFound {
+            127
+        } else {
+            126
+        })
     }
 }
 
 impl fmt::Display for CannotRun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot run {}: {}; check its name, its mode and PATH", quoted(&self.0), self.1)
+        write!(
+            f,
+            "cannot run {}: {}; check its name, its mode and PATH",
+            quoted(&self.0),
+            self.1
+        )
     }
 }
 
@@ -87,13 +108,23 @@ impl std::error::Error for CannotRun {}
 pub fn find_program(name: &OsStr) -> Result<PathBuf, CannotRun> {
     which::which(name).map_err(|_| {
         let is_there = name.as_encoded_bytes().contains(&b'/') && Path::new(name).exists();
-        CannotRun(name.into(), if is_there { Errno::ACCESS } else { Errno::NOENT }.into())
+        CannotRun(
+            name.into(),
+            if is_there {
+                Errno::ACCESS
+            } else {
+                Errno::NOENT
+            }
+            .into(),
+        )
     })
 }
 
 /// A field of a process's `status` in the text given.
 pub fn status_field<'a>(status: &'a str, key: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim()))
+    status
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim()))
 }
 
 /// Reads a file that may hold a process's name, and so any bytes.
@@ -120,22 +151,36 @@ pub struct Running {
 }
 
 fn open_pidfd(pid: u32) -> Result<OwnedFd> {
-    let opened = Pid::from_raw(pid as i32).ok_or(Errno::SRCH).and_then(|pid| process::pidfd_open(pid, PidfdFlags::empty()));
+    let opened = Pid::from_raw(pid as i32)
+        .ok_or(Errno::SRCH)
+        .and_then(|pid| process::pidfd_open(pid, PidfdFlags::empty()));
     opened.with_context(|| format!("give a process that is running; cannot follow {pid}"))
 }
 
 impl Running {
     /// Starts a command.
     pub fn spawn(command: &mut Command) -> Result<Self> {
-        let child = command.spawn().map_err(|error| CannotRun(command.get_program().into(), error))?;
-        Ok(Self { left: vec![open_pidfd(child.id())?], child: Some(child) })
+        let child = command
+            .spawn()
+            .map_err(|error| CannotRun(command.get_program().into(), error))?;
+        Ok(Self {
+            left: vec![open_pidfd(child.id())?],
+            child: Some(child),
+        })
     }
 
     /// Starts the command `words` if there is one, and otherwise follows `processes`.
     pub fn start(words: &[OsString], processes: &[u32]) -> Result<Self> {
         match words {
             [program, arguments @ ..] => Self::spawn(Command::new(program).args(arguments)),
-            [] => Ok(Self { child: None, left: processes.iter().copied().map(open_pidfd).collect::<Result<_>>()? }),
+            [] => Ok(Self {
+                child: None,
+                left: processes
+                    .iter()
+                    .copied()
+                    .map(open_pidfd)
+                    .collect::<Result<_>>()?,
+            }),
         }
     }
 }
@@ -151,11 +196,19 @@ impl Signals {
     pub fn catch() -> Result<Self> {
         // Under nohup the command must inherit the ignoring, which a handler would undo.
         let status = read_lossily("/proc/self/status").context("mount /proc; cannot read it")?;
-        let ignored = status_field(&status, "SigIgn").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+        let ignored =
+            status_field(&status, "SigIgn").and_then(|mask| u64::from_str_radix(mask, 16).ok());
         let hang_up = (ignored.unwrap_or(0) >> (SIGHUP - 1) & 1 == 0).then_some(SIGHUP);
-        let signals = [SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2].into_iter().chain(hang_up);
-        let delivery = UnixStream::pair().and_then(|(read, write)| SignalDelivery::with_pipe(read, write, WithRawSiginfo, signals));
-        Ok(Self { delivery: delivery.context("cannot catch signals")?, interrupted: false })
+        let signals = [SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2]
+            .into_iter()
+            .chain(hang_up);
+        let delivery = UnixStream::pair().and_then(|(read, write)| {
+            SignalDelivery::with_pipe(read, write, WithRawSiginfo, signals)
+        });
+        Ok(Self {
+            delivery: delivery.context("cannot catch signals")?,
+            interrupted: false,
+        })
     }
 
     /// Passes on the signals that have come to `child`, and tells whether any has ever come.
@@ -173,20 +226,33 @@ impl Signals {
 
     /// Waits for the end of `running`, or gives `None` at the time `until`. Without a command, a
     /// signal is the end too.
-    pub fn wait(&mut self, running: &mut Running, until: Option<Instant>) -> Result<Option<Ending>> {
+    pub fn wait(
+        &mut self,
+        running: &mut Running,
+        until: Option<Instant>,
+    ) -> Result<Option<Ending>> {
         loop {
             if self.pass_on(running.child.as_ref()) && running.child.is_none() {
                 return Ok(Some(Ending::SUCCESS));
             }
-            let left = until.map(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())));
+            let left = until
+                .map(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())));
             let mut files = vec![PollFd::new(self.delivery.get_read(), PollFlags::IN)];
-            files.extend(running.left.last().map(|pidfd| PollFd::new(pidfd, PollFlags::IN)));
+            files.extend(
+                running
+                    .left
+                    .last()
+                    .map(|pidfd| PollFd::new(pidfd, PollFlags::IN)),
+            );
             match poll(&mut files, left.transpose()?.as_ref()) {
                 Ok(0) => return Ok(None),
                 Ok(_) | Err(Errno::INTR) => {}
                 Err(error) => return Err(error).context("cannot wait"),
             }
-            if files.get(1).is_some_and(|pidfd| !pidfd.revents().is_empty()) {
+            if files
+                .get(1)
+                .is_some_and(|pidfd| !pidfd.revents().is_empty())
+            {
                 running.left.pop();
                 match &mut running.child {
                     Some(child) => return Ok(Some(child.wait()?.into())),

@@ -37,28 +37,52 @@ pub fn files_of_program(program: &Path) -> Vec<PathBuf> {
     let interpreter = File::open(program).ok().and_then(|file| {
         let cache = ReadCache::new(&file);
         let elf = Elf::parse(&cache).ok()?;
-        let path = elf.elf_program_headers().iter().find_map(|header| header.interpreter(elf.endian(), &cache).ok()?)?;
+        let path = elf
+            .elf_program_headers()
+            .iter()
+            .find_map(|header| header.interpreter(elf.endian(), &cache).ok()?)?;
         Some(PathBuf::from(OsStr::from_bytes(path)))
     });
-    let listing = interpreter.and_then(|loader| Command::new(loader).arg("--list").arg(program).stdin(Stdio::null()).output().ok());
+    let listing = interpreter.and_then(|loader| {
+        Command::new(loader)
+            .arg("--list")
+            .arg(program)
+            .stdin(Stdio::null())
+            .output()
+            .ok()
+    });
     let listing = listing.map(|output| output.stdout).unwrap_or_default();
     // A line ends with the library's path and then its address in brackets.
     let libraries = listing.split(|&byte| byte == b'\n').filter_map(|line| {
         let end = line.iter().rposition(|&byte| byte == b' ')?;
-        let start = line.windows(4).position(|arrow| arrow == b" => ").map_or(0, |arrow| arrow + 4);
-        Some(PathBuf::from(OsStr::from_bytes(line.get(start..end)?.trim_ascii_start())))
+        let start = line
+            .windows(4)
+            .position(|arrow| arrow == b" => ")
+            .map_or(0, |arrow| arrow + 4);
+        Some(PathBuf::from(OsStr::from_bytes(
+            line.get(start..end)?.trim_ascii_start(),
+        )))
     });
-    [program.into()].into_iter().chain(libraries.filter(|path| path.exists())).collect()
+    [program.into()]
+        .into_iter()
+        .chain(libraries.filter(|path| path.exists()))
+        .collect()
 }
 
 /// The program of a running process, then each other file whose code it has mapped.
 pub fn files_of_process(pid: u32) -> Result<Vec<PathBuf>> {
     let folder = PathBuf::from(format!("/proc/{pid}"));
-    let maps = crate::process::read_lossily(folder.join("maps")).with_context(|| format!("give a process that is running; cannot read the memory map of {pid}"))?;
+    let maps = crate::process::read_lossily(folder.join("maps")).with_context(|| {
+        format!("give a process that is running; cannot read the memory map of {pid}")
+    })?;
     // These links lead to the very files, even deleted ones or those of another mount namespace.
     let mapped = maps.lines().filter_map(|line| {
-        let [range, access, ..] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
-        let (start, end) = range.split_once('-').filter(|_| access.contains('x') && line.contains('/'))?;
+        let [range, access, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let (start, end) = range
+            .split_once('-')
+            .filter(|_| access.contains('x') && line.contains('/'))?;
         let [start, end] = [start, end].map(|address| address.trim_start_matches('0'));
         Some(folder.join(format!("map_files/{start}-{end}")))
     });
@@ -74,19 +98,36 @@ fn is_called(symbol: &str, name: &str) -> bool {
     if rustc_demangle::try_demangle(bare).is_ok_and(|rust| format!("{rust:#}") == name) {
         return true;
     }
-    let spelled = cpp_demangle::Symbol::new(bare).ok().and_then(|symbol| symbol.demangle().ok());
+    let spelled = cpp_demangle::Symbol::new(bare)
+        .ok()
+        .and_then(|symbol| symbol.demangle().ok());
     // The parts that a compiler splits off a function end in brackets, and are no entry to it.
-    spelled.is_some_and(|spelled| !spelled.ends_with(']') && spelled.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('(')))
+    spelled.is_some_and(|spelled| {
+        !spelled.ends_with(']')
+            && spelled
+                .strip_prefix(name)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+    })
 }
 
 /// The file offset of the function `name`, if the file defines it.
 fn offset_in(elf: &Elf<'_>, name: &str) -> Result<Option<u64>> {
     let endian = elf.endian();
     let versions = elf.elf_section_table().versions(endian, elf.data())?;
-    let is_current = |index| versions.as_ref().is_none_or(|versions| !versions.version_index(endian, index).is_hidden());
-    let symbols = elf.dynamic_symbols().filter(|symbol| is_current(symbol.index())).chain(elf.symbols());
+    let is_current = |index| {
+        versions
+            .as_ref()
+            .is_none_or(|versions| !versions.version_index(endian, index).is_hidden())
+    };
+    let symbols = elf
+        .dynamic_symbols()
+        .filter(|symbol| is_current(symbol.index()))
+        .chain(elf.symbols());
     let found = symbols
-        .filter(|symbol| !symbol.is_undefined() && [STT_FUNC, STT_GNU_IFUNC].contains(&symbol.elf_symbol().st_type()))
+        .filter(|symbol| {
+            !symbol.is_undefined()
+                && [STT_FUNC, STT_GNU_IFUNC].contains(&symbol.elf_symbol().st_type())
+        })
         .filter(|symbol| symbol.name().is_ok_and(|symbol| is_called(symbol, name)))
         .map(|symbol| (symbol.address(), symbol.elf_symbol().st_type()));
     let address = match distinct(found)[..] {
@@ -98,26 +139,45 @@ fn offset_in(elf: &Elf<'_>, name: &str) -> Result<Option<u64>> {
     };
     let offset = elf.segments().find_map(|segment| {
         let (start, length) = segment.file_range();
-        address.checked_sub(segment.address()).filter(|&within| within < length)?.checked_add(start)
+        address
+            .checked_sub(segment.address())
+            .filter(|&within| within < length)?
+            .checked_add(start)
     });
-    offset.context("its address is in no part of the file; rebuild the file").map(Some)
+    offset
+        .context("its address is in no part of the file; rebuild the file")
+        .map(Some)
 }
 
 /// Finds `name` in the first of `files` that defines it.
 pub fn find(name: &str, files: &[PathBuf]) -> Result<Function> {
-    let shown = |path: &Path| fs::canonicalize(path).or_else(|_| fs::read_link(path)).unwrap_or(path.into());
+    let shown = |path: &Path| {
+        fs::canonicalize(path)
+            .or_else(|_| fs::read_link(path))
+            .unwrap_or(path.into())
+    };
     for (place, path) in files.iter().enumerate() {
         let search = || {
-            anyhow::ensure!(fs::metadata(path)?.is_file(), "it is no regular file; give a program or library");
+            anyhow::ensure!(
+                fs::metadata(path)?.is_file(),
+                "it is no regular file; give a program or library"
+            );
             let file = File::open(path)?;
             let offset = match Elf::parse(&ReadCache::new(&file)) {
                 Ok(elf) => offset_in(&elf, name)?,
                 Err(_) if place != 0 => None,
                 Err(_) => bail!("it is no program or library for this machine; for a script, name its interpreter with --object"),
             };
-            Ok(offset.map(|offset| Function { name: name.into(), path: shown(path), file, offset }))
+            Ok(offset.map(|offset| Function {
+                name: name.into(),
+                path: shown(path),
+                file,
+                offset,
+            }))
         };
-        if let Some(function) = search().with_context(|| format!("cannot count {} in {}", quoted(name), quoted(shown(path))))? {
+        if let Some(function) = search()
+            .with_context(|| format!("cannot count {} in {}", quoted(name), quoted(shown(path))))?
+        {
             return Ok(function);
         }
     }

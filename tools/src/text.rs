@@ -11,7 +11,9 @@ pub fn unescape(text: &str) -> Vec<u8> {
         let hex = |digits: &[u8]| crate::model::syntax::digits(digits, 16).map(|byte| byte as u8);
         let (byte, after) = match (first, after) {
             (b'\\', [b'\\', after @ ..]) => (b'\\', after),
-            (b'\\', [b'x', high, low, tail @ ..]) => hex(&[*high, *low]).map_or((b'\\', after), |byte| (byte, tail)),
+            (b'\\', [b'x', high, low, tail @ ..]) => {
+                hex(&[*high, *low]).map_or((b'\\', after), |byte| (byte, tail))
+            }
             _ => (*first, after),
         };
         bytes.push(byte);
@@ -25,7 +27,11 @@ pub fn unescape(text: &str) -> Vec<u8> {
 /// that would start a spreadsheet's formula, and the characters in `also`.
 pub fn escape_with(bytes: &[u8], also: &str) -> String {
     let mut text = String::new();
-    let hex = |text: &mut String, bytes: &[u8]| bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
+    let hex = |text: &mut String, bytes: &[u8]| {
+        bytes
+            .iter()
+            .for_each(|byte| _ = write!(text, "\\x{byte:02x}"))
+    };
     let mut left = bytes.len();
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
@@ -75,7 +81,11 @@ pub fn grouped(number: u64) -> String {
 pub fn signed(number: f64) -> String {
     match number.round() {
         0.0 => "0".into(),
-        rounded => format!("{}{}", if rounded < 0.0 { '-' } else { '+' }, grouped(rounded.abs() as u64)),
+        rounded => format!(
+            "{}{}",
+            if rounded < 0.0 { '-' } else { '+' },
+            grouped(rounded.abs() as u64)
+        ),
     }
 }
 
@@ -92,7 +102,10 @@ mod tests {
             (b"@x", r"\x40x"),
             (b" a\n\x1b[2J ", r"\x20a\x0a\x1b[2J\x20"),
             (b"caf\xc3\xa9 \xff\xc3", r"café \xff\xc3"),
-            ("e\u{301}\u{202e}\u{9b}".as_bytes(), "e\u{301}\\xe2\\x80\\xae\\xc2\\x9b"),
+            (
+                "e\u{301}\u{202e}\u{9b}".as_bytes(),
+                "e\u{301}\\xe2\\x80\\xae\\xc2\\x9b",
+            ),
             (br"\x41", r"\\x41"),
         ] {
             assert_eq!(escape(name), shown);
@@ -111,6 +124,9 @@ mod tests {
 
     #[test]
     fn a_difference_has_its_sign() {
-        assert_eq!([-1234.4, -0.2, 1e6].map(signed), ["-1,234", "0", "+1,000,000"]);
+        assert_eq!(
+            [-1234.4, -0.2, 1e6].map(signed),
+            ["-1,234", "0", "+1,000,000"]
+        );
     }
 }

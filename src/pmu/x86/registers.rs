@@ -71,15 +71,16 @@ pub(super) fn wrmsr(_: &Local, address: u32, value: u64) -> bool {
 /// Reads a counter. After a fault the value means nothing.
 #[inline(always)]
 pub(super) fn rdpmc(_: &Local, index: u32) -> u64 {
-    let (low, high): (u64, u64);
+    let value: u64;
     // SAFETY: Reading a counter changes nothing, and a fault is recovered from.
     unsafe {
+        // Left to itself, the compiler keeps both halves for longer, and runs out of registers.
         asm!(
-            "2: rdpmc", "3:", recovery!(),
+            "2: rdpmc", "3:", "shl rdx, 32", "or rax, rdx", recovery!(),
             kind = const RESUME_AFTER_FAULT,
-            in("ecx") index, out("rax") low, out("rdx") high,
-            options(nomem, nostack, preserves_flags),
+            in("ecx") index, out("rax") value, out("rdx") _,
+            options(nomem, nostack),
         );
     }
-    high << 32 | low
+    value
 }

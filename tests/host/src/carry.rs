@@ -48,8 +48,11 @@ impl Rig {
     }
 
     fn total(&self) -> u64 {
-        self.carry
-            .total(Width::of(self.bits), false, || Reading(self.register.get()))
+        self.carry.total(
+            || Width::of(self.bits),
+            false,
+            || Reading(self.register.get()),
+        )
     }
 }
 
@@ -118,11 +121,15 @@ fn an_nmi_between_any_two_loads_is_counted_once() {
             nmis: Cell::new(nmis),
         };
         let mut truth_when_read = 0;
-        let total = reader.total(Width::of(bits), true, || {
-            reader.step();
-            truth_when_read = rig.truth.get();
-            Reading(rig.register.get())
-        });
+        let total = reader.total(
+            || Width::of(bits),
+            true,
+            || {
+                reader.step();
+                truth_when_read = rig.truth.get();
+                Reading(rig.register.get())
+            },
+        );
         assert_eq!(u128::from(total), truth_when_read, "NMIs at {nmis:b}");
     }
 }

@@ -89,7 +89,10 @@ fn a_command_may_be_spaced_and_cased_freely() {
     }
     assert_eq!(
         command("remove 7.2\n"),
-        Command::Remove(Name { age: 2, ..Name::of(7) })
+        Command::Remove(Name {
+            age: 2,
+            ..Name::of(7)
+        })
     );
     assert_eq!(command("reset 7"), Command::Reset(Name::of(7)));
 }
@@ -101,7 +104,13 @@ fn a_functions_path_is_the_rest_of_the_line() {
         command(" FUNCTION  7\t0x9C0 /Tmp/a, b = c:/d\r\n"),
         expected
     );
-    assert_eq!(command("Trace On size = 64"), Command::TraceOn(LogOptions { kib: Some(64), owned: None }));
+    assert_eq!(
+        command("Trace On size = 64"),
+        Command::TraceOn(LogOptions {
+            kib: Some(64),
+            owned: None
+        })
+    );
     assert_eq!(command("remove ALL"), Command::Remove(Name::ALL));
 }
 
@@ -112,8 +121,21 @@ fn an_owned_targets_name_is_read_as_it_is_shown() {
         assert!(matches!(command(&text), Command::Remove(read) if read.to_string() == name));
     }
     let (owned, period) = (Some(true), Some(999));
-    assert_eq!(command("add all owned=1 period=999"), Command::AddAll(Options { owned, period, ..Options::default() }));
-    assert_eq!(command("trace on owned=1 size=8"), Command::TraceOn(LogOptions { kib: Some(8), owned }));
+    assert_eq!(
+        command("add all owned=1 period=999"),
+        Command::AddAll(Options {
+            owned,
+            period,
+            ..Options::default()
+        })
+    );
+    assert_eq!(
+        command("trace on owned=1 size=8"),
+        Command::TraceOn(LogOptions {
+            kib: Some(8),
+            owned
+        })
+    );
 }
 
 #[test]

@@ -27,13 +27,22 @@ pub struct Part {
 impl Part {
     /// The event at `column` of some samples, with no costs.
     pub fn of(event: Event, column: usize, samples: &[Sample]) -> Self {
-        let mean = |of: &dyn Fn(&Sample) -> u64| samples.iter().map(|sample| of(sample) as f64).sum::<f64>() / samples.len() as f64;
+        let mean = |of: &dyn Fn(&Sample) -> u64| {
+            samples.iter().map(|sample| of(sample) as f64).sum::<f64>() / samples.len() as f64
+        };
         Self {
             event,
             ours: mean(&|sample| sample.ours[column]),
-            perf: samples.iter().all(|sample| !sample.perf.is_empty()).then(|| mean(&|sample| sample.perf[column])),
+            perf: samples
+                .iter()
+                .all(|sample| !sample.perf.is_empty())
+                .then(|| mean(&|sample| sample.perf[column])),
             threads: mean(&|sample| sample.threads),
-            stops: mean(&|sample| sample.switches.saturating_sub(sample.handovers.unwrap_or(0))),
+            stops: mean(&|sample| {
+                sample
+                    .switches
+                    .saturating_sub(sample.handovers.unwrap_or(0))
+            }),
             switches: mean(&|sample| sample.switches),
             costs: Costs::default(),
         }
@@ -45,7 +54,11 @@ impl Part {
 
     /// What the start, the exits and the switch code account for.
     pub fn explained(&self) -> [f64; 3] {
-        [self.costs.start, self.costs.exit * self.threads, self.costs.switch * self.stops]
+        [
+            self.costs.start,
+            self.costs.exit * self.threads,
+            self.costs.switch * self.stops,
+        ]
     }
 
     pub fn rest(&self) -> f64 {
@@ -69,10 +82,16 @@ impl Costs {
         if plain.event.privilege == Privilege::User {
             return Self::default();
         }
-        let switch = (sleepy.difference() - plain.difference()) / (sleepy.stops - plain.stops).max(1.0);
+        let switch =
+            (sleepy.difference() - plain.difference()) / (sleepy.stops - plain.stops).max(1.0);
         let at_ends = |part: Part| part.difference() - switch * part.stops;
-        let exit = (at_ends(threaded) - at_ends(plain)) / (threaded.threads - plain.threads).max(1.0);
-        Self { start: at_ends(plain) - exit * plain.threads, exit, switch }
+        let exit =
+            (at_ends(threaded) - at_ends(plain)) / (threaded.threads - plain.threads).max(1.0);
+        Self {
+            start: at_ends(plain) - exit * plain.threads,
+            exit,
+            switch,
+        }
     }
 }
 
@@ -93,7 +112,8 @@ impl Account {
 
     /// The unexplained share of perf's count. Errors in the two modes do not cancel out.
     pub fn unexplained(&self) -> Option<f64> {
-        self.perf().map(|perf| self.sum(|part| part.rest().abs()) / perf.max(1.0))
+        self.perf()
+            .map(|perf| self.sum(|part| part.rest().abs()) / perf.max(1.0))
     }
 
     pub fn agrees(&self) -> bool {
@@ -108,19 +128,49 @@ mod tests {
 
     fn part(privilege: Privilege, difference: f64, threads: f64, stops: f64) -> Part {
         let event = only(privilege, Event::CYCLES);
-        Part { event, ours: 1e6 + difference, perf: Some(1e6), threads, stops, switches: stops, costs: Costs::default() }
+        Part {
+            event,
+            ours: 1e6 + difference,
+            perf: Some(1e6),
+            threads,
+            stops,
+            switches: stops,
+            costs: Costs::default(),
+        }
     }
 
     #[test]
     fn the_costs_are_recovered_and_user_mode_is_given_none() {
-        let runs = |privilege| [(1.0, 2.0), (1.0, 502.0), (101.0, 40.0)].map(|(threads, stops)| part(privilege, -3000.0 + 500.0 * threads + 800.0 * stops, threads, stops));
-        assert_eq!(Costs::measured(runs(Privilege::Kernel)), Costs { start: -3000.0, exit: 500.0, switch: 800.0 });
+        let runs = |privilege| {
+            [(1.0, 2.0), (1.0, 502.0), (101.0, 40.0)].map(|(threads, stops)| {
+                part(
+                    privilege,
+                    -3000.0 + 500.0 * threads + 800.0 * stops,
+                    threads,
+                    stops,
+                )
+            })
+        };
+        assert_eq!(
+            Costs::measured(runs(Privilege::Kernel)),
+            Costs {
+                start: -3000.0,
+                exit: 500.0,
+                switch: 800.0
+            }
+        );
         assert_eq!(Costs::measured(runs(Privilege::User)), Costs::default());
     }
 
     #[test]
     fn a_count_in_the_wrong_mode_is_no_agreement() {
-        let account = |error: f64| Account { event: Event::CYCLES, parts: vec![part(Privilege::User, error, 1.0, 0.0), part(Privilege::Kernel, -error, 1.0, 0.0)] };
+        let account = |error: f64| Account {
+            event: Event::CYCLES,
+            parts: vec![
+                part(Privilege::User, error, 1.0, 0.0),
+                part(Privilege::Kernel, -error, 1.0, 0.0),
+            ],
+        };
         assert!(account(10_000.0).agrees() && !account(10_001.0).agrees());
     }
 }

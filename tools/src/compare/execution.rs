@@ -51,7 +51,10 @@ impl Sink for Handovers {
     fn put(&mut self, record: &Record) -> Result<()> {
         let last_end = self.ends.insert(record.cpu, record.time);
         match &record.body {
-            Body::Slice(slice) => self.count += u64::from(last_end.is_some() && last_end == record.time.checked_sub(slice.ran)),
+            Body::Slice(slice) => {
+                self.count +=
+                    u64::from(last_end.is_some() && last_end == record.time.checked_sub(slice.ran))
+            }
             Body::Dropped(_) => self.has_gaps = true,
         }
         Ok(())
@@ -62,23 +65,50 @@ fn sample(target: Target<'_>, perf: Vec<u64>, ending: Ending) -> Result<Sample> 
     let totals = target.checked_totals()?.trusted()?;
     // Ended threads past the module's limit share a row, but each process is still counted.
     let threads = (target.threads()?.len() as u64).max(totals.number("children")?);
-    Ok(Sample { ours: totals.counts(&target.events)?, perf, threads, switches: totals.number("switches")?, handovers: None, ending })
+    Ok(Sample {
+        ours: totals.counts(&target.events)?,
+        perf,
+        threads,
+        switches: totals.number("switches")?,
+        handovers: None,
+        ending,
+    })
 }
 
 /// Counts `events` of `workload`.
-pub fn count(module: &Module, signals: &mut Signals, way: Way<'_>, events: &[Event], workload: Workload<'_>) -> Result<Sample> {
+pub fn count(
+    module: &Module,
+    signals: &mut Signals,
+    way: Way<'_>,
+    events: &[Event],
+    workload: Workload<'_>,
+) -> Result<Sample> {
     match way {
         Way::Together(perf) => {
-            let log = Log::start(module, DEFAULT_RING_KIB).ok().map(|log| log.read_into(Handovers::default())).transpose()?;
-            let counted = perf.stat(events, workload, signals, |pid| module.add(Scope::CommandsOf(pid), events, Some(Mode::Shared).into()));
-            let handovers = log.map(|log| log.finish()).transpose()?.filter(|found| !found.has_gaps).map(|found| found.count);
+            let log = Log::start(module, DEFAULT_RING_KIB)
+                .ok()
+                .map(|log| log.read_into(Handovers::default()))
+                .transpose()?;
+            let counted = perf.stat(events, workload, signals, |pid| {
+                module.add(Scope::CommandsOf(pid), events, Some(Mode::Shared).into())
+            });
+            let handovers = log
+                .map(|log| log.finish())
+                .transpose()?
+                .filter(|found| !found.has_gaps)
+                .map(|found| found.count);
             let (counts, ending, target) = counted?;
-            Ok(Sample { handovers, ..sample(target, counts, ending)? })
+            Ok(Sample {
+                handovers,
+                ..sample(target, counts, ending)?
+            })
         }
         Way::Apart(perf) => {
             let (counts, first, ()) = perf.stat(events, workload, signals, |_| Ok(()))?;
             // perf starts this one too, since an exec costs more the larger its parent is.
-            let (_, second, target) = perf.stat(&[], workload, signals, |pid| module.add(Scope::CommandsOf(pid), events, Settings::default()))?;
+            let (_, second, target) = perf.stat(&[], workload, signals, |pid| {
+                module.add(Scope::CommandsOf(pid), events, Settings::default())
+            })?;
             sample(target, counts, first.or(second))
         }
         Way::Alone => {

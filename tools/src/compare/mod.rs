@@ -60,37 +60,88 @@ pub struct Comparer<'a> {
 
 impl Comparer<'_> {
     fn trial(&mut self, way: Way<'_>, events: &[Event], naps: u32, threads: u32) -> Result<Sample> {
-        ensure!(!self.signals.interrupted, "interrupted before the command was run");
-        let words = [env::current_exe()?.into(), "workload".into(), naps.to_string().into(), threads.to_string().into()];
-        execution::count(self.module, self.signals, way, events, Workload { words: &words, input: Some(&scratch_file()?) })
+        ensure!(
+            !self.signals.interrupted,
+            "interrupted before the command was run"
+        );
+        let words = [
+            env::current_exe()?.into(),
+            "workload".into(),
+            naps.to_string().into(),
+            threads.to_string().into(),
+        ];
+        execution::count(
+            self.module,
+            self.signals,
+            way,
+            events,
+            Workload {
+                words: &words,
+                input: Some(&scratch_file()?),
+            },
+        )
     }
 
     /// Splits `events` into batches that there are counters for, and measures their costs.
     fn plan(&mut self, way: Way<'_>, events: &[Event]) -> Result<Vec<Batch>> {
         let plain = match self.trial(way, events, 0, 0) {
-            Err(error) if events.len() > 1 && (error.is::<Crowded>() || Refused::is(&error, Errno::BUSY) || events.len() > crate::model::limits::SLOTS) => {
+            Err(error)
+                if events.len() > 1
+                    && (error.is::<Crowded>()
+                        || Refused::is(&error, Errno::BUSY)
+                        || events.len() > crate::model::limits::SLOTS) =>
+            {
                 // An even number goes first, to keep each event's two modes together.
-                let (first, second) = events.split_at(if events.len() > 2 { (events.len() / 2).next_multiple_of(2) } else { 1 });
+                let (first, second) = events.split_at(if events.len() > 2 {
+                    (events.len() / 2).next_multiple_of(2)
+                } else {
+                    1
+                });
                 return Ok([self.plan(way, first)?, self.plan(way, second)?].concat());
             }
             plain => plain?,
         };
         if !matches!(way, Way::Together(_)) || !events.iter().any(|event| event.in_kernel()) {
-            return Ok(vec![events.iter().map(|&event| (event, Costs::default())).collect()]);
+            return Ok(vec![events
+                .iter()
+                .map(|&event| (event, Costs::default()))
+                .collect()]);
         }
-        let trials = [[plain], [self.trial(way, events, NAPS, 0)?], [self.trial(way, events, 0, THREADS)?]];
-        let costs = |(column, &event)| (event, Costs::measured(trials.each_ref().map(|trial| Part::of(event, column, trial))));
+        let trials = [
+            [plain],
+            [self.trial(way, events, NAPS, 0)?],
+            [self.trial(way, events, 0, THREADS)?],
+        ];
+        let costs = |(column, &event)| {
+            (
+                event,
+                Costs::measured(
+                    trials
+                        .each_ref()
+                        .map(|trial| Part::of(event, column, trial)),
+                ),
+            )
+        };
         Ok(vec![events.iter().enumerate().map(costs).collect()])
     }
 
     /// The user and kernel forms of `events`, where the CPU has them.
     fn split(&self, events: &[Event], notes: &mut Vec<String>) -> Result<Vec<Vec<Event>>> {
-        let can_count = |event| self.module.add(Scope::commands(), &[event], Settings::default()).map(drop);
+        let can_count = |event| {
+            self.module
+                .add(Scope::commands(), &[event], Settings::default())
+                .map(drop)
+        };
         let split = |&event: &Event| match can_count(only(Privilege::User, event)) {
-            Ok(()) if event.privilege == Privilege::Both => Ok(vec![only(Privilege::User, event), only(Privilege::Kernel, event)]),
+            Ok(()) if event.privilege == Privilege::Both => Ok(vec![
+                only(Privilege::User, event),
+                only(Privilege::Kernel, event),
+            ]),
             Ok(()) => Ok(vec![event]),
             Err(_) => can_count(event).map(|()| {
-                notes.push(format!("this CPU cannot tell user from kernel mode, so {event} is not split"));
+                notes.push(format!(
+                    "this CPU cannot tell user from kernel mode, so {event} is not split"
+                ));
                 vec![event]
             }),
         };
@@ -98,7 +149,12 @@ impl Comparer<'_> {
     }
 
     /// Finds the best way that works, and says why if it is not the best of all.
-    fn choose<'p>(&mut self, perf: &'p Result<Perf>, events: &[Event], notes: &mut Vec<String>) -> Result<(Way<'p>, Vec<Batch>)> {
+    fn choose<'p>(
+        &mut self,
+        perf: &'p Result<Perf>,
+        events: &[Event],
+        notes: &mut Vec<String>,
+    ) -> Result<(Way<'p>, Vec<Batch>)> {
         let why = match perf {
             Err(missing) => missing.to_string(),
             Ok(perf) => match self.plan(Way::Together(perf), events) {
@@ -112,56 +168,111 @@ impl Comparer<'_> {
                 },
             },
         };
-        notes.push(format!("only pmccount counted, so nothing is compared: {why}"));
+        notes.push(format!(
+            "only pmccount counted, so nothing is compared: {why}"
+        ));
         Ok((Way::Alone, self.plan(Way::Alone, events)?))
     }
 
     /// Compares `events` over `runs` of `workload`.
-    pub fn compare(&mut self, events: &[Event], runs: u32, workload: Workload<'_>) -> Result<Comparison> {
+    pub fn compare(
+        &mut self,
+        events: &[Event],
+        runs: u32,
+        workload: Workload<'_>,
+    ) -> Result<Comparison> {
         let (perf, mut notes) = (Perf::find(), Vec::new());
         let splits = self.split(events, &mut notes)?;
         let (way, batches) = self.choose(&perf, &events::distinct(splits.concat()), &mut notes)?;
         if batches.len() > 1 {
-            let lists: Vec<_> = batches.iter().map(|batch| events::spell(&batch.iter().map(|part| part.0).collect::<Vec<_>>())).collect();
+            let lists: Vec<_> = batches
+                .iter()
+                .map(|batch| events::spell(&batch.iter().map(|part| part.0).collect::<Vec<_>>()))
+                .collect();
             notes.push(format!("there are too few counters for all at once, so the command was run for each of: {}", lists.join("; ")));
         }
 
         let (mut parts, mut samples) = (Vec::new(), Vec::new());
         let bar = output::progress(runs * batches.len() as u32);
         for batch in &batches {
-            ensure!(!self.signals.interrupted, "interrupted before all the events were counted");
-            let (events, first): (Vec<_>, _) = (batch.iter().map(|part| part.0).collect(), samples.len());
-            while samples.len() - first < runs as usize && (samples.len() == first || !self.signals.interrupted) {
-                samples.push(execution::count(self.module, self.signals, way, &events, workload)?);
+            ensure!(
+                !self.signals.interrupted,
+                "interrupted before all the events were counted"
+            );
+            let (events, first): (Vec<_>, _) =
+                (batch.iter().map(|part| part.0).collect(), samples.len());
+            while samples.len() - first < runs as usize
+                && (samples.len() == first || !self.signals.interrupted)
+            {
+                samples.push(execution::count(
+                    self.module,
+                    self.signals,
+                    way,
+                    &events,
+                    workload,
+                )?);
                 bar.inc(1);
             }
-            parts.extend(batch.iter().enumerate().map(|(column, &(event, costs))| Part { costs, ..Part::of(event, column, &samples[first..]) }));
+            parts.extend(
+                batch
+                    .iter()
+                    .enumerate()
+                    .map(|(column, &(event, costs))| Part {
+                        costs,
+                        ..Part::of(event, column, &samples[first..])
+                    }),
+            );
         }
         let is_together = matches!(way, Way::Together(_));
         if is_together && samples.iter().any(|sample| sample.handovers.is_none()) {
             notes.push("the switch log was in use or overflowed, so every switch is taken as one at which perf stops".into());
         }
-        let account = |(&event, split): (&Event, &Vec<Event>)| Account { event, parts: parts.iter().filter(|part| split.contains(&part.event)).copied().collect() };
+        let account = |(&event, split): (&Event, &Vec<Event>)| Account {
+            event,
+            parts: parts
+                .iter()
+                .filter(|part| split.contains(&part.event))
+                .copied()
+                .collect(),
+        };
         Ok(Comparison {
             accounts: events.iter().zip(&splits).map(account).collect(),
             notes,
             is_together,
             runs: samples.len() / batches.len(),
-            ending: samples.iter().fold(Ending::SUCCESS, |ending, sample| ending.or(sample.ending)),
+            ending: samples
+                .iter()
+                .fold(Ending::SUCCESS, |ending, sample| ending.or(sample.ending)),
         })
     }
 }
 
 pub fn run(options: &Compare) -> Result<Ending> {
     process::find_program(&options.command[0])?;
-    let mut comparer = Comparer { module: &Module::open()?, signals: &mut Signals::catch()? };
+    let mut comparer = Comparer {
+        module: &Module::open()?,
+        signals: &mut Signals::catch()?,
+    };
     let events = options.events.given().unwrap_or(vec![Event::CYCLES]);
     // A refusal must not cost the user an older report, nor a bad path a long run.
     comparer.split(&events, &mut Vec::new())?;
     let mut output = output::open(options.output.as_deref())?;
-    let comparison = comparer.compare(&events, options.repeat, Workload { words: &options.command, input: None })?;
-    let print = if options.json { report::json } else { report::for_people };
-    print(&mut output, &options.command, &comparison).and_then(|()| output.flush()).context(CANNOT_WRITE)?;
+    let comparison = comparer.compare(
+        &events,
+        options.repeat,
+        Workload {
+            words: &options.command,
+            input: None,
+        },
+    )?;
+    let print = if options.json {
+        report::json
+    } else {
+        report::for_people
+    };
+    print(&mut output, &options.command, &comparison)
+        .and_then(|()| output.flush())
+        .context(CANNOT_WRITE)?;
     Ok(match comparison.accounts.iter().all(Account::agrees) {
         true => comparison.ending,
         false => Ending::FAILURE,

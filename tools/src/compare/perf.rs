@@ -46,7 +46,10 @@ impl Workload<'_> {
     pub fn connect(&self, command: &mut Command, errors: &File) -> Result<()> {
         if let Some(mut input) = self.input {
             input.rewind()?;
-            command.stdin(input.try_clone()?).stdout(Stdio::null()).stderr(errors.try_clone()?);
+            command
+                .stdin(input.try_clone()?)
+                .stdout(Stdio::null())
+                .stderr(errors.try_clone()?);
         }
         Ok(())
     }
@@ -54,7 +57,11 @@ impl Workload<'_> {
 
 /// A file that has no name and lives in memory.
 pub fn scratch_file() -> Result<File> {
-    Ok(rustix::fs::memfd_create("pmccount", rustix::fs::MemfdFlags::CLOEXEC).context("cannot make a file in memory")?.into())
+    Ok(
+        rustix::fs::memfd_create("pmccount", rustix::fs::MemfdFlags::CLOEXEC)
+            .context("cannot make a file in memory")?
+            .into(),
+    )
 }
 
 /// A path by which another process can open `file`, which it does not inherit.
@@ -64,8 +71,13 @@ fn path_of(file: &File) -> String {
 
 /// Reads the output of `perf stat -x ';'`. Its decimal mark follows the locale, and a comma is one.
 fn parse(text: &str, events: &[Event]) -> Result<Vec<u64>> {
-    let lines = text.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(';').collect::<Vec<_>>());
-    let lines: Vec<_> = lines.filter(|columns| columns.len() >= 5 && !columns[2].is_empty()).collect();
+    let lines = text
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(|line| line.split(';').collect::<Vec<_>>());
+    let lines: Vec<_> = lines
+        .filter(|columns| columns.len() >= 5 && !columns[2].is_empty())
+        .collect();
     let count_of = |&event: &Event| {
         // On a machine with two kinds of core there is a line for each, such as `cpu_atom/cycles/u`.
         let is_event = |name: &str| match name.split('/').collect::<Vec<_>>()[..] {
@@ -79,9 +91,16 @@ fn parse(text: &str, events: &[Event]) -> Result<Vec<u64>> {
             match columns[0] {
                 "<not supported>" => bail!("perf cannot count {event} here"),
                 "<not counted>" => continue,
-                count => sum += count.parse::<u64>().with_context(|| format!("perf stat wrote {} for {event}", text::quoted(count)))?,
+                count => {
+                    sum += count.parse::<u64>().with_context(|| {
+                        format!("perf stat wrote {} for {event}", text::quoted(count))
+                    })?
+                }
             }
-            percent += columns[4].replace(|mark: char| !mark.is_ascii_digit(), ".").parse::<f64>().unwrap_or(0.0);
+            percent += columns[4]
+                .replace(|mark: char| !mark.is_ascii_digit(), ".")
+                .parse::<f64>()
+                .unwrap_or(0.0);
         }
         match parts {
             0 => bail!("perf stat gave no count of {event}"),
@@ -97,16 +116,41 @@ pub struct Perf(PathBuf);
 
 impl Perf {
     pub fn find() -> Result<Self> {
-        which::which("perf").map(Self).ok().context("perf is not on PATH; install it (apt install linux-perf)")
+        which::which("perf")
+            .map(Self)
+            .ok()
+            .context("perf is not on PATH; install it (apt install linux-perf)")
     }
 
     /// Counts `events` of `workload`. `attach` gets perf's PID just before perf starts it.
-    pub fn stat<T>(&self, events: &[Event], workload: Workload<'_>, signals: &mut Signals, attach: impl FnOnce(u32) -> Result<T>) -> Result<(Vec<u64>, Ending, T)> {
-        let pipe = || pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).map(|(read, write)| (File::from(read), File::from(write)));
-        let ((mut heard, ready), (gate, mut go), counts, errors) = (pipe()?, pipe()?, scratch_file()?, scratch_file()?);
+    pub fn stat<T>(
+        &self,
+        events: &[Event],
+        workload: Workload<'_>,
+        signals: &mut Signals,
+        attach: impl FnOnce(u32) -> Result<T>,
+    ) -> Result<(Vec<u64>, Ending, T)> {
+        let pipe = || {
+            pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)
+                .map(|(read, write)| (File::from(read), File::from(write)))
+        };
+        let ((mut heard, ready), (gate, mut go), counts, errors) =
+            (pipe()?, pipe()?, scratch_file()?, scratch_file()?);
         let mut command = Command::new(&self.0);
-        command.args(["stat", "--no-scale", "-x", ";", "-o", &path_of(&counts), "--pre"]);
-        command.arg(format!("echo $PPID >{} && read -r _ <{}", path_of(&ready), path_of(&gate)));
+        command.args([
+            "stat",
+            "--no-scale",
+            "-x",
+            ";",
+            "-o",
+            &path_of(&counts),
+            "--pre",
+        ]);
+        command.arg(format!(
+            "echo $PPID >{} && read -r _ <{}",
+            path_of(&ready),
+            path_of(&gate)
+        ));
         match events {
             [] => command.arg("--null"),
             _ => command.args(["-e", &events::spell(events)]),
@@ -114,14 +158,29 @@ impl Perf {
         workload.connect(command.arg("--").args(workload.words), &errors)?;
         let failure = || {
             let said = process::read_lossily(path_of(&errors)).unwrap_or_default();
-            let said = text::escape(said.split_whitespace().take(40).collect::<Vec<_>>().join(" ").as_bytes());
-            format!("perf stat failed{}{said}", if said.is_empty() { "" } else { ", saying: " })
+            let said = text::escape(
+                said.split_whitespace()
+                    .take(40)
+                    .collect::<Vec<_>>()
+                    .join(" ")
+                    .as_bytes(),
+            );
+            format!(
+                "perf stat failed{}{said}",
+                if said.is_empty() { "" } else { ", saying: " }
+            )
         };
 
         let mut running = Running::spawn(&mut command)?;
         let mut pid = String::new();
         while !pid.ends_with('\n') {
-            if signals.wait(&mut running, Some(Instant::now() + Duration::from_millis(5)))?.is_some() {
+            if signals
+                .wait(
+                    &mut running,
+                    Some(Instant::now() + Duration::from_millis(5)),
+                )?
+                .is_some()
+            {
                 bail!(failure());
             }
             _ = heard.read_to_string(&mut pid);
@@ -170,10 +229,18 @@ mod tests {
     #[test]
     fn a_count_of_part_of_the_time_is_no_count() {
         for line in ["7;;r11;9;99,99;;", "<not counted>;;r11;0;0.00;;"] {
-            assert!(read(&format!("5;;cycles:u;9;100.00;;\n{line}")).unwrap_err().is::<Crowded>());
+            assert!(read(&format!("5;;cycles:u;9;100.00;;\n{line}"))
+                .unwrap_err()
+                .is::<Crowded>());
         }
-        for line in ["", "<not supported>;;r11;0;100.00;;", "1.234;;r11;9;100.00;;"] {
-            assert!(!read(&format!("5;;cycles:u;9;100.00;;\n{line}")).unwrap_err().is::<Crowded>());
+        for line in [
+            "",
+            "<not supported>;;r11;0;100.00;;",
+            "1.234;;r11;9;100.00;;",
+        ] {
+            assert!(!read(&format!("5;;cycles:u;9;100.00;;\n{line}"))
+                .unwrap_err()
+                .is::<Crowded>());
         }
     }
 }

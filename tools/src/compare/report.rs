@@ -30,41 +30,85 @@ fn whole(mean: f64) -> u64 {
 }
 
 fn table(output: &mut Output, account: &Account, is_together: bool) -> io::Result<()> {
-    writeln!(output, "\n {:20}{:>18}{:>18}{:>14}", account.event.to_string(), "pmccount", "perf stat", "difference")?;
+    writeln!(
+        output,
+        "\n {:20}{:>18}{:>18}{:>14}",
+        account.event.to_string(),
+        "pmccount",
+        "perf stat",
+        "difference"
+    )?;
     let mut row = |label: &str, ours: f64, perf: Option<f64>| {
-        let (theirs, difference) = perf.map_or(("-".into(), "-".into()), |perf| (grouped(whole(perf)), signed(ours - perf)));
-        writeln!(output, "   {label:18}{:>18}{theirs:>18}{difference:>14}", grouped(whole(ours)))
+        let (theirs, difference) = perf.map_or(("-".into(), "-".into()), |perf| {
+            (grouped(whole(perf)), signed(ours - perf))
+        });
+        writeln!(
+            output,
+            "   {label:18}{:>18}{theirs:>18}{difference:>14}",
+            grouped(whole(ours))
+        )
     };
-    for part in account.parts.iter().filter(|part| part.event.privilege != Privilege::Both) {
+    for part in account
+        .parts
+        .iter()
+        .filter(|part| part.event.privilege != Privilege::Both)
+    {
         row(modes(part), part.ours, part.perf)?;
     }
     row("total", account.sum(|part| part.ours), account.perf())?;
     let Some(share) = account.unexplained() else {
         return Ok(());
     };
-    if let Some(part) = account.parts.iter().find(|part| is_together && part.event.in_kernel()) {
-        let [threads, stops, switches] = [part.threads, part.stops, part.switches].map(|mean| grouped(whole(mean)));
+    if let Some(part) = account
+        .parts
+        .iter()
+        .find(|part| is_together && part.event.in_kernel())
+    {
+        let [threads, stops, switches] =
+            [part.threads, part.stops, part.switches].map(|mean| grouped(whole(mean)));
         let labels = [
             "start".into(),
             format!("exit: {} a thread, for {threads}", signed(part.costs.exit)),
-            format!("switch code: {} a switch, for {stops} of {switches}", signed(part.costs.switch)),
+            format!(
+                "switch code: {} a switch, for {stops} of {switches}",
+                signed(part.costs.switch)
+            ),
         ];
         for (label, amount) in labels.iter().zip(part.explained()) {
             writeln!(output, "   {label:54}{:>14}", signed(amount))?;
         }
     }
-    writeln!(output, "   {:54}{:>14}", format!("unexplained: {:.4}%", 100.0 * share), signed(account.sum(Part::rest)))
+    writeln!(
+        output,
+        "   {:54}{:>14}",
+        format!("unexplained: {:.4}%", 100.0 * share),
+        signed(account.sum(Part::rest))
+    )
 }
 
-pub fn for_people(output: &mut Output, command: &[OsString], comparison: &Comparison) -> io::Result<()> {
+pub fn for_people(
+    output: &mut Output,
+    command: &[OsString],
+    comparison: &Comparison,
+) -> io::Result<()> {
     let runs = match (comparison.runs, comparison.is_together) {
         (1, true) => "one execution of ".into(),
         (1, false) => String::new(),
         (runs, _) => format!("the mean of {runs} executions of "),
     };
-    writeln!(output, "\n pmccount and perf stat on {runs}'{}':", text::command(command))?;
-    comparison.accounts.iter().try_for_each(|account| table(output, account, comparison.is_together))?;
-    comparison.notes.iter().try_for_each(|note| writeln!(output, "\n Note: {note}."))?;
+    writeln!(
+        output,
+        "\n pmccount and perf stat on {runs}'{}':",
+        text::command(command)
+    )?;
+    comparison
+        .accounts
+        .iter()
+        .try_for_each(|account| table(output, account, comparison.is_together))?;
+    comparison
+        .notes
+        .iter()
+        .try_for_each(|note| writeln!(output, "\n Note: {note}."))?;
     let limit = 100.0 * TOLERANCE;
     match &comparison.accounts {
         all if all.iter().all(Account::agrees) => writeln!(output, "\n They agree: no more than {limit}% is unexplained.\n"),
@@ -84,10 +128,12 @@ pub fn json(output: &mut Output, command: &[OsString], comparison: &Comparison) 
         });
         for part in &account.parts {
             if part.event.privilege != Privilege::Both {
-                object[modes(part)] = json!({ "pmccount": whole(part.ours), "perf": part.perf.map(whole) });
+                object[modes(part)] =
+                    json!({ "pmccount": whole(part.ours), "perf": part.perf.map(whole) });
             }
             if comparison.is_together && part.event.in_kernel() {
-                let [start, exit, switch_code] = part.explained().map(|amount| amount.round() as i64);
+                let [start, exit, switch_code] =
+                    part.explained().map(|amount| amount.round() as i64);
                 object["explained"] = json!({
                     "start": start, "exit": exit, "switch_code": switch_code,
                     "per_thread": part.costs.exit, "threads": part.threads,

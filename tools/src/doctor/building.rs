@@ -6,23 +6,39 @@ use super::{system::System, Finding};
 use std::{env, ffi::OsString, process::Command};
 
 const SERIES: [&str; 2] = ["7.2", "7.3"];
-const OTHER_KERNEL: &str = "sudo apt install -t trixie-backports linux-image-$(dpkg --print-architecture), and reboot";
+const OTHER_KERNEL: &str =
+    "sudo apt install -t trixie-backports linux-image-$(dpkg --print-architecture), and reboot";
 
 pub fn kernel(system: &System) -> Finding {
     let release = &system.release;
     if !SERIES.contains(&&*system.series()) {
-        return Finding::failed(format!("Linux {release}; the module builds for {}", SERIES.join(" and ")), OTHER_KERNEL);
+        return Finding::failed(
+            format!(
+                "Linux {release}; the module builds for {}",
+                SERIES.join(" and ")
+            ),
+            OTHER_KERNEL,
+        );
     }
     let lacks = |name: &&str| system.config(name) == Some("");
-    match ["PERF_EVENTS", "TRACEPOINTS", "DEBUG_FS", "MODULES"].into_iter().find(lacks) {
+    match ["PERF_EVENTS", "TRACEPOINTS", "DEBUG_FS", "MODULES"]
+        .into_iter()
+        .find(lacks)
+    {
         Some(name) => Finding::failed(format!("Linux {release} lacks CONFIG_{name}"), OTHER_KERNEL),
-        None if system.config("CFI") == Some("y") => Finding::failed(format!("Linux {release} has CONFIG_CFI, which the module refuses"), OTHER_KERNEL),
+        None if system.config("CFI") == Some("y") => Finding::failed(
+            format!("Linux {release} has CONFIG_CFI, which the module refuses"),
+            OTHER_KERNEL,
+        ),
         None => Finding::ok(format!("Linux {release}")),
     }
 }
 
 pub fn rust(system: &System) -> Finding {
-    let has_rust = system.config("RUST").map_or_else(|| system.read("proc/kallsyms").contains(" _RN"), |value| value == "y");
+    let has_rust = system.config("RUST").map_or_else(
+        || system.read("proc/kallsyms").contains(" _RN"),
+        |value| value == "y",
+    );
     match has_rust {
         true => Finding::ok("the kernel can load Rust modules"),
         false => Finding::failed("the kernel was built without CONFIG_RUST", OTHER_KERNEL),
@@ -32,23 +48,53 @@ pub fn rust(system: &System) -> Finding {
 pub fn metadata(system: &System) -> Finding {
     let series = system.series();
     let source = format!("usr/src/linux-source-{series}");
-    let sources = [system.of_kernel("build/source/rust/kernel/lib.rs"), format!("{source}.tar.xz"), source];
+    let sources = [
+        system.of_kernel("build/source/rust/kernel/lib.rs"),
+        format!("{source}.tar.xz"),
+        source,
+    ];
     if !system.has(&system.of_kernel("build/.config")) {
-        Finding::blocks_building(system, "the kernel's headers are missing", format!("sudo apt install linux-headers-{} linux-source-{series}", system.release))
+        Finding::blocks_building(
+            system,
+            "the kernel's headers are missing",
+            format!(
+                "sudo apt install linux-headers-{} linux-source-{series}",
+                system.release
+            ),
+        )
     } else if system.has(&system.of_kernel("build/rust/libkernel.rmeta")) {
         Finding::ok("the headers have the Rust metadata")
     } else if sources.iter().any(|path| system.has(path)) {
-        Finding::ok("the headers lack the Rust metadata, and make will regenerate it from the source")
+        Finding::ok(
+            "the headers lack the Rust metadata, and make will regenerate it from the source",
+        )
     } else {
-        Finding::blocks_building(system, "the headers lack the Rust metadata, and there is no source to make it from", format!("sudo apt install linux-source-{series}"))
+        Finding::blocks_building(
+            system,
+            "the headers lack the Rust metadata, and there is no source to make it from",
+            format!("sudo apt install linux-source-{series}"),
+        )
     }
 }
 
 pub fn compiler(system: &System) -> Finding {
     const INSTALL: &str = "sudo apt install rustc rust-src bindgen";
-    let version = |program: OsString| Command::new(program).arg("--version").output().ok().map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned());
-    let Some(wanted) = system.config("RUSTC_VERSION_TEXT").filter(|text| !text.is_empty()) else {
-        return Finding::blocks_building(system, "the kernel does not say which rustc built it", format!("sudo apt install linux-headers-{}", system.release));
+    let version = |program: OsString| {
+        Command::new(program)
+            .arg("--version")
+            .output()
+            .ok()
+            .map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    };
+    let Some(wanted) = system
+        .config("RUSTC_VERSION_TEXT")
+        .filter(|text| !text.is_empty())
+    else {
+        return Finding::blocks_building(
+            system,
+            "the kernel does not say which rustc built it",
+            format!("sudo apt install linux-headers-{}", system.release),
+        );
     };
     let found = version(env::var_os("RUSTC").unwrap_or("rustc".into())).unwrap_or("none".into());
     let mismatch = format!("the kernel needs {wanted}; found {found}");

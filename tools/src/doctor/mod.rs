@@ -21,19 +21,34 @@ pub struct Finding {
 
 impl Finding {
     fn ok(text: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Ok, text: text.into(), remedy: None }
+        Self {
+            verdict: Verdict::Ok,
+            text: text.into(),
+            remedy: None,
+        }
     }
 
     fn note(text: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Note, text: text.into(), remedy: Some(remedy.into()) }
+        Self {
+            verdict: Verdict::Note,
+            text: text.into(),
+            remedy: Some(remedy.into()),
+        }
     }
 
     fn failed(text: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Failed, ..Self::note(text, remedy) }
+        Self {
+            verdict: Verdict::Failed,
+            ..Self::note(text, remedy)
+        }
     }
 
     /// Something that matters only until the module has been built.
-    fn blocks_building(system: &System, text: impl Into<String>, remedy: impl Into<String>) -> Self {
+    fn blocks_building(
+        system: &System,
+        text: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
         match system.is_module_loaded() || system.is_module_installed() {
             true => Self::note(text.into() + ", which matters only to a rebuild", remedy),
             false => Self::failed(text, remedy),
@@ -79,44 +94,113 @@ mod tests {
     use super::*;
     use std::fs;
 
-    const HEADERS: (&str, &str) = ("lib/modules/7.3.1-x/build/.config", "CONFIG_RUSTC_VERSION_TEXT=\"rustc 0.1\"\n");
+    const HEADERS: (&str, &str) = (
+        "lib/modules/7.3.1-x/build/.config",
+        "CONFIG_RUSTC_VERSION_TEXT=\"rustc 0.1\"\n",
+    );
 
     /// The finding of the check `topic`, on a machine with just these files.
     fn finding(topic: &str, files: &[(&str, &str)]) -> (Verdict, String) {
         let root = tempfile::tempdir().unwrap();
-        for (path, text) in [("proc/sys/kernel/osrelease", "7.3.1-x\n")].iter().chain(files) {
+        for (path, text) in [("proc/sys/kernel/osrelease", "7.3.1-x\n")]
+            .iter()
+            .chain(files)
+        {
             fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
             fs::write(root.path().join(path), text).unwrap();
         }
-        let found = CHECKS.iter().find(|check| check.0 == topic).unwrap().1(&System::at(root.path().into()));
-        (found.verdict, format!("{}: {}", found.text, found.remedy.unwrap_or_default()))
+        let found = CHECKS.iter().find(|check| check.0 == topic).unwrap().1(&System::at(
+            root.path().into(),
+        ));
+        (
+            found.verdict,
+            format!("{}: {}", found.text, found.remedy.unwrap_or_default()),
+        )
     }
 
     #[test]
     fn each_fault_comes_with_its_remedy() {
         use Verdict::{Failed, Note, Ok};
         for (topic, files, verdict, words) in [
-            ("kernel", &[("proc/sys/kernel/osrelease", "7.30.0")][..], Failed, "linux-image"),
+            (
+                "kernel",
+                &[("proc/sys/kernel/osrelease", "7.30.0")][..],
+                Failed,
+                "linux-image",
+            ),
             ("kernel", &[HEADERS], Failed, "lacks CONFIG_PERF_EVENTS"),
             ("rust", &[HEADERS], Failed, "without CONFIG_RUST"),
             ("rust", &[("boot/config-7.3.1-x", "CONFIG_RUST=y")], Ok, ""),
             ("metadata", &[], Failed, "install linux-headers-7.3.1-x"),
             ("metadata", &[HEADERS], Failed, "install linux-source-7.3"),
-            ("metadata", &[HEADERS, ("usr/src/linux-source-7.3.tar.xz", "")], Ok, "regenerate"),
-            ("metadata", &[HEADERS, ("sys/module/pmccount/x", "")], Note, "rebuild"),
+            (
+                "metadata",
+                &[HEADERS, ("usr/src/linux-source-7.3.tar.xz", "")],
+                Ok,
+                "regenerate",
+            ),
+            (
+                "metadata",
+                &[HEADERS, ("sys/module/pmccount/x", "")],
+                Note,
+                "rebuild",
+            ),
             ("compiler", &[HEADERS], Failed, "needs rustc 0.1"),
-            ("pmu", &[("proc/cpuinfo", "flags : fpu hypervisor")], Failed, "pmu=on"),
-            ("watchdog", &[("proc/sys/kernel/nmi_watchdog", "1\n")], Note, "nmi_watchdog=0"),
-            ("signing", &[("sys/kernel/security/lockdown", "none [integrity]")], Note, "mokutil"),
-            ("signing", &[("sys/module/module/parameters/sig_enforce", "Y\n")], Note, "mokutil"),
-            ("signing", &[("sys/kernel/security/lockdown", "[none] integrity")], Ok, ""),
-            ("debugfs", &[("proc/cmdline", "quiet debugfs=off")], Failed, "boot without"),
-            ("permissions", &[("proc/self/uid_map", "0 1000 1")], Failed, "namespace"),
-            ("permissions", &[("proc/self/status", "CapEff:\t4000000000")], Ok, ""),
+            (
+                "pmu",
+                &[("proc/cpuinfo", "flags : fpu hypervisor")],
+                Failed,
+                "pmu=on",
+            ),
+            (
+                "watchdog",
+                &[("proc/sys/kernel/nmi_watchdog", "1\n")],
+                Note,
+                "nmi_watchdog=0",
+            ),
+            (
+                "signing",
+                &[("sys/kernel/security/lockdown", "none [integrity]")],
+                Note,
+                "mokutil",
+            ),
+            (
+                "signing",
+                &[("sys/module/module/parameters/sig_enforce", "Y\n")],
+                Note,
+                "mokutil",
+            ),
+            (
+                "signing",
+                &[("sys/kernel/security/lockdown", "[none] integrity")],
+                Ok,
+                "",
+            ),
+            (
+                "debugfs",
+                &[("proc/cmdline", "quiet debugfs=off")],
+                Failed,
+                "boot without",
+            ),
+            (
+                "permissions",
+                &[("proc/self/uid_map", "0 1000 1")],
+                Failed,
+                "namespace",
+            ),
+            (
+                "permissions",
+                &[("proc/self/status", "CapEff:\t4000000000")],
+                Ok,
+                "",
+            ),
             ("module", &[], Failed, "make install"),
         ] {
             let (found, text) = finding(topic, files);
-            assert!(found == verdict && text.contains(words), "{topic}: {found:?} {text}");
+            assert!(
+                found == verdict && text.contains(words),
+                "{topic}: {found:?} {text}"
+            );
         }
     }
 }

@@ -10,27 +10,44 @@ const VIRTUAL_PMU: &str = "give the guest a PMU; for QEMU with KVM, that is -cpu
 /// perf's drivers for the CPUs' own counters.
 fn drivers(system: &System) -> Vec<String> {
     let mut names = system.list("sys/bus/event_source/devices");
-    names.retain(|name| name == "cpu" || system.has(&format!("sys/bus/event_source/devices/{name}/cpus")));
+    names.retain(|name| {
+        name == "cpu" || system.has(&format!("sys/bus/event_source/devices/{name}/cpus"))
+    });
     names
 }
 
 fn is_driver_turned_off(system: &System) -> bool {
-    system.read("proc/cmdline").split(' ').any(|word| word.starts_with("initcall_blacklist=") && word.contains("pmu_driver_init"))
+    system
+        .read("proc/cmdline")
+        .split(' ')
+        .any(|word| word.starts_with("initcall_blacklist=") && word.contains("pmu_driver_init"))
 }
 
 /// Whether this is a virtual machine.
 pub fn is_guest(system: &System) -> bool {
-    let maker = system.read("sys/class/dmi/id/sys_vendor") + &system.read("sys/firmware/devicetree/base/compatible");
-    system.read("proc/cpuinfo").split_whitespace().any(|flag| flag == "hypervisor")
+    let maker = system.read("sys/class/dmi/id/sys_vendor")
+        + &system.read("sys/firmware/devicetree/base/compatible");
+    system
+        .read("proc/cpuinfo")
+        .split_whitespace()
+        .any(|flag| flag == "hypervisor")
         || system.has("sys/hypervisor/type")
-        || ["QEMU", "VMware", "Parallels", "dummy-virt"].iter().any(|name| maker.contains(name))
+        || ["QEMU", "VMware", "Parallels", "dummy-virt"]
+            .iter()
+            .any(|name| maker.contains(name))
 }
 
 pub fn pmu(system: &System) -> Finding {
     match &drivers(system)[..] {
-        [] if is_driver_turned_off(system) => Finding::note("perf's driver is turned off, so there is raw mode but no shared mode and no perf", "for those, boot without initcall_blacklist"),
+        [] if is_driver_turned_off(system) => Finding::note(
+            "perf's driver is turned off, so there is raw mode but no shared mode and no perf",
+            "for those, boot without initcall_blacklist",
+        ),
         [] if is_guest(system) => Finding::failed("the kernel found no PMU", VIRTUAL_PMU),
-        [] => Finding::failed("the kernel found no PMU", "sudo dmesg | grep -i -e pmu -e perf, to see why"),
+        [] => Finding::failed(
+            "the kernel found no PMU",
+            "sudo dmesg | grep -i -e pmu -e perf, to see why",
+        ),
         names => Finding::ok(format!("perf drives {}", names.join(", "))),
     }
 }
@@ -38,14 +55,21 @@ pub fn pmu(system: &System) -> Finding {
 pub fn virtualisation(system: &System) -> Finding {
     match is_guest(system) {
         false => Finding::ok("no sign of a hypervisor"),
-        true if drivers(system).is_empty() && !is_driver_turned_off(system) => Finding::failed("a virtual machine with no virtual PMU", VIRTUAL_PMU),
-        true => Finding::ok("a virtual machine with a virtual PMU, where reading a counter may be slow"),
+        true if drivers(system).is_empty() && !is_driver_turned_off(system) => {
+            Finding::failed("a virtual machine with no virtual PMU", VIRTUAL_PMU)
+        }
+        true => {
+            Finding::ok("a virtual machine with a virtual PMU, where reading a counter may be slow")
+        }
     }
 }
 
 pub fn watchdog(system: &System) -> Finding {
     match &*system.read("proc/sys/kernel/nmi_watchdog") {
-        "1" => Finding::note("it is on and may hold a counter, and then the mode is shared", "sudo sysctl kernel.nmi_watchdog=0"),
+        "1" => Finding::note(
+            "it is on and may hold a counter, and then the mode is shared",
+            "sudo sysctl kernel.nmi_watchdog=0",
+        ),
         _ => Finding::ok("it is off"),
     }
 }
@@ -59,38 +83,63 @@ fn lockdown_level(system: &System) -> Option<String> {
 pub fn lockdown(system: &System) -> Finding {
     match lockdown_level(system) {
         None => Finding::ok("the kernel is not locked down"),
-        Some(level) => Finding::ok(format!("{level}: pmccount works once a signed module is loaded")),
+        Some(level) => Finding::ok(format!(
+            "{level}: pmccount works once a signed module is loaded"
+        )),
     }
 }
 
 pub fn signing(system: &System) -> Finding {
     const ENROL: &str = "sudo mokutil --import /var/lib/dkms/mok.pub, and reboot; DKMS signs the module with that key";
-    if lockdown_level(system).is_none() && system.read("sys/module/module/parameters/sig_enforce") != "Y" {
+    if lockdown_level(system).is_none()
+        && system.read("sys/module/module/parameters/sig_enforce") != "Y"
+    {
         Finding::ok("unsigned modules can be loaded")
     } else if system.is_module_loaded() {
         Finding::ok("modules must be signed, and this one is loaded")
     } else {
-        Finding::note("only a module signed with an enrolled key can be loaded", ENROL)
+        Finding::note(
+            "only a module signed with an enrolled key can be loaded",
+            ENROL,
+        )
     }
 }
 
 pub fn debugfs(system: &System) -> Finding {
     match find_debugfs(&system.read("proc/mounts")) {
         Some(path) => Finding::ok(format!("mounted at {}", text::quoted(path))),
-        None if system.read("proc/cmdline").split(' ').any(|word| word == "debugfs=off") => Finding::failed("it is turned off", "boot without debugfs=off"),
-        None => Finding::failed("it is not mounted", "sudo mount -t debugfs none /sys/kernel/debug"),
+        None if system
+            .read("proc/cmdline")
+            .split(' ')
+            .any(|word| word == "debugfs=off") =>
+        {
+            Finding::failed("it is turned off", "boot without debugfs=off")
+        }
+        None => Finding::failed(
+            "it is not mounted",
+            "sudo mount -t debugfs none /sys/kernel/debug",
+        ),
     }
 }
 
 pub fn permissions(system: &System) -> Finding {
     const CAP_SYS_ADMIN: u64 = 1 << 21;
     const CAP_PERFMON: u64 = 1 << 38;
-    let (status, map) = (system.read("proc/self/status"), system.read("proc/self/uid_map"));
+    let (status, map) = (
+        system.read("proc/self/status"),
+        system.read("proc/self/uid_map"),
+    );
     let held = status_field(&status, "CapEff").and_then(|mask| u64::from_str_radix(mask, 16).ok());
     if system.has("proc/self/uid_map") && !map.split_whitespace().eq(["0", "0", "4294967295"]) {
-        Finding::failed("this is a user namespace, whose root may not count", "run pmccount outside the container")
+        Finding::failed(
+            "this is a user namespace, whose root may not count",
+            "run pmccount outside the container",
+        )
     } else if held.unwrap_or(0) & (CAP_SYS_ADMIN | CAP_PERFMON) == 0 {
-        Finding::failed("counting needs root, with CAP_PERFMON or CAP_SYS_ADMIN", "sudo pmccount doctor")
+        Finding::failed(
+            "counting needs root, with CAP_PERFMON or CAP_SYS_ADMIN",
+            "sudo pmccount doctor",
+        )
     } else {
         Finding::ok("this user may count")
     }
@@ -100,13 +149,19 @@ pub fn module(system: &System) -> Finding {
     match (system.is_module_loaded(), system.is_module_installed()) {
         (true, _) => Finding::ok("it is loaded"),
         (false, true) => Finding::ok("it is installed, and will be loaded when it is needed"),
-        (false, false) => Finding::failed("it is not installed for this kernel", "sudo apt install ./pmccount-dkms_*.deb, or in the source: make && sudo make install"),
+        (false, false) => Finding::failed(
+            "it is not installed for this kernel",
+            "sudo apt install ./pmccount-dkms_*.deb, or in the source: make && sudo make install",
+        ),
     }
 }
 
 pub fn perf(_: &System) -> Finding {
     match which::which("perf") {
         Ok(path) => Finding::ok(text::quoted(path)),
-        Err(_) => Finding::note("it is missing, and compare and selftest use it", "sudo apt install linux-perf"),
+        Err(_) => Finding::note(
+            "it is missing, and compare and selftest use it",
+            "sudo apt install linux-perf",
+        ),
     }
 }

@@ -15,11 +15,24 @@ pub struct System {
 
 impl System {
     pub fn at(root: PathBuf) -> Self {
-        let mut this = Self { root, release: String::new(), config: None };
+        let mut this = Self {
+            root,
+            release: String::new(),
+            config: None,
+        };
         this.release = this.read("proc/sys/kernel/osrelease");
-        let packed = File::open(this.path("proc/config.gz")).and_then(|file| io::read_to_string(GzDecoder::new(file)));
-        let plain = [format!("boot/config-{}", this.release), this.of_kernel("config"), this.of_kernel("build/.config")];
-        this.config = packed.ok().or_else(|| plain.iter().find_map(|path| read_lossily(this.path(path)).ok()));
+        let packed = File::open(this.path("proc/config.gz"))
+            .and_then(|file| io::read_to_string(GzDecoder::new(file)));
+        let plain = [
+            format!("boot/config-{}", this.release),
+            this.of_kernel("config"),
+            this.of_kernel("build/.config"),
+        ];
+        this.config = packed.ok().or_else(|| {
+            plain
+                .iter()
+                .find_map(|path| read_lossily(this.path(path)).ok())
+        });
         this
     }
 
@@ -38,23 +51,36 @@ impl System {
 
     /// A file's text, trimmed, or none if it cannot be read.
     pub fn read(&self, path: &str) -> String {
-        read_lossily(self.path(path)).unwrap_or_default().trim().into()
+        read_lossily(self.path(path))
+            .unwrap_or_default()
+            .trim()
+            .into()
     }
 
     /// The names in a folder.
     pub fn list(&self, path: &str) -> Vec<String> {
         let entries = self.path(path).read_dir().into_iter().flatten().flatten();
-        entries.map(|entry| entry.file_name().to_string_lossy().into()).collect()
+        entries
+            .map(|entry| entry.file_name().to_string_lossy().into())
+            .collect()
     }
 
     /// The kernel's series, such as 7.3.
     pub fn series(&self) -> String {
-        self.release.split(|character: char| !character.is_ascii_digit()).take(2).collect::<Vec<_>>().join(".")
+        self.release
+            .split(|character: char| !character.is_ascii_digit())
+            .take(2)
+            .collect::<Vec<_>>()
+            .join(".")
     }
 
     /// An option of the kernel, which is empty if it is off, or `None` if the options are unknown.
     pub fn config(&self, name: &str) -> Option<&str> {
-        let value = self.config.as_ref()?.lines().find_map(|line| line.strip_prefix("CONFIG_")?.strip_prefix(name)?.strip_prefix('='));
+        let value = self.config.as_ref()?.lines().find_map(|line| {
+            line.strip_prefix("CONFIG_")?
+                .strip_prefix(name)?
+                .strip_prefix('=')
+        });
         Some(value.unwrap_or_default().trim_matches('"'))
     }
 
@@ -63,6 +89,7 @@ impl System {
     }
 
     pub fn is_module_installed(&self) -> bool {
-        self.read(&self.of_kernel("modules.dep")).contains("pmccount.ko")
+        self.read(&self.of_kernel("modules.dep"))
+            .contains("pmccount.ko")
     }
 }

@@ -14,21 +14,29 @@ pub struct Keyed(pub String);
 
 impl Keyed {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
+        self.0
+            .lines()
+            .find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
     }
 
     pub fn number(&self, key: &str) -> Result<u64> {
-        self.get(key).and_then(|value| value.parse().ok()).with_context(|| mismatch(key))
+        self.get(key)
+            .and_then(|value| value.parse().ok())
+            .with_context(|| mismatch(key))
     }
 
     /// The count of each of `events`.
     pub fn counts(&self, events: &[Event]) -> Result<Vec<u64>> {
-        events.iter().map(|event| self.number(&event.to_string())).collect()
+        events
+            .iter()
+            .map(|event| self.number(&event.to_string()))
+            .collect()
     }
 
     /// Why the counts cannot be trusted, if they cannot.
     pub fn flaw(&self) -> Option<String> {
-        (self.get("valid") != Some("yes")).then(|| self.get("reason").unwrap_or("no reason is given").into())
+        (self.get("valid") != Some("yes"))
+            .then(|| self.get("reason").unwrap_or("no reason is given").into())
     }
 
     /// Itself, or an error if the counts cannot be trusted.
@@ -64,7 +72,11 @@ pub struct Row {
 /// Reads a table. Columns are found by their headings, and the last is the rest of the line.
 pub fn table(text: &str, events: &[Event]) -> Result<Vec<Row>> {
     let mut lines = text.lines();
-    let headings: Vec<_> = lines.next().unwrap_or_default().split_whitespace().collect();
+    let headings: Vec<_> = lines
+        .next()
+        .unwrap_or_default()
+        .split_whitespace()
+        .collect();
     let events: Vec<_> = events.iter().map(Event::to_string).collect();
     let row = |mut rest: &str| {
         let mut cells = Vec::new();
@@ -73,15 +85,26 @@ pub fn table(text: &str, events: &[Event]) -> Result<Vec<Row>> {
             (cell, rest) = rest.trim_start().split_once(' ').unwrap_or_default();
             cells.push(cell);
         }
-        let cell = |key: &str| cells.get(headings.iter().position(|&heading| heading == key)?).copied();
-        let number = |key: &str| cell(key).and_then(|cell| cell.parse::<u64>().ok()).with_context(|| mismatch(key));
+        let cell = |key: &str| {
+            cells
+                .get(headings.iter().position(|&heading| heading == key)?)
+                .copied()
+        };
+        let number = |key: &str| {
+            cell(key)
+                .and_then(|cell| cell.parse::<u64>().ok())
+                .with_context(|| mismatch(key))
+        };
         Ok(Row {
             pid: cell("pid").with_context(|| mismatch("pid"))?.into(),
             tid: cell("tid").map_or(Ok(0), |_| number("tid"))?,
             is_waiting: cell("state") == Some("waiting"),
             threads: cell("threads").map_or(Ok(0), |_| number("threads"))?,
             is_valid: cell("valid") == Some("yes"),
-            counts: events.iter().map(|event| number(event)).collect::<Result<_>>()?,
+            counts: events
+                .iter()
+                .map(|event| number(event))
+                .collect::<Result<_>>()?,
             switches: number("switches")?,
             name: text::unescape(rest),
         })
@@ -93,7 +116,15 @@ pub fn table(text: &str, events: &[Event]) -> Result<Vec<Row>> {
 fn a_tables_last_column_may_be_empty_or_hold_spaces() {
     let text = "  pid tid state valid cycles switches comm\n  7 8 exited yes    90 2 \\x20a  b\n 7 9 waiting no 0 0 \n";
     let rows = table(text, &[Event::CYCLES]).unwrap();
-    assert_eq!((rows[0].tid, &rows[0].counts[..], &rows[0].name[..], rows[0].is_valid), (8, &[90][..], &b" a  b"[..], true));
+    assert_eq!(
+        (
+            rows[0].tid,
+            &rows[0].counts[..],
+            &rows[0].name[..],
+            rows[0].is_valid
+        ),
+        (8, &[90][..], &b" a  b"[..], true)
+    );
     assert!(rows[1].name.is_empty() && rows[1].is_waiting && !rows[1].is_valid);
     assert!(table(text, &crate::events::parse("instructions").unwrap()).is_err());
 }

@@ -13,19 +13,26 @@ use std::{
 };
 
 const DEVICE: &str = "/dev/pmccount";
-const NEEDS_ROOT: &str = "counting needs root, because counters are a side channel; run this with sudo";
+const NEEDS_ROOT: &str =
+    "counting needs root, because counters are a side channel; run this with sudo";
 
 /// Where debugfs is, by the text of `/proc/mounts`.
 pub fn find_debugfs(mounts: &str) -> Option<PathBuf> {
-    mounts.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-        [_, path, "debugfs", ..] => Some(path.replace("\\040", " ").into()),
-        _ => None,
-    })
+    mounts
+        .lines()
+        .find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+            [_, path, "debugfs", ..] => Some(path.replace("\\040", " ").into()),
+            _ => None,
+        })
 }
 
 /// The kernel's log, from now on.
 fn follow_kernel_log() -> Option<File> {
-    let opened = rustix::fs::open("/dev/kmsg", OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+    let opened = rustix::fs::open(
+        "/dev/kmsg",
+        OFlags::NONBLOCK | OFlags::CLOEXEC,
+        Mode::empty(),
+    );
     let mut log = File::from(opened.ok()?);
     log.seek(SeekFrom::End(0)).ok().map(|_| log)
 }
@@ -36,7 +43,10 @@ fn last_error(mut log: File) -> Option<String> {
     while let Ok(length @ 1..) = log.read(&mut record) {
         let record = String::from_utf8_lossy(&record[..length]);
         // A record starts with its level, and 3 is an error.
-        if let Some((_, message)) = record.strip_prefix("3,").and_then(|rest| rest.split_once(";pmccount: ")) {
+        if let Some((_, message)) = record
+            .strip_prefix("3,")
+            .and_then(|rest| rest.split_once(";pmccount: "))
+        {
             last = message.lines().next().map(String::from);
         }
     }
@@ -51,7 +61,8 @@ fn load() -> Result<()> {
     let path = which::which(tool).unwrap_or_else(|_| Path::new("/sbin").join(tool));
     let log = follow_kernel_log();
     let outcome = Command::new(path).arg(module).stdin(Stdio::null()).output();
-    let outcome = outcome.with_context(|| format!("install kmod; cannot run {tool} to load the module"))?;
+    let outcome =
+        outcome.with_context(|| format!("install kmod; cannot run {tool} to load the module"))?;
     // Another command may have loaded it meanwhile.
     if Path::new(DEVICE).exists() {
         return Ok(());

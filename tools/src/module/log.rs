@@ -37,7 +37,10 @@ pub struct Slice {
 
 impl Slice {
     pub fn count(&self, event: Event) -> Option<u64> {
-        self.counts.iter().find(|(code, _)| *code == event.code()).map(|&(_, count)| count)
+        self.counts
+            .iter()
+            .find(|(code, _)| *code == event.code())
+            .map(|&(_, count)| count)
     }
 }
 
@@ -46,7 +49,10 @@ struct Fields<'a>(&'a [u8]);
 
 impl Fields<'_> {
     fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let (field, rest) = self.0.split_first_chunk().context("a record of the log is cut short")?;
+        let (field, rest) = self
+            .0
+            .split_first_chunk()
+            .context("a record of the log is cut short")?;
         self.0 = rest;
         Ok(*field)
     }
@@ -60,14 +66,28 @@ impl Fields<'_> {
     }
 
     fn slice(&mut self) -> Result<Slice> {
-        let (ran, pid, tid, why, events) = (self.long()?, self.short()?, self.short()?, self.short()?, self.short()?);
+        let (ran, pid, tid, why, events) = (
+            self.long()?,
+            self.short()?,
+            self.short()?,
+            self.short()?,
+            self.short()?,
+        );
         Ok(Slice {
             ran,
             pid,
             tid,
-            why: ["preempted", "slept", "exited"].get(why as usize).unwrap_or(&"unknown"),
-            name: self.take::<16>()?.into_iter().take_while(|&byte| byte != 0).collect(),
-            counts: (0..events).map(|_| Ok((self.long()?, self.long()?))).collect::<Result<_>>()?,
+            why: ["preempted", "slept", "exited"]
+                .get(why as usize)
+                .unwrap_or(&"unknown"),
+            name: self
+                .take::<16>()?
+                .into_iter()
+                .take_while(|&byte| byte != 0)
+                .collect(),
+            counts: (0..events)
+                .map(|_| Ok((self.long()?, self.long()?)))
+                .collect::<Result<_>>()?,
         })
     }
 }
@@ -80,7 +100,10 @@ pub trait Sink: Send + 'static {
 fn read_all(mut source: impl BufRead, sink: &mut impl Sink) -> Result<()> {
     let mut bytes = vec![0; BINARY_HEADER.len()];
     source.read_exact(&mut bytes)?;
-    ensure!(bytes == BINARY_HEADER, "the module's log is of another version; install a module and a command of one release");
+    ensure!(
+        bytes == BINARY_HEADER,
+        "the module's log is of another version; install a module and a command of one release"
+    );
     while !source.fill_buf()?.is_empty() {
         let mut start = [0; 4];
         source.read_exact(&mut start)?;
@@ -107,14 +130,18 @@ pub struct Reading<'a, S>(Log<'a>, JoinHandle<Result<S>>);
 
 impl<'a> Log<'a> {
     pub fn start(module: &'a Module, kib: u32) -> Result<Self> {
-        module.tell(&format!("trace on owned=1 size={kib}")).map(|_| Self(module))
+        module
+            .tell(&format!("trace on owned=1 size={kib}"))
+            .map(|_| Self(module))
     }
 
     /// Passes the records to `sink`, as they come.
     pub fn read_into<S: Sink>(self, mut sink: S) -> Result<Reading<'a, S>> {
-        let file = File::open(self.0.folder.join("trace.bin")).context("cannot open the module's log")?;
+        let file =
+            File::open(self.0.folder.join("trace.bin")).context("cannot open the module's log")?;
         let source = BufReader::with_capacity(256 << 10, file);
-        let thread = thread::Builder::new().spawn(move || read_all(source, &mut sink).map(|()| sink))?;
+        let thread =
+            thread::Builder::new().spawn(move || read_all(source, &mut sink).map(|()| sink))?;
         Ok(Reading(self, thread))
     }
 }
@@ -134,7 +161,9 @@ impl<S> Reading<'_, S> {
     /// Turns the log off, and gives the sink back once it has had the last record.
     pub fn finish(self) -> Result<S> {
         drop(self.0);
-        self.1.join().map_err(|_| anyhow!("the reader of the log crashed"))?
+        self.1
+            .join()
+            .map_err(|_| anyhow!("the reader of the log crashed"))?
     }
 }
 
@@ -153,7 +182,14 @@ mod tests {
 
     #[test]
     fn a_record_of_an_unknown_kind_is_skipped_and_a_cut_one_is_an_error() {
-        let record = |kind| [&[kind, 0, 24, 0, 3, 0, 0, 0][..], &7u64.to_le_bytes(), &9u64.to_le_bytes()].concat();
+        let record = |kind| {
+            [
+                &[kind, 0, 24, 0, 3, 0, 0, 0][..],
+                &7u64.to_le_bytes(),
+                &9u64.to_le_bytes(),
+            ]
+            .concat()
+        };
         let log = [&BINARY_HEADER[..], &record(99), &record(2)].concat();
         let mut drops = Vec::new();
         read_all(&log[..], &mut drops).unwrap();

@@ -9,7 +9,7 @@ pub mod files;
 mod load;
 pub mod log;
 
-pub use load::{find_debugfs};
+pub use load::find_debugfs;
 
 use crate::{cli::Mode, events, model::event::Event, text::quoted};
 use anyhow::{Context, Result};
@@ -33,7 +33,9 @@ pub struct Refused {
 impl Refused {
     /// Whether `error` is a refusal with `errno`.
     pub fn is(error: &anyhow::Error, errno: Errno) -> bool {
-        error.downcast_ref::<Self>().is_some_and(|refused| refused.errno == Some(errno))
+        error
+            .downcast_ref::<Self>()
+            .is_some_and(|refused| refused.errno == Some(errno))
     }
 }
 
@@ -94,25 +96,40 @@ impl Module {
     pub fn open() -> Result<Self> {
         let device = load::open_device()?;
         let debugfs = find_debugfs(&crate::process::read_lossily("/proc/mounts")?);
-        let debugfs = debugfs.context("debugfs is not mounted; run: mount -t debugfs none /sys/kernel/debug")?;
-        Ok(Self { device, folder: debugfs.join("pmccount") })
+        let debugfs = debugfs
+            .context("debugfs is not mounted; run: mount -t debugfs none /sys/kernel/debug")?;
+        Ok(Self {
+            device,
+            folder: debugfs.join("pmccount"),
+        })
     }
 
     /// Sends a command, and gives what follows `ok` in the reply.
     fn tell(&self, command: &str) -> Result<String> {
         let written = (&self.device).write(command.as_bytes());
         let mut reply = String::new();
-        (&self.device).read_to_string(&mut reply).context("cannot read the module's reply")?;
+        (&self.device)
+            .read_to_string(&mut reply)
+            .context("cannot read the module's reply")?;
         match written {
             Ok(_) => Ok(reply.trim_start_matches("ok").trim().into()),
             Err(error) if reply.is_empty() => Err(error).context("the module refused a command"),
-            Err(error) => Err(Refused { errno: Errno::from_io_error(&error), sentence: reply.trim().into() }.into()),
+            Err(error) => Err(Refused {
+                errno: Errno::from_io_error(&error),
+                sentence: reply.trim().into(),
+            }
+            .into()),
         }
     }
 
     fn read(&self, name: &str) -> Result<String> {
         let path = self.folder.join(name);
-        fs::read_to_string(&path).with_context(|| format!("run as root, and remove no target of this command; cannot read {}", quoted(&path)))
+        fs::read_to_string(&path).with_context(|| {
+            format!(
+                "run as root, and remove no target of this command; cannot read {}",
+                quoted(&path)
+            )
+        })
     }
 
     /// The file `status`. Reading it has every CPU's counters checked.
@@ -133,18 +150,36 @@ impl Module {
             Some(Mode::Raw) => " mode=raw",
             Some(Mode::Shared) => " mode=shared",
         };
-        let period = settings.period.map(|period| format!(" period={period}")).unwrap_or_default();
-        let name = self.tell(&format!("add {subject} owned=1 events={}{mode}{period}", events::spell(events)))?;
-        Ok(Target { module: self, name, events: events.into() })
+        let period = settings
+            .period
+            .map(|period| format!(" period={period}"))
+            .unwrap_or_default();
+        let name = self.tell(&format!(
+            "add {subject} owned=1 events={}{mode}{period}",
+            events::spell(events)
+        ))?;
+        Ok(Target {
+            module: self,
+            name,
+            events: events.into(),
+        })
     }
 
     /// The most of `wanted` that can be counted together, by order of preference, and a target that
     /// holds their counters. Each event that is left out comes with the reason.
-    pub fn fit(&self, wanted: &[Event], settings: Settings) -> Result<(Target<'_>, Vec<(Event, anyhow::Error)>)> {
+    pub fn fit(
+        &self,
+        wanted: &[Event],
+        settings: Settings,
+    ) -> Result<(Target<'_>, Vec<(Event, anyhow::Error)>)> {
         let mut held = self.add(Scope::commands(), &wanted[..1], settings)?;
         let mut left_out = Vec::new();
         for &event in &wanted[1..] {
-            match self.add(Scope::commands(), &[&held.events[..], &[event]].concat(), settings) {
+            match self.add(
+                Scope::commands(),
+                &[&held.events[..], &[event]].concat(),
+                settings,
+            ) {
                 Ok(more) => held = more,
                 Err(error) if error.is::<Refused>() => left_out.push((event, error)),
                 Err(error) => return Err(error),
@@ -175,7 +210,10 @@ impl Target<'_> {
 
     /// The row of each thread that has been counted.
     pub fn threads(&self) -> Result<Vec<Row>> {
-        let mut rows = files::table(&self.module.read(&format!("{}.threads", self.name))?, &self.events)?;
+        let mut rows = files::table(
+            &self.module.read(&format!("{}.threads", self.name))?,
+            &self.events,
+        )?;
         rows.retain(|row| !row.is_waiting);
         Ok(rows)
     }
@@ -188,13 +226,19 @@ impl Target<'_> {
     /// Has the calls of the function at `offset` in `file` counted.
     pub fn count_function(&self, file: &File, offset: u64) -> Result<()> {
         // A path could hold anything, or have been deleted.
-        let command = format!("function {} {offset} /proc/self/fd/{}", self.name, file.as_raw_fd());
+        let command = format!(
+            "function {} {offset} /proc/self/fd/{}",
+            self.name,
+            file.as_raw_fd()
+        );
         self.module.tell(&command).map(drop)
     }
 
     /// The figures of those calls.
     pub fn calls(&self) -> Result<Keyed> {
-        self.module.read(&format!("{}.function", self.name)).map(Keyed)
+        self.module
+            .read(&format!("{}.function", self.name))
+            .map(Keyed)
     }
 }
 

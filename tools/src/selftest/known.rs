@@ -32,7 +32,10 @@ impl Known {
         let mut written = scratch_file()?;
         written.write_all(PROGRAM)?;
         // A file that is open for writing cannot be run.
-        Ok(Self(File::open(format!("/proc/self/fd/{}", written.as_raw_fd()))?))
+        Ok(Self(File::open(format!(
+            "/proc/self/fd/{}",
+            written.as_raw_fd()
+        ))?))
     }
 
     pub fn path(&self) -> OsString {
@@ -40,8 +43,13 @@ impl Known {
     }
 
     pub fn start(&self) -> Result<Runner> {
-        let child = Command::new(self.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        child.map(Runner).context("cannot run the test program from memory; check vm.memfd_noexec")
+        let child = Command::new(self.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn();
+        child
+            .map(Runner)
+            .context("cannot run the test program from memory; check vm.memfd_noexec")
     }
 }
 
@@ -52,15 +60,25 @@ impl Runner {
     pub fn move_to(&self, cpu: usize) -> Result<()> {
         let mut only = CpuSet::new();
         only.set(cpu);
-        sched_setaffinity(Some(Pid::from_child(&self.0)), &only).with_context(|| format!("cannot move the test program to CPU {cpu}"))
+        sched_setaffinity(Some(Pid::from_child(&self.0)), &only)
+            .with_context(|| format!("cannot move the test program to CPU {cpu}"))
     }
 
     /// Has it run some laps, and waits for them.
     pub fn run(&mut self, laps: u64) -> Result<()> {
         let mut bytes = vec![0; laps as usize];
-        let (input, output) = self.0.stdin.as_mut().zip(self.0.stdout.as_mut()).context("no pipes")?;
+        let (input, output) = self
+            .0
+            .stdin
+            .as_mut()
+            .zip(self.0.stdout.as_mut())
+            .context("no pipes")?;
         // As a mere cause, a broken pipe would be taken for that of the report.
-        input.write_all(&bytes).and_then(|()| output.read_exact(&mut bytes)).ok().context("the test program died")
+        input
+            .write_all(&bytes)
+            .and_then(|()| output.read_exact(&mut bytes))
+            .ok()
+            .context("the test program died")
     }
 
     pub fn finish(mut self) -> Result<()> {

@@ -34,7 +34,11 @@ const PATIENCE: Duration = Duration::from_secs(20);
 type Outcome = Result<(Verdict, String)>;
 
 fn verdict(passed: bool) -> Verdict {
-    if passed { Verdict::Ok } else { Verdict::Failed }
+    if passed {
+        Verdict::Ok
+    } else {
+        Verdict::Failed
+    }
 }
 
 struct Test {
@@ -46,43 +50,83 @@ struct Test {
 impl Test {
     /// Counts the program, while `drive` has it run and tells how many laps. Gives the totals,
     /// whether the instructions are right, and words for that.
-    fn count(&self, events: &[Event], settings: Settings, drive: impl FnOnce(&mut Runner) -> Result<u64>) -> Result<(Keyed, bool, String)> {
-        let target = self.module.add(Scope::commands(), &[&[INSTRUCTIONS], events].concat(), settings)?;
+    fn count(
+        &self,
+        events: &[Event],
+        settings: Settings,
+        drive: impl FnOnce(&mut Runner) -> Result<u64>,
+    ) -> Result<(Keyed, bool, String)> {
+        let target = self.module.add(
+            Scope::commands(),
+            &[&[INSTRUCTIONS], events].concat(),
+            settings,
+        )?;
         let mut runner = self.program.start()?;
         let expected = known::instructions(drive(&mut runner)?);
         runner.finish()?;
         let totals = target.checked_totals()?.trusted()?;
         let counted = totals.number(&INSTRUCTIONS.to_string())?;
         let error = (counted as f64 - expected as f64) / expected as f64;
-        let words = format!("{} instructions for {} ({:+.4}%)", grouped(counted), grouped(expected), 100.0 * error);
+        let words = format!(
+            "{} instructions for {} ({:+.4}%)",
+            grouped(counted),
+            grouped(expected),
+            100.0 * error
+        );
         Ok((totals, error.abs() <= TOLERANCE, words))
     }
 
     fn known_count(&self, mode: Mode) -> Outcome {
-        let (_, is_right, words) = self.count(&[], Some(mode).into(), |runner| runner.run(LAPS).map(|()| LAPS))?;
+        let (_, is_right, words) = self.count(&[], Some(mode).into(), |runner| {
+            runner.run(LAPS).map(|()| LAPS)
+        })?;
         Ok((verdict(is_right), words))
     }
 
     fn migration(&self, mode: Mode) -> Outcome {
         let allowed = rustix::thread::sched_getaffinity(None)?;
-        let cpus: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
+        let cpus: Vec<_> = (0..CpuSet::MAX_CPU)
+            .filter(|&cpu| allowed.is_set(cpu))
+            .collect();
         let (totals, is_right, words) = self.count(&[], Some(mode).into(), |runner| {
-            cpus.iter().chain(&cpus).try_for_each(|&cpu| runner.move_to(cpu).and_then(|()| runner.run(1)))?;
+            cpus.iter()
+                .chain(&cpus)
+                .try_for_each(|&cpu| runner.move_to(cpu).and_then(|()| runner.run(1)))?;
             Ok(2 * cpus.len() as u64)
         })?;
         let migrations = totals.number("migrations")?;
         let has_moved = migrations >= 2 * (cpus.len() as u64 - 1);
-        Ok((verdict(is_right && has_moved), format!("{words}, over {} CPUs with {migrations} migrations", cpus.len())))
+        Ok((
+            verdict(is_right && has_moved),
+            format!(
+                "{words}, over {} CPUs with {migrations} migrations",
+                cpus.len()
+            ),
+        ))
     }
 
     fn forced_overflows(&self) -> Outcome {
         let cycles = only(Privilege::User, Event::CYCLES);
-        let settings = Settings { mode: Some(Mode::Raw), period: Some(PERIOD) };
-        let (totals, is_right, words) = self.count(&[cycles], settings, |runner| runner.run(LAPS).map(|()| LAPS))?;
-        let (overflows, period) = (totals.number("overflows")?, totals.number("throttled").unwrap_or(PERIOD));
+        let settings = Settings {
+            mode: Some(Mode::Raw),
+            period: Some(PERIOD),
+        };
+        let (totals, is_right, words) = self.count(&[cycles], settings, |runner| {
+            runner.run(LAPS).map(|()| LAPS)
+        })?;
+        let (overflows, period) = (
+            totals.number("overflows")?,
+            totals.number("throttled").unwrap_or(PERIOD),
+        );
         // What passes between an overflow and its handler is no part of the next period.
         let have_come = overflows >= (totals.number(&cycles.to_string())? / period / 2).max(1);
-        Ok((verdict(is_right && have_come), format!("{words}, with {overflows} overflows at period {}", grouped(period))))
+        Ok((
+            verdict(is_right && have_come),
+            format!(
+                "{words}, with {overflows} overflows at period {}",
+                grouped(period)
+            ),
+        ))
     }
 
     /// perf has a 32-bit counter overflow after 2^31 events, and that cannot be hurried.
@@ -98,7 +142,10 @@ impl Test {
             Ok(laps)
         })?;
         Ok(match is_right && !is_past(laps) {
-            true => (Verdict::Skipped, format!("{words}, and no time to pass 2^31")),
+            true => (
+                Verdict::Skipped,
+                format!("{words}, and no time to pass 2^31"),
+            ),
             false => (verdict(is_right), format!("{words}, on one CPU")),
         })
     }
@@ -106,14 +153,32 @@ impl Test {
     fn agreement(&mut self) -> Outcome {
         let input = scratch_file()?;
         input.set_len(LAPS)?;
-        let workload = Workload { words: &[self.program.path()], input: Some(&input) };
-        let comparison = Comparer { module: &self.module, signals: &mut self.signals }.compare(&[Event::CYCLES], 1, workload)?;
+        let workload = Workload {
+            words: &[self.program.path()],
+            input: Some(&input),
+        };
+        let comparison = Comparer {
+            module: &self.module,
+            signals: &mut self.signals,
+        }
+        .compare(&[Event::CYCLES], 1, workload)?;
         let account = &comparison.accounts[0];
-        let (Some(perf), Some(share), true) = (account.perf(), account.unexplained(), comparison.is_together) else {
+        let (Some(perf), Some(share), true) = (
+            account.perf(),
+            account.unexplained(),
+            comparison.is_together,
+        ) else {
             return Ok((Verdict::Skipped, comparison.notes.join("; ")));
         };
         let ours = grouped(account.sum(|part| part.ours) as u64);
-        Ok((verdict(account.agrees()), format!("{ours} cycles for perf's {}, with {:.4}% unexplained", grouped(perf as u64), 100.0 * share)))
+        Ok((
+            verdict(account.agrees()),
+            format!(
+                "{ours} cycles for perf's {}, with {:.4}% unexplained",
+                grouped(perf as u64),
+                100.0 * share
+            ),
+        ))
     }
 }
 
@@ -121,22 +186,57 @@ fn describe_machine() -> io::Result<()> {
     let (system, names) = (System::at("/".into()), rustix::system::uname());
     let mut output = io::stdout();
     writeln!(output, "pmccount {} selftest", env!("CARGO_PKG_VERSION"))?;
-    writeln!(output, "kernel: {} {} {}", system.release, names.version().to_string_lossy(), names.machine().to_string_lossy())?;
-    let keys = ["vendor_id", "cpu family", "model", "stepping", "microcode", "CPU implementer", "CPU part", "CPU revision"];
+    writeln!(
+        output,
+        "kernel: {} {} {}",
+        system.release,
+        names.version().to_string_lossy(),
+        names.machine().to_string_lossy()
+    )?;
+    let keys = [
+        "vendor_id",
+        "cpu family",
+        "model",
+        "stepping",
+        "microcode",
+        "CPU implementer",
+        "CPU part",
+        "CPU revision",
+    ];
     let cpuinfo = system.read("proc/cpuinfo");
-    let lines = cpuinfo.lines().filter(|line| keys.iter().any(|key| line.starts_with(key)));
+    let lines = cpuinfo
+        .lines()
+        .filter(|line| keys.iter().any(|key| line.starts_with(key)));
     for line in crate::events::distinct(lines) {
-        writeln!(output, "cpu: {}", line.split_whitespace().collect::<Vec<_>>().join(" "))?;
+        writeln!(
+            output,
+            "cpu: {}",
+            line.split_whitespace().collect::<Vec<_>>().join(" ")
+        )?;
     }
-    writeln!(output, "online: {}\nvirtual machine: {}", system.read("sys/devices/system/cpu/online"), if is_guest(&system) { "yes" } else { "no" })
+    writeln!(
+        output,
+        "online: {}\nvirtual machine: {}",
+        system.read("sys/devices/system/cpu/online"),
+        if is_guest(&system) { "yes" } else { "no" }
+    )
 }
 
 pub fn run() -> Result<Ending> {
     // This comes first, since it is most wanted when the module will not load.
     describe_machine()?;
-    let mut test = Test { module: Module::open()?, program: Known::new()?, signals: Signals::catch()? };
+    let mut test = Test {
+        module: Module::open()?,
+        program: Known::new()?,
+        signals: Signals::catch()?,
+    };
     let status = test.module.status()?;
-    for pmu in crate::events::distinct(status.0.lines().filter_map(|line| Some(line.split_once(" pmu ")?.1))) {
+    for pmu in crate::events::distinct(
+        status
+            .0
+            .lines()
+            .filter_map(|line| Some(line.split_once(" pmu ")?.1)),
+    ) {
         writeln!(io::stdout(), "pmu: {pmu}")?;
     }
     writeln!(io::stdout())?;
@@ -153,20 +253,40 @@ pub fn run() -> Result<Ending> {
     ];
     let mut verdicts = Vec::new();
     for (topic, check) in checks {
-        ensure!(!test.signals.pass_on(None), "interrupted; run it again to the end");
+        ensure!(
+            !test.signals.pass_on(None),
+            "interrupted; run it again to the end"
+        );
         let (verdict, words) = check(&mut test).unwrap_or_else(|error| {
             // A mode that is not to be had here, or an event that the CPU lacks, is no fault.
-            let is_absent = [Errno::BUSY, Errno::INVAL, Errno::NODEV].into_iter().any(|errno| Refused::is(&error, errno));
-            (if is_absent { Verdict::Skipped } else { Verdict::Failed }, format!("{error:#}"))
+            let is_absent = [Errno::BUSY, Errno::INVAL, Errno::NODEV]
+                .into_iter()
+                .any(|errno| Refused::is(&error, errno));
+            (
+                if is_absent {
+                    Verdict::Skipped
+                } else {
+                    Verdict::Failed
+                },
+                format!("{error:#}"),
+            )
         });
         verdict.print(topic, words)?;
         verdicts.push(verdict);
     }
-    let [passed, failed, skipped] = [Verdict::Ok, Verdict::Failed, Verdict::Skipped].map(|kind| verdicts.iter().filter(|&&verdict| verdict == kind).count());
-    writeln!(io::stdout(), "\n{passed} passed, {failed} failed, {skipped} skipped")?;
+    let [passed, failed, skipped] = [Verdict::Ok, Verdict::Failed, Verdict::Skipped]
+        .map(|kind| verdicts.iter().filter(|&&verdict| verdict == kind).count());
+    writeln!(
+        io::stdout(),
+        "\n{passed} passed, {failed} failed, {skipped} skipped"
+    )?;
     if failed == 0 && passed != 0 {
         return Ok(Ending::SUCCESS);
     }
-    writeln!(io::stdout(), "\nPlease send all of this with a bug report. The module's status:\n{}", test.module.status()?.0)?;
+    writeln!(
+        io::stdout(),
+        "\nPlease send all of this with a bug report. The module's status:\n{}",
+        test.module.status()?.0
+    )?;
     Ok(Ending::FAILURE)
 }

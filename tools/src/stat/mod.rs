@@ -22,19 +22,35 @@ use rustix::io::Errno;
 use std::time::{Duration, Instant};
 
 /// What is counted unless `-e` says otherwise, as far as the machine can.
-const DEFAULT_EVENTS: [Event; 4] = [named(Named::Cycles), named(Named::Instructions), named(Named::Branches), named(Named::BranchMisses)];
+const DEFAULT_EVENTS: [Event; 4] = [
+    named(Named::Cycles),
+    named(Named::Instructions),
+    named(Named::Branches),
+    named(Named::BranchMisses),
+];
 
 /// Checks that the command can be run, and finds the function, if one is asked for.
 fn prepare(options: &Stat, processes: &[u32]) -> Result<Option<Function>> {
-    let program = options.subject.command.first().map(|name| process::find_program(name)).transpose()?;
+    let program = options
+        .subject
+        .command
+        .first()
+        .map(|name| process::find_program(name))
+        .transpose()?;
     let Some(name) = &options.function else {
         return Ok(None);
     };
-    ensure!(processes.len() <= 1, "--function counts one process; give -p one PID");
+    ensure!(
+        processes.len() <= 1,
+        "--function counts one process; give -p one PID"
+    );
     let files = match (&options.object, processes.first()) {
         (Some(file), _) => vec![file.clone()],
         (None, Some(&pid)) => symbol::files_of_process(pid)?,
-        (None, None) => program.iter().flat_map(|program| symbol::files_of_program(program)).collect(),
+        (None, None) => program
+            .iter()
+            .flat_map(|program| symbol::files_of_program(program))
+            .collect(),
     };
     symbol::find(name, &files).map(Some)
 }
@@ -51,8 +67,14 @@ impl Job<'_> {
     fn run_once(&mut self, targets: &[Target<'_>]) -> Result<(Reading, Ending)> {
         let began = Instant::now();
         let mut running = Running::start(&self.options.subject.command, &self.processes)?;
-        let interval = self.options.interval.map(|length| Duration::from_millis(length.into()));
-        let (mut before, mut next) = (Reading::default(), interval.map(|interval| began + interval));
+        let interval = self
+            .options
+            .interval
+            .map(|length| Duration::from_millis(length.into()));
+        let (mut before, mut next) = (
+            Reading::default(),
+            interval.map(|interval| began + interval),
+        );
         loop {
             let ending = self.signals.wait(&mut running, next)?;
             let now = Reading::take(targets, self.options.per_thread, began.elapsed())?;
@@ -76,12 +98,28 @@ pub fn run(options: &Stat) -> Result<Ending> {
     let settings = options.subject.mode.into();
     let (events, held, left_out) = match options.events.given() {
         Some(events) => (events, None, Vec::new()),
-        None => module.fit(&DEFAULT_EVENTS, settings).map(|(held, left_out)| (held.events.clone(), Some(held), left_out))?,
+        None => module
+            .fit(&DEFAULT_EVENTS, settings)
+            .map(|(held, left_out)| (held.events.clone(), Some(held), left_out))?,
     };
-    let why = |error| if Refused::is(error, Errno::INVAL) { Missing::Unsupported } else { Missing::Uncounted };
-    let missing = left_out.iter().map(|(event, error)| (*event, why(error))).collect();
+    let why = |error| {
+        if Refused::is(error, Errno::INVAL) {
+            Missing::Unsupported
+        } else {
+            Missing::Uncounted
+        }
+    };
+    let missing = left_out
+        .iter()
+        .map(|(event, error)| (*event, why(error)))
+        .collect();
     let scopes = Scope::each(&processes);
-    let add_targets = || scopes.iter().map(|&scope| module.add(scope, &events, settings)).collect::<Result<Vec<_>>>();
+    let add_targets = || {
+        scopes
+            .iter()
+            .map(|&scope| module.add(scope, &events, settings))
+            .collect::<Result<Vec<_>>>()
+    };
     let signals = Signals::catch()?;
     let mut targets = add_targets()?;
     drop(held);
@@ -91,11 +129,24 @@ pub fn run(options: &Stat) -> Result<Ending> {
 
     let heading = match &processes[..] {
         [] => format!("'{}'", text::command(&options.subject.command)),
-        _ => format!("process id '{}'", processes.iter().map(u32::to_string).collect::<Vec<_>>().join(",")),
+        _ => format!(
+            "process id '{}'",
+            processes
+                .iter()
+                .map(u32::to_string)
+                .collect::<Vec<_>>()
+                .join(",")
+        ),
     };
     let report = Report::open(options, events.clone(), missing)?;
-    let mut job = Job { options, processes, signals, report };
-    let (runs, mut readings, mut ending) = (options.repeat.unwrap_or(1), Vec::new(), Ending::SUCCESS);
+    let mut job = Job {
+        options,
+        processes,
+        signals,
+        report,
+    };
+    let (runs, mut readings, mut ending) =
+        (options.repeat.unwrap_or(1), Vec::new(), Ending::SUCCESS);
     let bar = output::progress(runs);
     for run in 0..runs {
         if run != 0 {
@@ -112,7 +163,9 @@ pub fn run(options: &Stat) -> Result<Ending> {
     }
     drop(bar);
 
-    let calls = function.map(|function| targets[0].calls().map(|calls| (function, calls))).transpose()?;
+    let calls = function
+        .map(|function| targets[0].calls().map(|calls| (function, calls)))
+        .transpose()?;
     drop(targets);
     if options.interval.is_none() {
         job.report.totals(&heading, &readings, calls.as_ref())?;

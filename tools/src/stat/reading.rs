@@ -26,15 +26,28 @@ pub struct Reading {
 
 impl Reading {
     fn add(&mut self, thread: Option<u64>, name: Vec<u8>, counts: &[u64]) {
-        let line = self.lines.entry(thread).or_insert_with(|| Line { name, counts: vec![0; counts.len()] });
-        line.counts.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        let line = self.lines.entry(thread).or_insert_with(|| Line {
+            name,
+            counts: vec![0; counts.len()],
+        });
+        line.counts
+            .iter_mut()
+            .zip(counts)
+            .for_each(|(sum, count)| *sum += count);
     }
 
     pub fn take(targets: &[Target<'_>], per_thread: bool, elapsed: Duration) -> Result<Self> {
-        let mut reading = Self { elapsed, ..Self::default() };
+        let mut reading = Self {
+            elapsed,
+            ..Self::default()
+        };
         for target in targets {
             // The rows come first, so that the check covers them.
-            let rows = if per_thread { target.threads()? } else { Vec::new() };
+            let rows = if per_thread {
+                target.threads()?
+            } else {
+                Vec::new()
+            };
             let totals = target.checked_totals()?;
             reading.flaw = reading.flaw.or(totals.flaw());
             reading.mode = totals.get("mode").unwrap_or_default().into();
@@ -54,8 +67,14 @@ impl Reading {
     pub fn since(&self, before: &Self) -> Self {
         let mut change = self.clone();
         for (thread, line) in &mut change.lines {
-            let earlier = before.lines.get(thread).map_or(&[][..], |line| &line.counts);
-            line.counts.iter_mut().zip(earlier).for_each(|(count, earlier)| *count = count.saturating_sub(*earlier));
+            let earlier = before
+                .lines
+                .get(thread)
+                .map_or(&[][..], |line| &line.counts);
+            line.counts
+                .iter_mut()
+                .zip(earlier)
+                .for_each(|(count, earlier)| *count = count.saturating_sub(*earlier));
         }
         change
     }
@@ -72,13 +91,23 @@ pub struct Mean {
 impl Mean {
     pub fn of(samples: impl Iterator<Item = u64>) -> Self {
         let samples: Vec<_> = samples.collect();
-        let (runs, sum) = (samples.len().max(1), samples.iter().copied().map(u128::from).sum::<u128>());
+        let (runs, sum) = (
+            samples.len().max(1),
+            samples.iter().copied().map(u128::from).sum::<u128>(),
+        );
         let mean = sum as f64 / runs as f64;
-        let squares: f64 = samples.iter().map(|&sample| (sample as f64 - mean).powi(2)).sum();
+        let squares: f64 = samples
+            .iter()
+            .map(|&sample| (sample as f64 - mean).powi(2))
+            .sum();
         let error = (squares / (runs as f64 * (runs as f64 - 1.0))).sqrt();
         Self {
             value: ((sum + runs as u128 / 2) / runs as u128) as u64,
-            spread: if runs > 1 && sum != 0 { 100.0 * error / mean } else { 0.0 },
+            spread: if runs > 1 && sum != 0 {
+                100.0 * error / mean
+            } else {
+                0.0
+            },
         }
     }
 }
@@ -86,7 +115,25 @@ impl Mean {
 #[test]
 fn the_spread_is_the_standard_error_of_the_mean() {
     let of = |samples: &[u64]| Mean::of(samples.iter().copied());
-    assert_eq!(of(&[90, 110]), Mean { value: 100, spread: 10.0 });
-    assert_eq!(of(&[u64::MAX - 1]), Mean { value: u64::MAX - 1, spread: 0.0 });
-    assert_eq!(of(&[0, 0]), Mean { value: 0, spread: 0.0 });
+    assert_eq!(
+        of(&[90, 110]),
+        Mean {
+            value: 100,
+            spread: 10.0
+        }
+    );
+    assert_eq!(
+        of(&[u64::MAX - 1]),
+        Mean {
+            value: u64::MAX - 1,
+            spread: 0.0
+        }
+    );
+    assert_eq!(
+        of(&[0, 0]),
+        Mean {
+            value: 0,
+            spread: 0.0
+        }
+    );
 }

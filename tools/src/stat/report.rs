@@ -48,15 +48,32 @@ impl Entry<'_> {
     }
 
     fn thread_with(&self, special: &str) -> Option<String> {
-        self.thread.map(|(name, tid)| format!("{}-{tid}", text::escape_with(name, special)))
+        self.thread
+            .map(|(name, tid)| format!("{}-{tid}", text::escape_with(name, special)))
     }
 
     fn for_people(&self) -> String {
-        let time = self.time.map(|time| format!("{time:16.9}")).unwrap_or_default();
-        let thread = self.thread_with("").map(|thread| format!("{thread:>24}")).unwrap_or_default();
-        let ratio = self.ratio.map(|ratio| format!("# {:7.2} {}", ratio.value, ratio.unit)).unwrap_or_default();
-        let spread = self.spread.map(|spread| format!("( +- {spread:5.2}% )")).unwrap_or_default();
-        let line = format!("{time}{thread}{:>20}      {:24} {ratio:30} {spread}", self.count_as(grouped), self.key);
+        let time = self
+            .time
+            .map(|time| format!("{time:16.9}"))
+            .unwrap_or_default();
+        let thread = self
+            .thread_with("")
+            .map(|thread| format!("{thread:>24}"))
+            .unwrap_or_default();
+        let ratio = self
+            .ratio
+            .map(|ratio| format!("# {:7.2} {}", ratio.value, ratio.unit))
+            .unwrap_or_default();
+        let spread = self
+            .spread
+            .map(|spread| format!("( +- {spread:5.2}% )"))
+            .unwrap_or_default();
+        let line = format!(
+            "{time}{thread}{:>20}      {:24} {ratio:30} {spread}",
+            self.count_as(grouped),
+            self.key
+        );
         line.trim_end().into()
     }
 
@@ -71,10 +88,18 @@ impl Entry<'_> {
             self.spread.map(|spread| format!("{spread:.2}%")),
             Some(String::new()),
             Some(if self.count.is_ok() { "100.00" } else { "0.00" }.into()),
-            Some(self.ratio.map(|ratio| format!("{:.2}", ratio.value)).unwrap_or_default()),
+            Some(
+                self.ratio
+                    .map(|ratio| format!("{:.2}", ratio.value))
+                    .unwrap_or_default(),
+            ),
             Some(self.ratio.map_or("", |ratio| ratio.unit).into()),
         ];
-        columns.into_iter().flatten().collect::<Vec<_>>().join(separator)
+        columns
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(separator)
     }
 
     fn json(&self) -> String {
@@ -116,7 +141,11 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn open(options: &Stat, events: Vec<Event>, missing: Vec<(Event, Missing)>) -> Result<Self> {
+    pub fn open(
+        options: &Stat,
+        events: Vec<Event>,
+        missing: Vec<(Event, Missing)>,
+    ) -> Result<Self> {
         let form = match &options.separator {
             Some(separator) => Form::Separated(separator.clone()),
             None if options.json => Form::Json,
@@ -127,7 +156,13 @@ impl Report {
             // perf starts a file with a comment too.
             writeln!(output, "# pmccount stat, version {FORMAT_VERSION}").context(CANNOT_WRITE)?;
         }
-        Ok(Self { output, form, events, missing, is_repeated: options.repeat.is_some_and(|runs| runs > 1) })
+        Ok(Self {
+            output,
+            form,
+            events,
+            missing,
+            is_repeated: options.repeat.is_some_and(|runs| runs > 1),
+        })
     }
 
     fn put(&mut self, entry: &Entry<'_>) -> io::Result<()> {
@@ -150,8 +185,19 @@ impl Report {
     fn counts(&mut self, runs: &[Reading], time: Option<f64>) -> io::Result<()> {
         let flaw = runs.iter().find_map(|run| run.flaw.as_deref());
         for (tid, line) in &runs[0].lines {
-            let mean = |column: usize| Mean::of(runs.iter().map(|run| run.lines[tid].counts[column]));
-            let count_of = |event| Some(mean(self.events.iter().position(|&known| known == event).filter(|_| flaw.is_none())?).value);
+            let mean =
+                |column: usize| Mean::of(runs.iter().map(|run| run.lines[tid].counts[column]));
+            let count_of = |event| {
+                Some(
+                    mean(
+                        self.events
+                            .iter()
+                            .position(|&known| known == event)
+                            .filter(|_| flaw.is_none())?,
+                    )
+                    .value,
+                )
+            };
             let entry = |event: Event, count, spread| Entry {
                 time,
                 thread: tid.map(|tid| (&line.name[..], tid)),
@@ -162,24 +208,51 @@ impl Report {
                 ratio: events::ratio(event, count_of),
                 flaw,
             };
-            let counted = self.events.iter().enumerate().map(|(column, &event)| entry(event, count_of(event).ok_or(Missing::Uncounted), mean(column).spread));
-            let missing = self.missing.iter().map(|&(event, why)| entry(event, Err(why), 0.0));
-            counted.chain(missing).collect::<Vec<_>>().iter().try_for_each(|entry| self.put(entry))?;
+            let counted = self.events.iter().enumerate().map(|(column, &event)| {
+                entry(
+                    event,
+                    count_of(event).ok_or(Missing::Uncounted),
+                    mean(column).spread,
+                )
+            });
+            let missing = self
+                .missing
+                .iter()
+                .map(|&(event, why)| entry(event, Err(why), 0.0));
+            counted
+                .chain(missing)
+                .collect::<Vec<_>>()
+                .iter()
+                .try_for_each(|entry| self.put(entry))?;
         }
         Ok(())
     }
 
     fn calls(&mut self, function: &Function, calls: &Keyed) -> io::Result<()> {
-        self.prose(format_args!("\n Calls of {} in {}:\n", quoted(&function.name), quoted(&function.path)))?;
+        self.prose(format_args!(
+            "\n Calls of {} in {}:\n",
+            quoted(&function.name),
+            quoted(&function.path)
+        ))?;
         let flaw = calls.flaw();
-        let figures = self.events.iter().flat_map(|event| ["total", "min", "max", "probes"].map(|figure| format!("{event}.{figure}")));
-        let keys: Vec<_> = ["calls", "open", "abandoned", "skipped"].map(String::from).into_iter().chain(figures).collect();
+        let figures = self.events.iter().flat_map(|event| {
+            ["total", "min", "max", "probes"].map(|figure| format!("{event}.{figure}"))
+        });
+        let keys: Vec<_> = ["calls", "open", "abandoned", "skipped"]
+            .map(String::from)
+            .into_iter()
+            .chain(figures)
+            .collect();
         for key in keys.into_iter().filter(|key| calls.get(key).is_some()) {
             self.put(&Entry {
                 time: None,
                 thread: None,
                 function: Some(&function.name),
-                count: calls.number(&key).ok().filter(|_| flaw.is_none()).ok_or(Missing::Uncounted),
+                count: calls
+                    .number(&key)
+                    .ok()
+                    .filter(|_| flaw.is_none())
+                    .ok_or(Missing::Uncounted),
                 key,
                 spread: None,
                 ratio: None,
@@ -191,22 +264,43 @@ impl Report {
 
     /// Prints the counts of one interval.
     pub fn interval(&mut self, change: &Reading) -> Result<()> {
-        let printed = self.counts(std::slice::from_ref(change), Some(change.elapsed.as_secs_f64()));
-        printed.and_then(|()| self.output.flush()).context(CANNOT_WRITE)
+        let printed = self.counts(
+            std::slice::from_ref(change),
+            Some(change.elapsed.as_secs_f64()),
+        );
+        printed
+            .and_then(|()| self.output.flush())
+            .context(CANNOT_WRITE)
     }
 
     /// Prints the counts of the whole of one run or more.
-    pub fn totals(&mut self, heading: &str, runs: &[Reading], calls: Option<&(Function, Keyed)>) -> Result<()> {
+    pub fn totals(
+        &mut self,
+        heading: &str,
+        runs: &[Reading],
+        calls: Option<&(Function, Keyed)>,
+    ) -> Result<()> {
         let mean = |of: fn(&Reading) -> u64| Mean::of(runs.iter().map(of));
         let mut print = || {
-            let how_many = if self.is_repeated { format!(" ({} runs)", runs.len()) } else { String::new() };
-            self.prose(format_args!("\n Performance counter stats for {heading}{how_many}, in {} mode:\n", runs[0].mode))?;
+            let how_many = if self.is_repeated {
+                format!(" ({} runs)", runs.len())
+            } else {
+                String::new()
+            };
+            self.prose(format_args!(
+                "\n Performance counter stats for {heading}{how_many}, in {} mode:\n",
+                runs[0].mode
+            ))?;
             self.counts(runs, None)?;
             if let Some((function, calls)) = calls {
                 self.calls(function, calls)?;
             }
             let elapsed = mean(|run| run.elapsed.as_nanos() as u64);
-            let spread = if self.is_repeated { format!("  ( +- {:5.2}% )", elapsed.spread) } else { String::new() };
+            let spread = if self.is_repeated {
+                format!("  ( +- {:5.2}% )", elapsed.spread)
+            } else {
+                String::new()
+            };
             self.prose(format_args!(
                 "\n{:>20}      context-switches\n{:>20}      cpu-migrations\n{:20.9}      seconds time elapsed{spread}\n",
                 grouped(mean(|run| run.switches).value),

@@ -44,7 +44,10 @@ impl Sampler<'_> {
         if rows.iter().any(|row| !row.is_valid) {
             return Err(untrusted(&self.module.status()?.flaw().unwrap_or_default()));
         }
-        let title = format!("pmccount top: counts of the last {:.2} s", (now - self.at).as_secs_f64());
+        let title = format!(
+            "pmccount top: counts of the last {:.2} s",
+            (now - self.at).as_secs_f64()
+        );
         let table = Table::between(&self.last, &rows);
         (self.last, self.at) = (rows, now);
         Ok((title, table))
@@ -53,8 +56,15 @@ impl Sampler<'_> {
 
 fn print(title: &str, table: &Table) -> io::Result<()> {
     let mut output = io::BufWriter::new(io::stdout());
-    writeln!(output, "{title}\n{}", table::lay_out(COLUMNS.map(|column| column.0.into())))?;
-    table.sums().chain(table.processes()).try_for_each(|line| writeln!(output, "{line}"))?;
+    writeln!(
+        output,
+        "{title}\n{}",
+        table::lay_out(COLUMNS.map(|column| column.0.into()))
+    )?;
+    table
+        .sums()
+        .chain(table.processes())
+        .try_for_each(|line| writeln!(output, "{line}"))?;
     writeln!(output)?;
     output.flush()
 }
@@ -62,14 +72,32 @@ fn print(title: &str, table: &Table) -> io::Result<()> {
 pub fn run(options: &Top) -> Result<Ending> {
     let (module, settings) = (&Module::open()?, options.mode.into());
     let mut signals = Signals::catch()?;
-    let target = module.add(Scope::All, &module.fit(&[named(Named::Cycles), named(Named::Instructions)], settings)?.0.events, settings)?;
-    let mut sampler = Sampler { module, target, last: Vec::new(), at: Instant::now() };
+    let target = module.add(
+        Scope::All,
+        &module
+            .fit(
+                &[named(Named::Cycles), named(Named::Instructions)],
+                settings,
+            )?
+            .0
+            .events,
+        settings,
+    )?;
+    let mut sampler = Sampler {
+        module,
+        target,
+        last: Vec::new(),
+        at: Instant::now(),
+    };
     let delay = Duration::from_secs_f64(options.delay);
     let tables = 0..options.iterations.map_or(u64::MAX, u64::from);
 
     if options.batch || !io::stdout().is_terminal() {
         for _ in tables {
-            if signals.wait(&mut Running::start(&[], &[])?, Some(sampler.at + delay))?.is_some() {
+            if signals
+                .wait(&mut Running::start(&[], &[])?, Some(sampler.at + delay))?
+                .is_some()
+            {
                 break;
             }
             let (title, mut table) = sampler.next()?;
@@ -85,7 +113,9 @@ pub fn run(options: &Top) -> Result<Ending> {
         screen.draw(&title, &mut table)?;
         while let Some(left) = delay.checked_sub(sampler.at.elapsed()) {
             match screen.listen(left.min(SIGNAL_DELAY))? {
-                heard if heard == Some(false) || signals.pass_on(None) => return Ok(Ending::SUCCESS),
+                heard if heard == Some(false) || signals.pass_on(None) => {
+                    return Ok(Ending::SUCCESS)
+                }
                 Some(_) => screen.draw(&title, &mut table)?,
                 None => {}
             }

@@ -14,7 +14,8 @@ use ratatui::{
 };
 use std::time::Duration;
 
-const KEYS: &str = "(c)ycles (i)nstructions (r)atio (s)witches (p)id (n)ame; again reverses; (q)uit";
+const KEYS: &str =
+    "(c)ycles (i)nstructions (r)atio (s)witches (p)id (n)ame; again reverses; (q)uit";
 
 /// The terminal, which is put back as it was when this is dropped.
 pub struct Screen {
@@ -28,7 +29,13 @@ pub struct Screen {
 impl Screen {
     pub fn open(order: Order) -> Result<Self> {
         let terminal = ratatui::try_init().context("use --batch; cannot take over the terminal")?;
-        Ok(Self { terminal, order, reversed: false, scroll: 0, page: 0 })
+        Ok(Self {
+            terminal,
+            order,
+            reversed: false,
+            scroll: 0,
+            page: 0,
+        })
     }
 
     pub fn draw(&mut self, title: &str, table: &mut Table) -> Result<()> {
@@ -42,13 +49,27 @@ impl Screen {
             Span::from(format!("{:>width$} ", format!("{mark}{heading}")))
         });
         self.terminal.draw(|frame| {
-            let [top, middle, bottom] = Layout::vertical([Constraint::Length(5), Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
+            let [top, middle, bottom] = Layout::vertical([
+                Constraint::Length(5),
+                Constraint::Fill(1),
+                Constraint::Length(1),
+            ])
+            .areas(frame.area());
             self.page = middle.height.into();
-            self.scroll = self.scroll.min(table.processes().len().saturating_sub(self.page));
+            self.scroll = self
+                .scroll
+                .min(table.processes().len().saturating_sub(self.page));
             let head = [Line::from(title), Line::from(headings.to_vec()).reversed()];
             let sums = table.sums().map(|line| Line::from(line).bold());
-            frame.render_widget(Paragraph::new(head.into_iter().chain(sums).collect::<Vec<_>>()), top);
-            let lines = table.processes().skip(self.scroll).take(self.page).map(Line::from);
+            frame.render_widget(
+                Paragraph::new(head.into_iter().chain(sums).collect::<Vec<_>>()),
+                top,
+            );
+            let lines = table
+                .processes()
+                .skip(self.scroll)
+                .take(self.page)
+                .map(Line::from);
             frame.render_widget(Paragraph::new(lines.collect::<Vec<_>>()), middle);
             frame.render_widget(Line::from(KEYS), bottom);
         })?;
@@ -64,7 +85,9 @@ impl Screen {
             return Ok(Some(true));
         };
         match key.code {
-            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Ok(Some(false)),
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {
+                return Ok(Some(false))
+            }
             KeyCode::Char('q') | KeyCode::Esc => return Ok(Some(false)),
             KeyCode::Char('c') => self.sort_by(Order::Cycles),
             KeyCode::Char('i') => self.sort_by(Order::Instructions),
@@ -83,7 +106,8 @@ impl Screen {
     }
 
     fn sort_by(&mut self, order: Order) {
-        (self.reversed, self.order, self.scroll) = (order == self.order && !self.reversed, order, 0);
+        (self.reversed, self.order, self.scroll) =
+            (order == self.order && !self.reversed, order, 0);
     }
 }
 

@@ -16,15 +16,25 @@ pub struct Csv {
 }
 
 fn write_row(output: &mut dyn Write, cells: impl IntoIterator<Item = String>) -> io::Result<()> {
-    let mut writer = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
+    let mut writer = csv::WriterBuilder::new()
+        .buffer_capacity(256)
+        .from_writer(Vec::new());
     writer.write_record(cells)?;
     output.write_all(&writer.into_inner().map_err(|error| error.into_error())?)
 }
 
 impl Format for Csv {
     fn begin(&mut self, output: &mut dyn Write) -> io::Result<()> {
-        let first = ["version", "time", "ran", "cpu", "pid", "tid", "comm", "why", "dropped"].map(String::from);
-        write_row(output, first.into_iter().chain(self.events.iter().map(Event::to_string)))
+        let first = [
+            "version", "time", "ran", "cpu", "pid", "tid", "comm", "why", "dropped",
+        ]
+        .map(String::from);
+        write_row(
+            output,
+            first
+                .into_iter()
+                .chain(self.events.iter().map(Event::to_string)),
+        )
     }
 
     fn put(&mut self, output: &mut dyn Write, record: &Record) -> io::Result<()> {
@@ -43,7 +53,16 @@ impl Format for Csv {
             Some(slice.map_or("dropped", |slice| slice.why).into()),
             Some(dropped.to_string()),
         ];
-        let counts = self.events.iter().map(|&event| Some(slice?.count(event)?.to_string()));
-        write_row(output, first.into_iter().chain(counts).map(Option::unwrap_or_default))
+        let counts = self
+            .events
+            .iter()
+            .map(|&event| Some(slice?.count(event)?.to_string()));
+        write_row(
+            output,
+            first
+                .into_iter()
+                .chain(counts)
+                .map(Option::unwrap_or_default),
+        )
     }
 }

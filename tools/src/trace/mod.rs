@@ -37,14 +37,27 @@ struct Saver {
 
 impl Saver {
     fn open(options: &Trace, events: Vec<Event>) -> Result<Self> {
-        let is_perfetto = options.output.extension().is_some_and(|ending| ending == "pftrace" || ending == "perfetto-trace");
+        let is_perfetto = options
+            .output
+            .extension()
+            .is_some_and(|ending| ending == "pftrace" || ending == "perfetto-trace");
         let mut format: Box<dyn Format> = match (options.format, is_perfetto) {
-            (Some(TraceFormat::Perfetto), _) | (None, true) => Box::new(perfetto::Perfetto::new(events)),
+            (Some(TraceFormat::Perfetto), _) | (None, true) => {
+                Box::new(perfetto::Perfetto::new(events))
+            }
             (Some(TraceFormat::Csv), _) | (None, false) => Box::new(csv::Csv { events }),
         };
         let mut output = output::open(Some(&options.output))?;
-        format.begin(&mut output).and_then(|()| output.flush()).context(CANNOT_WRITE)?;
-        Ok(Self { format, output, slices: 0, dropped: 0 })
+        format
+            .begin(&mut output)
+            .and_then(|()| output.flush())
+            .context(CANNOT_WRITE)?;
+        Ok(Self {
+            format,
+            output,
+            slices: 0,
+            dropped: 0,
+        })
     }
 }
 
@@ -54,18 +67,33 @@ impl Sink for Saver {
             Body::Slice(_) => self.slices += 1,
             Body::Dropped(count) => self.dropped += count,
         }
-        self.format.put(&mut self.output, record).context(CANNOT_WRITE)
+        self.format
+            .put(&mut self.output, record)
+            .context(CANNOT_WRITE)
     }
 }
 
 pub fn run(options: &Trace) -> Result<Ending> {
-    let (subject, processes) = (&options.subject, process::processes_of(&options.subject.pid)?);
-    subject.command.first().map(|name| process::find_program(name)).transpose()?;
+    let (subject, processes) = (
+        &options.subject,
+        process::processes_of(&options.subject.pid)?,
+    );
+    subject
+        .command
+        .first()
+        .map(|name| process::find_program(name))
+        .transpose()?;
     let (module, mut signals) = (Module::open()?, Signals::catch()?);
     let events = options.events.given().unwrap_or(vec![Event::CYCLES]);
     let log = Log::start(&module, options.size)?;
-    let scopes = if options.all { vec![Scope::All] } else { Scope::each(&processes) };
-    let targets = scopes.into_iter().map(|scope| module.add(scope, &events, subject.mode.into()));
+    let scopes = if options.all {
+        vec![Scope::All]
+    } else {
+        Scope::each(&processes)
+    };
+    let targets = scopes
+        .into_iter()
+        .map(|scope| module.add(scope, &events, subject.mode.into()));
     let targets = targets.collect::<Result<Vec<_>>>()?;
     let reading = log.read_into(Saver::open(options, events)?)?;
 
@@ -83,13 +111,25 @@ pub fn run(options: &Trace) -> Result<Ending> {
     };
     let mut saver = reading.finish()?;
     saver.output.flush().context(CANNOT_WRITE)?;
-    say(format_args!("wrote {} slices to {}", grouped(saver.slices), quoted(&options.output)));
+    say(format_args!(
+        "wrote {} slices to {}",
+        grouped(saver.slices),
+        quoted(&options.output)
+    ));
     if saver.dropped != 0 {
-        say(format_args!("{} more were dropped, and the trace marks where; give a larger --size", grouped(saver.dropped)));
+        say(format_args!(
+            "{} more were dropped, and the trace marks where; give a larger --size",
+            grouped(saver.dropped)
+        ));
     }
     for target in &targets {
         // The validity of all tasks is in `status`.
-        if options.all { module.status() } else { target.checked_totals() }?.trusted()?;
+        if options.all {
+            module.status()
+        } else {
+            target.checked_totals()
+        }?
+        .trusted()?;
     }
     Ok(ending)
 }

@@ -79,19 +79,32 @@ struct DebugAnnotation {
 }
 
 fn number(name: impl ToString, value: u64) -> DebugAnnotation {
-    DebugAnnotation { name: name.to_string(), uint_value: Some(value), string_value: None }
+    DebugAnnotation {
+        name: name.to_string(),
+        uint_value: Some(value),
+        string_value: None,
+    }
 }
 
 /// The track that holds the others, whose own numbers follow it.
 const ROOT: u64 = 1;
 
 fn write(output: &mut dyn Write, packet: TracePacket) -> io::Result<()> {
-    let packet = Some(TracePacket { trusted_packet_sequence_id: 1, ..packet });
+    let packet = Some(TracePacket {
+        trusted_packet_sequence_id: 1,
+        ..packet
+    });
     output.write_all(&Trace { packet }.encode_to_vec())
 }
 
 fn describe(output: &mut dyn Write, track: TrackDescriptor) -> io::Result<()> {
-    write(output, TracePacket { track_descriptor: Some(track), ..TracePacket::default() })
+    write(
+        output,
+        TracePacket {
+            track_descriptor: Some(track),
+            ..TracePacket::default()
+        },
+    )
 }
 
 #[derive(Default)]
@@ -103,34 +116,90 @@ pub struct Perfetto {
 
 impl Perfetto {
     pub fn new(events: Vec<Event>) -> Self {
-        Self { events, ..Self::default() }
+        Self {
+            events,
+            ..Self::default()
+        }
     }
 }
 
 impl Format for Perfetto {
     fn begin(&mut self, output: &mut dyn Write) -> io::Result<()> {
         let name = format!("pmccount trace, version {FORMAT_VERSION}");
-        describe(output, TrackDescriptor { uuid: ROOT, name, child_ordering: Some(EXPLICIT_ORDER), ..TrackDescriptor::default() })
+        describe(
+            output,
+            TrackDescriptor {
+                uuid: ROOT,
+                name,
+                child_ordering: Some(EXPLICIT_ORDER),
+                ..TrackDescriptor::default()
+            },
+        )
     }
 
     fn put(&mut self, output: &mut dyn Write, record: &Record) -> io::Result<()> {
         let track_uuid = ROOT + 1 + u64::from(record.cpu);
         if self.described.insert(record.cpu) {
-            let (name, sibling_order_rank) = (format!("CPU {}", record.cpu), Some(record.cpu as i32));
-            describe(output, TrackDescriptor { uuid: track_uuid, name, parent_uuid: Some(ROOT), sibling_order_rank, child_ordering: None })?;
+            let (name, sibling_order_rank) =
+                (format!("CPU {}", record.cpu), Some(record.cpu as i32));
+            describe(
+                output,
+                TrackDescriptor {
+                    uuid: track_uuid,
+                    name,
+                    parent_uuid: Some(ROOT),
+                    sibling_order_rank,
+                    child_ordering: None,
+                },
+            )?;
         }
         let mut mark = |time, kind, name, debug_annotations| {
-            let track_event = Some(TrackEvent { debug_annotations, kind, track_uuid, name });
-            write(output, TracePacket { timestamp: Some(time), track_event, ..TracePacket::default() })
+            let track_event = Some(TrackEvent {
+                debug_annotations,
+                kind,
+                track_uuid,
+                name,
+            });
+            write(
+                output,
+                TracePacket {
+                    timestamp: Some(time),
+                    track_event,
+                    ..TracePacket::default()
+                },
+            )
         };
         let slice = match &record.body {
             Body::Slice(slice) => slice,
-            Body::Dropped(count) => return mark(record.time, INSTANT, "dropped".into(), vec![number("slices", *count)]),
+            Body::Dropped(count) => {
+                return mark(
+                    record.time,
+                    INSTANT,
+                    "dropped".into(),
+                    vec![number("slices", *count)],
+                )
+            }
         };
-        let why = DebugAnnotation { name: "why".into(), string_value: Some(slice.why.into()), uint_value: None };
-        let counts = self.events.iter().filter_map(|&event| Some(number(event, slice.count(event)?)));
-        let notes = counts.chain([number("pid", slice.pid.into()), number("tid", slice.tid.into()), why]);
-        mark(record.time.saturating_sub(slice.ran), SLICE_BEGIN, text::escape(&slice.name), notes.collect())?;
+        let why = DebugAnnotation {
+            name: "why".into(),
+            string_value: Some(slice.why.into()),
+            uint_value: None,
+        };
+        let counts = self
+            .events
+            .iter()
+            .filter_map(|&event| Some(number(event, slice.count(event)?)));
+        let notes = counts.chain([
+            number("pid", slice.pid.into()),
+            number("tid", slice.tid.into()),
+            why,
+        ]);
+        mark(
+            record.time.saturating_sub(slice.ran),
+            SLICE_BEGIN,
+            text::escape(&slice.name),
+            notes.collect(),
+        )?;
         mark(record.time, SLICE_END, String::new(), Vec::new())
     }
 }

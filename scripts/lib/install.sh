@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# Building the pmccount command with this machine's own cargo, and where its files go.
+
+BUILT_COMMAND=${CARGO_TARGET_DIR:-$CHECKOUT/tools/target}/${CARGO_BUILD_TARGET:+$CARGO_BUILD_TARGET/}release/pmccount
+
+# The shells' completions: each file's name as it is made, and its place under the prefix.
+COMPLETIONS=(
+	pmccount.bash:share/bash-completion/completions/pmccount
+	_pmccount:share/zsh/site-functions/_pmccount
+	pmccount.fish:share/fish/vendor_completions.d/pmccount.fish
+)
+
+build_command() {
+	command -v "${CARGO:=cargo}" >/dev/null ||
+		die "cargo is missing; install it (apt install cargo), or run make command before sudo"
+	"$CARGO" build --release --locked --manifest-path "$CHECKOUT/tools/Cargo.toml"
+}
+
+# Installs the command, its manual pages and its completions under the folder PREFIX.
+install_command() {
+	local prefix=$1 made pair
+	made=$(mktemp -d)
+	"$BUILT_COMMAND" manual "$made"
+	install -D -t "$prefix/bin" "$BUILT_COMMAND"
+	install -D -m 644 -t "$prefix/share/man/man1" "$made"/*.1
+	for pair in "${COMPLETIONS[@]}"; do install -D -m 644 "$made/${pair%:*}" "$prefix/${pair#*:}"; done
+	rm -rf "$made"
+}
+
+uninstall_command() {
+	local prefix=$1 pair
+	rm -f "$prefix/bin/pmccount" "$prefix"/share/man/man1/pmccount{,-*}.1
+	for pair in "${COMPLETIONS[@]}"; do rm -f "$prefix/${pair#*:}"; done
+}

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Makes and installs the packages as a user would, away from the checkout, for tests/build to check.
+
+PACKAGES=$CACHE/packages
+PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" "${COMMAND_SOURCES[@]}" LICENSE packaging
+	scripts/{deb,install,kernel-tree,lib/{common,install,packages}.sh})
+
+# Runs a command as the root of a copy of the build root, in which it can install things.
+in_scratch_root() {
+	bwrap --unshare-user --uid 0 --gid 0 --bind "$PACKAGES/root" / --dev /dev --ro-bind /proc /proc \
+		--tmpfs /tmp --bind "$CACHE" "$CACHE" "$@"
+}
+
+install_packages() {
+	local root=$PACKAGES/root
+	cp -al "$CACHE/root" "$root"
+	rm -rf "$root"/usr/lib/modules/*-arm64 "$root/etc/dkms/framework.conf"
+	echo autoinstall_all_kernels=yes >"$root/etc/dkms/framework.conf"
+	mkdir -p "$root"/var/lib/{dkms,dpkg}
+	# Nothing is on record as installed there, so dpkg cannot see that the dependencies are met.
+	in_scratch_root dpkg --force-depends --install "$PACKAGES"/source/dist/*.deb ||
+		{ tail -n 40 "$root"/var/lib/dkms/pmccount/*/build/make.log && false; }
+	mkdir "$PACKAGES/installed"
+	(cd "$root" && find usr -path '*pmccount*' -type f -exec cp --parents -t "$PACKAGES/installed" {} +)
+	in_scratch_root dpkg --force-depends --purge pmccount pmccount-dkms
+	(cd "$root" && find usr var/lib/dkms -path '*pmccount*') >"$PACKAGES/left"
+	rm -rf "$root"
+}
+
+build_packages() {
+	rm -rf "$PACKAGES"
+	mkdir -p "$PACKAGES/source"
+	(cd "$CHECKOUT" && cp -r --parents -t "$PACKAGES/source" "${PACKAGE_SOURCES[@]}")
+	cd "$PACKAGES/source"
+	git init --quiet
+	git add .
+	git -c user.name=test -c user.email=test@localhost commit --quiet --message test
+	# The crates that have been compiled for the guests are used again.
+	export CARGO_HOME=$CACHE/cargo CARGO_TARGET_DIR=$CACHE/tools CARGO_BUILD_TARGET=$RUST_TARGET
+	cargo install --locked --git "file://$PWD" --root "$PACKAGES/cargo" pmccount
+	make deb
+	install_packages
+}
+
+# For the amd64 kernel of each series, which the selected CPU must be.
+need_packages() {
+	need_command
+	step packages "$(stamp root)-$(digest_of "${PACKAGE_SOURCES[@]}")" \
+		"building and installing the packages, with DKMS for each kernel (about 5 minutes)" build_packages
+}

@@ -1,2 +1,16 @@
 def pytest_addoption(parser):
     parser.addoption("--cpu", action="append", choices=("arm64", "intel", "amd", "armv7"))
+    parser.addoption("--kernel", default="", help="the guests' kernel, as for scripts/vm")
+    parser.addoption("--long", action="store_true", help="run the stress tests at full size")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs_cpu(name): a test only of a run that has this CPU")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_chosen(item):
+        cpus = config.getoption("cpu")
+        return not cpus or all(mark.args[0] in cpus for mark in item.iter_markers("needs_cpu"))
+
+    items[:] = filter(is_chosen, items)

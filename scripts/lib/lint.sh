@@ -2,7 +2,7 @@
 # The formatters and linters, and what they run on. All of it runs in the build root.
 
 PYTHON_PACKAGES=(ruff==0.14.0 perfetto==0.59.1)
-CRATES=(tests/host tests/meter tests/x86-pmu)
+CRATES=(tests/host tests/interleavings tests/meter tests/x86-pmu)
 
 # Fetches ruff, and Perfetto's schema for the tests.
 need_python_packages() {
@@ -31,7 +31,7 @@ shellcheck_all() {
 cargo_in() {
 	local crate=$1 copy=$CACHE/crates/${1##*/}
 	mkdir -p "$copy"
-	ln -sf "$CHECKOUT/$crate"/{Cargo.toml,src} "$copy"
+	find "$CHECKOUT/$crate" -mindepth 1 -maxdepth 1 ! -name Cargo.lock -exec ln -sf -t "$copy" {} +
 	rm -f "$copy/Cargo.lock"
 	(cd "$copy" && cargo "$2" --offline --quiet \
 		--config 'source.crates-io.replace-with="debian"' \

@@ -14,7 +14,7 @@ ROOT_PACKAGES=(
 	gcc libc6-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	rustc rust-src rustfmt rust-clippy cargo bindgen libclang-dev librust-proptest-dev
-	clang lld llvm g++ librust-loom-dev dpkg dkms git groff-base libc-bin locales ncurses-base tmux
+	clang g++ librust-loom-dev dpkg dkms git groff-base libc-bin locales ncurses-base tmux
 	python3 python3-pip python3-pytest python3-pytest-xdist shellcheck device-tree-compiler
 	{qemu-system-{arm,x86,common,data},seabios}/"$SUITE-backports"
 )
@@ -84,7 +84,7 @@ need_root() {
 	open_cache
 	[[ -z ${PMCCOUNT_IN_ROOT:-} ]] || return 0
 	install_host_packages
-	step root "$(digest_of scripts/lib/{root,debian}.sh)" \
+	step root "$({ declare -p SUITE KERNEL_SERIES ROOT_PACKAGES && declare -f make_root; } | digest)" \
 		"fetching the toolchain, kernel and QEMU (about 2 minutes)" make_root
 	in_root true || die "bwrap cannot make a namespace here; allow unprivileged user namespaces"
 }

@@ -52,6 +52,8 @@ bool pmccount_returns_by_syscall(struct pt_regs *regs);
 bool pmccount_in_trampoline_syscall(struct pt_regs *regs);
 
 #ifdef CONFIG_X86
+void pmccount_perf_pause(struct perf_event *event);
+void pmccount_perf_resume(struct perf_event *event);
 u32 pmccount_apic_read(u32 reg);
 void pmccount_apic_write(u32 reg, u32 value);
 #else

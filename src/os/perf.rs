@@ -168,6 +168,22 @@ impl View {
         field!(self, hw.__bindgen_anon_1.__bindgen_anon_1.config_base)
     }
 
+    /// Has the driver stop the counter and take in its events, or program it afresh and start it.
+    /// The caller has not interrupted perf.
+    #[cfg(CONFIG_X86)]
+    pub(crate) fn set_running(&self, running: bool) {
+        if self.is_active() && self.is_running() != running {
+            // SAFETY: The event has a counter of this CPU, it is in the state that each call
+            // expects, and interrupts are off. That is how perf changes an event's period.
+            unsafe {
+                match running {
+                    true => bindings::pmccount_perf_resume(self.0.get()),
+                    false => bindings::pmccount_perf_pause(self.0.get()),
+                }
+            }
+        }
+    }
+
     /// The events so far, from the driver's own `read` callback: the slow, sure way.
     pub(crate) fn read_by_callback(&self) -> u64 {
         if self.is_running() {

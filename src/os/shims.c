@@ -168,6 +168,20 @@ bool pmccount_in_trampoline_syscall(struct pt_regs *regs)
 	return regs->orig_ax == __NR_uretprobe;
 }
 
+void pmccount_perf_pause(struct perf_event *event)
+{
+	event->pmu->pmu_disable(event->pmu);
+	event->pmu->stop(event, PERF_EF_UPDATE);
+	event->pmu->pmu_enable(event->pmu);
+}
+
+void pmccount_perf_resume(struct perf_event *event)
+{
+	event->pmu->pmu_disable(event->pmu);
+	event->pmu->start(event, PERF_EF_RELOAD);
+	event->pmu->pmu_enable(event->pmu);
+}
+
 /* apic_read() and apic_write() go through static calls that modules cannot use. */
 u32 pmccount_apic_read(u32 reg)
 {

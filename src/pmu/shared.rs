@@ -9,6 +9,8 @@ use super::{
     hal::Hal,
     Core,
 };
+#[cfg(CONFIG_X86)]
+use crate::os::{failed_to, power};
 use crate::{
     model::{event::Event, flaw::Flaw, limits::SLOTS, pool::SlotSet, refusal::Refusal},
     os::{
@@ -19,8 +21,41 @@ use crate::{
 };
 use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 
+/// perf's x86 drivers leave a counter running into a suspend, and do not program it again after.
+#[cfg(CONFIG_X86)]
+struct Sleeper(Arc<Counters>);
+
+#[cfg(CONFIG_X86)]
+impl Sleeper {
+    fn set_running(&self, local: &Local, running: bool) {
+        let events = self
+            .0
+            .cpus
+            .local(local)
+            .slots
+            .iter()
+            .filter_map(|slot| slot.place.get(local));
+        self.0.editing(local, || {
+            events.for_each(|event| event.set_running(running))
+        });
+    }
+}
+
+#[cfg(CONFIG_X86)]
+impl power::Power for Sleeper {
+    fn sleep(&self, local: &Local) {
+        self.set_running(local, false);
+    }
+
+    fn wake(&self, local: &Local) {
+        self.set_running(local, true);
+    }
+}
+
 /// The driver of shared mode.
 pub(super) struct Shared {
+    #[cfg(CONFIG_X86)]
+    _power: power::Registration<Sleeper>,
     counters: Arc<Counters>,
     /// `None` on a CPU whose PMU only perf knows.
     cores: PerCpu<TryLock<Option<Core>>>,
@@ -31,6 +66,9 @@ impl Shared {
     /// Without `fast_read`, every read goes through perf's callback.
     pub(super) fn new(counters: Arc<Counters>, fast_read: bool) -> Result<Self, Refusal> {
         Ok(Self {
+            #[cfg(CONFIG_X86)]
+            _power: power::Registration::new(Arc::new(Sleeper(counters.clone()), GFP_KERNEL)?)
+                .map_err(failed_to("tell of suspends"))?,
             counters,
             cores: PerCpu::new(TryLock::default)?,
             fast_read,

@@ -94,10 +94,14 @@ def test_a_switch_reaches_no_panic_allocator_or_lock(graph):
     assert outside(graph, hooks(graph, "switch")) == set()
 
 
-def test_the_quick_way_calls_nothing_but_the_slow_way(graph):
+def test_the_quick_way_calls_nothing_but_the_slow_ways(graph):
+    def callees(caller):
+        return {name for name in graph[caller] - {caller} if not ALLOWED.fullmatch(name)}
+
     for hook in hooks(graph, "switch"):
-        callees = {name for name in graph[hook] - {hook} if not ALLOWED.fullmatch(name)}
-        assert len(callees) == 1 and callees < set(hooks(graph, "switch_slowly"))
+        quick = {name for name in callees(hook) if re.search("9end_slice|11begin_slice", name)}
+        assert len(quick) == 2 and not any(map(callees, quick))
+        assert all(re.search("switch_(slowly|untidily)", name) for name in callees(hook) - quick)
 
 
 def test_the_same_search_does_find_them_from_the_fork_hook(graph):

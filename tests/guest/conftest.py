@@ -3,6 +3,8 @@
 @pytest.mark.on("arm64", "intel/v2")    these CPUs, or models of them
 @pytest.mark.mode("raw")                this mode; "auto" boots with perf's driver
 @pytest.mark.boot(smp=4, append="...")  other options of scripts/vm
+@pytest.mark.kernel("debug")            this kernel alone; "" is the usual one
+@pytest.mark.short_on("intel")          these CPUs alone, unless --long or --kernel is given
 """
 
 from dataclasses import replace
@@ -15,10 +17,12 @@ CPUS = ("arm64", "intel", "amd", "armv7")
 # Booting takes longer than most tests, so guests are kept, the most recently used last.
 KEPT = 3
 machines = {}
+# Whether a test is the last that its guest runs.
+IS_LAST = pytest.StashKey[bool]()
 
 
 def pytest_configure(config):
-    for mark in ("on", "mode", "boot"):
+    for mark in ("on", "mode", "boot", "kernel", "short_on"):
         config.addinivalue_line("markers", mark)
 
 
@@ -31,14 +35,17 @@ def pytest_generate_tests(metafunc):
         return default if mark is None else mark.args or mark.kwargs
 
     settings = []
-    for name in marked("on", CPUS):
+    kernel = metafunc.config.getoption("kernel")
+    is_short = not kernel and not metafunc.config.getoption("long")
+    names = marked("on", marked("short_on", CPUS) if is_short else CPUS)
+    for name in names if kernel in marked("kernel", [kernel]) else ():
         cpu, _, model = name.partition("/")
         if cpu not in (metafunc.config.getoption("cpu") or CPUS):
             continue
         for mode in marked("mode", ("raw", "shared")):
             # On x86 both modes can use one boot, in which the watchdog is off.
             free_pmu = mode == "raw" or cpu in X86 and mode == "shared"
-            boot = replace(Boot(cpu, model, free_pmu=free_pmu), **marked("boot", {}))
+            boot = replace(Boot(cpu, model, free_pmu=free_pmu, kernel=kernel), **marked("boot", {}))
             group = pytest.mark.xdist_group(
                 "-".join(boot.options()).replace("--", "").replace(" ", "")
             )
@@ -55,6 +62,8 @@ def pytest_collection_modifyitems(items):
     # A test that names only other CPUs has no settings, and is no test of this run.
     items[:] = [item for item in items if boot_of(item) or "setting" not in item.fixturenames]
     items.sort(key=boot_of)
+    for item in {boot_of(item): item for item in items}.values():
+        item.stash[IS_LAST] = True
 
 
 def pytest_sessionfinish():
@@ -79,13 +88,15 @@ def machine_for(boot):
 
 
 @pytest.fixture
-def guest(setting):
+def guest(setting, request):
     """A guest in which the module is not loaded."""
     boot, mode = setting
     machine = machine_for(boot)
     yield Guest(machine, mode)
     if machine.alive:
         machine.clean_up()
+        if boot.kernel == "debug" and IS_LAST in request.node.stash:
+            machine.check_for_leaks()
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ class Boot:
     smp: int = 1
     free_pmu: bool = False
     append: str = ""
+    kernel: str = ""
 
     def options(self):
         # Protecting the kernel's pages is a third of a boot, so only the main guests do it.
@@ -39,6 +40,7 @@ class Boot:
         append = self.append if is_main else f"rodata=off {self.append}"
         options = ["--cpu", self.cpu, "--smp", str(self.smp), "--append", append]
         options += ["--model", self.model] if self.model else []
+        options += ["--kernel", self.kernel] if self.kernel else []
         return options + (["--free-pmu"] if self.free_pmu else [])
 
 
@@ -55,7 +57,8 @@ class Machine:
         self.errors = tempfile.TemporaryFile()
         files = [HERE / "serve.sh", HERE / "prelude.sh", CHECKOUT / "LICENSE"]
         files += [CHECKOUT / "scripts/guest/demo"]
-        files += (CACHE / f"test-modules-{ARCHES[boot.cpu]}").rglob("*.ko")
+        build = f"{ARCHES[boot.cpu]}-{boot.kernel}".rstrip("-")
+        files += (CACHE / f"test-modules-{build}").rglob("*.ko")
         copies = [word for file in files for word in ("--copy", file)]
         self.vm = subprocess.Popen(
             [CHECKOUT / "scripts/vm", *boot.options(), *copies]
@@ -103,6 +106,14 @@ class Machine:
         except AssertionError:
             self.stop()
             raise
+
+    def check_for_leaks(self):
+        """Asks the debug kernel's kmemleak, which reports an object once it is old and unchanged."""
+        file = "/sys/kernel/debug/kmemleak"
+        outcome = self.run(
+            f"echo scan >{file}; sleep 6; echo scan >{file}; cat {file}; echo clear >{file}"
+        )
+        assert (outcome.status, outcome.out) == (0, ""), outcome.out[:8000]
 
     def stop(self):
         if self.alive:

@@ -100,6 +100,21 @@ def test_cpus_that_come_online_count_and_ones_that_go_lose_nothing(meddled):
     assert extra == 0 if meddled.is_x86 else 0 <= extra < known(50_000_000) // 10
 
 
+@pytest.mark.on("intel", "amd")
+@pytest.mark.boot(smp=4)
+def test_a_suspend_that_resets_the_pmu_loses_nothing(meddled):
+    meddled.load()
+    # This goes as far as the call to the firmware, which the meddler stands in for.
+    suspend = """
+        echo 0 >/sys/module/suspend/parameters/pm_test_delay
+        echo core >/sys/power/pm_test; echo deep >/sys/power/mem_sleep
+        taskset -p 1 $pid >/dev/null; echo mem >/sys/power/state; kill -0 $pid
+    """
+    result = count_during(meddled, suspend, turns=80_000_000)
+    assert (result["valid"], result["instructions:u"]) == ("yes", known(80_000_000))
+    assert 0 < result["cycles"] - 2 * known(80_000_000) < known(80_000_000)
+
+
 @pytest.mark.mode("shared")
 def test_perf_can_start_and_stop_beside_shared_mode(loaded):
     crowd = ",".join(["instructions:k", "instructions:u", "instructions"] * 4)

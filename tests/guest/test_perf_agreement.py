@@ -78,7 +78,9 @@ def test_switches_are_as_perf_counts_them(loaded):
 
 @pytest.mark.mode("shared")
 def test_the_demo_shows_both_tools(guest):
-    rows = [line.split() for line in guest.sh("./demo").splitlines() if line.endswith("%")]
+    shown = guest.sh("./demo")
+    assert "They agree" in shown
+    rows = [line.split() for line in shown.splitlines() if line.endswith("%")]
     assert [row[0] for row in rows] == ["cycles", "instructions:u"]
     ours, perf = ({row[0]: int(row[column]) for row in rows} for column in (1, 2))
     assert_agree(ours | {"switches": 0}, perf)

@@ -1,6 +1,8 @@
 """What cannot be counted is refused, with the cause, and leaves nothing behind."""
 
+import re
 from errno import EBUSY, EINVAL, ENODEV, ENOSPC, EPERM, ESRCH
+from signal import SIGILL, SIGSEGV
 
 import pytest
 from guest import known
@@ -177,3 +179,21 @@ def test_results_and_control_work_under_lockdown(loaded):
     )
     assert loaded.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
     assert loaded.result("status")["valid"] == "yes"
+
+
+@pytest.mark.mode("raw")
+def test_user_mode_cannot_read_a_counter_while_it_is_counted(loaded):
+    assert loaded.run("counted events=cycles,instructions peek").status - 128 in (SIGILL, SIGSEGV)
+    assert loaded.result("$(cat /tmp/pid)")["valid"] == "yes"
+
+
+@pytest.mark.on("arm64", "intel")
+def test_no_kernel_address_is_printed(loaded):
+    everything = loaded.sh("""
+        control trace on; control add all; control add $$; sleep 0.01; control trace off
+        echo remove 9 | tell || true
+        for file in $results/*; do [ ${file##*.} = bin ] || cat $file; done; dmesg
+    """)
+    assert "why=slept" in everything and "cpu0 pmu" in everything
+    # In hexadecimal, or in decimal as 2^64 less a little.
+    assert not re.search(r"(?i)ffff[0-9a-f]{12}|\b1844\d{16}", everything)

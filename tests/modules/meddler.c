@@ -11,6 +11,7 @@
 #include <linux/cpuhotplug.h>
 #include <linux/delay.h>
 #include <linux/module.h>
+#include <linux/syscore_ops.h>
 
 #ifdef CONFIG_X86
 
@@ -204,16 +205,32 @@ static int lose_state(unsigned int cpu)
 	return 0;
 }
 
+/* Nor do they survive a suspend. This is called after the handlers that are registered later. */
+static int lose_power(void *unused)
+{
+	reset();
+#ifdef CONFIG_X86
+	wrmsrq_safe(INTEL ? 0x38f : 0xc0000301, 0);
+#endif
+	return 0;
+}
+
+static const struct syscore_ops power_ops = { .suspend = lose_power };
+static struct syscore power = { .ops = &power_ops };
 static int state;
 
 static int __init meddler_init(void)
 {
 	state = cpuhp_setup_state_nocalls(CPUHP_AP_ONLINE_DYN, "meddler", lose_state, lose_state);
-	return min(state, 0);
+	if (state < 0)
+		return state;
+	register_syscore(&power);
+	return 0;
 }
 
 static void __exit meddler_exit(void)
 {
+	unregister_syscore(&power);
 	cpuhp_remove_state_nocalls(state);
 }
 

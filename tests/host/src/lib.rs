@@ -8,6 +8,7 @@
 #[path = "../../../src/model/mod.rs"]
 mod model;
 
+mod any_input;
 mod calls;
 mod carry;
 mod encodings;

@@ -227,14 +227,7 @@ fn any_input_gives_a_command_or_one_printable_line() {
     ];
     for_all(vec(piece, 0..12), |pieces| {
         for start in ["", "add 1 events="] {
-            if let Err(refusal) =
-                Command::parse(&[start.as_bytes(), &pieces.concat()].concat(), x86::TERMS)
-            {
-                assert!(refusal
-                    .to_string()
-                    .bytes()
-                    .all(|byte| (b' '..=b'~').contains(&byte)));
-            }
+            crate::any_input::check(&[start.as_bytes(), &pieces.concat()].concat());
         }
     });
 }

@@ -1,0 +1,83 @@
+"""What the packages install, as scripts/lib/packages.sh has left it, and that it works."""
+
+import lzma
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+CACHE = Path(os.environ["PMCCOUNT_CACHE"])
+PACKAGES = CACHE / "packages"
+INSTALLED = PACKAGES / "installed/usr"
+KERNELS = Path("/etc/guest-kernels").read_text().split()
+pytestmark = [pytest.mark.xdist_group("packages"), pytest.mark.needs_cpu("intel")]
+
+
+def output(*command, **options):
+    return subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL, **options)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_module_that_dkms_built_counts_under_each_installed_command(kernel, tmp_path):
+    (packed,) = (INSTALLED / f"lib/modules/{kernel}-amd64/updates/dkms").glob("pmccount.ko*")
+    module = lzma.decompress(packed.read_bytes()) if packed.suffix == ".xz" else packed.read_bytes()
+    (tmp_path / "pmccount.ko").write_bytes(module)
+    shutil.copy(INSTALLED / "bin/pmccount", tmp_path / "from-deb")
+    shutil.copy(PACKAGES / "cargo/bin/pmccount", tmp_path / "from-cargo")
+    script = """
+        set -e
+        export PMCCOUNT_MODULE=$(echo /root/*/pmccount.ko)
+        uname -r
+        ./*/from-deb stat --mode raw -x, -e instructions:u known 1000 2>&1 | cut -d, -f1
+        ./*/from-cargo stat --mode shared -x, -e instructions:u known 1000 2>&1 | cut -d, -f1
+        ./*/from-deb compare pingpong 100
+        ./*/from-deb stat -x, -e instructions:u --function stepped functions stepped 1 9 2>&1 | grep -c ^20,
+        ./*/from-deb trace -o - known 1 | grep -c exited
+        exec 3<>/dev/pmccount; rmmod pmccount || echo held
+        exec 3>&-; rmmod pmccount
+    """
+    series = kernel.rsplit(".", 1)[0]
+    options = ["--cpu", "intel", "--kernel", series, "--free-pmu", "--copy", tmp_path]
+    lines = output(CHECKOUT / "scripts/vm", *options, "--", script).split()
+    assert lines == [f"{kernel}-amd64", "10037", "10037", "3", "1", "held"]
+
+
+def test_purging_the_packages_leaves_nothing():
+    assert (PACKAGES / "left").read_text() == ""
+
+
+def test_the_manual_pages_render_and_the_completions_complete():
+    page = output("zcat", INSTALLED / "share/man/man1/pmccount-stat.1.gz")
+    rendered = subprocess.run(
+        ["groff", "-man", "-ww", "-Tascii", "-P-cbou"], input=page, capture_output=True, text=True
+    )
+    assert "--per-thread" in rendered.stdout and rendered.stderr == ""
+    script = f". {INSTALLED}/share/bash-completion/completions/pmccount; COMP_CWORD=1"
+    script += "; COMP_WORDS=(pmccount s); _pmccount pmccount s pmccount; echo ${COMPREPLY[*]}"
+    assert output("bash", "-c", script) == "stat selftest\n"
+    assert (INSTALLED / "share/zsh/vendor-completions/_pmccount").exists()
+
+
+def test_make_install_and_uninstall_follow_destdir_and_prefix(tmp_path):
+    source, staged = tmp_path / "source", tmp_path / "a stage"
+    shutil.copytree(PACKAGES / "source", source)
+    for name in ("pmccount.ko", "Module.symvers"):
+        shutil.copy(CACHE / "module-amd64" / name, source)
+    (source / "tools/target/release").mkdir(parents=True)
+    shutil.copy(INSTALLED / "bin/pmccount", source / "tools/target/release")
+
+    def files_after(goal):
+        output("make", goal, f"DESTDIR={staged}", "PREFIX=/opt", cwd=source)
+        return {str(path.relative_to(staged)) for path in staged.rglob("*") if path.is_file()}
+
+    assert files_after("install") > {
+        f"lib/modules/{KERNELS[0]}-amd64/updates/pmccount.ko",
+        "opt/bin/pmccount",
+        "opt/include/pmccount/pmccount.h",
+        "opt/share/man/man1/pmccount.1",
+        "opt/share/fish/vendor_completions.d/pmccount.fish",
+    }
+    assert files_after("uninstall") == set()

@@ -1,0 +1,85 @@
+"""pmccount compare."""
+
+import json
+import re
+
+import pytest
+from guest import known
+
+pytestmark = pytest.mark.mode("shared")
+
+
+def compare(guest, arguments, prefix="", status=0):
+    outcome = guest.run(f"{prefix} pmccount compare --json -o /tmp/report {arguments} >/dev/null")
+    report = guest.sh("cat /tmp/report")
+    assert outcome.status == status, f"{outcome}\n{report}"
+    return json.loads(report)
+
+
+def test_the_switch_code_accounts_for_a_program_that_sleeps(guest):
+    report = compare(guest, "nap 1000 100 1")
+    (cycles,) = report["events"]
+    difference = cycles["total"]["pmccount"] - cycles["total"]["perf"]
+    assert report["same_execution"] and cycles["user"]["pmccount"] == cycles["user"]["perf"]
+    assert abs(difference) > 0.01 * cycles["total"]["perf"] > abs(cycles["unexplained"])
+    assert cycles["explained"]["perf_stops"] >= 1000
+
+
+def test_a_ping_pong_agrees_since_perf_does_not_stop_within_a_family(guest):
+    (cycles,) = compare(guest, "pingpong 2000")["events"]
+    assert cycles["agree"] and cycles["unexplained_percent"] <= 1
+    assert cycles["explained"]["switches"] >= 4000 > 4 * cycles["explained"]["perf_stops"]
+
+
+@pytest.mark.on("intel")
+@pytest.mark.boot(smp=4)
+def test_threads_on_four_cpus_agree(guest):
+    (cycles,) = compare(guest, "threads 8 3000000")["events"]
+    assert cycles["explained"]["threads"] == 9 and cycles["user"]["perf"] > 96_000_000
+
+
+@pytest.mark.on("arm64")
+def test_perf_is_read_in_any_locale_and_the_command_keeps_it(guest):
+    assert ";100,00;" in guest.sh("LC_ALL=de_DE perf stat -x ';' -e cycles true 2>&1")
+    outcome = guest.run("LC_ALL=de_DE pmccount compare sh -c 'echo $LC_ALL; exit 3'")
+    assert (outcome.status, outcome.out) == (3, "de_DE\n") and "They agree" in outcome.err
+    assert re.search(r"user +([\d,]+) +\1 +0\n +kernel", outcome.err)
+
+
+@pytest.mark.on("arm64")
+def test_a_difference_that_nothing_explains_fails(guest):
+    # This perf makes a ninth too little of the known program, and is right about all else.
+    guest.sh(f"""
+        mkdir -p /tmp/bin; cat >/tmp/bin/perf <<'END'
+#!/bin/sh
+/usr/bin/perf "$@"
+sed 's/^{known(900_000)};/8000000;/' "$6" >/tmp/edited; cat /tmp/edited >"$6"
+END
+        chmod +x /tmp/bin/perf
+    """)
+    report = compare(guest, "-e instructions:u known 900000", "PATH=/tmp/bin:$PATH", status=1)
+    assert report["events"][0]["unexplained_percent"] == pytest.approx(12.5, abs=0.01)
+
+
+@pytest.mark.on("arm64")
+def test_with_too_few_counters_it_runs_the_command_for_each_event(guest):
+    report = compare(guest, "-r 2 -e cycles,instructions known 100000")
+    assert report["runs"] == 2 and "too few counters" in report["notes"][0]
+    assert report["events"][1]["user"] == {"pmccount": known(100_000), "perf": known(100_000)}
+
+
+@pytest.mark.on("amd/legacy")
+@pytest.mark.mode("raw")
+def test_with_one_counter_each_tool_gets_an_execution_of_its_own(guest):
+    others = "insmod pmccount.ko mode=shared pid=1 events=cycles,cycles:k,instructions;"
+    report = compare(guest, "-e instructions:u known 1000", others)
+    assert not report["same_execution"] and "execution of its own" in report["notes"][0]
+    assert report["events"][0]["total"] == {"pmccount": known(1000), "perf": known(1000)}
+
+
+@pytest.mark.on("arm64")
+@pytest.mark.mode("raw")
+def test_where_perf_cannot_count_it_says_so_and_counts_alone(guest):
+    report = compare(guest, "-e instructions:u known 1000", status=1)
+    assert "only pmccount counted" in report["notes"][0] and not report["agree"]
+    assert report["events"][0]["total"] == {"pmccount": known(1000), "perf": None}

@@ -1,0 +1,192 @@
+"""pmccount stat."""
+
+import csv
+import json
+import re
+
+import pytest
+from guest import known, perf_counts
+
+STAT = "pmccount stat -e instructions:u"
+
+
+def once(test):
+    """What does not depend on the CPU or the mode is tried on one of each."""
+    return pytest.mark.on("arm64")(pytest.mark.mode("shared")(test))
+
+
+def rows(guest, arguments, prefix=""):
+    """The lines of a report in JSON."""
+    report = guest.sh(f"{prefix}\npmccount stat --json {arguments} 2>&1 >/dev/null")
+    return [json.loads(line) for line in report.splitlines()]
+
+
+def test_it_loads_the_module_and_counts_a_command_from_its_exec(guest):
+    outcome = guest.run(
+        f"pmccount stat --mode {guest.mode} -e cycles:u,instructions:u known 100000"
+    )
+    assert (outcome.status, outcome.out) == (0, "") and f"in {guest.mode} mode" in outcome.err
+    assert re.search(rf" {known(100_000):,} +instructions:u +# +0.50 insn per cycle", outcome.err)
+    assert guest.sh("ls $results") == "status\n"
+
+
+@pytest.mark.mode("shared")
+def test_with_no_events_it_counts_what_the_machine_has(guest):
+    report = {row["event"]: row for row in rows(guest, "known 100000")}
+    assert list(report) == ["cycles", "instructions", "branches", "branch-misses"]
+    assert report["instructions"]["count"] > known(100_000)
+    if not guest.is_x86:
+        assert report["branches"]["counter-value"] == "<not supported>"
+
+
+@once
+def test_the_columns_are_perfs(guest):
+    for options in ("", "-r 2"):
+        arguments = f"stat -x, {options} -e instructions:u sh -c 'known 100; known 200' 2>&1"
+        ours, perf = (guest.sh(f"{tool} {arguments}").split(",") for tool in ("pmccount", "perf"))
+        assert len(ours) == len(perf) and ours[1:3] == perf[1:3] and ours[-3] == perf[-3]
+        assert int(ours[0]) > known(100) + known(200)
+    guest.sh(f"{STAT} -x, -o /tmp/saved known 7")
+    saved = guest.sh("cat /tmp/saved")
+    assert "version 1" in saved and perf_counts(saved) == {"instructions:u": known(7)}
+
+
+@once
+def test_repeats_give_the_mean_and_its_standard_error(guest):
+    # The script's own instructions are the same each time, so they drop out of the error.
+    script = "sh -c 'read n </tmp/n; echo $((n + 200000)) >/tmp/n; exec known $n'"
+    (row,) = rows(guest, f"-r 2 -e instructions:u {script}", "echo 100000 >/tmp/n")
+    assert 0 < row["count"] - known(200_000) < 500_000
+    assert row["count"] * row["variance"] / 100 == pytest.approx(1_000_000, rel=0.001)
+
+
+@once
+def test_intervals_add_up_to_the_whole(guest):
+    intervals = rows(guest, "-I 20 -e instructions:u known 5000000")
+    assert len(intervals) >= 4 and sum(row["count"] for row in intervals) == known(5_000_000)
+    assert intervals[1]["interval"] == pytest.approx(0.04, abs=0.015)
+
+
+@once
+def test_each_thread_has_its_own_line(guest):
+    threads = rows(guest, "--per-thread -e instructions:u threads 3 1000000")
+    assert all(re.fullmatch(r"threads-\d+", row["thread"]) for row in threads)
+    assert [row["count"] // 100_000 for row in threads] == [0, 20, 20, 20]
+
+
+@pytest.mark.mode("shared")
+def test_two_at_once_with_different_events_both_attach_to_one_process(loaded):
+    out = loaded.sh(f"""
+        held known 1000000
+        {STAT} -x, -p $pid -o /tmp/one & first=$!
+        pmccount stat -e cycles:u -x, -p $pid,$pid -o /tmp/two & second=$!
+        await "grep -qx 'live_targets 2' $results/status"
+        finish $pid; wait $first $second; cat /tmp/one /tmp/two
+    """)
+    counts = perf_counts(out)
+    assert 0 < counts["instructions:u"] - known(1_000_000) < 100_000
+    assert counts["cycles:u"] == 2 * counts["instructions:u"]
+
+
+@once
+def test_the_exit_status_and_signals_are_passed_on(loaded):
+    assert loaded.run(f"{STAT} sh -c 'exit 7'").status == 7
+    assert loaded.run(f"{STAT} sh -c 'kill -SEGV $$'").status == 128 + 11
+    for target, status in (("sh -c 'trap \"exit 9\" TERM; sleep 99 & wait'", 9), ("-p 1", 0)):
+        outcome = loaded.run(f"""
+            {STAT} {target} & await "grep -qx 'live_targets 1' $results/status"
+            sleep 0.2; kill $!; wait $!
+        """)
+        assert outcome.status == status and "instructions:u" in outcome.err
+
+
+@pytest.mark.mode("raw")
+def test_killed_outright_it_leaves_no_target_and_no_log(loaded):
+    for command in ("stat sleep 99", "trace -a -o /dev/null sleep 99", "top -b"):
+        loaded.sh(f"""
+            pmccount {command} >/dev/null & await "grep -qx 'state counting' $results/status"
+            usleep 100000; kill -KILL $!; wait $! || true
+        """)
+        status = loaded.result("status")
+        assert (status["targets"], status["state"], status["trace"]) == (0, "idle", "off")
+    loaded.sh("rmmod pmccount")
+
+
+@pytest.mark.mode("shared")
+def test_a_function_is_found_in_any_kind_of_file(loaded):
+    for program in ("functions", "functions-pie", "functions-shared"):
+        report = rows(loaded, f"-e instructions:u --function stepped {program} stepped 1 10 1000")
+        figures = {row["event"]: row["count"] for row in report if "function" in row}
+        assert (figures["calls"], figures["instructions:u.total"]) == (2, 2024), program
+    start = "functions-shared sleeper 1 $(yes 20000 | head -n 3000) >/dev/null & sleep 0.2"
+    report = rows(loaded, "-e instructions:u --function stepped -p $! usleep 1000", start)
+    assert {"event": "calls", "count": 0}.items() <= report[1].items()
+
+
+@once
+def test_a_name_stays_text_in_every_form(loaded):
+    name, shown = r"=a,\"b\n\033[1m\377\303\251", r'\x3da,"b\x0a\x1b[1m\xffé'
+    run = f'cd /tmp; name=$(printf "{name}"); ln -sf $(which known) "./$name"; pmccount'
+
+    def output(command):
+        return loaded.sh(f'{run} {command} "./$name" 5 2>&1').encode("latin-1").decode()
+
+    stat = "stat -e instructions:u --per-thread"
+    assert json.loads(output(f"{stat} --json"))["thread"].startswith(f"{shown}-")
+    assert output(f"{stat} -x,").split(",")[1] == str(known(5))
+    assert output(stat).count(shown[4:]) == 2
+    assert list(csv.DictReader(output("trace -o -").splitlines()))[0]["comm"] == shown
+
+
+@once
+def test_each_error_says_what_to_do_and_loses_nothing(loaded):
+    loaded.sh("echo old >/tmp/report")
+    for arguments, status, words in [
+        ("-e cycels true", 2, "unknown event 'cycels'; use cycles"),
+        ("-r 0 true", 2, "1..=100000"),
+        ("", 2, "--pid"),
+        ("no-such-program", 127, "check its name"),
+        ("/etc/passwd", 126, "Permission denied"),
+        ("-p 999999", 125, "no process has PID 999999"),
+        ("-e branches true", 125, "cannot count branches; leave it out"),
+        ("--function nothing known 1", 125, "check with nm"),
+        ("--function strlen tiny", 125, "only chooses among versions"),
+        ("--function main --object /root/demo true", 125, "is no program or library"),
+    ]:
+        outcome = loaded.run(f"pmccount stat -o /tmp/report {arguments}")
+        assert outcome.status == status and words in outcome.err, outcome
+    assert loaded.sh("cat /tmp/report") == "old\n"
+    for command, words in [
+        (f"{STAT} -o /no/folder/file true", "give -o a file that can be written"),
+        (f"{STAT} -o /dev/full true", "free some space"),
+        (f"/usr/bin/setpriv --reuid 1000 {STAT} true", "run this with sudo"),
+        (f"rmmod pmccount; PMCCOUNT_MODULE=/no/file {STAT} true", "pmccount doctor"),
+    ]:
+        outcome = loaded.run(command)
+        assert outcome.status == 125 and words in outcome.err, outcome
+
+
+@pytest.mark.on("intel/no-pmu")
+@pytest.mark.mode("auto")
+def test_with_no_pmu_it_gives_the_modules_reason_and_doctor_the_remedy(guest):
+    outcome = guest.run(f"{STAT} true")
+    assert outcome.status == 125 and "has no PMU" in outcome.err
+    outcome = guest.run("pmccount doctor")
+    assert outcome.status == 1 and re.search("FAIL +pmu .*\n.*pmu=on", outcome.out)
+
+
+@once
+def test_a_count_that_cannot_be_trusted_is_not_shown(guest):
+    act = "/sys/module/meddler/parameters/act"
+    guest.sh("insmod meddler.ko")
+    outcome = guest.run(f"{STAT} -x, sh -c 'echo selector >{act}'")
+    guest.sh(f"echo reset >{act}")
+    assert outcome.status == 125 and outcome.err.startswith("<not counted>,,instructions:u")
+    assert "written by someone else" in outcome.err
+
+
+@once
+def test_a_closed_pipe_is_no_panic(loaded):
+    for command in ("top -b -d 0.01", "list", "doctor", "trace -a -o -", "stat -I 5 -p 1 -o -"):
+        outcome = loaded.run(f"{{ sleep 0.1; pmccount {command} || echo $? >&2; }} | true")
+        assert outcome.err == "141\n", command

@@ -16,6 +16,16 @@ install_packages() {
 	cp -al "$CACHE/root" "$root"
 	rm -rf "$root"/usr/lib/modules/*-arm64 "$root/etc/dkms/framework.conf"
 	echo autoinstall_all_kernels=yes >"$root/etc/dkms/framework.conf"
+	# A kernel whose source is not installed, which must not keep the package from installing.
+	mkdir -p "$root/usr/lib/modules/7.3.999/build/include/generated/uapi/linux"
+	(
+		cd "$root/usr/lib/modules/7.3.999/build"
+		cp "/usr/src/linux-headers-$(KERNEL=7.3 debian_kernel)-$ARCH/.config" .
+		echo '#define UTS_RELEASE "7.3.999"' >include/generated/utsrelease.h
+		printf '#define LINUX_VERSION_%s\n' 'MAJOR 7' 'PATCHLEVEL 3' 'SUBLEVEL 999' \
+			>include/generated/uapi/linux/version.h
+		touch Makefile
+	)
 	mkdir -p "$root"/var/lib/{dkms,dpkg}
 	# Nothing is on record as installed there, so dpkg cannot see that the dependencies are met.
 	in_scratch_root dpkg --force-depends --install "$PACKAGES"/source/dist/*.deb ||

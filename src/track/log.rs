@@ -97,6 +97,8 @@ pub(crate) struct Log {
     writers: PerCpu<Writer>,
     /// What a target must hold of a thread for its slices to be logged.
     least: Share,
+    /// The only process that may read it, if it is owned.
+    reader_pid: Option<u32>,
     kib: u32,
     on: AtomicU32,
     #[pin]
@@ -104,12 +106,13 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    fn new(kib: u32, least: Share) -> Result<Arc<Self>, Refusal> {
+    fn new(kib: u32, owned: bool) -> Result<Arc<Self>, Refusal> {
         let writers = PerCpu::try_new(|_| Writer::new(kib))?;
         let progress = PerCpu::new(Progress::default)?;
         let log = pin_init!(Self {
             writers,
-            least,
+            least: if owned { Share::CHOSEN } else { Share::COUNTED },
+            reader_pid: owned.then(|| task::pid(current!())),
             kib,
             on: AtomicU32::new(0),
             reader <- new_mutex!(progress),
@@ -199,6 +202,12 @@ impl Log {
         self.writers
             .iter()
             .for_each(|(_, writer)| writer.length.store(0, Relaxed));
+    }
+
+    /// Whether the current task may take records.
+    pub(crate) fn may_read(&self) -> bool {
+        self.reader_pid
+            .is_none_or(|pid| pid == task::pid(current!()))
     }
 
     /// Whether records may still be added.
@@ -298,7 +307,6 @@ impl Tracker {
         let owner = state
             .log_owner
             .or((options.owned == Some(true)).then_some(peer));
-        let least = owner.map_or(Share::COUNTED, |_| Share::CHOSEN);
         let kib = options.kib.map(u32::next_power_of_two);
         let log = match state
             .log
@@ -310,7 +318,7 @@ impl Tracker {
                 return Err(Refusal::LogInUse(log.kib))
             }
             Some(log) => log,
-            None => Log::new(kib.unwrap_or(limits::DEFAULT_RING_KIB), least)?,
+            None => Log::new(kib.unwrap_or(limits::DEFAULT_RING_KIB), owner.is_some())?,
         };
         if log.on.swap(1, Relaxed) == 0 {
             log.forget_columns();

@@ -169,9 +169,10 @@ impl Results {
     /// Removes all that `peer` owns.
     pub(super) fn disown(&self, peer: Peer) {
         let listed = &mut *self.listed.lock();
-        self.tracker.disown_log(peer);
         while let Some(index) = listed.iter().position(|result| result.owner == Some(peer)) {
             self.remove_at(listed, index);
         }
+        // Only now, or the next owner's log would take in the threads of those targets.
+        self.tracker.disown_log(peer);
     }
 }

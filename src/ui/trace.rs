@@ -36,8 +36,11 @@ impl Source for Records {
     }
 
     fn take(&self, wanted: usize, text: &mut Text) -> Result {
-        let mut outcome = Ok(());
-        self.tracker.log().inspect(|log| {
+        let (log, mut outcome) = (self.tracker.log(), Ok(()));
+        if log.as_ref().is_some_and(|log| !log.may_read()) {
+            return Err(EBUSY);
+        }
+        log.inspect(|log| {
             log.drain(|record| {
                 let before = text.bytes().len();
                 outcome = match self.binary {

@@ -45,6 +45,14 @@ def test_the_module_that_dkms_built_counts_under_each_installed_command(kernel, 
     assert lines == [f"{kernel}-amd64", "10037", "10037", "3", "1", "held"]
 
 
+def test_dkms_skips_a_kernel_whose_source_is_missing_and_says_why():
+    assert (
+        "but the kernel is 7.3.999; install matching source"
+        in (CACHE / "logs/packages.log").read_text()
+    )
+    assert not (INSTALLED / "lib/modules/7.3.999").exists()
+
+
 def test_purging_the_packages_leaves_nothing():
     assert (PACKAGES / "left").read_text() == ""
 

@@ -16,7 +16,10 @@ def test_a_csv_trace_has_the_commands_slices_and_no_others(loaded):
         cat /tmp/trace.csv
     """)
     rows = list(csv.DictReader(text.splitlines()))
-    assert {(row["version"], row["comm"], row["dropped"]) for row in rows} == {("1", "known", "0")}
+    assert {(row["version"], row["pid"], row["dropped"]) for row in rows} == {
+        ("1", rows[0]["pid"], "0")
+    }
+    assert rows[-1]["comm"] == "known"
     assert [row["why"] for row in rows[-2:]] == ["preempted", "exited"]
     assert sum(int(row["instructions:u"]) for row in rows) == known(3_000_000)
 

@@ -71,7 +71,7 @@ def test_intervals_add_up_to_the_whole(guest):
 def test_each_thread_has_its_own_line(guest):
     threads = rows(guest, "--per-thread -e instructions:u threads 3 1000000")
     assert all(re.fullmatch(r"threads-\d+", row["thread"]) for row in threads)
-    assert [row["count"] // 100_000 for row in threads] == [0, 20, 20, 20]
+    assert [row["count"] // 10_000 for row in threads[1:]] == [200] * 3
 
 
 @pytest.mark.mode("shared")
@@ -135,7 +135,7 @@ def test_a_name_stays_text_in_every_form(loaded):
     assert json.loads(output(f"{stat} --json"))["thread"].startswith(f"{shown}-")
     assert output(f"{stat} -x,").split(",")[1] == str(known(5))
     assert output(stat).count(shown[4:]) == 2
-    assert list(csv.DictReader(output("trace -o -").splitlines()))[0]["comm"] == shown
+    assert list(csv.DictReader(output("trace -o -").splitlines()))[-1]["comm"] == shown
 
 
 @once
@@ -190,3 +190,23 @@ def test_a_closed_pipe_is_no_panic(loaded):
     for command in ("top -b -d 0.01", "list", "doctor", "trace -a -o -", "stat -I 5 -p 1 -o -"):
         outcome = loaded.run(f"{{ sleep 0.1; pmccount {command} || echo $? >&2; }} | true")
         assert outcome.err == "141\n", command
+
+
+@once
+def test_a_run_that_a_signal_cuts_short_is_left_out_of_the_mean(loaded):
+    # The third run has its parent, or under compare its parent's parent, told to end.
+    job = "echo >>/tmp/runs; [ $(wc -l </tmp/runs) = 3 ] || exec known 1000000"
+    job += "; kill $(pidof pmccount); exec sleep 99"
+    for command in ("stat", "compare"):
+        arguments = f"{command} --json -o /tmp/report -r 9 -e instructions:u sh -c '{job}'"
+        loaded.run(f"rm -f /tmp/runs; pmccount {arguments}")
+        report = json.loads(loaded.sh("! pidof sleep; cat /tmp/report"))
+        count = report.get("count") or report["events"][0]["total"]["pmccount"]
+        assert count > known(1_000_000)
+
+
+@once
+def test_a_signal_that_is_ignored_stays_ignored_for_the_command(loaded):
+    show = "grep SigIgn /proc/self/status"
+    plain, counted = loaded.sh(f"trap '' HUP QUIT; {show}; {STAT} {show}").splitlines()
+    assert int(plain.split()[1], 16) & 0xFFFF == int(counted.split()[1], 16) & 0xFFFF == 0b101

@@ -27,17 +27,18 @@ def test_owned_targets_are_in_no_ones_way_and_end_with_the_descriptor(loaded):
 
 
 def test_an_owned_log_holds_only_its_owners_threads_and_is_no_one_elses(loaded):
-    refusal, *records = loaded.sh(f"""{OWNER}
+    refusal, theft, *records = loaded.sh(f"""{OWNER}
         nap 1000 1000 1 3>&- & control add $!
         own trace on
         echo trace off | tell || true
         held known 1000
         own add $pid start=exec events=instructions:u >/dev/null
         finish $pid; usleep 20000
-        echo trace off >&3; cat $results/trace
+        echo trace off >&3; cat $results/trace 2>&1 || true
+        while read -r record; do echo "$record"; done <$results/trace
     """).splitlines()
-    assert "another program owns the log" in refusal
-    assert all(record.endswith("comm=known") for record in records)
+    assert "another program owns the log" in refusal and "busy" in theft
+    assert len({record.split()[2] for record in records}) == 1
     counts = [int(record.split("instructions:u=")[1].split()[0]) for record in records]
     assert sum(counts) == known(1000)
     assert loaded.tell("trace on")[0] == 0

@@ -195,5 +195,7 @@ def test_no_kernel_address_is_printed(loaded):
         for file in $results/*; do [ ${file##*.} = bin ] || cat $file; done; dmesg
     """)
     assert "why=slept" in everything and "cpu0 pmu" in everything
+    # Arm's cycle counter is preloaded with ones.
+    everything = re.sub(r"PMCCNTR 0x\w+", "", everything)
     # In hexadecimal, or in decimal as 2^64 less a little.
     assert not re.search(r"(?i)ffff[0-9a-f]{12}|\b1844\d{16}", everything)

@@ -146,6 +146,8 @@ pub fn processes_of(threads: &[u32]) -> Result<Vec<u32>> {
 /// What is being waited for.
 pub struct Running {
     child: Option<Child>,
+    /// The child only starts the command, and would die of a signal without passing it on.
+    pub is_launcher: bool,
     /// A pidfd for each process that has not been seen to end. With none, only a signal ends the wait.
     left: Vec<OwnedFd>,
 }
@@ -158,6 +160,16 @@ fn open_pidfd(pid: u32) -> Result<OwnedFd> {
 }
 
 impl Running {
+    fn command(&self) -> Option<Pid> {
+        let child = self.child.as_ref()?;
+        let children = self
+            .is_launcher
+            .then(|| read_lossily(format!("/proc/{0}/task/{0}/children", child.id())));
+        let started =
+            children.and_then(|list| Pid::from_raw(list.ok()?.split(' ').next()?.parse().ok()?));
+        started.or(Some(Pid::from_child(child)))
+    }
+
     /// Starts a command.
     pub fn spawn(command: &mut Command) -> Result<Self> {
         let child = command
@@ -166,6 +178,7 @@ impl Running {
         Ok(Self {
             left: vec![open_pidfd(child.id())?],
             child: Some(child),
+            is_launcher: false,
         })
     }
 
@@ -175,6 +188,7 @@ impl Running {
             [program, arguments @ ..] => Self::spawn(Command::new(program).args(arguments)),
             [] => Ok(Self {
                 child: None,
+                is_launcher: false,
                 left: processes
                     .iter()
                     .copied()
@@ -193,15 +207,18 @@ pub struct Signals {
 }
 
 impl Signals {
-    pub fn catch() -> Result<Self> {
-        // Under nohup the command must inherit the ignoring, which a handler would undo.
+    /// A signal that is being ignored stays so for a command, which inherits that but not a handler.
+    /// With no command, only a hang-up does, for nohup.
+    pub fn catch(has_command: bool) -> Result<Self> {
         let status = read_lossily("/proc/self/status").context("mount /proc; cannot read it")?;
         let ignored =
             status_field(&status, "SigIgn").and_then(|mask| u64::from_str_radix(mask, 16).ok());
-        let hang_up = (ignored.unwrap_or(0) >> (SIGHUP - 1) & 1 == 0).then_some(SIGHUP);
-        let signals = [SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2]
+        let stays_ignored = |signal| {
+            (has_command || signal == SIGHUP) && ignored.unwrap_or(0) >> (signal - 1) & 1 != 0
+        };
+        let signals = [SIGHUP, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2]
             .into_iter()
-            .chain(hang_up);
+            .filter(|&signal| !stays_ignored(signal));
         let delivery = UnixStream::pair().and_then(|(read, write)| {
             SignalDelivery::with_pipe(read, write, WithRawSiginfo, signals)
         });
@@ -211,14 +228,17 @@ impl Signals {
         })
     }
 
-    /// Passes on the signals that have come to `child`, and tells whether any has ever come.
-    pub fn pass_on(&mut self, child: Option<&Child>) -> bool {
+    /// Passes on the signals that have come to what is `running`, and tells whether any has ever come.
+    pub fn pass_on(&mut self, running: Option<&Running>) -> bool {
         for signal in self.delivery.pending() {
             self.interrupted = true;
-            // One from the terminal has gone to the command too. Only a sender's code is not positive.
-            let sent = Signal::from_named_raw(signal.si_signo).filter(|_| signal.si_code <= 0);
-            if let Some((child, signal)) = child.zip(sent) {
-                _ = process::kill_process(Pid::from_child(child), signal);
+            // A sender's code is not positive. What the terminal sends has gone to the command too,
+            // but for a hang-up, which goes to the leader of the session alone.
+            let is_leader = || process::getsid(None) == Ok(process::getpid());
+            let was_mine = signal.si_code <= 0 || signal.si_signo == SIGHUP && is_leader();
+            let signal = Signal::from_named_raw(signal.si_signo).filter(|_| was_mine);
+            if let Some((command, signal)) = running.and_then(Running::command).zip(signal) {
+                _ = process::kill_process(command, signal);
             }
         }
         self.interrupted
@@ -232,7 +252,7 @@ impl Signals {
         until: Option<Instant>,
     ) -> Result<Option<Ending>> {
         loop {
-            if self.pass_on(running.child.as_ref()) && running.child.is_none() {
+            if self.pass_on(Some(running)) && running.child.is_none() {
                 return Ok(Some(Ending::SUCCESS));
             }
             let left = until

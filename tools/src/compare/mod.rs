@@ -192,7 +192,7 @@ impl Comparer<'_> {
             notes.push(format!("there are too few counters for all at once, so the command was run for each of: {}", lists.join("; ")));
         }
 
-        let (mut parts, mut samples) = (Vec::new(), Vec::new());
+        let (mut parts, mut samples, mut ending) = (Vec::new(), Vec::new(), Ending::SUCCESS);
         let bar = output::progress(runs * batches.len() as u32);
         for batch in &batches {
             ensure!(
@@ -201,17 +201,17 @@ impl Comparer<'_> {
             );
             let (events, first): (Vec<_>, _) =
                 (batch.iter().map(|part| part.0).collect(), samples.len());
-            while samples.len() - first < runs as usize
-                && (samples.len() == first || !self.signals.interrupted)
-            {
-                samples.push(execution::count(
-                    self.module,
-                    self.signals,
-                    way,
-                    &events,
-                    workload,
-                )?);
+            for run in 0..runs {
+                let sample = execution::count(self.module, self.signals, way, &events, workload)?;
+                ending = ending.or(sample.ending);
+                // A run that was cut short has no place in a mean.
+                if !self.signals.interrupted || run == 0 {
+                    samples.push(sample);
+                }
                 bar.inc(1);
+                if self.signals.interrupted {
+                    break;
+                }
             }
             parts.extend(
                 batch
@@ -240,9 +240,7 @@ impl Comparer<'_> {
             notes,
             is_together,
             runs: samples.len() / batches.len(),
-            ending: samples
-                .iter()
-                .fold(Ending::SUCCESS, |ending, sample| ending.or(sample.ending)),
+            ending,
         })
     }
 }
@@ -251,7 +249,7 @@ pub fn run(options: &Compare) -> Result<Ending> {
     process::find_program(&options.command[0])?;
     let mut comparer = Comparer {
         module: &Module::open()?,
-        signals: &mut Signals::catch()?,
+        signals: &mut Signals::catch(true)?,
     };
     let events = options.events.given().unwrap_or(vec![Event::CYCLES]);
     // A refusal must not cost the user an older report, nor a bad path a long run.

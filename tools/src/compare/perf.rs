@@ -172,6 +172,7 @@ impl Perf {
         };
 
         let mut running = Running::spawn(&mut command)?;
+        running.is_launcher = true;
         let mut pid = String::new();
         while !pid.ends_with('\n') {
             if signals

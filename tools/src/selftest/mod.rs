@@ -228,7 +228,7 @@ pub fn run() -> Result<Ending> {
     let mut test = Test {
         module: Module::open()?,
         program: Known::new()?,
-        signals: Signals::catch()?,
+        signals: Signals::catch(false)?,
     };
     let status = test.module.status()?;
     for pmu in crate::events::distinct(

@@ -120,7 +120,7 @@ pub fn run(options: &Stat) -> Result<Ending> {
             .map(|&scope| module.add(scope, &events, settings))
             .collect::<Result<Vec<_>>>()
     };
-    let signals = Signals::catch()?;
+    let signals = Signals::catch(!options.subject.command.is_empty())?;
     let mut targets = add_targets()?;
     drop(held);
     if let Some(function) = &function {
@@ -155,7 +155,10 @@ pub fn run(options: &Stat) -> Result<Ending> {
         }
         let (reading, this_ending) = job.run_once(&targets)?;
         ending = ending.or(this_ending);
-        readings.push(reading);
+        // A run that was cut short has no place in a mean.
+        if !job.signals.interrupted || readings.is_empty() {
+            readings.push(reading);
+        }
         bar.inc(1);
         if job.signals.interrupted {
             break;

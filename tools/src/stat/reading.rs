@@ -10,6 +10,7 @@ use std::{collections::BTreeMap, time::Duration};
 #[derive(Clone, Default)]
 pub struct Line {
     pub name: Vec<u8>,
+    pid: Option<u64>,
     pub counts: Vec<u64>,
 }
 
@@ -25,9 +26,10 @@ pub struct Reading {
 }
 
 impl Reading {
-    fn add(&mut self, thread: Option<u64>, name: Vec<u8>, counts: &[u64]) {
+    fn add(&mut self, thread: Option<u64>, pid: Option<u64>, name: Vec<u8>, counts: &[u64]) {
         let line = self.lines.entry(thread).or_insert_with(|| Line {
             name,
+            pid,
             counts: vec![0; counts.len()],
         });
         line.counts
@@ -54,10 +56,10 @@ impl Reading {
             reading.switches += totals.number("switches")?;
             reading.migrations += totals.number("migrations")?;
             for row in rows {
-                reading.add(Some(row.tid), row.name, &row.counts);
+                reading.add(Some(row.tid), row.pid.parse().ok(), row.name, &row.counts);
             }
             if !per_thread {
-                reading.add(None, Vec::new(), &totals.counts(&target.events)?);
+                reading.add(None, None, Vec::new(), &totals.counts(&target.events)?);
             }
         }
         Ok(reading)
@@ -66,15 +68,18 @@ impl Reading {
     /// What has been counted since `before`.
     pub fn since(&self, before: &Self) -> Self {
         let mut change = self.clone();
-        for (thread, line) in &mut change.lines {
-            let earlier = before
-                .lines
-                .get(thread)
-                .map_or(&[][..], |line| &line.counts);
-            line.counts
-                .iter_mut()
-                .zip(earlier)
-                .for_each(|(count, earlier)| *count = count.saturating_sub(*earlier));
+        for (thread, earlier) in &before.lines {
+            // A thread that has gone is now in the row for those past the limit, or else it has
+            // taken its process's number in an exec.
+            let heir = [*thread, Some(0), earlier.pid]
+                .into_iter()
+                .find(|heir| change.lines.contains_key(heir));
+            if let Some(line) = heir.and_then(|heir| change.lines.get_mut(&heir)) {
+                line.counts
+                    .iter_mut()
+                    .zip(&earlier.counts)
+                    .for_each(|(count, earlier)| *count = count.saturating_sub(*earlier));
+            }
         }
         change
     }
@@ -136,4 +141,27 @@ fn the_spread_is_the_standard_error_of_the_mean() {
             spread: 0.0
         }
     );
+}
+
+#[test]
+fn a_thread_that_changes_rows_is_not_counted_again() {
+    let reading = |lines: &[(u64, u64)]| {
+        let mut reading = Reading::default();
+        for &(tid, count) in lines {
+            reading.add(Some(tid), Some(7), Vec::new(), &[count]);
+        }
+        reading
+    };
+    let before = reading(&[(7, 10), (8, 500)]);
+    for now in [&[(7, 10), (7, 503)], &[(0, 503), (7, 10)]] {
+        let change = reading(now).since(&before);
+        assert_eq!(
+            change
+                .lines
+                .values()
+                .map(|line| line.counts[0])
+                .sum::<u64>(),
+            3
+        );
+    }
 }

@@ -71,7 +71,7 @@ fn print(title: &str, table: &Table) -> io::Result<()> {
 
 pub fn run(options: &Top) -> Result<Ending> {
     let (module, settings) = (&Module::open()?, options.mode.into());
-    let mut signals = Signals::catch()?;
+    let mut signals = Signals::catch(false)?;
     let target = module.add(
         Scope::All,
         &module
@@ -111,13 +111,18 @@ pub fn run(options: &Top) -> Result<Ending> {
     for _ in tables {
         let (title, mut table) = sampler.next()?;
         screen.draw(&title, &mut table)?;
-        while let Some(left) = delay.checked_sub(sampler.at.elapsed()) {
+        // It listens at least once, even if drawing has used up the delay.
+        loop {
+            let left = delay.saturating_sub(sampler.at.elapsed());
             match screen.listen(left.min(SIGNAL_DELAY))? {
                 heard if heard == Some(false) || signals.pass_on(None) => {
                     return Ok(Ending::SUCCESS)
                 }
                 Some(_) => screen.draw(&title, &mut table)?,
                 None => {}
+            }
+            if left.is_zero() {
+                break;
             }
         }
     }

@@ -12,6 +12,7 @@ use ratatui::{
     widgets::Paragraph,
     DefaultTerminal,
 };
+use rustix::event::{poll, PollFd, PollFlags};
 use std::time::Duration;
 
 const KEYS: &str =
@@ -24,6 +25,8 @@ pub struct Screen {
     reversed: bool,
     scroll: usize,
     page: usize,
+    /// crossterm may have read more keys than it has given.
+    may_have_more: bool,
 }
 
 impl Screen {
@@ -35,6 +38,7 @@ impl Screen {
             reversed: false,
             scroll: 0,
             page: 0,
+            may_have_more: false,
         })
     }
 
@@ -78,7 +82,23 @@ impl Screen {
 
     /// Waits up to `patience` for a key or a new size. Gives whether to go on, if there was one.
     pub fn listen(&mut self, patience: Duration) -> Result<Option<bool>> {
-        if !event::poll(patience)? {
+        // crossterm would try for ever to read a terminal that has hung up, so it does not get to wait.
+        let terminal = std::io::stdout();
+        let mut terminal = [PollFd::new(&terminal, PollFlags::IN)];
+        let patience = if self.may_have_more {
+            Duration::ZERO
+        } else {
+            patience
+        };
+        _ = poll(&mut terminal, Some(&patience.try_into()?));
+        if terminal[0]
+            .revents()
+            .intersects(PollFlags::HUP | PollFlags::ERR)
+        {
+            return Ok(Some(false));
+        }
+        self.may_have_more = event::poll(Duration::from_millis(1))?;
+        if !self.may_have_more {
             return Ok(None);
         }
         let Event::Key(key) = event::read()? else {

@@ -83,7 +83,10 @@ pub fn run(options: &Trace) -> Result<Ending> {
         .first()
         .map(|name| process::find_program(name))
         .transpose()?;
-    let (module, mut signals) = (Module::open()?, Signals::catch()?);
+    let (module, mut signals) = (
+        Module::open()?,
+        Signals::catch(!subject.command.is_empty())?,
+    );
     let events = options.events.given().unwrap_or(vec![Event::CYCLES]);
     let log = Log::start(&module, options.size)?;
     let scopes = if options.all {

@@ -35,6 +35,8 @@ describe_machine() {
 	# Page-table isolation is for older CPUs, and is very slow to emulate. The check of the timer
 	# fails on a busy host.
 	APPEND=" nopti no_timer_check$APPEND"
-	SERIAL_BUS=virtio-serial-pci
+	# Only so do the ports come back from a suspend.
+	QEMU+=(-device "pcie-root-port,id=root0,hotplug=off")
+	SERIAL_BUS=virtio-serial-pci,bus=root0,x-pcie-pm-no-soft-reset=on
 	CONSOLE=ttyS0
 }

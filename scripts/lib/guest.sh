@@ -62,9 +62,13 @@ cargo_in_tools() {
 		cargo "$1" --locked --manifest-path "$CHECKOUT/tools/Cargo.toml" "${@:2}"
 }
 
+# Cargo goes by times, which do not tell one checkout from another that shares the cache.
+forget_command() { cargo_in_tools clean --release --target "$RUST_TARGET" --package pmccount; }
+
 cross_build_command() {
 	local linker=()
 	[[ $ARCH == amd64 ]] || linker=(--config "target.$RUST_TARGET.linker='$TRIPLE-gcc'")
+	forget_command
 	cargo_in_tools build --release --target "$RUST_TARGET" "${linker[@]}"
 	install "$CACHE/tools/$RUST_TARGET/release/pmccount" "$COMMAND_FILE"
 }

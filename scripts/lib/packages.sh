@@ -7,8 +7,8 @@ PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" "${COMMAND_SOURCES[@]}" LICENSE packagin
 
 # Runs a command as the root of a copy of the build root, in which it can install things.
 in_scratch_root() {
-	bwrap --unshare-user --uid 0 --gid 0 --bind "$PACKAGES/root" / --dev /dev --ro-bind /proc /proc \
-		--tmpfs /tmp --bind "$CACHE" "$CACHE" "$@"
+	bwrap --unshare-user --uid 0 --gid 0 --cap-add ALL --bind "$PACKAGES/root" / --dev /dev \
+		--bind /proc /proc --tmpfs /tmp --bind "$CACHE" "$CACHE" "$@"
 }
 
 install_packages() {
@@ -47,6 +47,7 @@ build_packages() {
 	git -c user.name=test -c user.email=test@localhost commit --quiet --message test
 	# The crates that have been compiled for the guests are used again.
 	export CARGO_HOME=$CACHE/cargo CARGO_TARGET_DIR=$CACHE/tools CARGO_BUILD_TARGET=$RUST_TARGET
+	forget_command
 	cargo install --locked --git "file://$PWD" --root "$PACKAGES/cargo" pmccount
 	make deb
 	install_packages

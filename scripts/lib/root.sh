@@ -14,7 +14,7 @@ ROOT_PACKAGES=(
 	gcc libc6-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 	rustc rust-src rustfmt rust-clippy cargo bindgen libclang-dev librust-proptest-dev
-	clang g++ librust-loom-dev dpkg dkms git groff-base libc-bin locales ncurses-base tmux
+	clang g++ librust-loom-dev bubblewrap dpkg dkms git groff-base libc-bin locales ncurses-base tmux
 	python3 python3-pip python3-pytest python3-pytest-xdist shellcheck device-tree-compiler
 	{qemu-system-{arm,x86,common,data},seabios}/"$SUITE-backports"
 )

@@ -6,7 +6,8 @@ import re
 import pytest
 from guest import known
 
-pytestmark = pytest.mark.mode("shared")
+# On the debug kernel an interrupt costs so much that one at a boundary is over 1%.
+pytestmark = [pytest.mark.mode("shared"), pytest.mark.kernel("")]
 
 
 def compare(guest, arguments, prefix="", status=0):

@@ -84,7 +84,9 @@ def test_a_crowd_of_live_threads_is_counted_and_its_memory_returned(loaded, size
 def test_each_allocation_in_turn_can_fail(guest, operation):
     parameters = f"mode={guest.mode} max_threads=1024" + " pid=1" * (operation == "load")
     out = guest.sh(f"""
-        for kind in /sys/kernel/debug/fail*; do echo 0 >$kind/verbose; echo N >$kind/ignore-gfp-wait; done
+        for kind in failslab fail_page_alloc; do
+            echo 0 >/sys/kernel/debug/$kind/verbose; echo N >/sys/kernel/debug/$kind/ignore-gfp-wait
+        done
         starve {operation} '{parameters}'
     """)
     refused, invalid = map(int, out.split())

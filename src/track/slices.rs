@@ -78,7 +78,8 @@ impl<R: Reader> OnSwitch<Slices> for Hook<R> {
 }
 
 /// Charges the slice of the thread that is `leaving`, and begins that of what is `coming`.
-#[inline(never)]
+#[cfg_attr(CONFIG_X86, inline(never))]
+#[cfg_attr(not(CONFIG_X86), inline(always))]
 fn end_slice<R: Reader>(
     counters: Quick<'_>,
     local: Lent<'_>,
@@ -97,7 +98,8 @@ fn end_slice<R: Reader>(
 }
 
 /// Begins the slice of the thread that is `coming`, after one that is charged to nobody.
-#[inline(never)]
+#[cfg_attr(CONFIG_X86, inline(never))]
+#[cfg_attr(not(CONFIG_X86), inline(always))]
 fn begin_slice<R: Reader>(counters: Quick<'_>, local: Lent<'_>, coming: Found<'_, Thread>) {
     counters.lap::<R>(&local, |_, _| ());
     coming.make_current();
@@ -117,8 +119,8 @@ impl Slices {
         })
     }
 
-    /// Does a switch. Each way out is a jump to a function of its own, with few enough values that
-    /// none of them has a register to save.
+    /// Does a switch. On x86 each way out is a jump to a function of its own, with few enough values
+    /// that none has a register to save. Arm has registers to spare, and a frame for each function.
     #[inline(always)]
     fn switch<R: Reader>(&self, local: &Local, switch: Switch<'_>) {
         let cursor = self.threads.cursor(local);

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034  # the scripts that source this use its variables
+# shellcheck shell=bash disable=SC2034,SC2153  # the scripts that source this share its variables
 # Chooses the kind of guest. Each file in scripts/machines defines, for one architecture:
 #
 #   ARCH, TRIPLE     Debian's name for it, and the prefix of its compiler

@@ -19,7 +19,7 @@ install_packages() {
 	# A kernel whose source is not installed, which must not keep the package from installing.
 	mkdir -p "$root/usr/lib/modules/7.3.999/build/include/generated/uapi/linux"
 	(
-		cd "$root/usr/lib/modules/7.3.999/build"
+		cd "$root/usr/lib/modules/7.3.999/build" || exit
 		cp "/usr/src/linux-headers-$(KERNEL=7.3 debian_kernel)-$ARCH/.config" .
 		echo '#define UTS_RELEASE "7.3.999"' >include/generated/utsrelease.h
 		printf '#define LINUX_VERSION_%s\n' 'MAJOR 7' 'PATCHLEVEL 3' 'SUBLEVEL 999' \
@@ -41,7 +41,7 @@ build_packages() {
 	rm -rf "$PACKAGES"
 	mkdir -p "$PACKAGES/source"
 	(cd "$CHECKOUT" && cp -r --parents -t "$PACKAGES/source" "${PACKAGE_SOURCES[@]}")
-	cd "$PACKAGES/source"
+	cd "$PACKAGES/source" || exit
 	git init --quiet
 	git add .
 	git -c user.name=test -c user.email=test@localhost commit --quiet --message test

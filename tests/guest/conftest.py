@@ -42,6 +42,9 @@ def pytest_generate_tests(metafunc):
         cpu, _, model = name.partition("/")
         if cpu not in (metafunc.config.getoption("cpu") or CPUS):
             continue
+        # Each boot of the debug kernel takes a minute, so it runs on the usual models alone.
+        if model and kernel == "debug":
+            continue
         for mode in marked("mode", ("raw", "shared")):
             # On x86 both modes can use one boot, in which the watchdog is off.
             free_pmu = mode == "raw" or cpu in X86 and mode == "shared"

@@ -108,7 +108,7 @@ class Machine:
             raise
 
     def check_for_leaks(self):
-        """Asks the debug kernel's kmemleak, which reports an object once it is old and unchanged."""
+        """Asks kmemleak, which reports an object once it is old and unchanged."""
         file = "/sys/kernel/debug/kmemleak"
         outcome = self.run(
             f"echo scan >{file}; sleep 6; echo scan >{file}; cat {file}; echo clear >{file}"

@@ -6,8 +6,7 @@ import re
 import pytest
 from guest import known
 
-# On the debug kernel an interrupt costs so much that one at a boundary is over 1%.
-pytestmark = [pytest.mark.mode("shared"), pytest.mark.kernel("")]
+pytestmark = pytest.mark.mode("shared")
 
 
 def compare(guest, arguments, prefix="", status=0):

@@ -88,6 +88,7 @@ def test_the_demo_shows_both_tools(guest):
 
 @pytest.mark.on("arm64", "intel")
 @pytest.mark.mode("shared")
+@pytest.mark.kernel("")
 def test_the_benchmarks_bpf_program_really_counts(guest):
     counts = guest.sh("""
         held known 1000000

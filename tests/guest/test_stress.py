@@ -5,7 +5,7 @@ import re
 import pytest
 from guest import keyed, known
 
-# Taking each CPU in turn is slow to emulate, and x86's run truly at once. So the short form is x86's.
+# Only x86's CPUs run truly at once, so the short form is there.
 pytestmark = [pytest.mark.boot(smp=4), pytest.mark.short_on("intel")]
 
 

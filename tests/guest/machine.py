@@ -72,7 +72,8 @@ class Machine:
         self._check(self.run("cat /tmp/boot.log").out)
 
     def _line(self):
-        ready, _, _ = select.select([self.vm.stdout], [], [], PATIENCE)
+        patience = PATIENCE * (10 if self.boot.kernel == "debug" else 1)
+        ready, _, _ = select.select([self.vm.stdout], [], [], patience)
         line = self.vm.stdout.readline() if ready else b""
         if not line.endswith(b"\n"):
             self.stop()

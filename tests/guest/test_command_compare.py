@@ -17,12 +17,12 @@ def compare(guest, arguments, prefix="", status=0):
 
 
 def test_the_switch_code_accounts_for_a_program_that_sleeps(guest):
-    report = compare(guest, "nap 1000 100 1")
+    report = compare(guest, "nap 1000 1000 1")
     (cycles,) = report["events"]
     difference = cycles["total"]["pmccount"] - cycles["total"]["perf"]
     assert report["same_execution"] and cycles["user"]["pmccount"] == cycles["user"]["perf"]
     assert abs(difference) > 0.01 * cycles["total"]["perf"] > abs(cycles["unexplained"])
-    assert cycles["explained"]["perf_stops"] >= 1000
+    assert cycles["explained"]["perf_stops"] == cycles["explained"]["switches"] > 500
 
 
 def test_a_ping_pong_agrees_since_perf_does_not_stop_within_a_family(guest):

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * `starve load|commands|fork PARAMETERS`: has the kernel fail the first allocation of an operation,
- * then the second, and so on until none is left. It prints how often the operation was refused, and
+ * `starve load|commands|fork PARAMETERS`: has the kernel fail each allocation of an operation in
+ * turn. It prints how often the operation was refused, and
  * how often its result was `valid no`. It fails at any other outcome that is not right.
  */
 
 #include "control.h"
 
-static int countdown, device, image, refused, invalid;
+static int countdown, device, image, kernel_log, refused, invalid;
 static const char *parameters;
 
 static void fail_at(unsigned int nth)
@@ -24,20 +24,48 @@ static int stop_failing(void)
 	return has_failed;
 }
 
+/* Whether the module has logged a refusal since the last call. */
+static int has_spoken(void)
+{
+	char record[8192];
+	ssize_t length;
+	int found = 0;
+
+	while ((length = read(kernel_log, record, sizeof(record))) > 0)
+		found |= record[0] == '3' && memmem(record, length, ";pmccount: ", 11);
+	return found;
+}
+
 /* The parameters make a target of the first process. */
 static int try_load(unsigned int nth)
 {
 	fail_at(nth);
-	int error = load(image, parameters), has_failed = stop_failing();
+	int error = load(image, parameters), left = after(reread(countdown), "");
 
-	refused += !!error;
+	fail_at(0);
 	if (!error) {
 		int file = open_result(1);
 
 		MUST(strstr(reread(file), "valid yes") && !close(file) && !unload());
 	}
-	MUST(access("/dev/pmccount", F_OK) && access(RESULTS, F_OK) && (has_failed || !error));
-	return has_failed;
+	MUST(access("/dev/pmccount", F_OK) && access(RESULTS, F_OK) && (!left || !error));
+	return error ? -1 : left;
+}
+
+/* The kernel's loader makes hundreds before the module starts, so this goes from the last. */
+static void try_loads(void)
+{
+	enum { PLENTY = 1000000 };
+	int silent = 0;
+
+	MUST((kernel_log = open("/dev/kmsg", O_RDONLY | O_NONBLOCK)) >= 0);
+	for (int nth = PLENTY - try_load(PLENTY); nth && silent < 5; nth--) {
+		has_spoken();
+		if (try_load(nth) >= 0)
+			continue;
+		silent = has_spoken() ? 0 : silent + 1;
+		refused += !silent;
+	}
 }
 
 static int try_commands(unsigned int nth)
@@ -83,13 +111,16 @@ static int try_fork(unsigned int nth)
 
 int main(int, char **argv)
 {
-	int (*try)(unsigned int) = !strcmp(argv[1], "load") ? try_load : !strcmp(argv[1], "fork") ? try_fork : try_commands;
+	int (*try)(unsigned int) = !strcmp(argv[1], "fork") ? try_fork : try_commands;
 
 	parameters = argv[2];
 	MUST((countdown = open("/proc/self/fail-nth", O_RDWR)) >= 0 && (image = open("pmccount.ko", O_RDONLY)) >= 0);
-	if (try != try_load)
+	if (!strcmp(argv[1], "load")) {
+		try_loads();
+	} else {
 		MUST(!load(image, parameters) && (device = open("/dev/pmccount", O_RDWR)) >= 0);
-	for (unsigned int nth = 1; try(nth); nth++)
-		;
+		for (unsigned int nth = 1; try(nth); nth++)
+			;
+	}
 	printf("%d %d\n", refused, invalid);
 }

@@ -31,7 +31,7 @@ const THREADS: u32 = 50;
 
 /// Is such a program.
 pub fn workload(naps: u32, threads: u32) -> Result<Ending> {
-    (0..naps).for_each(|_| thread::sleep(Duration::from_micros(100)));
+    (0..naps).for_each(|_| thread::sleep(Duration::from_micros(500)));
     for _ in 0..threads {
         _ = thread::Builder::new().spawn(|| ())?.join();
     }

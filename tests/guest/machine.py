@@ -84,7 +84,10 @@ class Machine:
 
     @staticmethod
     def _check(log):
-        assert not TROUBLE.search(log), f"the guest's kernel reported trouble:\n{log[-8000:]}"
+        if found := TROUBLE.search(log):
+            raise AssertionError(
+                f"the guest's kernel reported trouble:\n{log[max(found.start() - 500, 0) :][:8000]}"
+            )
 
     @property
     def alive(self):

@@ -135,7 +135,7 @@ def test_a_name_stays_text_in_every_form(loaded):
     assert json.loads(output(f"{stat} --json"))["thread"].startswith(f"{shown}-")
     assert output(f"{stat} -x,").split(",")[1] == str(known(5))
     assert output(stat).count(shown[4:]) == 2
-    assert list(csv.DictReader(output("trace -o -").splitlines()))[-1]["comm"] == shown
+    assert list(csv.DictReader(output("trace -o -").splitlines()[:-1]))[-1]["comm"] == shown
 
 
 @once

@@ -1,6 +1,7 @@
 """pmccount against `perf stat`: on one run in shared mode, and on two in raw mode."""
 
 import pytest
+from guest import perf_counts
 
 EVENTS = "instructions:u,cycles"
 TEXT = "for _ in 1 2 3; do cat LICENSE /usr/bin/gzip; done >/tmp/text"
@@ -72,7 +73,9 @@ def test_with_frequent_switches_the_difference_is_a_constant_for_each(loaded):
 @pytest.mark.mode("shared")
 def test_switches_are_as_perf_counts_them(loaded):
     add = "echo $PPID >/tmp/pid; echo add $PPID start=exec >/dev/pmccount"
-    perf = loaded.perf(f"--pre '{add}' pingpong 500", "context-switches")
+    # perf starts just before pmccount and stops just after, so nothing may preempt the ends.
+    stat = f"chrt -f 1 perf stat -x, -e context-switches --pre '{add}'"
+    perf = perf_counts(loaded.sh(f"{stat} pingpong 500 2>&1"))
     assert loaded.result("$(cat /tmp/pid)")["switches"] == perf["context-switches"] >= 1000
 
 

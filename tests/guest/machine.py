@@ -1,6 +1,5 @@
 """A guest that stays up and runs one script after another."""
 
-import base64
 import os
 import re
 import select
@@ -17,6 +16,7 @@ TROUBLE = re.compile((CHECKOUT / "scripts/guest/trouble").read_text().strip().re
 ARCHES = {"arm64": "arm64", "intel": "amd64", "amd": "amd64", "armv7": "armhf"}
 # Only so that a hung guest ends the test.
 PATIENCE = 300
+SERVE = "(cd /proc && echo [0-9]*) >/tmp/permanent; echo ready; exec serve"
 
 
 class Hung(AssertionError):
@@ -35,9 +35,11 @@ class Boot:
     kernel: str = ""
 
     def options(self):
-        # Protecting the kernel's pages is a third of a boot, so only the main guests do it.
+        # Hardening is slow to emulate. Protecting the kernel's pages is a third of a boot, so only
+        # the main guests do it. tests/build boots with all of it.
         is_main = not self.model and self.smp == 1 and not self.append
         append = self.append if is_main else f"rodata=off {self.append}"
+        append = f"mitigations=off init_on_alloc=0 {append}"
         options = ["--cpu", self.cpu, "--smp", str(self.smp), "--append", append]
         options += ["--model", self.model] if self.model else []
         options += ["--kernel", self.kernel] if self.kernel else []
@@ -55,21 +57,21 @@ class Machine:
     def __init__(self, boot):
         self.boot = boot
         self.errors = tempfile.TemporaryFile()
-        files = [HERE / "serve.sh", HERE / "prelude.sh", CHECKOUT / "LICENSE"]
+        files = [HERE / "prelude.sh", CHECKOUT / "LICENSE"]
         files += [CHECKOUT / "scripts/guest/demo"]
         build = f"{ARCHES[boot.cpu]}-{boot.kernel}".rstrip("-")
         files += (CACHE / f"test-modules-{build}").rglob("*.ko")
         copies = [word for file in files for word in ("--copy", file)]
         self.vm = subprocess.Popen(
             [CHECKOUT / "scripts/vm", *boot.options(), *copies]
-            + ["--stdin", "--timeout", "7200", "--", ". ./serve.sh"],
+            + ["--stdin", "--timeout", "7200", "--", SERVE],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.errors,
             start_new_session=True,
         )
         assert self._line() == b"ready"
-        self._check(self.run("cat /tmp/boot.log").out)
+        self._check(self.run("dmesg -c").out)
 
     def _line(self):
         patience = PATIENCE * (10 if self.boot.kernel == "debug" else 1)
@@ -94,12 +96,11 @@ class Machine:
         return self.vm.poll() is None
 
     def run(self, script):
-        self.vm.stdin.write(base64.b64encode(f". ./prelude.sh\n{script}".encode()) + b"\n")
+        script = f". ./prelude.sh\n{script}".encode()
+        self.vm.stdin.write(b"%d\n%b" % (len(script), script))
         self.vm.stdin.flush()
-        status, out, err = self._line().split(b",")
-        return Outcome(
-            int(status), *(base64.b64decode(text).decode("latin-1") for text in (out, err))
-        )
+        status, *lengths = map(int, self._line().split())
+        return Outcome(status, *(self.vm.stdout.read(size).decode("latin-1") for size in lengths))
 
     def clean_up(self):
         """Ends what a test left running, and fails it if the kernel has complained."""

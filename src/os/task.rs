@@ -68,6 +68,12 @@ pub(crate) fn pid(task: &Task) -> u32 {
     ids(task).0
 }
 
+/// Whether `task` is a CPU's idle task.
+#[inline(always)]
+pub(crate) fn is_idle(task: &Task) -> bool {
+    ids(task).0 == 0
+}
+
 /// Whether `task` has begun to exit. If it has not, its `sched_process_exit` is still to come.
 pub(crate) fn is_exiting(task: &Task) -> bool {
     // SAFETY: The task is live, and C reads its flags without a lock too.

@@ -63,7 +63,7 @@ impl<R: Reader> OnSwitch<Slices> for Hook<R> {
         let leaving = slices.threads.current(local);
         match slices.extras.load(Relaxed) & EVERYONE {
             0 => slices.switch::<R>(local, switch),
-            _ => slices.change(local, switch.previous, 1, switch.next),
+            _ => slices.change(local, task::is_idle(switch.previous), 1, switch.next),
         }
         if let Some(log) = slices.log.get(local) {
             let why = if switch.is_involuntary() {
@@ -153,12 +153,13 @@ impl Slices {
     #[cold]
     #[inline(never)]
     fn switch_untidily(&self, local: Lent<'_>, next: &Task) {
-        self.change(&local, current!(), 1, next);
+        // The buckets are of no account here, where not every task is counted.
+        self.change(&local, false, 1, next);
     }
 
-    /// Ends the slice of `previous` and begins one of `next`, whatever state things are in.
+    /// Ends a slice, which `was_idle` or not, and begins one of `next`, whatever state things are in.
     #[inline(never)]
-    fn change(&self, local: &Local, previous: &Task, switches: u64, next: &Task) {
+    fn change(&self, local: &Local, was_idle: bool, switches: u64, next: &Task) {
         let leaving = self.threads.current(local);
         if let Some(snapshot) = self.snapshot.get(local) {
             snapshot.before_charging(self, local, leaving);
@@ -166,7 +167,7 @@ impl Slices {
         let unfollowed = self.unfollowed.local(local);
         let charge = match leaving {
             Some(thread) => thread.tally.charge(),
-            None if task::ids(previous).0 == 0 => unfollowed.idle.charge(),
+            None if was_idle => unfollowed.idle.charge(),
             None => unfollowed.teardown.charge(),
         };
         self.counters
@@ -185,7 +186,7 @@ impl Slices {
     pub(super) fn update(&self, local: &Local) {
         let address = |thread: Option<&Thread>| thread.map(core::ptr::from_ref);
         let before = address(self.threads.current(local));
-        self.change(local, current!(), 0, current!());
+        self.change(local, task::is_idle(current!()), 0, current!());
         if address(self.threads.current(local)) != before {
             self.begin_record(local);
         }
@@ -211,7 +212,7 @@ impl Slices {
     /// Ends the last slice of the running `task`, which has been taken out of the table.
     pub(super) fn exit(&self, local: &Local, task: &Task) {
         let leaving = self.threads.current(local);
-        self.change(local, task, 0, task);
+        self.change(local, false, 0, task);
         if let Some(log) = self.log.get(local) {
             log.switched(
                 local,

@@ -96,15 +96,17 @@ class Guest:
         assert self.mode in ("auto", result["mode"])
         return result
 
-    def perf(self, command, events):
-        return perf_counts(self.sh(f"perf stat -x, -e {events} {command} 2>&1 >/dev/null"))
+    def perf(self, command, events, launcher=""):
+        stat = f"{launcher} perf stat -x, -e {events}"
+        return perf_counts(self.sh(f"{stat} {command} 2>&1 >/dev/null"))
 
-    def count_beside_perf(self, command, events):
+    def count_beside_perf(self, command, events, launcher=""):
         """pmccount's result for a command that perf starts, and perf's counts if it can count."""
         # perf's own process never execs, so only the command that it starts is counted.
         add = f"echo $PPID >/tmp/pid; echo add $PPID start=exec events={events} >/dev/pmccount"
         selection = "--null" if self.mode == "raw" else f"-e {events}"
-        perf = self.sh(f"perf stat -x, {selection} --pre '{add}' {command} 2>&1 >/dev/null")
+        stat = f"{launcher} perf stat -x, {selection} --pre '{add}'"
+        perf = self.sh(f"{stat} {command} 2>&1 >/dev/null")
         result = self.result("$(cat /tmp/pid)")
         assert (result["state"], result["valid"]) == ("exited", "yes"), result
         return result, perf_counts(perf)

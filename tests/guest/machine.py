@@ -71,7 +71,7 @@ class Machine:
             start_new_session=True,
         )
         assert self._line() == b"ready"
-        self._check(self.run("dmesg -c").out)
+        self._check(self.run("dmesg -c | tee /tmp/boot.log").out)
 
     def _line(self):
         patience = PATIENCE * (10 if self.boot.kernel == "debug" else 1)

@@ -85,7 +85,9 @@ def test_list_shows_what_the_cpu_has(guest):
     has = re.findall(r"^  ([a-z-]+)(?: OR|$)", listing, re.MULTILINE)
     is_a9 = guest.machine.boot.model == "a9"
     assert "cycles" in has and ("instructions" in has) != is_a9 != ("Add :u" in listing)
-    assert ("branches" in has) == ("umask=0..0xff" in listing) == guest.is_x86
+    # QEMU's PMUv3 says that it lacks branches. An earlier PMU has no way to.
+    assert ("branches" in has) == (guest.cpu != "arm64")
+    assert ("umask=0..0xff" in listing) == guest.is_x86
 
 
 @pytest.mark.on("arm64", "intel", "amd")

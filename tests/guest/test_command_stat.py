@@ -35,7 +35,7 @@ def test_with_no_events_it_counts_what_the_machine_has(guest):
     report = {row["event"]: row for row in rows(guest, "known 100000")}
     assert list(report) == ["cycles", "instructions", "branches", "branch-misses"]
     assert report["instructions"]["count"] > known(100_000)
-    if not guest.is_x86:
+    if guest.cpu == "arm64":
         assert report["branches"]["counter-value"] == "<not supported>"
 
 

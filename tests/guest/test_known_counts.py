@@ -63,7 +63,7 @@ LONG = 650_000_000
 UNDISTURBED = """
     echo -1 >/proc/sys/kernel/sched_rt_runtime_us
     echo 0 >/sys/kernel/debug/sched/fair_server/cpu0/runtime
-    [ ! -e /proc/sys/kernel/soft_watchdog ] || echo 0 >/proc/sys/kernel/soft_watchdog
+    [ ! -e /proc/sys/kernel/watchdog ] || echo 0 >/proc/sys/kernel/watchdog
 """
 
 

@@ -12,7 +12,7 @@ def least(runs):
     return {key: min(run[key] for run in runs) for key in runs[0] if isinstance(runs[0][key], int)}
 
 
-def compare(loaded, reference, command, runs=3):
+def compare(loaded, reference, command, runs=3, launcher=""):
     """pmccount's counts and perf's."""
     if loaded.mode == "shared":
         return loaded.count_beside_perf(command, EVENTS)
@@ -20,9 +20,9 @@ def compare(loaded, reference, command, runs=3):
     for guest in (loaded, reference):
         guest.sh("echo 0 >/proc/sys/kernel/randomize_va_space")
     # Two runs meet different interrupts. Those only ever add, so take the least of a few.
-    ours = [loaded.count_beside_perf(command, EVENTS)[0] for _ in range(runs)]
+    ours = [loaded.count_beside_perf(command, EVENTS, launcher)[0] for _ in range(runs)]
     return least(ours), least(
-        [reference.perf(f"--pre true {command}", EVENTS) for _ in range(runs)]
+        [reference.perf(f"--pre true {command}", EVENTS, launcher) for _ in range(runs)]
     )
 
 
@@ -56,7 +56,8 @@ def test_eight_threads_on_four_cpus_agree(loaded, reference):
     if loaded.is_x86 or loaded.mode == "shared":
         assert_agree(*compare(loaded, reference, "threads 8 10000000"))
     else:
-        assert_agree(*compare(loaded, reference, "relay 8 400000", runs=8))
+        # perf is kept to the first thread's CPU, or what it does meanwhile would be counted too.
+        assert_agree(*compare(loaded, reference, "relay 8 400000", runs=5, launcher="taskset 1"))
 
 
 @pytest.mark.mode("shared")
@@ -75,7 +76,7 @@ def test_switches_are_as_perf_counts_them(loaded):
     add = "echo $PPID >/tmp/pid; echo add $PPID start=exec >/dev/pmccount"
     # perf starts just before pmccount and stops just after, so nothing may preempt the ends.
     stat = f"chrt -f 1 perf stat -x, -e context-switches --pre '{add}'"
-    perf = perf_counts(loaded.sh(f"{stat} pingpong 500 2>&1"))
+    perf = perf_counts(loaded.sh(f"{stat} pingpong 600 2>&1"))
     assert loaded.result("$(cat /tmp/pid)")["switches"] == perf["context-switches"] >= 1000
 
 

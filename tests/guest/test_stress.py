@@ -43,13 +43,13 @@ def test_short_children_that_reuse_pids_are_neither_missed_nor_mixed(loaded, siz
     before = entries(loaded)
     # A bystander takes its numbers from the same few, and does a hundred times the work.
     few = "echo 300 >/proc/sys/kernel/ns_last_pid; echo 500 >/proc/sys/kernel/pid_max"
-    bystander = "while :; do known 100000; done &"
+    bystander = "while :; do known 100000; done & echo $! >/tmp/bystander"
     try:
         result = loaded.count(
             f"spawn {children} 5000", "instructions:u", prefix=f"{few}; {bystander}"
         )
     finally:
-        loaded.sh("echo 32768 >/proc/sys/kernel/pid_max")
+        loaded.sh("echo 32768 >/proc/sys/kernel/pid_max; kill $(cat /tmp/bystander)")
     rows = [row for row in loaded.threads(result["pid"]) if row["pid"] not in (0, result["pid"])]
     assert result["children"] == children and len({row["pid"] for row in rows}) <= 200
     assert {row["comm"] for row in rows} == {"spawn"}

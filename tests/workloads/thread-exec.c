@@ -7,6 +7,8 @@ static void *replace(void *argument)
 {
 	char **command = argument;
 
+	/* So that the leader has always done the same by then. */
+	usleep(50000);
 	execvp(command[0], command);
 	err(127, "%s", command[0]);
 }

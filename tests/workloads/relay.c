@@ -3,7 +3,8 @@
  * `relay N TURNS`: N threads, spread over the CPUs, spin one after another.
  *
  * QEMU's Arm counters advance with every CPU, so only work that never overlaps counts the same in
- * two boots. Each thread pauses first, until the one before it has gone to sleep.
+ * two boots. Each thread pauses first, until the one before it has gone to sleep. It is all over
+ * within a tenth of a second, when pmccount first wakes the other CPUs to check their counters.
  */
 
 #include <semaphore.h>
@@ -19,7 +20,7 @@ static void *run(void *argument)
 
 	move_to(place);
 	sem_wait(&batons[place]);
-	usleep(5000);
+	usleep(2000);
 	spin(turns);
 	sem_post(&batons[place + 1]);
 	pause();
@@ -36,7 +37,7 @@ int main(int, char **argv)
 		sem_init(&batons[i], 0, 0);
 	for (unsigned long i = 0; i < count; i++) {
 		start_thread(run, (void *)i);
-		usleep(5000);
+		usleep(2000);
 	}
 	sem_post(&batons[0]);
 	sem_wait(&batons[count]);

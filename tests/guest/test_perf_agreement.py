@@ -55,9 +55,16 @@ def test_a_tiny_program_agrees(loaded, reference):
 def test_eight_threads_on_four_cpus_agree(loaded, reference):
     if loaded.is_x86 or loaded.mode == "shared":
         assert_agree(*compare(loaded, reference, "threads 8 10000000"))
-    else:
-        # perf is kept to the first thread's CPU, or what it does meanwhile would be counted too.
-        assert_agree(*compare(loaded, reference, "relay 8 400000", runs=5, launcher="taskset 1"))
+        return
+    # Here whatever another CPU does meanwhile is counted too. So perf is kept to the first thread's
+    # CPU, and the runs go on until each tool has had one that nothing disturbed.
+    rounds = []
+    for _ in range(8):
+        rounds.append(compare(loaded, reference, "relay 8 400000", launcher="taskset 1"))
+        ours, perf = map(least, zip(*rounds, strict=True))
+        if ours["instructions:u"] == pytest.approx(perf["instructions:u"], rel=0.0001):
+            break
+    assert_agree(ours, perf)
 
 
 @pytest.mark.mode("shared")

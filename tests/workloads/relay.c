@@ -20,7 +20,7 @@ static void *run(void *argument)
 
 	move_to(place);
 	sem_wait(&batons[place]);
-	usleep(2000);
+	usleep(5000);
 	spin(turns);
 	sem_post(&batons[place + 1]);
 	pause();
@@ -37,7 +37,7 @@ int main(int, char **argv)
 		sem_init(&batons[i], 0, 0);
 	for (unsigned long i = 0; i < count; i++) {
 		start_thread(run, (void *)i);
-		usleep(2000);
+		usleep(1000);
 	}
 	sem_post(&batons[0]);
 	sem_wait(&batons[count]);

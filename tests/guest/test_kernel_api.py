@@ -31,7 +31,7 @@ def test_a_region_is_right_across_sleeps_and_migrations(loaded):
 
 def test_the_c_example_reads_a_task_at_each_switch(loaded):
     loaded.sh("insmod switch_counts.ko comm=nap")
-    result = loaded.count("nap 10 1000 100000", "instructions:u")
+    result = loaded.count("nap 10 50000 100000", "instructions:u")
     switches, instructions = map(
         int, loaded.sh("cd /sys/module/switch_counts/parameters; cat switches instructions").split()
     )

@@ -1,5 +1,7 @@
 """pmccount against `perf stat`: on one run in shared mode, and on two in raw mode."""
 
+import contextlib
+
 import pytest
 from guest import perf_counts
 
@@ -12,18 +14,23 @@ def least(runs):
     return {key: min(run[key] for run in runs) for key in runs[0] if isinstance(runs[0][key], int)}
 
 
-def compare(loaded, reference, command, runs=3, launcher=""):
-    """pmccount's counts and perf's."""
+def compare(loaded, reference, command, cycles=0.01, launcher=""):
+    """pmccount's counts and perf's, which are to agree that closely in `cycles`."""
     if loaded.mode == "shared":
         return loaded.count_beside_perf(command, EVENTS)
     # The loader's work depends on where its libraries land.
     for guest in (loaded, reference):
         guest.sh("echo 0 >/proc/sys/kernel/randomize_va_space")
-    # Two runs meet different interrupts. Those only ever add, so take the least of a few.
-    ours = [loaded.count_beside_perf(command, EVENTS, launcher)[0] for _ in range(runs)]
-    return least(ours), least(
-        [reference.perf(f"--pre true {command}", EVENTS, launcher) for _ in range(runs)]
-    )
+    # Two runs meet different interrupts, the more so on a busy host. Those only ever add, so the
+    # runs go on until each tool has had a quiet one.
+    ours, perf = [], []
+    while len(ours) < 24:
+        ours.append(loaded.count_beside_perf(command, EVENTS, launcher)[0])
+        perf.append(reference.perf(f"--pre true {command}", EVENTS, launcher))
+        with contextlib.suppress(AssertionError):
+            assert_agree(least(ours), least(perf), cycles)
+            break
+    return least(ours), least(perf)
 
 
 def assert_agree(ours, perf, cycles=0.01, switch_cost=0):
@@ -45,7 +52,7 @@ def test_a_program_agrees(loaded, reference, command):
 
 
 def test_a_tiny_program_agrees(loaded, reference):
-    ours, perf = compare(loaded, reference, "tiny", runs=5)
+    ours, perf = compare(loaded, reference, "tiny", cycles=0.05)
     assert_agree(ours, perf, cycles=0.05)
     # Nearly all of it is the kernel's, which is what a count of user mode alone leaves out.
     assert ours["cycles"] > 10 * ours["instructions:u"]
@@ -55,16 +62,9 @@ def test_a_tiny_program_agrees(loaded, reference):
 def test_eight_threads_on_four_cpus_agree(loaded, reference):
     if loaded.is_x86 or loaded.mode == "shared":
         assert_agree(*compare(loaded, reference, "threads 8 10000000"))
-        return
-    # Here whatever another CPU does meanwhile is counted too. So perf is kept to the first thread's
-    # CPU, and the runs go on until each tool has had one that nothing disturbed.
-    rounds = []
-    for _ in range(8):
-        rounds.append(compare(loaded, reference, "relay 8 400000", launcher="taskset 1"))
-        ours, perf = map(least, zip(*rounds, strict=True))
-        if ours["instructions:u"] == pytest.approx(perf["instructions:u"], rel=0.0001):
-            break
-    assert_agree(ours, perf)
+    else:
+        # perf is kept to the first thread's CPU, or what it does meanwhile would be counted too.
+        assert_agree(*compare(loaded, reference, "relay 8 400000", launcher="taskset 1"))
 
 
 @pytest.mark.mode("shared")

@@ -48,6 +48,16 @@ impl Part {
         }
     }
 
+    /// The same of the one sample whose difference is the median.
+    pub fn median(event: Event, column: usize, samples: &[Sample]) -> Self {
+        let mut parts: Vec<_> = samples
+            .chunks(1)
+            .map(|one| Self::of(event, column, one))
+            .collect();
+        parts.sort_by(|a, b| a.difference().total_cmp(&b.difference()));
+        parts[parts.len() / 2]
+    }
+
     pub fn difference(&self) -> f64 {
         self.perf.map_or(0.0, |perf| self.ours - perf)
     }

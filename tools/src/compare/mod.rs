@@ -28,6 +28,8 @@ use std::{env, io::Write, thread, time::Duration};
 /// The sleeps and the threads of the programs that measure the boundaries.
 const NAPS: u32 = 300;
 const THREADS: u32 = 50;
+/// The runs of each. An interrupt at a boundary is counted by one tool alone, and spoils a run.
+const TRIES: usize = 3;
 
 /// Is such a program.
 pub fn workload(naps: u32, threads: u32) -> Result<Ending> {
@@ -107,18 +109,19 @@ impl Comparer<'_> {
                 .map(|&event| (event, Costs::default()))
                 .collect()]);
         }
-        let trials = [
-            [plain],
-            [self.trial(way, events, NAPS, 0)?],
-            [self.trial(way, events, 0, THREADS)?],
-        ];
+        let mut trials = [vec![plain], Vec::new(), Vec::new()];
+        for (samples, (naps, threads)) in trials.iter_mut().zip([(0, 0), (NAPS, 0), (0, THREADS)]) {
+            while samples.len() < TRIES {
+                samples.push(self.trial(way, events, naps, threads)?);
+            }
+        }
         let costs = |(column, &event)| {
             (
                 event,
                 Costs::measured(
                     trials
                         .each_ref()
-                        .map(|trial| Part::of(event, column, trial)),
+                        .map(|samples| Part::median(event, column, samples)),
                 ),
             )
         };

@@ -75,9 +75,9 @@ def test_a_threads_records_add_up_to_its_total_even_while_it_is_read(loaded):
 
 def test_a_full_ring_drops_records_and_says_where(loaded):
     loaded.sh("control trace on size=1")
-    first = loaded.count("nap 40 100 1", "instructions:u")
+    first = loaded.count("nap 40 5000 1", "instructions:u")
     early = records(loaded.sh("dd if=$results/trace bs=200 count=3 2>/dev/null"))
-    second = loaded.count("nap 40 100 1", "instructions:u")
+    second = loaded.count("nap 40 5000 1", "instructions:u")
     drops = loaded.result("status")["trace_drops"]
     log = early + drain(loaded)
     runs = [record.get("pid", "dropped") for record in log]
@@ -113,7 +113,7 @@ def test_reading_blocks_polls_and_consumes(loaded):
 
 def test_the_binary_form_is_as_documented(loaded):
     loaded.sh("control trace on size=1")
-    result = loaded.count("nap 30 100 1000", "instructions:u,r11:k")
+    result = loaded.count("nap 30 5000 1000", "instructions:u,r11:k")
     data = base64.b64decode(
         loaded.sh("control trace off; dd if=$results/trace.bin bs=5 2>/dev/null | base64")
     )

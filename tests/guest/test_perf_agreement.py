@@ -62,9 +62,13 @@ def test_a_tiny_program_agrees(loaded, reference):
 def test_eight_threads_on_four_cpus_agree(loaded, reference):
     if loaded.is_x86 or loaded.mode == "shared":
         assert_agree(*compare(loaded, reference, "threads 8 10000000"))
+    elif loaded.cpu == "arm64":
+        # With a shorter gap, one thread is still moving to its CPU as the next starts.
+        assert_agree(*compare(loaded, reference, "relay 8 400000 5000"))
     else:
-        # perf is kept to the first thread's CPU, or what it does meanwhile would be counted too.
-        assert_agree(*compare(loaded, reference, "relay 8 400000", launcher="taskset 1"))
+        # With a longer gap, pmccount's first check of the other CPUs falls in a spin. perf is kept
+        # to the first thread's CPU, or what it does meanwhile would be counted too.
+        assert_agree(*compare(loaded, reference, "relay 8 400000 1000", launcher="taskset 1"))
 
 
 @pytest.mark.mode("shared")

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * `relay N TURNS`: N threads, spread over the CPUs, spin one after another.
+ * `relay N TURNS GAP`: N threads, started GAP microseconds apart over the CPUs, spin in turn.
  *
  * QEMU's Arm counters advance with every CPU, so only work that never overlaps counts the same in
- * two boots. Each thread pauses first, until the one before it has gone to sleep. It is all over
- * within a tenth of a second, when pmccount first wakes the other CPUs to check their counters.
+ * two boots. Each thread pauses first, until the one before it has gone to sleep.
  */
 
 #include <semaphore.h>
@@ -37,7 +36,7 @@ int main(int, char **argv)
 		sem_init(&batons[i], 0, 0);
 	for (unsigned long i = 0; i < count; i++) {
 		start_thread(run, (void *)i);
-		usleep(1000);
+		usleep(number(argv[3]));
 	}
 	sem_post(&batons[0]);
 	sem_wait(&batons[count]);

@@ -6,6 +6,7 @@
 
 #include <linux/bits.h>
 #include <linux/irqflags.h>
+#include <linux/lockdep.h>
 #include <linux/preempt.h>
 #include <linux/smp.h>
 #include <linux/types.h>
@@ -17,6 +18,7 @@
 #define PMCCOUNT_TASKS BIT(0)
 
 struct pmccount_set;
+struct pmccount_event;
 
 /**
  * pmccount_open() - start counting a set of events on every CPU
@@ -44,9 +46,33 @@ void pmccount_close(struct pmccount_set *set);
  */
 unsigned int pmccount_size(const struct pmccount_set *set);
 
-/* For the two functions below. Interrupts are off, and @cpu is the caller's. */
+/**
+ * pmccount_event_of() - one event of a set, for pmccount_read_event()
+ * @set: the set
+ * @index: the event's place among the counts, from 0
+ *
+ * Return: the event, which lasts as long as the set, or NULL if @index is past the last.
+ */
+const struct pmccount_event *pmccount_event_of(const struct pmccount_set *set, unsigned int index);
+
+/* For the three functions below. Interrupts are off, and @cpu is the caller's. */
+s64 __pmccount_read_event(const struct pmccount_event *event, unsigned int cpu);
 int __pmccount_read_cpu(const struct pmccount_set *set, u64 *counts, unsigned int cpu, bool nmi);
 int __pmccount_read_task(const struct pmccount_set *set, u64 *counts, unsigned int cpu, bool nmi);
+
+/**
+ * pmccount_read_event() - the cheapest way to one of the counts of pmccount_read_cpu()
+ * @event: from pmccount_event_of()
+ *
+ * Context: interrupts are off, as in a sched_switch probe or an interrupt handler. Not an NMI.
+ * Return: the count, which is not negative; or -EIO if the counters can no longer be trusted.
+ */
+static inline s64 pmccount_read_event(const struct pmccount_event *event)
+{
+	lockdep_assert_irqs_disabled();
+	lockdep_assert(!in_nmi());
+	return __pmccount_read_event(event, smp_processor_id());
+}
 
 /**
  * pmccount_read_cpu() - read this CPU's counts, which start from an arbitrary value
@@ -80,7 +106,7 @@ static inline int pmccount_read_task(const struct pmccount_set *set, u64 *counts
 	return __pmccount_read_task(set, counts, smp_processor_id(), in_nmi());
 }
 
-/* The same two reads, for callers that cannot use an inline function, such as pmccount.rs. */
+/* The last two reads, for callers that cannot use an inline function, such as pmccount.rs. */
 int pmccount_read_cpu_outlined(const struct pmccount_set *set, u64 *counts);
 int pmccount_read_task_outlined(const struct pmccount_set *set, u64 *counts);
 

@@ -3,7 +3,10 @@
 //! Extending a hardware counter to 64 bits.
 
 use super::wide::Wide;
-use core::sync::atomic::{compiler_fence, Ordering::SeqCst};
+use core::sync::atomic::{
+    compiler_fence, AtomicU32,
+    Ordering::{Relaxed, SeqCst},
+};
 
 /// What a counter's register holds. It is no count until it has been carried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,22 +59,21 @@ pub(crate) trait Carried {
     ///
     /// With `nmi`, a handler on this CPU may carry an overflow between any two loads. It always
     /// moves the count when it does, so an unchanged count shows that the three values agree.
-    ///
-    /// Each value is fetched only as it is needed, which leaves x86 no register to save.
     #[inline(always)]
-    fn total(
-        &self,
-        width: impl Fn() -> Width,
-        nmi: bool,
-        mut read: impl FnMut() -> Reading,
-    ) -> u64 {
+    fn total(&self, width: Width, nmi: bool, mut read: impl FnMut() -> Reading) -> u64 {
+        if !nmi {
+            // With one value held at a time, x86 has no register to save.
+            let reading = read();
+            return width.between(self.anchor(), reading).wrapping_add(self.count());
+        }
         loop {
             let count = self.count();
             compiler_fence(SeqCst);
-            let moved = read().0.wrapping_sub(self.anchor().0);
+            let reading = read();
+            let moved = width.between(self.anchor(), reading);
             compiler_fence(SeqCst);
-            if !nmi || self.count() == count {
-                return count.wrapping_add(moved & width().0);
+            if self.count() == count {
+                return count.wrapping_add(moved);
             }
         }
     }
@@ -106,6 +108,60 @@ impl Carry {
     /// Notes that the counter, stopped and absorbed, has been set to `value`.
     pub(crate) fn reloaded(&self, value: Reading) {
         self.anchor.set(value.0);
+    }
+}
+
+/// A counter's total at the last *lap*. A lap gives the events since then.
+#[derive(Default)]
+pub(crate) struct Mark(Wide);
+
+impl Mark {
+    /// The total.
+    #[inline(always)]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.get()
+    }
+
+    /// Moves to `total`.
+    #[inline(always)]
+    pub(crate) fn set(&self, total: u64) {
+        self.0.set(total);
+    }
+
+    /// Moves to `total`, and gives the events between, modulo 2^64.
+    #[inline(always)]
+    pub(crate) fn advance(&self, total: u64) -> u64 {
+        let events = total.wrapping_sub(self.get());
+        self.set(total);
+        events
+    }
+}
+
+/// Whether a CPU has had an NMI, for laps that look once instead of at each counter.
+#[derive(Default)]
+pub(crate) struct NmiFlag(AtomicU32);
+
+impl NmiFlag {
+    /// For the handler.
+    pub(crate) fn raise(&self) {
+        self.0.store(1, Relaxed);
+    }
+
+    /// Makes laps until one has met no NMI.
+    ///
+    /// A total that an NMI has torn is wrong, but it is both charged and made the [`Mark`], so the
+    /// next lap takes the error back. Only the sum of the laps may be shown to anyone.
+    #[inline(always)]
+    pub(crate) fn repeat(&self, lap: impl Fn()) {
+        loop {
+            lap();
+            compiler_fence(SeqCst);
+            if self.0.load(Relaxed) == 0 {
+                return;
+            }
+            self.0.store(0, Relaxed);
+            compiler_fence(SeqCst);
+        }
     }
 }
 

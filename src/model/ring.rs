@@ -20,25 +20,26 @@ pub(crate) struct Ring<S, const MOST: usize> {
     head: AtomicUsize,
     tail: AtomicUsize,
     dropped: AtomicU32,
-    mask: usize,
+    mask: u32,
     words: S,
 }
 
 impl<S: Deref<Target = [Wide]>, const MOST: usize> Ring<S, MOST> {
-    /// Makes a ring in `words`, whose length is a power of two plus `MOST`.
+    /// Makes a ring in `words`, whose length is a power of two, up to 2^32, plus `MOST`.
     pub(crate) fn new(words: S) -> Self {
         Self {
             head: AtomicUsize::new(0),
             tail: AtomicUsize::new(0),
             dropped: AtomicU32::new(0),
-            mask: words.len() - MOST - 1,
+            mask: (words.len() - MOST - 1) as u32,
             words,
         }
     }
 
     #[inline(always)]
     fn at(&self, position: usize) -> Option<&[Wide; MOST]> {
-        self.words.get(position & self.mask..)?.first_chunk()
+        let start = position & self.mask as usize;
+        self.words.get(start..start.wrapping_add(MOST))?.first_chunk()
     }
 
     /// For the writer: has `fill` write the first `length` words, or counts a drop if there is no
@@ -47,7 +48,7 @@ impl<S: Deref<Target = [Wide]>, const MOST: usize> Ring<S, MOST> {
     pub(crate) fn push(&self, length: usize, fill: impl FnOnce(&[Wide; MOST], u32)) {
         let (head, dropped) = (self.head.load(Relaxed), self.dropped.load(Relaxed));
         let end = head.wrapping_add(length);
-        let fits = end.wrapping_sub(self.tail.load(Acquire)) <= self.mask;
+        let fits = end.wrapping_sub(self.tail.load(Acquire)) <= self.mask as usize;
         match self.at(head) {
             Some(words) if fits => {
                 fill(words, dropped);

@@ -18,20 +18,29 @@ pub(crate) trait Set: Send + Sync + Sized + 'static {
     /// What sets are opened from.
     type Source: Send + Sync;
 
+    /// One of its events.
+    type Event: Event;
+
     /// Opens one. This and dropping it can sleep.
     fn open(source: &Arc<Self::Source>, events: &[u8], flags: u32) -> Result<Self>;
 
-    /// The number of events.
-    fn size(&self) -> usize;
-
-    /// Outside an NMI, gives this CPU's only count, if that can be done with no call.
-    fn read_cpu_quickly(&self, local: &Local) -> Option<u64>;
+    /// Its events, of which there is at least one.
+    fn events(&self) -> &[Self::Event];
 
     /// Gives the counts of this CPU.
     fn read_cpu(&self, local: &Local, in_nmi: bool, counts: &mut [MaybeUninit<u64>]) -> Result;
 
     /// Gives the counts of the current task.
     fn read_task(&self, local: &Local, in_nmi: bool, counts: &mut [MaybeUninit<u64>]) -> Result;
+}
+
+/// One event of a [`Set`]. It is not read in an NMI.
+pub(crate) trait Event: Sync {
+    /// Gives this CPU's count, if that can be done with no call.
+    fn read_quickly(&self, local: &Local) -> Option<u64>;
+
+    /// Gives it in any case.
+    fn read(&self, local: &Local) -> Result<u64>;
 }
 
 /// A reference from [`Arc::into_raw`] to the source, while the module is live.
@@ -101,10 +110,9 @@ pub(crate) unsafe fn close<S: Set>(set: *mut S) {
 pub(crate) unsafe fn read_cpu<S: Set>(set: &S, counts: *mut u64, cpu: u32, nmi: bool) -> c_int {
     // SAFETY: By the function's requirements. A set has at least one event.
     unsafe {
-        let count = if nmi {
-            None
-        } else {
-            set.read_cpu_quickly(&Local::on(cpu))
+        let count = match set.events() {
+            [event] if !nmi => event.read_quickly(&Local::on(cpu)),
+            _ => None,
         };
         let Some(count) = count else {
             return read::<S, false>(set, counts, cpu, nmi);
@@ -130,11 +138,38 @@ pub(crate) unsafe extern "C" fn read<S: Set, const TASK: bool>(
     let (local, counts) = unsafe {
         (
             Local::on(cpu),
-            core::slice::from_raw_parts_mut(counts.cast(), set.size()),
+            core::slice::from_raw_parts_mut(counts.cast(), set.events().len()),
         )
     };
     let read = if TASK { S::read_task } else { S::read_cpu };
     from_result(|| read(set, &local, nmi, counts).map(|()| 0))
+}
+
+/// Gives this CPU's count, or a negative errno. A count would take decades to reach the sign bit.
+///
+/// # Safety
+///
+/// Interrupts are off on CPU `cpu`.
+#[inline(always)]
+pub(crate) unsafe fn read_event<E: Event>(event: &E, cpu: u32) -> i64 {
+    /// # Safety
+    ///
+    /// As above.
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn slowly<E: Event>(event: &E, cpu: u32) -> i64 {
+        // SAFETY: By the function's requirements.
+        let count = event.read(&unsafe { Local::on(cpu) });
+        count.map_or_else(|error| error.to_errno().into(), |count| count as i64)
+    }
+
+    // SAFETY: By the function's requirements.
+    unsafe {
+        match event.read_quickly(&Local::on(cpu)) {
+            Some(count) => count as i64,
+            None => slowly(event, cpu),
+        }
+    }
 }
 
 /// Defines the exported functions for the type that implements [`Set`].
@@ -165,7 +200,27 @@ macro_rules! export {
 
             #[no_mangle]
             extern "C" fn pmccount_size(set: &$set) -> c_uint {
-                Set::size(set) as c_uint
+                set.events().len() as c_uint
+            }
+
+            #[no_mangle]
+            extern "C" fn pmccount_event_of(
+                set: &$set,
+                index: c_uint,
+            ) -> Option<&<$set as Set>::Event> {
+                set.events().get(index as usize)
+            }
+
+            /// # Safety
+            ///
+            /// As `pmccount.h` says.
+            #[no_mangle]
+            unsafe extern "C" fn __pmccount_read_event(
+                event: &<$set as Set>::Event,
+                cpu: c_uint,
+            ) -> i64 {
+                // SAFETY: By the function's requirements.
+                unsafe { exports::read_event(event, cpu) }
             }
 
             /// # Safety

@@ -8,6 +8,7 @@ use crate::model::{
     event::{Event, Kind},
 };
 use core::{
+    mem::{ManuallyDrop, MaybeUninit},
     ptr::{self, NonNull},
     sync::atomic::{
         AtomicPtr,
@@ -89,25 +90,42 @@ impl Drop for Counter {
 ///
 /// # Invariants
 ///
-/// The pointer is null, or a counter that this value owns.
-#[derive(Default)]
+/// The pointer is [`vacant`], or a counter that this value owns.
 pub(crate) struct Place(AtomicPtr<bindings::perf_event>);
+
+/// An event of zeros, which nothing writes. It spares a context switch the test for null.
+#[inline(always)]
+fn vacant() -> *mut bindings::perf_event {
+    static mut VACANT: MaybeUninit<bindings::perf_event> = MaybeUninit::zeroed();
+    (&raw mut VACANT).cast()
+}
+
+impl Default for Place {
+    fn default() -> Self {
+        Self(AtomicPtr::new(vacant()))
+    }
+}
 
 impl Place {
     /// Puts `counter` here, and returns what was here before.
     pub(crate) fn replace(&self, counter: Option<Counter>) -> Option<Counter> {
-        let new = counter.map_or(ptr::null_mut(), |counter| {
-            core::mem::ManuallyDrop::new(counter).0.as_ptr()
-        });
-        NonNull::new(self.0.swap(new, AcqRel)).map(Counter)
+        let new = counter.map_or(vacant(), |counter| ManuallyDrop::new(counter).0.as_ptr());
+        let old = NonNull::new(self.0.swap(new, AcqRel));
+        old.filter(|old| old.as_ptr() != vacant()).map(Counter)
     }
 
     /// The counter. The caller is the CPU that it counts on.
     #[inline(always)]
-    pub(crate) fn get<'a>(&self, _: &'a Local) -> Option<&'a View> {
+    pub(crate) fn get<'a>(&self, local: &'a Local) -> Option<&'a View> {
+        Some(self.occupant(local)).filter(|view| view.0.get() != vacant())
+    }
+
+    /// The same, for a caller that knows there is one. Otherwise it is an event that is not active.
+    #[inline(always)]
+    pub(crate) fn occupant<'a>(&self, _: &'a Local) -> &'a View {
         // SAFETY: `View` is transparent. perf frees an event an RCU grace period after its
         // release, so one that is here now outlives the `Local`.
-        unsafe { self.0.load(Relaxed).cast::<View>().as_ref() }
+        unsafe { &*self.0.load(Relaxed).cast::<View>() }
     }
 }
 

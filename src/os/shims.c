@@ -153,6 +153,8 @@ EXPORT_SYMBOL_GPL(pmccount_read_task_outlined);
 EXPORT_SYMBOL_GPL(pmccount_open);
 EXPORT_SYMBOL_GPL(pmccount_close);
 EXPORT_SYMBOL_GPL(pmccount_size);
+EXPORT_SYMBOL_GPL(pmccount_event_of);
+EXPORT_SYMBOL_GPL(__pmccount_read_event);
 EXPORT_SYMBOL_GPL(__pmccount_read_cpu);
 EXPORT_SYMBOL_GPL(__pmccount_read_task);
 

@@ -2,13 +2,12 @@
 
 //! The running counters of each CPU, as a context switch sees them.
 //!
-//! The counters never stop. Each has a *mark*, its total at the last *lap*, and a lap gives the
-//! events since then.
+//! The counters never stop. A *lap* gives the events since the last one.
 
-use super::{hal::Hal, Core};
+use super::{hal::Hal, slot::{RawReader, Reader, Reads, SharedReader, Slot}, Core};
 use crate::{
     model::{
-        carry::{self, Carried, Carry, Width},
+        carry::{self, NmiFlag, Width},
         limits::SLOTS,
         mode::Mode,
         pool::SlotSet,
@@ -18,12 +17,11 @@ use crate::{
     os::{
         clock,
         cpu::{Local, PerCpu},
-        perf::Place,
     },
 };
 use core::sync::atomic::{
     AtomicU32,
-    Ordering::{Acquire, Relaxed, Release},
+    Ordering::{Acquire, Relaxed, Release, SeqCst},
 };
 use kernel::{alloc::AllocError, cpu::CpuId};
 
@@ -34,22 +32,10 @@ const LEFTOVER: u32 = 1 << SLOTS;
 /// Shifted by a slot's number: its counter is read through perf's callback.
 const BY_CALLBACK: u32 = LEFTOVER << 1;
 
-/// One counter of one CPU.
-#[derive(Default)]
-pub(super) struct Slot {
-    mark: Wide,
-    /// In raw mode.
-    pub(super) carry: Carry,
-    /// In shared mode.
-    pub(super) place: Place,
-}
-
 /// What a slot needs off the switch path.
 #[derive(Default)]
 struct SlotNotes {
     leftover: Wide,
-    /// What turns the counter's own total into the CPU's, which goes on across stops and starts.
-    origin: Wide,
     checked_total: Wide,
     checked_at: Wide,
 }
@@ -61,50 +47,11 @@ pub(crate) struct CpuCounters {
     state: AtomicU32,
     overflows: AtomicU32,
     width: Wide,
+    pub(super) nmis: NmiFlag,
     pub(super) slots: [Slot; SLOTS],
     notes: [SlotNotes; SLOTS],
     /// Not zero while a carry or a register is being changed outside an NMI.
     edits: AtomicU32,
-}
-
-/// A mode's way to read a counter without a call.
-pub(crate) trait Reader: 'static {
-    /// The total of the active `slot`.
-    fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64;
-}
-
-/// Reads the counters that pmccount programs.
-pub(crate) struct RawReader;
-
-impl Reader for RawReader {
-    #[inline(always)]
-    fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64 {
-        let carry = &counters.slots[slot % SLOTS].carry;
-        carry.total(
-            || counters.width(),
-            Core::RAW_NMI,
-            #[inline(always)]
-            || Core::read(local, Core::counter_of(slot)),
-        )
-    }
-}
-
-/// Reads the counters that perf programs, with perf's own carry.
-pub(crate) struct SharedReader;
-
-impl Reader for SharedReader {
-    #[inline(always)]
-    fn total(counters: &CpuCounters, local: &Local, slot: usize) -> u64 {
-        let Some(event) = counters.slots[slot % SLOTS].place.get(local) else {
-            return 0;
-        };
-        event.total(
-            || counters.width(),
-            Core::PERF_NMI,
-            #[inline(always)]
-            || Core::read_for_perf(local, event),
-        )
-    }
 }
 
 impl CpuCounters {
@@ -143,13 +90,16 @@ impl CpuCounters {
         self.state.fetch_or(LEFTOVER, Relaxed);
     }
 
+    /// The total of the active `slot`, as `R` reads it.
+    #[inline(always)]
+    pub(super) fn total<R: Reader>(&self, local: &Local, slot: usize) -> u64 {
+        R::total(&self.slots[slot % SLOTS], slot, Reads::new(local, self.width()))
+    }
+
     /// Moves the mark of `slot` to `total`, and gives the events between.
     #[inline(always)]
     fn advance(&self, slot: usize, total: u64) -> u64 {
-        let mark = &self.slots[slot % SLOTS].mark;
-        let events = total.wrapping_sub(mark.get());
-        mark.set(total);
-        events
+        self.slots[slot % SLOTS].mark.advance(total)
     }
 }
 
@@ -160,16 +110,51 @@ pub(crate) struct Quick<'a> {
 }
 
 impl Quick<'_> {
-    /// Does as [`Counters::lap`], in straight-line code.
+    /// Does as [`Counters::lap`], in straight-line code. `charge` may get a slot's events in several
+    /// parts, of which only the sum is right.
     #[inline(always)]
     pub(crate) fn lap<R: Reader>(&self, local: &Local, charge: impl Fn(usize, u64)) {
+        self.read::<R>(
+            local,
+            #[inline(always)]
+            |slot, total| charge(slot, self.counters.advance(slot, total)),
+        );
+    }
+
+    /// Makes a lap whose events go to nobody.
+    #[inline(always)]
+    pub(crate) fn skip<R: Reader>(&self, local: &Local) {
+        self.read::<R>(
+            local,
+            #[inline(always)]
+            |slot, total| self.counters.slots[slot % SLOTS].mark.set(total),
+        );
+    }
+
+    /// Passes `take` each active slot's total, again if an NMI may have torn one.
+    #[inline(always)]
+    fn read<R: Reader>(&self, local: &Local, take: impl Fn(usize, u64)) {
+        let reads = Reads {
+            is_wary: !Core::FLAGS_NMIS,
+            ..Reads::new(local, self.counters.width())
+        };
+        match Core::FLAGS_NMIS {
+            true => self.counters.nmis.repeat(
+                #[inline(always)]
+                || self.read_each::<R>(reads, &take),
+            ),
+            false => self.read_each::<R>(reads, &take),
+        }
+    }
+
+    #[inline(always)]
+    fn read_each<R: Reader>(&self, reads: Reads<'_>, take: &impl Fn(usize, u64)) {
         // Unrolled, so that each slot's register is named in its instruction.
         macro_rules! each_slot {
             ($($slot:literal)+) => {
                 const _: [usize; SLOTS] = [$($slot),+];
                 $(if self.active & 1 << $slot != 0 {
-                    let total = R::total(self.counters, local, $slot);
-                    charge($slot, self.counters.advance($slot, total));
+                    take($slot, R::total(&self.counters.slots[$slot], $slot, reads));
                 } else if self.active < 1 << $slot {
                     return;
                 })+
@@ -183,7 +168,7 @@ impl Quick<'_> {
 pub(crate) struct Counters {
     pub(super) cpus: PerCpu<CpuCounters>,
     mode: Mode,
-    pub(super) spoiled: AtomicU32,
+    spoiled: AtomicU32,
 }
 
 impl Counters {
@@ -231,7 +216,7 @@ impl Counters {
         } else {
             0
         };
-        notes
+        counter
             .origin
             .get()
             .wrapping_add(mark)
@@ -243,25 +228,21 @@ impl Counters {
     pub(crate) fn now(&self, local: &Local, slot: usize) -> u64 {
         let counters = self.cpus.local(local);
         let origin = counters
-            .notes
+            .slots
             .get(slot)
-            .map_or(0, |notes| notes.origin.get());
+            .map_or(0, |slot| slot.origin.get());
         match counters.active().contains(slot) {
             true => origin.wrapping_add(self.total(local, slot)),
             false => origin,
         }
     }
 
-    /// The same as [`Self::now`], if it can be had with no call.
-    #[inline(always)]
-    pub(crate) fn now_quickly(&self, local: &Local, slot: usize) -> Option<u64> {
-        let (Quick { counters, active }, slot) = (self.cpus.local(local).quick()?, slot % SLOTS);
-        let total = match self.mode {
-            _ if !SlotSet(active).contains(slot) => return None,
-            Mode::Raw => RawReader::total(counters, local, slot),
-            Mode::Shared => SharedReader::total(counters, local, slot),
-        };
-        Some(counters.notes[slot].origin.get().wrapping_add(total))
+    /// Notes that a check has found the counters wrong.
+    pub(super) fn spoil(&self) {
+        if self.spoiled.swap(1, SeqCst) == 0 {
+            let slots = self.cpus.iter().flat_map(|(_, cpu)| &cpu.slots);
+            slots.for_each(Slot::close_to_gauges);
+        }
     }
 
     /// Whether a check has found the counters wrong.
@@ -295,9 +276,9 @@ impl Counters {
         let counters = self.cpus.local(local);
         match (self.mode, counters.slots.get(slot)) {
             (_, None) => 0,
-            (Mode::Raw, _) => RawReader::total(counters, local, slot),
+            (Mode::Raw, _) => counters.total::<RawReader>(local, slot),
             (Mode::Shared, _) if counters.is_direct(slot) => {
-                SharedReader::total(counters, local, slot)
+                counters.total::<SharedReader>(local, slot)
             }
             (Mode::Shared, Some(slot)) => slot
                 .place
@@ -312,19 +293,27 @@ impl Counters {
         let by_callback = if direct { 0 } else { BY_CALLBACK };
         counters.state.fetch_or((1 | by_callback) << slot, Relaxed);
         let total = self.total(local, slot);
-        counters.advance(slot, total);
-        counters.notes[slot].origin.add(total.wrapping_neg());
+        counters.slots[slot].mark.set(total);
+        counters.slots[slot].origin.add(total.wrapping_neg());
         counters.notes[slot].checked_total.set(total);
         counters.notes[slot].checked_at.set(clock::now(local));
+        if direct {
+            counters.slots[slot].open_to_gauges(self.mode, slot, counters.width());
+        }
+        // Either this sees that they are spoiled, or `spoil` comes after and closes the slot.
+        if self.spoiled.load(SeqCst) != 0 {
+            counters.slots[slot].close_to_gauges();
+        }
     }
 
     /// Leaves `slot` out of this CPU's laps. Its events up to now still go into the next.
     pub(super) fn deactivate(&self, local: &Local, slot: usize) {
         let counters = self.cpus.local(local);
         if counters.active().contains(slot) {
+            counters.slots[slot].close_to_gauges();
             let events = counters.advance(slot, self.total(local, slot));
             counters.notes[slot].leftover.add(events);
-            counters.notes[slot]
+            counters.slots[slot]
                 .origin
                 .add(counters.slots[slot].mark.get());
             counters.state.fetch_or(LEFTOVER, Relaxed);

@@ -31,6 +31,11 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     const RAW_NMI: bool;
     /// Whether perf's may be.
     const PERF_NMI: bool;
+    /// Whether every NMI raises its CPU's [`crate::model::carry::NmiFlag`], in both modes.
+    const FLAGS_NMIS: bool;
+
+    /// What [`Self::read_any`] needs to find a counter.
+    type Table: Copy;
 
     /// The registers that belong to no one counter, as they were found.
     type Globals: Copy + Send;
@@ -41,13 +46,19 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// The counter that raw mode uses for a slot of the pool.
     fn counter_of(slot: usize) -> u32;
 
-    /// Reads a counter. This and the next are all that a context switch uses.
+    /// Reads a counter. This and the next three are all that a context switch uses.
     fn read(local: &Local, counter: u32) -> Reading;
 
-    /// Reads the counter that perf has given `event` at the moment.
-    fn read_for_perf(local: &Local, event: &View) -> Reading;
+    /// The same, quickly even if the number is not a constant.
+    fn read_any(local: &Local, table: Self::Table, counter: u32) -> Reading;
 
-    /// Whether `event` is on a plain counter, which [`Self::read_for_perf`] can read.
+    /// Gives the table for that.
+    fn table() -> Self::Table;
+
+    /// The number by which to read the counter that perf has given `event` at the moment.
+    fn perf_counter(event: &View) -> u32;
+
+    /// Whether `event` is on a plain counter, which can be read so.
     fn is_plain(&self, event: &View) -> bool;
 
     /// An event that counts the same as `event`, if asking perf for it would leave more for others.

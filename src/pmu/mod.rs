@@ -7,10 +7,12 @@ mod arm;
 mod audit;
 pub(crate) mod counters;
 mod driver;
+pub(crate) mod gauge;
 mod hal;
 mod machine;
 mod raw;
 mod shared;
+pub(crate) mod slot;
 mod watch;
 #[cfg(CONFIG_X86)]
 mod x86;

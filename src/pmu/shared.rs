@@ -4,13 +4,14 @@
 
 use super::{
     audit::{self, Expected},
-    counters::{Counters, Reader, SharedReader},
+    counters::Counters,
+    slot::SharedReader,
     driver::Driver,
     hal::Hal,
     Core,
 };
 #[cfg(CONFIG_X86)]
-use crate::os::{failed_to, power};
+use super::x86::Escort;
 use crate::{
     model::{event::Event, flaw::Flaw, limits::SLOTS, pool::SlotSet, refusal::Refusal},
     os::{
@@ -21,41 +22,10 @@ use crate::{
 };
 use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 
-/// perf's x86 drivers leave a counter running into a suspend, and do not program it again after.
-#[cfg(CONFIG_X86)]
-struct Sleeper(Arc<Counters>);
-
-#[cfg(CONFIG_X86)]
-impl Sleeper {
-    fn set_running(&self, local: &Local, running: bool) {
-        let events = self
-            .0
-            .cpus
-            .local(local)
-            .slots
-            .iter()
-            .filter_map(|slot| slot.place.get(local));
-        self.0.editing(local, || {
-            events.for_each(|event| event.set_running(running))
-        });
-    }
-}
-
-#[cfg(CONFIG_X86)]
-impl power::Power for Sleeper {
-    fn sleep(&self, local: &Local) {
-        self.set_running(local, false);
-    }
-
-    fn wake(&self, local: &Local) {
-        self.set_running(local, true);
-    }
-}
-
 /// The driver of shared mode.
 pub(super) struct Shared {
     #[cfg(CONFIG_X86)]
-    _power: power::Registration<Sleeper>,
+    _escort: Escort,
     counters: Arc<Counters>,
     /// `None` on a CPU whose PMU only perf knows.
     cores: PerCpu<TryLock<Option<Core>>>,
@@ -67,8 +37,7 @@ impl Shared {
     pub(super) fn new(counters: Arc<Counters>, fast_read: bool) -> Result<Self, Refusal> {
         Ok(Self {
             #[cfg(CONFIG_X86)]
-            _power: power::Registration::new(Arc::new(Sleeper(counters.clone()), GFP_KERNEL)?)
-                .map_err(failed_to("tell of suspends"))?,
+            _escort: Escort::new(counters.clone())?,
             counters,
             cores: PerCpu::new(TryLock::default)?,
             fast_read,
@@ -87,7 +56,7 @@ impl Shared {
     fn reads_directly(&self, local: &Local, slot: usize, event: &View) -> bool {
         self.fast_read && self.core(local).is_some_and(|core| core.is_plain(event)) && {
             let before = event.read_by_callback();
-            let direct = SharedReader::total(self.counters.cpus.local(local), local, slot);
+            let direct = self.counters.cpus.local(local).total::<SharedReader>(local, slot);
             (before..=event.read_by_callback()).contains(&direct)
         }
     }
@@ -186,7 +155,7 @@ impl Driver for Shared {
                 slot,
                 counter: event.index(),
                 selector: Core::perf_selector(event),
-                read: || Core::read_for_perf(local, event),
+                read: || Core::read_any(local, Core::table(), Core::perf_counter(event)),
             };
             audit::check(&self.counters, core, local, expected)
         })

@@ -37,7 +37,7 @@ impl Watch {
 
     /// Marks every count from now on as wrong.
     pub(super) fn spoil(&self, flaw: Flaw) {
-        self.counters.spoiled.store(1, Relaxed);
+        self.counters.spoil();
         if self.flaw.populate(flaw) {
             log::error(format_args!("the counts are no longer valid: {flaw}"));
         }

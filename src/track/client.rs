@@ -4,18 +4,18 @@
 
 use super::{slices::Slices, target::Scope, Request, TargetId, Tracker};
 use crate::{
-    model::{event::EventList, limits::SLOTS, refusal::Refusal},
+    model::{event::EventList, refusal::Refusal},
     os::cpu::Local,
-    pmu::counters::Counters,
+    pmu::{counters::Counters, gauge::Gauge},
 };
 use core::mem::MaybeUninit;
 use kernel::{prelude::*, sync::Arc};
 
 /// The set. It is a target with no file, so it keeps its counters running.
 pub(crate) struct Client {
+    /// One for each event.
+    pub(crate) gauges: KVec<Gauge>,
     counters: Arc<Counters>,
-    size: usize,
-    slots: [u8; SLOTS],
     tasks: bool,
     slices: Arc<Slices>,
     tracker: Arc<Tracker>,
@@ -35,30 +35,22 @@ impl Client {
         };
         let mut state = tracker.lock();
         let id = tracker.add_to(&mut state, Scope::Client { tasks }, None, &request)?;
-        let slots = tracker
-            .0
-            .registry
-            .lock()
-            .target(id)
-            .map(|target| target.columns.slots);
+        let columns = tracker.0.registry.lock().target(id).map(|target| target.columns);
         let slices = state.session.as_ref().map(|session| session.slices.clone());
         drop(state);
-        let (slots, slices) = slots.zip(slices).ok_or(Refusal::NoMemory)?;
-        Ok(Self {
+        let (columns, slices) = columns.zip(slices).ok_or(Refusal::NoMemory)?;
+        let mut this = Self {
+            gauges: KVec::new(),
             counters: slices.counters.clone(),
-            size: events.len(),
-            slots,
             tasks,
             slices,
             tracker,
             id,
-        })
-    }
-
-    /// The number of events.
-    #[inline(always)]
-    pub(crate) fn size(&self) -> usize {
-        self.size
+        };
+        for (_, slot) in columns.iter() {
+            this.gauges.push(Gauge::new(&this.counters, slot)?, GFP_KERNEL)?;
+        }
+        Ok(this)
     }
 
     #[inline(always)]
@@ -75,20 +67,10 @@ impl Client {
         if in_nmi && !self.counters.is_steady(local) {
             return Err(EBUSY);
         }
-        for (place, &slot) in counts.iter_mut().zip(&self.slots) {
-            place.write(count(usize::from(slot) % SLOTS));
+        for (place, gauge) in counts.iter_mut().zip(&self.gauges) {
+            place.write(count(gauge.slot()));
         }
         Ok(())
-    }
-
-    /// This CPU's count, if there is one event and reading it takes no call. Not for an NMI.
-    #[inline(always)]
-    pub(crate) fn read_cpu_quickly(&self, local: &Local) -> Option<u64> {
-        let is_simple = self.size == 1 && !self.counters.is_spoiled();
-        is_simple.then(
-            #[inline(always)]
-            || self.counters.now_quickly(local, self.slots[0].into()),
-        )?
     }
 
     /// This CPU's counts.

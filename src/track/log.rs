@@ -80,7 +80,7 @@ impl Writer {
 
     #[inline(always)]
     fn columns(&self) -> &[Column] {
-        &self.columns[..self.length.load(Relaxed).min(SLOTS)]
+        self.columns.get(..self.length.load(Relaxed)).unwrap_or(&[])
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
         tracepoint::{Lifecycle, Probes},
     },
     pmu::{
-        counters::{RawReader, SharedReader},
+        slot::{RawReader, SharedReader},
         Pmu,
     },
 };

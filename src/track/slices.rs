@@ -19,7 +19,7 @@ use crate::{
         task_map::{Found, TaskMap},
         tracepoint::{OnSwitch, Switch},
     },
-    pmu::counters::{Counters, CpuCounters, Quick, Reader},
+    pmu::{counters::{Counters, CpuCounters, Quick}, slot::Reader},
 };
 use core::{
     marker::PhantomData,
@@ -60,19 +60,18 @@ impl<R: Reader> OnSwitch<Slices> for Hook<R> {
 
     #[inline(always)]
     fn switched(slices: &Slices, local: &Local, switch: Switch<'_>) {
-        let leaving = slices.threads.current(local);
+        let why = match switch.is_involuntary() {
+            true => Why::Preempted,
+            false => Why::Slept,
+        };
+        let cursor = slices.threads.cursor(local);
+        let leaving = cursor.get().map(|thread| (thread, switch.previous, why));
         match slices.extras.load(Relaxed) & EVERYONE {
             0 => slices.switch::<R>(local, switch),
-            _ => slices.change(local, task::is_idle(switch.previous), 1, switch.next),
+            _ => slices.switch_fully(local.lend(), task::is_idle(switch.previous), switch.next),
         }
         if let Some(log) = slices.log.get(local) {
-            let why = if switch.is_involuntary() {
-                Why::Preempted
-            } else {
-                Why::Slept
-            };
-            let leaving = leaving.map(|thread| (thread, switch.previous, why));
-            log.switched(local, leaving, slices.threads.current(local));
+            log.switched(local, leaving, cursor.get());
         }
     }
 }
@@ -101,7 +100,7 @@ fn end_slice<R: Reader>(
 #[cfg_attr(CONFIG_X86, inline(never))]
 #[cfg_attr(not(CONFIG_X86), inline(always))]
 fn begin_slice<R: Reader>(counters: Quick<'_>, local: Lent<'_>, coming: Found<'_, Thread>) {
-    counters.lap::<R>(&local, |_, _| ());
+    counters.skip::<R>(&local);
     coming.make_current();
 }
 
@@ -146,15 +145,15 @@ impl Slices {
                 }
             }
         }
-        self.switch_untidily(local.lend(), switch.next);
+        // The buckets are of no account here, where not every task is counted.
+        self.switch_fully(local.lend(), false, switch.next);
     }
 
-    /// Does a switch at which the counters need more than a read.
+    /// Does a switch at which the counters need more than a read, or every task is counted.
     #[cold]
     #[inline(never)]
-    fn switch_untidily(&self, local: Lent<'_>, next: &Task) {
-        // The buckets are of no account here, where not every task is counted.
-        self.change(&local, false, 1, next);
+    fn switch_fully(&self, local: Lent<'_>, was_idle: bool, next: &Task) {
+        self.change(&local, was_idle, 1, next);
     }
 
     /// Ends a slice, which `was_idle` or not, and begins one of `next`, whatever state things are in.

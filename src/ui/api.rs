@@ -6,10 +6,10 @@ use crate::{
     model::event::EventList,
     os::{
         cpu::Local,
-        exports::{export, Set},
+        exports::{export, Event, Set},
         log,
     },
-    pmu,
+    pmu::{self, gauge::Gauge},
     track::{Client, Tracker},
 };
 use core::mem::MaybeUninit;
@@ -20,6 +20,7 @@ const TASKS: u32 = 1;
 
 impl Set for Client {
     type Source = Tracker;
+    type Event = Gauge;
 
     fn open(tracker: &Arc<Tracker>, events: &[u8], flags: u32) -> Result<Self> {
         if flags & !TASKS != 0 {
@@ -31,13 +32,8 @@ impl Set for Client {
     }
 
     #[inline(always)]
-    fn size(&self) -> usize {
-        Client::size(self)
-    }
-
-    #[inline(always)]
-    fn read_cpu_quickly(&self, local: &Local) -> Option<u64> {
-        Client::read_cpu_quickly(self, local)
+    fn events(&self) -> &[Gauge] {
+        &self.gauges
     }
 
     #[inline(always)]
@@ -48,6 +44,17 @@ impl Set for Client {
     #[inline(always)]
     fn read_task(&self, local: &Local, in_nmi: bool, counts: &mut [MaybeUninit<u64>]) -> Result {
         Client::read_task(self, local, in_nmi, counts)
+    }
+}
+
+impl Event for Gauge {
+    #[inline(always)]
+    fn read_quickly(&self, local: &Local) -> Option<u64> {
+        Gauge::read_quickly(self, local)
+    }
+
+    fn read(&self, local: &Local) -> Result<u64> {
+        Gauge::read(self, local).ok_or(EIO)
     }
 }
 

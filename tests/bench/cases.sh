@@ -8,7 +8,7 @@
 set -eu
 results=/sys/kernel/debug/pmccount
 FOUR=cycles,instructions,instructions:u,instructions:k
-work=$(mktemp -d)
+work=${WORK:-$(mktemp -d)}
 
 # Ends whatever a case has started.
 clear_up() {
@@ -17,7 +17,7 @@ clear_up() {
 		until [ -e "$work/done" ]; do sleep 0.01; done
 	fi
 	rm -f "$work"/*
-	for module in client pmccount empty_probe; do rmmod $module 2>/dev/null || true; done
+	for module in client pmccount floor; do rmmod $module 2>/dev/null || true; done
 }
 
 # report NAME COMMAND...
@@ -27,6 +27,21 @@ report() {
 	echo "measuring $name" >&2
 	echo "$name $("$@" || echo failed)"
 	clear_up
+}
+
+# added NAME ARGUMENT...: reports what `cost` finds, less what it finds once that has been cleared up.
+added() {
+	name=$1
+	shift
+	report "$name" env "UNDO=WORK=$work $0 clear" cost "$@"
+}
+
+# repeat NAME LOOP: reports 1 and 1,001 turns of one of the loops in tests/modules/client.c.
+repeat() {
+	for turns in 1 1001; do
+		$load && insmod client.ko flags=0 events=cycles
+		report "$tool/$1/$turns" cost write /sys/module/client/parameters/run "$2 $turns"
+	done
 }
 
 # attach EVENTS PID [PROCESSES]
@@ -67,28 +82,28 @@ bytes_per_thread() {
 common_cases() {
 	for events in cycles $FOUR; do
 		[ "$events" = cycles ] && count=1 || count=4
-		report "$tool/one/$count" cost switch '' "$(attach "$events" '$PID')"
-		report "$tool/both/$count" cost switch "$(attach "$events" '$PID' 500)" ''
-		report "$tool/neither/$count" cost switch "$(attach "$events" $third)" ''
+		added "$tool/one/$count" switch '' "$(attach "$events" '$PID')"
+		added "$tool/both/$count" switch "$(attach "$events" '$PID' 500)" ''
+		added "$tool/neither/$count" switch "$(attach "$events" $third)" ''
 	done
-	report "$tool/fork" cost fork "$(attach cycles '$PID')"
+	added "$tool/fork" fork "$(attach cycles '$PID')"
 }
 
 own_cases() {
 	load="insmod pmccount.ko mode=$tool"
-	report "$tool/idle" cost switch "$load" ''
-	report "$tool/one/log" cost switch '' "$(attach cycles '$PID'); echo trace on >/dev/pmccount"
-	report "$tool/both/log" cost switch "$(attach cycles '$PID'); echo trace on >/dev/pmccount" ''
-	report "$tool/both/all" cost switch "$load; echo add all >/dev/pmccount" ''
+	added "$tool/idle" switch "$load" ''
+	added "$tool/one/log" switch '' "$(attach cycles '$PID'); echo trace on >/dev/pmccount"
+	added "$tool/both/log" switch "$(attach cycles '$PID'); echo trace on >/dev/pmccount" ''
+	added "$tool/both/all" switch "$load; echo add all >/dev/pmccount" ''
 	$load pid=$third
 	report "$tool/read" cost read $results/$third
-	for reads in 1 1001; do
-		$load && insmod client.ko flags=0 events=cycles
-		report "$tool/api/$reads" cost write /sys/module/client/parameters/run "repeat $reads"
-	done
+	repeat loop no-reads
+	repeat api cpu-reads
+	repeat api-event event-reads
+	[ "$tool" != raw ] || repeat api-floor bare-reads
 	for threads in 1000 10000; do
 		start_crew $threads
-		report "$tool/one/$threads" cost switch '' "$(attach cycles "$crew,\$PID")"
+		added "$tool/one/$threads" switch '' "$(attach cycles "$crew,\$PID")"
 		[ $threads = 1000 ] || report "$tool/memory" bytes_per_thread
 		$load && echo add all >/dev/pmccount
 		report "$tool/read-all/$threads" env SAMPLES=3 cost read $results/all
@@ -96,12 +111,14 @@ own_cases() {
 	done
 }
 
+[ "$1" != clear ] || { clear_up && exit; }
 sleep 100000 &
 third=$!
 trap 'kill $third; clear_up; rmdir "$work"' EXIT
 report nothing cost switch '' ''
-report fork cost fork ''
-report probe cost switch 'insmod empty_probe.ko' ''
+added probe switch 'insmod floor.ko' ''
+added probe/clock switch 'insmod floor.ko work=1' ''
+added probe/record switch 'insmod floor.ko work=2' ''
 for tool; do
 	common_cases
 	case $tool in raw | shared) own_cases ;; esac

@@ -24,10 +24,13 @@ SCENARIOS = {
     "both/all": "Both, under `add all`",
     "idle": "Loaded and idle",
 }
+WORK = ("clock", "record")
 OTHERS = {
     "fork": "Added to a fork and exit",
     "read": "One read of `<pid>`",
-    "api": "One in-kernel read of one event",
+    "api": "`pmccount_read_cpu`, one event",
+    "api-floor": "The same call, to a bare register read",
+    "api-event": "`pmccount_read_event`",
     "read-all/1000": "One read of `all`, 1,000 threads",
     "read-all/10000": "One read of `all`, 10,000 threads",
     "memory": "Bytes a thread, 4 events",
@@ -35,24 +38,27 @@ OTHERS = {
 
 
 def read_boot(path: Path) -> tuple[dict, str]:
-    """One boot's cases, each less its baseline, and their unit."""
+    """One boot's cases, and their unit."""
     lines = [line.split() for line in path.read_text().splitlines()]
     raw = {line[0]: [float(figure) for figure in line[1:4]] for line in lines if len(line) == 5}
 
-    def less(name: str, baseline: str | None, each: int = 1) -> dict:
-        pairs = zip(raw[name], raw.get(baseline or "", [0, 0, 0]), strict=True)
-        figures = (round((mine - theirs) / each, 1) for mine, theirs in pairs)
-        return dict(zip(("cost", "pmu_reads", "pmu_writes"), figures, strict=True))
+    def case(figures: list[float]) -> dict:
+        rounded = (round(figure, 1) for figure in figures)
+        return dict(zip(("cost", "pmu_reads", "pmu_writes"), rounded, strict=True))
 
-    cases = {"nothing": less("nothing", None), "probe": less("probe", "nothing")}
-    for name in raw:
-        tool, _, case = name.partition("/")
-        if case in SCENARIOS:
-            cases[name] = less(name, "nothing")
-        elif case in OTHERS:
-            cases[name] = less(name, "fork" if case == "fork" else None)
-        elif case == "api/1001":
-            cases[f"{tool}/api"] = less(name, f"{tool}/api/1", 1000)
+    def turn(name: str) -> list[float]:
+        pairs = zip(raw[f"{name}/1001"], raw[f"{name}/1"], strict=True)
+        return [(many - one) / 1000 for many, one in pairs]
+
+    cases = {}
+    for name, figures in raw.items():
+        tool, _, rest = name.partition("/")
+        if tool not in TOOLS or rest in SCENARIOS | OTHERS:
+            cases[name] = case(figures)
+        elif rest.startswith("api") and rest.endswith("/1001"):
+            name = name.removesuffix("/1001")
+            pairs = zip(turn(name), turn(f"{tool}/loop"), strict=True)
+            cases[name] = case([whole - loop for whole, loop in pairs])
     return cases, lines[0][-1]
 
 
@@ -60,9 +66,7 @@ def targets(cases: dict, mode: str) -> dict:
     """Each target's figure and limit, where its cases ran."""
 
     def cost(name: str) -> float:
-        return cases[name if name == "probe" or name[:3] in ("per", "bpf") else f"{mode}/{name}"][
-            "cost"
-        ]
+        return cases[name if name.startswith(("probe", "perf", "bpf")) else f"{mode}/{name}"]["cost"]
 
     formulas = {
         "One tracked, as a share of `perf stat -p`": (
@@ -77,6 +81,7 @@ def targets(cases: dict, mode: str) -> dict:
         "PMU writes": (lambda: cases[f"{mode}/one/4"]["pmu_writes"], 0),
         "10,000 threads, as a multiple of one": (lambda: cost("one/10000") / cost("one/1"), 1.1),
         "Loaded and idle": (lambda: cost("idle"), 0),
+        "In-kernel read of one event, interrupts off": (lambda: cost("api-event"), 30),
         "In-kernel read of one event": (lambda: cost("api"), 30),
     }
     found = {}
@@ -113,7 +118,9 @@ def tables(results: dict) -> str:
         text += (
             f"### {machine}, in {result['unit']}\n\nA bare switch takes {cell(cases['nothing'])}, "
         )
-        text += f"and an empty probe adds {cell(cases['probe'])}.\n\n"
+        text += f"and an empty probe adds {cell(cases['probe'])}. Above that, a probe adds "
+        clock, record = (cases[f"probe/{work}"]["cost"] - cases["probe"]["cost"] for work in WORK)
+        text += f"{clock:,.0f} to read\nthe clock, and {record:,.0f} to write a bare record.\n\n"
         for heading, names in (("Added to a switch", SCENARIOS), ("Other costs", OTHERS)):
             rows = [
                 [title, *(cell(cases.get(f"{tool}/{case}")) for tool in TOOLS)]

@@ -83,3 +83,11 @@ def test_where_perf_cannot_count_it_says_so_and_counts_alone(guest):
     report = compare(guest, "-e instructions:u known 1000", status=1)
     assert "only pmccount counted" in report["notes"][0] and not report["agree"]
     assert report["events"][0]["total"] == {"pmccount": known(1000), "perf": None}
+
+
+@pytest.mark.on("amd/legacy")
+@pytest.mark.mode("raw")
+def test_an_event_that_can_only_share_a_counter_is_not_blamed_on_the_cpu(guest):
+    others = "insmod pmccount.ko mode=raw pid=1 events=cycles,cycles:k,instructions,instructions:k;"
+    report = compare(guest, "-e cycles known 1000", others, status=1)
+    assert report["notes"][0] == "no counter is free, so cycles is not split"

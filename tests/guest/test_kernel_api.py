@@ -15,7 +15,7 @@ def measure(guest, context, turns):
 
 def test_a_known_loop_is_counted_exactly_in_every_context(loaded):
     loaded.sh("insmod client.ko")
-    for context in ["cpu", "task", "interrupt"] + ["nmi"] * loaded.is_x86:
+    for context in ["cpu", "event", "task", "interrupt"] + ["nmi"] * loaded.is_x86:
         # Reading takes some instructions too, the same number each time.
         assert measure(loaded, context, 50_001) - measure(loaded, context, 1) == 100_000, context
 
@@ -73,4 +73,15 @@ def test_a_bad_set_is_refused(loaded):
 def test_reads_fail_once_the_counters_have_been_disturbed(loaded):
     act = "/sys/module/meddler/parameters/act"
     loaded.sh(f"insmod meddler.ko; insmod client.ko; echo reset >{act}; cat $results/status")
-    assert "Input/output error" in loaded.run(f"echo cpu 1 >{CLIENT}/run").err
+    for context in ("cpu", "event"):
+        assert "Input/output error" in loaded.run(f"echo {context} 1 >{CLIENT}/run").err
+
+
+@pytest.mark.parametrize("fast_read", [0, 1])
+def test_one_event_is_read_from_among_several(guest, fast_read):
+    guest.sh(f"{guest.insmod(f'fast_read={fast_read}')}; insmod client.ko events=cycles,instructions")
+    added = {
+        context: measure(guest, context, 50_001) - measure(guest, context, 1)
+        for context in ("cpu", "event")
+    }
+    assert added == {"cpu": 200_000, "event": 100_000}

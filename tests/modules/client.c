@@ -62,14 +62,55 @@ static int in_nmi_context(unsigned int type, struct pt_regs *regs)
 }
 #endif
 
-/* For the benchmark. */
-static void repeat(void)
+static __always_inline int read_last_event(const struct pmccount_set *set, u64 *counts)
 {
+	s64 got = pmccount_read_event(pmccount_event_of(set, pmccount_size(set) - 1));
+
+	counts[0] = got;
+	return got < 0 ? got : 0;
+}
+
+/*
+ * Reads the cycle counter of raw mode, and carries and checks nothing. It is weak so that it is
+ * called as a function of another module is.
+ */
+int read_bare(const struct pmccount_set *set, u64 *counts, unsigned int cpu, bool nmi);
+__weak notrace int read_bare(const struct pmccount_set *set, u64 *counts, unsigned int cpu, bool nmi)
+{
+#if defined(CONFIG_X86)
+	counts[0] = native_read_pmc(0);
+#elif defined(CONFIG_ARM64)
+	counts[0] = read_sysreg(pmccntr_el0);
+#endif
+	return 0;
+}
+
+/* The benchmark's loops. */
+static int repeat(const char *kind)
+{
+	const struct pmccount_event *event = pmccount_event_of(set, 0);
+	const struct pmccount_set *kept = set;
 	u64 counts[PMCCOUNT_MAX_EVENTS];
+	unsigned long left = turns;
 
 	guard(irqsave)();
-	for (unsigned long left = turns; left; left--)
-		error = pmccount_read_cpu(set, counts);
+	if (!strcmp(kind, "no-reads")) {
+		while (left--)
+			barrier();
+	} else if (!strcmp(kind, "cpu-reads")) {
+		while (left--)
+			pmccount_read_cpu(kept, counts);
+	} else if (!strcmp(kind, "event-reads")) {
+		while (left--)
+			pmccount_read_event(event);
+	} else if (!strcmp(kind, "bare-reads")) {
+		while (left--)
+			scoped_guard(irqsave)
+				read_bare(kept, counts, smp_processor_id(), in_nmi());
+	} else {
+		return -ENOENT;
+	}
+	return 0;
 }
 
 /* Spins on each CPU in turn, and sleeps between. */
@@ -106,8 +147,11 @@ static int run(const char *text, const struct kernel_param *unused)
 		irq_work_queue(&work);
 		while (irq_work_is_busy(&work))
 			cpu_relax();
-	} else if (!strcmp(context, "repeat")) {
-		repeat();
+	} else if (!strcmp(context, "event")) {
+		scoped_guard(irqsave)
+			measure(read_last_event);
+	} else if (strstr(context, "-reads")) {
+		error = repeat(context);
 	} else if (!strcmp(context, "region")) {
 		wander();
 #ifdef CONFIG_X86
@@ -129,7 +173,10 @@ module_param_cb(run, &run_ops, NULL, 0200);
 static int __init client_init(void)
 {
 	set = pmccount_open(events, flags);
-	return PTR_ERR_OR_ZERO(set);
+	if (IS_ERR(set))
+		return PTR_ERR(set);
+	WARN_ON(pmccount_event_of(set, pmccount_size(set)));
+	return 0;
 }
 
 static void __exit client_exit(void)

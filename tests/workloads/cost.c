@@ -9,7 +9,8 @@
  *   cost read FILE             a read of FILE from its start
  *   cost write FILE TEXT       a write of TEXT to FILE
  *
- * SAMPLES in the environment sets the number of tries.
+ * SAMPLES in the environment sets the number of tries. UNDO is a shell command: the same processes
+ * then run it and measure again, and the difference is printed.
  *
  * Under `scripts/vm --meter` the cost is in instructions. Anywhere else it is in cycles: the time,
  * divided by that of one step of a chain of dependent operations.
@@ -70,10 +71,10 @@ static double cycle_time(void)
 	return least;
 }
 
-/* One call of OPERATION is this many of what is being measured. */
-static void measure(void (*operation)(void), int each)
+/* Leaves the figures of one call of OPERATION in LEAST, and gives their unit. */
+static const char *sample_least(void (*operation)(void), double least[FIGURES])
 {
-	double least[FIGURES] = { 1e18, 1e18, 1e18 }, got[FIGURES];
+	double got[FIGURES];
 	unsigned long before[FIGURES], after[FIGURES];
 	double cycle;
 	int calls, wanted = getenv("SAMPLES") ? number(getenv("SAMPLES")) : SAMPLES;
@@ -81,6 +82,7 @@ static void measure(void (*operation)(void), int each)
 	ask(before);
 	cycle = before[COST] ? 0 : cycle_time();
 	calls = cycle ? 20 : 1;
+	least[COST] = 1e18;
 	for (int sample = 0; sample < wanted; sample++) {
 		double start = cycle ? nanoseconds() : 0;
 
@@ -89,15 +91,28 @@ static void measure(void (*operation)(void), int each)
 			operation();
 		ask(after);
 		for (int figure = 0; figure < FIGURES; figure++)
-			got[figure] = after[figure] - before[figure];
+			got[figure] = (double)(after[figure] - before[figure]) / calls;
 		if (cycle)
-			got[COST] = (nanoseconds() - start) / cycle;
+			got[COST] = (nanoseconds() - start) / cycle / calls;
 		if (got[COST] < least[COST])
-			memcpy(least, got, sizeof(least));
+			memcpy(least, got, sizeof(got));
+	}
+	return cycle ? "cycles" : "instructions";
+}
+
+/* One call of OPERATION is this many of what is being measured. */
+static void measure(void (*operation)(void), int each)
+{
+	double with[FIGURES], without[FIGURES] = {};
+	const char *unit = sample_least(operation, with);
+
+	if (getenv("UNDO")) {
+		MUST(system(getenv("UNDO")) == 0);
+		sample_least(operation, without);
 	}
 	for (int figure = 0; figure < FIGURES; figure++)
-		printf("%.1f ", least[figure] / calls / each);
-	puts(cycle ? "cycles" : "instructions");
+		printf("%.1f ", (with[figure] - without[figure]) / each);
+	puts(unit);
 }
 
 static int there[2], back[2], file;

@@ -9,13 +9,10 @@
 
 use super::Register::{self, *};
 use crate::{model::arm::Version, os::cpu::Local};
-use core::arch::asm;
+use core::arch::{asm, global_asm};
 
 /// The function by which perf's driver takes the PMU at boot.
 pub(super) const DRIVER_INITCALL: &str = "armv8_pmu_driver_init";
-
-/// perf's number for PMICNTR_EL0, the fixed instruction counter.
-const INSTRUCTION_COUNTER: u32 = 32;
 
 macro_rules! mrs {
     ($($name:expr),+) => {{
@@ -81,34 +78,66 @@ pub(super) fn read(_: &Local, register: Register) -> u64 {
     }
 }
 
-/// Reads the counter that perf numbers `counter`, or gives 0 if that is no counter's number.
-///
-/// This jumps into a table of reads. A `match` would do the same in twice the instructions.
-#[inline(always)]
-pub(super) fn read_any_counter(_: &Local, counter: u32) -> u64 {
-    if counter > INSTRUCTION_COUNTER {
-        return 0;
+// A routine of 16 bytes for each of the 256 values of a byte, so that no number needs a check. Each
+// leaves in x17 the counter that perf numbers so: 31 is PMCCNTR, 32 is PMICNTR, and the rest are 0.
+global_asm!(
+    ".macro pmccount_routine read:vararg",
+    ".balign 16",
+    ".if {bti}",
+    "hint #34", // BTI C
+    ".endif",
+    r"\read",
+    "ret",
+    ".endm",
+    ".pushsection .text",
+    ".balign 16",
+    ".global pmccount_reads",
+    "pmccount_reads:",
+    ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30",
+    r"pmccount_routine mrs x17, pmevcntr\n\()_el0",
+    ".endr",
+    "pmccount_routine mrs x17, pmccntr_el0",
+    "pmccount_routine mrs x17, s3_3_c9_c4_0",
+    ".rept 256 - 33",
+    "pmccount_routine mov x17, xzr",
+    ".endr",
+    ".popsection",
+    bti = const cfg!(CONFIG_ARM64_BTI_KERNEL) as u8,
+);
+
+/// The address of those routines. A `match` would do the same in three times the instructions.
+#[derive(Clone, Copy)]
+pub(crate) struct Table(usize);
+
+impl Table {
+    /// The compiler would work a symbol's address out again for each read, but keeps this one.
+    #[inline(always)]
+    pub(super) fn find() -> Self {
+        let address;
+        // SAFETY: It only computes an address.
+        unsafe {
+            asm!(
+                "adrp {0}, pmccount_reads", "add {0}, {0}, :lo12:pmccount_reads", out(reg) address,
+                options(pure, nomem, nostack, preserves_flags),
+            );
+        }
+        Self(address)
     }
-    let value: u64;
-    // SAFETY: The table has an entry of 16 bytes for each number up to `INSTRUCTION_COUNTER`, which
-    // starts with a landing pad (`hint #36` is BTI J) and only reads a counter.
-    unsafe {
-        asm!(
-            "adr {value}, 2f",
-            "add {value}, {value}, {counter:w}, uxtw #4",
-            "br {value}",
-            "2:",
-            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30",
-            "hint #36", r"mrs {value}, pmevcntr\n\()_el0", "b 3f", "nop",
-            ".endr",
-            "hint #36", "mrs {value}, pmccntr_el0", "b 3f", "nop",
-            "hint #36", "mrs {value}, s3_3_c9_c4_0",
-            "3:",
-            value = out(reg) value, counter = in(reg) counter,
-            options(nomem, nostack, preserves_flags),
-        );
+
+    /// Reads the counter that perf numbers `counter`, or gives 0 for -1, which means none.
+    #[inline(always)]
+    pub(super) fn read(self, _: &Local, counter: u32) -> u64 {
+        let value: u64;
+        // SAFETY: There is a routine for any low byte, and it changes no register but x17.
+        unsafe {
+            asm!(
+                "add x17, {table}, {counter:w}, uxtb #4", "blr x17",
+                table = in(reg) self.0, counter = in(reg) counter, lateout("x17") value, out("lr") _,
+                options(nomem, nostack, preserves_flags),
+            );
+        }
+        value
     }
-    value
 }
 
 pub(super) fn write(_: &Local, register: Register, value: u64) {

@@ -120,17 +120,28 @@ pub(super) fn read(local: &Local, register: Register) -> u64 {
         InterruptSet | InterruptClear => mrc!(PMINTENSET).into(),
         OverflowClear => mrc!(PMOVSR).into(),
         Selector(counter) => selecting(counter, || mrc!(PMXEVTYPER)).into(),
-        Value(counter) => read_any_counter(local, counter),
+        Value(counter) => Table.read(local, counter),
     }
 }
 
-/// Reads the counter that perf numbers `counter`, or gives 0 if that is no counter's number.
-#[inline(always)]
-pub(super) fn read_any_counter(_: &Local, counter: u32) -> u64 {
-    match counter {
-        CYCLE_COUNTER => mrc!(PMCCNTR).into(),
-        0..CYCLE_COUNTER => selecting(counter, || mrc!(PMXEVCNTR)).into(),
-        _ => 0,
+/// PMSELR takes the place of a table.
+#[derive(Clone, Copy)]
+pub(crate) struct Table;
+
+impl Table {
+    #[inline(always)]
+    pub(super) fn find() -> Self {
+        Self
+    }
+
+    /// Reads the counter that perf numbers `counter`, or gives 0 if that is no counter's number.
+    #[inline(always)]
+    pub(super) fn read(self, _: &Local, counter: u32) -> u64 {
+        match counter {
+            CYCLE_COUNTER => mrc!(PMCCNTR).into(),
+            0..CYCLE_COUNTER => selecting(counter, || mrc!(PMXEVCNTR)).into(),
+            _ => 0,
+        }
     }
 }
 

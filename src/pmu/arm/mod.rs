@@ -88,7 +88,9 @@ impl Hal for Monitors {
     const WIDTH: Option<Width> = Some(WIDTH);
     const RAW_NMI: bool = false;
     const PERF_NMI: bool = cfg!(CONFIG_ARM64_PSEUDO_NMI);
+    const FLAGS_NMIS: bool = false;
 
+    type Table = registers::Table;
     type Globals = Globals;
 
     fn discover(local: &Local) -> Result<Self, Refusal> {
@@ -114,8 +116,18 @@ impl Hal for Monitors {
     }
 
     #[inline(always)]
-    fn read_for_perf(local: &Local, event: &View) -> Reading {
-        Reading(registers::read_any_counter(local, event.index()))
+    fn read_any(local: &Local, table: Self::Table, counter: u32) -> Reading {
+        Reading(table.read(local, counter))
+    }
+
+    #[inline(always)]
+    fn table() -> Self::Table {
+        registers::Table::find()
+    }
+
+    #[inline(always)]
+    fn perf_counter(event: &View) -> u32 {
+        event.index()
     }
 
     fn is_plain(&self, _: &View) -> bool {

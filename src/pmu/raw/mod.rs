@@ -83,6 +83,7 @@ impl Banks {
 
 impl Handler for Banks {
     fn interrupted(&self, local: &Local) -> bool {
+        self.counters.cpus.local(local).nmis.raise();
         let cpu = self.cpus.local(local);
         let served = cpu
             .bank

@@ -5,10 +5,11 @@
 
 mod amd;
 mod claim;
+mod escort;
 mod intel;
 mod registers;
 
-pub(super) use claim::Claimed;
+pub(super) use {claim::Claimed, escort::Escort};
 
 use super::hal::{CounterSet, Hal};
 use crate::{
@@ -78,7 +79,9 @@ impl Hal for Perfmon {
     const WIDTH: Option<Width> = None;
     const RAW_NMI: bool = true;
     const PERF_NMI: bool = true;
+    const FLAGS_NMIS: bool = true;
 
+    type Table = ();
     type Globals = Globals;
 
     fn discover(local: &Local) -> Result<Self, Refusal> {
@@ -103,8 +106,16 @@ impl Hal for Perfmon {
     }
 
     #[inline(always)]
-    fn read_for_perf(local: &Local, event: &View) -> Reading {
-        Reading(registers::rdpmc(local, event.rdpmc_index()))
+    fn read_any(local: &Local, (): (), counter: u32) -> Reading {
+        Self::read(local, counter)
+    }
+
+    #[inline(always)]
+    fn table() {}
+
+    #[inline(always)]
+    fn perf_counter(event: &View) -> u32 {
+        event.rdpmc_index()
     }
 
     fn is_plain(&self, event: &View) -> bool {

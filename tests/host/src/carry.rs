@@ -2,7 +2,7 @@
 
 use crate::{
     for_all,
-    model::carry::{is_plausible, Carried, Carry, Reading, Width},
+    model::carry::{is_plausible, Carried, Carry, Mark, NmiFlag, Reading, Width},
 };
 use proptest::{collection::vec, prelude::*};
 use std::cell::Cell;
@@ -14,6 +14,7 @@ struct Rig {
     register: Cell<u64>,
     truth: Cell<u128>,
     carry: Carry,
+    flag: NmiFlag,
 }
 
 impl Rig {
@@ -24,6 +25,7 @@ impl Rig {
             register: Cell::new(0),
             truth: Cell::new(0),
             carry: Carry::default(),
+            flag: NmiFlag::default(),
         };
         rig.handle_overflow();
         rig
@@ -49,7 +51,7 @@ impl Rig {
 
     fn total(&self) -> u64 {
         self.carry.total(
-            || Width::of(self.bits),
+            Width::of(self.bits),
             false,
             || Reading(self.register.get()),
         )
@@ -91,6 +93,7 @@ impl Interrupted<'_> {
         if self.nmis.replace(self.nmis.get() >> 1) & 1 != 0 {
             self.rig.count(self.rig.period);
             self.rig.handle_overflow();
+            self.rig.flag.raise();
         }
     }
 }
@@ -122,7 +125,7 @@ fn an_nmi_between_any_two_loads_is_counted_once() {
         };
         let mut truth_when_read = 0;
         let total = reader.total(
-            || Width::of(bits),
+            Width::of(bits),
             true,
             || {
                 reader.step();
@@ -132,6 +135,28 @@ fn an_nmi_between_any_two_loads_is_counted_once() {
         );
         assert_eq!(u128::from(total), truth_when_read, "NMIs at {nmis:b}");
     }
+}
+
+#[test]
+fn laps_that_nmis_have_torn_add_up_to_the_truth() {
+    let mut torn = 0;
+    for (bits, nmis) in [32, 48].map(|bits| (0..1 << 12).map(move |nmis| (bits, nmis))).into_iter().flatten() {
+        let (rig, mark) = (Rig::new(bits, 999), Mark::default());
+        let reader = Interrupted { rig: &rig, nmis: Cell::new(nmis) };
+        let (charged, truth_when_read, laps_off) = (Cell::new(0u64), Cell::new(0), Cell::new(0));
+        rig.flag.repeat(|| {
+            let total = reader.total(Width::of(bits), false, || {
+                reader.step();
+                truth_when_read.set(rig.truth.get());
+                Reading(rig.register.get())
+            });
+            charged.set(charged.get().wrapping_add(mark.advance(total)));
+            laps_off.set(laps_off.get() + u32::from(u128::from(total) != truth_when_read.get()));
+        });
+        assert_eq!(u128::from(charged.get()), truth_when_read.get(), "NMIs at {nmis:b}");
+        torn += laps_off.get();
+    }
+    assert!(torn > 1000);
 }
 
 #[test]

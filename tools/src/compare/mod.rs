@@ -51,8 +51,19 @@ pub struct Comparison {
     pub ending: Ending,
 }
 
+/// An event that the user asked for, and the forms of it that are counted.
+pub struct Split {
+    event: Event,
+    parts: Vec<Event>,
+    /// Why it is not counted apart in user and kernel mode.
+    hindrance: Option<&'static str>,
+}
+
 /// Events that are counted on one execution, with each one's costs.
-type Batch = Vec<(Event, Costs)>;
+struct Batch {
+    events: Vec<Event>,
+    costs: Vec<Costs>,
+}
 
 /// Works out how events can be compared on this machine, without running the user's command.
 pub struct Comparer<'a> {
@@ -99,15 +110,18 @@ impl Comparer<'_> {
                 } else {
                     1
                 });
-                return Ok([self.plan(way, first)?, self.plan(way, second)?].concat());
+                let mut batches = self.plan(way, first)?;
+                batches.extend(self.plan(way, second)?);
+                return Ok(batches);
             }
             plain => plain?,
         };
+        let batch = |costs| {
+            let events = events.to_vec();
+            Ok(vec![Batch { events, costs }])
+        };
         if !matches!(way, Way::Together(_)) || !events.iter().any(|event| event.in_kernel()) {
-            return Ok(vec![events
-                .iter()
-                .map(|&event| (event, Costs::default()))
-                .collect()]);
+            return batch(vec![Costs::default(); events.len()]);
         }
         let mut trials = [vec![plain], Vec::new(), Vec::new()];
         for (samples, (naps, threads)) in trials.iter_mut().zip([(0, 0), (NAPS, 0), (0, THREADS)]) {
@@ -116,37 +130,31 @@ impl Comparer<'_> {
             }
         }
         let costs = |(column, &event)| {
-            (
-                event,
-                Costs::measured(
-                    trials
-                        .each_ref()
-                        .map(|samples| Part::median(event, column, samples)),
-                ),
-            )
+            let median = |samples: &Vec<Sample>| Part::median(event, column, samples);
+            Costs::measured(trials.each_ref().map(median))
         };
-        Ok(vec![events.iter().enumerate().map(costs).collect()])
+        batch(events.iter().enumerate().map(costs).collect())
     }
 
-    /// The user and kernel forms of `events`, where the CPU has them.
-    fn split(&self, events: &[Event], notes: &mut Vec<String>) -> Result<Vec<Vec<Event>>> {
+    /// Splits each of `events` into user and kernel mode, where the CPU can, or refuses it.
+    pub fn split(&self, events: &[Event]) -> Result<Vec<Split>> {
         let can_count = |event| {
             self.module
                 .add(Scope::commands(), &[event], Settings::default())
                 .map(drop)
         };
-        let split = |&event: &Event| match can_count(only(Privilege::User, event)) {
-            Ok(()) if event.privilege == Privilege::Both => Ok(vec![
-                only(Privilege::User, event),
-                only(Privilege::Kernel, event),
-            ]),
-            Ok(()) => Ok(vec![event]),
-            Err(_) => can_count(event).map(|()| {
-                notes.push(format!(
-                    "this CPU cannot tell user from kernel mode, so {event} is not split"
-                ));
-                vec![event]
-            }),
+        let split = |&event: &Event| {
+            let modes = [Privilege::User, Privilege::Kernel].map(|mode| only(mode, event));
+            let hindrance = match (event.privilege == Privilege::Both).then(|| can_count(modes[0])) {
+                Some(Ok(())) => return Ok(Split { event, parts: modes.into(), hindrance: None }),
+                Some(Err(error)) if Refused::is(&error, Errno::INVAL) => {
+                    Some("this CPU cannot tell user from kernel mode")
+                }
+                Some(Err(error)) if Refused::is(&error, Errno::BUSY) => Some("no counter is free"),
+                Some(Err(error)) => return Err(error),
+                None => None,
+            };
+            can_count(event).map(|()| Split { event, parts: vec![event], hindrance })
         };
         events.iter().map(split).collect()
     }
@@ -177,21 +185,20 @@ impl Comparer<'_> {
         Ok((Way::Alone, self.plan(Way::Alone, events)?))
     }
 
-    /// Compares `events` over `runs` of `workload`.
+    /// Compares the events of `splits` over `runs` of `workload`.
     pub fn compare(
         &mut self,
-        events: &[Event],
+        splits: &[Split],
         runs: u32,
         workload: Workload<'_>,
     ) -> Result<Comparison> {
-        let (perf, mut notes) = (Perf::find(), Vec::new());
-        let splits = self.split(events, &mut notes)?;
-        let (way, batches) = self.choose(&perf, &events::distinct(splits.concat()), &mut notes)?;
+        let note = |split: &Split| Some(format!("{}, so {} is not split", split.hindrance?, split.event));
+        let mut notes: Vec<_> = splits.iter().filter_map(note).collect();
+        let events = events::distinct(splits.iter().flat_map(|split| split.parts.clone()));
+        let perf = Perf::find();
+        let (way, batches) = self.choose(&perf, &events, &mut notes)?;
         if batches.len() > 1 {
-            let lists: Vec<_> = batches
-                .iter()
-                .map(|batch| events::spell(&batch.iter().map(|part| part.0).collect::<Vec<_>>()))
-                .collect();
+            let lists: Vec<_> = batches.iter().map(|batch| events::spell(&batch.events)).collect();
             notes.push(format!("there are too few counters for all at once, so the command was run for each of: {}", lists.join("; ")));
         }
 
@@ -202,10 +209,9 @@ impl Comparer<'_> {
                 !self.signals.interrupted,
                 "interrupted before all the events were counted"
             );
-            let (events, first): (Vec<_>, _) =
-                (batch.iter().map(|part| part.0).collect(), samples.len());
+            let first = samples.len();
             for run in 0..runs {
-                let sample = execution::count(self.module, self.signals, way, &events, workload)?;
+                let sample = execution::count(self.module, self.signals, way, &batch.events, workload)?;
                 ending = ending.or(sample.ending);
                 // A run that was cut short has no place in a mean.
                 if !self.signals.interrupted || run == 0 {
@@ -216,30 +222,26 @@ impl Comparer<'_> {
                     break;
                 }
             }
-            parts.extend(
-                batch
-                    .iter()
-                    .enumerate()
-                    .map(|(column, &(event, costs))| Part {
-                        costs,
-                        ..Part::of(event, column, &samples[first..])
-                    }),
-            );
+            let columns = batch.events.iter().zip(&batch.costs).enumerate();
+            parts.extend(columns.map(|(column, (&event, &costs))| Part {
+                costs,
+                ..Part::of(event, column, &samples[first..])
+            }));
         }
         let is_together = matches!(way, Way::Together(_));
         if is_together && samples.iter().any(|sample| sample.handovers.is_none()) {
             notes.push("the switch log was in use or overflowed, so every switch is taken as one at which perf stops".into());
         }
-        let account = |(&event, split): (&Event, &Vec<Event>)| Account {
-            event,
+        let account = |split: &Split| Account {
+            event: split.event,
             parts: parts
                 .iter()
-                .filter(|part| split.contains(&part.event))
+                .filter(|part| split.parts.contains(&part.event))
                 .copied()
                 .collect(),
         };
         Ok(Comparison {
-            accounts: events.iter().zip(&splits).map(account).collect(),
+            accounts: splits.iter().map(account).collect(),
             notes,
             is_together,
             runs: samples.len() / batches.len(),
@@ -256,10 +258,10 @@ pub fn run(options: &Compare) -> Result<Ending> {
     };
     let events = options.events.given().unwrap_or(vec![Event::CYCLES]);
     // A refusal must not cost the user an older report, nor a bad path a long run.
-    comparer.split(&events, &mut Vec::new())?;
+    let splits = comparer.split(&events)?;
     let mut output = output::open(options.output.as_deref())?;
     let comparison = comparer.compare(
-        &events,
+        &splits,
         options.repeat,
         Workload {
             words: &options.command,

@@ -157,11 +157,12 @@ impl Test {
             words: &[self.program.path()],
             input: Some(&input),
         };
-        let comparison = Comparer {
+        let mut comparer = Comparer {
             module: &self.module,
             signals: &mut self.signals,
-        }
-        .compare(&[Event::CYCLES], 1, workload)?;
+        };
+        let splits = comparer.split(&[Event::CYCLES])?;
+        let comparison = comparer.compare(&splits, 1, workload)?;
         let account = &comparison.accounts[0];
         let (Some(perf), Some(share), true) = (
             account.perf(),

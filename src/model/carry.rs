@@ -64,7 +64,9 @@ pub(crate) trait Carried {
         if !nmi {
             // With one value held at a time, x86 has no register to save.
             let reading = read();
-            return width.between(self.anchor(), reading).wrapping_add(self.count());
+            return width
+                .between(self.anchor(), reading)
+                .wrapping_add(self.count());
         }
         loop {
             let count = self.count();

@@ -21,6 +21,25 @@ pub(crate) enum Why {
     Exited = 2,
 }
 
+impl Why {
+    /// Each, by its value.
+    pub(crate) const ALL: [Self; 3] = [Self::Preempted, Self::Slept, Self::Exited];
+
+    /// Its word in the text.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Preempted => "preempted",
+            Self::Slept => "slept",
+            Self::Exited => "exited",
+        }
+    }
+}
+
+/// In the binary form, the kind of a slice's record.
+pub(crate) const SLICE_KIND: u16 = 1;
+/// The kind of a record of drops.
+pub(crate) const DROPPED_KIND: u16 = 2;
+
 /// All of a slice but its counts.
 #[derive(Clone, Copy)]
 pub(crate) struct Slice {
@@ -97,11 +116,7 @@ impl<'a> Stored<'a> {
             tid: ids as u32,
             comm: Comm((u128::from(comm_high) << 64 | u128::from(comm_low)).to_le_bytes())
                 .cleaned(),
-            why: match (header >> 32) as u8 {
-                0 => Why::Preempted,
-                1 => Why::Slept,
-                _ => Why::Exited,
-            },
+            why: Why::ALL[(header >> 32) as u8 as usize % Why::ALL.len()],
         }
     }
 
@@ -134,8 +149,12 @@ impl Record<'_> {
         mut put: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let (kind, length, time): (u16, _, _) = match self.body {
-            Body::Slice(stored) => (1, 56 + 16 * stored.counts().len() as u16, stored.time()),
-            Body::Dropped { time, .. } => (2, 24, time),
+            Body::Slice(stored) => (
+                SLICE_KIND,
+                56 + 16 * stored.counts().len() as u16,
+                stored.time(),
+            ),
+            Body::Dropped { time, .. } => (DROPPED_KIND, 24, time),
         };
         put(&kind.to_le_bytes())?;
         put(&length.to_le_bytes())?;
@@ -177,11 +196,7 @@ impl Display for Record<'_> {
             comm,
             why,
         } = stored.slice();
-        let why = match why {
-            Why::Preempted => "preempted",
-            Why::Slept => "slept",
-            Why::Exited => "exited",
-        };
+        let why = why.name();
         let (time, ran) = (Decimal(ended), Decimal(ended.saturating_sub(began)));
         write!(
             f,

@@ -39,7 +39,9 @@ impl<S: Deref<Target = [Wide]>, const MOST: usize> Ring<S, MOST> {
     #[inline(always)]
     fn at(&self, position: usize) -> Option<&[Wide; MOST]> {
         let start = position & self.mask as usize;
-        self.words.get(start..start.wrapping_add(MOST))?.first_chunk()
+        self.words
+            .get(start..start.wrapping_add(MOST))?
+            .first_chunk()
     }
 
     /// For the writer: has `fill` write the first `length` words, or counts a drop if there is no

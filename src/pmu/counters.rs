@@ -4,7 +4,11 @@
 //!
 //! The counters never stop. A *lap* gives the events since the last one.
 
-use super::{hal::Hal, slot::{RawReader, Reader, Reads, SharedReader, Slot}, Core};
+use super::{
+    hal::Hal,
+    slot::{RawReader, Reader, Reads, SharedReader, Slot},
+    Core,
+};
 use crate::{
     model::{
         carry::{self, NmiFlag, Width},
@@ -93,7 +97,11 @@ impl CpuCounters {
     /// The total of the active `slot`, as `R` reads it.
     #[inline(always)]
     pub(super) fn total<R: Reader>(&self, local: &Local, slot: usize) -> u64 {
-        R::total(&self.slots[slot % SLOTS], slot, Reads::new(local, self.width()))
+        R::total(
+            &self.slots[slot % SLOTS],
+            slot,
+            Reads::new(local, self.width()),
+        )
     }
 
     /// Moves the mark of `slot` to `total`, and gives the events between.
@@ -227,10 +235,7 @@ impl Counters {
     #[inline(always)]
     pub(crate) fn now(&self, local: &Local, slot: usize) -> u64 {
         let counters = self.cpus.local(local);
-        let origin = counters
-            .slots
-            .get(slot)
-            .map_or(0, |slot| slot.origin.get());
+        let origin = counters.slots.get(slot).map_or(0, |slot| slot.origin.get());
         match counters.active().contains(slot) {
             true => origin.wrapping_add(self.total(local, slot)),
             false => origin,

@@ -56,7 +56,11 @@ pub(crate) struct Gauge {
 impl Gauge {
     /// Makes a gauge of place `number` in the pool.
     pub(crate) fn new(counters: &Arc<Counters>, number: usize) -> Result<Self, AllocError> {
-        let slot_of = |cpu| Ok(Part::new(counters.clone(), |all| &all.of(cpu).slots[number]));
+        let slot_of = |cpu| {
+            Ok(Part::new(counters.clone(), |all| {
+                &all.of(cpu).slots[number]
+            }))
+        };
         Ok(Self {
             slots: PerCpu::try_new(slot_of)?,
             counters: counters.clone(),
@@ -79,7 +83,10 @@ impl Gauge {
     #[inline(always)]
     pub(crate) fn read_quickly(&self, local: &Local) -> Option<u64> {
         let slot: &Slot = self.slots.local(local);
-        let reads = Reads::new(local, Core::WIDTH.unwrap_or_else(|| Width(slot.width.get())));
+        let reads = Reads::new(
+            local,
+            Core::WIDTH.unwrap_or_else(|| Width(slot.width.get())),
+        );
         let total = match slot.way.load(Relaxed) {
             SHARED.. => SharedReader::total(slot, self.number, reads),
             ..=RAW => slot.carry.total(

@@ -2,16 +2,16 @@
 
 //! Shared mode: perf holds one pinned counter for each CPU and event, and pmccount reads them.
 
+#[cfg(CONFIG_X86)]
+use super::x86::Escort;
 use super::{
     audit::{self, Expected},
     counters::Counters,
-    slot::SharedReader,
     driver::Driver,
     hal::Hal,
+    slot::SharedReader,
     Core,
 };
-#[cfg(CONFIG_X86)]
-use super::x86::Escort;
 use crate::{
     model::{event::Event, flaw::Flaw, limits::SLOTS, pool::SlotSet, refusal::Refusal},
     os::{
@@ -56,7 +56,11 @@ impl Shared {
     fn reads_directly(&self, local: &Local, slot: usize, event: &View) -> bool {
         self.fast_read && self.core(local).is_some_and(|core| core.is_plain(event)) && {
             let before = event.read_by_callback();
-            let direct = self.counters.cpus.local(local).total::<SharedReader>(local, slot);
+            let direct = self
+                .counters
+                .cpus
+                .local(local)
+                .total::<SharedReader>(local, slot);
             (before..=event.read_by_callback()).contains(&direct)
         }
     }

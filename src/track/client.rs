@@ -35,7 +35,12 @@ impl Client {
         };
         let mut state = tracker.lock();
         let id = tracker.add_to(&mut state, Scope::Client { tasks }, None, &request)?;
-        let columns = tracker.0.registry.lock().target(id).map(|target| target.columns);
+        let columns = tracker
+            .0
+            .registry
+            .lock()
+            .target(id)
+            .map(|target| target.columns);
         let slices = state.session.as_ref().map(|session| session.slices.clone());
         drop(state);
         let (columns, slices) = columns.zip(slices).ok_or(Refusal::NoMemory)?;
@@ -48,7 +53,8 @@ impl Client {
             id,
         };
         for (_, slot) in columns.iter() {
-            this.gauges.push(Gauge::new(&this.counters, slot)?, GFP_KERNEL)?;
+            this.gauges
+                .push(Gauge::new(&this.counters, slot)?, GFP_KERNEL)?;
         }
         Ok(this)
     }

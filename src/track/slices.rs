@@ -19,7 +19,10 @@ use crate::{
         task_map::{Found, TaskMap},
         tracepoint::{OnSwitch, Switch},
     },
-    pmu::{counters::{Counters, CpuCounters, Quick}, slot::Reader},
+    pmu::{
+        counters::{Counters, CpuCounters, Quick},
+        slot::Reader,
+    },
 };
 use core::{
     marker::PhantomData,

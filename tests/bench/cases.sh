@@ -15,6 +15,8 @@ clear_up() {
 	if [ -e "$work/perf" ]; then
 		kill "$(cat "$work/perf")"
 		until [ -e "$work/done" ]; do sleep 0.01; done
+		# The scheduler's calls to perf stay on for a second after the last event has gone.
+		sleep 2
 	fi
 	rm -f "$work"/*
 	for module in client pmccount floor; do rmmod $module 2>/dev/null || true; done

@@ -66,7 +66,9 @@ def targets(cases: dict, mode: str) -> dict:
     """Each target's figure and limit, where its cases ran."""
 
     def cost(name: str) -> float:
-        return cases[name if name.startswith(("probe", "perf", "bpf")) else f"{mode}/{name}"]["cost"]
+        return cases[name if name.startswith(("probe", "perf", "bpf")) else f"{mode}/{name}"][
+            "cost"
+        ]
 
     formulas = {
         "One tracked, as a share of `perf stat -p`": (

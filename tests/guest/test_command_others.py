@@ -33,6 +33,21 @@ def test_drops_are_marked_and_told_of(loaded):
     assert dropped > 900 and f"{dropped:,} more were dropped" in outcome.err
 
 
+@pytest.mark.on("arm64")
+@pytest.mark.mode("raw")
+def test_a_trace_that_cannot_be_trusted_says_so_itself(loaded):
+    loaded.sh("insmod meddler.ko")
+    meddle = "sh -c 'echo selector >/sys/module/meddler/parameters/act'"
+    as_csv, as_perfetto = (
+        loaded.run(f"pmccount trace --format {form} -o - {meddle}") for form in ("csv", "perfetto")
+    )
+    assert as_csv.status == as_perfetto.status == 125
+    *_, row = csv.DictReader(as_csv.out.splitlines())
+    assert row["why"] == "invalid" and "written by someone else" in row["comm"]
+    packets = perfetto.Trace.FromString(as_perfetto.out.encode("latin-1")).packet
+    assert packets[-1].track_event.name == f"invalid: {row['comm']}"
+
+
 @pytest.mark.on("intel")
 @pytest.mark.mode("raw")
 @pytest.mark.boot(smp=4)

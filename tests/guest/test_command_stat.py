@@ -37,6 +37,7 @@ def test_with_no_events_it_counts_what_the_machine_has(guest):
     assert report["instructions"]["count"] > known(100_000)
     if guest.cpu == "arm64":
         assert report["branches"]["counter-value"] == "<not supported>"
+        assert "cannot count branches" in report["branches"]["reason"]
 
 
 @once
@@ -159,6 +160,7 @@ def test_each_error_says_what_to_do_and_loses_nothing(loaded):
     for command, words in [
         (f"{STAT} -o /no/folder/file true", "give -o a file that can be written"),
         (f"{STAT} -o /dev/full true", "free some space"),
+        (f"{STAT} --mode raw true", "use --mode shared"),
         (f"/usr/bin/setpriv --reuid 1000 {STAT} true", "run this with sudo"),
         (f"rmmod pmccount; PMCCOUNT_MODULE=/no/file {STAT} true", "pmccount doctor"),
     ]:
@@ -179,7 +181,7 @@ def test_with_no_pmu_it_gives_the_modules_reason_and_doctor_the_remedy(guest):
 def test_a_count_that_cannot_be_trusted_is_not_shown(guest):
     act = "/sys/module/meddler/parameters/act"
     guest.sh("insmod meddler.ko")
-    outcome = guest.run(f"{STAT} -x, sh -c 'echo selector >{act}'")
+    outcome = guest.run(f"{STAT} -r 3 -x, sh -c 'echo selector >{act}; exit 3'")
     guest.sh(f"echo reset >{act}")
     assert outcome.status == 125 and outcome.err.startswith("<not counted>,,instructions:u")
     assert "written by someone else" in outcome.err
@@ -193,12 +195,11 @@ def test_a_closed_pipe_is_no_panic(loaded):
 
 
 @once
-def test_a_run_that_a_signal_cuts_short_is_left_out_of_the_mean(loaded):
-    # The third run has its parent, or under compare its parent's parent, told to end.
-    job = "echo >>/tmp/runs; [ $(wc -l </tmp/runs) = 3 ] || exec known 1000000"
-    job += "; kill $(pidof pmccount); exec sleep 99"
+@pytest.mark.parametrize("cut", ["kill $(pidof pmccount); exec sleep 99", "kill -SEGV $$"])
+def test_a_run_that_a_signal_cuts_short_is_left_out_of_the_mean(loaded, cut):
+    job = f"echo >>/tmp/runs; [ $(wc -l </tmp/runs) = 2 ] || exec known 1000000; {cut}"
     for command in ("stat", "compare"):
-        arguments = f"{command} --json -o /tmp/report -r 9 -e instructions:u sh -c '{job}'"
+        arguments = f"{command} --json -o /tmp/report -r 3 -e instructions:u sh -c '{job}'"
         loaded.run(f"rm -f /tmp/runs; pmccount {arguments}")
         report = json.loads(loaded.sh("! pidof sleep; cat /tmp/report"))
         count = report.get("count") or report["events"][0]["total"]["pmccount"]

@@ -79,7 +79,9 @@ def test_reads_fail_once_the_counters_have_been_disturbed(loaded):
 
 @pytest.mark.parametrize("fast_read", [0, 1])
 def test_one_event_is_read_from_among_several(guest, fast_read):
-    guest.sh(f"{guest.insmod(f'fast_read={fast_read}')}; insmod client.ko events=cycles,instructions")
+    guest.sh(
+        f"{guest.insmod(f'fast_read={fast_read}')}; insmod client.ko events=cycles,instructions"
+    )
     added = {
         context: measure(guest, context, 50_001) - measure(guest, context, 1)
         for context in ("cpu", "event")

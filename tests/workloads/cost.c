@@ -84,6 +84,9 @@ static const char *sample_least(void (*operation)(void), double least[FIGURES])
 	calls = cycle ? 20 : 1;
 	least[COST] = 1e18;
 	for (int sample = 0; sample < wanted; sample++) {
+		/* A switch takes longer while any other task waits to run, so let them. */
+		if (sample % 50 == 0)
+			usleep(20000);
 		double start = cycle ? nanoseconds() : 0;
 
 		ask(before);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * `starve load|commands|fork PARAMETERS`: has the kernel fail each allocation of an operation in
- * turn. It prints how often the operation was refused, and
- * how often its result was `valid no`. It fails at any other outcome that is not right.
+ * turn. It prints how often the operation was refused, and how often its result was `valid no`. It
+ * fails at any other outcome that is not right.
  */
 
 #include "control.h"
@@ -119,7 +119,8 @@ int main(int, char **argv)
 		try_loads();
 	} else {
 		MUST(!load(image, parameters) && (device = open("/dev/pmccount", O_RDWR)) >= 0);
-		for (unsigned int nth = 1; try(nth); nth++)
+		/* What the kernel has in stock changes the number of allocations from try to try. */
+		for (unsigned int nth = 1; try(nth) + try(nth) + try(nth) + try(nth); nth++)
 			;
 	}
 	printf("%d %d\n", refused, invalid);

@@ -22,8 +22,10 @@ pub struct Cli {
 }
 
 const EXIT_STATUS: &str = "The exit status is the counted command's. Otherwise it is 1 for a check \
-that failed, 2 for bad usage, 125 if pmccount could not count, 126 if the command could not be run, \
-and 127 if it was not found.";
+that failed, 2 for bad usage, 125 if pmccount could not count or the counts cannot be trusted, 126 if \
+the command could not be run, and 127 if it was not found.
+
+The module is loaded with modprobe, or from the file that PMCCOUNT_MODULE names.";
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -16,7 +16,7 @@ pub fn parse(text: &str) -> Result<Vec<Event>, String> {
         .map_err(|refusal| refusal.to_string())
 }
 
-/// The same, without repeats.
+/// The first of each kind of item, in order.
 pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     items.into_iter().fold(Vec::new(), |mut kept, item| {
         if !kept.contains(&item) {

@@ -15,6 +15,7 @@ mod manual;
 mod module;
 mod output;
 mod process;
+mod scratch;
 mod selftest;
 mod stat;
 mod symbol;

@@ -50,11 +50,8 @@ impl Rig {
     }
 
     fn total(&self) -> u64 {
-        self.carry.total(
-            Width::of(self.bits),
-            false,
-            || Reading(self.register.get()),
-        )
+        self.carry
+            .total(Width::of(self.bits), false, || Reading(self.register.get()))
     }
 }
 
@@ -124,15 +121,11 @@ fn an_nmi_between_any_two_loads_is_counted_once() {
             nmis: Cell::new(nmis),
         };
         let mut truth_when_read = 0;
-        let total = reader.total(
-            Width::of(bits),
-            true,
-            || {
-                reader.step();
-                truth_when_read = rig.truth.get();
-                Reading(rig.register.get())
-            },
-        );
+        let total = reader.total(Width::of(bits), true, || {
+            reader.step();
+            truth_when_read = rig.truth.get();
+            Reading(rig.register.get())
+        });
         assert_eq!(u128::from(total), truth_when_read, "NMIs at {nmis:b}");
     }
 }
@@ -140,9 +133,16 @@ fn an_nmi_between_any_two_loads_is_counted_once() {
 #[test]
 fn laps_that_nmis_have_torn_add_up_to_the_truth() {
     let mut torn = 0;
-    for (bits, nmis) in [32, 48].map(|bits| (0..1 << 12).map(move |nmis| (bits, nmis))).into_iter().flatten() {
+    for (bits, nmis) in [32, 48]
+        .map(|bits| (0..1 << 12).map(move |nmis| (bits, nmis)))
+        .into_iter()
+        .flatten()
+    {
         let (rig, mark) = (Rig::new(bits, 999), Mark::default());
-        let reader = Interrupted { rig: &rig, nmis: Cell::new(nmis) };
+        let reader = Interrupted {
+            rig: &rig,
+            nmis: Cell::new(nmis),
+        };
         let (charged, truth_when_read, laps_off) = (Cell::new(0u64), Cell::new(0), Cell::new(0));
         rig.flag.repeat(|| {
             let total = reader.total(Width::of(bits), false, || {
@@ -153,7 +153,11 @@ fn laps_that_nmis_have_torn_add_up_to_the_truth() {
             charged.set(charged.get().wrapping_add(mark.advance(total)));
             laps_off.set(laps_off.get() + u32::from(u128::from(total) != truth_when_read.get()));
         });
-        assert_eq!(u128::from(charged.get()), truth_when_read.get(), "NMIs at {nmis:b}");
+        assert_eq!(
+            u128::from(charged.get()),
+            truth_when_read.get(),
+            "NMIs at {nmis:b}"
+        );
         torn += laps_off.get();
     }
     assert!(torn > 1000);

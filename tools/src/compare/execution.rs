@@ -2,7 +2,7 @@
 
 //! Counting a workload with both tools.
 
-use super::perf::{scratch_file, Perf, Workload};
+use super::perf::{Perf, Workload};
 use crate::{
     cli::Mode,
     model::{event::Event, limits::DEFAULT_RING_KIB},
@@ -11,6 +11,7 @@ use crate::{
         Module, Scope, Settings, Target,
     },
     process::{Ending, Running, Signals},
+    scratch,
 };
 use anyhow::Result;
 use std::{collections::HashMap, process::Command};
@@ -114,7 +115,7 @@ pub fn count(
         Way::Alone => {
             let target = module.add(Scope::commands(), events, Settings::default())?;
             let mut command = Command::new(&workload.words[0]);
-            workload.connect(command.args(&workload.words[1..]), &scratch_file()?)?;
+            workload.connect(command.args(&workload.words[1..]), &scratch::file()?)?;
             let ending = signals.finish(&mut Running::spawn(&mut command)?)?;
             sample(target, Vec::new(), ending)
         }

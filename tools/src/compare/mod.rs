@@ -8,7 +8,7 @@ mod perf;
 mod report;
 
 pub use account::Account;
-pub use perf::{scratch_file, Workload};
+pub use perf::Workload;
 
 use crate::{
     cli::Compare,
@@ -16,7 +16,8 @@ use crate::{
     model::event::{Event, Privilege},
     module::{Module, Refused, Scope, Settings},
     output::{self, CANNOT_WRITE},
-    process::{self, Ending, Signals},
+    process::{self, Ending, Run, Signals},
+    scratch,
 };
 use account::{Costs, Part};
 use anyhow::{ensure, Context, Result};
@@ -90,7 +91,7 @@ impl Comparer<'_> {
             events,
             Workload {
                 words: &words,
-                input: Some(&scratch_file()?),
+                input: Some(&scratch::file()?),
             },
         )
     }
@@ -145,8 +146,15 @@ impl Comparer<'_> {
         };
         let split = |&event: &Event| {
             let modes = [Privilege::User, Privilege::Kernel].map(|mode| only(mode, event));
-            let hindrance = match (event.privilege == Privilege::Both).then(|| can_count(modes[0])) {
-                Some(Ok(())) => return Ok(Split { event, parts: modes.into(), hindrance: None }),
+            let hindrance = match (event.privilege == Privilege::Both).then(|| can_count(modes[0]))
+            {
+                Some(Ok(())) => {
+                    return Ok(Split {
+                        event,
+                        parts: modes.into(),
+                        hindrance: None,
+                    })
+                }
                 Some(Err(error)) if Refused::is(&error, Errno::INVAL) => {
                     Some("this CPU cannot tell user from kernel mode")
                 }
@@ -154,7 +162,11 @@ impl Comparer<'_> {
                 Some(Err(error)) => return Err(error),
                 None => None,
             };
-            can_count(event).map(|()| Split { event, parts: vec![event], hindrance })
+            can_count(event).map(|()| Split {
+                event,
+                parts: vec![event],
+                hindrance,
+            })
         };
         events.iter().map(split).collect()
     }
@@ -192,13 +204,21 @@ impl Comparer<'_> {
         runs: u32,
         workload: Workload<'_>,
     ) -> Result<Comparison> {
-        let note = |split: &Split| Some(format!("{}, so {} is not split", split.hindrance?, split.event));
+        let note = |split: &Split| {
+            Some(format!(
+                "{}, so {} is not split",
+                split.hindrance?, split.event
+            ))
+        };
         let mut notes: Vec<_> = splits.iter().filter_map(note).collect();
         let events = events::distinct(splits.iter().flat_map(|split| split.parts.clone()));
         let perf = Perf::find();
         let (way, batches) = self.choose(&perf, &events, &mut notes)?;
         if batches.len() > 1 {
-            let lists: Vec<_> = batches.iter().map(|batch| events::spell(&batch.events)).collect();
+            let lists: Vec<_> = batches
+                .iter()
+                .map(|batch| events::spell(&batch.events))
+                .collect();
             notes.push(format!("there are too few counters for all at once, so the command was run for each of: {}", lists.join("; ")));
         }
 
@@ -209,24 +229,26 @@ impl Comparer<'_> {
                 !self.signals.interrupted,
                 "interrupted before all the events were counted"
             );
-            let first = samples.len();
-            for run in 0..runs {
-                let sample = execution::count(self.module, self.signals, way, &batch.events, workload)?;
-                ending = ending.or(sample.ending);
-                // A run that was cut short has no place in a mean.
-                if !self.signals.interrupted || run == 0 {
-                    samples.push(sample);
-                }
-                bar.inc(1);
-                if self.signals.interrupted {
-                    break;
-                }
-            }
+            let (kept, this_ending) = process::repeat(runs, &bar, self.signals, |_, signals| {
+                let counts = execution::count(self.module, signals, way, &batch.events, workload)?;
+                Ok(Run {
+                    ending: counts.ending,
+                    // perf tells of a signal as a shell does.
+                    was_killed: matches!(
+                        counts.ending,
+                        Ending::Signal(_) | Ending::Code(129..=192)
+                    ),
+                    is_spoiled: false,
+                    counts,
+                })
+            })?;
+            ending = ending.or(this_ending);
             let columns = batch.events.iter().zip(&batch.costs).enumerate();
             parts.extend(columns.map(|(column, (&event, &costs))| Part {
                 costs,
-                ..Part::of(event, column, &samples[first..])
+                ..Part::of(event, column, &kept)
             }));
+            samples.extend(kept);
         }
         let is_together = matches!(way, Way::Together(_));
         if is_together && samples.iter().any(|sample| sample.handovers.is_none()) {

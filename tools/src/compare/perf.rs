@@ -6,6 +6,7 @@ use crate::{
     events,
     model::event::Event,
     process::{self, Ending, Running, Signals},
+    scratch::{self, path_of},
     text,
 };
 use anyhow::{bail, Context, Result};
@@ -15,7 +16,6 @@ use std::{
     fmt,
     fs::File,
     io::{Read, Seek, Write},
-    os::fd::AsRawFd,
     path::PathBuf,
     process::{Command, Stdio},
     time::{Duration, Instant},
@@ -53,20 +53,6 @@ impl Workload<'_> {
         }
         Ok(())
     }
-}
-
-/// A file that has no name and lives in memory.
-pub fn scratch_file() -> Result<File> {
-    Ok(
-        rustix::fs::memfd_create("pmccount", rustix::fs::MemfdFlags::CLOEXEC)
-            .context("cannot make a file in memory")?
-            .into(),
-    )
-}
-
-/// A path by which another process can open `file`, which it does not inherit.
-fn path_of(file: &File) -> String {
-    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
 }
 
 /// Reads the output of `perf stat -x ';'`. Its decimal mark follows the locale, and a comma is one.
@@ -135,7 +121,7 @@ impl Perf {
                 .map(|(read, write)| (File::from(read), File::from(write)))
         };
         let ((mut heard, ready), (gate, mut go), counts, errors) =
-            (pipe()?, pipe()?, scratch_file()?, scratch_file()?);
+            (pipe()?, pipe()?, scratch::file()?, scratch::file()?);
         let mut command = Command::new(&self.0);
         command.args([
             "stat",

@@ -64,9 +64,9 @@ pub fn metadata(system: &System) -> Finding {
         )
     } else if system.has(&system.of_kernel("build/rust/libkernel.rmeta")) {
         Finding::ok("the headers have the Rust metadata")
-    } else if sources.iter().any(|path| system.has(path)) {
+    } else if env::var_os("KSRC").is_some() || sources.iter().any(|path| system.has(path)) {
         Finding::ok(
-            "the headers lack the Rust metadata, and make will regenerate it from the source",
+            "the headers lack the Rust metadata, and make will regenerate it if the source is of this very release",
         )
     } else {
         Finding::blocks_building(

@@ -190,9 +190,15 @@ mod tests {
             ),
             (
                 "permissions",
-                &[("proc/self/status", "CapEff:\t4000000000")],
+                &[("proc/self/status", "Uid:\t0\t0\t0\t0\nCapEff:\t4000000000")],
                 Ok,
                 "",
+            ),
+            (
+                "permissions",
+                &[("proc/self/status", "Uid:\t9\t9\t9\t9\nCapEff:\t4000000000")],
+                Failed,
+                "sudo",
             ),
             ("module", &[], Failed, "make install"),
         ] {

@@ -4,6 +4,7 @@
 
 use super::{system::System, Finding};
 use crate::{module::find_debugfs, process::status_field, text};
+use std::{env, path::Path};
 
 const VIRTUAL_PMU: &str = "give the guest a PMU; for QEMU with KVM, that is -cpu host,pmu=on";
 
@@ -123,6 +124,7 @@ pub fn debugfs(system: &System) -> Finding {
 }
 
 pub fn permissions(system: &System) -> Finding {
+    const CAP_DAC_OVERRIDE: u64 = 1 << 1;
     const CAP_SYS_ADMIN: u64 = 1 << 21;
     const CAP_PERFMON: u64 = 1 << 38;
     let (status, map) = (
@@ -130,12 +132,16 @@ pub fn permissions(system: &System) -> Finding {
         system.read("proc/self/uid_map"),
     );
     let held = status_field(&status, "CapEff").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    let held = held.unwrap_or(0);
+    // The device and the results are root's, and closed to others. The last ID is the one for files.
+    let user = status_field(&status, "Uid").and_then(|ids| ids.split_whitespace().last());
+    let may_open = user == Some("0") || held & CAP_DAC_OVERRIDE != 0;
     if system.has("proc/self/uid_map") && !map.split_whitespace().eq(["0", "0", "4294967295"]) {
         Finding::failed(
             "this is a user namespace, whose root may not count",
             "run pmccount outside the container",
         )
-    } else if held.unwrap_or(0) & (CAP_SYS_ADMIN | CAP_PERFMON) == 0 {
+    } else if !may_open || held & (CAP_SYS_ADMIN | CAP_PERFMON) == 0 {
         Finding::failed(
             "counting needs root, with CAP_PERFMON or CAP_SYS_ADMIN",
             "sudo pmccount doctor",
@@ -149,6 +155,9 @@ pub fn module(system: &System) -> Finding {
     match (system.is_module_loaded(), system.is_module_installed()) {
         (true, _) => Finding::ok("it is loaded"),
         (false, true) => Finding::ok("it is installed, and will be loaded when it is needed"),
+        _ if env::var_os("PMCCOUNT_MODULE").is_some_and(|file| Path::new(&file).is_file()) => {
+            Finding::ok("it will be loaded from the file that PMCCOUNT_MODULE names")
+        }
         (false, false) => Finding::failed(
             "it is not installed for this kernel",
             "sudo apt install ./pmccount-dkms_*.deb, or in the source: make && sudo make install",

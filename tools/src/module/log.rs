@@ -3,7 +3,10 @@
 //! The switch log, read from its binary form.
 
 use super::Module;
-use crate::model::{event::Event, record::BINARY_HEADER};
+use crate::model::{
+    event::Event,
+    record::{Why, BINARY_HEADER, DROPPED_KIND, SLICE_KIND},
+};
 use anyhow::{anyhow, ensure, Context, Result};
 use std::{
     fs::File,
@@ -77,9 +80,9 @@ impl Fields<'_> {
             ran,
             pid,
             tid,
-            why: ["preempted", "slept", "exited"]
+            why: Why::ALL
                 .get(why as usize)
-                .unwrap_or(&"unknown"),
+                .map_or("unknown", |why| why.name()),
             name: self
                 .take::<16>()?
                 .into_iter()
@@ -113,8 +116,8 @@ fn read_all(mut source: impl BufRead, sink: &mut impl Sink) -> Result<()> {
         let mut fields = Fields(&bytes);
         let (cpu, time) = (fields.short()?, fields.long()?);
         let body = match kind {
-            1 => Body::Slice(fields.slice()?),
-            2 => Body::Dropped(fields.long()?),
+            SLICE_KIND => Body::Slice(fields.slice()?),
+            DROPPED_KIND => Body::Dropped(fields.long()?),
             _ => continue,
         };
         sink.put(&Record { cpu, time, body })?;

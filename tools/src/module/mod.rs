@@ -11,7 +11,12 @@ pub mod log;
 
 pub use load::find_debugfs;
 
-use crate::{cli::Mode, events, model::event::Event, text::quoted};
+use crate::{
+    cli::Mode,
+    events,
+    model::{event::Event, refusal::Refusal},
+    text::quoted,
+};
 use anyhow::{Context, Result};
 use files::{Keyed, Row};
 use rustix::io::Errno;
@@ -31,6 +36,21 @@ pub struct Refused {
 }
 
 impl Refused {
+    /// Takes the module's `reply`, and puts its remedies in the command's terms.
+    pub fn new(errno: Option<Errno>, reply: &str) -> Self {
+        let sentence = reply
+            .trim()
+            .replace("use mode=", "use --mode ")
+            .replace("leave mode=", "leave --mode");
+        Self { errno, sentence }
+    }
+
+    /// Whether `error` is `refusal`, but for the numbers in it.
+    pub fn is_like(error: &anyhow::Error, refusal: &Refusal) -> bool {
+        let words = |refused: &Self| refused.sentence.replace(char::is_numeric, "");
+        error.downcast_ref().map(words) == Some(words(&Self::new(None, &refusal.to_string())))
+    }
+
     /// Whether `error` is a refusal with `errno`.
     pub fn is(error: &anyhow::Error, errno: Errno) -> bool {
         error
@@ -114,11 +134,7 @@ impl Module {
         match written {
             Ok(_) => Ok(reply.trim_start_matches("ok").trim().into()),
             Err(error) if reply.is_empty() => Err(error).context("the module refused a command"),
-            Err(error) => Err(Refused {
-                errno: Errno::from_io_error(&error),
-                sentence: reply.trim().into(),
-            }
-            .into()),
+            Err(error) => Err(Refused::new(Errno::from_io_error(&error), &reply).into()),
         }
     }
 

@@ -2,7 +2,7 @@
 
 //! A program that executes a known number of instructions. Its source is in `tools/known`.
 
-use crate::compare::scratch_file;
+use crate::scratch;
 use anyhow::{ensure, Context, Result};
 use rustix::{
     process::Pid,
@@ -12,7 +12,6 @@ use std::{
     ffi::OsString,
     fs::File,
     io::{Read, Write},
-    os::fd::AsRawFd,
     process::{Child, Command, Stdio},
 };
 
@@ -29,17 +28,14 @@ pub struct Known(File);
 
 impl Known {
     pub fn new() -> Result<Self> {
-        let mut written = scratch_file()?;
+        let mut written = scratch::file()?;
         written.write_all(PROGRAM)?;
         // A file that is open for writing cannot be run.
-        Ok(Self(File::open(format!(
-            "/proc/self/fd/{}",
-            written.as_raw_fd()
-        ))?))
+        Ok(Self(File::open(scratch::path_of(&written))?))
     }
 
     pub fn path(&self) -> OsString {
-        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd()).into()
+        scratch::path_of(&self.0).into()
     }
 
     pub fn start(&self) -> Result<Runner> {

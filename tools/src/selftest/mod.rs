@@ -6,13 +6,17 @@ mod known;
 
 use crate::{
     cli::Mode,
-    compare::{scratch_file, Comparer, Workload},
+    compare::{Comparer, Workload},
     doctor::{is_guest, System},
     events::{named, only},
-    model::event::{Event, Named, Privilege},
+    model::{
+        event::{Event, Named, Privilege},
+        refusal::Refusal,
+    },
     module::{files::Keyed, Module, Refused, Scope, Settings},
     output::Verdict,
     process::{Ending, Signals},
+    scratch,
     text::grouped,
 };
 use anyhow::{ensure, Result};
@@ -151,7 +155,7 @@ impl Test {
     }
 
     fn agreement(&mut self) -> Outcome {
-        let input = scratch_file()?;
+        let input = scratch::file()?;
         input.set_len(LAPS)?;
         let workload = Workload {
             words: &[self.program.path()],
@@ -258,20 +262,8 @@ pub fn run() -> Result<Ending> {
             !test.signals.pass_on(None),
             "interrupted; run it again to the end"
         );
-        let (verdict, words) = check(&mut test).unwrap_or_else(|error| {
-            // A mode that is not to be had here, or an event that the CPU lacks, is no fault.
-            let is_absent = [Errno::BUSY, Errno::INVAL, Errno::NODEV]
-                .into_iter()
-                .any(|errno| Refused::is(&error, errno));
-            (
-                if is_absent {
-                    Verdict::Skipped
-                } else {
-                    Verdict::Failed
-                },
-                format!("{error:#}"),
-            )
-        });
+        let (verdict, words) =
+            check(&mut test).unwrap_or_else(|error| (verdict_on(&error), format!("{error:#}")));
         verdict.print(topic, words)?;
         verdicts.push(verdict);
     }
@@ -290,4 +282,29 @@ pub fn run() -> Result<Ending> {
         test.module.status()?.0
     )?;
     Ok(Ending::FAILURE)
+}
+
+/// A mode that is not to be had here, or an event that the CPU lacks, is no fault. A PMU that is
+/// there and does not count is one.
+fn verdict_on(error: &anyhow::Error) -> Verdict {
+    let is_absent = [Refusal::NoPerfDriver(0), Refusal::PmuAbsent(0)]
+        .iter()
+        .any(|refusal| Refused::is_like(error, refusal));
+    match is_absent || Refused::is(error, Errno::BUSY) || Refused::is(error, Errno::INVAL) {
+        true => Verdict::Skipped,
+        false => Verdict::Failed,
+    }
+}
+
+#[test]
+fn a_counter_that_stands_still_is_a_failure_and_a_missing_driver_is_not() {
+    let verdict = |refusal: Refusal| {
+        verdict_on(&Refused::new(Some(Errno::NODEV), &refusal.to_string()).into())
+    };
+    assert_eq!(verdict(Refusal::NoPerfDriver(12)), Verdict::Skipped);
+    assert_eq!(
+        verdict(Refusal::NeverCounts(Event::CYCLES, 3)),
+        Verdict::Failed
+    );
+    assert_eq!(verdict(Refusal::PmuInert(0)), Verdict::Failed);
 }

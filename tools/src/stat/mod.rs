@@ -11,7 +11,7 @@ use crate::{
     model::event::{Event, Named},
     module::{files::untrusted, Module, Refused, Scope, Target},
     output::{self, say},
-    process::{self, Ending, Running, Signals},
+    process::{self, Ending, Run, Running, Signals},
     symbol::{self, Function},
     text,
 };
@@ -58,13 +58,12 @@ fn prepare(options: &Stat, processes: &[u32]) -> Result<Option<Function>> {
 struct Job<'a> {
     options: &'a Stat,
     processes: Vec<u32>,
-    signals: Signals,
     report: Report,
 }
 
 impl Job<'_> {
     /// Counts one run, printing its intervals if there are any.
-    fn run_once(&mut self, targets: &[Target<'_>]) -> Result<(Reading, Ending)> {
+    fn run_once(&mut self, targets: &[Target<'_>], signals: &mut Signals) -> Result<Run<Reading>> {
         let began = Instant::now();
         let mut running = Running::start(&self.options.subject.command, &self.processes)?;
         let interval = self
@@ -76,17 +75,22 @@ impl Job<'_> {
             interval.map(|interval| began + interval),
         );
         loop {
-            let ending = self.signals.wait(&mut running, next)?;
+            let ending = signals.wait(&mut running, next)?;
             let now = Reading::take(targets, self.options.per_thread, began.elapsed())?;
             if let Some(interval) = interval {
                 self.report.interval(&now.since(&before))?;
                 // The times do not drift, unless they have been missed.
                 next = next.map(|last| (last + interval).max(Instant::now()));
             }
-            match ending {
-                Some(ending) => return Ok((now, ending)),
-                None => before = now,
+            if let Some(ending) = ending {
+                return Ok(Run {
+                    is_spoiled: now.flaw.is_some(),
+                    was_killed: matches!(ending, Ending::Signal(_)),
+                    counts: now,
+                    ending,
+                });
             }
+            before = now;
         }
     }
 }
@@ -111,7 +115,7 @@ pub fn run(options: &Stat) -> Result<Ending> {
     };
     let missing = left_out
         .iter()
-        .map(|(event, error)| (*event, why(error)))
+        .map(|(event, error)| (*event, why(error), error.to_string()))
         .collect();
     let scopes = Scope::each(&processes);
     let add_targets = || {
@@ -120,7 +124,7 @@ pub fn run(options: &Stat) -> Result<Ending> {
             .map(|&scope| module.add(scope, &events, settings))
             .collect::<Result<Vec<_>>>()
     };
-    let signals = Signals::catch(!options.subject.command.is_empty())?;
+    let mut signals = Signals::catch(!options.subject.command.is_empty())?;
     let mut targets = add_targets()?;
     drop(held);
     if let Some(function) = &function {
@@ -142,28 +146,17 @@ pub fn run(options: &Stat) -> Result<Ending> {
     let mut job = Job {
         options,
         processes,
-        signals,
         report,
     };
-    let (runs, mut readings, mut ending) =
-        (options.repeat.unwrap_or(1), Vec::new(), Ending::SUCCESS);
+    let runs = options.repeat.unwrap_or(1);
     let bar = output::progress(runs);
-    for run in 0..runs {
+    let (readings, ending) = process::repeat(runs, &bar, &mut signals, |run, signals| {
         if run != 0 {
             // A new target leaves out whatever the last run left behind.
             targets = add_targets()?;
         }
-        let (reading, this_ending) = job.run_once(&targets)?;
-        ending = ending.or(this_ending);
-        // A run that was cut short has no place in a mean.
-        if !job.signals.interrupted || readings.is_empty() {
-            readings.push(reading);
-        }
-        bar.inc(1);
-        if job.signals.interrupted {
-            break;
-        }
-    }
+        job.run_once(&targets, signals)
+    })?;
     drop(bar);
 
     let calls = function
@@ -177,5 +170,5 @@ pub fn run(options: &Stat) -> Result<Ending> {
         return Ok(ending);
     };
     say(untrusted(reason));
-    Ok(ending.or(Ending::TROUBLE))
+    Ok(Ending::TROUBLE)
 }

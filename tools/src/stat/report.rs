@@ -136,7 +136,8 @@ pub struct Report {
     output: Output,
     form: Form,
     events: Vec<Event>,
-    missing: Vec<(Event, Missing)>,
+    /// The default events that the module has refused, with its words.
+    missing: Vec<(Event, Missing, String)>,
     is_repeated: bool,
 }
 
@@ -144,7 +145,7 @@ impl Report {
     pub fn open(
         options: &Stat,
         events: Vec<Event>,
-        missing: Vec<(Event, Missing)>,
+        missing: Vec<(Event, Missing, String)>,
     ) -> Result<Self> {
         let form = match &options.separator {
             Some(separator) => Form::Separated(separator.clone()),
@@ -184,6 +185,7 @@ impl Report {
 
     fn counts(&mut self, runs: &[Reading], time: Option<f64>) -> io::Result<()> {
         let flaw = runs.iter().find_map(|run| run.flaw.as_deref());
+        let left_out = self.missing.clone();
         for (tid, line) in &runs[0].lines {
             let mean =
                 |column: usize| Mean::of(runs.iter().map(|run| run.lines[tid].counts[column]));
@@ -215,10 +217,10 @@ impl Report {
                     mean(column).spread,
                 )
             });
-            let missing = self
-                .missing
-                .iter()
-                .map(|&(event, why)| entry(event, Err(why), 0.0));
+            let missing = left_out.iter().map(|(event, why, words)| Entry {
+                flaw: Some(words),
+                ..entry(*event, Err(*why), 0.0)
+            });
             counted
                 .chain(missing)
                 .collect::<Vec<_>>()

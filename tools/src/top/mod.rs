@@ -22,12 +22,16 @@ use anyhow::{Context, Result};
 use screen::Screen;
 use std::{
     io::{self, IsTerminal, Write},
+    thread,
     time::{Duration, Instant},
 };
 use table::{Table, COLUMNS};
 
 /// How soon a signal is noticed while the screen waits for a key.
 const SIGNAL_DELAY: Duration = Duration::from_millis(100);
+
+/// The longest wait for the first screen.
+const FIRST_DELAY: Duration = Duration::from_millis(300);
 
 /// Reads all tasks, again and again.
 struct Sampler<'a> {
@@ -107,6 +111,7 @@ pub fn run(options: &Top) -> Result<Ending> {
         return Ok(Ending::SUCCESS);
     }
 
+    thread::sleep(delay.min(FIRST_DELAY));
     let mut screen = Screen::open(options.sort)?;
     for _ in tables {
         let (title, mut table) = sampler.next()?;

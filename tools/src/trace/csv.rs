@@ -65,4 +65,11 @@ impl Format for Csv {
                 .map(Option::unwrap_or_default),
         )
     }
+
+    fn disclaim(&mut self, output: &mut dyn Write, time: u64, reason: &str) -> io::Result<()> {
+        let (version, time) = (FORMAT_VERSION.to_string(), time.to_string());
+        let first = [&version, &time, "", "", "", "", reason, "invalid", "0"];
+        let counts = self.events.iter().map(|_| "");
+        write_row(output, first.into_iter().chain(counts).map(String::from))
+    }
 }

@@ -9,6 +9,7 @@ use crate::{
     cli::{Trace, TraceFormat},
     model::event::Event,
     module::{
+        files::untrusted,
         log::{Body, Log, Record, Sink},
         Module, Scope,
     },
@@ -26,6 +27,8 @@ use std::{
 trait Format: Send {
     fn begin(&mut self, output: &mut dyn Write) -> io::Result<()>;
     fn put(&mut self, output: &mut dyn Write, record: &Record) -> io::Result<()>;
+    /// Ends a trace whose counts cannot be trusted, at the `time` of its last record.
+    fn disclaim(&mut self, output: &mut dyn Write, time: u64, reason: &str) -> io::Result<()>;
 }
 
 struct Saver {
@@ -33,6 +36,7 @@ struct Saver {
     output: Output,
     slices: u64,
     dropped: u64,
+    time: u64,
 }
 
 impl Saver {
@@ -57,12 +61,14 @@ impl Saver {
             output,
             slices: 0,
             dropped: 0,
+            time: 0,
         })
     }
 }
 
 impl Sink for Saver {
     fn put(&mut self, record: &Record) -> Result<()> {
+        self.time = record.time;
         match record.body {
             Body::Slice(_) => self.slices += 1,
             Body::Dropped(count) => self.dropped += count,
@@ -113,6 +119,22 @@ pub fn run(options: &Trace) -> Result<Ending> {
         }
     };
     let mut saver = reading.finish()?;
+    let mut flaw = None;
+    for target in &targets {
+        // The validity of all tasks is in `status`.
+        let result = if options.all {
+            module.status()
+        } else {
+            target.checked_totals()
+        };
+        flaw = flaw.or(result?.flaw());
+    }
+    if let Some(reason) = &flaw {
+        saver
+            .format
+            .disclaim(&mut saver.output, saver.time, reason)
+            .context(CANNOT_WRITE)?;
+    }
     saver.output.flush().context(CANNOT_WRITE)?;
     say(format_args!(
         "wrote {} slices to {}",
@@ -125,14 +147,5 @@ pub fn run(options: &Trace) -> Result<Ending> {
             grouped(saver.dropped)
         ));
     }
-    for target in &targets {
-        // The validity of all tasks is in `status`.
-        if options.all {
-            module.status()
-        } else {
-            target.checked_totals()
-        }?
-        .trusted()?;
-    }
-    Ok(ending)
+    flaw.map_or(Ok(ending), |reason| Err(untrusted(&reason)))
 }

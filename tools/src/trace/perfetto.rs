@@ -107,6 +107,28 @@ fn describe(output: &mut dyn Write, track: TrackDescriptor) -> io::Result<()> {
     )
 }
 
+fn mark(
+    output: &mut dyn Write,
+    track_uuid: u64,
+    time: u64,
+    kind: i32,
+    name: String,
+    debug_annotations: Vec<DebugAnnotation>,
+) -> io::Result<()> {
+    let event = TrackEvent {
+        debug_annotations,
+        kind,
+        track_uuid,
+        name,
+    };
+    let packet = TracePacket {
+        timestamp: Some(time),
+        track_event: Some(event),
+        ..TracePacket::default()
+    };
+    write(output, packet)
+}
+
 #[derive(Default)]
 pub struct Perfetto {
     events: Vec<Event>,
@@ -153,22 +175,7 @@ impl Format for Perfetto {
                 },
             )?;
         }
-        let mut mark = |time, kind, name, debug_annotations| {
-            let track_event = Some(TrackEvent {
-                debug_annotations,
-                kind,
-                track_uuid,
-                name,
-            });
-            write(
-                output,
-                TracePacket {
-                    timestamp: Some(time),
-                    track_event,
-                    ..TracePacket::default()
-                },
-            )
-        };
+        let mut mark = |time, kind, name, notes| mark(output, track_uuid, time, kind, name, notes);
         let slice = match &record.body {
             Body::Slice(slice) => slice,
             Body::Dropped(count) => {
@@ -201,5 +208,16 @@ impl Format for Perfetto {
             notes.collect(),
         )?;
         mark(record.time, SLICE_END, String::new(), Vec::new())
+    }
+
+    fn disclaim(&mut self, output: &mut dyn Write, time: u64, reason: &str) -> io::Result<()> {
+        mark(
+            output,
+            ROOT,
+            time,
+            INSTANT,
+            format!("invalid: {reason}"),
+            Vec::new(),
+        )
     }
 }

@@ -71,7 +71,7 @@ impl<R: Reader> OnSwitch<Slices> for Hook<R> {
         let leaving = cursor.get().map(|thread| (thread, switch.previous, why));
         match slices.extras.load(Relaxed) & EVERYONE {
             0 => slices.switch::<R>(local, switch),
-            _ => slices.switch_fully(local.lend(), task::is_idle(switch.previous), switch.next),
+            _ => slices.change(local.lend(), task::is_idle(switch.previous), 1, switch.next),
         }
         if let Some(log) = slices.log.get(local) {
             log.switched(local, leaving, cursor.get());
@@ -149,19 +149,14 @@ impl Slices {
             }
         }
         // The buckets are of no account here, where not every task is counted.
-        self.switch_fully(local.lend(), false, switch.next);
-    }
-
-    /// Does a switch at which the counters need more than a read, or every task is counted.
-    #[cold]
-    #[inline(never)]
-    fn switch_fully(&self, local: Lent<'_>, was_idle: bool, next: &Task) {
-        self.change(&local, was_idle, 1, next);
+        self.change(local.lend(), false, 1, switch.next);
     }
 
     /// Ends a slice, which `was_idle` or not, and begins one of `next`, whatever state things are in.
+    #[cold]
     #[inline(never)]
-    fn change(&self, local: &Local, was_idle: bool, switches: u64, next: &Task) {
+    fn change(&self, local: Lent<'_>, was_idle: bool, switches: u64, next: &Task) {
+        let local = &*local;
         let leaving = self.threads.current(local);
         if let Some(snapshot) = self.snapshot.get(local) {
             snapshot.before_charging(self, local, leaving);
@@ -188,7 +183,7 @@ impl Slices {
     pub(super) fn update(&self, local: &Local) {
         let address = |thread: Option<&Thread>| thread.map(core::ptr::from_ref);
         let before = address(self.threads.current(local));
-        self.change(local, task::is_idle(current!()), 0, current!());
+        self.change(local.lend(), task::is_idle(current!()), 0, current!());
         if address(self.threads.current(local)) != before {
             self.begin_record(local);
         }
@@ -214,7 +209,7 @@ impl Slices {
     /// Ends the last slice of the running `task`, which has been taken out of the table.
     pub(super) fn exit(&self, local: &Local, task: &Task) {
         let leaving = self.threads.current(local);
-        self.change(local, false, 0, task);
+        self.change(local.lend(), false, 0, task);
         if let Some(log) = self.log.get(local) {
             log.switched(
                 local,

@@ -101,7 +101,9 @@ def test_the_quick_way_calls_nothing_but_the_slow_ways(graph):
     for hook in hooks(graph, "switch"):
         quick = {name for name in callees(hook) if re.search("9end_slice|11begin_slice", name)}
         assert not any(map(callees, quick))
-        assert all(re.search("switch_(slowly|fully)", name) for name in callees(hook) - quick)
+        assert all(
+            re.search("switch_slowly|6Slices6change", name) for name in callees(hook) - quick
+        )
 
 
 def test_the_same_search_does_find_them_from_the_fork_hook(graph):

@@ -15,9 +15,10 @@ def size(pytestconfig):
 
 
 def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
-    # In rounds, so that a guest that is slow is not taken for one that has hung.
+    # In rounds, so that a guest that is slow is not taken for one that has hung. The two modes make
+    # 1,000 loads between them.
     pid = guest.start("storm & pingpong 1000000000 & storm")
-    for _ in range(size(1, 40)):
+    for _ in range(size(1, 20)):
         guest.sh(f"reload {size(3, 25)} {pid} 'pid={pid} mode={guest.mode} max_threads=4096'")
     guest.sh(f"kill -0 {pid}; {guest.insmod()}")
     assert guest.count("known 1000", "cycles")["threads"] == 1

@@ -31,8 +31,8 @@ struct pmccount_event;
 struct pmccount_set *pmccount_open(const char *events, unsigned int flags);
 
 /**
- * pmccount_close() - stop counting, once no read of @set is in progress
- * @set: the set
+ * pmccount_close() - stop counting
+ * @set: the set, of which the caller knows that no read is in progress
  *
  * Context: as for pmccount_open().
  */

@@ -188,9 +188,11 @@ impl Monitors {
         };
         let code = match event.kind {
             Kind::Named(named) => self.code_of(named),
-            Kind::Raw(code) if code > largest => return Err(Refusal::ReservedBits(event, cpu)),
-            Kind::Raw(CHAIN) => return Err(Refusal::Unsupported(event, cpu)),
-            Kind::Raw(code) => code as u16,
+            Kind::Raw(code) if code.get() > largest => {
+                return Err(Refusal::ReservedBits(event, cpu))
+            }
+            Kind::Raw(code) if code.get() == CHAIN => return Err(Refusal::Unsupported(event, cpu)),
+            Kind::Raw(code) => code.get() as u16,
         };
         // Every PMU has a cycle counter, whatever PMCEID0 says.
         if event.kind != Kind::Named(Named::Cycles) && !self.implements(code) {

@@ -92,6 +92,7 @@ pub(crate) struct Calls {
 
 impl Calls {
     /// For a target with `columns`. `kernel_parts` count the `:k` forms of its events.
+    #[inline(never)]
     pub(crate) fn new(columns: Columns, kernel_parts: Option<&Columns>) -> Self {
         let mut kernel_slots = [None; SLOTS];
         for (slot, event) in kernel_slots.iter_mut().zip(columns.events.iter()) {

@@ -57,8 +57,8 @@ pub(crate) trait Carried {
 
     /// The events up to now. `read` reads the counter.
     ///
-    /// With `nmi`, a handler on this CPU may carry an overflow between any two loads. It always
-    /// moves the count when it does, so an unchanged count shows that the three values agree.
+    /// With `nmi`, a handler on this CPU may carry an overflow between any two loads. A count never
+    /// returns to an old value, so if it and the anchor are unchanged, the three values agree.
     #[inline(always)]
     fn total(&self, width: Width, nmi: bool, mut read: impl FnMut() -> Reading) -> u64 {
         if !nmi {
@@ -71,11 +71,14 @@ pub(crate) trait Carried {
         loop {
             let count = self.count();
             compiler_fence(SeqCst);
-            let reading = read();
-            let moved = width.between(self.anchor(), reading);
+            let anchor = self.anchor();
             compiler_fence(SeqCst);
-            if self.count() == count {
-                return count.wrapping_add(moved);
+            let reading = read();
+            compiler_fence(SeqCst);
+            let is_same_anchor = self.anchor() == anchor;
+            compiler_fence(SeqCst);
+            if is_same_anchor && self.count() == count {
+                return count.wrapping_add(width.between(anchor, reading));
             }
         }
     }
@@ -140,6 +143,9 @@ impl Mark {
 }
 
 /// Whether a CPU has had an NMI, for laps that look once instead of at each counter.
+///
+/// A total that an NMI has torn is wrong, but it is both charged and made the [`Mark`], so a second
+/// lap takes the error back. Only the sum of the two may be shown to anyone.
 #[derive(Default)]
 pub(crate) struct NmiFlag(AtomicU32);
 
@@ -149,21 +155,17 @@ impl NmiFlag {
         self.0.store(1, Relaxed);
     }
 
-    /// Makes laps until one has met no NMI.
-    ///
-    /// A total that an NMI has torn is wrong, but it is both charged and made the [`Mark`], so the
-    /// next lap takes the error back. Only the sum of the laps may be shown to anyone.
+    /// Whether what has been read up to here may be torn.
     #[inline(always)]
-    pub(crate) fn repeat(&self, lap: impl Fn()) {
-        loop {
-            lap();
-            compiler_fence(SeqCst);
-            if self.0.load(Relaxed) == 0 {
-                return;
-            }
-            self.0.store(0, Relaxed);
-            compiler_fence(SeqCst);
-        }
+    pub(crate) fn is_raised(&self) -> bool {
+        compiler_fence(SeqCst);
+        self.0.load(Relaxed) != 0
+    }
+
+    /// For code that has not interrupted a lap.
+    pub(crate) fn lower(&self) {
+        self.0.store(0, Relaxed);
+        compiler_fence(SeqCst);
     }
 }
 

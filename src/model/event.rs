@@ -37,8 +37,27 @@ pub(crate) const NAMES: [(&str, Named); 8] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Named(Named),
-    /// The CPU's own code, laid out as in its event selector.
-    Raw(u64),
+    Raw(Code),
+}
+
+impl Kind {
+    /// The raw event with this code.
+    pub(crate) fn raw(code: u64) -> Self {
+        Self::Raw(Code(code.to_ne_bytes()))
+    }
+}
+
+/// The CPU's own code for an event, laid out as in its event selector.
+///
+/// Having no alignment, it more than halves an [`Event`], lists of which lie on the kernel's stacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Code([u8; 8]);
+
+impl Code {
+    /// The number.
+    pub(crate) fn get(self) -> u64 {
+        u64::from_ne_bytes(self.0)
+    }
 }
 
 /// The processor modes in which an event is counted.
@@ -97,7 +116,7 @@ impl Event {
     pub(crate) fn code(self) -> u64 {
         let kind = match self.kind {
             Kind::Named(named) => named as u64,
-            Kind::Raw(code) => code | IS_RAW.mask(),
+            Kind::Raw(code) => code.get() | IS_RAW.mask(),
         };
         kind | NOT_USER.when(!self.in_user()) | NOT_KERNEL.when(!self.in_kernel())
     }
@@ -108,7 +127,7 @@ impl Event {
         Self {
             kind: match NAMES.get(number as usize) {
                 Some(&(_, named)) if !IS_RAW.is_set(code) => Kind::Named(named),
-                _ => Kind::Raw(number),
+                _ => Kind::raw(number),
             },
             privilege: match (NOT_USER.is_set(code), NOT_KERNEL.is_set(code)) {
                 (true, _) => Privilege::Kernel,
@@ -123,7 +142,7 @@ impl Event {
         let (kind, modifiers) = match syntax::split_once(text, b'/') {
             Some((pmu, rest)) if is(pmu, "cpu") => {
                 let (list, modifiers) = syntax::split_once(rest, b'/').ok_or(unknown)?;
-                let kind = Kind::Raw(parse_terms(list, terms)?);
+                let kind = Kind::raw(parse_terms(list, terms)?);
                 match modifiers {
                     [] => (kind, None),
                     [b':', letters @ ..] | letters => (kind, Some(letters.trim_ascii())),
@@ -153,7 +172,7 @@ fn parse_name(text: &[u8]) -> Option<Kind> {
     match text {
         [b'r' | b'R', code @ ..] => syntax::number(code, 16)
             .filter(|&code| code <= NUMBER.mask())
-            .map(Kind::Raw),
+            .map(Kind::raw),
         _ => None,
     }
 }
@@ -193,7 +212,7 @@ impl Display for Event {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self.kind {
             Kind::Named(named) => f.write_str(NAMES[named as usize].0)?,
-            Kind::Raw(code) => write!(f, "r{code:x}")?,
+            Kind::Raw(code) => write!(f, "r{:x}", code.get())?,
         }
         f.write_str(match self.privilege {
             Privilege::Both => "",

@@ -127,7 +127,7 @@ impl Perfmon {
                 .iter()
                 .any(|&(special, bits)| code & bits == special)
         };
-        matches!(event.kind, Kind::Raw(code) if matches(code))
+        matches!(event.kind, Kind::Raw(code) if matches(code.get()))
     }
 
     /// Whether `counter` can count `event`.
@@ -146,7 +146,7 @@ impl Perfmon {
                 .ok_or(Refusal::Unsupported(event, cpu))?
                 .into(),
             // Tables of events often give whole selectors. perf ignores their control bits too.
-            Kind::Raw(code) => code & !selector::CONTROL,
+            Kind::Raw(code) => code.get() & !selector::CONTROL,
         };
         if code & !self.code_bits != 0 {
             return Err(Refusal::ReservedBits(event, cpu));

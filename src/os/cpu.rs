@@ -173,7 +173,10 @@ impl<T> PerCpu<T> {
         let count = kernel::cpu::nr_cpu_ids() as usize;
         let mut values = KVVec::with_capacity(count, GFP_KERNEL)?;
         for cpu in all() {
-            values.push(Apart(make(cpu)?), GFP_KERNEL)?;
+            // Unlike a push, this lets the value be made in its place and not on the stack.
+            values.spare_capacity_mut()[0].write(Apart(make(cpu)?));
+            // SAFETY: The first spare element has just been written.
+            unsafe { values.inc_len(1) };
         }
         Ok(Self(values))
     }

@@ -43,7 +43,7 @@ pub(crate) trait Event: Sync {
     fn read(&self, local: &Local) -> Result<u64>;
 }
 
-/// A reference from [`Arc::into_raw`] to the source, while the module is live.
+/// The source, for as long as an [`Offer`] holds a reference to it.
 static SOURCE: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 
 /// Lets other modules open sets. It is dropped only as the module unloads, when none can call.
@@ -154,12 +154,12 @@ pub(crate) unsafe extern "C" fn read<S: Set, const TASK: bool>(
 pub(crate) unsafe fn read_event<E: Event>(event: &E, cpu: u32) -> i64 {
     /// # Safety
     ///
-    /// As above.
+    /// Interrupts are off.
     #[cold]
     #[inline(never)]
-    unsafe extern "C" fn slowly<E: Event>(event: &E, cpu: u32) -> i64 {
+    unsafe extern "C" fn slowly<E: Event>(event: &E) -> i64 {
         // SAFETY: By the function's requirements.
-        let count = event.read(&unsafe { Local::on(cpu) });
+        let count = event.read(&unsafe { Local::here() });
         count.map_or_else(|error| error.to_errno().into(), |count| count as i64)
     }
 
@@ -167,7 +167,7 @@ pub(crate) unsafe fn read_event<E: Event>(event: &E, cpu: u32) -> i64 {
     unsafe {
         match event.read_quickly(&Local::on(cpu)) {
             Some(count) => count as i64,
-            None => slowly(event, cpu),
+            None => slowly(event),
         }
     }
 }

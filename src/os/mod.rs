@@ -26,6 +26,8 @@ pub(crate) mod perf;
 pub(crate) mod power;
 pub(crate) mod published;
 mod release;
+#[cfg(CONFIG_X86)]
+pub(crate) mod reservation;
 pub(crate) mod stream;
 pub(crate) mod task;
 pub(crate) mod task_map;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! x86: the overflow NMI, its entry in the local APIC, and the reservation of counters.
+//! x86: the overflow NMI, and its entry in the local APIC.
 
 use super::{
     bindings,
@@ -77,41 +77,4 @@ pub(crate) fn lvtpc(_: &Local) -> u32 {
 pub(crate) fn set_lvtpc(_: &Local, value: u32) {
     // SAFETY: The register exists in every local APIC, and routes counter overflows only.
     unsafe { bindings::pmccount_apic_write(bindings::APIC_LVTPC, value) };
-}
-
-/// The kernel's reservation of one counter, on all CPUs.
-///
-/// # Invariants
-///
-/// Both registers are reserved by this value.
-pub(crate) struct Reservation {
-    selector: u32,
-    value: u32,
-}
-
-impl Reservation {
-    /// Reserves the counter with these registers, unless someone else has.
-    pub(crate) fn new(selector: u32, value: u32) -> Option<Self> {
-        // SAFETY: The calls take any address, and only what was reserved here is released.
-        unsafe {
-            if bindings::reserve_perfctr_nmi(value) == 0 {
-                return None;
-            }
-            if bindings::reserve_evntsel_nmi(selector) == 0 {
-                bindings::release_perfctr_nmi(value);
-                return None;
-            }
-        }
-        Some(Self { selector, value })
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant.
-        unsafe {
-            bindings::release_evntsel_nmi(self.selector);
-            bindings::release_perfctr_nmi(self.value);
-        }
-    }
 }

@@ -45,7 +45,7 @@ impl Counter {
         attr.size = size_of_val(&attr) as u32;
         (attr.type_, attr.config) = match event.kind {
             Kind::Named(named) => (bindings::PERF_TYPE_HARDWARE, named as u64),
-            Kind::Raw(code) => (bindings::PERF_TYPE_RAW, code),
+            Kind::Raw(code) => (bindings::PERF_TYPE_RAW, code.get()),
         };
         attr.set_pinned(1);
         attr.set_disabled((!enabled).into());
@@ -124,7 +124,7 @@ impl Place {
     #[inline(always)]
     pub(crate) fn occupant<'a>(&self, _: &'a Local) -> &'a View {
         // SAFETY: `View` is transparent. perf frees an event an RCU grace period after its
-        // release, so one that is here now outlives the `Local`.
+        // release, so one that is here now outlives the `Local`. The vacant one is a static.
         unsafe { &*self.0.load(Relaxed).cast::<View>() }
     }
 }
@@ -142,7 +142,8 @@ pub(crate) struct View(Opaque<bindings::perf_event>);
 /// Reads a field of a [`View`]'s event afresh, as the type that is wanted.
 macro_rules! field {
     ($view:expr, $($path:ident).+) => {
-        // SAFETY: The event is live, and is a hardware one, which decides the unions in `hw`.
+        // SAFETY: The event is live, and is a hardware one, which decides the unions in `hw`, or
+        // else all zeros.
         // Each use names an integer field, or a `local64_t`, of the size that it is read as.
         unsafe { ptr::read_volatile((&raw const (*$view.0.get()).$($path).+).cast()) }
     };

@@ -222,17 +222,24 @@ impl<T: Send + Sync, L> TaskMap<T, L> {
 
     /// Unlinks `task`'s entry. A cursor may still point at it until the next [`Self::sweep`].
     pub(crate) fn remove(&self, task: &Task) {
+        self.remove_within(task, |unlink| unlink());
+    }
+
+    /// The same, at the moment that `around` chooses. It runs under the map's lock.
+    pub(crate) fn remove_within(&self, task: &Task, around: impl FnOnce(&dyn Fn())) {
         let removed = self.removed.lock();
-        // SAFETY: The lock is held.
-        let (link, pointer) = unsafe { self.search(task) };
-        // SAFETY: As above.
-        if let Some(entry) = unsafe { pointer.as_ref() } {
-            // The entry keeps its own link, for searches that have already reached it.
-            link.store(entry.next.load(Relaxed), Release);
-            entry
-                .key
-                .store(removed.swap(pointer, Relaxed).cast(), Relaxed);
-        }
+        around(&|| {
+            // SAFETY: The lock is held.
+            let (link, pointer) = unsafe { self.search(task) };
+            // SAFETY: As above.
+            if let Some(entry) = unsafe { pointer.as_ref() } {
+                // The entry keeps its own link, for searches that have already reached it.
+                link.store(entry.next.load(Relaxed), Release);
+                entry
+                    .key
+                    .store(removed.swap(pointer, Relaxed).cast(), Relaxed);
+            }
+        });
     }
 
     /// Frees the entries that have been removed. It sleeps.

@@ -44,7 +44,7 @@ struct SlotNotes {
     checked_at: Wide,
 }
 
-/// One CPU's counters. Only that CPU writes them, with interrupts off.
+/// One CPU's counters. But for closing a slot, only that CPU writes them, with interrupts off.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct CpuCounters {
@@ -56,6 +56,8 @@ pub(crate) struct CpuCounters {
     notes: [SlotNotes; SLOTS],
     /// Not zero while a carry or a register is being changed outside an NMI.
     edits: AtomicU32,
+    /// The `state` that a pause has put aside.
+    paused: AtomicU32,
 }
 
 impl CpuCounters {
@@ -94,14 +96,35 @@ impl CpuCounters {
         self.state.fetch_or(LEFTOVER, Relaxed);
     }
 
+    /// For reads that are right by themselves.
+    #[inline(always)]
+    fn wary_reads<'a>(&self, local: &'a Local) -> Reads<'a> {
+        Reads {
+            local,
+            width: self.width(),
+            table: Core::table(),
+            is_wary: true,
+        }
+    }
+
+    /// For reads that are right unless [`Self::may_be_torn`] afterwards.
+    #[inline(always)]
+    pub(super) fn quick_reads<'a>(&self, local: &'a Local) -> Reads<'a> {
+        Reads {
+            is_wary: !Core::FLAGS_NMIS,
+            ..self.wary_reads(local)
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn may_be_torn(&self) -> bool {
+        Core::FLAGS_NMIS && self.nmis.is_raised()
+    }
+
     /// The total of the active `slot`, as `R` reads it.
     #[inline(always)]
     pub(super) fn total<R: Reader>(&self, local: &Local, slot: usize) -> u64 {
-        R::total(
-            &self.slots[slot % SLOTS],
-            slot,
-            Reads::new(local, self.width()),
-        )
+        R::total(&self.slots[slot % SLOTS], slot, self.wary_reads(local))
     }
 
     /// Moves the mark of `slot` to `total`, and gives the events between.
@@ -118,45 +141,44 @@ pub(crate) struct Quick<'a> {
 }
 
 impl Quick<'_> {
-    /// Does as [`Counters::lap`], in straight-line code. `charge` may get a slot's events in several
-    /// parts, of which only the sum is right.
+    /// Does as [`Counters::lap`], in straight-line code. If this gives `false`, what it has charged
+    /// is right only together with what [`Self::mend`] goes on to charge.
     #[inline(always)]
-    pub(crate) fn lap<R: Reader>(&self, local: &Local, charge: impl Fn(usize, u64)) {
-        self.read::<R>(
+    #[must_use]
+    pub(crate) fn lap<R: Reader>(&self, local: &Local, charge: impl Fn(usize, u64)) -> bool {
+        self.read_each::<R>(
             local,
             #[inline(always)]
             |slot, total| charge(slot, self.counters.advance(slot, total)),
         );
+        !self.counters.may_be_torn()
     }
 
-    /// Makes a lap whose events go to nobody.
+    /// The same, for a lap whose events go to nobody.
     #[inline(always)]
-    pub(crate) fn skip<R: Reader>(&self, local: &Local) {
-        self.read::<R>(
+    #[must_use]
+    pub(crate) fn skip<R: Reader>(&self, local: &Local) -> bool {
+        self.read_each::<R>(
             local,
             #[inline(always)]
             |slot, total| self.counters.slots[slot % SLOTS].mark.set(total),
         );
+        !self.counters.may_be_torn()
     }
 
-    /// Passes `take` each active slot's total, again if an NMI may have torn one.
+    /// Makes a lap that no NMI can tear.
     #[inline(always)]
-    fn read<R: Reader>(&self, local: &Local, take: impl Fn(usize, u64)) {
-        let reads = Reads {
-            is_wary: !Core::FLAGS_NMIS,
-            ..Reads::new(local, self.counters.width())
-        };
-        match Core::FLAGS_NMIS {
-            true => self.counters.nmis.repeat(
-                #[inline(always)]
-                || self.read_each::<R>(reads, &take),
-            ),
-            false => self.read_each::<R>(reads, &take),
+    pub(crate) fn mend<R: Reader>(&self, local: &Local, charge: impl Fn(usize, u64)) {
+        self.counters.nmis.lower();
+        for slot in SlotSet(self.active).iter() {
+            let total = self.counters.total::<R>(local, slot);
+            charge(slot, self.counters.advance(slot, total));
         }
     }
 
     #[inline(always)]
-    fn read_each<R: Reader>(&self, reads: Reads<'_>, take: &impl Fn(usize, u64)) {
+    fn read_each<R: Reader>(&self, local: &Local, take: impl Fn(usize, u64)) {
+        let reads = self.counters.quick_reads(local);
         // Unrolled, so that each slot's register is named in its instruction.
         macro_rules! each_slot {
             ($($slot:literal)+) => {
@@ -180,6 +202,7 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
+    #[inline(never)]
     pub(super) fn new(mode: Mode) -> Result<Self, AllocError> {
         let cpus = PerCpu::new(CpuCounters::default)?;
         Ok(Self {
@@ -246,7 +269,7 @@ impl Counters {
     pub(super) fn spoil(&self) {
         if self.spoiled.swap(1, SeqCst) == 0 {
             let slots = self.cpus.iter().flat_map(|(_, cpu)| &cpu.slots);
-            slots.for_each(Slot::close_to_gauges);
+            slots.for_each(Slot::close);
         }
     }
 
@@ -288,7 +311,7 @@ impl Counters {
             (Mode::Shared, Some(slot)) => slot
                 .place
                 .get(local)
-                .map_or(0, |event| event.read_by_callback()),
+                .map_or(0, |event| self.editing(local, || event.read_by_callback())),
         }
     }
 
@@ -303,11 +326,11 @@ impl Counters {
         counters.notes[slot].checked_total.set(total);
         counters.notes[slot].checked_at.set(clock::now(local));
         if direct {
-            counters.slots[slot].open_to_gauges(self.mode, slot, counters.width());
+            counters.slots[slot].open(self.mode, slot);
         }
         // Either this sees that they are spoiled, or `spoil` comes after and closes the slot.
         if self.spoiled.load(SeqCst) != 0 {
-            counters.slots[slot].close_to_gauges();
+            counters.slots[slot].close();
         }
     }
 
@@ -315,7 +338,7 @@ impl Counters {
     pub(super) fn deactivate(&self, local: &Local, slot: usize) {
         let counters = self.cpus.local(local);
         if counters.active().contains(slot) {
-            counters.slots[slot].close_to_gauges();
+            counters.slots[slot].close();
             let events = counters.advance(slot, self.total(local, slot));
             counters.notes[slot].leftover.add(events);
             counters.slots[slot]
@@ -325,6 +348,26 @@ impl Counters {
             counters
                 .state
                 .fetch_and(!((1 | BY_CALLBACK) << slot), Relaxed);
+        }
+    }
+
+    /// Deactivates all of this CPU's slots, whose registers are about to be lost.
+    pub(super) fn pause(&self, local: &Local) {
+        let counters = self.cpus.local(local);
+        counters
+            .paused
+            .fetch_or(counters.state.load(Relaxed), Relaxed);
+        counters
+            .active()
+            .iter()
+            .for_each(|slot| self.deactivate(local, slot));
+    }
+
+    /// Activates them again, once their counters are running.
+    pub(super) fn resume(&self, local: &Local) {
+        let state = self.cpus.local(local).paused.swap(0, Relaxed);
+        for slot in SlotSet(state & ACTIVE).iter() {
+            self.activate(local, slot, state & BY_CALLBACK << slot == 0);
         }
     }
 

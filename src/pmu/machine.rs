@@ -51,6 +51,7 @@ pub(super) struct Machine {
 }
 
 impl Machine {
+    #[inline(never)]
     pub(super) fn new(
         counters: Arc<Counters>,
         driver: Arc<dyn Driver>,

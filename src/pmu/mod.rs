@@ -108,7 +108,9 @@ impl Pmu {
         if !events.iter().any(|event| event.must_advance()) {
             match machine.acquire(&EventList::default()) {
                 Ok(cycles) => machine.release(&cycles),
-                Err(refusal @ Refusal::NeverCounts(..)) => return Err(refusal),
+                Err(refusal @ (Refusal::NeverCounts(..) | Refusal::NoMemory)) => {
+                    return Err(refusal)
+                }
                 Err(_) => {}
             }
         }
@@ -164,6 +166,7 @@ impl Pmu {
 }
 
 /// Describes each online CPU's PMU and its registers, whoever is using them.
+#[inline(never)]
 pub(crate) fn describe(text: &mut Text) -> Result {
     // Enough for 31 counters with their selectors, and the global registers.
     let mut registers = KVec::with_capacity(72, GFP_KERNEL)?;

@@ -6,15 +6,24 @@ use super::{hal::Hal, Core};
 use crate::{
     model::{
         carry::{Carried, Carry, Mark, Width},
+        mode::Mode,
         wide::Wide,
     },
     os::{cpu::Local, perf::Place},
 };
-use core::sync::atomic::{AtomicI32, AtomicU32};
+use core::sync::atomic::{
+    AtomicI32, AtomicU32,
+    Ordering::{Relaxed, SeqCst},
+};
 
-/// What a read needs of a counter. It fills one cache line.
+/// In [`Slot::way`]: the counter is stopped, spoiled, or read through perf's callback.
+const CLOSED: i32 = 0;
+/// The two modes lie to either side, so that one comparison tells all three apart.
+const RAW: i32 = -1;
+const SHARED: i32 = 1;
+
+/// What a read needs of a counter.
 #[derive(Default)]
-#[repr(align(64))]
 pub(crate) struct Slot {
     pub(super) mark: Mark,
     /// In raw mode.
@@ -23,10 +32,43 @@ pub(crate) struct Slot {
     pub(super) place: Place,
     /// What turns the counter's own total into the CPU's, which goes on across stops and starts.
     pub(super) origin: Wide,
-    /// The rest is for a [`super::gauge::Gauge`], which sees nothing but the slot.
-    pub(super) way: AtomicI32,
-    pub(super) counter: AtomicU32,
-    pub(super) width: Wide,
+    /// These two are for [`Self::count`].
+    way: AtomicI32,
+    counter: AtomicU32,
+}
+
+impl Slot {
+    /// Lets [`Self::count`] read the counter, which has started in place `number` of the pool.
+    pub(super) fn open(&self, mode: Mode, number: usize) {
+        self.counter.store(Core::counter_of(number), Relaxed);
+        let way = match mode {
+            Mode::Raw => RAW,
+            Mode::Shared => SHARED,
+        };
+        self.way.store(way, SeqCst);
+    }
+
+    /// Undoes that. Any CPU may call it.
+    pub(super) fn close(&self) {
+        self.way.store(CLOSED, SeqCst);
+    }
+
+    /// The CPU's count if the slot is open, for a caller that knows neither its mode nor its place.
+    #[inline(always)]
+    pub(super) fn count(&self, reads: Reads<'_>) -> Option<u64> {
+        let origin = self.origin.get();
+        let total = match self.way.load(Relaxed) {
+            SHARED.. => SharedReader::total(self, 0, reads),
+            ..=RAW => self.carry.total(
+                reads.width,
+                Core::RAW_NMI && reads.is_wary,
+                #[inline(always)]
+                || Core::read_any(reads.local, reads.table, self.counter.load(Relaxed)),
+            ),
+            CLOSED => return None,
+        };
+        Some(total.wrapping_add(origin))
+    }
 }
 
 /// What all the reads of a lap have in common, fetched once.
@@ -37,19 +79,6 @@ pub(crate) struct Reads<'a> {
     pub(super) table: <Core as Hal>::Table,
     /// Whether each read must itself notice an NMI that has carried its counter.
     pub(super) is_wary: bool,
-}
-
-impl<'a> Reads<'a> {
-    /// For reads that are right by themselves.
-    #[inline(always)]
-    pub(super) fn new(local: &'a Local, width: Width) -> Self {
-        Self {
-            local,
-            width,
-            table: Core::table(),
-            is_wary: true,
-        }
-    }
 }
 
 /// A mode's way to read a counter.

@@ -49,6 +49,8 @@ impl Tick for Watch {
     const INTERVAL: Delta = Delta::from_millis(100);
 
     fn tick(&self, local: &Local) {
+        // Where no tracked thread switches, nothing else would.
+        self.counters.cpus.local(local).nmis.lower();
         if let Err(flaw) = self.driver.audit(local) {
             self.spoil(flaw);
         }

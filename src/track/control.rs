@@ -133,6 +133,7 @@ impl Control {
         }
     }
 
+    #[inline(never)]
     fn take_announcement(&self) -> Option<Totals> {
         let mut registry = self.registry.lock();
         let target = registry
@@ -193,9 +194,6 @@ impl Control {
         let is_first = state.session.is_none();
         let columns = Self::acquire(this, state, request)?;
         state.adjust_logging();
-        let mut target = Target::new(id, scope, pid, state.decision.mode(), columns);
-        target.owned = request.owner.is_some();
-        target.chosen = target.owned && request.owner == state.log_owner;
         let phase = match request.start {
             Start::Now => Phase::Counting,
             Start::Exec => Phase::Waiting,
@@ -204,9 +202,10 @@ impl Control {
             return Err(Refusal::NoMemory);
         };
         let slices = &*session.slices;
-        let attached = KBox::new(target, GFP_KERNEL)
-            .map_err(Refusal::from)
-            .and_then(|target| {
+        let attached =
+            Target::new(id, scope, pid, state.decision.mode(), &columns).and_then(|mut target| {
+                target.owned = request.owner.is_some();
+                target.chosen = target.owned && request.owner == state.log_owner;
                 // A thread that another target follows must not bring its slice so far with it.
                 cpu::run_on_each(|local| slices.update(local));
                 this.registry

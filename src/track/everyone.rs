@@ -224,6 +224,7 @@ impl Tracker {
     }
 
     /// Every process's totals, and those of ended tasks, idle and the CPUs, all at one cut.
+    #[inline(never)]
     pub(crate) fn processes(&self, id: TargetId) -> Result<ProcessTable<KVVec<Process>>, Refusal> {
         let rows = |capacity| KVVec::with_capacity(capacity, GFP_KERNEL);
         self.with_snapshot(

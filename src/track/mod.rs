@@ -88,9 +88,15 @@ pub(crate) struct Tracker(Arc<Deferred<Control>>);
 impl Tracker {
     /// Makes a tracker with no targets, once `events` have been seen to be countable.
     pub(crate) fn new(settings: Settings, events: &EventList) -> Result<Self, Refusal> {
+        let decision = Pmu::open(settings.pmu, settings.mode, events)?.0.decision();
+        Self::idle(settings, decision)
+    }
+
+    #[inline(never)]
+    fn idle(settings: Settings, decision: Decision) -> Result<Self, Refusal> {
         let state = State {
             session: None,
-            decision: Pmu::open(settings.pmu, settings.mode, events)?.0.decision(),
+            decision,
             next_id: 0,
             log: None,
             log_owner: None,
@@ -227,6 +233,7 @@ impl Tracker {
     }
 
     /// A target's totals, and the rows that they are the sum of.
+    #[inline(never)]
     pub(crate) fn rows(&self, id: TargetId) -> Result<(Totals, KVVec<Row>)> {
         let state = self.lock();
         self.refresh(&state, id)?;
@@ -245,6 +252,7 @@ impl Tracker {
     }
 
     /// The tracker as a whole, with every CPU's counters freshly checked.
+    #[inline(never)]
     pub(crate) fn summary(&self) -> Summary {
         let state = self.lock();
         let pmu = state.session.as_ref().map(|session| &session.pmu);

@@ -249,9 +249,8 @@ impl Registry {
     /// Ends the current task's entry. Tells, if it had one, whether a target has ended with it.
     pub(super) fn exited(&mut self, slices: &Slices, task: &Task) -> Option<bool> {
         slices.threads.get(task)?;
-        slices.threads.remove(task);
+        slices.exit(task);
         self.census.followed -= 1;
-        cpu::run_here(|local| slices.exit(local, task));
         let key = Key::of(task);
         Some(
             self.targets()

@@ -92,6 +92,7 @@ pub(super) struct Session {
 }
 
 impl Session {
+    #[inline(never)]
     pub(super) fn new(
         pmu: Pmu,
         control: &Arc<Deferred<Control>>,

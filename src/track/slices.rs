@@ -10,7 +10,12 @@ use super::{
     thread::Thread,
 };
 use crate::{
-    model::{pool::Pool, record::Why, refusal::Refusal, tally::SWITCHES},
+    model::{
+        pool::Pool,
+        record::Why,
+        refusal::Refusal,
+        tally::{Charge, SWITCHES},
+    },
     os::{
         cpu::{self, HotplugLock, Lent, Local, PerCpu},
         part::Part,
@@ -89,22 +94,46 @@ fn end_slice<R: Reader>(
     coming: Found<'_, Thread>,
 ) {
     let charge = leaving.tally.charge();
-    counters.lap::<R>(
+    charge.add(SWITCHES, 1);
+    let is_sound = counters.lap::<R>(
         &local,
         #[inline(always)]
         |slot, events| charge.add(slot, events),
     );
-    charge.add(SWITCHES, 1);
-    drop(charge);
+    if !is_sound {
+        return mend_slice::<R>(counters, local, Some(charge), coming);
+    }
+    // An NMI that finds the charge over must not take what comes after it for the thread's.
     coming.make_current();
+    drop(charge);
 }
 
 /// Begins the slice of the thread that is `coming`, after one that is charged to nobody.
 #[cfg_attr(CONFIG_X86, inline(never))]
 #[cfg_attr(not(CONFIG_X86), inline(always))]
 fn begin_slice<R: Reader>(counters: Quick<'_>, local: Lent<'_>, coming: Found<'_, Thread>) {
-    counters.skip::<R>(&local);
+    if !counters.skip::<R>(&local) {
+        return mend_slice::<R>(counters, local, None, coming);
+    }
     coming.make_current();
+}
+
+/// Finishes either of those, after an NMI.
+#[cold]
+#[inline(never)]
+fn mend_slice<R: Reader>(
+    counters: Quick<'_>,
+    local: Lent<'_>,
+    charge: Option<Charge<'_>>,
+    coming: Found<'_, Thread>,
+) {
+    counters.mend::<R>(&local, |slot, events| {
+        if let Some(charge) = &charge {
+            charge.add(slot, events);
+        }
+    });
+    coming.make_current();
+    drop(charge);
 }
 
 impl Slices {
@@ -161,6 +190,10 @@ impl Slices {
         if let Some(snapshot) = self.snapshot.get(local) {
             snapshot.before_charging(self, local, leaving);
         }
+        let coming = self.threads.cursor(local).find(next);
+        if let Some(thread) = coming.get() {
+            thread.arrive(local);
+        }
         let unfollowed = self.unfollowed.local(local);
         let charge = match leaving {
             Some(thread) => thread.tally.charge(),
@@ -170,13 +203,8 @@ impl Slices {
         self.counters
             .lap(local, |column, events| charge.add(column, events));
         charge.add(SWITCHES, switches);
-        drop(charge);
-
-        let coming = self.threads.cursor(local).find(next);
-        if let Some(thread) = coming.get() {
-            thread.arrive(local);
-        }
         coming.make_current();
+        drop(charge);
     }
 
     /// Charges the slice so far, and notices if the running task has entered or left the table.
@@ -206,17 +234,23 @@ impl Slices {
         }
     }
 
-    /// Ends the last slice of the running `task`, which has been taken out of the table.
-    pub(super) fn exit(&self, local: &Local, task: &Task) {
-        let leaving = self.threads.current(local);
-        self.change(local.lend(), false, 0, task);
-        if let Some(log) = self.log.get(local) {
-            log.switched(
-                local,
-                leaving.map(|thread| (thread, task, Why::Exited)),
-                None,
-            );
-        }
+    /// Takes the running `task` out of the table, and ends its last slice.
+    pub(super) fn exit(&self, task: &Task) {
+        // An update between the two would end the slice with no record.
+        self.threads.remove_within(task, |unlink| {
+            cpu::run_here(|local| {
+                let leaving = self.threads.current(local);
+                unlink();
+                self.change(local.lend(), false, 0, task);
+                if let Some(log) = self.log.get(local) {
+                    log.switched(
+                        local,
+                        leaving.map(|thread| (thread, task, Why::Exited)),
+                        None,
+                    );
+                }
+            })
+        });
     }
 
     fn set_extra(&self, extra: u32, on: bool) {

@@ -108,12 +108,19 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub(super) fn new(id: TargetId, scope: Scope, pid: u32, mode: Mode, columns: Columns) -> Self {
-        Self {
+    #[inline(never)]
+    pub(super) fn new(
+        id: TargetId,
+        scope: Scope,
+        pid: u32,
+        mode: Mode,
+        columns: &Columns,
+    ) -> Result<KBox<Self>, Refusal> {
+        Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self {
             id,
             scope,
             pid,
-            columns,
+            columns: *columns,
             function: None,
             buckets_at_start: Buckets::default(),
             members: RBTree::new(),
@@ -130,7 +137,7 @@ impl Target {
             threads: 0,
             children: 0,
             ended: Ended::new(),
-        }
+        }))
     }
 
     /// What it holds of a member in `phase`.

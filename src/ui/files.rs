@@ -47,23 +47,39 @@ struct View {
 impl Contents for View {
     fn render(&self, text: &mut Text) -> Result {
         match &self.kind {
-            Kind::Totals => write!(text, "{}", self.tracker.totals(self.id)?),
-            Kind::Processes => write!(text, "{}", self.tracker.processes(self.id)?),
-            Kind::Threads => {
-                let (totals, mut rows) = self.tracker.rows(self.id)?;
-                // The target's own process comes first, and the row for unlisted threads last.
-                rows.sort_unstable_by_key(|row| {
-                    (row.pid != totals.pid, row.pid.wrapping_sub(1), row.tid)
-                });
-                let (totals, rows) = (&totals, &*rows);
-                write!(text, "{}", ThreadTable { totals, rows })
-            }
-            Kind::Function { offset, path } => {
-                let (calls, open, flaw) = self.tracker.calls(self.id)?;
-                writeln!(text, "file {}\noffset {offset:#x}", Escaped(path))?;
-                write!(text, "{}\nopen {open}\n{calls}", Validity(flaw))
-            }
+            Kind::Totals => self.totals(text),
+            Kind::Processes => self.processes(text),
+            Kind::Threads => self.threads(text),
+            Kind::Function { offset, path } => self.function(text, *offset, path),
         }
+    }
+}
+
+impl View {
+    #[inline(never)]
+    fn totals(&self, text: &mut Text) -> Result {
+        write!(text, "{}", self.tracker.totals(self.id)?)
+    }
+
+    #[inline(never)]
+    fn processes(&self, text: &mut Text) -> Result {
+        write!(text, "{}", self.tracker.processes(self.id)?)
+    }
+
+    #[inline(never)]
+    fn threads(&self, text: &mut Text) -> Result {
+        let (totals, mut rows) = self.tracker.rows(self.id)?;
+        // The target's own process comes first, and the row for unlisted threads last.
+        rows.sort_unstable_by_key(|row| (row.pid != totals.pid, row.pid.wrapping_sub(1), row.tid));
+        let (totals, rows) = (&totals, &*rows);
+        write!(text, "{}", ThreadTable { totals, rows })
+    }
+
+    #[inline(never)]
+    fn function(&self, text: &mut Text, offset: u64, path: &[u8]) -> Result {
+        let (calls, open, flaw) = self.tracker.calls(self.id)?;
+        writeln!(text, "file {}\noffset {offset:#x}", Escaped(path))?;
+        write!(text, "{}\nopen {open}\n{calls}", Validity(flaw))
     }
 }
 

@@ -20,6 +20,7 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
+    #[inline(never)]
     pub(super) fn read() -> Result<Self, Refusal> {
         let given = parameters::given();
         if given.period > limits::PERIOD {

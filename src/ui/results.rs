@@ -51,6 +51,7 @@ fn name_of(task: &Task) -> Name {
 }
 
 impl Results {
+    #[inline(never)]
     pub(super) fn new(tracker: Arc<Tracker>) -> Result<Arc<Self>, Refusal> {
         let no_file = |error| {
             if error == ENOMEM {

@@ -87,3 +87,10 @@ def test_one_event_is_read_from_among_several(guest, fast_read):
         for context in ("cpu", "event")
     }
     assert added == {"cpu": 200_000, "event": 100_000}
+
+
+@pytest.mark.on("arm64", "armv7")
+def test_a_read_is_right_while_an_idle_state_has_the_registers_reset(loaded):
+    loaded.sh("insmod meddler.ko; insmod client.ko idle=1")
+    count = loaded.sh(f"echo doze >/sys/module/meddler/parameters/act; cat {CLIENT}/count")
+    assert 0 < int(count) < 100_000

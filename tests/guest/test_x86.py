@@ -37,6 +37,19 @@ def test_thousands_of_overflows_arrive_and_race_with_switches(guest):
     assert result["overflows"] > 2000 and result["switches"] > 0
 
 
+@pytest.mark.on("amd")
+def test_nmis_that_land_inside_a_switch_tear_no_count(guest):
+    # At every NMI, AMD's driver in perf brings all its counters up to date.
+    guest.load("period=4999")
+    sampler = "perf record -q -a -e instructions -c 4999 -o /dev/null" * (guest.mode == "shared")
+    start = "counted events=cycles,instructions pingpong 3000"
+    guest.sh(f"{sampler} sh -c '. ./prelude.sh; {start}'")
+    rows = guest.threads("$(cat /tmp/pid)")
+    assert len(rows) == 2 and {row["valid"] for row in rows} == {"yes"}
+    # A torn read is off by a period, or by the counter's whole range.
+    assert all(row["cycles"] == pytest.approx(2 * row["instructions"], abs=4000) for row in rows)
+
+
 @pytest.mark.on("amd/late-nmi")
 @pytest.mark.mode("raw")
 def test_a_late_nmi_is_not_unknown_even_after_the_counter_has_stopped(guest):

@@ -5,6 +5,7 @@
  *   echo 'CONTEXT TURNS' > /sys/module/client/parameters/run; cat /sys/module/client/parameters/count
  */
 
+#include <linux/cpu_pm.h>
 #include <linux/delay.h>
 #include <linux/irq_work.h>
 #include <linux/module.h>
@@ -170,17 +171,36 @@ static int run(const char *text, const struct kernel_param *unused)
 static const struct kernel_param_ops run_ops = { .set = run };
 module_param_cb(run, &run_ops, NULL, 0200);
 
+/* Counts a deep idle state. It is told of the end before pmccount has mended the registers. */
+static int around_idle(struct notifier_block *block, unsigned long action, void *unused)
+{
+	u64 now[PMCCOUNT_MAX_EVENTS];
+
+	if (!IS_ERR_OR_NULL(set) && !pmccount_read_cpu(set, now))
+		count = action == CPU_PM_ENTER ? now[0] : now[0] - count;
+	return NOTIFY_OK;
+}
+
+static struct notifier_block idle_notifier = { .notifier_call = around_idle };
+static bool idle;
+module_param(idle, bool, 0);
+
 static int __init client_init(void)
 {
+	if (idle)
+		cpu_pm_register_notifier(&idle_notifier);
 	set = pmccount_open(events, flags);
-	if (IS_ERR(set))
+	if (IS_ERR(set)) {
+		cpu_pm_unregister_notifier(&idle_notifier);
 		return PTR_ERR(set);
+	}
 	WARN_ON(pmccount_event_of(set, pmccount_size(set)));
 	return 0;
 }
 
 static void __exit client_exit(void)
 {
+	cpu_pm_unregister_notifier(&idle_notifier);
 	pmccount_close(set);
 }
 

@@ -124,7 +124,7 @@ impl Table {
         Self(address)
     }
 
-    /// Reads the counter that perf numbers `counter`, or gives 0 for -1, which means none.
+    /// Reads the counter that perf numbers `counter`, which the core must have, or gives 0 for -1.
     #[inline(always)]
     pub(super) fn read(self, _: &Local, counter: u32) -> u64 {
         let value: u64;

@@ -138,7 +138,7 @@ impl Hal for Monitors {
     fn perf_synonym(&self, event: Event) -> Option<Event> {
         // perf's ARMv7 driver counts `cycles` on PMCCNTR alone, so there could be no second one,
         // not even for `perf stat`.
-        let kind = Kind::Raw(CPU_CYCLES.into());
+        let kind = Kind::raw(CPU_CYCLES.into());
         (self.version == Version::V2 && event.kind == Event::CYCLES.kind)
             .then_some(Event { kind, ..event })
     }

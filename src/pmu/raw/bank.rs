@@ -239,6 +239,7 @@ impl Bank {
         self.stragglers
             .expect(overflowed.count_ones(), clock::now(context.local));
         core.acknowledge(context.local, overflowed);
+        context.counters.pause(context.local);
         self.asleep = true;
     }
 
@@ -248,6 +249,7 @@ impl Bank {
             for (slot, setting) in self.running() {
                 self.program(core, context, slot, setting);
             }
+            context.counters.resume(context.local);
         }
     }
 }

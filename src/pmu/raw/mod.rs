@@ -83,7 +83,9 @@ impl Banks {
 
 impl Handler for Banks {
     fn interrupted(&self, local: &Local) -> bool {
-        self.counters.cpus.local(local).nmis.raise();
+        if Core::FLAGS_NMIS {
+            self.counters.cpus.local(local).nmis.raise();
+        }
         let cpu = self.cpus.local(local);
         let served = cpu
             .bank
@@ -115,6 +117,7 @@ pub(super) struct Raw {
 
 impl Raw {
     /// Claims the PMU. `period` is the number of events between overflows, or 0 for the most.
+    #[inline(never)]
     pub(super) fn new(counters: Arc<Counters>, period: u64) -> Result<Self, Refusal> {
         let banks = Banks {
             counters,

@@ -5,12 +5,7 @@
 use super::Core;
 use crate::{
     model::refusal::Refusal,
-    os::{
-        cpu, failed_to,
-        interrupt::Handler,
-        nmi::{Nmi, Reservation},
-        perf,
-    },
+    os::{cpu, failed_to, interrupt::Handler, nmi::Nmi, perf, reservation::Reservation},
     pmu::hal::{Claim, Hal},
 };
 use kernel::{

@@ -29,20 +29,24 @@ impl Listener {
     fn set_running(&self, local: &Local, running: bool) {
         let slots = self.0.cpus.local(local).slots.iter();
         let events = slots.filter_map(|slot| slot.place.get(local));
-        self.0.editing(local, || {
-            events.for_each(|event| event.set_running(running))
-        });
+        events.for_each(|event| event.set_running(running));
     }
 }
 
 /// perf's drivers leave a counter running into a suspend, and do not program it again after.
 impl Power for Listener {
     fn sleep(&self, local: &Local) {
-        self.set_running(local, false);
+        self.0.editing(local, || {
+            self.set_running(local, false);
+            self.0.pause(local);
+        });
     }
 
     fn wake(&self, local: &Local) {
-        self.set_running(local, true);
+        self.0.editing(local, || {
+            self.set_running(local, true);
+            self.0.resume(local);
+        });
     }
 }
 

@@ -74,6 +74,10 @@ impl Perfmon {
     }
 }
 
+/// `rdpmc` takes a counter's number in a register.
+#[derive(Clone, Copy)]
+pub(crate) struct NoTable;
+
 impl Hal for Perfmon {
     const TERMS: &'static [Term] = TERMS;
     const WIDTH: Option<Width> = None;
@@ -81,7 +85,7 @@ impl Hal for Perfmon {
     const PERF_NMI: bool = true;
     const FLAGS_NMIS: bool = true;
 
-    type Table = ();
+    type Table = NoTable;
     type Globals = Globals;
 
     fn discover(local: &Local) -> Result<Self, Refusal> {
@@ -106,12 +110,14 @@ impl Hal for Perfmon {
     }
 
     #[inline(always)]
-    fn read_any(local: &Local, (): (), counter: u32) -> Reading {
+    fn read_any(local: &Local, _: NoTable, counter: u32) -> Reading {
         Self::read(local, counter)
     }
 
     #[inline(always)]
-    fn table() {}
+    fn table() -> NoTable {
+        NoTable
+    }
 
     #[inline(always)]
     fn perf_counter(event: &View) -> u32 {

@@ -131,6 +131,27 @@ fn an_nmi_between_any_two_loads_is_counted_once() {
 }
 
 #[test]
+fn a_late_nmi_that_only_reloads_the_counter_is_noticed() {
+    for comes_first in [false, true] {
+        let (rig, mut is_due) = (Rig::new(48, 1 << 47), true);
+        rig.count((1 << 47) + 5);
+        rig.tick();
+        let total = rig.carry.total(Width::of(48), true, || {
+            let before = rig.register.get();
+            if std::mem::take(&mut is_due) {
+                rig.handle_overflow();
+            }
+            Reading(if comes_first {
+                rig.register.get()
+            } else {
+                before
+            })
+        });
+        assert_eq!(total, (1 << 47) + 5);
+    }
+}
+
+#[test]
 fn laps_that_nmis_have_torn_add_up_to_the_truth() {
     let mut torn = 0;
     for (bits, nmis) in [32, 48]
@@ -144,15 +165,20 @@ fn laps_that_nmis_have_torn_add_up_to_the_truth() {
             nmis: Cell::new(nmis),
         };
         let (charged, truth_when_read, laps_off) = (Cell::new(0u64), Cell::new(0), Cell::new(0));
-        rig.flag.repeat(|| {
-            let total = reader.total(Width::of(bits), false, || {
+        let lap = |is_wary| {
+            let total = reader.total(Width::of(bits), is_wary, || {
                 reader.step();
                 truth_when_read.set(rig.truth.get());
                 Reading(rig.register.get())
             });
             charged.set(charged.get().wrapping_add(mark.advance(total)));
             laps_off.set(laps_off.get() + u32::from(u128::from(total) != truth_when_read.get()));
-        });
+        };
+        lap(false);
+        if rig.flag.is_raised() {
+            rig.flag.lower();
+            lap(true);
+        }
         assert_eq!(
             u128::from(charged.get()),
             truth_when_read.get(),

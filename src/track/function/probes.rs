@@ -1,19 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Counting one function of a target's program, from each entry to its return.
+//! The probes on a target's function, and the commands for them.
 
-use super::{
-    control::Control,
-    member::{without_sleeping, Key, Member, Phase},
-    slices::Slices,
-    target::TargetId,
-    Tracker,
-};
+use super::Function;
 use crate::{
     model::{
-        calls::{Call, Calls, Counts, Detour, Progress},
+        calls::{Calls, Counts},
         flaw::Flaw,
-        limits,
         pool::Columns,
         refusal::Refusal,
     },
@@ -23,116 +16,14 @@ use crate::{
         tracepoint::{OnSyscall, SyscallProbes},
         uprobe::{Probed, Program, Return, Space, Uprobe, Verdict},
     },
+    track::{
+        control::Control,
+        member::{Key, Member, Phase},
+        slices::Slices,
+        TargetId, Tracker,
+    },
 };
 use kernel::{prelude::*, sync::Arc, task::Task};
-
-struct Frame {
-    cookie: u64,
-    stack: usize,
-    call: Call,
-}
-
-/// One thread's open calls, outermost first.
-#[derive(Default)]
-pub(super) struct CallStack {
-    progress: Progress,
-    frames: KVec<Frame>,
-}
-
-/// A target's function.
-pub(super) struct Function {
-    calls: Calls,
-    last_cookie: u64,
-    /// Some thread has been seen to step the first instruction.
-    stepped: bool,
-}
-
-impl Function {
-    /// Gives up on all but the outermost `keep` calls of `stack`.
-    fn unwind(&mut self, stack: &mut CallStack, keep: usize) {
-        self.calls.abandoned += (stack.frames.len() - keep) as u64;
-        stack.frames.truncate(keep);
-    }
-
-    /// Notes that none of `member`'s open calls will return.
-    pub(super) fn abandon(&mut self, member: &mut Member) {
-        if let Some(mut stack) = member.calls.take() {
-            self.unwind(&mut stack, 0);
-        }
-    }
-
-    /// Forgets every call, the open ones too.
-    pub(super) fn reset<'a>(&mut self, members: impl Iterator<Item = &'a mut Member>) {
-        members.for_each(|member| member.calls = None);
-        self.calls.reset();
-    }
-
-    fn enter(
-        &mut self,
-        member: &mut Member,
-        pointer: usize,
-        now: impl FnOnce() -> Counts,
-    ) -> Option<u64> {
-        if member.calls.is_none() {
-            member.calls = KBox::new(CallStack::default(), without_sleeping()).ok();
-        }
-        let stack = member.calls.as_mut()?;
-        // Stacks grow downwards, so a call that began at or below this one is over: by `longjmp`.
-        let alive = stack
-            .frames
-            .iter()
-            .take_while(|frame| frame.stack > pointer)
-            .count();
-        self.unwind(stack, alive);
-        let has_room =
-            alive < limits::CALL_DEPTH && stack.frames.reserve(1, without_sleeping()).is_ok();
-        self.last_cookie += 1;
-        let frame = Frame {
-            cookie: self.last_cookie,
-            stack: pointer,
-            call: stack.progress.enter(now()),
-        };
-        (has_room && stack.frames.push_within_capacity(frame).is_ok()).then_some(self.last_cookie)
-    }
-
-    fn leave(
-        &mut self,
-        stack: &mut CallStack,
-        cookie: u64,
-        now: &Counts,
-        how: &Return,
-    ) -> Option<()> {
-        // A child that was forked inside a call returns from it too, and has no frame.
-        let place = stack
-            .frames
-            .iter()
-            .rposition(|frame| frame.cookie == cookie)?;
-        self.unwind(stack, place + 1);
-        self.stepped |= how.stepped;
-        // x86-64's trampoline has five instructions up to its system call and three after it. The
-        // others are one trap.
-        let (before, after) = if how.by_syscall { (5, 3) } else { (1, 0) };
-        // The CPU never counts an instruction that the kernel emulates. ARMv7 cannot step, so there
-        // a second trap follows one that the CPU runs.
-        let first = if self.stepped {
-            cfg!(CONFIG_ARM).into()
-        } else {
-            -1
-        };
-        let frame = stack.frames.pop()?;
-        self.calls.add(
-            &frame.call,
-            &mut stack.progress,
-            now,
-            Detour {
-                before,
-                after,
-                first,
-            },
-        );
-        Some(())
-    }
-}
 
 /// What the probes call.
 struct Hooks {
@@ -213,10 +104,10 @@ impl OnSyscall for Hooks {
 }
 
 /// The probes on a target's function, which stay until the target ends.
-pub(super) struct FunctionProbes {
-    pub(super) target: TargetId,
+pub(in crate::track) struct FunctionProbes {
+    pub(in crate::track) target: TargetId,
     /// The counters that were acquired to measure the probes' own cost.
-    pub(super) kernel_parts: Option<Columns>,
+    pub(in crate::track) kernel_parts: Option<Columns>,
     uprobe: Option<Uprobe<Hooks>>,
     syscalls: Option<SyscallProbes<Hooks>>,
 }
@@ -230,6 +121,7 @@ fn find_program(path: &[u8]) -> Result<Program, Refusal> {
 
 impl Tracker {
     /// Has a live target's calls of the function at `offset` in the file `path` counted.
+    #[inline(never)]
     pub(crate) fn count_function(
         &self,
         id: TargetId,
@@ -298,6 +190,7 @@ impl Tracker {
     }
 
     /// The calls of a target's function that have ended, the number still open, and any flaw.
+    #[inline(never)]
     pub(crate) fn calls(&self, id: TargetId) -> Result<(Calls, usize, Option<Flaw>)> {
         let state = self.lock();
         self.refresh(&state, id)?;

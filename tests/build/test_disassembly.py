@@ -1,5 +1,6 @@
-"""What the compiled switch path can reach, read from the module's disassembly."""
+"""What the switch path can reach, and how much stack the module takes, from its disassembly."""
 
+import functools
 import os
 import re
 import subprocess
@@ -21,16 +22,33 @@ BRANCH = re.compile(r"\s(?:bl?x?(?:\.?[a-z]{2})?|[ct]bn?z|call|j[a-z]+)\s.*<([^>
 RELOCATION = re.compile(
     r"R_(?:AARCH64_(?:CALL|JUMP)26|ARM_(?:CALL|JUMP24)|X86_64_PLT32)\s+([^\s+-]+)([+-]0x\w+)?"
 )
+GROWTH = re.compile(
+    r"\ssub\s+(?:sp, sp, #(?P<arm>\w+)(?P<pages>, lsl #12)?|\$(?P<x86>\w+),%rsp)"
+    r"|\[sp, #-(?P<pair>\d+)\]!|\spush\s+(?P<pushed>.*)"
+)
 
 
-def call_graph(cpu):
+def growth(line, cpu):
+    """The bytes by which an instruction lowers the stack pointer."""
+    if not (match := GROWTH.search(line)):
+        return 0
+    if match["pushed"]:
+        return len(match["pushed"].split(",")) * (4 if cpu == "armv7" else 8)
+    return int(match["arm"] or match["x86"] or match["pair"], 0) << (12 if match["pages"] else 0)
+
+
+@functools.cache
+def disassemble(cpu):
+    """What each function calls, and the size of its frame."""
     arch, triple = TOOLS[cpu]
     module = Path(os.environ["PMCCOUNT_CACHE"]) / f"module-{arch}/pmccount.ko"
     listing = subprocess.check_output(
         [f"{triple}-objdump", "-dr", "--no-show-raw-insn", module], text=True
     )
     graph, starts, calls, section, pending = {}, {}, set(), None, None
+    frames, function = {}, None
     for line in listing.splitlines():
+        frames[function] = frames.get(function, 0) + growth(line, cpu)
         if match := RELOCATION.search(line):
             # The instruction above had no target yet, only a placeholder.
             pending = match[1]
@@ -43,7 +61,8 @@ def call_graph(cpu):
         if match := re.match(r"Disassembly of section (\S+):", line):
             section = match[1]
         elif match := re.match(r"([0-9a-f]+) <(.+)>:", line):
-            calls = graph.setdefault(match[2], set())
+            function = match[2]
+            calls = graph.setdefault(function, set())
             starts[section, int(match[1], 16)] = match[2]
         elif match := BRANCH.search(line):
             pending = match[1]
@@ -53,7 +72,7 @@ def call_graph(cpu):
             return callee
         return starts[max(start for start in starts if start[0] == callee[0] and start <= callee)]
 
-    return {caller: set(map(named, callees)) for caller, callees in graph.items()}
+    return {caller: set(map(named, callees)) for caller, callees in graph.items()}, frames
 
 
 def reachable(graph, roots):
@@ -67,12 +86,12 @@ def reachable(graph, roots):
 
 def pytest_generate_tests(metafunc):
     chosen = ["intel" if cpu == "amd" else cpu for cpu in metafunc.config.getoption("cpu") or TOOLS]
-    metafunc.parametrize("graph", sorted(set(chosen)), indirect=True)
+    metafunc.parametrize("cpu", sorted(set(chosen)))
 
 
 @pytest.fixture
-def graph(request):
-    return call_graph(request.param)
+def graph(cpu):
+    return disassemble(cpu)[0]
 
 
 def hooks(graph, name):
@@ -100,7 +119,7 @@ def test_the_quick_way_calls_nothing_but_the_slow_ways(graph):
 
     for hook in hooks(graph, "switch"):
         quick = {name for name in callees(hook) if re.search("9end_slice|11begin_slice", name)}
-        assert not any(map(callees, quick))
+        assert all("10mend_slice" in name for caller in quick for name in callees(caller))
         assert all(
             re.search("switch_slowly|6Slices6change", name) for name in callees(hook) - quick
         )
@@ -109,3 +128,19 @@ def test_the_quick_way_calls_nothing_but_the_slow_ways(graph):
 def test_the_same_search_does_find_them_from_the_fork_hook(graph):
     found = " ".join(outside(graph, hooks(graph, "fork")))
     assert "spin_lock" in found and "alloc" in found and "panic" in found
+
+
+def test_no_chain_of_calls_takes_more_than_its_share_of_a_kernel_stack(cpu):
+    graph, frames = disassemble(cpu)
+    deepest = {}
+
+    def descend(name):
+        if name in graph and name not in deepest:
+            deepest[name] = (0, [])
+            depth, chain = max(map(descend, graph[name] - {name}), default=(0, []))
+            deepest[name] = (depth + frames[name], [(frames[name], name), *chain])
+        return deepest.get(name, (0, []))
+
+    # Half of ARMv7's 8 KiB, and a third of the others' 16.
+    depth, chain = max(map(descend, graph))
+    assert 1000 < depth <= (8192 // 2 if cpu == "armv7" else 16384 // 3), chain

@@ -31,11 +31,16 @@ report() {
 	clear_up
 }
 
+# median COMMAND...: prints the middle one of the lines of $tries runs.
+median() {
+	for _ in $(seq "$tries"); do "$@"; done | sort -n | sed -n "$((tries / 2 + 1))p" | grep .
+}
+
 # added NAME ARGUMENT...: reports what `cost` finds, less what it finds once that has been cleared up.
 added() {
 	name=$1
 	shift
-	report "$name" env "UNDO=WORK=$work $0 clear" cost "$@"
+	report "$name" median env "UNDO=WORK=$work $0 clear" cost "$@"
 }
 
 # repeat NAME LOOP: reports 1 and 1,001 turns of one of the loops in tests/modules/client.c.
@@ -117,11 +122,21 @@ own_cases() {
 sleep 100000 &
 third=$!
 trap 'kill $third; clear_up; rmdir "$work"' EXIT
+tries=3
 report nothing cost switch '' ''
 added probe switch 'insmod floor.ko' ''
 added probe/clock switch 'insmod floor.ko work=1' ''
 added probe/record switch 'insmod floor.ko work=2' ''
 for tool; do
-	common_cases
-	case $tool in raw | shared) own_cases ;; esac
+	case $tool in
+	raw | shared)
+		tries=3
+		common_cases
+		own_cases
+		;;
+	*)
+		tries=1
+		common_cases
+		;;
+	esac
 done

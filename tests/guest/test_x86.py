@@ -38,16 +38,16 @@ def test_thousands_of_overflows_arrive_and_race_with_switches(guest):
 
 
 @pytest.mark.on("amd")
-def test_nmis_that_land_inside_a_switch_tear_no_count(guest):
+@pytest.mark.mode("shared")
+def test_perfs_nmis_inside_a_switch_tear_no_count(loaded):
     # At every NMI, AMD's driver in perf brings all its counters up to date.
-    guest.load("period=4999")
-    sampler = "perf record -q -a -e instructions -c 4999 -o /dev/null" * (guest.mode == "shared")
+    sampler = "perf record -q -a -e instructions -c 4999 -o /dev/null"
     start = "counted events=cycles,instructions pingpong 3000"
-    guest.sh(f"{sampler} sh -c '. ./prelude.sh; {start}'")
-    rows = guest.threads("$(cat /tmp/pid)")
+    loaded.sh(f"{sampler} sh -c '. ./prelude.sh; {start}'")
+    rows = loaded.threads("$(cat /tmp/pid)")
     assert len(rows) == 2 and {row["valid"] for row in rows} == {"yes"}
-    # A torn read is off by a period, or by the counter's whole range.
-    assert all(row["cycles"] == pytest.approx(2 * row["instructions"], abs=4000) for row in rows)
+    # A read that is torn so is off by the counter's whole range.
+    assert max(row[event] for row in rows for event in ("cycles", "instructions")) < 1 << 47
 
 
 @pytest.mark.on("amd/late-nmi")

@@ -96,6 +96,7 @@ static int repeat(const char *kind)
 
 	guard(irqsave)();
 	if (!strcmp(kind, "no-reads")) {
+#pragma GCC unroll 1
 		while (left--)
 			barrier();
 	} else if (!strcmp(kind, "cpu-reads")) {

@@ -42,6 +42,9 @@ class Guest:
         self.mode = mode
         self.cpu = machine.boot.cpu
         self.is_x86 = self.cpu in X86
+        self.is_debug = machine.boot.kernel == "debug"
+        # About how many times as many instructions the kernel's own work takes as in a stock one.
+        self.slowness = 10 if self.is_debug else 1
         self.run = machine.run
 
     def sh(self, script):

@@ -55,7 +55,8 @@ def test_a_sleep_inside_counts_nothing_of_what_runs_meanwhile(loaded):
     result = calls(loaded, "sleeper", "50000 50000 50000", "instructions:u,instructions")
     assert result["instructions:u.min"] == result["instructions:u.max"] < 200
     # A system call is the function's own work, not the probes'.
-    assert 0 < result["instructions.probes"] < result["instructions.min"] - 2000 < 100_000
+    assert 0 < result["instructions.probes"] < result["instructions.min"] - 2000
+    assert result["instructions.min"] - 2000 < 100_000 * loaded.slowness
 
 
 def test_the_probes_cost_explains_the_difference_that_kernel_mode_makes(loaded):

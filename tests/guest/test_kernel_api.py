@@ -47,7 +47,9 @@ def test_the_rust_example_measures_a_region_with_a_raw_event(loaded):
 
     loaded.start("sh -c 'while :; do usleep 1; done'")
     per_turn = (instructions(20_000_000) - instructions(0)) / 20_000_000
-    assert per_turn >= 2 and per_turn == pytest.approx(round(per_turn), rel=0.02)
+    assert per_turn >= 2
+    # The region's interrupts are counted too, and on the debug kernel they hide the whole number.
+    assert loaded.is_debug or per_turn == pytest.approx(round(per_turn), rel=0.02)
 
 
 def test_pmccount_cannot_be_unloaded_under_a_user_and_is_idle_after(loaded):

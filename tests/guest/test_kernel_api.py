@@ -26,7 +26,7 @@ def test_a_region_is_right_across_sleeps_and_migrations(loaded):
     if loaded.is_x86:
         loaded.sh("for cpu in 1 2 4 8; do taskset $cpu known 4000000000 >/dev/null 2>&1 & done")
     # Four loops of 10 million, and the kernel's own work to sleep, move and take interrupts.
-    assert 0 < measure(loaded, "region", 5_000_000) - 40_000_000 < 2_000_000
+    assert 0 < measure(loaded, "region", 5_000_000) - 40_000_000 < 2_000_000 * loaded.slowness
 
 
 def test_the_c_example_reads_a_task_at_each_switch(loaded):

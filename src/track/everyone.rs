@@ -1,18 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Counting every task, so that the rows add up exactly to the CPUs' totals.
-//!
-//! The threads run on while they are read, so a plain scan would add up to no moment's total. A
-//! reader publishes a [`Snapshot`] instead. Before a CPU next charges anything it copies its own
-//! totals there, and before it charges a thread it copies that thread's. The reader copies whatever
-//! is left. Every slice is then in both sums or in neither, and no CPU has been made to wait.
 
 use super::{
     control::{self, State},
     registry::Registry,
     slices::Slices,
+    snapshot::{Buckets, Snapshot},
     target::{Scope, Target, TargetId},
-    thread::Thread,
     Request, Tracker,
 };
 use crate::{
@@ -21,115 +16,37 @@ use crate::{
         pool::Columns,
         refusal::Refusal,
         report::{Process, ProcessTable},
-        tally::{LiveTally, Tally},
+        tally::Tally,
     },
     os::{
-        cpu::{self, HotplugLock, Local, PerCpu},
+        cpu::{self, HotplugLock},
         task,
     },
 };
-use core::sync::atomic::{
-    AtomicU32,
-    Ordering::{AcqRel, Relaxed},
-};
-use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc};
+use core::sync::atomic::Ordering::Relaxed;
+use kernel::{alloc::AllocError, prelude::*, sync::Arc};
 
-/// A CPU's slices that belong to no thread in the table.
-#[derive(Default)]
-pub(super) struct Unfollowed {
-    pub(super) idle: LiveTally,
-    /// With every task followed, those of threads between their exit and their last switch.
-    pub(super) teardown: LiveTally,
-}
-
-/// The CPUs' own counts, summed.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Buckets {
-    idle: Tally,
-    teardown: Tally,
-    /// From the counters, not from any tally.
-    total: Tally,
-}
-
-/// One CPU's own counts, at its cut.
-#[derive(Default)]
-struct Cut {
-    made: AtomicU32,
-    unfollowed: Unfollowed,
-    total: LiveTally,
-}
-
-pub(super) struct Snapshot {
-    cuts: PerCpu<Cut>,
-    /// In the order of the target's members.
-    threads: KVVec<LiveTally>,
-}
-
-impl Snapshot {
-    fn new(capacity: usize) -> Result<Arc<Self>, AllocError> {
-        let mut threads = KVVec::with_capacity(capacity, GFP_KERNEL)?;
-        for _ in 0..capacity {
-            threads.push(LiveTally::default(), GFP_KERNEL)?;
-        }
-        let cuts = PerCpu::new(Cut::default)?;
-        Arc::new(Self { cuts, threads }, GFP_KERNEL)
+/// Fills a snapshot in. The registry is locked, so no thread joins or leaves.
+fn take(
+    snapshot: &Arc<Snapshot>,
+    slices: &Slices,
+    target: &Target,
+    hotplug: &HotplugLock,
+) -> Buckets {
+    let threads = || target.members.values().map(|member| &member.thread);
+    for (thread, place) in threads().zip(1..) {
+        thread.snapshot_place.store(place, Relaxed);
     }
-
-    /// The caller is `cpu`, or it is offline.
-    fn cut(&self, slices: &Slices, cpu: CpuId) {
-        let (cut, unfollowed) = (self.cuts.of(cpu), slices.unfollowed.of(cpu));
-        if cut.made.swap(1, Relaxed) == 0 {
-            cut.unfollowed.idle.add(&unfollowed.idle.read());
-            cut.unfollowed.teardown.add(&unfollowed.teardown.read());
-            let total = cut.total.charge();
-            (0..SLOTS).for_each(|slot| total.add(slot, slices.counters.lapped(cpu, slot)));
+    slices.snapshot.set(Some(snapshot.clone()), hotplug);
+    for cpu in cpu::all() {
+        let cut = || snapshot.cut(cpu, &slices.counters, slices.unfollowed.of(cpu));
+        if cpu::run_on(cpu, |_| cut()).is_none() {
+            cut();
         }
     }
-
-    fn copy(&self, thread: &Thread) {
-        // Whoever wins the swap has read the tally before any charge that follows a cut, because
-        // such a charge makes the same swap first.
-        let tally = thread.tally.read();
-        let place = thread.snapshot_place.swap(0, AcqRel) as usize;
-        if let Some(copy) = self.threads.get(place.wrapping_sub(1)) {
-            copy.add(&tally);
-        }
-    }
-
-    /// This CPU is about to end a slice, of `thread` if it has one.
-    #[cold]
-    pub(super) fn before_charging(&self, slices: &Slices, local: &Local, thread: Option<&Thread>) {
-        self.cut(slices, local.cpu());
-        if let Some(thread) = thread {
-            self.copy(thread);
-        }
-    }
-
-    /// Fills the snapshot in. The registry is locked, so no thread joins or leaves.
-    fn take(self: &Arc<Self>, slices: &Slices, target: &Target, hotplug: &HotplugLock) -> Buckets {
-        for (member, place) in target.members.values().zip(1..) {
-            member.thread.snapshot_place.store(place, Relaxed);
-        }
-        slices.snapshot.set(Some(self.clone()), hotplug);
-        for cpu in cpu::all() {
-            if cpu::run_on(cpu, |_| self.cut(slices, cpu)).is_none() {
-                self.cut(slices, cpu);
-            }
-        }
-        target
-            .members
-            .values()
-            .for_each(|member| self.copy(&member.thread));
-        slices.snapshot.set(None, hotplug);
-
-        let mut sum = Buckets::default();
-        for (_, cut) in self.cuts.iter() {
-            sum.idle += &cut.unfollowed.idle.read();
-            sum.teardown += &cut.unfollowed.teardown.read();
-            sum.total += &cut.total.read();
-        }
-        sum
-    }
+    threads().for_each(|thread| snapshot.copy(thread));
+    slices.snapshot.set(None, hotplug);
+    snapshot.buckets()
 }
 
 /// What has gone to threads past their exit, if all tasks are being counted.
@@ -204,7 +121,7 @@ impl Tracker {
             let target = registry.target(id).ok_or(gone)?;
             if target.member_count <= capacity {
                 control::note_condition(target, &session.pmu);
-                let buckets = snapshot.take(slices, target, &hotplug);
+                let buckets = take(&snapshot, slices, target, &hotplug);
                 return then(prepared, target, &snapshot, buckets);
             }
         }

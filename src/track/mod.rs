@@ -11,6 +11,7 @@ mod member;
 mod registry;
 mod session;
 mod slices;
+mod snapshot;
 mod target;
 mod thread;
 

@@ -5,8 +5,8 @@
 //! Nothing that a switch calls takes a lock, allocates, writes a PMU register or can panic.
 
 use super::{
-    everyone::{Snapshot, Unfollowed},
     log::Log,
+    snapshot::{Snapshot, Unfollowed},
     thread::Thread,
 };
 use crate::{
@@ -188,7 +188,7 @@ impl Slices {
         let local = &*local;
         let leaving = self.threads.current(local);
         if let Some(snapshot) = self.snapshot.get(local) {
-            snapshot.before_charging(self, local, leaving);
+            self.cut(snapshot, local, leaving);
         }
         let coming = self.threads.cursor(local).find(next);
         if let Some(thread) = coming.get() {
@@ -205,6 +205,15 @@ impl Slices {
         charge.add(SWITCHES, switches);
         coming.make_current();
         drop(charge);
+    }
+
+    /// Copies to `snapshot` what this CPU is about to charge: its own totals, and those of `leaving`.
+    #[cold]
+    fn cut(&self, snapshot: &Snapshot, local: &Local, leaving: Option<&Thread>) {
+        snapshot.cut(local.cpu(), &self.counters, self.unfollowed.local(local));
+        if let Some(thread) = leaving {
+            snapshot.copy(thread);
+        }
     }
 
     /// Charges the slice so far, and notices if the running task has entered or left the table.

@@ -3,9 +3,9 @@
 //! A target: the threads that it includes, and what its ended threads have left.
 
 use super::{
-    everyone::Buckets,
     function::Function,
     member::{without_sleeping, Key, Member, Phase},
+    snapshot::Buckets,
     thread::Share,
 };
 use crate::model::{

@@ -48,6 +48,22 @@ def test_make_says_when_the_kernel_has_no_rust(tmp_path):
     assert outcome.returncode != 0 and "built without CONFIG_RUST" in outcome.stderr
 
 
+@pytest.mark.parametrize(
+    "release, words",
+    [
+        ("6.18.4-amd64", "older than Linux 7.2"),
+        ("7.1-rc2", "older than Linux 7.2"),
+        ("7.10.0", "newer than any"),
+    ],
+)
+def test_make_says_at_once_when_the_kernel_is_of_another_series(tmp_path, release, words):
+    kdir = headers_with(tmp_path, "", "")
+    (tmp_path / "include/generated/utsrelease.h").write_text(f'#define UTS_RELEASE "{release}"\n')
+    outcome = run("make", kdir, KSRC="/no/such/source")
+    assert f"kernel {release} is {words}" in outcome.stderr
+    assert ("KSRC=" in outcome.stderr) == ("newer" in words)
+
+
 def test_make_names_the_compiler_that_the_kernel_needs(tmp_path):
     outcome = run("make", headers_with(tmp_path, 'TEXT="rustc 1.', 'TEXT="rustc 7.'))
     assert outcome.returncode != 0 and "install your distribution's rustc 7." in outcome.stderr

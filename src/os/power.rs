@@ -7,6 +7,11 @@ use kernel::{prelude::*, sync::Arc, types::Opaque};
 
 /// Something that keeps state in a CPU's registers. No task is switched between the two calls.
 pub(crate) trait Power: Send + Sync + 'static {
+    /// Whether to be told before perf's driver and the others here. On x86, where perf's is never
+    /// told, that takes being registered after them.
+    #[cfg_attr(CONFIG_X86, allow(dead_code))]
+    const IS_EARLY: bool = false;
+
     /// The CPU may be about to lose power.
     fn sleep(&self, local: &Local);
 
@@ -107,7 +112,10 @@ impl<T: Power> Instance<T> {
     /// `notifier` starts an `Instance<T>` that stays in place until it is unregistered.
     unsafe fn register(notifier: *mut Notifier) {
         // SAFETY: By the function's requirements.
-        unsafe { (*notifier).notifier_call = Some(Self::notify) };
+        unsafe {
+            (*notifier).notifier_call = Some(Self::notify);
+            (*notifier).priority = T::IS_EARLY.into();
+        }
         // SAFETY: As above. It fails only for a notifier that is registered already.
         #[cfg(CONFIG_CPU_PM)]
         unsafe {

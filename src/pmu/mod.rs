@@ -18,9 +18,9 @@ mod watch;
 mod x86;
 
 #[cfg(not(CONFIG_X86))]
-use arm::{Claimed, Core};
+use arm::{Claimed, Core, Escort};
 #[cfg(CONFIG_X86)]
-use x86::{Claimed, Core};
+use x86::{Claimed, Core, Escort};
 
 use crate::{
     model::{
@@ -33,7 +33,7 @@ use crate::{
     os::{
         clock::Tick,
         cpu::{self, Local},
-        failed_to, hotplug,
+        failed_to, hotplug, power,
         text::Text,
     },
 };
@@ -42,6 +42,7 @@ use driver::Driver;
 use hal::Hal;
 use kernel::{prelude::*, sync::Arc};
 use machine::Machine;
+use watch::Watch;
 
 /// The terms of this architecture's raw events.
 pub(crate) const TERMS: &[Term] = Core::TERMS;
@@ -57,6 +58,7 @@ pub(crate) struct Settings {
 pub(crate) struct Pmu {
     // Dropped in this order.
     _hotplug: hotplug::Registration<Machine>,
+    _power: power::Registration<Watch>,
     machine: Arc<Machine>,
     decision: Decision,
 }
@@ -101,6 +103,8 @@ impl Pmu {
             )?,
         };
         let machine = Machine::new(counters, driver)?;
+        let power = power::Registration::new(machine.watch.clone())
+            .map_err(failed_to("tell of suspends"))?;
         let hotplug = hotplug::Registration::new(machine.clone())
             .map_err(failed_to("tell of CPU hotplug"))?;
         machine.finish_opening()?;
@@ -117,6 +121,7 @@ impl Pmu {
         let columns = machine.acquire(events)?;
         let pmu = Self {
             _hotplug: hotplug,
+            _power: power,
             machine,
             decision,
         };

@@ -2,15 +2,13 @@
 
 //! Shared mode: perf holds one pinned counter for each CPU and event, and pmccount reads them.
 
-#[cfg(CONFIG_X86)]
-use super::x86::Escort;
 use super::{
     audit::{self, Expected},
     counters::Counters,
     driver::Driver,
     hal::Hal,
     slot::SharedReader,
-    Core,
+    Core, Escort,
 };
 use crate::{
     model::{event::Event, flaw::Flaw, limits::SLOTS, pool::SlotSet, refusal::Refusal},
@@ -24,7 +22,6 @@ use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 
 /// The driver of shared mode.
 pub(super) struct Shared {
-    #[cfg(CONFIG_X86)]
     _escort: Escort,
     counters: Arc<Counters>,
     /// `None` on a CPU whose PMU only perf knows.
@@ -36,7 +33,6 @@ impl Shared {
     /// Without `fast_read`, every read goes through perf's callback.
     pub(super) fn new(counters: Arc<Counters>, fast_read: bool) -> Result<Self, Refusal> {
         Ok(Self {
-            #[cfg(CONFIG_X86)]
             _escort: Escort::new(counters.clone())?,
             counters,
             cores: PerCpu::new(TryLock::default)?,

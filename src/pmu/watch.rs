@@ -5,7 +5,7 @@
 use super::{counters::Counters, driver::Driver};
 use crate::{
     model::{flaw::Flaw, limits::SLOTS},
-    os::{clock::Tick, cpu::Local, log},
+    os::{clock::Tick, cpu::Local, log, power::Power},
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{
@@ -66,4 +66,15 @@ impl Tick for Watch {
             }
         }
     }
+}
+
+/// Waking up programs the counters afresh, which would hide what had been done to them before.
+impl Power for Watch {
+    const IS_EARLY: bool = true;
+
+    fn sleep(&self, local: &Local) {
+        self.tick(local);
+    }
+
+    fn wake(&self, _: &Local) {}
 }

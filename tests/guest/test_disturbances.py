@@ -7,6 +7,12 @@ from guest import keyed, known
 
 ACT = "/sys/module/meddler/parameters/act"
 EVENTS = "cycles,instructions:u"
+# This goes as far as the call to the firmware, which the meddler stands in for.
+SUSPEND = """
+    echo 0 >/sys/module/suspend/parameters/pm_test_delay
+    echo core >/sys/power/pm_test; echo deep >/sys/power/mem_sleep
+    echo mem >/sys/power/state
+"""
 
 
 @pytest.fixture
@@ -80,6 +86,13 @@ def test_an_idle_state_that_resets_the_pmu_loses_nothing(meddled):
     assert 0 < result["cycles"] - 2 * known(8_000_000) < known(8_000_000)
 
 
+@pytest.mark.on("arm64", "armv7")
+def test_an_idle_state_does_not_hide_a_reset_that_came_before_it(meddled):
+    meddled.load()
+    result = count_during(meddled, f"echo stumble >{ACT}")
+    assert result["valid"] == "no" and "written by someone else" in result["reason"]
+
+
 @pytest.mark.boot(smp=4)
 def test_cpus_that_come_online_count_and_ones_that_go_lose_nothing(meddled):
     online = "/sys/devices/system/cpu/cpu$cpu/online"
@@ -104,15 +117,22 @@ def test_cpus_that_come_online_count_and_ones_that_go_lose_nothing(meddled):
 @pytest.mark.boot(smp=4)
 def test_a_suspend_that_resets_the_pmu_loses_nothing(meddled):
     meddled.load()
-    # This goes as far as the call to the firmware, which the meddler stands in for.
-    suspend = """
-        echo 0 >/sys/module/suspend/parameters/pm_test_delay
-        echo core >/sys/power/pm_test; echo deep >/sys/power/mem_sleep
-        taskset -p 1 $pid >/dev/null; echo mem >/sys/power/state; kill -0 $pid
-    """
+    suspend = f"taskset -p 1 $pid >/dev/null; {SUSPEND} kill -0 $pid"
     result = count_during(meddled, suspend, turns=80_000_000)
     assert (result["valid"], result["instructions:u"]) == ("yes", known(80_000_000))
     assert 0 < result["cycles"] - 2 * known(80_000_000) < known(80_000_000)
+
+
+@pytest.mark.on("intel")
+@pytest.mark.boot(smp=4)
+def test_a_suspend_does_not_hide_a_reset_that_came_before_it(guest):
+    guest.sh("for cpu in 1 2 3; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done")
+    guest.load("pid=1")
+    # Loaded after the counters have started, the meddler hears of the suspend first.
+    guest.sh(f"insmod meddler.ko; {SUSPEND}")
+    result = guest.result("status")
+    guest.sh(f"rmmod pmccount; echo reset >{ACT}")
+    assert "of CPU 0 was reset or written by someone else" in result["reason"]
 
 
 @pytest.mark.mode("shared")

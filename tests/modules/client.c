@@ -172,7 +172,7 @@ static int run(const char *text, const struct kernel_param *unused)
 static const struct kernel_param_ops run_ops = { .set = run };
 module_param_cb(run, &run_ops, NULL, 0200);
 
-/* Counts a deep idle state. It is told of the end before pmccount has mended the registers. */
+/* Counts a deep idle state. It is told of the end before perf or pmccount has mended the registers. */
 static int around_idle(struct notifier_block *block, unsigned long action, void *unused)
 {
 	u64 now[PMCCOUNT_MAX_EVENTS];
@@ -182,7 +182,7 @@ static int around_idle(struct notifier_block *block, unsigned long action, void 
 	return NOTIFY_OK;
 }
 
-static struct notifier_block idle_notifier = { .notifier_call = around_idle };
+static struct notifier_block idle_notifier = { .notifier_call = around_idle, .priority = 2 };
 static bool idle;
 module_param(idle, bool, 0);
 

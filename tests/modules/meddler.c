@@ -164,6 +164,13 @@ static void doze(void)
 	cpu_pm_exit();
 }
 
+/* A disturbance, and an idle state before any timer can look. */
+static void stumble(void)
+{
+	reset();
+	doze();
+}
+
 static const struct {
 	const char *name;
 	void (*function)(void);
@@ -174,6 +181,7 @@ static const struct {
 	{ "litter", litter },
 	{ "occupy", occupy },
 	{ "doze", doze },
+	{ "stumble", stumble },
 };
 
 static int act(const char *name, const struct kernel_param *unused)

@@ -8,8 +8,9 @@
 mod registers;
 
 mod claim;
+mod escort;
 
-pub(super) use claim::Claimed;
+pub(super) use {claim::Claimed, escort::Escort};
 
 use super::hal::{CounterSet, Hal};
 use crate::{

@@ -87,9 +87,11 @@ impl Handler for Banks {
             self.counters.cpus.local(local).nmis.raise();
         }
         let cpu = self.cpus.local(local);
-        let served = cpu
-            .bank
-            .try_with(|bank| bank.serve(&self.context(local), Source::Interrupt));
+        // Where this is no NMI, one can come between a carry and the write that goes with it.
+        let served = self.counters.editing(local, || {
+            cpu.bank
+                .try_with(|bank| bank.serve(&self.context(local), Source::Interrupt))
+        });
         served.unwrap_or_else(|| {
             cpu.missed.store(1, Relaxed);
             true

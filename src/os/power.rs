@@ -59,11 +59,13 @@ impl<T: Power> Drop for Registration<T> {
         unsafe {
             bindings::unregister_syscore(self.0.notifier.get())
         };
-        // SAFETY: By the invariant. The call waits for notifications in progress.
         #[cfg(all(not(CONFIG_X86), CONFIG_CPU_PM))]
-        unsafe {
-            bindings::cpu_pm_unregister_notifier(self.0.notifier.get())
-        };
+        {
+            // SAFETY: By the invariant.
+            unsafe { bindings::cpu_pm_unregister_notifier(self.0.notifier.get()) };
+            // Not every release waits for notifications in progress. They have interrupts off.
+            super::cpu::run_on_each(|_| {});
+        }
     }
 }
 

@@ -51,10 +51,12 @@ pub(super) fn check<F: Fn() -> Reading>(
         return Err(overwritten(core.name_of(expected.counter)));
     }
 
-    let elapsed = counters
+    let pace = counters
         .check_pace(local, expected.slot)
         .ok_or(Flaw::Jumped(cpu))?;
-    if core.width() == Width::of(32) && elapsed > SHORTEST_WRAP_NS && is_flagged() == Some(true) {
+    // An overflow's interrupt that waited as long as this check did may have been served just before it.
+    let has_overflowed = || is_flagged() == Some(true) || pace.was_reloaded && !Core::RAW_NMI;
+    if core.width() == Width::of(32) && pace.nanoseconds > SHORTEST_WRAP_NS && has_overflowed() {
         return Err(Flaw::LateCarry(cpu));
     }
     Ok(())

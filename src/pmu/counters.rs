@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{
-        carry::{self, NmiFlag, Width},
+        carry::{self, Carried, NmiFlag, Width},
         limits::SLOTS,
         mode::Mode,
         pool::SlotSet,
@@ -42,6 +42,13 @@ struct SlotNotes {
     leftover: Wide,
     checked_total: Wide,
     checked_at: Wide,
+    checked_lead: AtomicU32,
+}
+
+/// What has happened to a counter from one check to the next.
+pub(super) struct Pace {
+    pub(super) nanoseconds: u64,
+    pub(super) was_reloaded: bool,
 }
 
 /// One CPU's counters. But for closing a slot, only that CPU writes them, with interrupts off.
@@ -323,8 +330,7 @@ impl Counters {
         let total = self.total(local, slot);
         counters.slots[slot].mark.set(total);
         counters.slots[slot].origin.add(total.wrapping_neg());
-        counters.notes[slot].checked_total.set(total);
-        counters.notes[slot].checked_at.set(clock::now(local));
+        self.check_pace(local, slot);
         if direct {
             counters.slots[slot].open(self.mode, slot);
         }
@@ -371,15 +377,24 @@ impl Counters {
         }
     }
 
-    /// Gives the nanoseconds since the last call, unless the active `slot` has moved further
+    /// Tells what has happened since the last call, unless the active `slot` has moved further
     /// meanwhile than any counter can.
-    pub(super) fn check_pace(&self, local: &Local, slot: usize) -> Option<u64> {
+    pub(super) fn check_pace(&self, local: &Local, slot: usize) -> Option<Pace> {
+        let counter = &self.cpus.local(local).slots[slot];
+        let lead = match self.mode {
+            Mode::Raw => counter.carry.lead(),
+            Mode::Shared => counter.place.occupant(local).lead(),
+        };
         let notes = &self.cpus.local(local).notes[slot];
         let (total, now) = (self.total(local, slot), clock::now(local));
         let events = total.wrapping_sub(notes.checked_total.get());
         let elapsed = now.saturating_sub(notes.checked_at.get());
         notes.checked_total.set(total);
         notes.checked_at.set(now);
-        carry::is_plausible(events, elapsed).then_some(elapsed)
+        let pace = Pace {
+            nanoseconds: elapsed,
+            was_reloaded: notes.checked_lead.swap(lead, Relaxed) != lead,
+        };
+        carry::is_plausible(events, elapsed).then_some(pace)
     }
 }

@@ -12,7 +12,7 @@ use crate::{
         refusal::Refusal,
     },
     os::{
-        clock::Ticker,
+        clock::{Tick, Ticker},
         cpu::{self, PerCpu},
         failed_to,
         hotplug::Hotplug,
@@ -109,7 +109,15 @@ impl Machine {
 
     pub(super) fn release(&self, columns: &Columns) {
         let slots = columns.iter().map(|(_, slot)| slot).collect();
-        self.leave_slots(&mut self.state.lock(), slots);
+        let state = &mut *self.state.lock();
+        state.cpus().for_each(|cpu| self.check(cpu));
+        self.leave_slots(state, slots);
+    }
+
+    /// Checks the counters of `cpu` before a start or a stop, which could hide what had been done to
+    /// them: perf programs all its counters afresh when one comes or goes.
+    fn check(&self, cpu: CpuId) {
+        cpu::run_on(cpu, |local| self.watch.tick(local));
     }
 
     /// Starts `event` in a free slot that suits every CPU.
@@ -132,6 +140,7 @@ impl Machine {
     }
 
     fn start(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
+        self.check(cpu);
         self.watch.driver.start(cpu, slot, event)?;
         let advances = |local: &_| {
             let first = self.watch.counters.now(local, slot);
@@ -177,11 +186,9 @@ impl Hotplug for Machine {
     }
 
     fn offline(&self, cpu: CpuId) {
-        use crate::os::clock::Tick;
-
         let state = &mut *self.state.lock();
         if state.tickers.of_mut(cpu).take().is_some() {
-            cpu::run_on(cpu, |local| self.watch.tick(local));
+            self.check(cpu);
             state
                 .pool
                 .iter()

@@ -48,6 +48,23 @@ def test_another_tools_write_makes_the_result_invalid(meddled, act):
     assert meddled.count("known 1000", EVENTS)["instructions:u"] == known(1000)
 
 
+@pytest.mark.mode("shared")
+def test_a_new_event_does_not_hide_a_write_that_came_before_it(meddled):
+    meddled.load()
+    # perf mends the selectors as it adds the event. If a timer's check comes first, it is refused.
+    result = count_during(
+        meddled, f"echo selector >{ACT}; control add 1 events=cycles:k 2>/dev/null || true"
+    )
+    assert result["valid"] == "no" and "written by someone else" in result["reason"]
+
+
+@pytest.mark.on("arm64", "armv7")
+def test_a_wrap_that_is_lost_with_interrupts_off_makes_the_result_invalid(meddled):
+    meddled.load()
+    result = count_during(meddled, f"echo stall >{ACT}")
+    assert result["valid"] == "no" and "may have wrapped twice" in result["reason"]
+
+
 @pytest.mark.on("arm64", "intel")
 @pytest.mark.mode("raw")
 def test_the_reason_names_the_register_and_new_targets_are_refused(meddled):

@@ -171,6 +171,13 @@ static void stumble(void)
 	doze();
 }
 
+/* Takes no interrupt for 2^32 cycles and more, at two instructions a turn and two cycles each. */
+static void stall(void)
+{
+	for (u32 turns = 1100000000; turns; turns--)
+		OPTIMIZER_HIDE_VAR(turns);
+}
+
 static const struct {
 	const char *name;
 	void (*function)(void);
@@ -182,6 +189,7 @@ static const struct {
 	{ "occupy", occupy },
 	{ "doze", doze },
 	{ "stumble", stumble },
+	{ "stall", stall },
 };
 
 static int act(const char *name, const struct kernel_param *unused)

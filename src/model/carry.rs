@@ -55,11 +55,6 @@ pub(crate) trait Carried {
     /// The counter's value when [`Self::count`] was true.
     fn anchor(&self) -> Reading;
 
-    /// How far the count is ahead of the counter's low 32 bits. Only a reload changes that.
-    fn lead(&self) -> u32 {
-        self.count().wrapping_sub(self.anchor().0) as u32
-    }
-
     /// The events up to now. `read` reads the counter.
     ///
     /// With `nmi`, a handler on this CPU may carry an overflow between any two loads. A count never

@@ -55,7 +55,7 @@ pub(super) fn check<F: Fn() -> Reading>(
         .check_pace(local, expected.slot)
         .ok_or(Flaw::Jumped(cpu))?;
     // An overflow's interrupt that waited as long as this check did may have been served just before it.
-    let has_overflowed = || is_flagged() == Some(true) || pace.was_reloaded && !Core::RAW_NMI;
+    let has_overflowed = || is_flagged() == Some(true) || pace.was_carried && !Core::RAW_NMI;
     if core.width() == Width::of(32) && pace.nanoseconds > SHORTEST_WRAP_NS && has_overflowed() {
         return Err(Flaw::LateCarry(cpu));
     }

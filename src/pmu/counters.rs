@@ -42,13 +42,15 @@ struct SlotNotes {
     leftover: Wide,
     checked_total: Wide,
     checked_at: Wide,
-    checked_lead: AtomicU32,
+    /// What had been carried when the last check was over.
+    carried: Wide,
 }
 
 /// What has happened to a counter from one check to the next.
 pub(super) struct Pace {
     pub(super) nanoseconds: u64,
-    pub(super) was_reloaded: bool,
+    /// Something other than a check, such as an overflow's handler, has carried it.
+    pub(super) was_carried: bool,
 }
 
 /// One CPU's counters. But for closing a slot, only that CPU writes them, with interrupts off.
@@ -330,7 +332,9 @@ impl Counters {
         let total = self.total(local, slot);
         counters.slots[slot].mark.set(total);
         counters.slots[slot].origin.add(total.wrapping_neg());
-        self.check_pace(local, slot);
+        counters.notes[slot].checked_total.set(total);
+        counters.notes[slot].checked_at.set(clock::now(local));
+        counters.notes[slot].carried.set(self.carried(local, slot));
         if direct {
             counters.slots[slot].open(self.mode, slot);
         }
@@ -377,15 +381,27 @@ impl Counters {
         }
     }
 
-    /// Tells what has happened since the last call, unless the active `slot` has moved further
+    fn carried(&self, local: &Local, slot: usize) -> u64 {
+        let slot = &self.cpus.local(local).slots[slot];
+        match self.mode {
+            Mode::Raw => slot.carry.count(),
+            Mode::Shared => slot.place.occupant(local).count(),
+        }
+    }
+
+    /// Notes that this CPU's counters have been checked, and then carried.
+    pub(super) fn end_check(&self, local: &Local) {
+        let counters = self.cpus.local(local);
+        for slot in counters.active().iter() {
+            counters.notes[slot].carried.set(self.carried(local, slot));
+        }
+    }
+
+    /// Tells what has happened since the last check, unless the active `slot` has moved further
     /// meanwhile than any counter can.
     pub(super) fn check_pace(&self, local: &Local, slot: usize) -> Option<Pace> {
-        let counter = &self.cpus.local(local).slots[slot];
-        let lead = match self.mode {
-            Mode::Raw => counter.carry.lead(),
-            Mode::Shared => counter.place.occupant(local).lead(),
-        };
         let notes = &self.cpus.local(local).notes[slot];
+        let was_carried = notes.carried.get() != self.carried(local, slot);
         let (total, now) = (self.total(local, slot), clock::now(local));
         let events = total.wrapping_sub(notes.checked_total.get());
         let elapsed = now.saturating_sub(notes.checked_at.get());
@@ -393,7 +409,7 @@ impl Counters {
         notes.checked_at.set(now);
         let pace = Pace {
             nanoseconds: elapsed,
-            was_reloaded: notes.checked_lead.swap(lead, Relaxed) != lead,
+            was_carried,
         };
         carry::is_plausible(events, elapsed).then_some(pace)
     }

@@ -146,18 +146,18 @@ impl Driver for Shared {
             let event = event
                 .filter(|event| event.is_active())
                 .ok_or(Flaw::Evicted(local.number()))?;
+            if let Some(core) = core.as_ref().filter(|core| core.is_plain(event)) {
+                let expected = Expected {
+                    slot,
+                    counter: event.index(),
+                    selector: Core::perf_selector(event),
+                    read: || Core::read_any(local, Core::table(), Core::perf_counter(event)),
+                };
+                audit::check(&self.counters, core, local, expected)?;
+            }
             // This carries the counter on a board where perf gets no overflow interrupt.
             self.counters.editing(local, || event.read_by_callback());
-            let Some(core) = core.as_ref().filter(|core| core.is_plain(event)) else {
-                return Ok(());
-            };
-            let expected = Expected {
-                slot,
-                counter: event.index(),
-                selector: Core::perf_selector(event),
-                read: || Core::read_any(local, Core::table(), Core::perf_counter(event)),
-            };
-            audit::check(&self.counters, core, local, expected)
+            Ok(())
         })
     }
 }

@@ -54,6 +54,7 @@ impl Tick for Watch {
         if let Err(flaw) = self.driver.audit(local) {
             self.spoil(flaw);
         }
+        self.counters.end_check(local);
         if let Some(period) = (0..SLOTS)
             .filter_map(|slot| self.driver.throttled(slot))
             .max()

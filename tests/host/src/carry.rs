@@ -108,19 +108,6 @@ impl Carried for Interrupted<'_> {
 }
 
 #[test]
-fn the_lead_tells_a_reload_from_a_tick() {
-    for_all((1..1u64 << 31, 0..1u64 << 31), |(period, skid)| {
-        let rig = Rig::new(32, period);
-        let lead = rig.carry.lead();
-        rig.count(period + skid);
-        rig.tick();
-        assert_eq!(rig.carry.lead(), lead);
-        rig.handle_overflow();
-        assert_ne!(rig.carry.lead(), lead);
-    });
-}
-
-#[test]
 fn an_nmi_between_any_two_loads_is_counted_once() {
     for (bits, nmis) in [32, 40, 48]
         .into_iter()

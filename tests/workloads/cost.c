@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Measures one operation many times, and prints the least, which no interrupt has added to:
- * "COST PMU_READS PMU_WRITES UNIT".
+ * Measures one operation many times, and prints its usual cost: "COST PMU_READS PMU_WRITES UNIT".
  *
  *   cost switch BEFORE AFTER   a switch in a pipe ping-pong. The shell commands run before and
  *                              after the partner is forked, with this process's PID in $PID.
@@ -9,7 +8,7 @@
  *   cost read FILE             a read of FILE from its start
  *   cost write FILE TEXT       a write of TEXT to FILE
  *
- * SAMPLES in the environment sets the number of tries. UNDO is a shell command: the same processes
+ * SAMPLES in the environment sets fewer than 500 tries. UNDO is a shell command: the same processes
  * then run it and measure again, and the difference is printed.
  *
  * Under `scripts/vm --meter` the cost is in instructions. Anywhere else it is in cycles: the time,
@@ -71,10 +70,21 @@ static double cycle_time(void)
 	return least;
 }
 
-/* Leaves the figures of one call of OPERATION in LEAST, and gives their unit. */
-static const char *sample_least(void (*operation)(void), double least[FIGURES])
+static int by_cost(const void *left, const void *right)
 {
-	double got[FIGURES];
+	double difference = ((const double *)left)[COST] - ((const double *)right)[COST];
+
+	return (difference > 0) - (difference < 0);
+}
+
+/*
+ * Leaves the figures of one call of OPERATION in USUAL, and gives their unit. Interrupts and the
+ * scheduler's sums add to many samples, and on x86 the kernel takes a shorter way in a few. So it
+ * is the sample that a sixth of them are below.
+ */
+static const char *sample_usual(void (*operation)(void), double usual[FIGURES])
+{
+	static double samples[SAMPLES][FIGURES];
 	unsigned long before[FIGURES], after[FIGURES];
 	double cycle;
 	int calls, wanted = getenv("SAMPLES") ? number(getenv("SAMPLES")) : SAMPLES;
@@ -82,8 +92,10 @@ static const char *sample_least(void (*operation)(void), double least[FIGURES])
 	ask(before);
 	cycle = before[COST] ? 0 : cycle_time();
 	calls = cycle ? 20 : 1;
-	least[COST] = 1e18;
+	MUST(0 < wanted && wanted <= SAMPLES);
 	for (int sample = 0; sample < wanted; sample++) {
+		double *got = samples[sample];
+
 		/* A switch takes longer while any other task waits to run, so let them. */
 		if (sample % 50 == 0)
 			usleep(20000);
@@ -97,9 +109,9 @@ static const char *sample_least(void (*operation)(void), double least[FIGURES])
 			got[figure] = (double)(after[figure] - before[figure]) / calls;
 		if (cycle)
 			got[COST] = (nanoseconds() - start) / cycle / calls;
-		if (got[COST] < least[COST])
-			memcpy(least, got, sizeof(got));
 	}
+	qsort(samples, wanted, sizeof(*samples), by_cost);
+	memcpy(usual, samples[wanted / 6], sizeof(*samples));
 	return cycle ? "cycles" : "instructions";
 }
 
@@ -107,11 +119,11 @@ static const char *sample_least(void (*operation)(void), double least[FIGURES])
 static void measure(void (*operation)(void), int each)
 {
 	double with[FIGURES], without[FIGURES] = {};
-	const char *unit = sample_least(operation, with);
+	const char *unit = sample_usual(operation, with);
 
 	if (getenv("UNDO")) {
 		MUST(system(getenv("UNDO")) == 0);
-		sample_least(operation, without);
+		sample_usual(operation, without);
 	}
 	for (int figure = 0; figure < FIGURES; figure++)
 		printf("%.1f ", (with[figure] - without[figure]) / each);

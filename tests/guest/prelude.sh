@@ -21,6 +21,13 @@ await() {
 # Waits until process $1 is in the state with the letter $2.
 await_state() { await "grep -q '^State:.$2' /proc/$1/status"; }
 
+# Waits until process $1 has the name $2. It starts no program, which on a slow kernel could take
+# longer than the process lives.
+await_name() {
+	while read -r name <"/proc/$1/comm"; do [ "$name" != "$2" ] || return 0; done
+	return 1
+}
+
 # held COMMAND...: starts a process that stops before it runs COMMAND, and sets pid.
 held() {
 	sh -c 'kill -STOP $$; exec "$@"' sh "$@" &

@@ -29,7 +29,7 @@ def count_during(guest, disturbance, turns=8_000_000):
         held known {turns}
         control add $pid start=exec events={EVENTS}
         kill -CONT $pid
-        await "grep -q known /proc/$pid/comm"
+        await_name $pid known
         {disturbance}
         wait $pid
         cat $results/$pid

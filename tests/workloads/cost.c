@@ -77,12 +77,8 @@ static int by_cost(const void *left, const void *right)
 	return (difference > 0) - (difference < 0);
 }
 
-/*
- * Leaves the figures of one call of OPERATION in USUAL, and gives their unit. Interrupts and the
- * scheduler's sums add to many samples, and on x86 the kernel takes a shorter way in a few. So it
- * is the sample that a sixth of them are below.
- */
-static const char *sample_usual(void (*operation)(void), double usual[FIGURES])
+/* Leaves in USUAL the figures of the call of OPERATION that PERCENT are below, and gives their unit. */
+static const char *sample_usual(void (*operation)(void), int percent, double usual[FIGURES])
 {
 	static double samples[SAMPLES][FIGURES];
 	unsigned long before[FIGURES], after[FIGURES];
@@ -111,19 +107,25 @@ static const char *sample_usual(void (*operation)(void), double usual[FIGURES])
 			got[COST] = (nanoseconds() - start) / cycle / calls;
 	}
 	qsort(samples, wanted, sizeof(*samples), by_cost);
-	memcpy(usual, samples[wanted / 6], sizeof(*samples));
+	memcpy(usual, samples[wanted * percent / 100], sizeof(*samples));
 	return cycle ? "cycles" : "instructions";
 }
 
-/* One call of OPERATION is this many of what is being measured. */
-static void measure(void (*operation)(void), int each)
+/*
+ * Interrupts only add, so a long operation's cost is its least. Few reach a switch, but on x86 the
+ * kernel takes a shorter way through some, which would be mistaken for a tool's doing.
+ */
+enum { LEAST = 0, LOW = 16 };
+
+/* One call of OPERATION is EACH of what is being measured. */
+static void measure(void (*operation)(void), int each, int percent)
 {
 	double with[FIGURES], without[FIGURES] = {};
-	const char *unit = sample_usual(operation, with);
+	const char *unit = sample_usual(operation, percent, with);
 
 	if (getenv("UNDO")) {
 		MUST(system(getenv("UNDO")) == 0);
-		sample_usual(operation, without);
+		sample_usual(operation, percent, without);
 	}
 	for (int figure = 0; figure < FIGURES; figure++)
 		printf("%.1f ", (with[figure] - without[figure]) / each);
@@ -173,7 +175,7 @@ static void ping_pong(char **commands)
 	MUST(sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &priority) == 0);
 	/* A fork would keep perf from treating the two as one family. */
 	MUST(!*commands[1] || system(commands[1]) == 0);
-	measure(round_trip, 2);
+	measure(round_trip, 2, LOW);
 }
 
 int main(int count, char **argv)
@@ -186,13 +188,13 @@ int main(int count, char **argv)
 		ping_pong(argv + 2);
 	} else if (!strcmp(argv[1], "fork")) {
 		MUST(system(argv[2]) == 0);
-		measure(fork_and_exit, 1);
+		measure(fork_and_exit, 1, LEAST);
 	} else if (!strcmp(argv[1], "read")) {
 		MUST((file = open(argv[2], O_RDONLY)) >= 0);
-		measure(read_file, 1);
+		measure(read_file, 1, LEAST);
 	} else {
 		MUST(count == 4 && (file = open(argv[2], O_WRONLY)) >= 0);
 		snprintf(text, sizeof(text), "%s", argv[3]);
-		measure(write_file, 1);
+		measure(write_file, 1, LEAST);
 	}
 }

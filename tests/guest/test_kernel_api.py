@@ -31,7 +31,8 @@ def test_a_region_is_right_across_sleeps_and_migrations(loaded):
 
 def test_the_c_example_reads_a_task_at_each_switch(loaded):
     loaded.sh("insmod switch_counts.ko comm=nap")
-    result = loaded.count("nap 10 50000 100000", "instructions:u")
+    # In the real-time class nothing preempts the exec between its start and the change of name.
+    result = loaded.count("nap 10 50000 100000", "instructions:u", prefix="chrt -f -p 1 $$")
     switches, instructions = map(
         int, loaded.sh("cd /sys/module/switch_counts/parameters; cat switches instructions").split()
     )

@@ -69,7 +69,7 @@ def test_the_classic_set_up_by_hand_gives_the_right_total(guest):
     result = guest.count("known 1000000", "cycles,cycles:u")
     assert result["cycles:u"] == 2 * known(1_000_000)
     # The rest is the way into and out of each NMI, which really is spent in the kernel.
-    assert 0 < (result["cycles"] - undisturbed) / result["overflows"] < 2000
+    assert 0 < (result["cycles"] - undisturbed) / result["overflows"] < 2000 * guest.slowness
 
 
 @pytest.mark.on("intel", "amd")

@@ -7,6 +7,7 @@ mod arm;
 mod audit;
 pub(crate) mod counters;
 mod driver;
+mod escort;
 pub(crate) mod gauge;
 mod hal;
 mod machine;
@@ -18,9 +19,9 @@ mod watch;
 mod x86;
 
 #[cfg(not(CONFIG_X86))]
-use arm::{Claimed, Core, Escort};
+use arm::{Claimed, Core};
 #[cfg(CONFIG_X86)]
-use x86::{Claimed, Core, Escort};
+use x86::{Claimed, Core};
 
 use crate::{
     model::{
@@ -103,8 +104,7 @@ impl Pmu {
             )?,
         };
         let machine = Machine::new(counters, driver)?;
-        let power = power::Registration::new(machine.watch.clone())
-            .map_err(failed_to("tell of suspends"))?;
+        let power = power::Registration::new(machine.watch.clone())?;
         let hotplug = hotplug::Registration::new(machine.clone())
             .map_err(failed_to("tell of CPU hotplug"))?;
         machine.finish_opening()?;

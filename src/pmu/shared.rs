@@ -6,9 +6,10 @@ use super::{
     audit::{self, Expected},
     counters::Counters,
     driver::Driver,
+    escort::Escort,
     hal::Hal,
     slot::SharedReader,
-    Core, Escort,
+    Core,
 };
 use crate::{
     model::{event::Event, flaw::Flaw, limits::SLOTS, pool::SlotSet, refusal::Refusal},

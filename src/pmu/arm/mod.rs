@@ -8,9 +8,8 @@
 mod registers;
 
 mod claim;
-mod escort;
 
-pub(super) use {claim::Claimed, escort::Escort};
+pub(super) use claim::Claimed;
 
 use super::hal::{CounterSet, Hal};
 use crate::{

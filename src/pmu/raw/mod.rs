@@ -14,7 +14,6 @@ use crate::{
     model::{event::Event, flaw::Flaw, limits::SLOTS, pool::SlotSet, refusal::Refusal},
     os::{
         cpu::{self, Local, PerCpu},
-        failed_to,
         interrupt::Handler,
         power::{self, Power},
         try_lock::TryLock,
@@ -129,8 +128,7 @@ impl Raw {
         let banks = Arc::new(banks, GFP_KERNEL)?;
         Ok(Self {
             claim: Claimed::new(banks.clone())?,
-            _power: power::Registration::new(banks.clone())
-                .map_err(failed_to("tell of suspends"))?,
+            _power: power::Registration::new(banks.clone())?,
             banks,
             period,
         })

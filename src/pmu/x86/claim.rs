@@ -5,7 +5,7 @@
 use super::Core;
 use crate::{
     model::refusal::Refusal,
-    os::{cpu, failed_to, interrupt::Handler, nmi::Nmi, perf, reservation::Reservation},
+    os::{cpu, interrupt::Handler, nmi::Nmi, perf, reservation::Reservation},
     pmu::hal::{Claim, Hal},
 };
 use kernel::{
@@ -36,7 +36,7 @@ impl<H: Handler> Claim<H> for Claimed<H> {
         }
         Ok(Self {
             reservations,
-            _nmi: Nmi::new(handler).map_err(failed_to("pass on NMIs"))?,
+            _nmi: Nmi::new(handler)?,
         })
     }
 

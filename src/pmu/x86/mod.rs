@@ -5,11 +5,10 @@
 
 mod amd;
 mod claim;
-mod escort;
 mod intel;
 mod registers;
 
-pub(super) use {claim::Claimed, escort::Escort};
+pub(super) use claim::Claimed;
 
 use super::hal::{CounterSet, Hal};
 use crate::{

@@ -9,6 +9,7 @@ pub enum Kind {
     Wrmsr,
     Rdpmc,
     Hlt,
+    Pause,
     /// Works on registers alone and cannot fault, so the next instruction is sure to start.
     Simple,
     Other,
@@ -25,6 +26,7 @@ pub fn kind(mut bytes: &[u8]) -> Kind {
         [0x0f, 0x30] => Kind::Wrmsr,
         [0x0f, 0x33] => Kind::Rdpmc,
         [0xf4] => Kind::Hlt,
+        [0xf3, 0x90] => Kind::Pause,
         // NOP, long NOP, MOV of an immediate, and LEA, whose ModR/M byte must name memory.
         [0x90] | [0x0f, 0x1f, ..] | [0xb0..=0xbf, ..] | [0x8d, ..0xc0, ..] => Kind::Simple,
         // From here on, a ModR/M byte of 0xc0 or more names a register.

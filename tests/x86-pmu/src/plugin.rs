@@ -73,6 +73,8 @@ fn hook(kind: Kind, ring: Ring) -> Option<Hook> {
         (Kind::Rdmsr, Ring::Kernel) => |cpu| vcpu(cpu).rdmsr(cpu),
         (Kind::Wrmsr, Ring::Kernel) => |cpu| vcpu(cpu).wrmsr(cpu),
         (Kind::Hlt, Ring::Kernel) => |cpu| vcpu(cpu).hlt(cpu),
+        // A vCPU that spins is waiting for another, which may have no core of the host to run on.
+        (Kind::Pause, _) if machine().vcpus.len() > 1 => |_| std::thread::yield_now(),
         _ => return None,
     })
 }

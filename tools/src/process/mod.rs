@@ -20,7 +20,9 @@ use rustix::{
 };
 use std::{
     ffi::{OsStr, OsString},
-    fmt, io,
+    fmt,
+    fs::File,
+    io,
     os::fd::OwnedFd,
     path::{Path, PathBuf},
     process::{Child, Command},
@@ -79,11 +81,16 @@ pub struct Running {
     left: Vec<OwnedFd>,
 }
 
+/// A file that is readable once the process has ended, which it may have since it was added.
 fn open_pidfd(pid: u32) -> Result<OwnedFd> {
     let opened = Pid::from_raw(pid as i32)
         .ok_or(Errno::SRCH)
         .and_then(|pid| process::pidfd_open(pid, PidfdFlags::empty()));
-    opened.with_context(|| format!("give a process that is running; cannot follow {pid}"))
+    match opened {
+        Err(Errno::SRCH) => File::open("/dev/null").map(OwnedFd::from),
+        opened => opened.map_err(io::Error::from),
+    }
+    .with_context(|| format!("cannot follow process {pid}"))
 }
 
 impl Running {
@@ -123,5 +130,19 @@ impl Running {
                     .collect::<Result<_>>()?,
             }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_that_is_gone_before_the_wait_has_ended() {
+        let mut child = Command::new("true").spawn().unwrap();
+        child.wait().unwrap();
+        let mut running = Running::start(&[], &[child.id()]).unwrap();
+        let ending = Signals::catch(false).unwrap().finish(&mut running);
+        assert!(matches!(ending, Ok(Ending::Code(0))));
     }
 }

@@ -38,10 +38,15 @@ def entries(guest):
     return sum(int(row[1]) for row in rows if re.fullmatch(r"kmalloc-(\w+-\d+-)?(96|128)", row[0]))
 
 
+def falls_below(guest, bound):
+    """Whether `entries` does. It includes what each CPU holds in stock, which comes and goes."""
+    return any(entries(guest) < bound for _ in range(10))
+
+
 def test_short_children_that_reuse_pids_are_neither_missed_nor_mixed(loaded, size):
     children = size(1000, 10_000)
     loaded.sh("control add 1 children=0")
-    before = entries(loaded)
+    before = min(entries(loaded), entries(loaded))
     # A bystander takes its numbers from the same few, and does a hundred times the work.
     few = "echo 300 >/proc/sys/kernel/ns_last_pid; echo 500 >/proc/sys/kernel/pid_max"
     bystander = "while :; do known 100000; done & echo $! >/tmp/bystander"
@@ -59,13 +64,13 @@ def test_short_children_that_reuse_pids_are_neither_missed_nor_mixed(loaded, siz
         (each,) = {row["instructions:u"] for row in rows}
         assert 10_000 < each < 10_200
     loaded.sh(f"control remove {result['pid']}")
-    assert entries(loaded) - before < children // 5
+    assert falls_below(loaded, before + children // 5)
 
 
 def test_a_crowd_of_live_threads_is_counted_and_its_memory_returned(loaded, size):
     threads = size(1000, 10_000) // (4 if loaded.cpu == "armv7" else 1)
     loaded.sh("control add 1 children=0")
-    before = entries(loaded)
+    before = min(entries(loaded), entries(loaded))
     pid = loaded.sh(f"""
         rm -f /tmp/ready; held crew {threads} 0 5000 >/tmp/ready
         control add $pid start=exec events=instructions:u; kill -CONT $pid; echo $pid
@@ -76,11 +81,11 @@ def test_a_crowd_of_live_threads_is_counted_and_its_memory_returned(loaded, size
     result = keyed(loaded.sh(f"kill -USR1 {pid}; {wait}; cat $results/{pid}; control remove {pid}"))
     assert (result["valid"], result["threads"]) == ("yes", threads + 1)
     assert result["instructions:u"] > threads * 10_000
-    assert entries(loaded) - before < threads // 5
+    assert falls_below(loaded, before + threads // 5)
 
 
 @pytest.mark.kernel("debug")
-@pytest.mark.boot(smp=1)
+@pytest.mark.boot(append="tests.starved=1")
 @pytest.mark.parametrize("operation", ["load", "commands", "fork"])
 def test_each_allocation_in_turn_can_fail(guest, operation):
     parameters = f"mode={guest.mode} max_threads=1024" + " pid=1" * (operation == "load")

@@ -33,7 +33,7 @@ def test_the_module_that_dkms_built_counts_under_each_installed_command(kernel, 
         uname -r
         ./*/from-deb stat --mode raw -x, -e instructions:u known 1000 2>&1 | cut -d, -f1
         ./*/from-cargo stat --mode shared -x, -e instructions:u known 1000 2>&1 | cut -d, -f1
-        ./*/from-deb compare pingpong 100
+        ./*/from-deb compare sh -c 'pingpong 100; known 10000000'
         ./*/from-deb stat -x, -e instructions:u --function stepped functions stepped 1 9 2>&1 |
             grep -c ^20,
         ./*/from-deb trace -o - known 1 | grep -c exited

@@ -5,6 +5,8 @@ import shlex
 
 X86 = ("intel", "amd")
 RESULTS = "/sys/kernel/debug/pmccount"
+# Puts a script, and all that it starts, in the real-time class.
+UNPREEMPTED = "chrt -f -p 1 $$"
 
 
 def known(turns):

@@ -3,13 +3,14 @@
 from errno import EINVAL
 
 import pytest
-from guest import known
+from guest import UNPREEMPTED, known
 
 
 @pytest.mark.on("arm64/el2")
 def test_a_kernel_at_el2_is_counted_as_kernel(loaded):
     assert "started at EL2" in loaded.sh("cat /tmp/boot.log")
-    result = loaded.count("known 1000000", "instructions,instructions:u,instructions:k,cycles")
+    events = "instructions,instructions:u,instructions:k,cycles"
+    result = loaded.count("known 1000000", events, prefix=UNPREEMPTED)
     assert result["instructions:u"] == known(1_000_000)
     assert result["instructions:k"] > 50_000
     assert result["instructions"] == pytest.approx(

@@ -28,7 +28,8 @@ def test_the_switch_code_accounts_for_a_program_that_sleeps(guest):
 def test_a_ping_pong_agrees_since_perf_does_not_stop_within_a_family(guest):
     (cycles,) = compare(guest, "pingpong 2000")["events"]
     assert cycles["agree"] and cycles["unexplained_percent"] <= 1
-    assert cycles["explained"]["switches"] >= 4000 > 4 * cycles["explained"]["perf_stops"]
+    # The last turn may end in an exit, which is no switch.
+    assert cycles["explained"]["switches"] >= 3999 > 4 * cycles["explained"]["perf_stops"]
 
 
 @pytest.mark.on("intel")
@@ -41,7 +42,7 @@ def test_threads_on_four_cpus_agree(guest):
 @pytest.mark.on("arm64")
 def test_perf_is_read_in_any_locale_and_the_command_keeps_it(guest):
     assert ";100,00;" in guest.sh("LC_ALL=de_DE perf stat -x ';' -e cycles true 2>&1")
-    outcome = guest.run("LC_ALL=de_DE pmccount compare sh -c 'echo $LC_ALL; exit 3'")
+    outcome = guest.run("LC_ALL=de_DE pmccount compare sh -c 'echo $LC_ALL; known 3000000; exit 3'")
     assert (outcome.status, outcome.out) == (3, "de_DE\n") and "They agree" in outcome.err
     assert re.search(r"user +([\d,]+) +\1 +0\n +kernel", outcome.err)
 
@@ -63,9 +64,9 @@ END
 
 @pytest.mark.on("arm64")
 def test_with_too_few_counters_it_runs_the_command_for_each_event(guest):
-    report = compare(guest, "-r 2 -e cycles,instructions known 100000")
+    report = compare(guest, "-r 2 -e cycles,instructions known 1000000")
     assert report["runs"] == 2 and "too few counters" in report["notes"][0]
-    assert report["events"][1]["user"] == {"pmccount": known(100_000), "perf": known(100_000)}
+    assert report["events"][1]["user"] == {"pmccount": known(1_000_000), "perf": known(1_000_000)}
 
 
 @pytest.mark.on("amd/legacy")

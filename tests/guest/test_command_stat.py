@@ -119,7 +119,8 @@ def test_a_function_is_found_in_any_kind_of_file(loaded):
         report = rows(loaded, f"-e instructions:u --function stepped {program} stepped 1 10 1000")
         figures = {row["event"]: row["count"] for row in report if "function" in row}
         assert (figures["calls"], figures["instructions:u.total"]) == (2, 2024), program
-    start = "functions-shared sleeper 1 $(yes 20000 | head -n 3000) >/dev/null & sleep 0.2"
+    start = "functions-shared sleeper 1 600000000 >/dev/null &\n"
+    start += "await 'grep Threads:.2 /proc/$!/status'"
     report = rows(loaded, "-e instructions:u --function stepped -p $! usleep 1000", start)
     assert {"event": "calls", "count": 0}.items() <= report[1].items()
 

@@ -23,7 +23,7 @@ def meddled(guest):
     guest.sh(f"rmmod pmccount || true; echo reset >{ACT}")
 
 
-def count_during(guest, disturbance, turns=8_000_000):
+def count_during(guest, disturbance, turns=8_000_000, end="wait $pid"):
     """The result of a known program that is halfway through when something happens."""
     script = f"""
         held known {turns}
@@ -31,18 +31,24 @@ def count_during(guest, disturbance, turns=8_000_000):
         kill -CONT $pid
         await_name $pid known
         {disturbance}
-        wait $pid
+        {end}
         cat $results/$pid
     """
     return keyed(guest.sh(script))
 
 
+def spoiled_by(guest, disturbance):
+    """The reason for an invalid result, of a program that runs until something has happened."""
+    result = count_during(guest, disturbance, 4_000_000_000, end="kill $pid; wait")
+    assert (result["state"], result["valid"]) == ("exited", "no")
+    return result["reason"]
+
+
 @pytest.mark.parametrize("act", ["selector", "counter", "reset"])
 def test_another_tools_write_makes_the_result_invalid(meddled, act):
     meddled.load()
-    result = count_during(meddled, f"echo {act} >{ACT}")
-    assert result["valid"] == "no"
-    assert "of CPU 0" in result["reason"] and "written by someone else" in result["reason"]
+    reason = spoiled_by(meddled, f"echo {act} >{ACT}")
+    assert "of CPU 0" in reason and "written by someone else" in reason
     # The last target has gone, and the next starts afresh.
     meddled.sh(f"echo reset >{ACT}")
     assert meddled.count("known 1000", EVENTS)["instructions:u"] == known(1000)
@@ -52,17 +58,14 @@ def test_another_tools_write_makes_the_result_invalid(meddled, act):
 def test_a_new_event_does_not_hide_a_write_that_came_before_it(meddled):
     meddled.load()
     # perf mends the selectors as it adds the event. If a timer's check comes first, it is refused.
-    result = count_during(
-        meddled, f"echo selector >{ACT}; control add 1 events=cycles:k 2>/dev/null || true"
-    )
-    assert result["valid"] == "no" and "written by someone else" in result["reason"]
+    both = f"echo selector >{ACT}; control add 1 events=cycles:k 2>/dev/null || true"
+    assert "written by someone else" in spoiled_by(meddled, both)
 
 
 @pytest.mark.on("arm64", "armv7")
 def test_a_wrap_that_is_lost_with_interrupts_off_makes_the_result_invalid(meddled):
     meddled.load()
-    result = count_during(meddled, f"echo stall >{ACT}")
-    assert result["valid"] == "no" and "may have wrapped twice" in result["reason"]
+    assert "may have wrapped twice" in spoiled_by(meddled, f"echo stall >{ACT}")
 
 
 @pytest.mark.on("arm64", "intel")
@@ -106,8 +109,7 @@ def test_an_idle_state_that_resets_the_pmu_loses_nothing(meddled):
 @pytest.mark.on("arm64", "armv7")
 def test_an_idle_state_does_not_hide_a_reset_that_came_before_it(meddled):
     meddled.load()
-    result = count_during(meddled, f"echo stumble >{ACT}")
-    assert result["valid"] == "no" and "written by someone else" in result["reason"]
+    assert "written by someone else" in spoiled_by(meddled, f"echo stumble >{ACT}")
 
 
 @pytest.mark.boot(smp=4)
@@ -122,22 +124,24 @@ def test_cpus_that_come_online_count_and_ones_that_go_lose_nothing(meddled):
         done
         kill -CONT $pid
     """
-    result = count_during(meddled, moves, turns=50_000_000)
+    # An x86 guest's CPU may run far ahead of the shell's.
+    turns = 200_000_000 if meddled.is_x86 else 50_000_000
+    result = count_during(meddled, moves, turns)
     assert result["valid"] == "yes" and result["migrations"] >= 3
-    assert result["cycles"] < 3 * known(50_000_000)
+    assert result["cycles"] < 3 * known(turns)
     # QEMU's Arm counters also advance with other CPUs, so only x86 is exact with several.
-    extra = result["instructions:u"] - known(50_000_000)
-    assert extra == 0 if meddled.is_x86 else 0 <= extra < known(50_000_000) // 10
+    extra = result["instructions:u"] - known(turns)
+    assert extra == 0 if meddled.is_x86 else 0 <= extra < known(turns) // 10
 
 
 @pytest.mark.on("intel", "amd")
 @pytest.mark.boot(smp=4)
 def test_a_suspend_that_resets_the_pmu_loses_nothing(meddled):
     meddled.load()
-    suspend = f"taskset -p 1 $pid >/dev/null; {SUSPEND} kill -0 $pid"
-    result = count_during(meddled, suspend, turns=80_000_000)
-    assert (result["valid"], result["instructions:u"]) == ("yes", known(80_000_000))
-    assert 0 < result["cycles"] - 2 * known(80_000_000) < known(80_000_000)
+    suspend = f"kill -STOP $pid; taskset -p 1 $pid >/dev/null; {SUSPEND} kill -CONT $pid"
+    result = count_during(meddled, suspend, turns=200_000_000)
+    assert (result["valid"], result["instructions:u"]) == ("yes", known(200_000_000))
+    assert 0 < result["cycles"] - 2 * known(200_000_000) < known(200_000_000)
 
 
 @pytest.mark.on("intel")

@@ -80,7 +80,7 @@ def test_a_running_process_can_be_probed_and_others_are_left_alone(loaded):
         return code(f"/proc/{pid}/mem", start + offset) != code(PROGRAM, offset)
 
     def start():
-        pid = loaded.start("functions sleeper 1 $(yes 20000 | head -n 3000)")
+        pid = loaded.start(f"functions sleeper 1 $(yes {20_000 * loaded.slowness} | head -n 3000)")
         loaded.sh(f"await 'grep Threads:.2 /proc/{pid}/status'")
         return pid
 

@@ -4,7 +4,7 @@ import re
 from errno import EBUSY, EINVAL
 
 import pytest
-from guest import known
+from guest import UNPREEMPTED, known
 
 CLIENT = "/sys/module/client/parameters"
 
@@ -26,13 +26,15 @@ def test_a_region_is_right_across_sleeps_and_migrations(loaded):
     if loaded.is_x86:
         loaded.sh("for cpu in 1 2 4 8; do taskset $cpu known 4000000000 >/dev/null 2>&1 & done")
     # Four loops of 10 million, and the kernel's own work to sleep, move and take interrupts.
-    assert 0 < measure(loaded, "region", 5_000_000) - 40_000_000 < 2_000_000 * loaded.slowness
+    # A busy host only adds interrupts.
+    least = min(measure(loaded, "region", 5_000_000) for _ in range(3))
+    assert 0 < least - 40_000_000 < 2_000_000 * loaded.slowness
 
 
 def test_the_c_example_reads_a_task_at_each_switch(loaded):
     loaded.sh("insmod switch_counts.ko comm=nap")
     # In the real-time class nothing preempts the exec between its start and the change of name.
-    result = loaded.count("nap 10 50000 100000", "instructions:u", prefix="chrt -f -p 1 $$")
+    result = loaded.count("nap 10 50000 100000", "instructions:u", prefix=UNPREEMPTED)
     switches, instructions = map(
         int, loaded.sh("cd /sys/module/switch_counts/parameters; cat switches instructions").split()
     )
@@ -43,11 +45,12 @@ def test_the_c_example_reads_a_task_at_each_switch(loaded):
 
 def test_the_rust_example_measures_a_region_with_a_raw_event(loaded):
     def instructions(turns):
-        log = loaded.sh(f"insmod region_counts.ko turns={turns}; rmmod region_counts; dmesg")
-        return int(re.findall(r"region_counts: (\d+) instructions", log)[-1])
+        once = f"insmod region_counts.ko turns={turns}; rmmod region_counts"
+        log = loaded.sh(f"{once}; {once}; {once}; dmesg")
+        return min(map(int, re.findall(r"region_counts: (\d+) instructions", log)[-3:]))
 
     loaded.start("sh -c 'while :; do usleep 1; done'")
-    per_turn = (instructions(20_000_000) - instructions(0)) / 20_000_000
+    per_turn = (instructions(4_000_000) - instructions(0)) / 4_000_000
     assert per_turn >= 2
     # The region's interrupts are counted too, and on the debug kernel they hide the whole number.
     assert loaded.is_debug or per_turn == pytest.approx(round(per_turn), rel=0.02)

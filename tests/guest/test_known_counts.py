@@ -63,6 +63,7 @@ LONG = 650_000_000
 UNDISTURBED = """
     echo -1 >/proc/sys/kernel/sched_rt_runtime_us
     echo 0 >/sys/kernel/debug/sched/fair_server/cpu0/runtime
+    echo 1 >/sys/module/rcupdate/parameters/rcu_cpu_stall_suppress
     [ ! -e /proc/sys/kernel/watchdog ] || echo 0 >/proc/sys/kernel/watchdog
 """
 
@@ -116,14 +117,14 @@ def test_a_sleeping_target_gains_nothing_from_a_busy_neighbour(loaded):
 
 def test_targets_that_share_a_cpu_each_get_their_own_count(loaded):
     out = loaded.sh("""
-        held known 3000000; first=$pid
-        held known 2000000
+        held known 30000000; first=$pid
+        held known 20000000
         control add $first start=exec events=instructions:u
         control add $pid start=exec events=cycles:u,instructions:u
         kill -CONT $first $pid; wait
         echo $first $pid
     """)
     first, second = map(loaded.result, out.split())
-    assert first["instructions:u"] == known(3_000_000) and "cycles:u" not in first
-    assert user_counts(second) == expected(2_000_000)
+    assert first["instructions:u"] == known(30_000_000) and "cycles:u" not in first
+    assert user_counts(second) == expected(20_000_000)
     assert min(first["switches"], second["switches"]) > 0

@@ -14,10 +14,16 @@ def least(runs):
     return {key: min(run[key] for run in runs) for key in runs[0] if isinstance(runs[0][key], int)}
 
 
+def typical_run(guest, command):
+    """The middle one of three, since an interrupt can fall between the tools' starts or ends."""
+    runs = [guest.count_beside_perf(command, EVENTS) for _ in range(3)]
+    return sorted(runs, key=lambda run: run[0]["cycles"] - run[1]["cycles"])[1]
+
+
 def compare(loaded, reference, command, cycles=0.01, launcher=""):
     """pmccount's counts and perf's, which are to agree that closely in `cycles`."""
     if loaded.mode == "shared":
-        return loaded.count_beside_perf(command, EVENTS)
+        return typical_run(loaded, command)
     # The loader's work depends on where its libraries land.
     for guest in (loaded, reference):
         guest.sh("echo 0 >/proc/sys/kernel/randomize_va_space")
@@ -74,12 +80,13 @@ def test_eight_threads_on_four_cpus_agree(loaded, reference):
 @pytest.mark.mode("shared")
 def test_with_frequent_switches_the_difference_is_a_constant_for_each(loaded):
     def excess(naps):
-        ours, perf = loaded.count_beside_perf(f"nap {naps} 100 1", EVENTS)
+        ours, perf = typical_run(loaded, f"nap {naps} {100 * loaded.slowness} 1")
         return ours["cycles"] - perf["cycles"], ours["switches"]
 
     (few, few_switches), (many, many_switches) = excess(100), excess(600)
     switch_cost = (many - few) / (many_switches - few_switches)
-    assert_agree(*loaded.count_beside_perf("nap 2000 200 1000", EVENTS), switch_cost=switch_cost)
+    naps = f"nap 2000 {200 * loaded.slowness} 1000"
+    assert_agree(*loaded.count_beside_perf(naps, EVENTS), switch_cost=switch_cost)
 
 
 @pytest.mark.mode("shared")

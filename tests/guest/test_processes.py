@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from guest import keyed, known, table
+from guest import UNPREEMPTED, keyed, known, table
 
 # A thread's start and end, and a shell's way to an exec, take fewer instructions than this.
 OVERHEAD = 20_000
@@ -116,9 +116,9 @@ def test_a_target_that_never_execs_is_not_a_valid_zero(loaded):
 
 
 def test_an_exec_from_a_thread_that_is_not_the_leader_is_followed(loaded):
-    result = loaded.count("thread-exec known 1000000", "instructions:u")
+    result = loaded.count("thread-exec known 1000000", "instructions:u", prefix=UNPREEMPTED)
     assert (result["comm"], result["threads"]) == ("known", 2)
-    short = loaded.count("thread-exec known 1000", "instructions:u")
+    short = loaded.count("thread-exec known 1000", "instructions:u", prefix=UNPREEMPTED)
     difference = result["instructions:u"] - short["instructions:u"]
     assert difference == pytest.approx(known(1_000_000) - known(1000), abs=100)
 
@@ -128,8 +128,8 @@ def test_a_thread_is_followed_from_cpu_to_cpu(loaded, reference):
     result = loaded.count(
         "wander 12 1000000", "instructions:u", prefix="taskset -p 1 $$ >/dev/null"
     )
-    perf = reference.perf("taskset 1 wander 12 1000000", "migrations")
-    assert result["migrations"] == 12 and perf["migrations"] in (12, 13)
+    perf = reference.perf("wander 12 1000000", "migrations", launcher="taskset 1")
+    assert result["migrations"] == perf["migrations"] == 12
     assert result["instructions:u"] >= 24_000_000
     if loaded.is_x86:
         idle = loaded.count("wander 12 1", "instructions:u", prefix="taskset -p 1 $$ >/dev/null")
@@ -214,13 +214,12 @@ def test_a_pid_is_read_in_the_writers_namespace(loaded):
 
 def test_a_kernel_thread_is_counted(guest):
     # RCU's thread has work to do whenever a process exits.
-    pid = guest.sh("grep -lxE 'rcu_(preempt|sched)' /proc/[0-9]*/comm").split("/")[2]
+    pid = int(guest.sh("pidof rcu_preempt rcu_sched"))
     guest.load(f"pid={pid} events=instructions:u,instructions:k")
     guest.sh(f"await 'grep -q \"^switches [1-9]\" $results/{pid}'")
     result = guest.result(pid)
-    assert (result["valid"], result["instructions:u"]) == ("yes", 0) and result[
-        "instructions:k"
-    ] > 0
+    assert (result["valid"], result["instructions:u"]) == ("yes", 0)
+    assert result["instructions:k"] > 0
 
 
 def test_thousands_of_short_children_are_all_counted_in_bounded_rows(loaded):

@@ -38,10 +38,11 @@ def test_a_bad_parameter_fails_the_load_with_one_line(guest):
 
 def test_a_refused_command_changes_nothing_and_can_be_read_back(loaded):
     pid = loaded.start("sleep 1000")
-    zombie = loaded.sh(
-        "sh -c 'usleep 100000 & echo $! >/tmp/zombie; exec sleep 1000' &\n"
-        "await 'grep -q zombie /proc/$(cat /tmp/zombie)/status'; cat /tmp/zombie"
-    )
+    zombie = loaded.sh("""
+        sh -c 'sleep 1000 & echo $! >/tmp/zombie; kill -STOP $$' &
+        await_state $! T; read -r child </tmp/zombie
+        kill -KILL $child; await_state $child Z; echo $child
+    """)
     loaded.sh(f"control add {pid} events=instructions:u")
     other = "raw" if loaded.mode == "shared" else "shared"
     for command, errno, cause in [
@@ -171,8 +172,10 @@ def test_an_open_file_outlives_its_target_and_holds_the_module(loaded):
 @pytest.mark.on("intel")
 @pytest.mark.mode("raw")
 @pytest.mark.boot(append="tests.lockdown=1")
+@pytest.mark.kernel("")
 def test_results_and_control_work_under_lockdown(loaded):
-    # From here on an unsigned module cannot be loaded, so this test has a boot of its own.
+    # From here on an unsigned module cannot be loaded, nor kmemleak be asked, so this test has a
+    # boot of its own, on the usual kernel.
     loaded.sh(
         "mount -t securityfs none /sys/kernel/security\n"
         "echo integrity >/sys/kernel/security/lockdown"

@@ -62,9 +62,15 @@ def test_each_switch_is_logged_as_ftrace_sees_it(loaded):
 @pytest.mark.boot(smp=4)
 def test_a_threads_records_add_up_to_its_total_even_while_it_is_read(loaded):
     loaded.sh("control trace on")
-    reader = "(while :; do cat $results/[0-9]*; done >/dev/null 2>&1 &)"
-    result = loaded.count("threads 6 5000000", EVENTS, prefix=reader)
-    log, rows = drain(loaded), loaded.threads(result["pid"])
+    pid = loaded.sh(f"""
+        held threads 6 5000000
+        control add $pid start=exec events={EVENTS}
+        kill -CONT $pid
+        until grep -qx 'state exited' $results/$pid; do cat $results/$pid.threads >/dev/null; done
+        echo $pid
+    """).strip()
+    assert loaded.result(pid)["valid"] == "yes"
+    log, rows = drain(loaded), loaded.threads(pid)
     assert len(rows) == 7 and len({record["cpu"] for record in log}) > 1
     for row in rows:
         own = [record for record in log if record["tid"] == row["tid"]]
@@ -118,7 +124,7 @@ def test_the_binary_form_is_as_documented(loaded):
         loaded.sh("control trace off; dd if=$results/trace.bin bs=5 2>/dev/null | base64")
     )
     assert data[:16] == b"PMCCOUNT" + struct.pack("<II", 1, 0)
-    at, kinds = 16, []
+    at, kinds, awake = 16, [], 0
     while at < len(data):
         kind, length, cpu, time = struct.unpack_from("<HHIQ", data, at)
         if kind == 1:
@@ -127,7 +133,11 @@ def test_the_binary_form_is_as_documented(loaded):
             assert (cpu, pid, tid, count) == (0, result["pid"], result["pid"], 2)
             assert 0 < ran < time and why in (0, 1)
             assert set(counts) == {1 | 1 << 62, 0x11 | 1 << 60 | 1 << 61}
-            assert why == 0 or counts[1 | 1 << 62] >= 2000 and comm == b"nap" + bytes(13)
+            # A preemption may cut the spin between two sleeps into several slices.
+            awake += counts[1 | 1 << 62]
+            if why == 1:
+                assert awake >= 2000 and comm == b"nap" + bytes(13)
+                awake = 0
         else:
             (dropped,) = struct.unpack_from("<Q", data, at + 16)
         kinds.append(kind)

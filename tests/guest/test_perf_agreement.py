@@ -1,7 +1,5 @@
 """pmccount against `perf stat`: on one run in shared mode, and on two in raw mode."""
 
-import contextlib
-
 import pytest
 from guest import perf_counts
 
@@ -20,27 +18,38 @@ def typical_run(guest, command):
     return sorted(runs, key=lambda run: run[0]["cycles"] - run[1]["cycles"])[1]
 
 
-def compare(loaded, reference, command, cycles=0.01, launcher=""):
-    """pmccount's counts and perf's, which are to agree that closely in `cycles`."""
+def assert_tools_agree(loaded, reference, command, cycles=0.01, launcher=""):
+    """Gives pmccount's result. `cycles` is how closely they are to agree in those."""
     if loaded.mode == "shared":
-        return typical_run(loaded, command)
+        ours, perf = typical_run(loaded, command)
+        assert_agree(ours, perf, cycles)
+        return ours
     # The loader's work depends on where its libraries land.
     for guest in (loaded, reference):
         guest.sh("echo 0 >/proc/sys/kernel/randomize_va_space")
+    # An x86 guest's ticks follow the host's clock. On the debug kernel they are a quarter of all
+    # cycles, so there two runs have only user mode in common.
+    check = assert_user_mode_agrees if loaded.is_x86 and loaded.is_debug else assert_agree
     # Two runs meet different interrupts, the more so on a busy host. Those only ever add, so the
     # runs go on until each tool has had a quiet one.
     ours, perf = [], []
-    while len(ours) < 24:
+    while True:
         ours.append(loaded.count_beside_perf(command, EVENTS, launcher)[0])
         perf.append(reference.perf(f"--pre true {command}", EVENTS, launcher))
-        with contextlib.suppress(AssertionError):
-            assert_agree(least(ours), least(perf), cycles)
-            break
-    return least(ours), least(perf)
+        try:
+            check(least(ours), least(perf), cycles)
+            return least(ours)
+        except AssertionError:
+            if len(ours) == 24:
+                raise
+
+
+def assert_user_mode_agrees(ours, perf, _cycles=None):
+    assert ours["instructions:u"] == pytest.approx(perf["instructions:u"], rel=0.0001)
 
 
 def assert_agree(ours, perf, cycles=0.01, switch_cost=0):
-    assert ours["instructions:u"] == pytest.approx(perf["instructions:u"], rel=0.0001)
+    assert_user_mode_agrees(ours, perf)
     assert ours["cycles"] - switch_cost * ours["switches"] == pytest.approx(
         perf["cycles"], rel=cycles
     )
@@ -54,12 +63,11 @@ def assert_agree(ours, perf, cycles=0.01, switch_cost=0):
 def test_a_program_agrees(loaded, reference, command):
     loaded.sh(TEXT)
     reference.sh(TEXT)
-    assert_agree(*compare(loaded, reference, command))
+    assert_tools_agree(loaded, reference, command)
 
 
 def test_a_tiny_program_agrees(loaded, reference):
-    ours, perf = compare(loaded, reference, "tiny", cycles=0.05)
-    assert_agree(ours, perf, cycles=0.05)
+    ours = assert_tools_agree(loaded, reference, "tiny", cycles=0.05)
     # Nearly all of it is the kernel's, which is what a count of user mode alone leaves out.
     assert ours["cycles"] > 10 * ours["instructions:u"]
 
@@ -67,14 +75,14 @@ def test_a_tiny_program_agrees(loaded, reference):
 @pytest.mark.boot(smp=4)
 def test_eight_threads_on_four_cpus_agree(loaded, reference):
     if loaded.is_x86 or loaded.mode == "shared":
-        assert_agree(*compare(loaded, reference, "threads 8 10000000"))
+        assert_tools_agree(loaded, reference, "threads 8 10000000")
     elif loaded.cpu == "arm64":
         # With a shorter gap, one thread is still moving to its CPU as the next starts.
-        assert_agree(*compare(loaded, reference, "relay 8 400000 5000"))
+        assert_tools_agree(loaded, reference, "relay 8 400000 5000")
     else:
         # With a longer gap, pmccount's first check of the other CPUs falls in a spin. perf is kept
         # to the first thread's CPU, or what it does meanwhile would be counted too.
-        assert_agree(*compare(loaded, reference, "relay 8 400000 1000", launcher="taskset 1"))
+        assert_tools_agree(loaded, reference, "relay 8 400000 1000", launcher="taskset 1")
 
 
 @pytest.mark.mode("shared")

@@ -7,6 +7,12 @@ X86 = ("intel", "amd")
 RESULTS = "/sys/kernel/debug/pmccount"
 # Puts a script, and all that it starts, in the real-time class.
 UNPREEMPTED = "chrt -f -p 1 $$"
+# On a busy host perf's interrupts seem slow to it, and it would then take fewer samples.
+UNTHROTTLED = """(
+    cd /proc/sys/kernel
+    echo 25 >perf_cpu_time_max_percent; echo 100000 >perf_event_max_sample_rate
+    echo 0 >perf_cpu_time_max_percent
+)"""
 
 
 def known(turns):

@@ -1,9 +1,10 @@
 """Things that happen to a PMU behind pmccount's back."""
 
+import re
 from errno import EBUSY, EIO
 
 import pytest
-from guest import keyed, known
+from guest import UNTHROTTLED, keyed, known, perf_counts
 
 ACT = "/sys/module/meddler/parameters/act"
 EVENTS = "cycles,instructions:u"
@@ -117,13 +118,15 @@ def test_cpus_that_come_online_count_and_ones_that_go_lose_nothing(meddled):
     online = "/sys/devices/system/cpu/cpu$cpu/online"
     meddled.sh(f"for cpu in 1 2 3; do echo 0 >{online}; done")
     meddled.load()
+    move = f"echo 1 >{online}; taskset -p $((1 << cpu)) $pid >/dev/null; kill -CONT $pid"
     moves = f"""
-        for cpu in 1 2 1; do
-            kill -STOP $pid; echo 1 >{online}; taskset -p $((1 << cpu)) $pid >/dev/null
-            kill -CONT $pid; usleep 10000; kill -STOP $pid; echo 0 >{online}
-        done
-        kill -CONT $pid
+        kill -STOP $pid
+        for cpu in 1 2; do {move}; usleep 10000; kill -STOP $pid; echo 0 >{online}; done
+        cpu=1; {move}; usleep 10000
     """
+    # The last goes from under the running program, except on ARMv7, where QEMU can stall then.
+    last = f"echo 0 >{online}"
+    moves += f"kill -STOP $pid; {last}; kill -CONT $pid" if meddled.cpu == "armv7" else last
     # An x86 guest's CPU may run far ahead of the shell's.
     turns = 200_000_000 if meddled.is_x86 else 50_000_000
     result = count_during(meddled, moves, turns)
@@ -156,17 +159,54 @@ def test_a_suspend_does_not_hide_a_reset_that_came_before_it(guest):
     assert "of CPU 0 was reset or written by someone else" in result["reason"]
 
 
+def running_counters(status):
+    """Which of the general counters are enabled, on x86 or on Arm."""
+    selectors = re.findall(r"cpu0 (IA32_PERFEVTSEL\d|PERF_CTL\d) (\w+)", status)
+    enabled = [name for name, value in selectors if int(value, 16) >> 22 & 1]
+    return enabled + re.findall(r"cpu0 PMCNTENSET (\w+)", status)
+
+
 @pytest.mark.mode("shared")
-def test_perf_can_start_and_stop_beside_shared_mode(loaded):
-    crowd = ",".join(["instructions:k", "instructions:u", "instructions"] * 4)
+def test_perf_can_move_the_counter_of_shared_mode(loaded):
+    # perf takes the first counter, so pmccount gets another. Once that one is free again, the next
+    # pinned event makes perf deal them all out anew.
+    first = loaded.start("perf stat -a -e instructions:uD sh -c 'touch /tmp/first; exec sleep 999'")
+    pid = loaded.sh(f"""
+        await 'rm /tmp/first'
+        held known 40000000; renice -n 19 -p $pid
+        control add $pid start=exec events=instructions:u; control add 1 events=instructions:u
+        kill -KILL {first}; await '! [ -e /proc/{first} ]'; echo $pid
+    """).strip()
+    before = running_counters(loaded.read("status"))
+    second = loaded.sh(f"""
+        perf stat -a -x, -e instructions:kD sh -c 'kill -CONT {pid}; known 100000' 2>&1
+        await 'grep -q exited $results/{pid}'
+    """)
+    assert running_counters(loaded.read("status")) != before
+    result = loaded.result(pid)
+    assert (result["valid"], result["instructions:u"]) == ("yes", known(40_000_000))
+    assert perf_counts(second)["instructions:kD"] > 0
+
+
+@pytest.mark.mode("shared")
+def test_perf_can_multiplex_sample_and_count_beside_shared_mode(loaded):
+    crowd = ",".join(["instructions:u"] * 12)
     beside = f"""
-        perf stat -a -e {crowd} usleep 30000 2>/dev/null
-        perf record -q -e instructions:u -c 100000 -o /tmp/perf.data known 200000
+        {UNTHROTTLED}
+        perf stat -a -x, -e {crowd} -o /tmp/crowd known 30000000
+        perf record -q -e instructions:u -c 500000 -o /tmp/perf.data known 1000000
         perf stat -x, -e instructions:u,cycles:u -o /tmp/beside known 100000
     """
-    result = count_during(loaded, beside, turns=40_000_000)
-    assert (result["valid"], result["instructions:u"]) == ("yes", known(40_000_000))
-    assert f"\n{known(100_000)},,instructions:u" in loaded.sh("cat /tmp/beside")
+    result = count_during(loaded, beside, turns=80_000_000)
+    assert (result["valid"], result["instructions:u"]) == ("yes", known(80_000_000))
+    assert perf_counts(loaded.sh("cat /tmp/beside"))["instructions:u"] == known(100_000)
+    # Each of the twelve had a share of the time, from which perf estimates what both programs did.
+    rows = [line.split(",") for line in loaded.sh("grep instr /tmp/crowd").splitlines()]
+    assert len(rows) == 12 and all(0 < float(row[4]) < 100 for row in rows)
+    assert all(known(15_000_000) < int(row[0]) < known(220_000_000) for row in rows), rows
+    # QEMU's Arm overflows come late, so only x86 has every sample.
+    samples = loaded.sh("perf script -i /tmp/perf.data -F comm").split()
+    assert set(samples) == {"known"} and (len(samples) == 20 or not loaded.is_x86)
 
 
 @pytest.mark.on("intel", "amd", "amd/late-nmi")

@@ -184,7 +184,6 @@ def test_results_and_control_work_under_lockdown(loaded):
     assert loaded.result("status")["valid"] == "yes"
 
 
-@pytest.mark.mode("raw")
 def test_user_mode_cannot_read_a_counter_while_it_is_counted(loaded):
     assert loaded.run("counted events=cycles,instructions peek").status - 128 in (SIGILL, SIGSEGV)
     assert loaded.result("$(cat /tmp/pid)")["valid"] == "yes"

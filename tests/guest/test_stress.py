@@ -14,23 +14,6 @@ def size(pytestconfig):
     return lambda short, long: long if pytestconfig.getoption("long") else short
 
 
-def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
-    # In rounds, so that a guest that is slow is not taken for one that has hung. The two modes make
-    # 1,000 loads between them.
-    pid = guest.start("storm & pingpong 1000000000 & storm")
-    for _ in range(size(1, 20)):
-        guest.sh(f"reload {size(3, 25)} {pid} 'pid={pid} mode={guest.mode} max_threads=4096'")
-    guest.sh(f"kill -0 {pid}; {guest.insmod()}")
-    assert guest.count("known 1000", "cycles")["threads"] == 1
-
-
-def test_commands_and_reads_race_with_forks_execs_and_exits(loaded, size):
-    loaded.start("storm")
-    for _ in range(size(1, 20)):
-        assert int(loaded.sh("racer 50; control remove all")) >= 25
-    loaded.sh("await \"grep -qx 'threads 0' $results/status\"")
-
-
 def entries(guest):
     """The objects in the two slabs that a followed thread takes one of."""
     script = "sleep 1; for slab in /sys/kernel/slab/kmalloc-*; do echo 1 >$slab/shrink; done"
@@ -41,6 +24,26 @@ def entries(guest):
 def falls_below(guest, bound):
     """Whether `entries` does. It includes what each CPU holds in stock, which comes and goes."""
     return any(entries(guest) < bound for _ in range(10))
+
+
+def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
+    # In rounds, so that a guest that is slow is not taken for one that has hung. The two modes make
+    # 1,000 loads between them.
+    before = min(entries(guest), entries(guest))
+    pid = guest.start("storm & pingpong 1000000000 & storm")
+    for _ in range(size(1, 20)):
+        guest.sh(f"reload {size(3, 25)} {pid} 'pid={pid} mode={guest.mode} max_threads=4096'")
+    guest.sh(f"kill -0 {pid}; killall storm pingpong")
+    assert falls_below(guest, before + 200)
+    guest.load()
+    assert guest.count("known 1000", "cycles")["threads"] == 1
+
+
+def test_commands_and_reads_race_with_forks_execs_and_exits(loaded, size):
+    loaded.start("storm")
+    for _ in range(size(1, 20)):
+        assert int(loaded.sh("racer 50; control remove all")) >= 25
+    loaded.sh("await \"grep -qx 'threads 0' $results/status\"")
 
 
 def test_short_children_that_reuse_pids_are_neither_missed_nor_mixed(loaded, size):

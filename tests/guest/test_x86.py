@@ -143,3 +143,14 @@ def test_cores_of_two_kinds_all_count_or_the_refusal_names_the_core(loaded):
         assert result["instructions:u"] == known(1000)
     errno, reply = loaded.tell(f"add 1 events={EVENTS},cycles")
     assert errno == EBUSY and "CPU 1 has none left" in reply
+
+
+@pytest.mark.on("intel/hybrid")
+@pytest.mark.mode("raw")
+@pytest.mark.boot(smp=2)
+def test_a_core_that_comes_online_with_too_few_counters_makes_the_result_invalid(loaded):
+    online = "/sys/devices/system/cpu/cpu1/online"
+    loaded.sh(f"echo 0 >{online}; control add 1 events={EVENTS},cycles; echo 1 >{online}")
+    result = loaded.result(1)
+    assert result["valid"] == "no" and "came online and does not count" in result["reason"]
+    assert "CPU 1 has none left" in result["reason"]

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from guest import known
+from guest import UNTHROTTLED, known
 
 # For each model, what the driver should say at boot: version, width and general counters.
 MODELS = {
@@ -36,11 +36,8 @@ def test_perf_stat_counts_a_known_program_exactly(guest):
 
 
 def test_perf_record_gets_samples_through_the_nmi(guest):
-    # On a busy host the NMIs seem slow to perf, which would then take fewer.
-    samples = guest.sh("""
-        cd /proc/sys/kernel
-        echo 25 >perf_cpu_time_max_percent; echo 100000 >perf_event_max_sample_rate
-        echo 0 >perf_cpu_time_max_percent
+    samples = guest.sh(f"""
+        {UNTHROTTLED}
         perf record -q -e instructions:u -c 500000 -o /tmp/perf.data known 1000000
         perf script -i /tmp/perf.data -F comm
     """)

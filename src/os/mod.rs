@@ -58,10 +58,15 @@ impl From<Refusal> for Error {
     }
 }
 
-/// Turns the error of a kernel call that was to do `what` into a refusal.
-pub(crate) fn failed_to(what: &'static str) -> impl Fn(Error) -> Refusal {
+/// Turns the error of a kernel call into `refusal` of its errno, unless memory has run out.
+pub(crate) fn refused_as(refusal: impl Fn(i32) -> Refusal) -> impl Fn(Error) -> Refusal {
     move |error| match error == ENOMEM {
         true => Refusal::NoMemory,
-        false => Refusal::Kernel(what, error.to_errno()),
+        false => refusal(error.to_errno()),
     }
+}
+
+/// The same, for a call that was to do `what` and has no refusal of its own.
+pub(crate) fn failed_to(what: &'static str) -> impl Fn(Error) -> Refusal {
+    refused_as(move |errno| Refusal::Kernel(what, errno))
 }

@@ -70,7 +70,9 @@ static void try_loads(void)
 
 static int try_commands(unsigned int nth)
 {
-	static const char *const commands[] = { "add 1", "trace on size=1", "add all", "reset 1", "reset all" };
+	static const char *const commands[] = {
+		"add 1", "function 1 0 /usr/local/bin/known", "trace on size=1", "add all", "reset 1", "reset all",
+	};
 	int error = 0, has_failed, status;
 
 	fail_at(nth);

@@ -13,6 +13,7 @@ use crate::{
     os::{
         cpu,
         deferred::Deferred,
+        refused_as,
         tracepoint::{OnSyscall, SyscallProbes},
         uprobe::{Probed, Program, Return, Space, Uprobe, Verdict},
     },
@@ -116,7 +117,7 @@ fn find_program(path: &[u8]) -> Result<Program, Refusal> {
     let mut terminated = KVec::from_elem(0, path.len() + 1, GFP_KERNEL)?;
     terminated[..path.len()].copy_from_slice(path);
     let name = CStr::from_bytes_with_nul(&terminated).map_err(|_| Refusal::BadFunction)?;
-    Program::find(name).map_err(|error| Refusal::NoProgram(path.into(), error.to_errno()))
+    Program::find(name).map_err(refused_as(|errno| Refusal::NoProgram(path.into(), errno)))
 }
 
 impl Tracker {
@@ -177,7 +178,7 @@ impl Tracker {
                 .map(|_| SyscallProbes::new(hooks.clone()))
                 .transpose()?;
             let uprobe = Uprobe::new(program, offset, hooks);
-            probes.uprobe = Some(uprobe.map_err(|error| Refusal::CannotProbe(error.to_errno()))?);
+            probes.uprobe = Some(uprobe.map_err(refused_as(Refusal::CannotProbe))?);
             Ok(())
         })();
         _ = session.functions.push_within_capacity(probes);

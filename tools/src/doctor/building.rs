@@ -5,18 +5,20 @@
 use super::{system::System, Finding};
 use std::{env, ffi::OsString, process::Command};
 
-const SERIES: [&str; 2] = ["7.2", "7.3"];
+/// The series of Linux that the module has run on.
+const OLDEST: [u32; 2] = [7, 2];
+const NEWEST: [u32; 2] = [7, 3];
 const OTHER_KERNEL: &str =
     "sudo apt install -t trixie-backports linux-image-$(dpkg --print-architecture), and reboot";
 
 pub fn kernel(system: &System) -> Finding {
     let release = &system.release;
-    if !SERIES.contains(&&*system.series()) {
+    let series = system.series();
+    let numbers: Vec<u32> = series.split('.').flat_map(str::parse).collect();
+    if numbers[..] < OLDEST[..] {
+        let [major, minor] = OLDEST;
         return Finding::failed(
-            format!(
-                "Linux {release}; the module builds for {}",
-                SERIES.join(" and ")
-            ),
+            format!("Linux {release}; the module needs {major}.{minor} or later"),
             OTHER_KERNEL,
         );
     }
@@ -29,6 +31,10 @@ pub fn kernel(system: &System) -> Finding {
         None if system.config("CFI") == Some("y") => Finding::failed(
             format!("Linux {release} has CONFIG_CFI, which the module refuses"),
             OTHER_KERNEL,
+        ),
+        None if numbers[..] > NEWEST[..] => Finding::note(
+            format!("Linux {release} is newer than any that the module has run on"),
+            "if it builds, run sudo pmccount selftest",
         ),
         None => Finding::ok(format!("Linux {release}")),
     }

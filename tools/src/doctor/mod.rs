@@ -124,9 +124,15 @@ mod tests {
         for (topic, files, verdict, words) in [
             (
                 "kernel",
-                &[("proc/sys/kernel/osrelease", "7.30.0")][..],
+                &[("proc/sys/kernel/osrelease", "6.12.0")][..],
                 Failed,
                 "linux-image",
+            ),
+            (
+                "kernel",
+                &[("proc/sys/kernel/osrelease", "7.10.0")],
+                Note,
+                "selftest",
             ),
             ("kernel", &[HEADERS], Failed, "lacks CONFIG_PERF_EVENTS"),
             ("rust", &[HEADERS], Failed, "without CONFIG_RUST"),

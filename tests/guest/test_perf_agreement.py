@@ -27,9 +27,10 @@ def assert_tools_agree(loaded, reference, command, cycles=0.01, launcher=""):
     # The loader's work depends on where its libraries land.
     for guest in (loaded, reference):
         guest.sh("echo 0 >/proc/sys/kernel/randomize_va_space")
-    # An x86 guest's ticks follow the host's clock. On the debug kernel they are a quarter of all
-    # cycles, so there two runs have only user mode in common.
-    check = assert_user_mode_agrees if loaded.is_x86 and loaded.is_debug else assert_agree
+    # An x86 guest's ticks follow the host's clock, and an Arm one counts its other CPUs' work. On
+    # the debug kernel those swamp the rest, so even perf's own runs have only user mode in common.
+    is_noisy = loaded.is_debug and (loaded.is_x86 or loaded.machine.boot.smp > 1)
+    check = assert_user_mode_agrees if is_noisy else assert_agree
     # Two runs meet different interrupts, the more so on a busy host. Those only ever add, so the
     # runs go on until each tool has had a quiet one.
     ours, perf = [], []

@@ -45,3 +45,13 @@ fn a_reader_never_sees_half_an_update() {
     });
     assert_eq!(torn, 0);
 }
+
+/// Other modules size their buffers by these.
+#[test]
+fn the_api_has_room_for_as_many_events_as_the_pool() {
+    let slots = crate::model::limits::SLOTS;
+    let header = include_str!("../../../include/pmccount.h");
+    let wrapper = include_str!("../../../include/pmccount.rs");
+    assert!(header.contains(&format!("#define PMCCOUNT_MAX_EVENTS {slots}\n")));
+    assert!(wrapper.contains(&format!("const MAX_EVENTS: usize = {slots};")));
+}

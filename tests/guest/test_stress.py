@@ -28,10 +28,10 @@ def falls_below(guest, bound):
 
 def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
     # In rounds, so that a guest that is slow is not taken for one that has hung. The two modes make
-    # 1,000 loads between them.
+    # 1,000 loads between them, or 100 on Arm, whose CPUs take turns on one core of the host.
     before = min(entries(guest), entries(guest))
     pid = guest.start("storm & pingpong 1000000000 & storm")
-    for _ in range(size(1, 20)):
+    for _ in range(size(1, 20 if guest.is_x86 else 2)):
         guest.sh(f"reload {size(3, 25)} {pid} 'pid={pid} mode={guest.mode} max_threads=4096'")
     guest.sh(f"kill -0 {pid}; killall storm pingpong")
     assert falls_below(guest, before + 200)

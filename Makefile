@@ -3,7 +3,7 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PREFIX ?= /usr/local
 
-.PHONY: modules command install uninstall deb demo test stress fuzz bench format clean help
+.PHONY: modules command install uninstall deb demo check test stress fuzz bench format clean help
 .NOTPARALLEL:
 
 modules: ## build pmccount.ko for the running kernel, or for KDIR=
@@ -25,6 +25,9 @@ deb: ## build the Debian packages pmccount and pmccount-dkms, in dist
 demo: ## count gzip in a guest, beside perf stat; CPU=arm64, intel, amd or armv7
 	@scripts/demo $(CPU)
 
+check: ## run the linters, the host tests and one short guest; for use before each commit
+	@scripts/test --quick
+
 test: ## run the linters, the host tests and the guest tests; CPU= picks one kind of guest
 	@scripts/test $(CPU)
 
@@ -37,7 +40,7 @@ fuzz: ## fuzz the parsers of commands and events, for SECONDS= or a minute
 bench: ## measure what a context switch costs, beside perf; CPU=arm64 or intel, or native
 	@scripts/bench $(CPU)
 
-format: ## lay out the Rust and Python code
+format: ## format the Rust and Python code
 	@scripts/format
 
 clean: ## remove what was built in this folder; the cache folder stays

@@ -1,4 +1,4 @@
-"""What the packages install, as scripts/lib/packages.sh has left it, and that it works."""
+"""What the packages install, as tests/rig/packages.sh has left it, and that it works."""
 
 import lzma
 import os

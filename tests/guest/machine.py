@@ -12,7 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 CHECKOUT = HERE.parents[1]
 CACHE = Path(os.environ["PMCCOUNT_CACHE"])
-TROUBLE = re.compile((CHECKOUT / "scripts/guest/trouble").read_text().strip().replace("\n", "|"))
+TROUBLE = re.compile((CHECKOUT / "tests/rig/guest/trouble").read_text().strip().replace("\n", "|"))
 ARCHES = {"arm64": "arm64", "intel": "amd64", "amd": "amd64", "armv7": "armhf"}
 # Only so that a hung guest ends the test.
 PATIENCE = 300
@@ -58,7 +58,7 @@ class Machine:
         self.boot = boot
         self.errors = tempfile.TemporaryFile()
         files = [HERE / "prelude.sh", CHECKOUT / "LICENSE"]
-        files += [CHECKOUT / "scripts/guest/demo"]
+        files += [CHECKOUT / "tests/rig/guest/demo"]
         build = f"{ARCHES[boot.cpu]}-{boot.kernel}".rstrip("-")
         files += (CACHE / f"test-modules-{build}").rglob("*.ko")
         copies = [word for file in files for word in ("--copy", file)]

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2034  # the scripts that source this use its variables
 # What a guest holds: Debian's tools, the test programs and the module, each built when stale.
 
-# shellcheck source=scripts/lib/machine.sh
-. "$CHECKOUT/scripts/lib/machine.sh"
+# shellcheck source=tests/rig/machine.sh
+. "$CHECKOUT/tests/rig/machine.sh"
 
 COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,build.rs,known,src} src/model)
 
@@ -51,7 +51,7 @@ build_base_image() {
 	# A locale whose decimal mark is a comma.
 	mkdir -p "$folder/usr/lib/locale"
 	localedef --no-archive -i de_DE -f ISO-8859-1 "$folder/usr/lib/locale/de_DE"
-	install "$CHECKOUT/scripts/guest/init" "$folder/init"
+	install "$CHECKOUT/tests/rig/guest/init" "$folder/init"
 	make -j"$(nproc)" -C "$CHECKOUT/tests/workloads" "CC=$TRIPLE-gcc" "ARCH=$ARCH" "OUT=$folder/usr/local/bin"
 	pack "$folder" "$CACHE/base-$ARCH.cpio"
 }
@@ -106,7 +106,7 @@ need_guest() {
 	need_command
 	MODULE=$CACHE/module-$BUILD/pmccount.ko
 	step "base-$ARCH" \
-		"$(stamp "userland-$ARCH")-$(digest_of scripts/guest scripts/lib/guest.sh tests/workloads)" \
+		"$(stamp "userland-$ARCH")-$(digest_of tests/rig/guest tests/rig/guest.sh tests/workloads)" \
 		"building the $ARCH guest's programs" build_base_image
 	step "module-$BUILD" \
 		"$(digest <"$KERNEL_TREE/Module.symvers")-$(digest_of "${MODULE_SOURCES[@]}")" \

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2153  # scripts/vm shares these variables
-# 32-bit Arm guests. scripts/lib/machine.sh says what this file defines.
+# 32-bit Arm guests. tests/rig/machine.sh says what this file defines.
 
 ARCH=armhf
 TRIPLE=arm-linux-gnueabihf

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2153  # the scripts that source this share its variables
-# Chooses the kind of guest. Each file in scripts/machines defines, for one architecture:
+# Chooses the kind of guest. Each file in tests/rig/machines defines, for one architecture:
 #
 #   ARCH, TRIPLE     Debian's name for it, and the prefix of its compiler
 #   RUST_TARGET      rustc's name for it
@@ -13,10 +13,10 @@ CPUS=(arm64 intel amd armv7)
 # Loads the definitions for CPU.
 select_cpu() {
 	CPU=$1
-	# shellcheck source=scripts/machines/arm64.sh
+	# shellcheck source=tests/rig/machines/arm64.sh
 	case $CPU in
-	arm64 | armv7) . "$CHECKOUT/scripts/machines/$CPU.sh" ;;
-	intel | amd) . "$CHECKOUT/scripts/machines/x86.sh" ;;
+	arm64 | armv7) . "$CHECKOUT/tests/rig/machines/$CPU.sh" ;;
+	intel | amd) . "$CHECKOUT/tests/rig/machines/x86.sh" ;;
 	*) die "unknown CPU '$CPU'; choose from: ${CPUS[*]}" ;;
 	esac
 }
@@ -64,10 +64,10 @@ build_kernel() {
 # use_own_kernel NAME TITLE VARIABLES CONFIGS BOOT_FILE [TARGET]...
 #
 # need_kernel for a small one that is built from Debian's source. VARIABLES are for make, and CONFIGS
-# name files in scripts/machines.
+# name files in tests/rig/machines.
 use_own_kernel() {
 	local name config=''
-	for name in small $4; do config+=$(grep CONFIG_ "$CHECKOUT/scripts/machines/$name.config")$'\n'; done
+	for name in small $4; do config+=$(grep CONFIG_ "$CHECKOUT/tests/rig/machines/$name.config")$'\n'; done
 	KDIR=$CACHE/linux-$1
 	IMAGE=$KDIR/$5
 	step "linux-$1" "$(debian_kernel)-$(sort <<<"$config" | digest)" "building $2 (about 10 minutes)" \

@@ -3,7 +3,7 @@
 
 PACKAGES=$CACHE/packages
 PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" "${COMMAND_SOURCES[@]}" LICENSE packaging
-	scripts/{deb,install,kernel-tree,lib/{common,install,packages}.sh})
+	scripts/{deb,install,kernel-tree,lib} tests/rig/packages.sh)
 
 # Runs a command as the root of a copy of the build root, in which it can install things.
 in_scratch_root() {

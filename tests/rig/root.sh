@@ -2,8 +2,8 @@
 # The build root: Debian's compilers, kernel packages and QEMU, unpacked into the cache and entered
 # without privilege. Inside it the checkout is /src and the cache is /cache.
 
-# shellcheck source=scripts/lib/debian.sh
-. "$CHECKOUT/scripts/lib/debian.sh"
+# shellcheck source=tests/rig/debian.sh
+. "$CHECKOUT/tests/rig/debian.sh"
 
 # The guests run the first, unless they are asked for another.
 KERNEL_SERIES=(7.3 7.2)

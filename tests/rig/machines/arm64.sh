@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2153  # scripts/vm shares these variables
-# 64-bit Arm guests. scripts/lib/machine.sh says what this file defines.
+# 64-bit Arm guests. tests/rig/machine.sh says what this file defines.
 
 ARCH=arm64
 TRIPLE=aarch64-linux-gnu

@@ -6,9 +6,12 @@
 
 #![deny(unsafe_code)]
 
-mod model;
+mod abi;
+mod function;
 mod os;
 mod pmu;
+mod sync;
+mod trace;
 mod track;
 mod ui;
 

@@ -64,7 +64,7 @@ impl Local {
     }
 
     /// Whether another hardware thread shares this CPU's core.
-    #[cfg(not(CONFIG_X86))]
+    #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
     pub(crate) fn has_sibling(&self) -> bool {
         // SAFETY: The number is valid.
         unsafe { bindings::pmccount_has_sibling(self.number()) }

@@ -3,7 +3,7 @@
 //! The kernel's log, for values that have `core`'s `Display`.
 
 use super::bindings;
-use crate::model::refusal::Refusal;
+use crate::abi::refusal::Refusal;
 use core::fmt::Arguments;
 use kernel::prelude::*;
 

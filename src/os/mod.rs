@@ -10,33 +10,29 @@ pub(crate) mod control;
 pub(crate) mod cpu;
 pub(crate) mod debugfs;
 pub(crate) mod deferred;
-#[cfg(not(CONFIG_X86))]
+#[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
 pub(crate) mod device_tree;
 pub(crate) mod exports;
 pub(crate) mod hotplug;
 pub(crate) mod interrupt;
-#[cfg(not(CONFIG_X86))]
+#[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
 pub(crate) mod irq;
 pub(crate) mod log;
 #[cfg(CONFIG_X86)]
 pub(crate) mod nmi;
 pub(crate) mod parameters;
-pub(crate) mod part;
 pub(crate) mod perf;
 pub(crate) mod power;
-pub(crate) mod published;
-mod release;
+pub(crate) mod release;
 #[cfg(CONFIG_X86)]
 pub(crate) mod reservation;
 pub(crate) mod stream;
 pub(crate) mod task;
-pub(crate) mod task_map;
 pub(crate) mod text;
 pub(crate) mod tracepoint;
-pub(crate) mod try_lock;
 pub(crate) mod uprobe;
 
-use crate::model::refusal::Refusal;
+use crate::abi::refusal::Refusal;
 use kernel::{alloc::AllocError, prelude::*};
 use release::this_module;
 

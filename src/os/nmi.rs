@@ -8,7 +8,7 @@ use super::{
     failed_to,
     interrupt::{Handler, Installed},
 };
-use crate::model::refusal::Refusal;
+use crate::abi::refusal::Refusal;
 use kernel::{error::to_result, prelude::*, sync::Arc, types::Opaque};
 
 const NAME: &CStr = c"pmccount";

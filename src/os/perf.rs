@@ -3,9 +3,9 @@
 //! Counters that perf holds for the kernel.
 
 use super::{bindings, cpu::Local};
-use crate::model::{
-    carry::{Carried, Reading},
-    event::{Event, Kind},
+use crate::{
+    abi::event::{Event, Kind},
+    pmu::carry::{Carried, Reading},
 };
 use core::{
     mem::{ManuallyDrop, MaybeUninit},
@@ -182,7 +182,7 @@ impl View {
     }
 
     /// On Arm, what the driver put in the selector.
-    #[cfg(not(CONFIG_X86))]
+    #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
     pub(crate) fn config_base(&self) -> usize {
         field!(self, hw.__bindgen_anon_1.__bindgen_anon_1.config_base)
     }

@@ -3,7 +3,7 @@
 //! Notice of a CPU losing its registers: in deep idle on Arm, and in suspend everywhere.
 
 use super::{bindings, cpu::Local};
-use crate::model::refusal::Refusal;
+use crate::abi::refusal::Refusal;
 use kernel::{prelude::*, sync::Arc, types::Opaque};
 
 /// Something that keeps state in a CPU's registers. No task is switched between the two calls.
@@ -22,7 +22,7 @@ pub(crate) trait Power: Send + Sync + 'static {
 
 #[cfg(CONFIG_X86)]
 type Notifier = bindings::syscore;
-#[cfg(not(CONFIG_X86))]
+#[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
 type Notifier = bindings::notifier_block;
 
 #[repr(C)]
@@ -60,7 +60,7 @@ impl<T: Power> Drop for Registration<T> {
         unsafe {
             bindings::unregister_syscore(self.0.notifier.get())
         };
-        #[cfg(all(not(CONFIG_X86), CONFIG_CPU_PM))]
+        #[cfg(all(any(CONFIG_ARM64, CONFIG_ARM), CONFIG_CPU_PM))]
         {
             // SAFETY: By the invariant.
             unsafe { bindings::cpu_pm_unregister_notifier(self.0.notifier.get()) };
@@ -108,7 +108,7 @@ impl<T: Power> Instance<T> {
     }
 }
 
-#[cfg(not(CONFIG_X86))]
+#[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
 impl<T: Power> Instance<T> {
     /// # Safety
     ///

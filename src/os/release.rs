@@ -2,7 +2,7 @@
 
 //! What differs from one release of Linux to another. Kbuild sets `linux_7_2` for that one.
 
-pub(super) use this::*;
+pub(crate) use this::*;
 
 #[cfg(not(linux_7_2))]
 mod this {

@@ -3,7 +3,7 @@
 //! What the `kernel` crate's `Task` leaves out.
 
 use super::bindings;
-use crate::model::text::Comm;
+use crate::abi::text::Comm;
 use kernel::{
     prelude::*,
     sync::{aref::ARef, rcu},

@@ -3,7 +3,7 @@
 //! Probes on the scheduler's tracepoints.
 
 use super::{bindings, cpu::Local, failed_to};
-use crate::model::refusal::Refusal;
+use crate::abi::refusal::Refusal;
 use core::ptr;
 use kernel::{error::to_result, prelude::*, sync::Arc, task::Task};
 

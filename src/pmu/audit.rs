@@ -2,14 +2,13 @@
 
 //! Noticing a counter that can no longer be trusted.
 
-use super::{counters::Counters, hal::Hal, Core};
-use crate::{
-    model::{
-        carry::{Reading, Width},
-        flaw::Flaw,
-    },
-    os::cpu::Local,
+use super::{
+    carry::{Reading, Width},
+    counters::Counters,
+    hal::Hal,
+    Core,
 };
+use crate::{abi::flaw::Flaw, os::cpu::Local};
 use kernel::time::{delay::udelay, Delta};
 
 /// The time in which a 32-bit counter could wrap, at 8 events a nanosecond.

@@ -5,23 +5,19 @@
 //! The counters never stop. A *lap* gives the events since the last one.
 
 use super::{
+    carry::{self, Carried, NmiFlag, Width},
     hal::Hal,
     slot::{RawReader, Reader, Reads, SharedReader, Slot},
+    slots::SlotSet,
     Core,
 };
 use crate::{
-    model::{
-        carry::{self, Carried, NmiFlag, Width},
-        limits::SLOTS,
-        mode::Mode,
-        pool::SlotSet,
-        tally::OVERFLOWS,
-        wide::Wide,
-    },
+    abi::{limits::SLOTS, mode::Mode, tally::OVERFLOWS},
     os::{
         clock,
         cpu::{Local, PerCpu},
     },
+    sync::wide::Wide,
 };
 use core::sync::atomic::{
     AtomicU32,
@@ -70,11 +66,11 @@ pub(crate) struct CpuCounters {
 }
 
 impl CpuCounters {
-    /// The same, for their own CPU, unless the next lap needs [`Counters::lap`].
+    /// The same, for their own CPU, unless the next lap needs [`Counters::take_deltas`].
     #[inline(always)]
-    pub(crate) fn quick(&self) -> Option<Quick<'_>> {
+    pub(crate) fn fast(&self) -> Option<FastCounters<'_>> {
         let active = self.state.load(Relaxed);
-        (active <= ACTIVE).then_some(Quick {
+        (active <= ACTIVE).then_some(FastCounters {
             counters: self,
             active,
         })
@@ -144,17 +140,21 @@ impl CpuCounters {
 }
 
 /// A CPU's counters while nothing but a register read stands between them and a lap.
-pub(crate) struct Quick<'a> {
+pub(crate) struct FastCounters<'a> {
     counters: &'a CpuCounters,
     active: u32,
 }
 
-impl Quick<'_> {
-    /// Does as [`Counters::lap`], in straight-line code. If this gives `false`, what it has charged
-    /// is right only together with what [`Self::mend`] goes on to charge.
+impl FastCounters<'_> {
+    /// Does as [`Counters::take_deltas`], in straight-line code. If this gives `false`, what it has charged
+    /// is right only together with what [`Self::reread`] goes on to charge.
     #[inline(always)]
     #[must_use]
-    pub(crate) fn lap<R: Reader>(&self, local: &Local, charge: impl Fn(usize, u64)) -> bool {
+    pub(crate) fn take_deltas<R: Reader>(
+        &self,
+        local: &Local,
+        charge: impl Fn(usize, u64),
+    ) -> bool {
         self.read_each::<R>(
             local,
             #[inline(always)]
@@ -166,7 +166,7 @@ impl Quick<'_> {
     /// The same, for a lap whose events go to nobody.
     #[inline(always)]
     #[must_use]
-    pub(crate) fn skip<R: Reader>(&self, local: &Local) -> bool {
+    pub(crate) fn discard_deltas<R: Reader>(&self, local: &Local) -> bool {
         self.read_each::<R>(
             local,
             #[inline(always)]
@@ -177,7 +177,7 @@ impl Quick<'_> {
 
     /// Makes a lap that no NMI can tear.
     #[inline(always)]
-    pub(crate) fn mend<R: Reader>(&self, local: &Local, charge: impl Fn(usize, u64)) {
+    pub(crate) fn reread<R: Reader>(&self, local: &Local, charge: impl Fn(usize, u64)) {
         self.counters.nmis.lower();
         for slot in SlotSet(self.active).iter() {
             let total = self.counters.total::<R>(local, slot);
@@ -227,7 +227,7 @@ impl Counters {
     }
 
     /// Passes `charge` the events of each column of a tally since this CPU's last lap.
-    pub(crate) fn lap(&self, local: &Local, mut charge: impl FnMut(usize, u64)) {
+    pub(crate) fn take_deltas(&self, local: &Local, mut charge: impl FnMut(usize, u64)) {
         let counters = self.cpus.local(local);
         for slot in counters.active().iter() {
             charge(slot, counters.advance(slot, self.total(local, slot)));
@@ -245,7 +245,7 @@ impl Counters {
     /// The events of `slot` that the laps of `cpu` have given out, from an arbitrary start. The
     /// caller is that CPU, or it is offline.
     #[inline(always)]
-    pub(crate) fn lapped(&self, cpu: CpuId, slot: usize) -> u64 {
+    pub(crate) fn charged(&self, cpu: CpuId, slot: usize) -> u64 {
         let counters = self.cpus.of(cpu);
         let (Some(counter), Some(notes)) = (counters.slots.get(slot), counters.notes.get(slot))
         else {

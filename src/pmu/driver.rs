@@ -2,8 +2,9 @@
 
 //! What the two modes do, each in its own way.
 
+use super::slots::SlotSet;
 use crate::{
-    model::{event::Event, flaw::Flaw, pool::SlotSet, refusal::Refusal},
+    abi::{event::Event, flaw::Flaw, refusal::Refusal},
     os::cpu::Local,
 };
 use kernel::cpu::CpuId;

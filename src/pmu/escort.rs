@@ -7,7 +7,7 @@ use super::counters::Counters;
 #[cfg(CONFIG_X86)]
 use crate::os::{interrupt::Handler, nmi::Nmi};
 use crate::{
-    model::refusal::Refusal,
+    abi::refusal::Refusal,
     os::{
         cpu::Local,
         power::{self, Power},

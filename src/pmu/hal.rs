@@ -2,14 +2,9 @@
 
 //! What the rest of the module needs from an architecture's PMU.
 
+use super::carry::{Reading, Width};
 use crate::{
-    model::{
-        carry::{Reading, Width},
-        event::{Event, Term},
-        flaw::RegisterName,
-        refusal::Refusal,
-        register::Decoded,
-    },
+    abi::{event::Event, flaw::RegisterName, refusal::Refusal, register::Decoded},
     os::{cpu::Local, interrupt::Handler, perf::View},
 };
 use core::fmt::Display;
@@ -23,15 +18,13 @@ pub(crate) type CounterSet = u64;
 /// Counters have the numbers that perf's driver gives them. Touching one that the CPU lacks can
 /// trap, so a number comes from perf, or has passed [`Self::suits`].
 pub(crate) trait Hal: Copy + Display + Send + 'static {
-    /// The terms of `cpu/.../`.
-    const TERMS: &'static [Term];
     /// The counters' width, if it is the same on every CPU.
     const WIDTH: Option<Width>;
     /// Whether pmccount's own overflow interrupt is an NMI.
     const RAW_NMI: bool;
     /// Whether perf's may be.
     const PERF_NMI: bool;
-    /// Whether every NMI raises its CPU's [`crate::model::carry::NmiFlag`], in both modes.
+    /// Whether every NMI raises its CPU's [`crate::pmu::carry::NmiFlag`], in both modes.
     const FLAGS_NMIS: bool;
 
     /// What [`Self::read_any`] needs to find a counter.

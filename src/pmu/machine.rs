@@ -2,13 +2,18 @@
 
 //! The pool of counters, kept running on every online CPU.
 
-use super::{counters::Counters, driver::Driver, watch::Watch};
+use super::{
+    counters::Counters,
+    driver::Driver,
+    slots::{Pool, SlotSet},
+    watch::Watch,
+};
 use crate::{
-    model::{
+    abi::{
+        columns::Columns,
         event::{Event, EventList, Kind, Named},
         flaw::Flaw,
         limits::SLOTS,
-        pool::{Columns, Pool, SlotSet},
         refusal::Refusal,
     },
     os::{

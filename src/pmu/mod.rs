@@ -2,33 +2,29 @@
 
 //! Counters that run on every CPU, in raw or shared mode.
 
-#[cfg(not(CONFIG_X86))]
-mod arm;
+mod arch;
 mod audit;
+pub(crate) mod carry;
 pub(crate) mod counters;
 mod driver;
 mod escort;
-pub(crate) mod gauge;
+pub(crate) mod event_reader;
 mod hal;
 mod machine;
 mod raw;
 mod shared;
 pub(crate) mod slot;
+pub(crate) mod slots;
 mod watch;
-#[cfg(CONFIG_X86)]
-mod x86;
 
-#[cfg(not(CONFIG_X86))]
-use arm::{Claimed, Core};
-#[cfg(CONFIG_X86)]
-use x86::{Claimed, Core};
+use arch::{Claimed, Core};
 
 use crate::{
-    model::{
-        event::{EventList, Term},
+    abi::{
+        columns::Columns,
+        event::EventList,
         flaw::Flaw,
         mode::{Decision, Mode, ModeChoice},
-        pool::{Columns, Pool},
         refusal::{Errno, Refusal},
     },
     os::{
@@ -37,6 +33,7 @@ use crate::{
         failed_to, hotplug, power,
         text::Text,
     },
+    pmu::slots::Pool,
 };
 use counters::Counters;
 use driver::Driver;
@@ -44,9 +41,6 @@ use hal::Hal;
 use kernel::{prelude::*, sync::Arc};
 use machine::Machine;
 use watch::Watch;
-
-/// The terms of this architecture's raw events.
-pub(crate) const TERMS: &[Term] = Core::TERMS;
 
 /// The module's parameters that concern the counters.
 #[derive(Clone, Copy)]

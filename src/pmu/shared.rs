@@ -9,15 +9,16 @@ use super::{
     escort::Escort,
     hal::Hal,
     slot::SharedReader,
+    slots::SlotSet,
     Core,
 };
 use crate::{
-    model::{event::Event, flaw::Flaw, limits::SLOTS, pool::SlotSet, refusal::Refusal},
+    abi::{event::Event, flaw::Flaw, limits::SLOTS, refusal::Refusal},
     os::{
         cpu::{self, Local, PerCpu},
         perf::{Counter, View},
-        try_lock::TryLock,
     },
+    sync::try_lock::TryLock,
 };
 use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 

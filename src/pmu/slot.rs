@@ -2,14 +2,15 @@
 
 //! One counter of one CPU, and each mode's way to read it without a call.
 
-use super::{hal::Hal, Core};
+use super::{
+    carry::{Carried, Carry, Mark, Width},
+    hal::Hal,
+    Core,
+};
 use crate::{
-    model::{
-        carry::{Carried, Carry, Mark, Width},
-        mode::Mode,
-        wide::Wide,
-    },
+    abi::mode::Mode,
     os::{cpu::Local, perf::Place},
+    sync::wide::Wide,
 };
 use core::sync::atomic::{
     AtomicI32, AtomicU32,

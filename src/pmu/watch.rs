@@ -4,7 +4,7 @@
 
 use super::{counters::Counters, driver::Driver};
 use crate::{
-    model::{flaw::Flaw, limits::SLOTS},
+    abi::{flaw::Flaw, limits::SLOTS},
     os::{clock::Tick, cpu::Local, log, power::Power},
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};

@@ -4,9 +4,9 @@
 
 use super::{slices::Slices, target::Scope, Request, TargetId, Tracker};
 use crate::{
-    model::{event::EventList, refusal::Refusal},
+    abi::{event::EventList, refusal::Refusal},
     os::cpu::Local,
-    pmu::{counters::Counters, gauge::Gauge},
+    pmu::{counters::Counters, event_reader::EventReader},
 };
 use core::mem::MaybeUninit;
 use kernel::{prelude::*, sync::Arc};
@@ -14,7 +14,7 @@ use kernel::{prelude::*, sync::Arc};
 /// The set. It is a target with no file, so it keeps its counters running.
 pub(crate) struct Client {
     /// One for each event.
-    pub(crate) gauges: KVec<Gauge>,
+    pub(crate) gauges: KVec<EventReader>,
     counters: Arc<Counters>,
     tasks: bool,
     slices: Arc<Slices>,
@@ -54,7 +54,7 @@ impl Client {
         };
         for (_, slot) in columns.iter() {
             this.gauges
-                .push(Gauge::new(&this.counters, slot)?, GFP_KERNEL)?;
+                .push(EventReader::new(&this.counters, slot)?, GFP_KERNEL)?;
         }
         Ok(this)
     }
@@ -114,7 +114,7 @@ impl Client {
             let uncharged = || {
                 self.counters
                     .now(local, slot)
-                    .wrapping_sub(self.counters.lapped(local.cpu(), slot))
+                    .wrapping_sub(self.counters.charged(local.cpu(), slot))
             };
             thread
                 .tally

@@ -11,10 +11,10 @@ use super::{
     Request, Settings,
 };
 use crate::{
-    model::{
+    abi::{
+        columns::Columns,
         command::Start,
         mode::{Decision, Mode, ModeChoice},
-        pool::Columns,
         refusal::Refusal,
         report::Totals,
     },

@@ -11,9 +11,9 @@ use super::{
     Request, Tracker,
 };
 use crate::{
-    model::{
+    abi::{
+        columns::Columns,
         limits::SLOTS,
-        pool::Columns,
         refusal::Refusal,
         report::{Process, ProcessTable},
         tally::Tally,
@@ -105,7 +105,7 @@ impl Tracker {
         prepare: impl Fn(usize) -> Result<P, AllocError>,
         then: impl FnOnce(P, &mut Target, &Snapshot, Buckets) -> Result<R, Refusal>,
     ) -> Result<R, Refusal> {
-        let gone = Refusal::NoTarget(crate::model::command::Name::ALL);
+        let gone = Refusal::NoTarget(crate::abi::command::Name::ALL);
         let session = state.session.as_ref().ok_or(gone)?;
         let (slices, audit) = (&*session.slices, session.pmu.auditor());
         loop {

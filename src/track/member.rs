@@ -4,7 +4,7 @@
 
 use super::{function::CallStack, thread::ThreadRef};
 use crate::{
-    model::{
+    abi::{
         refusal::Refusal,
         report::{Row, State},
         tally::Tally,

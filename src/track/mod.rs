@@ -18,13 +18,13 @@ mod thread;
 pub(crate) use {client::Client, log::Log, target::TargetId};
 
 use crate::{
-    model::{
+    abi::{
+        columns::Columns,
         command::Start,
         event::EventList,
         flaw::Flaw,
         limits::SLOTS,
         mode::{Decision, ModeChoice},
-        pool::{Columns, Pool},
         refusal::Refusal,
         report::{Row, Totals},
         tally::Tally,
@@ -35,7 +35,7 @@ use crate::{
         deferred::Deferred,
         failed_to,
     },
-    pmu::{self, Pmu},
+    pmu::{self, slots::Pool, Pmu},
 };
 use control::{Control, State};
 use kernel::{

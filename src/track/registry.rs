@@ -12,7 +12,7 @@ use super::{
     thread::{Share, Thread},
 };
 use crate::{
-    model::{flaw::Flaw, limits, refusal::Refusal},
+    abi::{flaw::Flaw, limits, refusal::Refusal},
     os::{cpu, task},
 };
 use kernel::{alloc::AllocError, prelude::*, sync::rcu, task::Task};

@@ -9,7 +9,7 @@ use super::{
     Control, TargetId,
 };
 use crate::{
-    model::{mode::Mode, pool::Columns, refusal::Refusal},
+    abi::{columns::Columns, mode::Mode, refusal::Refusal},
     os::{
         deferred::{Deferred, Job},
         failed_to,

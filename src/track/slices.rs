@@ -10,23 +10,22 @@ use super::{
     thread::Thread,
 };
 use crate::{
-    model::{
-        pool::Pool,
-        record::Why,
-        refusal::Refusal,
-        tally::{Charge, SWITCHES},
-    },
+    abi::{record::Why, refusal::Refusal, tally::SWITCHES},
     os::{
         cpu::{self, HotplugLock, Lent, Local, PerCpu},
-        part::Part,
-        published::Published,
         task,
-        task_map::{Found, TaskMap},
         tracepoint::{OnSwitch, Switch},
     },
     pmu::{
-        counters::{Counters, CpuCounters, Quick},
+        counters::{Counters, CpuCounters, FastCounters},
         slot::Reader,
+        slots::Pool,
+    },
+    sync::{
+        live_tally::Charge,
+        projection::Projection,
+        published::Published,
+        task_table::{Found, TaskTable},
     },
 };
 use core::{
@@ -46,7 +45,7 @@ pub(super) struct Slices {
     /// While this is zero, the extras cost one test and branch.
     extras: AtomicU32,
     pub(super) counters: Arc<Counters>,
-    pub(super) threads: TaskMap<Thread, Part<Counters, CpuCounters>>,
+    pub(super) threads: TaskTable<Thread, Projection<Counters, CpuCounters>>,
     pub(super) unfollowed: PerCpu<Unfollowed>,
     pub(super) snapshot: Published<Snapshot>,
     log: Published<Log>,
@@ -86,16 +85,16 @@ impl<R: Reader> OnSwitch<Slices> for Hook<R> {
 
 /// Charges the slice of the thread that is `leaving`, and begins that of what is `coming`.
 #[cfg_attr(CONFIG_X86, inline(never))]
-#[cfg_attr(not(CONFIG_X86), inline(always))]
+#[cfg_attr(any(CONFIG_ARM64, CONFIG_ARM), inline(always))]
 fn end_slice<R: Reader>(
-    counters: Quick<'_>,
+    counters: FastCounters<'_>,
     local: Lent<'_>,
     leaving: &Thread,
     coming: Found<'_, Thread>,
 ) {
     let charge = leaving.tally.charge();
     charge.add(SWITCHES, 1);
-    let is_sound = counters.lap::<R>(
+    let is_sound = counters.take_deltas::<R>(
         &local,
         #[inline(always)]
         |slot, events| charge.add(slot, events),
@@ -110,9 +109,9 @@ fn end_slice<R: Reader>(
 
 /// Begins the slice of the thread that is `coming`, after one that is charged to nobody.
 #[cfg_attr(CONFIG_X86, inline(never))]
-#[cfg_attr(not(CONFIG_X86), inline(always))]
-fn begin_slice<R: Reader>(counters: Quick<'_>, local: Lent<'_>, coming: Found<'_, Thread>) {
-    if !counters.skip::<R>(&local) {
+#[cfg_attr(any(CONFIG_ARM64, CONFIG_ARM), inline(always))]
+fn begin_slice<R: Reader>(counters: FastCounters<'_>, local: Lent<'_>, coming: Found<'_, Thread>) {
+    if !counters.discard_deltas::<R>(&local) {
         return mend_slice::<R>(counters, local, None, coming);
     }
     coming.make_current();
@@ -122,12 +121,12 @@ fn begin_slice<R: Reader>(counters: Quick<'_>, local: Lent<'_>, coming: Found<'_
 #[cold]
 #[inline(never)]
 fn mend_slice<R: Reader>(
-    counters: Quick<'_>,
+    counters: FastCounters<'_>,
     local: Lent<'_>,
     charge: Option<Charge<'_>>,
     coming: Found<'_, Thread>,
 ) {
-    counters.mend::<R>(&local, |slot, events| {
+    counters.reread::<R>(&local, |slot, events| {
         if let Some(charge) = &charge {
             charge.add(slot, events);
         }
@@ -138,8 +137,8 @@ fn mend_slice<R: Reader>(
 
 impl Slices {
     pub(super) fn new(counters: Arc<Counters>, max_threads: u32) -> Result<Self, Refusal> {
-        let counters_of = |cpu| Part::new(counters.clone(), |counters| counters.of(cpu));
-        let threads = TaskMap::new(max_threads, counters_of).map_err(|_| Refusal::NoMemory)?;
+        let counters_of = |cpu| Projection::new(counters.clone(), |counters| counters.of(cpu));
+        let threads = TaskTable::new(max_threads, counters_of).map_err(|_| Refusal::NoMemory)?;
         Ok(Self {
             extras: AtomicU32::new(0),
             counters,
@@ -156,7 +155,7 @@ impl Slices {
     fn switch<R: Reader>(&self, local: &Local, switch: Switch<'_>) {
         let cursor = self.threads.cursor(local);
         let coming = cursor.find(switch.next);
-        let quick = || cursor.beside.quick();
+        let quick = || cursor.beside.fast();
         // Each case is spelled out, or the compiler keeps a flag for which it is.
         match coming.get() {
             None => {
@@ -201,7 +200,7 @@ impl Slices {
             None => unfollowed.teardown.charge(),
         };
         self.counters
-            .lap(local, |column, events| charge.add(column, events));
+            .take_deltas(local, |column, events| charge.add(column, events));
         charge.add(SWITCHES, switches);
         coming.make_current();
         drop(charge);

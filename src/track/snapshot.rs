@@ -9,12 +9,10 @@
 
 use super::thread::Thread;
 use crate::{
-    model::{
-        limits::SLOTS,
-        tally::{LiveTally, Tally},
-    },
+    abi::{limits::SLOTS, tally::Tally},
     os::cpu::PerCpu,
     pmu::counters::Counters,
+    sync::live_tally::LiveTally,
 };
 use core::sync::atomic::{
     AtomicU32,
@@ -70,7 +68,7 @@ impl Snapshot {
             cut.unfollowed.idle.add(&unfollowed.idle.read());
             cut.unfollowed.teardown.add(&unfollowed.teardown.read());
             let total = cut.total.charge();
-            (0..SLOTS).for_each(|slot| total.add(slot, counters.lapped(cpu, slot)));
+            (0..SLOTS).for_each(|slot| total.add(slot, counters.charged(cpu, slot)));
         }
     }
 

@@ -8,15 +8,18 @@ use super::{
     snapshot::Buckets,
     thread::Share,
 };
-use crate::model::{
-    flaw::Flaw,
-    limits,
-    mode::Mode,
-    pool::Columns,
-    refusal::Refusal,
-    report::{Row, State, Totals},
-    tally::{LiveTally, Tally},
-    text::Comm,
+use crate::{
+    abi::{
+        columns::Columns,
+        flaw::Flaw,
+        limits,
+        mode::Mode,
+        refusal::Refusal,
+        report::{Row, State, Totals},
+        tally::Tally,
+        text::Comm,
+    },
+    sync::live_tally::LiveTally,
 };
 use kernel::{prelude::*, rbtree::RBTree};
 

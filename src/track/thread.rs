@@ -3,11 +3,9 @@
 //! A thread that is being followed.
 
 use crate::{
-    model::{
-        limits,
-        tally::{LiveTally, MIGRATIONS},
-    },
-    os::{cpu::Local, task_map::Entry},
+    abi::{limits, tally::MIGRATIONS},
+    os::cpu::Local,
+    sync::{live_tally::LiveTally, task_table::Entry},
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{cpu::CpuId, prelude::*, sync::Arc};

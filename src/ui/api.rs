@@ -3,13 +3,13 @@
 //! The API for other modules, which `include/pmccount.h` describes.
 
 use crate::{
-    model::event::EventList,
+    abi::event::EventList,
     os::{
         cpu::Local,
         exports::{export, Event, Set},
         log,
     },
-    pmu::{self, gauge::Gauge},
+    pmu::event_reader::EventReader,
     track::{Client, Tracker},
 };
 use core::mem::MaybeUninit;
@@ -20,19 +20,19 @@ const TASKS: u32 = 1;
 
 impl Set for Client {
     type Source = Tracker;
-    type Event = Gauge;
+    type Event = EventReader;
 
     fn open(tracker: &Arc<Tracker>, events: &[u8], flags: u32) -> Result<Self> {
         if flags & !TASKS != 0 {
             return Err(EINVAL);
         }
-        let opened = EventList::parse(events, pmu::TERMS)
+        let opened = EventList::parse(events, crate::abi::terms::TERMS)
             .and_then(|events| Client::new(tracker.clone(), events, flags & TASKS != 0));
         Ok(opened.inspect_err(log::refusal)?)
     }
 
     #[inline(always)]
-    fn events(&self) -> &[Gauge] {
+    fn events(&self) -> &[EventReader] {
         &self.gauges
     }
 
@@ -47,14 +47,14 @@ impl Set for Client {
     }
 }
 
-impl Event for Gauge {
+impl Event for EventReader {
     #[inline(always)]
     fn read_quickly(&self, local: &Local) -> Option<u64> {
-        Gauge::read_quickly(self, local)
+        EventReader::read_quickly(self, local)
     }
 
     fn read(&self, local: &Local) -> Result<u64> {
-        Gauge::read(self, local).ok_or(EIO)
+        EventReader::read(self, local).ok_or(EIO)
     }
 }
 

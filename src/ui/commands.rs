@@ -4,7 +4,7 @@
 
 use super::results::Results;
 use crate::{
-    model::{
+    abi::{
         command::{Command, Name, Options},
         limits,
         refusal::Refusal,
@@ -14,7 +14,6 @@ use crate::{
         log, task,
         text::Text,
     },
-    pmu,
     track::Request,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -59,7 +58,7 @@ impl Commands {
             let name = resolve(name);
             action(name).map(|()| Some(name))
         };
-        match Command::parse(text, pmu::TERMS)? {
+        match Command::parse(text, crate::abi::terms::TERMS)? {
             Command::Add(pid, options) => {
                 let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
                 results

@@ -3,7 +3,7 @@
 //! The files of a target.
 
 use crate::{
-    model::{
+    abi::{
         command::Name,
         refusal::Refusal,
         report::{ThreadTable, Validity},

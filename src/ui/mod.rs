@@ -11,7 +11,7 @@ mod status;
 mod trace;
 
 use crate::{
-    model::refusal::Refusal,
+    abi::refusal::Refusal,
     os::{control::Device, exports::Offer, failed_to},
     track::{Client, Tracker},
 };

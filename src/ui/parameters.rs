@@ -3,7 +3,7 @@
 //! Making sense of the module's parameters.
 
 use crate::{
-    model::{
+    abi::{
         command::parse_pid, event::EventList, limits, mode::ModeChoice, refusal::Refusal, syntax,
     },
     os::{parameters, task},
@@ -29,7 +29,9 @@ impl Parameters {
         if !(1..=limits::TASKS).contains(&given.max_threads) {
             return Err(Refusal::BadMaxThreads);
         }
-        let events = given.events.map(|text| EventList::parse(text, pmu::TERMS));
+        let events = given
+            .events
+            .map(|text| EventList::parse(text, crate::abi::terms::TERMS));
         let settings = Settings {
             mode: given.mode.map_or(Ok(ModeChoice::Auto), ModeChoice::parse)?,
             max_threads: given.max_threads,

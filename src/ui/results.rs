@@ -4,7 +4,7 @@
 
 use super::{files::Files, status::Status, trace::TraceFiles};
 use crate::{
-    model::{
+    abi::{
         command::{LogOptions, Name},
         refusal::Refusal,
     },

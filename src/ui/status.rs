@@ -3,7 +3,7 @@
 //! The file `status`.
 
 use crate::{
-    model::{limits, mode::Mode, report::Validity, text::Decimal},
+    abi::{limits, mode::Mode, report::Validity, text::Decimal},
     os::{debugfs::Contents, text::Text},
     pmu,
     track::Tracker,

@@ -3,7 +3,7 @@
 //! The files `trace` and `trace.bin`.
 
 use crate::{
-    model::record::BINARY_HEADER,
+    abi::record::BINARY_HEADER,
     os::{
         debugfs::Folder,
         stream::{Flow, Source, Stream},

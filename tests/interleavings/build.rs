@@ -4,12 +4,11 @@
 
 use std::{env, fs, io, path::Path};
 
-const FILES: [&str; 5] = [
-    "model/limits.rs",
-    "model/ring.rs",
-    "model/tally.rs",
-    "model/wide.rs",
-    "os/task_map.rs",
+const FILES: [&str; 4] = [
+    "sync/live_tally.rs",
+    "sync/ring.rs",
+    "sync/task_table.rs",
+    "sync/wide.rs",
 ];
 
 fn main() -> io::Result<()> {

@@ -3,8 +3,8 @@
 //! The command line. Its comments are also the help and the manual page.
 
 use crate::{
+    abi::{event::Event, limits},
     events,
-    model::{event::Event, limits},
     top::Order,
 };
 use clap::{value_parser, ArgGroup, Args, Parser, Subcommand, ValueEnum};

@@ -2,12 +2,9 @@
 
 //! Events, in the module's own syntax, and the ratios between them.
 
-use crate::model::event::{Event, EventList, Kind, Named, Privilege};
+use crate::abi::event::{Event, EventList, Kind, Named, Privilege};
 
-#[cfg(not(target_arch = "x86_64"))]
-pub(crate) use crate::model::arm::TERMS;
-#[cfg(target_arch = "x86_64")]
-pub(crate) use crate::model::x86::TERMS;
+pub(crate) use crate::abi::terms::TERMS;
 
 /// Reads a list.
 pub fn parse(text: &str) -> Result<Vec<Event>, String> {

@@ -3,8 +3,8 @@
 //! `pmccount list`.
 
 use crate::{
+    abi::event::{Event, Privilege, NAMES},
     events::{named, only, TERMS},
-    model::event::{Event, Privilege, NAMES},
     module::{Module, Refused, Scope, Settings},
     process::Ending,
 };

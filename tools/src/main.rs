@@ -3,8 +3,8 @@
 //! The `pmccount` command.
 
 #[allow(dead_code)] // Most of it is for the module alone.
-#[path = "../../src/model/mod.rs"]
-mod model;
+#[path = "../../src/abi/mod.rs"]
+mod abi;
 
 mod cli;
 mod compare;

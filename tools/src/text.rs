@@ -8,7 +8,7 @@ use std::{ffi::OsStr, fmt::Write, os::unix::ffi::OsStrExt};
 pub fn unescape(text: &str) -> Vec<u8> {
     let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
     while let [first, after @ ..] = rest {
-        let hex = |digits: &[u8]| crate::model::syntax::digits(digits, 16).map(|byte| byte as u8);
+        let hex = |digits: &[u8]| crate::abi::syntax::digits(digits, 16).map(|byte| byte as u8);
         let (byte, after) = match (first, after) {
             (b'\\', [b'\\', after @ ..]) => (b'\\', after),
             (b'\\', [b'x', high, low, tail @ ..]) => {
@@ -92,7 +92,7 @@ pub fn signed(number: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::text::Escaped;
+    use crate::abi::text::Escaped;
 
     #[test]
     fn a_name_stays_text() {

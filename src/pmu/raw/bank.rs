@@ -2,14 +2,13 @@
 
 //! One CPU's registers in raw mode: taking them, running counters on them, and giving them back.
 
+use super::{late_nmi::LateNmiWindow, throttle::Throttle};
 use crate::{
-    model::{
-        carry::Reading, event::Event, flaw::Flaw, limits::SLOTS, refusal::Refusal,
-        stragglers::Stragglers, throttle::Throttle,
-    },
+    abi::{event::Event, flaw::Flaw, limits::SLOTS, refusal::Refusal},
     os::{clock, cpu::Local},
     pmu::{
         audit::{self, Expected},
+        carry::Reading,
         counters::{Counters, CpuCounters},
         hal::{CounterSet, Hal},
         Core,
@@ -73,7 +72,7 @@ pub(super) struct Bank {
     pub(super) interrupts: bool,
     asleep: bool,
     settings: [Option<Setting>; SLOTS],
-    stragglers: Stragglers,
+    stragglers: LateNmiWindow,
 }
 
 impl Bank {

@@ -3,21 +3,24 @@
 //! Raw mode: pmccount programs the counters, and carries their overflows itself.
 
 mod bank;
+mod late_nmi;
+mod throttle;
 
 use super::{
     counters::Counters,
     driver::Driver,
     hal::{Claim, Hal},
+    slots::SlotSet,
     Claimed, Core,
 };
 use crate::{
-    model::{event::Event, flaw::Flaw, limits::SLOTS, pool::SlotSet, refusal::Refusal},
+    abi::{event::Event, flaw::Flaw, limits::SLOTS, refusal::Refusal},
     os::{
         cpu::{self, Local, PerCpu},
         interrupt::Handler,
         power::{self, Power},
-        try_lock::TryLock,
     },
+    sync::try_lock::TryLock,
 };
 use bank::{Bank, Context, Source};
 use core::sync::atomic::{

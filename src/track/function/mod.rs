@@ -8,10 +8,8 @@ pub(super) use probes::FunctionProbes;
 
 use super::member::{without_sleeping, Member};
 use crate::{
-    model::{
-        calls::{Call, Calls, Counts, Detour, Progress},
-        limits,
-    },
+    abi::limits,
+    function::calls::{Call, Calls, Counts, Detour, Progress},
     os::uprobe::Return,
 };
 use kernel::prelude::*;

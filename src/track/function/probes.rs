@@ -4,12 +4,8 @@
 
 use super::Function;
 use crate::{
-    model::{
-        calls::{Calls, Counts},
-        flaw::Flaw,
-        pool::Columns,
-        refusal::Refusal,
-    },
+    abi::{columns::Columns, flaw::Flaw, refusal::Refusal},
+    function::calls::{Calls, Counts},
     os::{
         cpu,
         deferred::Deferred,

@@ -4,7 +4,7 @@
 
 use super::Log;
 use crate::{
-    model::{command::LogOptions, limits, refusal::Refusal},
+    abi::{command::LogOptions, limits, refusal::Refusal},
     os::control::Peer,
     track::{control::State, Tracker},
 };

@@ -6,19 +6,19 @@ mod commands;
 
 use super::thread::{Share, Thread};
 use crate::{
-    model::{
+    abi::{
         limits::SLOTS,
-        pool::Pool,
-        record::{self, Body, Record, Slice, Stored, Why, MOST_WORDS},
+        record::{Body, Record, Slice, Why},
         refusal::Refusal,
-        ring::Ring,
-        wide::Wide,
     },
     os::{
         clock,
         cpu::{Local, PerCpu},
         task,
     },
+    pmu::slots::Pool,
+    sync::{ring::Ring, wide::Wide},
+    trace::stored::{self, Stored, MOST_WORDS},
 };
 use core::sync::atomic::{
     AtomicU32, AtomicUsize,
@@ -140,7 +140,7 @@ impl Log {
         {
             writer
                 .ring
-                .push(record::words_for(columns.len()), |words, dropped| {
+                .push(stored::words_for(columns.len()), |words, dropped| {
                     let (pid, tid) = task::ids(task);
                     let (began, comm) = (writer.began.get(), task::comm(task));
                     let counts = columns.iter().map(|column| {
@@ -225,20 +225,20 @@ impl Log {
     }
 
     /// What comes next from the ring of `cpu`, with its time and the drops up to it.
-    fn next_of(&self, cpu: CpuId, progress: &Progress) -> Option<(u64, u32, Body<'_>)> {
+    fn next_of(&self, cpu: CpuId, progress: &Progress) -> Option<(u64, u32, Body)> {
         let oldest = self.writers.of(cpu).ring.peek().map(Stored);
         let drops = oldest.map_or_else(|drops| drops, Stored::dropped);
         let time = progress.time;
         match drops.wrapping_sub(progress.reported_drops) {
             0 => oldest
                 .ok()
-                .map(|slice| (slice.time(), drops, Body::Slice(slice))),
+                .map(|slice| (slice.time(), drops, slice.to_body())),
             count => Some((time, drops, Body::Dropped { time, count })),
         }
     }
 
     /// Offers `take` the records, oldest first, until it declines one, which stays in the log.
-    pub(crate) fn drain(&self, mut take: impl FnMut(&Record<'_>) -> bool) {
+    pub(crate) fn drain(&self, mut take: impl FnMut(&Record) -> bool) {
         let progress = &mut *self.reader.lock();
         loop {
             let next = progress
@@ -255,8 +255,11 @@ impl Log {
             if !take(&record) {
                 return;
             }
-            if let Body::Slice(slice) = record.body {
-                self.writers.of(cpu).ring.pop(slice.length());
+            if let Body::Slice(_, counts) = record.body {
+                self.writers
+                    .of(cpu)
+                    .ring
+                    .pop(stored::words_for(counts.len()));
             }
             *progress.of_mut(cpu) = Progress {
                 reported_drops,

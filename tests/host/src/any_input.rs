@@ -2,15 +2,15 @@
 
 //! What holds for any bytes that a user writes. The fuzzer in `tests/fuzz` checks this too.
 
-use crate::model::{
+use crate::abi::{
     command::Command,
     event::{Event, EventList},
-    x86,
+    terms,
 };
 
 pub(crate) fn check(input: &[u8]) {
     // Arm's one term is as x86's first, so x86's cover it.
-    let terms = x86::TERMS;
+    let terms = terms::X86;
     let (command, events) = (Command::parse(input, terms), EventList::parse(input, terms));
     for refusal in [command.err(), events.err()].into_iter().flatten() {
         assert!(refusal

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use crate::model::{
-    calls::{Calls, Counts, Detour, Progress},
-    event::EventList,
-    pool::Columns,
+use crate::{
+    abi::{columns::Columns, event::EventList},
+    function::calls::{Calls, Counts, Detour, Progress},
 };
 
 const TRAP: Detour = Detour {

@@ -2,7 +2,7 @@
 
 use crate::{
     for_all,
-    model::carry::{is_plausible, Carried, Carry, Mark, NmiFlag, Reading, Width},
+    pmu::carry::{is_plausible, Carried, Carry, Mark, NmiFlag, Reading, Width},
 };
 use proptest::{collection::vec, prelude::*};
 use std::cell::Cell;

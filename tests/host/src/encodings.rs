@@ -2,19 +2,22 @@
 
 //! The expected values here are written out from the vendors' manuals.
 
-use crate::model::{
-    amd,
-    arm::{self, Monitors, Version},
-    event::{Event, EventList},
-    flaw::RegisterName,
-    intel,
-    refusal::Refusal,
-    register::Decoded,
-    x86::{self, Perfmon},
+use crate::{
+    abi::{
+        event::{Event, EventList},
+        flaw::RegisterName,
+        refusal::Refusal,
+        register::Decoded,
+        terms,
+    },
+    pmu::arch::{
+        arm::monitors::{self, Monitors, Version},
+        x86::{amd, intel, perfmon::Perfmon},
+    },
 };
 
 fn event(text: &str) -> Event {
-    EventList::parse(text.as_bytes(), x86::TERMS).unwrap()[0]
+    EventList::parse(text.as_bytes(), terms::X86).unwrap()[0]
 }
 
 fn skylake() -> Perfmon {
@@ -192,7 +195,7 @@ fn only_a_cpus_pmu_is_taken_from_the_device_tree() {
         "arm,cortex-a9-pmu",
         "arm,neoverse-n1-pmu",
     ] {
-        assert!(arm::is_cpu_pmu(name.as_bytes()), "{name}");
+        assert!(monitors::is_cpu_pmu(name.as_bytes()), "{name}");
     }
     for name in [
         "arm,dsu-pmu",
@@ -200,7 +203,7 @@ fn only_a_cpus_pmu_is_taken_from_the_device_tree() {
         "samsung,exynos5420-pmu",
         "arm,cortex-a9-gic",
     ] {
-        assert!(!arm::is_cpu_pmu(name.as_bytes()), "{name}");
+        assert!(!monitors::is_cpu_pmu(name.as_bytes()), "{name}");
     }
 }
 

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Tests of the module's `model` layer, which is compiled here unchanged.
+//! Tests of the module's files that use no kernel API, which are compiled here unchanged.
 
 #![cfg(test)]
 
 #[allow(dead_code)]
-#[path = "../../../src/model/mod.rs"]
-mod model;
+#[path = "../../../src/abi/mod.rs"]
+mod abi;
+#[allow(dead_code)]
+mod module;
+use module::{function, pmu, sync, trace};
 
 mod any_input;
 mod calls;

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use crate::{
-    for_all,
-    model::{
+    abi::{
         event::{Event, EventList},
-        record::{words_for, Body, Record, Slice, Stored, Why, MOST_WORDS},
-        ring::Ring,
+        record::{Record, Slice, Why},
         text::Comm,
-        wide::Wide,
     },
+    for_all,
+    sync::{ring::Ring, wide::Wide},
+    trace::stored::{words_for, Stored, MOST_WORDS},
 };
 use proptest::{collection::vec, option};
 use std::collections::VecDeque;
@@ -92,7 +92,7 @@ fn a_slice_has_the_documented_text_and_bytes() {
     });
     let record = Record {
         cpu: 3,
-        body: Body::Slice(Stored(ring.peek().unwrap())),
+        body: Stored(ring.peek().unwrap()).to_body(),
     };
     assert_eq!(
         record.to_string(),

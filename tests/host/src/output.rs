@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use crate::{
-    for_all,
-    model::{
+    abi::{
+        columns::Columns,
         event::EventList,
         flaw::Flaw,
         mode::Mode,
-        pool::Columns,
         report::{State, Totals},
         tally::Tally,
         text::{Comm, Decimal, Escaped},
     },
+    for_all,
 };
 use proptest::{collection::vec, prelude::*};
 

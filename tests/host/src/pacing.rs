@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use crate::model::{stragglers::Stragglers, throttle::Throttle};
+use crate::pmu::raw::{late_nmi::LateNmiWindow, throttle::Throttle};
 
 /// The period after `count` interrupts, on a CPU that counts an event a nanosecond.
 fn settled(period: u64, skid: u64, count: u32) -> u64 {
@@ -34,7 +34,7 @@ fn a_long_run_is_held_to_100000_interrupts_a_second() {
 
 #[test]
 fn only_as_many_stray_interrupts_are_claimed_as_are_due_and_only_for_a_while() {
-    let mut stragglers = Stragglers::default();
+    let mut stragglers = LateNmiWindow::default();
     assert!(!stragglers.claim(0));
     stragglers.expect(2, 1_000);
     assert_eq!(

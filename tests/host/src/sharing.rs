@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use crate::model::{
-    event::EventList,
-    pool::Pool,
-    tally::{LiveTally, SWITCHES},
+use crate::{
+    abi::{event::EventList, tally::SWITCHES},
+    pmu::slots::Pool,
+    sync::live_tally::LiveTally,
 };
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -49,7 +49,7 @@ fn a_reader_never_sees_half_an_update() {
 /// Other modules size their buffers by these.
 #[test]
 fn the_api_has_room_for_as_many_events_as_the_pool() {
-    let slots = crate::model::limits::SLOTS;
+    let slots = crate::abi::limits::SLOTS;
     let header = include_str!("../../../include/pmccount.h");
     let wrapper = include_str!("../../../include/pmccount.rs");
     assert!(header.contains(&format!("#define PMCCOUNT_MAX_EVENTS {slots}\n")));

@@ -1,20 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use crate::{
-    for_all,
-    model::{
-        arm,
+    abi::{
         command::{Command, LogOptions, Name, Options, Start},
         event::EventList,
         mode::{Mode, ModeChoice},
         refusal::Errno,
-        x86,
+        terms,
     },
+    for_all,
 };
 use proptest::{collection::vec, prelude::*, sample::select};
 
 fn canonical(text: &str) -> String {
-    let events = EventList::parse(text.as_bytes(), x86::TERMS).unwrap();
+    let events = EventList::parse(text.as_bytes(), terms::X86).unwrap();
     events
         .iter()
         .map(ToString::to_string)
@@ -23,11 +22,11 @@ fn canonical(text: &str) -> String {
 }
 
 fn command(text: &str) -> Command<'_> {
-    Command::parse(text.as_bytes(), x86::TERMS).unwrap()
+    Command::parse(text.as_bytes(), terms::X86).unwrap()
 }
 
 fn refusal(text: &str) -> String {
-    let refusal = Command::parse(text.as_bytes(), x86::TERMS).unwrap_err();
+    let refusal = Command::parse(text.as_bytes(), terms::X86).unwrap_err();
     assert_eq!(refusal.errno(), Errno::Invalid);
     refusal.to_string()
 }
@@ -60,7 +59,7 @@ fn events_have_perfs_spellings() {
 
 #[test]
 fn arm_has_wider_events_and_no_umask() {
-    let parse = |text: &str| EventList::parse(text.as_bytes(), arm::TERMS);
+    let parse = |text: &str| EventList::parse(text.as_bytes(), terms::ARM);
     assert_eq!(parse("cpu/event=0x4004/"), parse("r4004"));
     assert!(parse("cpu/event=8,umask=1/")
         .unwrap_err()
@@ -73,7 +72,7 @@ fn a_command_may_be_spaced_and_cased_freely() {
     let expected = Command::Add(
         12,
         Options {
-            events: EventList::parse(b"r3f24,cycles:u", x86::TERMS).ok(),
+            events: EventList::parse(b"r3f24,cycles:u", terms::X86).ok(),
             children: Some(false),
             start: Some(Start::Exec),
             mode: Some(ModeChoice::Only(Mode::Raw)),

@@ -2,12 +2,7 @@
 
 //! The sequence count and the ring, under C11's memory model.
 
-use crate::{
-    in_every_order,
-    ring::Ring,
-    tally::{LiveTally, SWITCHES},
-    wide::Wide,
-};
+use crate::{abi::tally::SWITCHES, in_every_order, live_tally::LiveTally, ring::Ring, wide::Wide};
 use loom::thread;
 use std::sync::Arc;
 

@@ -20,12 +20,15 @@ macro_rules! real {
     };
 }
 
-real!(limits);
+#[allow(dead_code)]
+#[path = "../../../src/abi/mod.rs"]
+mod abi;
+
 real!(wide, weakly_ordered as core);
-real!(tally, weakly_ordered as core);
+real!(live_tally, weakly_ordered as core);
 real!(ring, weakly_ordered as core);
-real!(task_map, in_order as core, kernel as kernel);
-use stand_ins::{cpu, release};
+real!(task_table, in_order as core, kernel as kernel);
+use stand_ins as os;
 
 fn in_every_order(test: impl Fn() + Send + Sync + 'static) {
     let mut explorer = loom::model::Builder::new();

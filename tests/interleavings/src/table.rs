@@ -3,10 +3,10 @@
 //! The thread table: a CPU's switches against removals and sweeps.
 
 use crate::{
-    cpu::Local,
     in_every_order,
+    os::cpu::Local,
     stand_ins::kernel::{sync::rcu, task::Task},
-    task_map::TaskMap,
+    task_table::TaskTable,
 };
 use loom::thread;
 use std::sync::{
@@ -41,7 +41,7 @@ impl Drop for Value {
     }
 }
 
-type Map = TaskMap<Value, ()>;
+type Map = TaskTable<Value, ()>;
 
 /// Switches to task `next`, and tells which entry left and which came.
 fn switch(map: &Map, next: usize) -> (Option<usize>, Option<usize>) {

@@ -6,7 +6,7 @@
 //! the exec, one for each thread, and one for each switch at which perf stops its counters.
 
 use super::execution::Sample;
-use crate::model::event::{Event, Privilege};
+use crate::abi::event::{Event, Privilege};
 
 /// The share of perf's count that may go unexplained.
 pub const TOLERANCE: f64 = 0.01;

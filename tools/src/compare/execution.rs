@@ -4,8 +4,8 @@
 
 use super::perf::{Perf, Workload};
 use crate::{
+    abi::{event::Event, limits::DEFAULT_RING_KIB},
     cli::Mode,
-    model::{event::Event, limits::DEFAULT_RING_KIB},
     module::{
         log::{Body, Log, Record, Sink},
         Module, Scope, Settings, Target,

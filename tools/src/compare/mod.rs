@@ -11,9 +11,9 @@ pub use account::Account;
 pub use perf::Workload;
 
 use crate::{
+    abi::event::{Event, Privilege},
     cli::Compare,
     events::{self, only},
-    model::event::{Event, Privilege},
     module::{Module, Refused, Scope, Settings},
     output::{self, CANNOT_WRITE},
     process::{self, Ending, Run, Signals},
@@ -103,7 +103,7 @@ impl Comparer<'_> {
                 if events.len() > 1
                     && (error.is::<Crowded>()
                         || Refused::is(&error, Errno::BUSY)
-                        || events.len() > crate::model::limits::SLOTS) =>
+                        || events.len() > crate::abi::limits::SLOTS) =>
             {
                 // An even number goes first, to keep each event's two modes together.
                 let (first, second) = events.split_at(if events.len() > 2 {

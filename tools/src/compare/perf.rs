@@ -3,8 +3,8 @@
 //! Running the real `perf stat`, and reading what it writes.
 
 use crate::{
+    abi::event::Event,
     events,
-    model::event::Event,
     process::{self, Ending, Running, Signals},
     scratch::{self, path_of},
     text,

@@ -7,7 +7,7 @@ use super::{
     Comparison,
 };
 use crate::{
-    model::event::Privilege,
+    abi::event::Privilege,
     output::{Output, FORMAT_VERSION},
     text::{self, grouped, signed},
 };

@@ -2,7 +2,7 @@
 
 //! The text of the module's files.
 
-use crate::{model::event::Event, text};
+use crate::{abi::event::Event, text};
 use anyhow::{Context, Result};
 
 fn mismatch(key: &str) -> String {

@@ -3,7 +3,7 @@
 //! The switch log, read from its binary form.
 
 use super::Module;
-use crate::model::{
+use crate::abi::{
     event::Event,
     record::{Why, BINARY_HEADER, DROPPED_KIND, SLICE_KIND},
 };

@@ -12,9 +12,9 @@ pub mod log;
 pub use load::find_debugfs;
 
 use crate::{
+    abi::{event::Event, refusal::Refusal},
     cli::Mode,
     events,
-    model::{event::Event, refusal::Refusal},
     text::quoted,
 };
 use anyhow::{Context, Result};

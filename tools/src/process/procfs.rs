@@ -22,7 +22,7 @@ pub fn processes_of(threads: &[u32]) -> Result<Vec<u32>> {
     let process_of = |thread| {
         let status = read_lossily(format!("/proc/{thread}/status")).unwrap_or_default();
         let process = status_field(&status, "Tgid").and_then(|number| number.parse().ok());
-        process.ok_or_else(|| anyhow!("{}", crate::model::refusal::Refusal::NoProcess(thread)))
+        process.ok_or_else(|| anyhow!("{}", crate::abi::refusal::Refusal::NoProcess(thread)))
     };
     let processes: Result<Vec<u32>> = threads.iter().copied().map(process_of).collect();
     processes.map(crate::events::distinct)

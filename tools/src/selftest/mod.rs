@@ -5,14 +5,14 @@
 mod known;
 
 use crate::{
+    abi::{
+        event::{Event, Named, Privilege},
+        refusal::Refusal,
+    },
     cli::Mode,
     compare::{Comparer, Workload},
     doctor::{is_guest, System},
     events::{named, only},
-    model::{
-        event::{Event, Named, Privilege},
-        refusal::Refusal,
-    },
     module::{files::Keyed, Module, Refused, Scope, Settings},
     output::Verdict,
     process::{Ending, Signals},

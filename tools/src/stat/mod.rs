@@ -6,9 +6,9 @@ mod reading;
 mod report;
 
 use crate::{
+    abi::event::{Event, Named},
     cli::Stat,
     events::named,
-    model::event::{Event, Named},
     module::{files::untrusted, Module, Refused, Scope, Target},
     output::{self, say},
     process::{self, Ending, Run, Running, Signals},

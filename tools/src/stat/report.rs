@@ -4,9 +4,9 @@
 
 use super::reading::{Mean, Reading};
 use crate::{
+    abi::event::Event,
     cli::Stat,
     events::{self, Ratio},
-    model::event::Event,
     module::files::Keyed,
     output::{self, Output, CANNOT_WRITE, FORMAT_VERSION},
     symbol::Function,

@@ -8,9 +8,9 @@ mod table;
 pub use table::Order;
 
 use crate::{
+    abi::event::Named,
     cli::Top,
     events::named,
-    model::event::Named,
     module::{
         files::{untrusted, Row},
         Module, Scope, Target,

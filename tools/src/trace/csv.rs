@@ -4,7 +4,7 @@
 
 use super::Format;
 use crate::{
-    model::event::Event,
+    abi::event::Event,
     module::log::{Body, Record},
     output::FORMAT_VERSION,
     text,

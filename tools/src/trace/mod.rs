@@ -6,8 +6,8 @@ mod csv;
 mod perfetto;
 
 use crate::{
+    abi::event::Event,
     cli::{Trace, TraceFormat},
-    model::event::Event,
     module::{
         files::untrusted,
         log::{Body, Log, Record, Sink},

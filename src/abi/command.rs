@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The commands of `/dev/pmccount`.
+
+use super::{
+    event::EventList,
+    limits,
+    mode::ModeChoice,
+    refusal::Refusal,
+    syntax::{self, is},
+    terms::Term,
+};
+use core::fmt::{self, Display, Formatter};
+
+/// When a target's counting begins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Start {
+    #[default]
+    Now,
+    Exec,
+}
+
+/// The options of `add`. What is left out comes from the module's parameters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Options {
+    pub(crate) events: Option<EventList>,
+    pub(crate) children: Option<bool>,
+    pub(crate) start: Option<Start>,
+    pub(crate) mode: Option<ModeChoice>,
+    pub(crate) period: Option<u64>,
+    pub(crate) owned: Option<bool>,
+}
+
+/// The options of `trace on`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct LogOptions {
+    /// The size of each CPU's ring.
+    pub(crate) kib: Option<u32>,
+    pub(crate) owned: Option<bool>,
+}
+
+/// The name of a result: `1234`, or `1234.2` once its number has been reused twice, or `all`.
+///
+/// That of an owned target has a serial number, as in `1234@7`, and never changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Name {
+    pub(crate) pid: u32,
+    pub(crate) age: u32,
+    pub(crate) serial: u32,
+}
+
+/// One write to the control device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Command<'a> {
+    Add(u32, Options),
+    AddAll(Options),
+    Reset(Name),
+    Remove(Name),
+    TraceOn(LogOptions),
+    TraceOff,
+    /// With the function's offset in its file, and the file's path.
+    Function(Name, u64, &'a [u8]),
+}
+
+impl<'a> Command<'a> {
+    /// Reads a command. `terms` are those of this architecture's raw events.
+    pub(crate) fn parse(text: &'a [u8], terms: &[Term]) -> Result<Self, Refusal> {
+        if text.len() > limits::COMMAND_BYTES {
+            return Err(Refusal::LongCommand);
+        }
+        // C programs often write a string's terminator too.
+        let text = text.strip_suffix(b"\0").unwrap_or(text).trim_ascii();
+        if text.contains(&b'\n') {
+            return Err(Refusal::SeveralLines);
+        }
+        let mut words = syntax::words(text);
+        let mut next = || words.next().unwrap_or_default();
+        let command = match next() {
+            verb if is(verb, "add") => {
+                let subject = next();
+                if !is(subject, "all") {
+                    return Ok(Self::Add(
+                        parse_pid(subject)?,
+                        Options::parse(words, terms)?,
+                    ));
+                }
+                let options = Options::parse(words, terms)?;
+                return match (options.children, options.start) {
+                    (None, None) => Ok(Self::AddAll(options)),
+                    _ => Err(Refusal::NotForAll),
+                };
+            }
+            verb if is(verb, "trace") => match next() {
+                word if is(word, "on") => return LogOptions::parse(words).map(Self::TraceOn),
+                word if is(word, "off") => Self::TraceOff,
+                word => return Err(Refusal::BadTrace(word.into())),
+            },
+            _ if is(syntax::first_word(text).0, "function") => return parse_function(text),
+            verb if is(verb, "reset") => Self::Reset(Name::parse(next())?),
+            verb if is(verb, "remove") => Self::Remove(Name::parse(next())?),
+            verb => return Err(Refusal::UnknownCommand(verb.into())),
+        };
+        match words.next() {
+            Some(extra) => Err(Refusal::ExtraWord(extra.into())),
+            None => Ok(command),
+        }
+    }
+}
+
+fn parse_flag(value: &[u8]) -> Option<bool> {
+    matches!(value, b"0" | b"1").then(|| value == b"1")
+}
+
+impl LogOptions {
+    fn parse<'a>(words: impl Iterator<Item = &'a [u8]>) -> Result<Self, Refusal> {
+        let mut options = Self::default();
+        for word in words {
+            let bad = Refusal::BadTrace(word.into());
+            let (key, value) = syntax::split_once(word, b'=').ok_or(bad)?;
+            let repeated = if is(key, "size") {
+                let kib = syntax::digits(value, 10)
+                    .filter(|kib| (1..=limits::RING_KIB.into()).contains(kib));
+                options.kib.replace(kib.ok_or(bad)? as u32).is_some()
+            } else if is(key, "owned") {
+                options
+                    .owned
+                    .replace(parse_flag(value).ok_or(bad)?)
+                    .is_some()
+            } else {
+                return Err(bad);
+            };
+            if repeated {
+                return Err(Refusal::Repeated(key.into()));
+            }
+        }
+        Ok(options)
+    }
+}
+
+/// The path is the rest of the line, so it needs no quoting.
+fn parse_function(text: &[u8]) -> Result<Command<'_>, Refusal> {
+    let (name, rest) = syntax::first_word(syntax::first_word(text).1);
+    let (offset, path) = syntax::first_word(rest);
+    let name = Name::parse(name)?;
+    match syntax::number(offset, 10) {
+        _ if name.is_all() => Err(Refusal::NotForAll),
+        Some(offset) if !path.is_empty() && !path.contains(&0) => {
+            Ok(Command::Function(name, offset, path))
+        }
+        _ => Err(Refusal::BadFunction),
+    }
+}
+
+/// Reads a PID.
+pub(crate) fn parse_pid(text: &[u8]) -> Result<u32, Refusal> {
+    syntax::digits(text, 10)
+        .and_then(|number| u32::try_from(number).ok())
+        .filter(|&pid| pid != 0 && i32::try_from(pid).is_ok())
+        .ok_or(Refusal::BadPid(text.into()))
+}
+
+impl Options {
+    fn parse<'a>(words: impl Iterator<Item = &'a [u8]>, terms: &[Term]) -> Result<Self, Refusal> {
+        let mut options = Self::default();
+        for word in words {
+            let unknown = Refusal::UnknownOption(word.into());
+            let (key, value) = syntax::split_once(word, b'=').ok_or(unknown)?;
+            let repeated = if is(key, "events") {
+                let events = EventList::parse(value, terms)?;
+                options.events.replace(events).is_some()
+            } else if is(key, "mode") {
+                options.mode.replace(ModeChoice::parse(value)?).is_some()
+            } else if is(key, "period") {
+                let period = syntax::digits(value, 10).filter(|&period| period <= limits::PERIOD);
+                options
+                    .period
+                    .replace(period.ok_or(Refusal::BadPeriod)?)
+                    .is_some()
+            } else if is(key, "children") {
+                options
+                    .children
+                    .replace(parse_flag(value).ok_or(unknown)?)
+                    .is_some()
+            } else if is(key, "owned") {
+                options
+                    .owned
+                    .replace(parse_flag(value).ok_or(unknown)?)
+                    .is_some()
+            } else if is(key, "start") && is(value, "now") {
+                options.start.replace(Start::Now).is_some()
+            } else if is(key, "start") && is(value, "exec") {
+                options.start.replace(Start::Exec).is_some()
+            } else {
+                return Err(unknown);
+            };
+            if repeated {
+                return Err(Refusal::Repeated(key.into()));
+            }
+        }
+        Ok(options)
+    }
+}
+
+impl Name {
+    /// The result of `add all`.
+    pub(crate) const ALL: Self = Self::of(0);
+
+    /// The name that a new target of process `pid` has, unless it is owned.
+    pub(crate) const fn of(pid: u32) -> Self {
+        Self {
+            pid,
+            age: 0,
+            serial: 0,
+        }
+    }
+
+    /// Whether it is a result of all tasks.
+    pub(crate) fn is_all(self) -> bool {
+        self.pid == 0
+    }
+
+    fn parse(text: &[u8]) -> Result<Self, Refusal> {
+        let subject = |text| {
+            if is(text, "all") {
+                Ok(0)
+            } else {
+                parse_pid(text)
+            }
+        };
+        let (pid, age, serial) = match (
+            syntax::split_once(text, b'.'),
+            syntax::split_once(text, b'@'),
+        ) {
+            (Some((pid, age)), _) => (parse_pid(pid), parse_pid(age), Ok(0)),
+            (_, Some((pid, serial))) => (subject(pid), Ok(0), parse_pid(serial)),
+            _ => (subject(text), Ok(0), Ok(0)),
+        };
+        match (pid, age, serial) {
+            (Ok(pid), Ok(age), Ok(serial)) => Ok(Self { pid, age, serial }),
+            _ => Err(Refusal::BadPid(text.into())),
+        }
+    }
+}
+
+impl Display for Name {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.pid {
+            0 => f.write_str("all")?,
+            pid => write!(f, "{pid}")?,
+        }
+        match (self.age, self.serial) {
+            (0, 0) => Ok(()),
+            (age, 0) => write!(f, ".{age}"),
+            (_, serial) => write!(f, "@{serial}"),
+        }
+    }
+}

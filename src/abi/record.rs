@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The records of the switch log: in a ring, as text, and in the binary form of docs/trace.md.
+
+use super::{
+    event::Event,
+    limits::SLOTS,
+    text::{Comm, Decimal},
+};
+use core::fmt::{self, Display, Formatter};
+
+/// What starts the binary form: a magic string, the version, and four reserved bytes.
+pub(crate) const BINARY_HEADER: &[u8; 16] = b"PMCCOUNT\x01\0\0\0\0\0\0\0";
+
+/// Why a thread left its CPU. The values are those of the binary form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Why {
+    Preempted = 0,
+    Slept = 1,
+    Exited = 2,
+}
+
+impl Why {
+    /// Each, by its value.
+    pub(crate) const ALL: [Self; 3] = [Self::Preempted, Self::Slept, Self::Exited];
+
+    /// Its word in the text.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Preempted => "preempted",
+            Self::Slept => "slept",
+            Self::Exited => "exited",
+        }
+    }
+}
+
+/// In the binary form, the kind of a slice's record.
+pub(crate) const SLICE_KIND: u16 = 1;
+/// The kind of a record of drops.
+pub(crate) const DROPPED_KIND: u16 = 2;
+
+/// All of a slice but its counts.
+#[derive(Clone, Copy)]
+pub(crate) struct Slice {
+    pub(crate) began: u64,
+    pub(crate) ended: u64,
+    pub(crate) pid: u32,
+    pub(crate) tid: u32,
+    pub(crate) comm: Comm,
+    pub(crate) why: Why,
+}
+
+/// The [`Event::code`] and the count of each event of a slice.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counts {
+    pairs: [(u64, u64); SLOTS],
+    length: usize,
+}
+
+impl FromIterator<(u64, u64)> for Counts {
+    fn from_iter<I: IntoIterator<Item = (u64, u64)>>(pairs: I) -> Self {
+        let mut counts = Self::default();
+        for (place, pair) in counts.pairs.iter_mut().zip(pairs) {
+            *place = pair;
+            counts.length += 1;
+        }
+        counts
+    }
+}
+
+impl core::ops::Deref for Counts {
+    type Target = [(u64, u64)];
+
+    fn deref(&self) -> &Self::Target {
+        &self.pairs[..self.length]
+    }
+}
+
+/// One record of the log.
+pub(crate) struct Record {
+    pub(crate) cpu: u32,
+    pub(crate) body: Body,
+}
+
+/// What a record tells.
+pub(crate) enum Body {
+    Slice(Slice, Counts),
+    /// `count` slices were dropped here, after the one that ended at `time`.
+    Dropped {
+        time: u64,
+        count: u32,
+    },
+}
+
+impl Record {
+    /// Passes `put` the binary form, piece by piece.
+    pub(crate) fn write_binary<E>(
+        &self,
+        mut put: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (kind, length, time): (u16, _, _) = match self.body {
+            Body::Slice(slice, counts) => (SLICE_KIND, 56 + 16 * counts.len() as u16, slice.ended),
+            Body::Dropped { time, .. } => (DROPPED_KIND, 24, time),
+        };
+        put(&kind.to_le_bytes())?;
+        put(&length.to_le_bytes())?;
+        put(&self.cpu.to_le_bytes())?;
+        put(&time.to_le_bytes())?;
+        let (slice, counts) = match &self.body {
+            Body::Slice(slice, counts) => (slice, counts),
+            Body::Dropped { count, .. } => return put(&u64::from(*count).to_le_bytes()),
+        };
+        put(&slice.ended.saturating_sub(slice.began).to_le_bytes())?;
+        for field in [slice.pid, slice.tid, slice.why as u32, counts.len() as u32] {
+            put(&field.to_le_bytes())?;
+        }
+        put(&slice.comm.0)?;
+        let mut words = counts.iter().flat_map(|&(event, count)| [event, count]);
+        words.try_for_each(|word| put(&word.to_le_bytes()))
+    }
+}
+
+impl Display for Record {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (slice, counts) = match &self.body {
+            Body::Slice(slice, counts) => (slice, counts),
+            Body::Dropped { time, count } => {
+                return writeln!(
+                    f,
+                    "time={} cpu={} dropped={count}",
+                    Decimal(*time),
+                    self.cpu
+                );
+            }
+        };
+        let Slice {
+            began,
+            ended,
+            pid,
+            tid,
+            comm,
+            why,
+        } = *slice;
+        let why = why.name();
+        let (time, ran) = (Decimal(ended), Decimal(ended.saturating_sub(began)));
+        write!(
+            f,
+            "time={time} cpu={} pid={pid} tid={tid} ran={ran} why={why}",
+            self.cpu
+        )?;
+        for &(event, count) in counts.iter() {
+            write!(f, " {}={}", Event::from_code(event), Decimal(count))?;
+        }
+        writeln!(f, " comm={comm}")
+    }
+}

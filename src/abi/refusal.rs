@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Every way in which pmccount says no: an errno, and a sentence with the cause and the remedy.
+
+use super::{
+    command::Name,
+    event::Event,
+    limits,
+    mode::Mode,
+    text::{Decimal, Excerpt},
+};
+use core::fmt::{self, Display, Formatter};
+
+/// The errno of a refusal, by its number in Linux's `errno-base.h`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Errno {
+    NotPermitted = 1,
+    NoFile = 2,
+    NoProcess = 3,
+    Io = 5,
+    NoMemory = 12,
+    Busy = 16,
+    Exists = 17,
+    NoDevice = 19,
+    Invalid = 22,
+    NoSpace = 28,
+}
+
+/// Why a load or a command failed. A `u32` beside an event, or alone after `Pmu`, is a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code)] // Some causes arise on one architecture only.
+pub(crate) enum Refusal {
+    // What was written
+    LongCommand,
+    SeveralLines,
+    UnknownCommand(Excerpt),
+    UnknownOption(Excerpt),
+    UnknownMode(Excerpt),
+    ExtraWord(Excerpt),
+    Repeated(Excerpt),
+    BadPid(Excerpt),
+    BadPeriod,
+    BadMaxThreads,
+    UnknownEvent(Excerpt),
+    UnknownModifier(Excerpt),
+    UnknownTerm(Excerpt),
+    BadTermValue(Excerpt),
+    LongList,
+    NotForAll,
+    BadTrace(Excerpt),
+    BadFunction,
+    // Targets
+    NoProcess(u32),
+    Exited(u32),
+    AlreadyCounted(u32),
+    NoTarget(Name),
+    TooManyTargets,
+    TooManyThreads(u32),
+    OtherMode(Mode),
+    OtherPeriod(u64),
+    Spoiled,
+    AllCounted,
+    // The log, and functions
+    LogInUse(u32),
+    LogOwned,
+    LogNotFree,
+    HasFunction,
+    NoProgram(Excerpt, i32),
+    CannotProbe(i32),
+    NotAdministrator,
+    // Events
+    Unsupported(Event, u32),
+    ReservedBits(Event, u32),
+    NoFilter(Event, u32),
+    NeverCounts(Event, u32),
+    CountersTaken(Event, u32),
+    PoolFull(Event),
+    NeedsPerf(Event),
+    PerfRefused(Event, u32, i32),
+    // The PMU
+    PmuAbsent(u32),
+    PmuFaults(u32),
+    PmuInert(u32),
+    PmuRunning(u32),
+    PmuWithoutInterrupt(u32),
+    HeldByPerf,
+    HeldByDriver(&'static str),
+    ClaimUnproven,
+    NoPerfDriver(u32),
+    // The kernel
+    NotPermitted,
+    NoMemory,
+    NoDebugfs,
+    NoTracepoint(&'static str),
+    Kernel(&'static str, i32),
+}
+
+impl Refusal {
+    /// The error that the system call returns.
+    pub(crate) fn errno(&self) -> Errno {
+        use Refusal::*;
+        match self {
+            LongCommand
+            | SeveralLines
+            | UnknownCommand(_)
+            | UnknownOption(_)
+            | UnknownMode(_)
+            | ExtraWord(_)
+            | Repeated(_)
+            | BadPid(_)
+            | BadPeriod
+            | BadMaxThreads
+            | UnknownEvent(_)
+            | UnknownModifier(_)
+            | UnknownTerm(_)
+            | BadTermValue(_)
+            | LongList
+            | Unsupported(..)
+            | ReservedBits(..)
+            | NoFilter(..)
+            | NeedsPerf(_)
+            | PerfRefused(..)
+            | PmuWithoutInterrupt(_)
+            | NotForAll
+            | BadTrace(_)
+            | BadFunction
+            | CannotProbe(_) => Errno::Invalid,
+            NoProgram(..) => Errno::NoFile,
+            NoProcess(_) | Exited(_) | NoTarget(_) => Errno::NoProcess,
+            AlreadyCounted(_) | AllCounted | HasFunction => Errno::Exists,
+            TooManyTargets | TooManyThreads(_) => Errno::NoSpace,
+            OtherMode(_) | CountersTaken(..) | PoolFull(_) | PmuRunning(_) | HeldByPerf
+            | HeldByDriver(_) | ClaimUnproven | LogInUse(_) | LogOwned | LogNotFree
+            | OtherPeriod(_) => Errno::Busy,
+            NeverCounts(..) | PmuAbsent(_) | PmuFaults(_) | PmuInert(_) | NoPerfDriver(_)
+            | NoDebugfs | NoTracepoint(_) => Errno::NoDevice,
+            NotPermitted | NotAdministrator => Errno::NotPermitted,
+            NoMemory => Errno::NoMemory,
+            Spoiled | Kernel(..) => Errno::Io,
+        }
+    }
+}
+
+const IN_A_GUEST: &str = "in a virtual machine, turn on its virtual PMU";
+
+impl Display for Refusal {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        use Refusal::*;
+        macro_rules! say {
+            ($($text:tt)*) => { write!(f, $($text)*) };
+        }
+        match self {
+            LongCommand => say!("a command has at most {} bytes", limits::COMMAND_BYTES),
+            SeveralLines => say!("this write has several lines; send one command a write"),
+            UnknownCommand(word) => {
+                say!("unknown command {word}; use add, reset, remove, trace or function")
+            }
+            UnknownOption(word) => say!(
+                "unknown option {word}; add takes events=LIST, children=0|1, start=now|exec, \
+                 mode=auto|raw|shared, period=N and owned=0|1"
+            ),
+            UnknownMode(word) => say!("unknown mode {word}; use auto, raw or shared"),
+            ExtraWord(word) => say!("unexpected {word} after the command"),
+            Repeated(word) => say!("{word} sets what was already given; give it once"),
+            BadPid(word) => say!("{word} is not a PID; give a positive decimal number"),
+            BadPeriod => say!(
+                "period is too long or no number; give at most {}, or 0 for the counter's own width",
+                Decimal(limits::PERIOD)
+            ),
+            BadMaxThreads => say!("max_threads must be from 1 to {}", limits::TASKS),
+            UnknownEvent(word) => say!(
+                "unknown event {word}; use cycles, instructions, branches, branch-misses, \
+                 cache-references, cache-misses, rNNNN or cpu/event=N/"
+            ),
+            UnknownModifier(word) => say!("unknown event modifier {word}; use u or k"),
+            UnknownTerm(word) => say!(
+                "unknown term {word} in cpu/.../; use event or config, and on x86 also umask, \
+                 edge, inv and cmask"
+            ),
+            BadTermValue(word) => say!("the value in {word} is not a number that fits its field"),
+            LongList => say!("more than {} events; count them in turns", limits::SLOTS),
+
+            NotForAll => say!("children=, start= and function need a process, not all"),
+            BadTrace(word) => say!(
+                "cannot understand {word}; use trace off, or trace on [size=KIB] [owned=0|1] \
+                 with 1 to {} KiB",
+                limits::RING_KIB
+            ),
+            BadFunction => say!("use: function PID OFFSET PATH"),
+
+            NoProcess(pid) => say!("no process has PID {pid}; give one that is running"),
+            Exited(pid) => say!("process {pid} has exited; add it first, with start=exec"),
+            AlreadyCounted(pid) => say!("process {pid} is already a target; reset or remove it"),
+            NoTarget(name) => say!("{name} is not a target; /sys/kernel/debug/pmccount lists them"),
+            TooManyTargets => say!("{} targets are kept already; remove one", limits::TARGETS),
+            TooManyThreads(limit) => {
+                say!("more than {limit} threads would be followed; raise max_threads")
+            }
+            OtherMode(mode) => say!(
+                "the live targets use mode={mode}, and all share one mode; \
+                 leave mode= out, or remove them"
+            ),
+            OtherPeriod(period) => say!(
+                "the live targets use period={}, and all share one period; \
+                 leave period= out, or remove them",
+                Decimal(*period)
+            ),
+            Spoiled => say!(
+                "the counters can no longer be trusted (see status); \
+                 remove the live targets to start afresh"
+            ),
+
+            AllCounted => say!("all tasks are counted already; reset all, or remove all"),
+
+            LogInUse(size) => say!(
+                "the log has rings of {size} KiB; to change that, trace off and read it to its end"
+            ),
+            LogOwned => say!("another program owns the log; wait for it to end, or stop it"),
+            LogNotFree => say!("the log is on or has records left; trace off and read it to its end"),
+            HasFunction => say!("this target has a function already; a target has one at most"),
+            NoProgram(path, errno) => {
+                say!("{path} is no regular file (error {errno}); give a program or library")
+            }
+            CannotProbe(errno) => say!(
+                "the kernel cannot probe that offset (error {errno}); give the file offset of a \
+                 function's first instruction, on a kernel with CONFIG_UPROBES"
+            ),
+            NotAdministrator => say!("a probe changes a program's code, so it needs CAP_SYS_ADMIN"),
+
+            Unsupported(event, cpu) => say!("CPU {cpu} cannot count {event}; leave it out"),
+            ReservedBits(event, cpu) => {
+                say!("{event} has bits that are no part of an event on CPU {cpu}; check its code")
+            }
+            NoFilter(event, cpu) => say!(
+                "CPU {cpu} has no privilege filter, so it cannot count {event}; \
+                 leave out :u and :k"
+            ),
+            NeverCounts(event, cpu) => {
+                say!("the counter for {event} stands still on CPU {cpu}; {IN_A_GUEST}")
+            }
+            CountersTaken(event, cpu) => say!(
+                "more events than free counters: CPU {cpu} has none left for {event}; ask for \
+                 fewer, or stop another target, pinned perf event or the NMI watchdog"
+            ),
+            PoolFull(event) => say!(
+                "the live targets already count {} events, so {event} has no counter; remove one",
+                limits::SLOTS
+            ),
+            NeedsPerf(event) => {
+                say!("{event} has model-specific rules that only perf knows; use mode=shared")
+            }
+            PerfRefused(event, cpu, errno) => say!(
+                "perf cannot count {event} on CPU {cpu} (error {errno}); check it with perf stat"
+            ),
+
+            PmuAbsent(cpu) => say!("CPU {cpu} has no PMU that pmccount knows; {IN_A_GUEST}"),
+            PmuFaults(cpu) => say!("CPU {cpu} has no PMU: its registers fault; {IN_A_GUEST}"),
+            PmuInert(cpu) => {
+                say!("CPU {cpu} has no PMU: its registers keep no value; {IN_A_GUEST}")
+            }
+            PmuRunning(cpu) => say!(
+                "firmware or another tool is using the counters of CPU {cpu}; \
+                 stop it, or use mode=shared"
+            ),
+            PmuWithoutInterrupt(cpu) => say!(
+                "no overflow interrupt is described for CPU {cpu}, so period cannot work; \
+                 leave it out"
+            ),
+            HeldByPerf => say!(
+                "perf or the NMI watchdog holds the PMU; use mode=shared, \
+                 or stop perf and run sysctl kernel.nmi_watchdog=0"
+            ),
+            HeldByDriver(initcall) => say!(
+                "perf's driver holds the PMU; use mode=shared, \
+                 or boot with initcall_blacklist={initcall}"
+            ),
+            ClaimUnproven => {
+                say!("reserving the counters does not keep perf off this PMU; use mode=shared")
+            }
+            NoPerfDriver(cpu) => say!(
+                "perf has no PMU driver for CPU {cpu}, and shared mode needs one; use mode=auto"
+            ),
+
+            NotPermitted => say!("this needs CAP_PERFMON or CAP_SYS_ADMIN"),
+            NoMemory => say!("out of memory; free some and try again"),
+            NoDebugfs => say!("cannot create files in debugfs; boot without debugfs=off"),
+            NoTracepoint(name) => {
+                say!("this kernel has no {name} tracepoint; it needs CONFIG_TRACEPOINTS")
+            }
+            Kernel(what, errno) => say!("the kernel would not {what} (error {errno})"),
+        }
+    }
+}

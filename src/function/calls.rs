@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The arithmetic of counting one function from entry to return.
+
+use crate::abi::{
+    columns::Columns,
+    event::{Event, EventList, Kind, Named},
+    limits::SLOTS,
+    text::Decimal,
+};
+use core::fmt::{self, Display, Formatter};
+
+/// A thread's counts in each of the pool's slots, at one moment or over a span.
+pub(crate) type Counts = [u64; SLOTS];
+
+fn minus(later: &Counts, earlier: &Counts) -> Counts {
+    core::array::from_fn(|slot| later[slot].wrapping_sub(earlier[slot]))
+}
+
+/// The user-mode instructions that a probed return executes on top of the program's own.
+#[derive(Clone, Copy)]
+pub(crate) struct Detour {
+    /// Up to the return's handler.
+    pub(crate) before: u64,
+    /// After it.
+    pub(crate) after: u64,
+    /// What running the function's first instruction in the breakpoint's place adds.
+    pub(crate) first: i64,
+}
+
+/// What one thread has been through since its first call.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Progress {
+    /// Times that it has met the breakpoint at the function's entry.
+    entries: u64,
+    /// The instructions of its returns' detours.
+    detours: u64,
+    /// What has gone into the total, for each of the target's events.
+    covered: Counts,
+}
+
+/// A call that has not returned.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    at_entry: Counts,
+    before: Progress,
+    /// The counts at the start of its first system call, and at the end of its last.
+    syscalls: Option<(Counts, Counts)>,
+}
+
+impl Progress {
+    /// Notes that the thread has met the breakpoint, and begins a call there.
+    pub(crate) fn enter(&mut self, now: Counts) -> Call {
+        self.entries += 1;
+        Call {
+            at_entry: now,
+            before: *self,
+            syscalls: None,
+        }
+    }
+}
+
+impl Call {
+    /// Notes that the thread is entering or leaving a system call.
+    pub(crate) fn syscall(&mut self, now: Counts) {
+        self.syscalls.get_or_insert((now, now)).1 = now;
+    }
+}
+
+/// The figures of one event.
+#[derive(Clone, Copy, Default)]
+struct Figures {
+    total: u64,
+    least: Option<u64>,
+    most: u64,
+    probes: Option<u64>,
+}
+
+/// All the calls of a function, by all of a target's threads.
+#[derive(Clone, Copy)]
+pub(crate) struct Calls {
+    columns: Columns,
+    /// For each event, the slot that counts its kernel-mode part, if one does.
+    kernel_slots: [Option<u8>; SLOTS],
+    figures: [Figures; SLOTS],
+    returned: u64,
+    /// Calls that were left by `longjmp`, exec or exit.
+    pub(crate) abandoned: u64,
+    /// Calls that were too deep in a recursion to be measured apart, or met no memory.
+    pub(crate) skipped: u64,
+}
+
+impl Calls {
+    /// For a target with `columns`. `kernel_parts` count the `:k` forms of its events.
+    #[inline(never)]
+    pub(crate) fn new(columns: Columns, kernel_parts: Option<&Columns>) -> Self {
+        let mut kernel_slots = [None; SLOTS];
+        for (slot, event) in kernel_slots.iter_mut().zip(columns.events.iter()) {
+            let mut counted = kernel_parts
+                .into_iter()
+                .chain([&columns])
+                .flat_map(Columns::iter);
+            *slot = counted
+                .find(|&(part, _)| Some(part) == event.kernel_part())
+                .map(|part| part.1 as u8);
+        }
+        Self {
+            columns,
+            kernel_slots,
+            figures: Default::default(),
+            returned: 0,
+            abandoned: 0,
+            skipped: 0,
+        }
+    }
+
+    /// The events that measuring the probes' cost needs, if it needs any.
+    pub(crate) fn kernel_parts(events: &EventList) -> Option<EventList> {
+        EventList::of(events.iter().filter_map(|event| event.kernel_part()))
+    }
+
+    /// Forgets every call.
+    pub(crate) fn reset(&mut self) {
+        (self.figures, self.returned, self.abandoned, self.skipped) = Default::default();
+    }
+
+    /// Adds a call that returns `now`.
+    pub(crate) fn add(
+        &mut self,
+        call: &Call,
+        progress: &mut Progress,
+        now: &Counts,
+        detour: Detour,
+    ) {
+        progress.detours += detour.before;
+        // Each breakpoint after this call's own is an instruction too.
+        let inner_entries = progress.entries - call.before.entries;
+        let extra = (progress.detours - call.before.detours + inner_entries)
+            .saturating_add_signed(detour.first.wrapping_mul(inner_entries as i64 + 1));
+        progress.detours += detour.after;
+
+        let span = minus(now, &call.at_entry);
+        let in_syscalls = call
+            .syscalls
+            .map_or([0; SLOTS], |(first, last)| minus(&last, &first));
+        let outside_syscalls = minus(&span, &in_syscalls);
+        for (column, (event, slot)) in self.columns.iter().enumerate() {
+            let count = match counts_detours(event) {
+                true => span[slot].saturating_sub(extra),
+                false => span[slot],
+            };
+            let figures = &mut self.figures[column];
+            figures.least = Some(figures.least.map_or(count, |least| least.min(count)));
+            figures.most = figures.most.max(count);
+            // The inner calls of a recursion are in the total already.
+            let covered = call.before.covered[column].wrapping_add(count);
+            figures.total = figures
+                .total
+                .wrapping_add(covered.wrapping_sub(progress.covered[column]));
+            progress.covered[column] = covered;
+            // Outside its system calls, a function is in the kernel for the probes, and now and
+            // then for a fault or an interrupt. So the least is the probes' own.
+            if let (Some(slot), 0) = (self.kernel_slots[column], inner_entries) {
+                let cost = outside_syscalls[usize::from(slot)];
+                figures.probes = Some(figures.probes.map_or(cost, |least| least.min(cost)));
+            }
+        }
+        self.returned += 1;
+    }
+}
+
+/// Whether each instruction of a detour adds exactly one to `event`.
+fn counts_detours(event: Event) -> bool {
+    event.in_user() && event.kind == Kind::Named(Named::Instructions)
+}
+
+impl Display for Calls {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "calls {}", Decimal(self.returned))?;
+        writeln!(f, "abandoned {}", Decimal(self.abandoned))?;
+        writeln!(f, "skipped {}", Decimal(self.skipped))?;
+        for (event, figures) in self.columns.events.iter().zip(self.figures) {
+            let most = figures.least.map(|_| figures.most);
+            let lines = [
+                ("total", Some(figures.total)),
+                ("min", figures.least),
+                ("max", most),
+                ("probes", figures.probes),
+            ];
+            for (name, value) in &lines[..if event.in_kernel() { 4 } else { 3 }] {
+                match value {
+                    Some(value) => writeln!(f, "{event}.{name} {}", Decimal(*value))?,
+                    None => writeln!(f, "{event}.{name} unknown")?,
+                }
+            }
+        }
+        Ok(())
+    }
+}

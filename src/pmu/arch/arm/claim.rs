@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Taking an Arm PMU, which is possible only where perf's driver has not.
+
+use super::{monitors::is_cpu_pmu, registers::DRIVER_INITCALL};
+use crate::{
+    abi::refusal::Refusal,
+    os::{
+        cpu::PerCpu,
+        device_tree::{self, Irq},
+        failed_to,
+        interrupt::Handler,
+        irq::Irqs,
+        perf,
+    },
+    pmu::hal::Claim,
+};
+use kernel::{cpu::CpuId, prelude::*, sync::Arc};
+
+const HELD: Refusal = Refusal::HeldByDriver(DRIVER_INITCALL);
+
+pub(crate) struct Claimed<H: Handler> {
+    irqs: Irqs<H>,
+    spis: PerCpu<Option<Irq>>,
+}
+
+fn refusal_for(error: Error) -> Refusal {
+    match error == EBUSY {
+        true => HELD,
+        false => failed_to("give up the overflow interrupt")(error),
+    }
+}
+
+impl<H: Handler> Claim<H> for Claimed<H> {
+    fn new(handler: Arc<H>) -> Result<Self, Refusal> {
+        if perf::is_able()? {
+            return Err(HELD);
+        }
+        // Where the firmware is ACPI nothing is found, and the tick carries the overflows.
+        let mut ppi = None;
+        let mut spis = PerCpu::new(|| None)?;
+        device_tree::interrupts(is_cpu_pmu, |irq, cpu| match cpu {
+            Some(cpu) => *spis.of_mut(cpu) = Some(irq),
+            None => ppi = ppi.or(Some(irq)),
+        });
+        let irqs = Irqs::new(handler, ppi).map_err(refusal_for)?;
+        Ok(Self { irqs, spis })
+    }
+
+    fn attach(&self, cpu: CpuId) -> Result<bool, Refusal> {
+        self.irqs
+            .attach(cpu, *self.spis.of(cpu))
+            .map_err(refusal_for)
+    }
+
+    fn detach(&self, cpu: CpuId) {
+        self.irqs.detach(cpu);
+    }
+}

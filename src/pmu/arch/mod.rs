@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The PMU of each architecture.
+
+#[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
+mod arm;
+#[cfg(CONFIG_X86)]
+mod x86;
+
+#[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
+pub(super) use arm::{Claimed, Core};
+#[cfg(CONFIG_X86)]
+pub(super) use x86::{Claimed, Core};

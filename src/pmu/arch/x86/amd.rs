@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! AMD's core counters: APM volume 2, "Performance Monitoring Counters".
+
+use super::perfmon::{selector, Global, Msr, Perfmon};
+use crate::abi::register::Field;
+
+/// The CPUID leaf whose ECX tells of the core extension.
+pub(crate) const FEATURES_LEAF: u32 = 0x8000_0001;
+const CORE_EXTENSION: Field = Field::bit("PerfCtrExtCore", 23);
+
+/// The CPUID leaf that describes PerfMonV2.
+pub(crate) const V2_LEAF: u32 = 0x8000_0022;
+const V2: Field = Field::bit("PerfMonV2", 0);
+const V2_COUNTERS: Field = Field::bits("NumPerfCtrCore", 3, 0);
+
+const BASE_FAMILY: Field = Field::bits("BaseFamily", 11, 8);
+const EXTENDED_FAMILY: Field = Field::bits("ExtFamily", 27, 20);
+const K7: u64 = 0x6;
+const BULLDOZER: u64 = 0x15;
+const ZEN: u64 = 0x17;
+
+const GLOBAL: Global = Global {
+    status: Msr {
+        name: "PerfCntrGlobalStatus",
+        address: 0xc000_0300,
+    },
+    control: Msr {
+        name: "PerfCntrGlobalCtl",
+        address: 0xc000_0301,
+    },
+    acknowledge: 0xc000_0302,
+};
+
+/// From Zen on, floating-point operations need a merged pair of counters.
+const PAIRED: &[(u64, u64)] = &[(0x003, selector::EVENT.mask() | selector::EVENT_HIGH.mask())];
+
+/// The CPUID values that matter. Those of a leaf that the CPU lacks are zero.
+pub(crate) struct Cpuid {
+    /// EAX of leaf 1.
+    pub(crate) signature: u32,
+    /// ECX of [`FEATURES_LEAF`].
+    pub(crate) features: u32,
+    /// EAX and EBX of [`V2_LEAF`].
+    pub(crate) v2: (u32, u32),
+}
+
+/// Describes a CPU. No bit tells of the four legacy counters, so they may yet prove absent.
+pub(crate) fn perfmon(cpuid: &Cpuid) -> Option<Perfmon> {
+    let signature = cpuid.signature.into();
+    let family = BASE_FAMILY.get(signature) + EXTENDED_FAMILY.get(signature);
+    let extended = CORE_EXTENSION.is_set(cpuid.features.into());
+    let v2 = extended && V2.is_set(cpuid.v2.0.into());
+    let (title, counters) = match (extended, v2) {
+        (false, _) => ("AMD legacy", 4),
+        (true, false) => ("AMD core extension", 6),
+        (true, true) => ("AMD PerfMonV2", V2_COUNTERS.get(cpuid.v2.1.into()) as u32),
+    };
+    let (selectors, values, stride) = match extended {
+        false => (0xc001_0000, 0xc001_0004, 1),
+        true => (0xc001_0200, 0xc001_0201, 2),
+    };
+    // The cache events are the ones that perf gives these names to.
+    let (references, misses) = if family >= ZEN {
+        (0xff60, 0x0964)
+    } else {
+        (0x077d, 0x077e)
+    };
+    (family >= K7 && counters != 0).then_some(Perfmon {
+        title,
+        version: 0,
+        counters,
+        // This family ties each group of events to some of the counters, and only perf has the
+        // table. The named events all count on the first three.
+        counters_for_named: if family == BULLDOZER { 3 } else { counters },
+        counters_for_raw: if family == BULLDOZER { 0 } else { counters },
+        bits: 48,
+        full_width_writes: true,
+        selectors: Msr {
+            name: "PERF_CTL",
+            address: selectors,
+        },
+        values: Msr {
+            name: "PERF_CTR",
+            address: values,
+        },
+        stride,
+        global: v2.then_some(GLOBAL),
+        fixed_control: None,
+        late_nmi: true,
+        named: [0x76, 0xc0, references, misses, 0xc2, 0xc3].map(Some),
+        code_bits: selector::CODE | selector::EVENT_HIGH.mask(),
+        special: if family >= ZEN { PAIRED } else { &[] },
+        selector_fields: selector::FIELDS,
+    })
+}

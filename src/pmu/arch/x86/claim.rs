@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Taking an x86 PMU from perf, for as long as a target lives.
+
+use super::Core;
+use crate::{
+    abi::refusal::Refusal,
+    os::{cpu, interrupt::Handler, nmi::Nmi, perf, reservation::Reservation},
+    pmu::hal::{Claim, Hal},
+};
+use kernel::{
+    cpu::CpuId,
+    prelude::*,
+    sync::Arc,
+    time::{delay::fsleep, Delta},
+};
+
+pub(crate) struct Claimed<H: Handler> {
+    reservations: KVec<Reservation>,
+    _nmi: Nmi<H>,
+}
+
+impl<H: Handler> Claim<H> for Claimed<H> {
+    fn new(handler: Arc<H>) -> Result<Self, Refusal> {
+        let core = cpu::run_here(Core::discover)?;
+        let mut reservations = KVec::new();
+        for counter in 0..core.counters {
+            let [selector, value] =
+                [core.selectors, core.values].map(|row| core.address(row, counter));
+            let reservation = Reservation::new(selector, value).ok_or(Refusal::HeldByPerf)?;
+            reservations.push(reservation, GFP_KERNEL)?;
+        }
+        // From perfmon version 6 perf uses other addresses, which the reservations do not cover.
+        if perf::is_able()? {
+            return Err(Refusal::ClaimUnproven);
+        }
+        Ok(Self {
+            reservations,
+            _nmi: Nmi::new(handler)?,
+        })
+    }
+
+    fn attach(&self, _: CpuId) -> Result<bool, Refusal> {
+        Ok(true)
+    }
+
+    fn detach(&self, _: CpuId) {}
+}
+
+impl<H: Handler> Drop for Claimed<H> {
+    fn drop(&mut self) {
+        // The counters have stopped, so perf can have them at once. The handler stays a little
+        // longer, for an NMI that is still on its way.
+        self.reservations.clear();
+        fsleep(Delta::from_millis(2));
+    }
+}

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A tally under a seqcount.
+
+use super::wide::Wide;
+use crate::abi::tally::{Tally, COLUMNS};
+use core::sync::atomic::{
+    fence, AtomicU32,
+    Ordering::{Acquire, Relaxed, Release},
+};
+
+/// A tally that one CPU at a time adds to while any other reads it, under a sequence count.
+#[derive(Default)]
+pub(crate) struct LiveTally {
+    sequence: AtomicU32,
+    /// A word for the owner to keep with it, in what would be padding.
+    pub(crate) tag: AtomicU32,
+    columns: [Wide; COLUMNS],
+}
+
+/// An update of a [`LiveTally`], which readers see whole when it is dropped.
+pub(crate) struct Charge<'a> {
+    tally: &'a LiveTally,
+}
+
+impl LiveTally {
+    /// Begins an update. The caller is the only writer, and cannot be preempted by a reader.
+    #[inline(always)]
+    pub(crate) fn charge(&self) -> Charge<'_> {
+        let sequence = self.sequence.load(Relaxed);
+        self.sequence.store(sequence.wrapping_add(1), Relaxed);
+        fence(Release);
+        Charge { tally: self }
+    }
+
+    /// One column, for the CPU that is the writer.
+    #[inline(always)]
+    pub(crate) fn column(&self, column: usize) -> u64 {
+        self.columns.get(column).map_or(0, Wide::get)
+    }
+
+    /// Whether an update has begun and not ended.
+    pub(crate) fn is_being_charged(&self) -> bool {
+        self.sequence.load(Relaxed) & 1 != 0
+    }
+
+    /// Adds all of `tally`, in one update.
+    pub(crate) fn add(&self, tally: &Tally) {
+        let charge = self.charge();
+        tally
+            .0
+            .iter()
+            .enumerate()
+            .for_each(|(column, &amount)| charge.add(column, amount));
+    }
+
+    /// The counts as they were between two updates.
+    pub(crate) fn read(&self) -> Tally {
+        loop {
+            let before = self.sequence.load(Acquire);
+            let tally = Tally(core::array::from_fn(|column| self.columns[column].get()));
+            fence(Acquire);
+            if before & 1 == 0 && self.sequence.load(Relaxed) == before {
+                return tally;
+            }
+            core::hint::spin_loop();
+        }
+    }
+}
+
+impl Charge<'_> {
+    /// Adds `amount` to `column`.
+    #[inline(always)]
+    pub(crate) fn add(&self, column: usize, amount: u64) {
+        if let Some(column) = self.tally.columns.get(column) {
+            column.add(amount);
+        }
+    }
+}
+
+impl Drop for Charge<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let next = self.tally.sequence.load(Relaxed).wrapping_add(1);
+        self.tally.sequence.store(next, Release);
+    }
+}

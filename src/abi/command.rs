@@ -10,7 +10,8 @@ use super::{
     syntax::{self, is},
     terms::Term,
 };
-use core::fmt::{self, Display, Formatter};
+
+pub(crate) use super::name::Name;
 
 /// When a target's counting begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,16 +40,6 @@ pub(crate) struct LogOptions {
     pub(crate) owned: Option<bool>,
 }
 
-/// The name of a result: `1234`, or `1234.2` once its number has been reused twice, or `all`.
-///
-/// That of an owned target has a serial number, as in `1234@7`, and never changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Name {
-    pub(crate) pid: u32,
-    pub(crate) age: u32,
-    pub(crate) serial: u32,
-}
-
 /// One write to the control device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Command<'a> {
@@ -60,6 +51,10 @@ pub(crate) enum Command<'a> {
     TraceOff,
     /// With the function's offset in its file, and the file's path.
     Function(Name, u64, &'a [u8]),
+    /// `codes on` or `codes off`: whether this descriptor's refusals start with their code.
+    Codes(bool),
+    /// Check the counters of every CPU that has run a target's thread since its last check.
+    Check,
 }
 
 impl<'a> Command<'a> {
@@ -96,6 +91,12 @@ impl<'a> Command<'a> {
                 word => return Err(Refusal::BadTrace(word.into())),
             },
             _ if is(syntax::first_word(text).0, "function") => return parse_function(text),
+            verb if is(verb, "codes") => match next() {
+                word if is(word, "on") => Self::Codes(true),
+                word if is(word, "off") => Self::Codes(false),
+                word => return Err(Refusal::BadCodes(word.into())),
+            },
+            verb if is(verb, "check") => Self::Check,
             verb if is(verb, "reset") => Self::Reset(Name::parse(next())?),
             verb if is(verb, "remove") => Self::Remove(Name::parse(next())?),
             verb => return Err(Refusal::UnknownCommand(verb.into())),
@@ -202,23 +203,6 @@ impl Options {
 }
 
 impl Name {
-    /// The result of `add all`.
-    pub(crate) const ALL: Self = Self::of(0);
-
-    /// The name that a new target of process `pid` has, unless it is owned.
-    pub(crate) const fn of(pid: u32) -> Self {
-        Self {
-            pid,
-            age: 0,
-            serial: 0,
-        }
-    }
-
-    /// Whether it is a result of all tasks.
-    pub(crate) fn is_all(self) -> bool {
-        self.pid == 0
-    }
-
     fn parse(text: &[u8]) -> Result<Self, Refusal> {
         let subject = |text| {
             if is(text, "all") {
@@ -238,20 +222,6 @@ impl Name {
         match (pid, age, serial) {
             (Ok(pid), Ok(age), Ok(serial)) => Ok(Self { pid, age, serial }),
             _ => Err(Refusal::BadPid(text.into())),
-        }
-    }
-}
-
-impl Display for Name {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self.pid {
-            0 => f.write_str("all")?,
-            pid => write!(f, "{pid}")?,
-        }
-        match (self.age, self.serial) {
-            (0, 0) => Ok(()),
-            (age, 0) => write!(f, ".{age}"),
-            (_, serial) => write!(f, "@{serial}"),
         }
     }
 }

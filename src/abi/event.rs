@@ -2,13 +2,7 @@
 
 //! Events: what is counted, in perf's spellings.
 
-use super::{
-    limits::SLOTS,
-    refusal::Refusal,
-    register::Field,
-    syntax::{self, is},
-    terms::Term,
-};
+use super::{limits::SLOTS, register::Field};
 use core::fmt::{self, Display, Formatter};
 
 /// An event that has a name on every CPU. The value is perf's `perf_hw_id`.
@@ -38,13 +32,13 @@ pub(crate) const NAMES: [(&str, Named); 8] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Named(Named),
-    Raw(Code),
+    Raw(RawCode),
 }
 
 impl Kind {
     /// The raw event with this code.
     pub(crate) fn raw(code: u64) -> Self {
-        Self::Raw(Code(code.to_ne_bytes()))
+        Self::Raw(RawCode(code.to_ne_bytes()))
     }
 }
 
@@ -52,9 +46,9 @@ impl Kind {
 ///
 /// Having no alignment, it more than halves an [`Event`], lists of which lie on the kernel's stacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Code([u8; 8]);
+pub(crate) struct RawCode([u8; 8]);
 
-impl Code {
+impl RawCode {
     /// The number.
     pub(crate) fn get(self) -> u64 {
         u64::from_ne_bytes(self.0)
@@ -77,7 +71,7 @@ pub(crate) struct Event {
 }
 
 // The fields of [`Event::code`]. No CPU's raw events need more bits.
-const NUMBER: Field = Field::bits("number", 59, 0);
+pub(super) const NUMBER: Field = Field::bits("number", 59, 0);
 const IS_RAW: Field = Field::bit("raw", 60);
 const NOT_USER: Field = Field::bit("exclude_user", 61);
 const NOT_KERNEL: Field = Field::bit("exclude_kernel", 62);
@@ -134,76 +128,6 @@ impl Event {
             },
         }
     }
-
-    fn parse(text: &[u8], terms: &[Term]) -> Result<Self, Refusal> {
-        let unknown = Refusal::UnknownEvent(text.into());
-        let (kind, modifiers) = match syntax::split_once(text, b'/') {
-            Some((pmu, rest)) if is(pmu, "cpu") => {
-                let (list, modifiers) = syntax::split_once(rest, b'/').ok_or(unknown)?;
-                let kind = Kind::raw(parse_terms(list, terms)?);
-                match modifiers {
-                    [] => (kind, None),
-                    [b':', letters @ ..] | letters => (kind, Some(letters.trim_ascii())),
-                }
-            }
-            Some(_) => return Err(unknown),
-            None => match syntax::split_once(text, b':') {
-                Some((name, letters)) => (parse_name(name).ok_or(unknown)?, Some(letters)),
-                None => (parse_name(text).ok_or(unknown)?, None),
-            },
-        };
-        let privilege = match modifiers {
-            None => Privilege::Both,
-            Some(letters) if is(letters, "uk") || is(letters, "ku") => Privilege::Both,
-            Some(letters) if is(letters, "u") => Privilege::User,
-            Some(letters) if is(letters, "k") => Privilege::Kernel,
-            Some(letters) => return Err(Refusal::UnknownModifier(letters.into())),
-        };
-        Ok(Self { kind, privilege })
-    }
-}
-
-fn parse_name(text: &[u8]) -> Option<Kind> {
-    if let Some(&(_, named)) = NAMES.iter().find(|(name, _)| is(text, name)) {
-        return Some(Kind::Named(named));
-    }
-    match text {
-        [b'r' | b'R', code @ ..] => syntax::number(code, 16)
-            .filter(|&code| code <= NUMBER.mask())
-            .map(Kind::raw),
-        _ => None,
-    }
-}
-
-fn parse_terms(list: &[u8], terms: &[Term]) -> Result<u64, Refusal> {
-    let mut code = 0;
-    let mut filled = 0;
-    for item in syntax::items(list) {
-        let (name, value) = syntax::split_once(item, b'=').unwrap_or((item, b"1"));
-        let &(_, bits) = terms
-            .iter()
-            .chain(&[("config", NUMBER.mask())])
-            .find(|(known, _)| is(name, known))
-            .ok_or(Refusal::UnknownTerm(name.into()))?;
-        if filled & bits != 0 {
-            return Err(Refusal::Repeated(name.into()));
-        }
-        filled |= bits;
-        code |= syntax::number(value, 10)
-            .and_then(|value| spread(value, bits))
-            .ok_or(Refusal::BadTermValue(item.into()))?;
-    }
-    Ok(code)
-}
-
-/// Deals the bits of `value` out over the bits set in `places`, if there are enough of them.
-fn spread(mut value: u64, places: u64) -> Option<u64> {
-    let mut result = 0;
-    for place in (0..u64::BITS).filter(|place| places >> place & 1 != 0) {
-        result |= (value & 1) << place;
-        value >>= 1;
-    }
-    (value == 0).then_some(result)
 }
 
 impl Display for Event {
@@ -237,20 +161,10 @@ impl Default for EventList {
 }
 
 impl EventList {
-    const EMPTY: Self = Self {
+    pub(super) const EMPTY: Self = Self {
         events: [Event::CYCLES; SLOTS],
         length: 0,
     };
-
-    /// Reads a list. `terms` are those that this architecture has. A repeated event counts once.
-    pub(crate) fn parse(text: &[u8], terms: &[Term]) -> Result<Self, Refusal> {
-        let mut list = Self::EMPTY;
-        for item in syntax::items(text) {
-            list.insert(Event::parse(item, terms)?)
-                .ok_or(Refusal::LongList)?;
-        }
-        Ok(list)
-    }
 
     /// The different ones among the first [`SLOTS`] of `events`, if there are any.
     pub(crate) fn of(events: impl Iterator<Item = Event>) -> Option<Self> {
@@ -261,7 +175,7 @@ impl EventList {
         (list.length != 0).then_some(list)
     }
 
-    fn insert(&mut self, event: Event) -> Option<()> {
+    pub(super) fn insert(&mut self, event: Event) -> Option<()> {
         if !self.contains(&event) {
             *self.events.get_mut(self.length)? = event;
             self.length += 1;

@@ -11,6 +11,9 @@ pub(crate) const TARGETS: usize = 512;
 /// Ended threads of one target that keep a row of their own.
 pub(crate) const ENDED_ROWS: usize = 4096;
 
+/// Ended threads, of all targets together, that are waiting for their counts to be added up.
+pub(crate) const UNREAPED: u32 = 1 << 18;
+
 /// Bytes in one command.
 pub(crate) const COMMAND_BYTES: usize = 1024;
 

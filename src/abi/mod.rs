@@ -6,6 +6,11 @@
 
 #![forbid(unsafe_code)]
 
+mod code;
+mod event_parser;
+mod name;
+mod pmu_mode;
+
 pub(crate) mod columns;
 pub(crate) mod command;
 pub(crate) mod event;

@@ -1,27 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The two ways to own the PMU.
+//! How the mode is chosen: what the user asks for, and what the module decides.
 
 use super::{refusal::Refusal, syntax::is};
 use core::fmt::{self, Display, Formatter};
 
-/// Who programs the counters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mode {
-    /// pmccount.
-    Raw,
-    /// perf, for pmccount.
-    Shared,
-}
-
-impl Display for Mode {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Raw => "raw",
-            Self::Shared => "shared",
-        })
-    }
-}
+pub(crate) use super::pmu_mode::Mode;
 
 /// The mode that a user asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,28 +3,15 @@
 //! Every way in which pmccount says no: an errno, and a sentence with the cause and the remedy.
 
 use super::{
-    command::Name,
     event::Event,
     limits,
-    mode::Mode,
+    name::Name,
+    pmu_mode::Mode,
     text::{Decimal, Excerpt},
 };
 use core::fmt::{self, Display, Formatter};
 
-/// The errno of a refusal, by its number in Linux's `errno-base.h`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Errno {
-    NotPermitted = 1,
-    NoFile = 2,
-    NoProcess = 3,
-    Io = 5,
-    NoMemory = 12,
-    Busy = 16,
-    Exists = 17,
-    NoDevice = 19,
-    Invalid = 22,
-    NoSpace = 28,
-}
+pub(crate) use super::code::{Code, Errno};
 
 /// Why a load or a command failed. A `u32` beside an event, or alone after `Pmu`, is a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +36,7 @@ pub(crate) enum Refusal {
     NotForAll,
     BadTrace(Excerpt),
     BadFunction,
+    BadCodes(Excerpt),
     // Targets
     NoProcess(u32),
     Exited(u32),
@@ -56,6 +44,8 @@ pub(crate) enum Refusal {
     NoTarget(Name),
     TooManyTargets,
     TooManyThreads(u32),
+    /// Appears only inside `Flaw::ThreadMissed`.
+    TooManyExits,
     OtherMode(Mode),
     OtherPeriod(u64),
     Spoiled,
@@ -96,48 +86,63 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
-    /// The error that the system call returns.
-    pub(crate) fn errno(&self) -> Errno {
+    /// The stable code by which a program recognizes this refusal.
+    pub(crate) fn code(&self) -> Code {
         use Refusal::*;
         match self {
-            LongCommand
-            | SeveralLines
-            | UnknownCommand(_)
-            | UnknownOption(_)
-            | UnknownMode(_)
-            | ExtraWord(_)
-            | Repeated(_)
-            | BadPid(_)
-            | BadPeriod
-            | BadMaxThreads
-            | UnknownEvent(_)
-            | UnknownModifier(_)
-            | UnknownTerm(_)
-            | BadTermValue(_)
-            | LongList
-            | Unsupported(..)
-            | ReservedBits(..)
-            | NoFilter(..)
-            | NeedsPerf(_)
-            | PerfRefused(..)
-            | PmuWithoutInterrupt(_)
-            | NotForAll
-            | BadTrace(_)
-            | BadFunction
-            | CannotProbe(_) => Errno::Invalid,
-            NoProgram(..) => Errno::NoFile,
-            NoProcess(_) | Exited(_) | NoTarget(_) => Errno::NoProcess,
-            AlreadyCounted(_) | AllCounted | HasFunction => Errno::Exists,
-            TooManyTargets | TooManyThreads(_) => Errno::NoSpace,
-            OtherMode(_) | CountersTaken(..) | PoolFull(_) | PmuRunning(_) | HeldByPerf
-            | HeldByDriver(_) | ClaimUnproven | LogInUse(_) | LogOwned | LogNotFree
-            | OtherPeriod(_) => Errno::Busy,
-            NeverCounts(..) | PmuAbsent(_) | PmuFaults(_) | PmuInert(_) | NoPerfDriver(_)
-            | NoDebugfs | NoTracepoint(_) => Errno::NoDevice,
-            NotPermitted | NotAdministrator => Errno::NotPermitted,
-            NoMemory => Errno::NoMemory,
-            Spoiled | Kernel(..) => Errno::Io,
+            UnknownCommand(_) => Code::UnknownCommand,
+            LongCommand | SeveralLines | UnknownOption(_) | UnknownMode(_) | ExtraWord(_)
+            | Repeated(_) | BadPid(_) | BadPeriod | BadMaxThreads | BadTrace(_) | BadFunction
+            | BadCodes(_) => Code::BadSyntax,
+            UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_) => {
+                Code::BadEvent
+            }
+            LongList => Code::TooManyEvents,
+            NotForAll => Code::NeedsProcess,
+            Unsupported(..) | ReservedBits(..) | NoFilter(..) | PerfRefused(..) => {
+                Code::UnsupportedEvent
+            }
+            NeedsPerf(_) => Code::NeedsSharedMode,
+            PmuWithoutInterrupt(_) => Code::NoOverflowInterrupt,
+            CannotProbe(_) => Code::CannotProbe,
+            NoProgram(..) => Code::NoProgram,
+            NoProcess(_) => Code::NoProcess,
+            Exited(_) => Code::ProcessExited,
+            NoTarget(_) => Code::NoTarget,
+            AlreadyCounted(_) | AllCounted => Code::AlreadyCounted,
+            HasFunction => Code::HasFunction,
+            TooManyTargets => Code::TooManyTargets,
+            TooManyThreads(_) => Code::TooManyThreads,
+            TooManyExits => Code::TooManyExits,
+            OtherMode(_) => Code::OtherMode,
+            OtherPeriod(_) => Code::OtherPeriod,
+            CountersTaken(..) | PoolFull(_) => Code::CountersTaken,
+            PmuRunning(_) | HeldByPerf | HeldByDriver(_) | ClaimUnproven => Code::PmuBusy,
+            LogInUse(_) | LogOwned | LogNotFree => Code::LogBusy,
+            PmuAbsent(_) => Code::NoPmu,
+            PmuFaults(_) | PmuInert(_) | NeverCounts(..) => Code::PmuNotWorking,
+            NoPerfDriver(_) => Code::NoPerfDriver,
+            NoDebugfs | NoTracepoint(_) => Code::NoKernelFeature,
+            NotPermitted => Code::NotPermitted,
+            NotAdministrator => Code::NeedsSysAdmin,
+            NoMemory => Code::NoMemory,
+            Spoiled => Code::CountersDisturbed,
+            Kernel(..) => Code::KernelError,
         }
+    }
+
+    /// The error that the refused system call returns.
+    pub(crate) fn errno(&self) -> Errno {
+        self.code().errno()
+    }
+}
+
+/// Formats a refusal as the reply to a descriptor that has sent `codes on`.
+pub(crate) struct Coded<'a>(pub(crate) &'a Refusal);
+
+impl Display for Coded<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "refused {}: {}", self.0.code(), self.0)
     }
 }
 
@@ -187,6 +192,7 @@ impl Display for Refusal {
                 limits::RING_KIB
             ),
             BadFunction => say!("use: function PID OFFSET PATH"),
+            BadCodes(word) => say!("cannot understand {word}; use codes on or codes off"),
 
             NoProcess(pid) => say!("no process has PID {pid}; give one that is running"),
             Exited(pid) => say!("process {pid} has exited; add it first, with start=exec"),
@@ -196,6 +202,11 @@ impl Display for Refusal {
             TooManyThreads(limit) => {
                 say!("more than {limit} threads would be followed; raise max_threads")
             }
+            TooManyExits => say!(
+                "more than {} ended threads are waiting for their counts to be added up; \
+                 leave the kernel's workqueues some CPU time",
+                limits::UNREAPED
+            ),
             OtherMode(mode) => say!(
                 "the live targets use mode={mode}, and all share one mode; \
                  leave mode= out, or remove them"

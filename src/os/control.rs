@@ -21,8 +21,17 @@ pub(crate) trait Service: Send + Sync + 'static {
     /// The longest request. The service gets one byte more of a longer one, to tell it by.
     const LONGEST: usize;
 
+    /// What the service remembers about one open file between its requests.
+    type FileState: Default + Send + Unpin;
+
     /// Carries out `request` for the current task, and writes the reply, for an error too.
-    fn serve(&self, peer: Peer, request: &[u8], reply: &mut Text) -> Result;
+    fn serve(
+        &self,
+        peer: Peer,
+        state: &mut Self::FileState,
+        request: &[u8],
+        reply: &mut Text,
+    ) -> Result;
 
     /// The file `peer` has been closed for the last time. This can sleep.
     fn hang_up(&self, peer: Peer);
@@ -61,7 +70,7 @@ struct Reply {
 struct Connection<S: Service> {
     service: Arc<S>,
     #[pin]
-    reply: Mutex<Reply>,
+    reply: Mutex<(Reply, S::FileState)>,
 }
 
 impl<S: Service> Connection<S> {
@@ -91,7 +100,7 @@ impl<S: Service> MiscDevice for Connection<S> {
         let service =
             unsafe { &(*kernel::container_of!(registration, Device<S>, registration)).service };
         let service = service.clone();
-        let connection = try_pin_init!(Self { service, reply <- new_mutex!(Reply::default()) });
+        let connection = try_pin_init!(Self { service, reply <- new_mutex!((Reply::default(), S::FileState::default())) });
         let connection = KBox::pin_init(connection, GFP_KERNEL)?;
         // SAFETY: This is that `open`, and nothing in it fails from here on.
         unsafe { super::release::keep_module_for(file) }.map(|()| connection)
@@ -104,17 +113,17 @@ impl<S: Service> MiscDevice for Connection<S> {
             return Err(EFAULT);
         }
         let connection = call.file();
-        let mut reply = connection.reply.lock();
+        let (reply, state) = &mut *connection.reply.lock();
         *reply = Reply::default();
         connection
             .service
-            .serve(connection.peer(), &request, &mut reply.text)?;
+            .serve(connection.peer(), state, &request, &mut reply.text)?;
         Ok(length)
     }
 
     fn read_iter(call: Kiocb<'_, Self::Ptr>, destination: &mut IovIterDest<'_>) -> Result<usize> {
         let connection = call.file();
-        let reply = &mut *connection.reply.lock();
+        let (reply, _) = &mut *connection.reply.lock();
         destination.simple_read_from_buffer(&mut reply.position, reply.text.bytes())
     }
 }

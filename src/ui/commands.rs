@@ -7,7 +7,7 @@ use crate::{
     abi::{
         command::{Command, Name, Options},
         limits,
-        refusal::Refusal,
+        refusal::{Coded, Refusal},
     },
     os::{
         control::{Peer, Service},
@@ -22,6 +22,13 @@ pub(super) struct Commands {
     pub(super) results: Arc<Results>,
     /// What `add` does about the options that it is not given.
     pub(super) defaults: Request,
+}
+
+/// The settings of one open descriptor.
+#[derive(Default)]
+pub(super) struct FileState {
+    /// Whether refusals start with their code.
+    codes: bool,
 }
 
 /// The result that the writer means by `name`.
@@ -48,7 +55,12 @@ impl Commands {
     }
 
     /// Gives the name of the result that the command was about, if any.
-    fn execute(&self, peer: Peer, text: &[u8]) -> Result<Option<Name>, Refusal> {
+    fn execute(
+        &self,
+        peer: Peer,
+        state: &mut FileState,
+        text: &[u8],
+    ) -> Result<Option<Name>, Refusal> {
         // The descriptor may have been handed down by someone with more privilege.
         if !task::may_monitor() {
             return Err(Refusal::NotPermitted);
@@ -74,6 +86,14 @@ impl Commands {
             }
             Command::TraceOn(options) => results.trace_on(peer, options).map(|()| None),
             Command::TraceOff => results.trace_off(peer).map(|()| None),
+            Command::Codes(on) => {
+                state.codes = on;
+                Ok(None)
+            }
+            Command::Check => {
+                results.check();
+                Ok(None)
+            }
         }
     }
 }
@@ -81,13 +101,15 @@ impl Commands {
 impl Service for Commands {
     const LONGEST: usize = limits::COMMAND_BYTES;
 
+    type FileState = FileState;
+
     fn hang_up(&self, peer: Peer) {
         self.results.disown(peer);
     }
 
-    fn serve(&self, peer: Peer, request: &[u8], reply: &mut Text) -> Result {
+    fn serve(&self, peer: Peer, state: &mut FileState, request: &[u8], reply: &mut Text) -> Result {
         // The command has taken effect, or not, whether or not there is memory for the reply.
-        match self.execute(peer, request) {
+        match self.execute(peer, state, request) {
             Ok(name) => {
                 _ = match name {
                     Some(name) => writeln!(reply, "ok {name}"),
@@ -96,7 +118,10 @@ impl Service for Commands {
                 Ok(())
             }
             Err(refusal) => {
-                _ = writeln!(reply, "{refusal}");
+                _ = match state.codes {
+                    true => writeln!(reply, "{}", Coded(&refusal)),
+                    false => writeln!(reply, "{refusal}"),
+                };
                 log::refusal(&refusal);
                 Err(refusal.into())
             }

@@ -151,6 +151,11 @@ impl Results {
         self.tracker.start_log(peer, options)
     }
 
+    /// Has the counters checked, which taking the tracker's summary does.
+    pub(super) fn check(&self) {
+        self.tracker.summary();
+    }
+
     pub(super) fn trace_off(&self, peer: Peer) -> Result<(), Refusal> {
         self.tracker.stop_log(peer)
     }

@@ -5,7 +5,7 @@ use crate::{
         command::{Command, LogOptions, Name, Options, Start},
         event::EventList,
         mode::{Mode, ModeChoice},
-        refusal::Errno,
+        refusal::{Code, Coded, Errno, Refusal},
         terms,
     },
     for_all,
@@ -138,6 +138,113 @@ fn an_owned_targets_name_is_read_as_it_is_shown() {
 }
 
 #[test]
+fn codes_and_check_are_commands() {
+    assert_eq!(command("codes on\n"), Command::Codes(true));
+    assert_eq!(command(" Codes  OFF"), Command::Codes(false));
+    assert_eq!(command("check\n"), Command::Check);
+}
+
+/// Programs depend on these, so a code may be added here but never changed or removed.
+const PUBLISHED_CODES: &[(&str, i32)] = &[
+    ("unknown-command", EINVAL),
+    ("bad-syntax", EINVAL),
+    ("bad-event", EINVAL),
+    ("too-many-events", EINVAL),
+    ("needs-process", EINVAL),
+    ("unsupported-event", EINVAL),
+    ("needs-shared-mode", EINVAL),
+    ("no-overflow-interrupt", EINVAL),
+    ("cannot-probe", EINVAL),
+    ("no-program", ENOENT),
+    ("no-process", ESRCH),
+    ("process-exited", ESRCH),
+    ("no-target", ESRCH),
+    ("already-counted", EEXIST),
+    ("has-function", EEXIST),
+    ("too-many-targets", ENOSPC),
+    ("too-many-threads", ENOSPC),
+    ("too-many-exits", ENOSPC),
+    ("other-mode", EBUSY),
+    ("other-period", EBUSY),
+    ("counters-taken", EBUSY),
+    ("pmu-busy", EBUSY),
+    ("log-busy", EBUSY),
+    ("no-pmu", ENODEV),
+    ("pmu-not-working", ENODEV),
+    ("no-perf-driver", ENODEV),
+    ("no-kernel-feature", ENODEV),
+    ("not-permitted", EPERM),
+    ("needs-sys-admin", EPERM),
+    ("no-memory", ENOMEM),
+    ("counters-disturbed", EIO),
+    ("kernel-error", EIO),
+];
+
+const EPERM: i32 = 1;
+const ENOENT: i32 = 2;
+const ESRCH: i32 = 3;
+const EIO: i32 = 5;
+const ENOMEM: i32 = 12;
+const EBUSY: i32 = 16;
+const EEXIST: i32 = 17;
+const ENODEV: i32 = 19;
+const EINVAL: i32 = 22;
+const ENOSPC: i32 = 28;
+
+#[test]
+fn every_code_keeps_its_spelling_and_errno() {
+    let codes: Vec<_> = Code::ALL
+        .iter()
+        .map(|code| (code.spelling(), code.errno() as i32))
+        .collect();
+    assert_eq!(codes, PUBLISHED_CODES);
+    for &code in Code::ALL {
+        assert_eq!(Code::parse(&code.to_string()), Some(code));
+    }
+    assert_eq!(Code::parse("no"), None);
+}
+
+#[test]
+fn the_manual_lists_every_code_with_its_errno() {
+    let errno = |name| match name {
+        "EINVAL" => EINVAL,
+        "ENOENT" => ENOENT,
+        "ESRCH" => ESRCH,
+        "EEXIST" => EEXIST,
+        "ENOSPC" => ENOSPC,
+        "EBUSY" => EBUSY,
+        "ENODEV" => ENODEV,
+        "EPERM" => EPERM,
+        "ENOMEM" => ENOMEM,
+        "EIO" => EIO,
+        _ => panic!("{name} is not the errno of any refusal"),
+    };
+    let listed: Vec<_> = include_str!("../../../docs/interface.md")
+        .lines()
+        .skip_while(|line| *line != "| Code | Errno | Cause |")
+        .skip(2)
+        .take_while(|line| line.starts_with('|'))
+        .map(|line| {
+            let cells: Vec<_> = line.split('`').collect();
+            (Code::parse(cells[1]), errno(cells[3]))
+        })
+        .collect();
+    let declared: Vec<_> = Code::ALL
+        .iter()
+        .map(|&code| (Some(code), code.errno() as i32))
+        .collect();
+    assert_eq!(listed, declared);
+}
+
+#[test]
+fn a_coded_reply_has_the_code_before_the_sentence() {
+    assert_eq!(
+        Coded(&Refusal::NoProcess(7)).to_string(),
+        "refused no-process: no process has PID 7; give one that is running"
+    );
+}
+
+#[test]
 fn a_refusal_names_what_is_wrong() {
     for (text, cause) in [
         ("", "unknown command ''"),
@@ -161,6 +268,10 @@ fn a_refusal_names_what_is_wrong() {
         ("trace", "cannot understand ''"),
         ("trace on size=0", "cannot understand 'size=0'"),
         ("trace on size=65537", "1 to 65536 KiB"),
+        ("codes", "cannot understand ''; use codes on or codes off"),
+        ("codes 1", "cannot understand '1'"),
+        ("codes on off", "unexpected 'off'"),
+        ("check 7", "unexpected '7'"),
         ("trace off now", "unexpected 'now'"),
         ("add 1 children=2", "unknown option 'children=2'"),
         (

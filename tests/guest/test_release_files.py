@@ -153,8 +153,6 @@ def test_a_result_moves_aside_when_its_pid_is_used_again(loaded):
     for name, turns in [(f"{pid}.2", 1), (f"{pid}.1", 2), (pid, 3)]:
         assert loaded.result(name)["instructions:u"] == known(turns)
     assert loaded.threads(f"{pid}.1")[0]["instructions:u"] == known(2)
-    converse(
-        loaded, [(f"reset {pid}.1", 0, f"ok {pid}.1"), (f"remove {pid}.2", 0, f"ok {pid}.2")]
-    )
+    converse(loaded, [(f"reset {pid}.1", 0, f"ok {pid}.1"), (f"remove {pid}.2", 0, f"ok {pid}.2")])
     files = loaded.sh("ls $results").split()
     assert f"{pid}.1" in files and not [name for name in files if name.startswith(f"{pid}.2")]

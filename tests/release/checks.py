@@ -32,7 +32,7 @@ def converse(guest, steps):
     """Runs `steps` as one script, and checks the errno and the reply of each command among them.
 
     A step is a line of shell, or a tuple of a command, its errno and its reply. A command may hold
-    printf's escapes. Its tuple can end with a launcher, which is put before the program that writes.
+    printf's escapes. Its tuple can end with a launcher for the program that writes it.
     """
     script, expected = [], []
     for step in steps:

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Calls everything in the first release's `pmccount.rs` as it loads, and logs each outcome.
+
+mod pmccount;
+
+use kernel::prelude::*;
+use pmccount::{Counts, Set};
+
+module! {
+    type: ReleaseRust,
+    name: "release_rust",
+    description: "A user of the first release's pmccount.rs",
+    license: "GPL",
+}
+
+/// A task that is loading this module stays in kernel mode, so only its second count grows.
+const EVENTS: &CStr = c"instructions:u,instructions:k";
+
+/// Logs, for each event, whether its count has grown from `before` to `after`.
+fn log_growth(name: &str, before: &[u64], after: &Counts) {
+    let grew = |index: usize| after[index] > before[index];
+    pr_info!("{name} size {} grew {} {}\n", after.len(), grew(0), grew(1));
+}
+
+fn log_error<T>(name: &str, outcome: Result<T>) {
+    let errno = outcome.err().map_or(0, |error| -error.to_errno());
+    pr_info!("{name} error {errno}\n");
+}
+
+struct ReleaseRust;
+
+impl kernel::Module for ReleaseRust {
+    fn init(_: &'static ThisModule) -> Result<Self> {
+        let (cpus, tasks) = (Set::for_cpus(EVENTS)?, Set::for_tasks(EVENTS)?);
+        log_growth("read_task", &tasks.read_task()?, &tasks.read_task()?);
+        let (size, counts) = tasks.measure(|| cpus.read_cpu().map(|counts| counts.len()))?;
+        log_growth("measure", &[0, 0], &counts);
+        pr_info!("read_cpu size {}\n", size?);
+        log_error("read_task_without_flag", cpus.read_task());
+        log_error("unknown_event", Set::for_cpus(c"cycels"));
+        Ok(Self)
+    }
+}

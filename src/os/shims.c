@@ -2,11 +2,8 @@
 
 /* Macros and inline functions, as functions that Rust can call. No logic belongs here. */
 
-#include <linux/cpu.h>
-#include <linux/irq.h>
 #include <linux/module.h>
 #include <linux/ratelimit.h>
-#include <linux/topology.h>
 
 #include "../../include/pmccount.h"
 #include "bindings.h"
@@ -44,36 +41,6 @@ void pmccount_irq_restore(unsigned long flags)
 	local_irq_restore(flags);
 }
 
-int pmccount_hotplug_setup(pmccount_hotplug_fn online, pmccount_hotplug_fn offline)
-{
-	return cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "pmccount:online", online, offline);
-}
-
-int pmccount_hotplug_add(int state, struct hlist_node *node)
-{
-	return cpuhp_state_add_instance_nocalls(state, node);
-}
-
-void pmccount_hotplug_remove(int state, struct hlist_node *node)
-{
-	cpuhp_state_remove_instance_nocalls(state, node);
-}
-
-void pmccount_hotplug_release(int state)
-{
-	cpuhp_remove_multi_state(state);
-}
-
-void pmccount_hotplug_lock(void)
-{
-	cpus_read_lock();
-}
-
-void pmccount_hotplug_unlock(void)
-{
-	cpus_read_unlock();
-}
-
 static DEFINE_RATELIMIT_STATE(log_limit, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);
 
 bool pmccount_may_log(void)
@@ -84,11 +51,6 @@ bool pmccount_may_log(void)
 void pmccount_tracepoint_synchronize(void)
 {
 	tracepoint_synchronize_unregister();
-}
-
-void pmccount_perf_read(struct perf_event *event)
-{
-	event->pmu->read(event);
 }
 
 struct task_struct *pmccount_first_thread(struct task_struct *task)
@@ -170,31 +132,6 @@ bool pmccount_in_trampoline_syscall(struct pt_regs *regs)
 	return regs->orig_ax == __NR_uretprobe;
 }
 
-void pmccount_perf_pause(struct perf_event *event)
-{
-	event->pmu->pmu_disable(event->pmu);
-	event->pmu->stop(event, PERF_EF_UPDATE);
-	event->pmu->pmu_enable(event->pmu);
-}
-
-void pmccount_perf_resume(struct perf_event *event)
-{
-	event->pmu->pmu_disable(event->pmu);
-	event->pmu->start(event, PERF_EF_RELOAD);
-	event->pmu->pmu_enable(event->pmu);
-}
-
-/* apic_read() and apic_write() go through static calls that modules cannot use. */
-u32 pmccount_apic_read(u32 reg)
-{
-	return apic->read(reg);
-}
-
-void pmccount_apic_write(u32 reg, u32 value)
-{
-	apic->write(reg, value);
-}
-
 #else
 
 bool pmccount_returns_by_syscall(struct pt_regs *regs)
@@ -205,43 +142,6 @@ bool pmccount_returns_by_syscall(struct pt_regs *regs)
 bool pmccount_in_trampoline_syscall(struct pt_regs *regs)
 {
 	return false;
-}
-
-bool pmccount_has_sibling(unsigned int cpu)
-{
-	return cpumask_weight(topology_sibling_cpumask(cpu)) > 1;
-}
-
-bool pmccount_irq_is_per_cpu(unsigned int irq)
-{
-	return irq_is_percpu_devid(irq);
-}
-
-static DEFINE_PER_CPU(char, ppi_identity);
-
-int pmccount_request_ppi(unsigned int irq, irq_handler_t handler)
-{
-	return request_percpu_irq(irq, handler, "pmccount", &ppi_identity);
-}
-
-void pmccount_free_ppi(unsigned int irq)
-{
-	free_percpu_irq(irq, &ppi_identity);
-}
-
-int pmccount_aim_irq(unsigned int irq, unsigned int cpu)
-{
-	return irq_force_affinity(irq, cpumask_of(cpu));
-}
-
-struct device_node *pmccount_irq_owner(struct device_node *node, int index)
-{
-	return of_parse_phandle(node, "interrupt-affinity", index);
-}
-
-void pmccount_node_put(struct device_node *node)
-{
-	of_node_put(node);
 }
 
 #endif

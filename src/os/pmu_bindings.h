@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+
+/* The kernel headers that src/pmu needs, and the shims in pmu_shims.c. */
+
+#include <linux/cpu_pm.h>
+#include <linux/cpuhotplug.h>
+#include <linux/interrupt.h>
+#include <linux/of.h>
+#include <linux/of_irq.h>
+#include <linux/perf_event.h>
+#include <linux/sched/clock.h>
+#include <linux/syscore_ops.h>
+#ifdef CONFIG_X86
+#include <asm/apic.h>
+#include <asm/nmi.h>
+#endif
+
+typedef int (*pmccount_hotplug_fn)(unsigned int cpu, struct hlist_node *node);
+
+int pmccount_hotplug_setup(pmccount_hotplug_fn online, pmccount_hotplug_fn offline);
+int pmccount_hotplug_add(int state, struct hlist_node *node);
+void pmccount_hotplug_remove(int state, struct hlist_node *node);
+void pmccount_hotplug_release(int state);
+void pmccount_hotplug_lock(void);
+void pmccount_hotplug_unlock(void);
+void pmccount_perf_read(struct perf_event *event);
+
+#ifdef CONFIG_X86
+void pmccount_perf_pause(struct perf_event *event);
+void pmccount_perf_resume(struct perf_event *event);
+u32 pmccount_apic_read(u32 reg);
+void pmccount_apic_write(u32 reg, u32 value);
+#else
+bool pmccount_has_sibling(unsigned int cpu);
+bool pmccount_irq_is_per_cpu(unsigned int irq);
+int pmccount_request_ppi(unsigned int irq, irq_handler_t handler);
+void pmccount_free_ppi(unsigned int irq);
+int pmccount_aim_irq(unsigned int irq, unsigned int cpu);
+struct device_node *pmccount_irq_owner(struct device_node *node, int index);
+void pmccount_node_put(struct device_node *node);
+#endif

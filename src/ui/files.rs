@@ -23,6 +23,7 @@ enum Kind {
     Totals,
     Threads,
     Processes,
+    Validity,
     Function { offset: u64, path: KVec<u8> },
 }
 
@@ -30,6 +31,7 @@ impl Kind {
     fn ending(&self) -> &'static str {
         match self {
             Self::Totals | Self::Processes => "",
+            Self::Validity => ".validity",
             Self::Threads => ".threads",
             Self::Function { .. } => FUNCTION,
         }
@@ -49,6 +51,7 @@ impl Contents for View {
         match &self.kind {
             Kind::Totals => self.totals(text),
             Kind::Processes => self.processes(text),
+            Kind::Validity => self.validity(text),
             Kind::Threads => self.threads(text),
             Kind::Function { offset, path } => self.function(text, *offset, path),
         }
@@ -64,6 +67,11 @@ impl View {
     #[inline(never)]
     fn processes(&self, text: &mut Text) -> Result {
         write!(text, "{}", self.tracker.processes(self.id)?)
+    }
+
+    #[inline(never)]
+    fn validity(&self, text: &mut Text) -> Result {
+        writeln!(text, "{}", Validity(self.tracker.processes(self.id)?.flaw))
     }
 
     #[inline(never)]
@@ -111,7 +119,7 @@ impl Files {
             )
         };
         match name.is_all() {
-            true => add(Kind::Processes),
+            true => add(Kind::Processes).and_then(|()| add(Kind::Validity)),
             false => add(Kind::Totals).and_then(|()| add(Kind::Threads)),
         }?;
         Ok(this)

@@ -5,7 +5,6 @@
 use crate::{
     abi::{event::Event, limits},
     events,
-    top::Order,
 };
 use clap::{value_parser, ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use std::{ffi::OsString, path::PathBuf};
@@ -151,6 +150,19 @@ pub struct Compare {
     /// The command to run, and its arguments
     #[arg(trailing_var_arg = true, required = true)]
     pub command: Vec<OsString>,
+}
+
+/// The column to sort by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Order {
+    Pid,
+    Cycles,
+    Instructions,
+    /// Instructions per cycle
+    #[value(alias = "ratio")]
+    Ipc,
+    Switches,
+    Name,
 }
 
 #[derive(Args)]

@@ -14,6 +14,8 @@ use std::io::{self, Write};
 
 pub fn run() -> Result<Ending> {
     let module = Module::open()?;
+    // Only `status` names the PMU. It interrupts every CPU, so it is read before anything is counted.
+    let status = module.status()?;
     let add = |event| module.add(Scope::commands(), &[event], Settings::default());
     // While one target is live, the others need not take the PMU afresh.
     let _held = add(Event::CYCLES);
@@ -27,7 +29,6 @@ pub fn run() -> Result<Ending> {
     };
 
     let (mut output, mut lacking) = (io::stdout(), Vec::new());
-    let status = module.status()?;
     writeln!(
         output,
         "PMU: {}\n\nEvents:",

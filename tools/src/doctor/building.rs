@@ -2,23 +2,24 @@
 
 //! Whether the module can be built for this kernel.
 
-use super::{system::System, Finding};
+use super::{
+    finding::Finding,
+    system::{Series, System},
+};
 use std::{env, ffi::OsString, process::Command};
 
 /// The series of Linux that the module has run on.
-const OLDEST: [u32; 2] = [7, 2];
-const NEWEST: [u32; 2] = [7, 3];
+const OLDEST: Series = Series::new(7, 2);
+const NEWEST: Series = Series::new(7, 3);
 const OTHER_KERNEL: &str =
     "sudo apt install -t trixie-backports linux-image-$(dpkg --print-architecture), and reboot";
 
 pub fn kernel(system: &System) -> Finding {
     let release = &system.release;
     let series = system.series();
-    let numbers: Vec<u32> = series.split('.').flat_map(str::parse).collect();
-    if numbers[..] < OLDEST[..] {
-        let [major, minor] = OLDEST;
+    if series < OLDEST {
         return Finding::failed(
-            format!("Linux {release}; the module needs {major}.{minor} or later"),
+            format!("Linux {release}; the module needs {OLDEST} or later"),
             OTHER_KERNEL,
         );
     }
@@ -32,7 +33,7 @@ pub fn kernel(system: &System) -> Finding {
             format!("Linux {release} has CONFIG_CFI, which the module refuses"),
             OTHER_KERNEL,
         ),
-        None if numbers[..] > NEWEST[..] => Finding::note(
+        None if series > NEWEST => Finding::note(
             format!("Linux {release} is newer than any that the module has run on"),
             "if it builds, run sudo pmccount selftest",
         ),

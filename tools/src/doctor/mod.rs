@@ -3,6 +3,7 @@
 //! `pmccount doctor`.
 
 mod building;
+mod finding;
 mod running;
 mod system;
 
@@ -10,51 +11,8 @@ pub use {running::is_guest, system::System};
 
 use crate::{output::Verdict, process::Ending};
 use anyhow::Result;
+use finding::Finding;
 use std::io::{self, Write};
-
-/// What a check found, and the command that mends it.
-pub struct Finding {
-    verdict: Verdict,
-    text: String,
-    remedy: Option<String>,
-}
-
-impl Finding {
-    fn ok(text: impl Into<String>) -> Self {
-        Self {
-            verdict: Verdict::Ok,
-            text: text.into(),
-            remedy: None,
-        }
-    }
-
-    fn note(text: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self {
-            verdict: Verdict::Note,
-            text: text.into(),
-            remedy: Some(remedy.into()),
-        }
-    }
-
-    fn failed(text: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self {
-            verdict: Verdict::Failed,
-            ..Self::note(text, remedy)
-        }
-    }
-
-    /// Something that matters only until the module has been built.
-    fn blocks_building(
-        system: &System,
-        text: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> Self {
-        match system.is_module_loaded() || system.is_module_installed() {
-            true => Self::note(text.into() + ", which matters only to a rebuild", remedy),
-            false => Self::failed(text, remedy),
-        }
-    }
-}
 
 type Check = fn(&System) -> Finding;
 

@@ -2,7 +2,7 @@
 
 //! Whether the module can be loaded and used here.
 
-use super::{system::System, Finding};
+use super::{finding::Finding, system::System};
 use crate::{module::find_debugfs, process::status_field, text};
 use std::{env, path::Path};
 

@@ -4,7 +4,26 @@
 
 use crate::process::read_lossily;
 use flate2::read::GzDecoder;
-use std::{fs::File, io, path::PathBuf};
+use std::{fmt, fs::File, io, path::PathBuf};
+
+/// The first two numbers of a kernel release, such as 7.3. A later series compares as greater.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Series {
+    major: u32,
+    minor: u32,
+}
+
+impl Series {
+    pub const fn new(major: u32, minor: u32) -> Self {
+        Self { major, minor }
+    }
+}
+
+impl fmt::Display for Series {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
 
 pub struct System {
     /// `/`, except in tests.
@@ -65,13 +84,14 @@ impl System {
             .collect()
     }
 
-    /// The kernel's series, such as 7.3.
-    pub fn series(&self) -> String {
-        self.release
+    /// The running kernel's series. A number that the release string lacks is 0.
+    pub fn series(&self) -> Series {
+        let mut numbers = self
+            .release
             .split(|character: char| !character.is_ascii_digit())
-            .take(2)
-            .collect::<Vec<_>>()
-            .join(".")
+            .map(|digits| digits.parse().unwrap_or(0));
+        let mut next = || numbers.next().unwrap_or(0);
+        Series::new(next(), next())
     }
 
     /// An option of the kernel, which is empty if it is off, or `None` if the options are unknown.

@@ -2,7 +2,7 @@
 
 //! The switch log, read from its binary form.
 
-use super::Module;
+use super::connection::Module;
 use crate::abi::{
     event::Event,
     record::{Why, BINARY_HEADER, DROPPED_KIND, SLICE_KIND},
@@ -134,14 +134,13 @@ pub struct Reading<'a, S>(Log<'a>, JoinHandle<Result<S>>);
 impl<'a> Log<'a> {
     pub fn start(module: &'a Module, kib: u32) -> Result<Self> {
         module
-            .tell(&format!("trace on owned=1 size={kib}"))
+            .send(&format!("trace on owned=1 size={kib}"))
             .map(|_| Self(module))
     }
 
     /// Passes the records to `sink`, as they come.
     pub fn read_into<S: Sink>(self, mut sink: S) -> Result<Reading<'a, S>> {
-        let file =
-            File::open(self.0.folder.join("trace.bin")).context("cannot open the module's log")?;
+        let file = File::open(self.0.path("trace.bin")).context("cannot open the module's log")?;
         let source = BufReader::with_capacity(256 << 10, file);
         let thread =
             thread::Builder::new().spawn(move || read_all(source, &mut sink).map(|()| sink))?;
@@ -151,7 +150,7 @@ impl<'a> Log<'a> {
 
 impl Drop for Log<'_> {
     fn drop(&mut self) {
-        _ = self.0.tell("trace off");
+        _ = self.0.send("trace off");
     }
 }
 

@@ -2,7 +2,7 @@
 
 //! Running a command several times, for a mean.
 
-use super::{Ending, Signals};
+use super::{ending::Ending, signals::Signals};
 use crate::output::say;
 use anyhow::Result;
 use indicatif::ProgressBar;

@@ -2,7 +2,11 @@
 
 //! Waiting for a command, and passing signals on to it.
 
-use super::{read_lossily, status_field, Ending, Running};
+use super::{
+    ending::Ending,
+    procfs::{read_lossily, status_field},
+    running::Running,
+};
 use anyhow::{Context, Result};
 use rustix::{
     event::{poll, PollFd, PollFlags, Timespec},
@@ -104,5 +108,20 @@ impl Signals {
     /// Waits for the end of `running`, however long it takes.
     pub fn finish(&mut self, running: &mut Running) -> Result<Ending> {
         self.wait(running, None)?.context("the wait ended early")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::process::Command;
+
+    #[test]
+    fn a_process_that_is_gone_before_the_wait_has_ended() {
+        let mut child = Command::new("true").spawn().unwrap();
+        child.wait().unwrap();
+        let mut running = Running::start(&[], &[child.id()]).unwrap();
+        let ending = Signals::catch(false).unwrap().finish(&mut running);
+        assert!(matches!(ending, Ok(Ending::Code(0))));
     }
 }

@@ -7,7 +7,7 @@ mod known;
 use crate::{
     abi::{
         event::{Event, Named, Privilege},
-        refusal::Refusal,
+        refusal::Code,
     },
     cli::Mode,
     compare::{Comparer, Workload},
@@ -287,9 +287,7 @@ pub fn run() -> Result<Ending> {
 /// A mode that is not to be had here, or an event that the CPU lacks, is no fault. A PMU that is
 /// there and does not count is one.
 fn verdict_on(error: &anyhow::Error) -> Verdict {
-    let is_absent = [Refusal::NoPerfDriver(0), Refusal::PmuAbsent(0)]
-        .iter()
-        .any(|refusal| Refused::is_like(error, refusal));
+    let is_absent = matches!(Refused::code(error), Some(Code::NoPerfDriver | Code::NoPmu));
     match is_absent || Refused::is(error, Errno::BUSY) || Refused::is(error, Errno::INVAL) {
         true => Verdict::Skipped,
         false => Verdict::Failed,
@@ -298,13 +296,15 @@ fn verdict_on(error: &anyhow::Error) -> Verdict {
 
 #[test]
 fn a_counter_that_stands_still_is_a_failure_and_a_missing_driver_is_not() {
+    use crate::abi::refusal::{Coded, Refusal};
     let verdict = |refusal: Refusal| {
-        verdict_on(&Refused::new(Some(Errno::NODEV), &refusal.to_string()).into())
+        verdict_on(&Refused::new(Some(Errno::NODEV), &Coded(&refusal).to_string()).into())
     };
     assert_eq!(verdict(Refusal::NoPerfDriver(12)), Verdict::Skipped);
     assert_eq!(
         verdict(Refusal::NeverCounts(Event::CYCLES, 3)),
         Verdict::Failed
     );
+    assert_eq!(verdict(Refusal::PmuAbsent(1)), Verdict::Skipped);
     assert_eq!(verdict(Refusal::PmuInert(0)), Verdict::Failed);
 }

@@ -56,6 +56,7 @@ fn prepare(options: &Stat, processes: &[u32]) -> Result<Option<Function>> {
 }
 
 struct Job<'a> {
+    module: &'a Module,
     options: &'a Stat,
     processes: Vec<u32>,
     report: Report,
@@ -76,7 +77,11 @@ impl Job<'_> {
         );
         loop {
             let ending = signals.wait(&mut running, next)?;
-            let now = Reading::take(targets, self.options.per_thread, began.elapsed())?;
+            let mut now = Reading::take(targets, self.options.per_thread, began.elapsed())?;
+            // A check interrupts CPUs, so only the final result gets one.
+            if ending.is_some() {
+                now.flaw = now.flaw.or(self.module.check_targets(targets)?);
+            }
             if let Some(interval) = interval {
                 self.report.interval(&now.since(&before))?;
                 // The times do not drift, unless they have been missed.
@@ -144,6 +149,7 @@ pub fn run(options: &Stat) -> Result<Ending> {
     };
     let report = Report::open(options, events.clone(), missing)?;
     let mut job = Job {
+        module: &module,
         options,
         processes,
         report,

@@ -38,19 +38,19 @@ impl Reading {
             .for_each(|(sum, count)| *sum += count);
     }
 
+    /// Reads the current counts of `targets`, without having the counters checked.
     pub fn take(targets: &[Target<'_>], per_thread: bool, elapsed: Duration) -> Result<Self> {
         let mut reading = Self {
             elapsed,
             ..Self::default()
         };
         for target in targets {
-            // The rows come first, so that the check covers them.
             let rows = if per_thread {
                 target.threads()?
             } else {
                 Vec::new()
             };
-            let totals = target.checked_totals()?;
+            let totals = target.totals()?;
             reading.flaw = reading.flaw.or(totals.flaw());
             reading.mode = totals.get("mode").unwrap_or_default().into();
             reading.switches += totals.number("switches")?;

@@ -5,8 +5,6 @@
 mod screen;
 mod table;
 
-pub use table::Order;
-
 use crate::{
     abi::event::Named,
     cli::Top,
@@ -35,7 +33,6 @@ const FIRST_DELAY: Duration = Duration::from_millis(300);
 
 /// Reads all tasks, again and again.
 struct Sampler<'a> {
-    module: &'a Module,
     target: Target<'a>,
     last: Vec<Row>,
     at: Instant,
@@ -46,7 +43,7 @@ impl Sampler<'_> {
     fn next(&mut self) -> Result<(String, Table)> {
         let (rows, now) = (self.target.processes()?, Instant::now());
         if rows.iter().any(|row| !row.is_valid) {
-            return Err(untrusted(&self.module.status()?.flaw().unwrap_or_default()));
+            return Err(untrusted(&self.target.flaw()?.unwrap_or_default()));
         }
         let title = format!(
             "pmccount top: counts of the last {:.2} s",
@@ -88,7 +85,6 @@ pub fn run(options: &Top) -> Result<Ending> {
         settings,
     )?;
     let mut sampler = Sampler {
-        module,
         target,
         last: Vec::new(),
         at: Instant::now(),

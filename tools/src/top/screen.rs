@@ -2,7 +2,8 @@
 
 //! The table on a terminal, with its keys.
 
-use super::table::{Order, Table, COLUMNS};
+use super::table::{Table, COLUMNS};
+use crate::cli::Order;
 use anyhow::{Context, Result};
 use ratatui::{
     crossterm::event::{self, Event, KeyCode, KeyModifiers},

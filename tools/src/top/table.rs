@@ -3,23 +3,11 @@
 //! What each process has done from one reading of all tasks to the next.
 
 use crate::{
+    cli::Order,
     module::files::Row,
     text::{self, grouped},
 };
 use std::collections::HashMap;
-
-/// The column to sort by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Order {
-    Pid,
-    Cycles,
-    Instructions,
-    /// Instructions per cycle
-    #[value(alias = "ratio")]
-    Ipc,
-    Switches,
-    Name,
-}
 
 /// Each column's heading and width, and the order that goes with it. The last takes what is left.
 pub const COLUMNS: [(&str, usize, Option<Order>); 8] = [

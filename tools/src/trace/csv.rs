@@ -2,7 +2,7 @@
 
 //! A trace as CSV.
 
-use super::Format;
+use super::format::Format;
 use crate::{
     abi::event::Event,
     module::log::{Body, Record},

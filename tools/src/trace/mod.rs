@@ -3,6 +3,7 @@
 //! `pmccount trace`.
 
 mod csv;
+mod format;
 mod perfetto;
 
 use crate::{
@@ -18,18 +19,11 @@ use crate::{
     text::{grouped, quoted},
 };
 use anyhow::{Context, Result};
+use format::Format;
 use std::{
-    io::{self, Write},
+    io::Write,
     time::{Duration, Instant},
 };
-
-/// A way to write records.
-trait Format: Send {
-    fn begin(&mut self, output: &mut dyn Write) -> io::Result<()>;
-    fn put(&mut self, output: &mut dyn Write, record: &Record) -> io::Result<()>;
-    /// Ends a trace whose counts cannot be trusted, at the `time` of its last record.
-    fn disclaim(&mut self, output: &mut dyn Write, time: u64, reason: &str) -> io::Result<()>;
-}
 
 struct Saver {
     format: Box<dyn Format>,
@@ -119,16 +113,7 @@ pub fn run(options: &Trace) -> Result<Ending> {
         }
     };
     let mut saver = reading.finish()?;
-    let mut flaw = None;
-    for target in &targets {
-        // The validity of all tasks is in `status`.
-        let result = if options.all {
-            module.status()
-        } else {
-            target.checked_totals()
-        };
-        flaw = flaw.or(result?.flaw());
-    }
+    let flaw = module.check_targets(&targets)?;
     if let Some(reason) = &flaw {
         saver
             .format

@@ -4,7 +4,7 @@
 //!
 //! The messages are those parts of `perfetto_trace.proto` that are used.
 
-use super::Format;
+use super::format::Format;
 use crate::{
     abi::event::Event,
     module::log::{Body, Record},

@@ -1,0 +1,175 @@
+"""Refusal codes, `check`, the `.validity` files, and how the pmccount command uses them."""
+
+import csv
+import shlex
+from errno import EEXIST, EINVAL, ESRCH
+
+import pytest
+from guest import keyed
+
+pytestmark = [pytest.mark.on("arm64", "intel"), pytest.mark.mode("raw")]
+
+ACT = "/sys/module/meddler/parameters/act"
+NO_PROCESS = "no process has PID 4000000; give one that is running"
+THREAD_MISSED = (
+    "a thread could not be followed: more than 200 threads would be followed; raise max_threads"
+)
+# Starts 300 threads, which is more than max_threads=200 allows, and ends them again.
+CROWD = """
+    crew 300 0 1 >/dev/null & crowd=$!
+    until grep -q '^Threads:.301' /proc/$crowd/status; do usleep 10000; done
+    kill -KILL $crowd; wait $crowd 2>/dev/null || true
+"""
+
+
+def run_with_file_replaced(guest, path, replacement, script):
+    """Runs `script` in a mount namespace in which `path` leads to another file."""
+    script = f". ./prelude.sh; set -e; mount --bind {replacement} {path}\n{script}"
+    return guest.run(f"unshare -m sh -c {shlex.quote(script)}")
+
+
+def run_without_status(guest, script):
+    """Runs `script` where `status` is replaced by a file that not even root can read."""
+    script = f"if cat $results/status 2>/dev/null; then exit 99; fi\n{script}"
+    return run_with_file_replaced(guest, "$results/status", "/proc/sys/vm/compact_memory", script)
+
+
+def test_codes_are_turned_on_and_off_for_one_descriptor(loaded):
+    replies = loaded.sh("""
+        exec 3<>/dev/pmccount 4<>/dev/pmccount
+        send() { echo "$2" 2>/dev/null >&$1 || true; cat <&$1; }
+        send 3 'add 4000000'
+        send 3 'codes on'
+        send 3 'add 4000000'
+        send 4 'add 4000000'
+        send 3 'add 1'
+        send 3 'codes off'
+        send 3 'add 4000000'
+    """).splitlines()
+    coded = f"refused no-process: {NO_PROCESS}"
+    assert replies == [NO_PROCESS, "ok", coded, NO_PROCESS, "ok 1", "ok", NO_PROCESS]
+    assert NO_PROCESS in loaded.log() and coded not in loaded.log()
+
+
+def test_a_code_changes_neither_the_errno_nor_the_sentence(loaded):
+    loaded.sh("control add 1")
+    for command, code, errno, strerror in [
+        ("count 1", "unknown-command", EINVAL, "Invalid argument"),
+        ("codes maybe", "bad-syntax", EINVAL, "Invalid argument"),
+        ("add 2 events=cycels", "bad-event", EINVAL, "Invalid argument"),
+        ("add 1", "already-counted", EEXIST, "File exists"),
+        ("remove 2", "no-target", ESRCH, "No such process"),
+    ]:
+        plain_errno, sentence = loaded.tell(command)
+        coded = loaded.run(f"""
+            exec 3<>/dev/pmccount
+            echo codes on >&3; echo {command} >&3 || cat <&3
+        """)
+        assert (plain_errno, coded.out) == (errno, f"refused {code}: {sentence}")
+        assert strerror in coded.err
+
+
+def test_check_succeeds_with_no_target_and_leaves_a_sound_result_valid(loaded):
+    assert loaded.tell("check") == (0, "ok\n")
+    loaded.sh("control add 1")
+    assert loaded.tell("check") == (0, "ok\n")
+    assert loaded.result(1)["valid"] == "yes"
+
+
+@pytest.mark.boot(smp=4)
+def test_check_finds_a_write_on_a_cpu_that_the_target_has_left(loaded):
+    # The target overwrites a selector on CPU 1 and stops. The result is then read from CPU 0.
+    result = loaded.sh(f"""
+        insmod meddler.ko
+        taskset -p 1 $$ >/dev/null
+        held taskset 2 sh -c 'echo selector >{ACT}; echo >/tmp/written; kill -STOP $$'
+        rm -f /tmp/written; mkfifo /tmp/written
+        control add $pid events=cycles,instructions:u
+        kill -CONT $pid; read -r _ </tmp/written; await_state $pid T
+        control check; cat $results/$pid
+        control remove $pid; taskset 2 sh -c 'echo reset >{ACT}'
+    """)
+    assert keyed(result)["valid"] == "no"
+    assert "of CPU 1 was reset or written by someone else" in keyed(result)["reason"]
+
+
+def test_each_system_wide_target_has_its_own_validity(guest):
+    guest.load("max_threads=200")
+    assert guest.sh("control add all; cat $results/all.validity") == "valid yes\n"
+    guest.sh(CROWD)
+    assert guest.read("all.validity") == f"valid no\nreason {THREAD_MISSED}\n"
+    newer = guest.sh("""
+        exec 3<>/dev/pmccount
+        echo add all owned=1 >&3; read -r _ name <&3; cat $results/$name.validity
+    """)
+    assert newer == "valid yes\n"
+    assert guest.sh("control remove all; ls $results") == "status\n"
+
+
+def test_an_older_targets_flaw_does_not_spoil_a_command(guest):
+    guest.load("max_threads=200")
+    guest.sh(f"control add all; {CROWD}")
+    assert guest.result("status")["reason"] == THREAD_MISSED
+    rows = list(csv.DictReader(guest.sh("pmccount trace -a -o - known 1000").splitlines()))
+    assert "known" in {row["comm"] for row in rows}
+    assert "invalid" not in {row["why"] for row in rows}
+    assert "total" in guest.sh("pmccount top -n 1 -d 0.01")
+
+
+@pytest.mark.parametrize("command", ["top -d 0.01", "trace -a -o /dev/null"])
+def test_a_system_wide_command_gives_its_own_targets_reason(guest, command):
+    guest.load("max_threads=200")
+    # top ends by itself at its next table, and trace at the signal.
+    script = f"""
+        pmccount {command} >/dev/null & command=$!
+        await 'ls $results/all@*.validity'
+        {CROWD}
+        {"kill $command" if "trace" in command else ""}
+        wait $command
+    """
+    outcome = run_without_status(guest, script)
+    assert outcome.status == 125 and f"cannot be trusted: {THREAD_MISSED}" in outcome.err
+
+
+@pytest.mark.mode("shared")
+def test_the_commands_that_count_do_not_read_status(loaded):
+    outcome = run_without_status(
+        loaded,
+        """
+        pmccount stat -I 10 --per-thread usleep 50000
+        pmccount trace -o /dev/null true
+        pmccount trace -a -o /dev/null true
+        pmccount top -n 1 -d 0.01
+        pmccount compare -e instructions:u known 1000
+        """,
+    )
+    assert outcome.status == 0, outcome.err
+
+
+@pytest.mark.on("intel")
+@pytest.mark.kernel("")
+def test_stat_sends_no_command_at_an_interval(loaded):
+    # Printing an interval takes one write. The command is stopped so that both figures stand still.
+    before, after = (
+        [int(number) for number in line.split()]
+        for line in loaded.sh("""
+            rm -f /tmp/report
+            pmccount stat -I 5 -e cycles -x, -o /tmp/report -p 1 & command=$!
+            for lines in 5 50; do
+                await "[ \\$(wc -l </tmp/report) -ge $lines ]"
+                kill -STOP $command; await_state $command T
+                printed=$(wc -l </tmp/report)
+                echo $(sed -n 's/^syscw://p' /proc/$command/io) $printed
+                kill -CONT $command; await "[ \\$(wc -l </tmp/report) -gt $printed ]"
+            done
+        """).splitlines()
+    )
+    assert after[0] - before[0] == after[1] - before[1] > 0
+
+
+def test_the_command_asks_for_an_upgrade_of_a_module_without_codes(loaded):
+    # Like that module's device, this file answers `codes on` with EINVAL and has text to read.
+    outcome = run_with_file_replaced(
+        loaded, "/dev/pmccount", "/proc/sys/vm/swappiness", "pmccount stat true"
+    )
+    assert outcome.status == 125 and "the loaded module is older than this command" in outcome.err

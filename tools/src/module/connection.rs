@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The open control device, through which commands are sent, and the module's debugfs directory.
+
+use super::{files::Keyed, load, refused::Refused};
+use crate::{process::read_lossily, text::quoted};
+use anyhow::{bail, Context, Result};
+use rustix::io::Errno;
+use std::{
+    fs::{self, File},
+    io::{Read, Write},
+    path::PathBuf,
+};
+
+const MODULE_TOO_OLD: &str = "the loaded module is older than this command; \
+    install the module of this release, and run: rmmod pmccount";
+
+/// A connection to the kernel module.
+pub struct Module {
+    device: File,
+    directory: PathBuf,
+}
+
+impl Module {
+    /// Connects to the module, and loads it first if necessary.
+    pub fn open() -> Result<Self> {
+        let device = load::open_device()?;
+        let debugfs = load::find_debugfs(&read_lossily("/proc/mounts")?)
+            .context("debugfs is not mounted; run: mount -t debugfs none /sys/kernel/debug")?;
+        let module = Self {
+            device,
+            directory: debugfs.join("pmccount"),
+        };
+        match module.send("codes on") {
+            // A module without `codes` also lacks `check` and the `.validity` files.
+            Err(error) if Refused::is(&error, Errno::INVAL) => bail!(MODULE_TOO_OLD),
+            reply => reply.map(|_| module),
+        }
+    }
+
+    /// Sends a command, and returns what follows `ok` in the reply.
+    pub(super) fn send(&self, command: &str) -> Result<String> {
+        let written = (&self.device).write(command.as_bytes());
+        let mut reply = String::new();
+        (&self.device)
+            .read_to_string(&mut reply)
+            .context("cannot read the module's reply")?;
+        match written {
+            Ok(_) => Ok(reply.trim_start_matches("ok").trim().into()),
+            Err(error) if reply.is_empty() => Err(error).context("the module refused a command"),
+            Err(error) => Err(Refused::new(Errno::from_io_error(&error), &reply).into()),
+        }
+    }
+
+    /// The path of one of the module's files.
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.directory.join(name)
+    }
+
+    /// Reads one of the module's files.
+    pub(super) fn read(&self, name: &str) -> Result<String> {
+        let path = self.path(name);
+        fs::read_to_string(&path).with_context(|| {
+            format!(
+                "run as root, and remove no target of this command; cannot read {}",
+                quoted(&path)
+            )
+        })
+    }
+
+    /// Has the module check the counters of each CPU that has run a target since its last check.
+    /// A target's validity then covers everything that it counted before this call.
+    pub(super) fn check(&self) -> Result<()> {
+        self.send("check").map(drop)
+    }
+
+    /// Reads `status`, which interrupts every CPU. Use it only to describe the machine: its `valid`
+    /// line also reports the flaws of other programs' targets.
+    pub fn status(&self) -> Result<Keyed> {
+        self.read("status").map(Keyed)
+    }
+}

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The error for a command that the module has refused.
+
+use crate::abi::refusal::Code;
+use rustix::io::Errno;
+use std::fmt;
+
+/// A refusal. Callers decide what to do by its code or errno; the sentence is only for the user.
+#[derive(Debug)]
+pub struct Refused {
+    errno: Option<Errno>,
+    /// `None` if the reply had no code, or one that a later module has added.
+    code: Option<Code>,
+    sentence: String,
+}
+
+impl Refused {
+    /// Parses a reply of the form `refused CODE: SENTENCE`. Any other reply is all sentence.
+    pub fn new(errno: Option<Errno>, reply: &str) -> Self {
+        let reply = reply.trim();
+        let (code, sentence) = reply
+            .strip_prefix("refused ")
+            .and_then(|rest| rest.split_once(": "))
+            .map_or((None, reply), |(code, sentence)| {
+                (Code::parse(code), sentence)
+            });
+        let sentence = match code {
+            Some(Code::NeedsSharedMode | Code::NoPerfDriver | Code::OtherMode | Code::PmuBusy) => {
+                with_mode_flag(sentence)
+            }
+            _ => sentence.into(),
+        };
+        Self {
+            errno,
+            code,
+            sentence,
+        }
+    }
+
+    /// The code of `error`, if it is a refusal with a known code.
+    pub fn code(error: &anyhow::Error) -> Option<Code> {
+        error.downcast_ref::<Self>()?.code
+    }
+
+    /// Whether `error` is a refusal with `errno`.
+    pub fn is(error: &anyhow::Error, errno: Errno) -> bool {
+        error
+            .downcast_ref::<Self>()
+            .is_some_and(|refused| refused.errno == Some(errno))
+    }
+}
+
+/// Respells the module's option `mode=` as this command's flag `--mode`.
+fn with_mode_flag(sentence: &str) -> String {
+    let words = sentence
+        .split(' ')
+        .map(|word| match word.strip_prefix("mode=") {
+            Some("") => "--mode".into(),
+            Some(value) => format!("--mode {value}"),
+            None => word.into(),
+        });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.sentence)
+    }
+}
+
+impl std::error::Error for Refused {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::abi::{
+        event::Event,
+        mode::Mode,
+        refusal::{Coded, Refusal},
+    };
+
+    fn shown(refusal: Refusal) -> String {
+        Refused::new(None, &format!("{}\n", Coded(&refusal))).to_string()
+    }
+
+    #[test]
+    fn a_remedy_names_the_commands_flag() {
+        assert_eq!(
+            shown(Refusal::OtherMode(Mode::Raw)),
+            "the live targets use --mode raw, and all share one mode; leave --mode out, or remove them"
+        );
+        assert!(shown(Refusal::NoPerfDriver(0)).ends_with("; use --mode auto"));
+        for refusal in [
+            Refusal::NeedsPerf(Event::CYCLES),
+            Refusal::PmuRunning(0),
+            Refusal::HeldByPerf,
+            Refusal::HeldByDriver("init"),
+            Refusal::ClaimUnproven,
+        ] {
+            assert!(shown(refusal).contains("use --mode shared"), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn only_the_code_decides_what_a_refusal_is() {
+        for (reply, code, sentence) in [
+            (
+                "refused no-pmu: any: words\n",
+                Some(Code::NoPmu),
+                "any: words",
+            ),
+            (
+                "refused no-program: 'a mode=b'",
+                Some(Code::NoProgram),
+                "'a mode=b'",
+            ),
+            ("refused from-the-future: words", None, "words"),
+            ("no code: words\n", None, "no code: words"),
+        ] {
+            let error = Refused::new(None, reply).into();
+            assert_eq!(
+                (Refused::code(&error), &*error.to_string()),
+                (code, sentence)
+            );
+        }
+    }
+}

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Adding targets, and reading their results.
+
+use super::{
+    connection::Module,
+    files::{self, Keyed, Row},
+    refused::Refused,
+};
+use crate::{abi::event::Event, cli::Mode, events};
+use anyhow::Result;
+use std::{fs::File, os::fd::AsRawFd};
+
+/// Whose events a target counts.
+#[derive(Clone, Copy)]
+pub enum Scope {
+    /// A running process and its future children.
+    Process(u32),
+    /// The commands that a process starts from now on, each from its exec. The process itself
+    /// never execs, and so is never counted.
+    CommandsOf(u32),
+    All,
+}
+
+impl Scope {
+    /// The commands that this process starts.
+    pub fn commands() -> Self {
+        Self::CommandsOf(std::process::id())
+    }
+
+    /// One for each of `processes`, or with none, the commands.
+    pub fn each(processes: &[u32]) -> Vec<Self> {
+        match processes {
+            [] => vec![Self::commands()],
+            _ => processes.iter().copied().map(Self::Process).collect(),
+        }
+    }
+}
+
+/// How the counters are to be run, where not as the module's parameters say.
+#[derive(Clone, Copy, Default)]
+pub struct Settings {
+    pub mode: Option<Mode>,
+    pub period: Option<u64>,
+}
+
+impl From<Option<Mode>> for Settings {
+    fn from(mode: Option<Mode>) -> Self {
+        Self { mode, period: None }
+    }
+}
+
+impl Module {
+    /// Starts counting.
+    pub fn add(&self, scope: Scope, events: &[Event], settings: Settings) -> Result<Target<'_>> {
+        let subject = match scope {
+            Scope::Process(pid) => format!("{pid} children=1"),
+            Scope::CommandsOf(pid) => format!("{pid} children=1 start=exec"),
+            Scope::All => "all".into(),
+        };
+        let mode = match settings.mode {
+            None => "",
+            Some(Mode::Auto) => " mode=auto",
+            Some(Mode::Raw) => " mode=raw",
+            Some(Mode::Shared) => " mode=shared",
+        };
+        let period = settings
+            .period
+            .map(|period| format!(" period={period}"))
+            .unwrap_or_default();
+        let name = self.send(&format!(
+            "add {subject} owned=1 events={}{mode}{period}",
+            events::spell(events)
+        ))?;
+        Ok(Target {
+            module: self,
+            name,
+            scope,
+            events: events.into(),
+        })
+    }
+
+    /// The most of `wanted` that can be counted together, by order of preference, and a target that
+    /// holds their counters. Each event that is left out comes with the reason.
+    pub fn fit(
+        &self,
+        wanted: &[Event],
+        settings: Settings,
+    ) -> Result<(Target<'_>, Vec<(Event, anyhow::Error)>)> {
+        let mut held = self.add(Scope::commands(), &wanted[..1], settings)?;
+        let mut left_out = Vec::new();
+        for &event in &wanted[1..] {
+            match self.add(
+                Scope::commands(),
+                &[&held.events[..], &[event]].concat(),
+                settings,
+            ) {
+                Ok(more) => held = more,
+                Err(error) if error.is::<Refused>() => left_out.push((event, error)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((held, left_out))
+    }
+
+    /// Has the counters checked, and returns the first reason why the counts that have been read
+    /// from `targets` can't be trusted. Call it after reading a final result.
+    pub fn check_targets(&self, targets: &[Target<'_>]) -> Result<Option<String>> {
+        self.check()?;
+        targets
+            .iter()
+            .find_map(|target| target.flaw().transpose())
+            .transpose()
+    }
+}
+
+/// A target, until it is dropped.
+pub struct Target<'a> {
+    module: &'a Module,
+    name: String,
+    scope: Scope,
+    pub events: Vec<Event>,
+}
+
+impl Target<'_> {
+    /// The current totals. They may include counts from CPUs that have not been checked yet.
+    pub fn totals(&self) -> Result<Keyed> {
+        self.module.read(&self.name).map(Keyed)
+    }
+
+    /// The totals for a final result, whose `valid` line covers every count in them.
+    pub fn checked_totals(&self) -> Result<Keyed> {
+        self.read_checked(&self.name)
+    }
+
+    /// Reads a file, has the counters checked, and reads the file again for the verdict. The counts
+    /// of a valid result come from the first read, because the target may have run since the check.
+    fn read_checked(&self, name: &str) -> Result<Keyed> {
+        let before = Keyed(self.module.read(name)?);
+        self.module.check()?;
+        let after = Keyed(self.module.read(name)?);
+        Ok(if after.flaw().is_some() {
+            after
+        } else {
+            before
+        })
+    }
+
+    /// Why this target's counts can't be trusted, or `None` if no flaw has been found so far.
+    pub fn flaw(&self) -> Result<Option<String>> {
+        let file = match self.scope {
+            Scope::All => Keyed(self.module.read(&format!("{}.validity", self.name))?),
+            Scope::Process(_) | Scope::CommandsOf(_) => self.totals()?,
+        };
+        Ok(file.flaw())
+    }
+
+    /// The row of each thread that has been counted.
+    pub fn threads(&self) -> Result<Vec<Row>> {
+        let mut rows = files::table(
+            &self.module.read(&format!("{}.threads", self.name))?,
+            &self.events,
+        )?;
+        rows.retain(|row| !row.is_waiting);
+        Ok(rows)
+    }
+
+    /// The rows of a target of all tasks.
+    pub fn processes(&self) -> Result<Vec<Row>> {
+        files::table(&self.module.read(&self.name)?, &self.events)
+    }
+
+    /// Has the calls of the function at `offset` in `file` counted.
+    pub fn count_function(&self, file: &File, offset: u64) -> Result<()> {
+        // A path could hold anything, or have been deleted.
+        let command = format!(
+            "function {} {offset} /proc/self/fd/{}",
+            self.name,
+            file.as_raw_fd()
+        );
+        self.module.send(&command).map(drop)
+    }
+
+    /// The figures of those calls.
+    pub fn calls(&self) -> Result<Keyed> {
+        self.read_checked(&format!("{}.function", self.name))
+    }
+}
+
+impl Drop for Target<'_> {
+    fn drop(&mut self) {
+        _ = self.module.send(&format!("remove {}", self.name));
+    }
+}

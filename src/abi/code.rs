@@ -2,11 +2,11 @@
 
 //! The stable codes by which programs tell refusals apart, and the errno of each.
 //!
-//! A code keeps its spelling and its errno for good. docs/interface.md gives the cause of each.
+//! A code never changes its spelling or its errno. docs/interface.md gives the cause of each.
 
 use core::fmt::{self, Display, Formatter};
 
-/// The errno of a refusal, by its number in Linux's `errno-base.h`.
+/// The errno of a refusal. The values are those in Linux's `errno-base.h`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Errno {
     NotPermitted = 1,

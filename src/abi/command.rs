@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The commands of `/dev/pmccount`.
+//! The commands that can be written to `/dev/pmccount`, and their parser.
 
 use super::{
     event::EventList,
@@ -21,7 +21,7 @@ pub(crate) enum Start {
     Exec,
 }
 
-/// The options of `add`. What is left out comes from the module's parameters.
+/// The options of `add`. `None` means that the option was not given, so its default applies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Options {
     pub(crate) events: Option<EventList>,
@@ -35,7 +35,7 @@ pub(crate) struct Options {
 /// The options of `trace on`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct LogOptions {
-    /// The size of each CPU's ring.
+    /// The size of each CPU's ring buffer, in KiB.
     pub(crate) kib: Option<u32>,
     pub(crate) owned: Option<bool>,
 }
@@ -43,27 +43,28 @@ pub(crate) struct LogOptions {
 /// One write to the control device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Command<'a> {
+    /// `add PID`.
     Add(u32, Options),
     AddAll(Options),
     Reset(Name),
     Remove(Name),
     TraceOn(LogOptions),
     TraceOff,
-    /// With the function's offset in its file, and the file's path.
+    /// `function NAME OFFSET PATH`, where the offset is the function's position in the file.
     Function(Name, u64, &'a [u8]),
     /// `codes on` or `codes off`: whether this descriptor's refusals start with their code.
     Codes(bool),
-    /// Check the counters of every CPU that has run a target's thread since its last check.
+    /// `check`: checks the counters of each CPU that has run a target since its last check.
     Check,
 }
 
 impl<'a> Command<'a> {
-    /// Reads a command. `terms` are those of this architecture's raw events.
+    /// Parses a command. `terms` are the terms that `cpu/.../` accepts on this architecture.
     pub(crate) fn parse(text: &'a [u8], terms: &[Term]) -> Result<Self, Refusal> {
         if text.len() > limits::COMMAND_BYTES {
             return Err(Refusal::LongCommand);
         }
-        // C programs often write a string's terminator too.
+        // C programs often write the string's terminating NUL too.
         let text = text.strip_suffix(b"\0").unwrap_or(text).trim_ascii();
         if text.contains(&b'\n') {
             return Err(Refusal::SeveralLines);
@@ -108,6 +109,7 @@ impl<'a> Command<'a> {
     }
 }
 
+/// Parses the `0` or `1` of a boolean option.
 fn parse_flag(value: &[u8]) -> Option<bool> {
     matches!(value, b"0" | b"1").then(|| value == b"1")
 }
@@ -138,7 +140,7 @@ impl LogOptions {
     }
 }
 
-/// The path is the rest of the line, so it needs no quoting.
+/// Parses a whole `function` command. The path is the rest of the line, so it needs no quoting.
 fn parse_function(text: &[u8]) -> Result<Command<'_>, Refusal> {
     let (name, rest) = syntax::first_word(syntax::first_word(text).1);
     let (offset, path) = syntax::first_word(rest);
@@ -152,7 +154,7 @@ fn parse_function(text: &[u8]) -> Result<Command<'_>, Refusal> {
     }
 }
 
-/// Reads a PID.
+/// Parses a PID: a positive decimal number that fits a `pid_t`.
 pub(crate) fn parse_pid(text: &[u8]) -> Result<u32, Refusal> {
     syntax::digits(text, 10)
         .and_then(|number| u32::try_from(number).ok())
@@ -203,6 +205,7 @@ impl Options {
 }
 
 impl Name {
+    /// Parses `1234`, `1234.2`, `1234@7`, `all` or `all@7`.
     fn parse(text: &[u8]) -> Result<Self, Refusal> {
         let subject = |text| {
             if is(text, "all") {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Events: what is counted, in perf's spellings.
+//! Hardware events and lists of them, named as perf names them.
 
 use super::{limits::SLOTS, register::Field};
 use core::fmt::{self, Display, Formatter};
 
-/// An event that has a name on every CPU. The value is perf's `perf_hw_id`.
+/// One of perf's generic hardware events. The value is its `perf_hw_id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Named {
     Cycles = 0,
@@ -16,7 +16,8 @@ pub(crate) enum Named {
     BranchMisses = 5,
 }
 
-/// Every spelling. An event's first is its canonical name.
+/// Every accepted name of a generic event. The canonical names come first, in the order of
+/// `perf_hw_id`, so that an event's value is the index of its canonical name.
 pub(crate) const NAMES: [(&str, Named); 8] = [
     ("cycles", Named::Cycles),
     ("instructions", Named::Instructions),
@@ -28,7 +29,7 @@ pub(crate) const NAMES: [(&str, Named); 8] = [
     ("branch-instructions", Named::Branches),
 ];
 
-/// How an event is identified.
+/// Which hardware event is counted: a generic one, or one given by the CPU's own code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Named(Named),
@@ -42,20 +43,21 @@ impl Kind {
     }
 }
 
-/// The CPU's own code for an event, laid out as in its event selector.
+/// The CPU's own code for an event, with its bits placed as in the event select register.
 ///
-/// Having no alignment, it more than halves an [`Event`], lists of which lie on the kernel's stacks.
+/// It is stored as bytes so that it needs no alignment. That more than halves the size of an
+/// [`Event`], which matters because lists of events are kept on the kernel stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RawCode([u8; 8]);
 
 impl RawCode {
-    /// The number.
+    /// Returns the code as an integer.
     pub(crate) fn get(self) -> u64 {
         u64::from_ne_bytes(self.0)
     }
 }
 
-/// The processor modes in which an event is counted.
+/// The privilege levels at which an event is counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Privilege {
     Both,
@@ -63,14 +65,14 @@ pub(crate) enum Privilege {
     Kernel,
 }
 
-/// What one counter counts.
+/// What one counter counts: a hardware event, at one or both privilege levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Event {
     pub(crate) kind: Kind,
     pub(crate) privilege: Privilege,
 }
 
-// The fields of [`Event::code`]. No CPU's raw events need more bits.
+// The fields of [`Event::code`]. The raw codes of every supported CPU fit in `NUMBER`.
 pub(super) const NUMBER: Field = Field::bits("number", 59, 0);
 const IS_RAW: Field = Field::bit("raw", 60);
 const NOT_USER: Field = Field::bit("exclude_user", 61);
@@ -83,28 +85,29 @@ impl Event {
         privilege: Privilege::Both,
     };
 
-    /// Whether user mode is counted.
+    /// Whether the event is counted while the CPU runs user code.
     pub(crate) fn in_user(self) -> bool {
         self.privilege != Privilege::Kernel
     }
 
-    /// Whether kernel mode is counted.
+    /// Whether the event is counted while the CPU runs kernel code.
     pub(crate) fn in_kernel(self) -> bool {
         self.privilege != Privilege::User
     }
 
-    /// Whether any kernel code causes this event, so that a counter at rest must be broken.
+    /// Whether running any kernel code causes this event. If so, a counter that doesn't advance
+    /// while the module watches it must be broken.
     pub(crate) fn must_advance(self) -> bool {
         self.in_kernel() && matches!(self.kind, Kind::Named(Named::Cycles | Named::Instructions))
     }
 
-    /// The same event in kernel mode alone, if this one includes kernel mode.
+    /// Returns the `:k` form of this event, or `None` if the event excludes the kernel.
     pub(crate) fn kernel_part(self) -> Option<Self> {
         let privilege = Privilege::Kernel;
         self.in_kernel().then_some(Self { privilege, ..self })
     }
 
-    /// The event as one word, for the switch log.
+    /// Encodes the event as the 64-bit word that identifies it in the switch log.
     pub(crate) fn code(self) -> u64 {
         let kind = match self.kind {
             Kind::Named(named) => named as u64,
@@ -113,7 +116,7 @@ impl Event {
         kind | NOT_USER.when(!self.in_user()) | NOT_KERNEL.when(!self.in_kernel())
     }
 
-    /// The event with this [`Self::code`].
+    /// Decodes a word that [`Self::code`] returned.
     pub(crate) fn from_code(code: u64) -> Self {
         let number = NUMBER.get(code);
         Self {
@@ -166,7 +169,8 @@ impl EventList {
         length: 0,
     };
 
-    /// The different ones among the first [`SLOTS`] of `events`, if there are any.
+    /// Builds a list from the first [`SLOTS`] of `events`, without duplicates. Returns `None` if
+    /// `events` is empty.
     pub(crate) fn of(events: impl Iterator<Item = Event>) -> Option<Self> {
         let mut list = Self::EMPTY;
         events
@@ -175,6 +179,7 @@ impl EventList {
         (list.length != 0).then_some(list)
     }
 
+    /// Appends `event` unless the list already has it. Returns `None` if there is no room.
     pub(super) fn insert(&mut self, event: Event) -> Option<()> {
         if !self.contains(&event) {
             *self.events.get_mut(self.length)? = event;

@@ -10,7 +10,8 @@ use super::{
 };
 
 impl EventList {
-    /// Reads a list. `terms` are those that this architecture has. A repeated event counts once.
+    /// Parses events separated by commas, and drops duplicates. `terms` are the terms that
+    /// `cpu/.../` accepts on this architecture.
     pub(crate) fn parse(text: &[u8], terms: &[Term]) -> Result<Self, Refusal> {
         let mut list = Self::EMPTY;
         for item in syntax::items(text) {
@@ -50,6 +51,7 @@ impl Event {
     }
 }
 
+/// Parses a generic event's name, or a raw code such as `r3f24`.
 fn parse_name(text: &[u8]) -> Option<Kind> {
     if let Some(&(_, named)) = NAMES.iter().find(|(name, _)| is(text, name)) {
         return Some(Kind::Named(named));
@@ -62,9 +64,10 @@ fn parse_name(text: &[u8]) -> Option<Kind> {
     }
 }
 
+/// Parses the terms between the slashes of `cpu/.../` into a raw code.
 fn parse_terms(list: &[u8], terms: &[Term]) -> Result<u64, Refusal> {
     let mut code = 0;
-    let mut filled = 0;
+    let mut used_bits = 0;
     for item in syntax::items(list) {
         let (name, value) = syntax::split_once(item, b'=').unwrap_or((item, b"1"));
         let &(_, bits) = terms
@@ -72,22 +75,23 @@ fn parse_terms(list: &[u8], terms: &[Term]) -> Result<u64, Refusal> {
             .chain(&[("config", NUMBER.mask())])
             .find(|(known, _)| is(name, known))
             .ok_or(Refusal::UnknownTerm(name.into()))?;
-        if filled & bits != 0 {
+        if used_bits & bits != 0 {
             return Err(Refusal::Repeated(name.into()));
         }
-        filled |= bits;
+        used_bits |= bits;
         code |= syntax::number(value, 10)
-            .and_then(|value| spread(value, bits))
+            .and_then(|value| deposit_bits(value, bits))
             .ok_or(Refusal::BadTermValue(item.into()))?;
     }
     Ok(code)
 }
 
-/// Deals the bits of `value` out over the bits set in `places`, if there are enough of them.
-fn spread(mut value: u64, places: u64) -> Option<u64> {
+/// Copies the bits of `value`, lowest first, to the positions that are set in `mask`. Returns
+/// `None` if `value` has more bits than `mask` has positions.
+fn deposit_bits(mut value: u64, mask: u64) -> Option<u64> {
     let mut result = 0;
-    for place in (0..u64::BITS).filter(|place| places >> place & 1 != 0) {
-        result |= (value & 1) << place;
+    for bit in (0..u64::BITS).filter(|bit| mask >> bit & 1 != 0) {
+        result |= (value & 1) << bit;
         value >>= 1;
     }
     (value == 0).then_some(result)

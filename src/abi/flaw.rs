@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Why a result is `valid no`.
+//! The reasons for which a result can be `valid no`.
 
 use super::refusal::Refusal;
 use core::fmt::{self, Display, Formatter};
 
-/// A register, as its manual names it.
+/// A register's name in the CPU's manual, and its index if it is one of a numbered series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RegisterName(pub(crate) &'static str, pub(crate) Option<u32>);
 
@@ -16,15 +16,22 @@ impl Display for RegisterName {
     }
 }
 
-/// Something that makes counts wrong. Each `u32` is a CPU.
+/// Something that has made counts wrong, or may have. Each `u32` is the number of a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Flaw {
+    /// A register no longer holds the value that was programmed.
     Overwritten(u32, RegisterName),
+    /// A counter changed by more than the CPU could have counted.
     Jumped(u32),
+    /// perf descheduled one of shared mode's pinned events.
     Evicted(u32),
+    /// An overflow was handled so late that the counter may have wrapped a second time.
     LateCarry(u32),
+    /// The counters could not be started on a CPU that came online.
     CannotCount(Refusal),
+    /// One of the target's threads could not be tracked, so its counts are missing.
     ThreadMissed(Refusal),
+    /// A target with `start=exec` exited without calling exec.
     NoExec,
 }
 

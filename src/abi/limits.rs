@@ -1,33 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The limit of every size and count. docs/interface.md lists them for users.
+//! The module's limits on sizes and counts. docs/interface.md lists them for users.
 
-/// Different events counted at once, by all targets together. Each takes one slot of the pool.
+/// The most different events that all targets together can count at once. Each event takes one slot
+/// of the counter pool.
 pub(crate) const SLOTS: usize = 8;
 
-/// Targets, live and ended together.
+/// The most targets, including those that have ended but have not been removed.
 pub(crate) const TARGETS: usize = 512;
 
-/// Ended threads of one target that keep a row of their own.
+/// The most ended threads of one target that keep their own row in `<pid>.threads`.
 pub(crate) const ENDED_ROWS: usize = 4096;
 
-/// Ended threads, of all targets together, that are waiting for their counts to be added up.
+/// The most ended threads, of all targets together, that can be waiting for their counts to be
+/// added up.
 pub(crate) const UNREAPED: u32 = 1 << 18;
 
-/// Bytes in one command.
+/// The longest command, in bytes.
 pub(crate) const COMMAND_BYTES: usize = 1024;
 
-/// The largest `period`: the most that every counter, and Intel's legacy write, can be set to.
+/// The largest `period`. Every supported counter can be preloaded with it, even through Intel's
+/// legacy MSRs, which take only 32 bits of a write.
 pub(crate) const PERIOD: u64 = 1 << 31;
 
 /// The largest PID and the largest `max_threads`: Linux's own `PID_MAX_LIMIT`.
 pub(crate) const TASKS: u32 = 1 << 22;
 
-/// The size of each CPU's ring for the switch log, in KiB, unless another is asked for.
+/// The default size of each CPU's ring buffer for the switch log, in KiB.
 pub(crate) const DEFAULT_RING_KIB: u32 = 1024;
 
-/// The largest such size.
+/// The largest size of such a ring buffer, in KiB.
 pub(crate) const RING_KIB: u32 = 1 << 16;
 
-/// Calls of a counted function that one thread can have open. The kernel's own limit is 64.
+/// The most nested calls of a counted function that are tracked for one thread. The kernel's own
+/// limit on pending uretprobes is 64.
 pub(crate) const CALL_DEPTH: usize = 60;

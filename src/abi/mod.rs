@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the module and its users agree on: events, commands, refusals and the formats of results.
+//! The module's interface to user space: events, commands, refusals and the formats of results.
 //!
-//! This folder uses no kernel API. The `pmccount` command and the host tests compile it too.
+//! This folder uses no kernel API, so the `pmccount` command and the host tests compile it too.
+//!
+//! Imports run one way. A refusal can mention an event, a mode or a target's name, so the files
+//! that define those types (`event`, `pmu_mode` and `name`) don't parse them. The parsers, which
+//! return refusals, are in `event_parser`, `mode` and `command`.
 
 #![forbid(unsafe_code)]
 

@@ -15,7 +15,7 @@ pub(crate) enum ModeChoice {
 }
 
 impl ModeChoice {
-    /// Reads the value of `mode=`.
+    /// Parses the value of `mode=`.
     pub(crate) fn parse(text: &[u8]) -> Result<Self, Refusal> {
         match text.trim_ascii() {
             text if is(text, "auto") => Ok(Self::Auto),
@@ -26,18 +26,19 @@ impl ModeChoice {
     }
 }
 
-/// A mode, and why it was taken.
+/// The mode that the module chose, and why. It is shown as the `why` line of `status`.
 #[derive(Clone, Copy)]
 pub(crate) enum Decision {
+    /// The user asked for this mode.
     Asked(Mode),
-    /// `auto` found the PMU free.
+    /// `auto` found the PMU free, and chose raw mode.
     Free,
-    /// `auto` tried raw mode, and met this.
+    /// `auto` chose shared mode, because raw mode was refused for this reason.
     FellBack(Refusal),
 }
 
 impl Decision {
-    /// The mode taken.
+    /// Returns the mode that was chosen.
     pub(crate) fn mode(&self) -> Mode {
         match *self {
             Self::Asked(mode) => mode,

@@ -4,18 +4,23 @@
 
 use core::fmt::{self, Display, Formatter};
 
-/// The name of a result: `1234`, or `1234.2` once its number has been reused twice, or `all`.
+/// A target's name, such as `1234` or `all`.
 ///
-/// That of an owned target has a serial number, as in `1234@7`, and never changes.
+/// When a new target has the same PID as an ended one, the older result is renamed to `1234.1`,
+/// then to `1234.2`, and so on. An owned target's name has a serial number instead, as in `1234@7`,
+/// and never changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Name {
+    /// The process, or 0 for a system-wide target.
     pub(crate) pid: u32,
+    /// The number after the dot, or 0 if there is none.
     pub(crate) age: u32,
+    /// The number after the `@`, or 0 if the target is not owned.
     pub(crate) serial: u32,
 }
 
 impl Name {
-    /// The result of `add all`.
+    /// The name of the target that `add all` creates, unless it is owned.
     pub(crate) const ALL: Self = Self::of(0);
 
     /// The name that a new target of process `pid` has, unless it is owned.
@@ -27,7 +32,7 @@ impl Name {
         }
     }
 
-    /// Whether it is a result of all tasks.
+    /// Whether this is the name of a system-wide target.
     pub(crate) fn is_all(self) -> bool {
         self.pid == 0
     }

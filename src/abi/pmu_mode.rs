@@ -4,12 +4,12 @@
 
 use core::fmt::{self, Display, Formatter};
 
-/// Who programs the counters.
+/// The mode, which determines who programs the counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// pmccount.
+    /// pmccount programs the counters and handles their overflows, and perf can't use the PMU.
     Raw,
-    /// perf, for pmccount.
+    /// perf programs the counters on pmccount's behalf, and pmccount reads them.
     Shared,
 }
 

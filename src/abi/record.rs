@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The records of the switch log: in a ring, as text, and in the binary form of docs/trace.md.
+//! The records of the switch log, and their text and binary formats, which docs/trace.md describes.
 
 use super::{
     event::Event,
@@ -9,10 +9,10 @@ use super::{
 };
 use core::fmt::{self, Display, Formatter};
 
-/// What starts the binary form: a magic string, the version, and four reserved bytes.
+/// The header of the binary format: a magic string, the version, and four reserved bytes.
 pub(crate) const BINARY_HEADER: &[u8; 16] = b"PMCCOUNT\x01\0\0\0\0\0\0\0";
 
-/// Why a thread left its CPU. The values are those of the binary form.
+/// Why a thread left its CPU. The values are those of the binary format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Why {
     Preempted = 0,
@@ -21,10 +21,10 @@ pub(crate) enum Why {
 }
 
 impl Why {
-    /// Each, by its value.
+    /// Every reason, indexed by its value.
     pub(crate) const ALL: [Self; 3] = [Self::Preempted, Self::Slept, Self::Exited];
 
-    /// Its word in the text.
+    /// Returns the value of `why=` in the text format.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Preempted => "preempted",
@@ -34,12 +34,12 @@ impl Why {
     }
 }
 
-/// In the binary form, the kind of a slice's record.
+/// The `kind` field of a binary record that describes a slice.
 pub(crate) const SLICE_KIND: u16 = 1;
-/// The kind of a record of drops.
+/// The `kind` field of a binary record that reports dropped slices.
 pub(crate) const DROPPED_KIND: u16 = 2;
 
-/// All of a slice but its counts.
+/// A slice, without its counts. A slice is the time from a thread's switch in to its switch out.
 #[derive(Clone, Copy)]
 pub(crate) struct Slice {
     pub(crate) began: u64,
@@ -60,8 +60,8 @@ pub(crate) struct Counts {
 impl FromIterator<(u64, u64)> for Counts {
     fn from_iter<I: IntoIterator<Item = (u64, u64)>>(pairs: I) -> Self {
         let mut counts = Self::default();
-        for (place, pair) in counts.pairs.iter_mut().zip(pairs) {
-            *place = pair;
+        for (entry, pair) in counts.pairs.iter_mut().zip(pairs) {
+            *entry = pair;
             counts.length += 1;
         }
         counts
@@ -82,10 +82,11 @@ pub(crate) struct Record {
     pub(crate) body: Body,
 }
 
-/// What a record tells.
+/// The part of a record that depends on its kind.
 pub(crate) enum Body {
     Slice(Slice, Counts),
-    /// `count` slices were dropped here, after the one that ended at `time`.
+    /// `count` slices were dropped because the ring buffer was full. They came after the slice that
+    /// ended at `time`.
     Dropped {
         time: u64,
         count: u32,
@@ -93,7 +94,7 @@ pub(crate) enum Body {
 }
 
 impl Record {
-    /// Passes `put` the binary form, piece by piece.
+    /// Writes the record in the binary format, by calling `put` with each field's bytes in turn.
     pub(crate) fn write_binary<E>(
         &self,
         mut put: impl FnMut(&[u8]) -> Result<(), E>,

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Every way in which pmccount says no: an errno, and a sentence with the cause and the remedy.
+//! The reasons for which the module refuses a load or a command.
+//!
+//! Each has a stable code and an errno for programs, and a sentence that gives people the cause and
+//! the remedy.
 
 use super::{
     event::Event,
@@ -13,11 +16,14 @@ use core::fmt::{self, Display, Formatter};
 
 pub(crate) use super::code::{Code, Errno};
 
-/// Why a load or a command failed. A `u32` beside an event, or alone after `Pmu`, is a CPU.
+/// Why a load or a command failed.
+///
+/// An [`Excerpt`] quotes the word at fault, and an `i32` is an error that the kernel returned. In
+/// the groups about events and the PMU, a `u32` is the number of a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(dead_code)] // Some causes arise on one architecture only.
 pub(crate) enum Refusal {
-    // What was written
+    // The text of a command or parameter
     LongCommand,
     SeveralLines,
     UnknownCommand(Excerpt),
@@ -50,7 +56,7 @@ pub(crate) enum Refusal {
     OtherPeriod(u64),
     Spoiled,
     AllCounted,
-    // The log, and functions
+    // The switch log, and counted functions
     LogInUse(u32),
     LogOwned,
     LogNotFree,
@@ -77,7 +83,7 @@ pub(crate) enum Refusal {
     HeldByDriver(&'static str),
     ClaimUnproven,
     NoPerfDriver(u32),
-    // The kernel
+    // Permissions, and the kernel's facilities
     NotPermitted,
     NoMemory,
     NoDebugfs,
@@ -146,7 +152,7 @@ impl Display for Coded<'_> {
     }
 }
 
-const IN_A_GUEST: &str = "in a virtual machine, turn on its virtual PMU";
+const VIRTUAL_PMU_HINT: &str = "in a virtual machine, turn on its virtual PMU";
 
 impl Display for Refusal {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -247,7 +253,7 @@ impl Display for Refusal {
                  leave out :u and :k"
             ),
             NeverCounts(event, cpu) => {
-                say!("the counter for {event} stands still on CPU {cpu}; {IN_A_GUEST}")
+                say!("the counter for {event} stands still on CPU {cpu}; {VIRTUAL_PMU_HINT}")
             }
             CountersTaken(event, cpu) => say!(
                 "more events than free counters: CPU {cpu} has none left for {event}; ask for \
@@ -264,10 +270,10 @@ impl Display for Refusal {
                 "perf cannot count {event} on CPU {cpu} (error {errno}); check it with perf stat"
             ),
 
-            PmuAbsent(cpu) => say!("CPU {cpu} has no PMU that pmccount knows; {IN_A_GUEST}"),
-            PmuFaults(cpu) => say!("CPU {cpu} has no PMU: its registers fault; {IN_A_GUEST}"),
+            PmuAbsent(cpu) => say!("CPU {cpu} has no PMU that pmccount knows; {VIRTUAL_PMU_HINT}"),
+            PmuFaults(cpu) => say!("CPU {cpu} has no PMU: its registers fault; {VIRTUAL_PMU_HINT}"),
             PmuInert(cpu) => {
-                say!("CPU {cpu} has no PMU: its registers keep no value; {IN_A_GUEST}")
+                say!("CPU {cpu} has no PMU: its registers keep no value; {VIRTUAL_PMU_HINT}")
             }
             PmuRunning(cpu) => say!(
                 "firmware or another tool is using the counters of CPU {cpu}; \

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Registers as named fields, to build their values and to show them.
+//! Named bit fields, used to build the values of registers and to print them.
 
 use super::flaw::RegisterName;
 use core::fmt::{self, Display, Formatter};
 
-/// Adjacent bits of a register.
+/// A named range of bits in a register.
 #[derive(Clone, Copy)]
 pub(crate) struct Field {
     name: &'static str,
@@ -14,22 +14,22 @@ pub(crate) struct Field {
 }
 
 impl Field {
-    /// Bits `high` down to `low`, as manuals write them.
+    /// A field of bits `high` down to `low` inclusive, in the order that CPU manuals use.
     pub(crate) const fn bits(name: &'static str, high: u32, low: u32) -> Self {
         Self { name, low, high }
     }
 
-    /// One bit.
+    /// A field of one bit.
     pub(crate) const fn bit(name: &'static str, bit: u32) -> Self {
         Self::bits(name, bit, bit)
     }
 
-    /// The field with every bit set, in its place.
+    /// Returns a value in which all of the field's bits are set.
     pub(crate) const fn mask(self) -> u64 {
         u64::MAX >> (63 - self.high) >> self.low << self.low
     }
 
-    /// The field's value in `register`.
+    /// Extracts the field's value from `register`.
     pub(crate) const fn get(self, register: u64) -> u64 {
         (register & self.mask()) >> self.low
     }
@@ -39,7 +39,7 @@ impl Field {
         register & self.mask() != 0
     }
 
-    /// The field with every bit set if `condition` holds, and else zero.
+    /// Returns the field's mask if `condition` is true, and zero otherwise.
     pub(crate) const fn when(self, condition: bool) -> u64 {
         if condition {
             self.mask()

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The files that show a target.
+//! The text formats of a target's files in debugfs.
 
 use super::{
     columns::Columns,
@@ -11,16 +11,17 @@ use super::{
 };
 use core::fmt::{self, Display, Formatter};
 
-/// Where a target or a thread stands.
+/// The state of a target or of one of its threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
+    /// Added with `start=exec`, and not counted until it calls exec.
     Waiting,
     Running,
     Exited,
 }
 
 impl State {
-    fn word(self) -> &'static str {
+    fn name(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",
             Self::Running => "running",
@@ -29,14 +30,14 @@ impl State {
     }
 }
 
-/// The columns that follow the events everywhere.
-const EXTRAS: [(&str, usize); 3] = [
+/// The name and tally column of each statistic that is printed after the events.
+const STATISTICS: [(&str, usize); 3] = [
     ("switches", SWITCHES),
     ("migrations", MIGRATIONS),
     ("overflows", OVERFLOWS),
 ];
 
-/// The file `<pid>`.
+/// The contents of the file `<pid>`.
 pub(crate) struct Totals {
     pub(crate) pid: u32,
     pub(crate) comm: Comm,
@@ -47,42 +48,44 @@ pub(crate) struct Totals {
     pub(crate) tally: Tally,
     pub(crate) threads: u64,
     pub(crate) children: u64,
-    /// The longest period that throttling has led to.
+    /// The longest period that was used in place of one that was too short, if any was.
     pub(crate) throttled: Option<u32>,
 }
 
 impl Display for Totals {
-    /// One key and value a line; with `{:#}`, all on one line, for the kernel's log.
+    /// Prints one key and value on each line. `{:#}` prints them all on one line, for the kernel
+    /// log.
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let next = if f.alternate() { ", " } else { "\n" };
-        write!(f, "pid {}{next}comm {}", self.pid, self.comm)?;
+        let separator = if f.alternate() { ", " } else { "\n" };
+        write!(f, "pid {}{separator}comm {}", self.pid, self.comm)?;
         write!(
             f,
-            "{next}state {}{next}mode {}",
-            self.state.word(),
+            "{separator}state {}{separator}mode {}",
+            self.state.name(),
             self.mode
         )?;
-        f.write_str(next)?;
+        f.write_str(separator)?;
         Validity(self.flaw).fmt(f)?;
         for (event, slot) in self.columns.iter() {
-            write!(f, "{next}{event} {}", Decimal(self.tally.0[slot]))?;
+            write!(f, "{separator}{event} {}", Decimal(self.tally.0[slot]))?;
         }
-        write!(f, "{next}threads {}", Decimal(self.threads))?;
-        write!(f, "{next}children {}", Decimal(self.children))?;
-        for (key, column) in EXTRAS {
-            write!(f, "{next}{key} {}", Decimal(self.tally.0[column]))?;
+        write!(f, "{separator}threads {}", Decimal(self.threads))?;
+        write!(f, "{separator}children {}", Decimal(self.children))?;
+        for (key, column) in STATISTICS {
+            write!(f, "{separator}{key} {}", Decimal(self.tally.0[column]))?;
         }
         if let Some(period) = self.throttled {
-            write!(f, "{next}throttled {period}")?;
+            write!(f, "{separator}throttled {period}")?;
         }
         f.write_str(if f.alternate() { "" } else { "\n" })
     }
 }
 
-/// One thread of a target.
+/// One thread's row in `<pid>.threads`.
 #[derive(Clone, Copy)]
 pub(crate) struct Row {
-    /// The process and the thread; both are 0 in the row that sums the threads left unlisted.
+    /// `pid` and `tid` are both 0 in the row that sums the ended threads that have no row of their
+    /// own.
     pub(crate) pid: u32,
     pub(crate) tid: u32,
     pub(crate) state: State,
@@ -90,7 +93,7 @@ pub(crate) struct Row {
     pub(crate) tally: Tally,
 }
 
-/// The file `<pid>.threads`.
+/// The contents of the file `<pid>.threads`.
 pub(crate) struct ThreadTable<'a> {
     pub(crate) totals: &'a Totals,
     pub(crate) rows: &'a [Row],
@@ -112,7 +115,7 @@ impl Display for ThreadTable<'_> {
                 "{:7} {:7} {:7} {valid:5}",
                 row.pid,
                 row.tid,
-                row.state.word()
+                row.state.name()
             )?;
             write_counts(f, columns, &row.tally)?;
             writeln!(f, " {}", row.comm)?;
@@ -121,7 +124,7 @@ impl Display for ThreadTable<'_> {
     }
 }
 
-/// One process, in the file `all`.
+/// One process's row in the file `all`.
 #[derive(Clone, Copy)]
 pub(crate) struct Process {
     pub(crate) pid: u32,
@@ -130,7 +133,7 @@ pub(crate) struct Process {
     pub(crate) tally: Tally,
 }
 
-/// The file `all`.
+/// The contents of the file `all`.
 pub(crate) struct ProcessTable<P> {
     pub(crate) columns: Columns,
     pub(crate) flaw: Option<Flaw>,
@@ -160,7 +163,7 @@ impl<P: core::ops::Deref<Target = [Process]>> Display for ProcessTable<P> {
     }
 }
 
-/// The lines that say whether a result is valid.
+/// Prints the `valid` line, followed by a `reason` line if there is a flaw.
 pub(crate) struct Validity(pub(crate) Option<Flaw>);
 
 impl Display for Validity {
@@ -173,8 +176,8 @@ impl Display for Validity {
     }
 }
 
-/// The width of a table's column for `heading`.
-fn width_of(heading: impl Display) -> usize {
+/// Returns the number of bytes that `heading` prints, without allocating.
+fn printed_length(heading: impl Display) -> usize {
     struct Length(usize);
     impl fmt::Write for Length {
         fn write_str(&mut self, text: &str) -> fmt::Result {
@@ -189,13 +192,14 @@ fn width_of(heading: impl Display) -> usize {
 /// The width of an event's column: enough for the longest name, and for 10^18 events.
 const EVENT_WIDTH: usize = 18;
 
-/// Ends a table's header. The name comes last, because it may hold spaces.
+/// Prints the headings that both tables end with. `comm` is last, because a name may contain
+/// spaces.
 fn write_headings(f: &mut Formatter<'_>, columns: &Columns) -> fmt::Result {
     for (event, _) in columns.iter() {
-        let padding = EVENT_WIDTH.saturating_sub(width_of(event));
+        let padding = EVENT_WIDTH.saturating_sub(printed_length(event));
         write!(f, " {:padding$}{event}", "")?;
     }
-    EXTRAS
+    STATISTICS
         .iter()
         .try_for_each(|(key, _)| write!(f, " {key:>10}"))?;
     writeln!(f, " comm")
@@ -205,7 +209,7 @@ fn write_counts(f: &mut Formatter<'_>, columns: &Columns, tally: &Tally) -> fmt:
     for (_, slot) in columns.iter() {
         write!(f, " {:>EVENT_WIDTH$}", Decimal(tally.0[slot]))?;
     }
-    EXTRAS
+    STATISTICS
         .iter()
         .try_for_each(|&(_, column)| write!(f, " {:>10}", Decimal(tally.0[column])))
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The pieces that commands, parameters and event lists are made of.
+//! Helpers that split commands, parameters and event lists into words, and parse numbers.
 
 /// Whether `text` is `word`, in any letter case.
 pub(crate) fn is(text: &[u8], word: &str) -> bool {
@@ -13,14 +13,14 @@ pub(crate) fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     Some((text[..at].trim_ascii(), text[at + 1..].trim_ascii()))
 }
 
-/// Splits trimmed `text` at its first white space.
+/// Splits `text`, which must already be trimmed, into its first word and the rest.
 pub(crate) fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
     let end = text.iter().position(u8::is_ascii_whitespace);
     let (word, rest) = text.split_at(end.unwrap_or(text.len()));
     (word, rest.trim_ascii_start())
 }
 
-/// The trimmed items of a list. A comma between slashes is part of its item.
+/// Splits a list at its commas, and trims each item. A comma inside `cpu/.../` doesn't split it.
 pub(crate) fn items(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut between_slashes = false;
     text.split(move |&byte| {
@@ -30,7 +30,8 @@ pub(crate) fn items(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     .map(<[u8]>::trim_ascii)
 }
 
-/// The words of a command. Space beside punctuation, or between slashes, does not end a word.
+/// Splits a command into words. White space next to punctuation or inside `cpu/.../` doesn't end a
+/// word, so `events = cycles, r11` is one word.
 pub(crate) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = text.trim_ascii();
     core::iter::from_fn(move || {
@@ -53,7 +54,8 @@ pub(crate) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Reads digits in `radix`. There is no sign, and a number past 64 bits is `None`.
+/// Parses an unsigned number in `radix`. Returns `None` if `text` is empty, has any other
+/// character, or overflows 64 bits.
 pub(crate) fn digits(text: &[u8], radix: u32) -> Option<u64> {
     text.first()?;
     text.iter().try_fold(0u64, |number, &byte| {
@@ -62,7 +64,7 @@ pub(crate) fn digits(text: &[u8], radix: u32) -> Option<u64> {
     })
 }
 
-/// Reads a hexadecimal number after `0x`, and otherwise one in `radix`.
+/// Parses a number that is hexadecimal if it starts with `0x`, and otherwise in `radix`.
 pub(crate) fn number(text: &[u8], radix: u32) -> Option<u64> {
     match text {
         [b'0', b'x' | b'X', rest @ ..] => digits(rest, 16),

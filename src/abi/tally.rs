@@ -1,35 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What has been charged to a thread.
+//! A tally: the counts that have been charged to a thread, or a sum of such counts.
 
 use super::limits::SLOTS;
 use core::ops::{AddAssign, Sub, SubAssign};
 
-/// The column of counter overflows. The columns before it are the pool's slots.
+/// The column that counts counter overflows. Each column before it belongs to a slot of the counter
+/// pool.
 pub(crate) const OVERFLOWS: usize = SLOTS;
-/// The column of times that the thread left a CPU.
+/// The column that counts context switches away from the thread.
 pub(crate) const SWITCHES: usize = SLOTS + 1;
-/// The column of times that the thread ran on another CPU than before.
+/// The column that counts how often the thread was switched in on a different CPU from its last.
 pub(crate) const MIGRATIONS: usize = SLOTS + 2;
 /// The number of columns.
 pub(crate) const COLUMNS: usize = SLOTS + 3;
 
-/// Counts at one moment. Their arithmetic is modulo 2^64.
+/// One count for each column. Addition and subtraction wrap modulo 2^64.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Tally(pub(crate) [u64; COLUMNS]);
 
 impl AddAssign<&Tally> for Tally {
     fn add_assign(&mut self, other: &Tally) {
-        for (mine, theirs) in self.0.iter_mut().zip(other.0) {
-            *mine = mine.wrapping_add(theirs);
+        for (count, operand) in self.0.iter_mut().zip(other.0) {
+            *count = count.wrapping_add(operand);
         }
     }
 }
 
 impl SubAssign<&Tally> for Tally {
     fn sub_assign(&mut self, other: &Tally) {
-        for (mine, theirs) in self.0.iter_mut().zip(other.0) {
-            *mine = mine.wrapping_sub(theirs);
+        for (count, operand) in self.0.iter_mut().zip(other.0) {
+            *count = count.wrapping_sub(operand);
         }
     }
 }

@@ -2,10 +2,10 @@
 
 //! The terms of `cpu/.../` on each architecture, as perf's PMUs define them in sysfs.
 
-/// A term of `cpu/.../`: its name, and the bits of the raw code that its value fills, lowest first.
+/// A term of `cpu/.../`: its name, and a mask of the bits of the raw code that hold its value.
 pub(crate) type Term = (&'static str, u64);
 
-/// The terms on x86. Bits 35 to 32 are the top of AMD's event number.
+/// The terms on x86. Bits 35 to 32 hold the high bits of AMD's 12-bit event number.
 #[cfg(any(target_arch = "x86_64", test))]
 pub(crate) const X86: &[Term] = &[
     ("event", 0xf_0000_00ff),

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Numbers and users' bytes, as they appear in output.
+//! Formatting of 64-bit numbers, and of untrusted bytes such as task names.
 
 use core::fmt::{self, Display, Formatter, Write};
 
-/// Prints a `u64` without dividing, which can panic in a 32-bit Arm kernel.
+/// Prints a `u64` in decimal without dividing, because a 64-bit division can panic in a 32-bit Arm
+/// kernel.
 #[derive(Clone, Copy)]
 pub(crate) struct Decimal(pub(crate) u64);
 
@@ -35,17 +36,17 @@ impl Display for Decimal {
     }
 }
 
-/// Prints bytes as printable ASCII, reversibly: `\\` for a backslash, and `\xNN` for any other
-/// byte that could end a line, drive a terminal or be trimmed.
+/// Prints bytes as printable ASCII from which they can be recovered. A backslash becomes `\\`. A
+/// byte that is not printable ASCII, or a space at either end, becomes `\xNN`.
 pub(crate) struct Escaped<'a>(pub(crate) &'a [u8]);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for (at, &byte) in self.0.iter().enumerate() {
+        for (index, &byte) in self.0.iter().enumerate() {
             match byte {
                 b'\\' => f.write_str("\\\\")?,
                 b'!'..=b'~' => f.write_char(byte.into())?,
-                b' ' if at != 0 && at != self.0.len() - 1 => f.write_char(' ')?,
+                b' ' if index != 0 && index != self.0.len() - 1 => f.write_char(' ')?,
                 _ => write!(f, "\\x{byte:02x}")?,
             }
         }
@@ -53,12 +54,12 @@ impl Display for Escaped<'_> {
     }
 }
 
-/// A task's name, padded with zero bytes.
+/// A task's name (`task_struct::comm`), which ends at its first NUL.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Comm(pub(crate) [u8; 16]);
 
 impl Comm {
-    /// The same name, with nothing left after it of a longer one.
+    /// Zeroes the bytes after the first NUL, which may be left over from a longer, earlier name.
     pub(crate) fn cleaned(mut self) -> Self {
         let length = self.0.iter().take_while(|&&byte| byte != 0).count();
         self.0[length..].fill(0);
@@ -72,12 +73,12 @@ impl Display for Comm {
     }
 }
 
-/// The start of something that a user wrote, to quote in a refusal.
+/// The first bytes of a user's input, kept so that a refusal can quote them without allocating.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Excerpt {
     bytes: [u8; 30],
     length: u8,
-    cut: bool,
+    is_truncated: bool,
 }
 
 impl From<&[u8]> for Excerpt {
@@ -88,14 +89,18 @@ impl From<&[u8]> for Excerpt {
         Self {
             bytes,
             length: length as u8,
-            cut: length < text.len(),
+            is_truncated: length < text.len(),
         }
     }
 }
 
 impl Display for Excerpt {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let more = if self.cut { "..." } else { "" };
-        write!(f, "'{}{more}'", Escaped(&self.bytes[..self.length.into()]))
+        let ellipsis = if self.is_truncated { "..." } else { "" };
+        write!(
+            f,
+            "'{}{ellipsis}'",
+            Escaped(&self.bytes[..self.length.into()])
+        )
     }
 }

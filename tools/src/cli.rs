@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The command line. Its comments are also the help and the manual page.
+//! The command line. clap turns the doc comments here into `--help` and the manual pages.
 
 use crate::{
     abi::{event::Event, limits},
@@ -11,8 +11,8 @@ use std::{ffi::OsString, path::PathBuf};
 
 /// Count hardware events exactly, for each process
 ///
-/// pmccount reads the CPU's performance counters at each context switch, with a kernel module that
-/// it loads if it must. It needs root, except for doctor.
+/// pmccount uses a kernel module to read the CPU's performance counters at each context switch, and
+/// loads that module if necessary. Every subcommand except doctor needs root.
 #[derive(Parser)]
 #[command(name = "pmccount", version, after_long_help = EXIT_STATUS)]
 pub struct Cli {
@@ -20,9 +20,9 @@ pub struct Cli {
     pub command: Command,
 }
 
-const EXIT_STATUS: &str = "The exit status is the counted command's. Otherwise it is 1 for a check \
-that failed, 2 for bad usage, 125 if pmccount could not count or the counts cannot be trusted, 126 if \
-the command could not be run, and 127 if it was not found.
+const EXIT_STATUS: &str = "pmccount exits with the status of the command that it counted. Its own \
+statuses are 1 if a check failed, 2 for bad usage, 125 if it could not count or the counts cannot be \
+trusted, 126 if the command could not be run, and 127 if the command was not found.
 
 The module is loaded with modprobe, or from the file that PMCCOUNT_MODULE names.";
 
@@ -30,35 +30,36 @@ The module is loaded with modprobe, or from the file that PMCCOUNT_MODULE names.
 pub enum Command {
     /// Count a command or a running process, as perf stat does
     Stat(Stat),
-    /// Count one execution with pmccount and perf stat, and account for the difference
+    /// Count one execution with both pmccount and perf stat, and explain the difference
     Compare(Compare),
     /// Show a live table of processes by cycles and instructions
     Top(Top),
-    /// Save every context switch, with its counts
+    /// Save the counts at every context switch, as CSV or for Perfetto
     Trace(Trace),
     /// Show the events that this machine can count
     List,
     /// Check that this machine can build, load and use the module
     Doctor,
-    /// Check the counts on this machine, and print a report
+    /// Check that the counts on this machine are correct, and print a report
     Selftest,
     /// Write the manual pages and the shell completions to a folder
     #[command(hide = true)]
     Manual { folder: PathBuf },
-    /// What compare measures the boundaries with
+    /// Run the small program that compare uses for calibration
     #[command(hide = true)]
     Workload { naps: u32, threads: u32 },
 }
 
 #[derive(Args)]
 pub struct Events {
-    /// Events, separated by commas: cycles, instructions:u, r3f24, cpu/event=0x24/
+    /// The events to count, separated by commas: cycles, instructions:u, r3f24, cpu/event=0x24/
     #[arg(short = 'e', long = "event", value_name = "LIST", value_parser = events::parse)]
     lists: Vec<::std::vec::Vec<Event>>,
 }
 
 impl Events {
-    /// The different events that were given, in order.
+    /// Returns the events of every `-e` in order and without duplicates, or `None` if there was no
+    /// `-e`.
     pub fn given(&self) -> Option<Vec<Event>> {
         let events = events::distinct(self.lists.concat());
         (!events.is_empty()).then_some(events)
@@ -67,21 +68,21 @@ impl Events {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Mode {
-    /// Raw if that disturbs no one, or else shared
+    /// Use raw mode if nothing else is using the PMU, and shared mode otherwise
     Auto,
-    /// Program the counters directly, which shuts perf out meanwhile
+    /// Program the counters directly; perf can't use them meanwhile
     Raw,
-    /// Read counters that perf holds
+    /// Read counters that perf programs, so that perf keeps working
     Shared,
 }
 
-/// What to count.
+/// The options that say what is counted, and in which mode.
 #[derive(Args)]
 pub struct Subject {
-    /// Count these running processes: until they end, or Ctrl-C, or the end of COMMAND
+    /// Count these running processes until they exit, COMMAND exits, or you press Ctrl-C
     #[arg(short, long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..=limits::TASKS.into()))]
     pub pid: Vec<u32>,
-    /// Who programs the counters [default: the module's parameter]
+    /// How to use the PMU [default: the module's mode parameter]
     #[arg(long)]
     pub mode: Option<Mode>,
     /// The command to run, and its arguments
@@ -89,37 +90,37 @@ pub struct Subject {
     pub command: Vec<OsString>,
 }
 
-/// The most runs of `-r`.
-const RUNS: i64 = 100_000;
+/// The largest value of `-r`.
+const MAX_RUNS: i64 = 100_000;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").args(["pid", "command"]).required(true).multiple(true))]
 pub struct Stat {
     #[command(flatten)]
     pub events: Events,
-    /// Run the command N times, and give the mean and its standard error
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..=RUNS),
+    /// Run the command N times, and print the mean and its standard error
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_RUNS),
         conflicts_with_all = ["pid", "interval", "per_thread", "function"])]
     pub repeat: Option<u32>,
-    /// Print the counts of every MS milliseconds
+    /// Print the counts for each interval of MS milliseconds, instead of the totals
     #[arg(short = 'I', long = "interval-print", value_name = "MS", value_parser = value_parser!(u32).range(1..))]
     pub interval: Option<u32>,
     /// Print perf stat's columns, separated by SEP
     #[arg(short = 'x', long = "field-separator", value_name = "SEP", value_parser = parse_separator)]
     pub separator: Option<String>,
-    /// Print one JSON object a line, with perf stat's keys
+    /// Print one JSON object on each line, with perf stat's keys
     #[arg(short, long, alias = "json-output", conflicts_with = "separator")]
     pub json: bool,
-    /// Write the report to FILE, not to standard error
+    /// Write the report to FILE instead of standard error
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Give each thread's counts
+    /// Print the counts of each thread separately
     #[arg(long)]
     pub per_thread: bool,
     /// Also count the calls of this function, in the program or its libraries
     #[arg(long, value_name = "SYMBOL", conflicts_with = "interval")]
     pub function: Option<String>,
-    /// Look for the function in this file alone, such as a library that is loaded later
+    /// Look for the function only in this file, such as a library that is loaded with dlopen
     #[arg(long, value_name = "FILE", requires = "function")]
     pub object: Option<PathBuf>,
     #[command(flatten)]
@@ -139,12 +140,12 @@ pub struct Compare {
     #[command(flatten)]
     pub events: Events,
     /// Run the command N times, and compare the means
-    #[arg(short, long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=RUNS))]
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=MAX_RUNS))]
     pub repeat: u32,
     /// Print one JSON object
     #[arg(short, long)]
     pub json: bool,
-    /// Write the report to FILE, not to standard error
+    /// Write the report to FILE instead of standard error
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// The command to run, and its arguments
@@ -167,19 +168,19 @@ pub enum Order {
 
 #[derive(Args)]
 pub struct Top {
-    /// Print plain tables, as it does anyway when the output is no terminal
+    /// Print plain tables; this is the default when the output is not a terminal
     #[arg(short, long)]
     pub batch: bool,
     /// Stop after N tables
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub iterations: Option<u32>,
-    /// Seconds from one table to the next, from 0.01 to 3600
+    /// The time between tables, from 0.01 to 3600 seconds
     #[arg(short, long, value_name = "SECONDS", default_value = "1", value_parser = parse_delay)]
     pub delay: f64,
     /// The column to sort by
     #[arg(short, long, default_value = "cycles")]
     pub sort: Order,
-    /// Who programs the counters [default: the module's parameter]
+    /// How to use the PMU [default: the module's mode parameter]
     #[arg(long)]
     pub mode: Option<Mode>,
 }
@@ -195,9 +196,9 @@ fn parse_delay(text: &str) -> Result<f64, &'static str> {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum TraceFormat {
-    /// One row for each slice
+    /// One row for each time that a thread ran on a CPU
     Csv,
-    /// For Perfetto's viewer: a track for each CPU
+    /// A trace for Perfetto's viewer, with a track for each CPU
     Perfetto,
 }
 
@@ -206,16 +207,17 @@ pub enum TraceFormat {
 pub struct Trace {
     #[command(flatten)]
     pub events: Events,
-    /// [default: perfetto for a FILE that ends in .pftrace or .perfetto-trace, or else csv]
+    /// The file format [default: perfetto if FILE ends in .pftrace or .perfetto-trace, otherwise
+    /// csv]
     #[arg(long)]
     pub format: Option<TraceFormat>,
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
-    /// Log every task: until Ctrl-C, or the end of COMMAND
+    /// Trace every task until COMMAND exits or you press Ctrl-C
     #[arg(short, long, alias = "all-cpus", conflicts_with = "pid")]
     pub all: bool,
-    /// The size of each CPU's buffer
+    /// The size of each CPU's ring buffer, in KiB
     #[arg(long, value_name = "KIB", default_value_t = limits::DEFAULT_RING_KIB,
         value_parser = value_parser!(u32).range(1..=limits::RING_KIB.into()))]
     pub size: u32,

@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Events, in the module's own syntax, and the ratios between them.
+//! Helpers for events and event lists, and the ratios that are printed beside counts.
 
 use crate::abi::event::{Event, EventList, Kind, Named, Privilege};
 
 pub(crate) use crate::abi::terms::TERMS;
 
-/// Reads a list.
+/// Parses a list of events with the module's own parser.
 pub fn parse(text: &str) -> Result<Vec<Event>, String> {
     let list = EventList::parse(text.as_bytes(), TERMS);
     list.map(|list| list.to_vec())
         .map_err(|refusal| refusal.to_string())
 }
 
-/// The first of each kind of item, in order.
+/// Removes duplicates, keeping the first of each in its original order.
 pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     items.into_iter().fold(Vec::new(), |mut kept, item| {
         if !kept.contains(&item) {
@@ -23,7 +23,7 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     })
 }
 
-/// A list, as both the module and perf take it.
+/// Formats `events` as a list that both the module and perf accept.
 pub fn spell(events: &[Event]) -> String {
     events
         .iter()
@@ -32,7 +32,7 @@ pub fn spell(events: &[Event]) -> String {
         .join(",")
 }
 
-/// A named event in both user and kernel mode.
+/// Returns the generic event `name`, counted at both privilege levels.
 pub const fn named(name: Named) -> Event {
     Event {
         kind: Kind::Named(name),
@@ -40,35 +40,37 @@ pub const fn named(name: Named) -> Event {
     }
 }
 
-/// The same event in other modes.
+/// Returns `event` counted at the privilege levels `privilege`.
 pub const fn only(privilege: Privilege, event: Event) -> Event {
     Event { privilege, ..event }
 }
 
-/// A figure that comes from two events, with perf's words for it.
+/// The ratio of two events' counts, with the unit that perf prints for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ratio {
     pub value: f64,
     pub unit: &'static str,
 }
 
-/// The ratio that goes with `event`, if `count_of` has the other event in the same modes.
+/// Returns the ratio to print beside `event`, if it has one and `count_of` has a count for the
+/// denominator at the same privilege levels.
 pub fn ratio(event: Event, count_of: impl Fn(Event) -> Option<u64>) -> Option<Ratio> {
-    let (whole, scale, unit) = match event.kind {
+    let (denominator, scale, unit) = match event.kind {
         Kind::Named(Named::Instructions) => (Named::Cycles, 1.0, "insn per cycle"),
         Kind::Named(Named::BranchMisses) => (Named::Branches, 100.0, "% of all branches"),
         Kind::Named(Named::CacheMisses) => (Named::CacheReferences, 100.0, "% of all cache refs"),
         _ => return None,
     };
-    let whole = count_of(only(event.privilege, named(whole))).filter(|&count| count != 0)?;
+    let denominator =
+        count_of(only(event.privilege, named(denominator))).filter(|&count| count != 0)?;
     Some(Ratio {
-        value: scale * count_of(event)? as f64 / whole as f64,
+        value: scale * count_of(event)? as f64 / denominator as f64,
         unit,
     })
 }
 
 #[test]
-fn a_ratio_needs_both_events_in_the_same_modes() {
+fn a_ratio_needs_both_events_at_the_same_privilege_levels() {
     let events = parse("cycles,instructions,instructions:u,branches:k,branch-misses:k,cache-references,cache-misses").unwrap();
     let counts = [200, 300, 50, 40, 1, 0, 0];
     let count_of = |event| {

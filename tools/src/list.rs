@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `pmccount list`.
+//! `pmccount list`, which shows the events that this machine can count.
 
 use crate::{
     abi::event::{Event, Privilege, NAMES},
@@ -17,9 +17,10 @@ pub fn run() -> Result<Ending> {
     // Only `status` names the PMU. It interrupts every CPU, so it is read before anything is counted.
     let status = module.status()?;
     let add = |event| module.add(Scope::commands(), &[event], Settings::default());
-    // While one target is live, the others need not take the PMU afresh.
+    // This target keeps the PMU claimed, so the module needn't claim it again for each event below.
     let _held = add(Event::CYCLES);
-    // The module decides, by trying each event on every CPU. One with no free counter exists too.
+    // Adding a target makes the module try the event on every CPU. EBUSY means only that no counter
+    // is free, so the event exists.
     let exists = |event| match add(event) {
         Err(error) if Refused::is(&error, Errno::INVAL) || Refused::is(&error, Errno::NODEV) => {
             Ok(false)
@@ -28,7 +29,7 @@ pub fn run() -> Result<Ending> {
         _ => Ok(true),
     };
 
-    let (mut output, mut lacking) = (io::stdout(), Vec::new());
+    let (mut output, mut unsupported) = (io::stdout(), Vec::new());
     writeln!(
         output,
         "PMU: {}\n\nEvents:",
@@ -42,7 +43,7 @@ pub fn run() -> Result<Ending> {
             .collect();
         match exists(named(name))? {
             true => writeln!(output, "  {}", spellings.join(" OR "))?,
-            false => lacking.push(spellings[0]),
+            false => unsupported.push(spellings[0]),
         }
     }
     let terms: Vec<_> = TERMS
@@ -61,8 +62,8 @@ pub fn run() -> Result<Ending> {
             "This CPU cannot tell user from kernel mode, so :u and :k are refused."
         )?,
     }
-    if !lacking.is_empty() {
-        writeln!(output, "Not on this machine: {}.", lacking.join(", "))?;
+    if !unsupported.is_empty() {
+        writeln!(output, "Not on this machine: {}.", unsupported.join(", "))?;
     }
     Ok(Ending::SUCCESS)
 }

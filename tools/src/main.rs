@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The `pmccount` command.
+//! The `pmccount` command, which drives the kernel module and formats its results.
 
-#[allow(dead_code)] // Most of it is for the module alone.
+#[allow(dead_code)] // Only the module uses much of this.
 #[path = "../../src/abi/mod.rs"]
 mod abi;
 

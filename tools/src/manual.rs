@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The manual pages and the shell completions, made from the command line's own description.
+//! Generates the manual pages and the shell completions from the definitions in `cli`.
 
 use crate::{cli::Cli, process::Ending, text::quoted};
 use anyhow::{Context, Result};
@@ -12,7 +12,8 @@ pub fn write(folder: &Path) -> Result<Ending> {
     let write = || {
         fs::create_dir_all(folder)?;
         let full = Cli::command();
-        // Completions would offer the hidden commands too.
+        // clap's completions include hidden subcommands, so they are generated from a copy without
+        // those.
         let shown = full
             .get_subcommands()
             .filter(|command| !command.is_hide_set())

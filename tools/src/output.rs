@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where reports and messages go.
+//! Output files, messages on standard error, progress bars and the verdicts of checks.
 
 use crate::text::quoted;
 use anyhow::{Context, Result};
@@ -13,13 +13,15 @@ use std::{
     path::Path,
 };
 
-/// The version of every format that is saved. docs/command.md describes them.
+/// The version number that is written into every saved format. docs/command.md describes the
+/// formats.
 pub const FORMAT_VERSION: u32 = 1;
 
-/// A buffered report, which its writer flushes.
+/// A buffered output. The caller must flush it to learn of write errors.
 pub type Output = BufWriter<Box<dyn Write + Send>>;
 
-/// Opens the file `path`, or standard output for `-`, or with none, standard error.
+/// Opens a report's destination: the file `path`, standard output for `-`, or standard error for
+/// `None`.
 pub fn open(path: Option<&Path>) -> Result<Output> {
     Ok(BufWriter::new(match path {
         None => Box::new(io::stderr()),
@@ -33,15 +35,15 @@ pub fn open(path: Option<&Path>) -> Result<Output> {
     }))
 }
 
-/// What to say of an error in writing.
+/// The message for a failed write to an [`Output`].
 pub const CANNOT_WRITE: &str = "cannot write the output; free some space, or give -o another file";
 
-/// Tells the user something, if standard error is still there.
+/// Prints a message on standard error. A failure to print it is ignored.
 pub fn say(message: impl Display) {
     _ = writeln!(io::stderr(), "pmccount: {message}");
 }
 
-/// A bar for several runs, which shows on a terminal only.
+/// Returns a progress bar, which is drawn only on a terminal and only if there are several runs.
 pub fn progress(runs: u32) -> ProgressBar {
     if runs == 1 {
         return ProgressBar::hidden();
@@ -53,7 +55,7 @@ pub fn progress(runs: u32) -> ProgressBar {
     bar.with_finish(indicatif::ProgressFinish::AndClear)
 }
 
-/// How a check came out.
+/// The result of one check of `doctor` or `selftest`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Ok,
@@ -63,8 +65,9 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// Its word, in colour if standard output is a terminal and `NO_COLOR` is not set.
-    fn word(self) -> StyledObject<&'static str> {
+    /// Returns the verdict's label, in colour if standard output is a terminal and `NO_COLOR` is
+    /// not set.
+    fn label(self) -> StyledObject<&'static str> {
         match self {
             Self::Ok => style("ok  ").green(),
             Self::Note => style("note").yellow(),
@@ -73,8 +76,8 @@ impl Verdict {
         }
     }
 
-    /// Prints the line of a check.
+    /// Prints one line with the verdict, the check's name and what the check found.
     pub fn print(self, topic: &str, finding: impl Display) -> io::Result<()> {
-        writeln!(io::stdout(), "{}  {topic:16} {finding}", self.word())
+        writeln!(io::stdout(), "{}  {topic:16} {finding}", self.label())
     }
 }

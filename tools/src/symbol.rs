@@ -23,16 +23,17 @@ type Header = object::elf::FileHeader32<Endianness>;
 type Header = object::elf::FileHeader64<Endianness>;
 type Elf<'a> = ElfFile<'a, Header, &'a ReadCache<&'a File>>;
 
-/// Where a function's first instruction is.
+/// A function that has been found, and the file offset of its first instruction.
 pub struct Function {
     pub name: String,
-    /// The file as the user knows it.
+    /// The file's real path, for messages.
     pub path: PathBuf,
     pub file: File,
     pub offset: u64,
 }
 
-/// A program and the libraries that it starts with, in the order in which they bind symbols.
+/// Returns `program` and the libraries that it is linked with, in the order in which the dynamic
+/// linker searches them for a symbol.
 pub fn files_of_program(program: &Path) -> Vec<PathBuf> {
     let interpreter = File::open(program).ok().and_then(|file| {
         let cache = ReadCache::new(&file);
@@ -69,13 +70,14 @@ pub fn files_of_program(program: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The program of a running process, then each other file whose code it has mapped.
+/// Returns the executable of a running process, followed by every file that it has mapped as code.
 pub fn files_of_process(pid: u32) -> Result<Vec<PathBuf>> {
     let folder = PathBuf::from(format!("/proc/{pid}"));
     let maps = crate::process::read_lossily(folder.join("maps")).with_context(|| {
         format!("give a process that is running; cannot read the memory map of {pid}")
     })?;
-    // These links lead to the very files, even deleted ones or those of another mount namespace.
+    // The links in `map_files` open the mapped files even if they have been deleted or are in
+    // another mount namespace.
     let mapped = maps.lines().filter_map(|line| {
         let [range, access, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
             return None;
@@ -89,28 +91,31 @@ pub fn files_of_process(pid: u32) -> Result<Vec<PathBuf>> {
     Ok([folder.join("exe")].into_iter().chain(mapped).collect())
 }
 
-/// Whether the linker's `symbol` is `name`, as it stands or as Rust or C++ source would spell it.
-fn is_called(symbol: &str, name: &str) -> bool {
-    let bare = symbol.split_once("@@").map_or(symbol, |(bare, _)| bare);
-    if bare == name || !bare.starts_with('_') {
-        return bare == name;
+/// Whether the ELF symbol `symbol` is `name`, either as it is or after demangling as Rust or C++.
+fn symbol_matches(symbol: &str, name: &str) -> bool {
+    let unversioned = symbol
+        .split_once("@@")
+        .map_or(symbol, |(unversioned, _)| unversioned);
+    if unversioned == name || !unversioned.starts_with('_') {
+        return unversioned == name;
     }
-    if rustc_demangle::try_demangle(bare).is_ok_and(|rust| format!("{rust:#}") == name) {
+    if rustc_demangle::try_demangle(unversioned).is_ok_and(|rust| format!("{rust:#}") == name) {
         return true;
     }
-    let spelled = cpp_demangle::Symbol::new(bare)
+    let demangled = cpp_demangle::Symbol::new(unversioned)
         .ok()
         .and_then(|symbol| symbol.demangle().ok());
-    // The parts that a compiler splits off a function end in brackets, and are no entry to it.
-    spelled.is_some_and(|spelled| {
-        !spelled.ends_with(']')
-            && spelled
+    // A fragment that the compiler has split off a function demangles with a suffix such as `[clone
+    // .cold]`. It is not an entry point, so it doesn't match.
+    demangled.is_some_and(|demangled| {
+        !demangled.ends_with(']')
+            && demangled
                 .strip_prefix(name)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
     })
 }
 
-/// The file offset of the function `name`, if the file defines it.
+/// Returns the file offset of the function `name`, or `None` if the file doesn't define it.
 fn offset_in(elf: &Elf<'_>, name: &str) -> Result<Option<u64>> {
     let endian = elf.endian();
     let versions = elf.elf_section_table().versions(endian, elf.data())?;
@@ -128,7 +133,11 @@ fn offset_in(elf: &Elf<'_>, name: &str) -> Result<Option<u64>> {
             !symbol.is_undefined()
                 && [STT_FUNC, STT_GNU_IFUNC].contains(&symbol.elf_symbol().st_type())
         })
-        .filter(|symbol| symbol.name().is_ok_and(|symbol| is_called(symbol, name)))
+        .filter(|symbol| {
+            symbol
+                .name()
+                .is_ok_and(|symbol| symbol_matches(symbol, name))
+        })
         .map(|symbol| (symbol.address(), symbol.elf_symbol().st_type()));
     let address = match distinct(found)[..] {
         [] => return Ok(None),
@@ -151,12 +160,12 @@ fn offset_in(elf: &Elf<'_>, name: &str) -> Result<Option<u64>> {
 
 /// Finds `name` in the first of `files` that defines it.
 pub fn find(name: &str, files: &[PathBuf]) -> Result<Function> {
-    let shown = |path: &Path| {
+    let real_path = |path: &Path| {
         fs::canonicalize(path)
             .or_else(|_| fs::read_link(path))
             .unwrap_or(path.into())
     };
-    for (place, path) in files.iter().enumerate() {
+    for (index, path) in files.iter().enumerate() {
         let search = || {
             anyhow::ensure!(
                 fs::metadata(path)?.is_file(),
@@ -165,28 +174,32 @@ pub fn find(name: &str, files: &[PathBuf]) -> Result<Function> {
             let file = File::open(path)?;
             let offset = match Elf::parse(&ReadCache::new(&file)) {
                 Ok(elf) => offset_in(&elf, name)?,
-                Err(_) if place != 0 => None,
+                Err(_) if index != 0 => None,
                 Err(_) => bail!("it is no program or library for this machine; for a script, name its interpreter with --object"),
             };
             Ok(offset.map(|offset| Function {
                 name: name.into(),
-                path: shown(path),
+                path: real_path(path),
                 file,
                 offset,
             }))
         };
-        if let Some(function) = search()
-            .with_context(|| format!("cannot count {} in {}", quoted(name), quoted(shown(path))))?
-        {
+        if let Some(function) = search().with_context(|| {
+            format!(
+                "cannot count {} in {}",
+                quoted(name),
+                quoted(real_path(path))
+            )
+        })? {
             return Ok(function);
         }
     }
-    let searched = distinct(files.iter().map(|path| quoted(shown(path)))).join(", ");
+    let searched = distinct(files.iter().map(|path| quoted(real_path(path)))).join(", ");
     bail!("no function {} in {searched}; check with nm that it is not stripped or inlined, or name its file with --object", quoted(name))
 }
 
 #[test]
-fn a_symbol_has_its_sources_spelling_too() {
+fn a_symbol_matches_its_demangled_name() {
     for (symbol, name, expected) in [
         ("main", "main", true),
         ("main2", "main", false),
@@ -198,6 +211,6 @@ fn a_symbol_has_its_sources_spelling_too() {
         ("_ZN3app4workEi.cold", "app::work", false),
         ("_ZN3app6workerEi", "app::work", false),
     ] {
-        assert_eq!(is_called(symbol, name), expected, "{symbol} as {name}");
+        assert_eq!(symbol_matches(symbol, name), expected, "{symbol} as {name}");
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Names and numbers as text that is safe in a terminal, a spreadsheet and JSON.
+//! Formatting of numbers, and escaping that makes names safe in a terminal, a spreadsheet and JSON.
 
 use std::{ffi::OsStr, fmt::Write, os::unix::ffi::OsStrExt};
 
@@ -22,9 +22,11 @@ pub fn unescape(text: &str) -> Vec<u8> {
     bytes
 }
 
-/// Shows a name reversibly, with `\\` for a backslash and `\xNN` for each byte of anything else that
-/// is not plain text: what is not UTF-8 or not printable, a space at either end, a first character
-/// that would start a spreadsheet's formula, and the characters in `also`.
+/// Escapes a name so that [`unescape`] can recover it.
+///
+/// A backslash becomes `\\`. These become `\xNN` for each byte: invalid UTF-8, unprintable
+/// characters, a space at either end, a first character that would start a spreadsheet formula, and
+/// the characters in `also`.
 pub fn escape_with(bytes: &[u8], also: &str) -> String {
     let mut text = String::new();
     let hex = |text: &mut String, bytes: &[u8]| {
@@ -32,17 +34,17 @@ pub fn escape_with(bytes: &[u8], also: &str) -> String {
             .iter()
             .for_each(|byte| _ = write!(text, "\\x{byte:02x}"))
     };
-    let mut left = bytes.len();
+    let mut bytes_left = bytes.len();
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
-            left -= character.len_utf8();
+            bytes_left -= character.len_utf8();
             let is_special = match character {
                 _ if also.contains(character) => true,
-                ' ' => text.is_empty() || left == 0,
+                ' ' => text.is_empty() || bytes_left == 0,
                 '=' | '+' | '-' | '@' => text.is_empty(),
                 '"' | '\'' | '\\' => false,
-                // A string's own escaping knows what is printable, and after a letter it lets
-                // combining marks through.
+                // `str::escape_debug` leaves printable characters unchanged. It escapes a combining
+                // mark at the start of a string, so a letter is put first.
                 _ => format!("a{character}").escape_debug().count() != 2,
             };
             match character {
@@ -51,33 +53,33 @@ pub fn escape_with(bytes: &[u8], also: &str) -> String {
                 _ => text.push(character),
             }
         }
-        left -= chunk.invalid().len();
+        bytes_left -= chunk.invalid().len();
         hex(&mut text, chunk.invalid());
     }
     text
 }
 
-/// The same, where no other character is special.
+/// Like [`escape_with`], with no additional characters to escape.
 pub fn escape(bytes: &[u8]) -> String {
     escape_with(bytes, "")
 }
 
-/// A path or an argument, quoted for a message.
+/// Quotes and escapes a path or an argument for use in a message.
 pub fn quoted(text: impl AsRef<OsStr>) -> String {
     escape(&[b"'", text.as_ref().as_bytes(), b"'"].concat())
 }
 
-/// A command with its arguments, on one line.
+/// Formats a command and its arguments as one escaped line.
 pub fn command(words: &[std::ffi::OsString]) -> String {
     escape(words.join(OsStr::new(" ")).as_bytes())
 }
 
-/// A number with commas between its thousands.
+/// Formats a number with commas between its thousands.
 pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
-/// The same, rounded and with its sign.
+/// Like [`grouped`], but rounds the number and prints its sign.
 pub fn signed(number: f64) -> String {
     match number.round() {
         0.0 => "0".into(),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whether the module can be built for this kernel.
+//! Checks of whether the module can be built for the running kernel.
 
 use super::{
     finding::Finding,
@@ -8,7 +8,7 @@ use super::{
 };
 use std::{env, ffi::OsString, process::Command};
 
-/// The series of Linux that the module has run on.
+/// The oldest and newest series of Linux that the module has run on.
 const OLDEST: Series = Series::new(7, 2);
 const NEWEST: Series = Series::new(7, 3);
 const OTHER_KERNEL: &str =
@@ -56,11 +56,11 @@ pub fn metadata(system: &System) -> Finding {
     let series = system.series();
     let source = format!("usr/src/linux-source-{series}");
     let sources = [
-        system.of_kernel("build/source/rust/kernel/lib.rs"),
+        system.kernel_file("build/source/rust/kernel/lib.rs"),
         format!("{source}.tar.xz"),
         source,
     ];
-    if !system.has(&system.of_kernel("build/.config")) {
+    if !system.has(&system.kernel_file("build/.config")) {
         Finding::blocks_building(
             system,
             "the kernel's headers are missing",
@@ -69,7 +69,7 @@ pub fn metadata(system: &System) -> Finding {
                 system.release
             ),
         )
-    } else if system.has(&system.of_kernel("build/rust/libkernel.rmeta")) {
+    } else if system.has(&system.kernel_file("build/rust/libkernel.rmeta")) {
         Finding::ok("the headers have the Rust metadata")
     } else if env::var_os("KSRC").is_some() || sources.iter().any(|path| system.has(path)) {
         Finding::ok(

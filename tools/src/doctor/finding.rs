@@ -5,7 +5,7 @@
 use super::system::System;
 use crate::output::Verdict;
 
-/// What a check found, and the command that mends it.
+/// What a check found and, if it is a problem, how to fix it.
 pub struct Finding {
     pub verdict: Verdict,
     pub text: String,
@@ -36,7 +36,8 @@ impl Finding {
         }
     }
 
-    /// Something that matters only until the module has been built.
+    /// A problem that prevents building the module. It is only a note if the module is already
+    /// installed or loaded.
     pub fn blocks_building(
         system: &System,
         text: impl Into<String>,

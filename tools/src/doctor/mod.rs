@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `pmccount doctor`.
+//! `pmccount doctor`, which checks that the module can be built, loaded and used here.
 
 mod building;
 mod finding;
@@ -57,7 +57,7 @@ mod tests {
         "CONFIG_RUSTC_VERSION_TEXT=\"rustc 0.1\"\n",
     );
 
-    /// The finding of the check `topic`, on a machine with just these files.
+    /// Runs the check `topic` on a fake root directory that has only `files`.
     fn finding(topic: &str, files: &[(&str, &str)]) -> (Verdict, String) {
         let root = tempfile::tempdir().unwrap();
         for (path, text) in [("proc/sys/kernel/osrelease", "7.3.1-x\n")]

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whether the module can be loaded and used here.
+//! Checks of whether the module can be loaded and used on this machine.
 
 use super::{finding::Finding, system::System};
 use crate::{module::find_debugfs, process::status_field, text};
@@ -8,7 +8,7 @@ use std::{env, path::Path};
 
 const VIRTUAL_PMU: &str = "give the guest a PMU; for QEMU with KVM, that is -cpu host,pmu=on";
 
-/// perf's drivers for the CPUs' own counters.
+/// Returns the names of perf's core PMUs.
 fn drivers(system: &System) -> Vec<String> {
     let mut names = system.list("sys/bus/event_source/devices");
     names.retain(|name| {
@@ -26,7 +26,7 @@ fn is_driver_turned_off(system: &System) -> bool {
 
 /// Whether this is a virtual machine.
 pub fn is_guest(system: &System) -> bool {
-    let maker = system.read("sys/class/dmi/id/sys_vendor")
+    let vendor = system.read("sys/class/dmi/id/sys_vendor")
         + &system.read("sys/firmware/devicetree/base/compatible");
     system
         .read("proc/cpuinfo")
@@ -35,7 +35,7 @@ pub fn is_guest(system: &System) -> bool {
         || system.has("sys/hypervisor/type")
         || ["QEMU", "VMware", "Parallels", "dummy-virt"]
             .iter()
-            .any(|name| maker.contains(name))
+            .any(|name| vendor.contains(name))
 }
 
 pub fn pmu(system: &System) -> Finding {
@@ -133,7 +133,8 @@ pub fn permissions(system: &System) -> Finding {
     );
     let held = status_field(&status, "CapEff").and_then(|mask| u64::from_str_radix(mask, 16).ok());
     let held = held.unwrap_or(0);
-    // The device and the results are root's, and closed to others. The last ID is the one for files.
+    // Only root can open the device and the result files. The last ID on the `Uid` line is the
+    // filesystem UID, which is the one that file permissions apply to.
     let user = status_field(&status, "Uid").and_then(|ids| ids.split_whitespace().last());
     let may_open = user == Some("0") || held & CAP_DAC_OVERRIDE != 0;
     if system.has("proc/self/uid_map") && !map.split_whitespace().eq(["0", "0", "4294967295"]) {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What can be learnt of a machine without the module, and without privilege.
+//! Facts about the machine that can be read without the module and without privileges.
 
 use crate::process::read_lossily;
 use flate2::read::GzDecoder;
@@ -26,7 +26,7 @@ impl fmt::Display for Series {
 }
 
 pub struct System {
-    /// `/`, except in tests.
+    /// The directory that paths are relative to. It is `/` except in tests.
     root: PathBuf,
     pub release: String,
     config: Option<String>,
@@ -40,14 +40,14 @@ impl System {
             config: None,
         };
         this.release = this.read("proc/sys/kernel/osrelease");
-        let packed = File::open(this.path("proc/config.gz"))
+        let compressed = File::open(this.path("proc/config.gz"))
             .and_then(|file| io::read_to_string(GzDecoder::new(file)));
         let plain = [
             format!("boot/config-{}", this.release),
-            this.of_kernel("config"),
-            this.of_kernel("build/.config"),
+            this.kernel_file("config"),
+            this.kernel_file("build/.config"),
         ];
-        this.config = packed.ok().or_else(|| {
+        this.config = compressed.ok().or_else(|| {
             plain
                 .iter()
                 .find_map(|path| read_lossily(this.path(path)).ok())
@@ -59,8 +59,8 @@ impl System {
         self.root.join(path)
     }
 
-    /// The path of one of the running kernel's files.
-    pub fn of_kernel(&self, file: &str) -> String {
+    /// Returns the path of `file` in the running kernel's directory under `lib/modules`.
+    pub fn kernel_file(&self, file: &str) -> String {
         format!("lib/modules/{}/{file}", self.release)
     }
 
@@ -68,7 +68,7 @@ impl System {
         self.path(path).exists()
     }
 
-    /// A file's text, trimmed, or none if it cannot be read.
+    /// Returns a file's text, trimmed. A file that can't be read gives an empty string.
     pub fn read(&self, path: &str) -> String {
         read_lossily(self.path(path))
             .unwrap_or_default()
@@ -76,7 +76,7 @@ impl System {
             .into()
     }
 
-    /// The names in a folder.
+    /// Returns the names of a directory's entries.
     pub fn list(&self, path: &str) -> Vec<String> {
         let entries = self.path(path).read_dir().into_iter().flatten().flatten();
         entries
@@ -94,7 +94,8 @@ impl System {
         Series::new(next(), next())
     }
 
-    /// An option of the kernel, which is empty if it is off, or `None` if the options are unknown.
+    /// Returns the value of `CONFIG_<name>`, which is empty if the option is not set. Returns
+    /// `None` if the kernel's configuration could not be found.
     pub fn config(&self, name: &str) -> Option<&str> {
         let value = self.config.as_ref()?.lines().find_map(|line| {
             line.strip_prefix("CONFIG_")?
@@ -109,7 +110,7 @@ impl System {
     }
 
     pub fn is_module_installed(&self) -> bool {
-        self.read(&self.of_kernel("modules.dep"))
+        self.read(&self.kernel_file("modules.dep"))
             .contains("pmccount.ko")
     }
 }

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The text of the module's files.
+//! Parsers for the module's text files.
 
 use crate::{abi::event::Event, text};
 use anyhow::{Context, Result};
 
-fn mismatch(key: &str) -> String {
+/// The message for a file that lacks an expected key or column.
+fn missing_key(key: &str) -> String {
     format!("the module gave no number for {key}; install a module and a command of one release")
 }
 
-/// A file with one `key value` a line.
+/// The text of a file that has a key and a value on each line.
 pub struct Keyed(pub String);
 
 impl Keyed {
@@ -22,10 +23,10 @@ impl Keyed {
     pub fn number(&self, key: &str) -> Result<u64> {
         self.get(key)
             .and_then(|value| value.parse().ok())
-            .with_context(|| mismatch(key))
+            .with_context(|| missing_key(key))
     }
 
-    /// The count of each of `events`.
+    /// Returns the count of each of `events`, in the same order.
     pub fn counts(&self, events: &[Event]) -> Result<Vec<u64>> {
         events
             .iter()
@@ -33,13 +34,13 @@ impl Keyed {
             .collect()
     }
 
-    /// Why the counts cannot be trusted, if they cannot.
+    /// Returns the `reason` if the file does not say `valid yes`.
     pub fn flaw(&self) -> Option<String> {
         (self.get("valid") != Some("yes"))
             .then(|| self.get("reason").unwrap_or("no reason is given").into())
     }
 
-    /// Itself, or an error if the counts cannot be trusted.
+    /// Returns `self` if the file says `valid yes`, and an error with the reason otherwise.
     pub fn trusted(self) -> Result<Self> {
         match self.flaw() {
             Some(reason) => Err(untrusted(&reason)),
@@ -56,12 +57,12 @@ pub fn untrusted(reason: &str) -> anyhow::Error {
 /// A row of `<pid>.threads` or `all`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Row {
-    /// A number, or in `all` also `ended`, `idle` or `total`.
+    /// A PID. In `all`, it can also be `ended`, `idle` or `total`.
     pub pid: String,
-    /// In `<pid>.threads`.
+    /// The thread's ID. It is 0 in `all`.
     pub tid: u64,
     pub is_waiting: bool,
-    /// In `all`.
+    /// The process's number of threads. It is 0 in `<pid>.threads`.
     pub threads: u64,
     pub is_valid: bool,
     pub counts: Vec<u64>,
@@ -69,7 +70,8 @@ pub struct Row {
     pub name: Vec<u8>,
 }
 
-/// Reads a table. Columns are found by their headings, and the last is the rest of the line.
+/// Parses a table. Columns are found by their headings, and the last column is the rest of the
+/// line.
 pub fn table(text: &str, events: &[Event]) -> Result<Vec<Row>> {
     let mut lines = text.lines();
     let headings: Vec<_> = lines
@@ -93,10 +95,10 @@ pub fn table(text: &str, events: &[Event]) -> Result<Vec<Row>> {
         let number = |key: &str| {
             cell(key)
                 .and_then(|cell| cell.parse::<u64>().ok())
-                .with_context(|| mismatch(key))
+                .with_context(|| missing_key(key))
         };
         Ok(Row {
-            pid: cell("pid").with_context(|| mismatch("pid"))?.into(),
+            pid: cell("pid").with_context(|| missing_key("pid"))?.into(),
             tid: cell("tid").map_or(Ok(0), |_| number("tid"))?,
             is_waiting: cell("state") == Some("waiting"),
             threads: cell("threads").map_or(Ok(0), |_| number("threads"))?,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finding the module, and loading it.
+//! Opening the control device, and loading the module if it is not loaded.
 
 use anyhow::{anyhow, Context, Result};
 use rustix::fs::{Mode, OFlags};
@@ -16,7 +16,7 @@ const DEVICE: &str = "/dev/pmccount";
 const NEEDS_ROOT: &str =
     "counting needs root, because counters are a side channel; run this with sudo";
 
-/// Where debugfs is, by the text of `/proc/mounts`.
+/// Returns the mount point of debugfs, given the text of `/proc/mounts`.
 pub fn find_debugfs(mounts: &str) -> Option<PathBuf> {
     mounts
         .lines()
@@ -26,7 +26,7 @@ pub fn find_debugfs(mounts: &str) -> Option<PathBuf> {
         })
 }
 
-/// The kernel's log, from now on.
+/// Opens the kernel log, positioned so that only later messages are read.
 fn follow_kernel_log() -> Option<File> {
     let opened = rustix::fs::open(
         "/dev/kmsg",
@@ -37,12 +37,12 @@ fn follow_kernel_log() -> Option<File> {
     log.seek(SeekFrom::End(0)).ok().map(|_| log)
 }
 
-/// The last error that the module has logged there.
+/// Returns the last error message from the module in `log`.
 fn last_error(mut log: File) -> Option<String> {
     let (mut last, mut record) = (None, [0; 8192]);
     while let Ok(length @ 1..) = log.read(&mut record) {
         let record = String::from_utf8_lossy(&record[..length]);
-        // A record starts with its level, and 3 is an error.
+        // A record starts with its log level, and 3 is `KERN_ERR`.
         if let Some((_, message)) = record
             .strip_prefix("3,")
             .and_then(|rest| rest.split_once(";pmccount: "))
@@ -63,7 +63,8 @@ fn load() -> Result<()> {
     let outcome = Command::new(path).arg(module).stdin(Stdio::null()).output();
     let outcome =
         outcome.with_context(|| format!("install kmod; cannot run {tool} to load the module"))?;
-    // Another command may have loaded it meanwhile.
+    // The device decides, not the exit status: another pmccount command may have loaded the module
+    // first.
     if Path::new(DEVICE).exists() {
         return Ok(());
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The switch log, read from its binary form.
+//! Turns the switch log on, and reads it from `trace.bin`.
 
 use super::connection::Module;
 use crate::abi::{
@@ -17,7 +17,7 @@ use std::{
 #[derive(Debug, PartialEq)]
 pub struct Record {
     pub cpu: u32,
-    /// When the slice ended, or the last one before the drops.
+    /// When the slice ended. For dropped slices, it is when the last slice before them ended.
     pub time: u64,
     pub body: Body,
 }
@@ -47,7 +47,7 @@ impl Slice {
     }
 }
 
-/// Takes fields off the front of a record.
+/// The unread bytes of a record, from which little-endian fields are parsed in order.
 struct Fields<'a>(&'a [u8]);
 
 impl Fields<'_> {
@@ -60,21 +60,21 @@ impl Fields<'_> {
         Ok(*field)
     }
 
-    fn short(&mut self) -> Result<u32> {
+    fn read_u32(&mut self) -> Result<u32> {
         self.take().map(u32::from_le_bytes)
     }
 
-    fn long(&mut self) -> Result<u64> {
+    fn read_u64(&mut self) -> Result<u64> {
         self.take().map(u64::from_le_bytes)
     }
 
     fn slice(&mut self) -> Result<Slice> {
         let (ran, pid, tid, why, events) = (
-            self.long()?,
-            self.short()?,
-            self.short()?,
-            self.short()?,
-            self.short()?,
+            self.read_u64()?,
+            self.read_u32()?,
+            self.read_u32()?,
+            self.read_u32()?,
+            self.read_u32()?,
         );
         Ok(Slice {
             ran,
@@ -89,13 +89,13 @@ impl Fields<'_> {
                 .take_while(|&byte| byte != 0)
                 .collect(),
             counts: (0..events)
-                .map(|_| Ok((self.long()?, self.long()?)))
+                .map(|_| Ok((self.read_u64()?, self.read_u64()?)))
                 .collect::<Result<_>>()?,
         })
     }
 }
 
-/// What takes the records.
+/// A consumer of the log's records. It runs on the thread that reads the log.
 pub trait Sink: Send + 'static {
     fn put(&mut self, record: &Record) -> Result<()>;
 }
@@ -114,10 +114,10 @@ fn read_all(mut source: impl BufRead, sink: &mut impl Sink) -> Result<()> {
         bytes.resize(usize::from(length).saturating_sub(start.len()), 0);
         source.read_exact(&mut bytes)?;
         let mut fields = Fields(&bytes);
-        let (cpu, time) = (fields.short()?, fields.long()?);
+        let (cpu, time) = (fields.read_u32()?, fields.read_u64()?);
         let body = match kind {
             SLICE_KIND => Body::Slice(fields.slice()?),
-            DROPPED_KIND => Body::Dropped(fields.long()?),
+            DROPPED_KIND => Body::Dropped(fields.read_u64()?),
             _ => continue,
         };
         sink.put(&Record { cpu, time, body })?;
@@ -125,11 +125,12 @@ fn read_all(mut source: impl BufRead, sink: &mut impl Sink) -> Result<()> {
     Ok(())
 }
 
-/// The log, turned on for the targets that are added after it.
+/// The switch log, which records the targets that are added after it starts. Dropping this turns
+/// the log off.
 pub struct Log<'a>(&'a Module);
 
-/// The same, while a thread reads it.
-pub struct Reading<'a, S>(Log<'a>, JoinHandle<Result<S>>);
+/// A [`Log`], and the thread that is reading it into a sink.
+pub struct LogReader<'a, S>(Log<'a>, JoinHandle<Result<S>>);
 
 impl<'a> Log<'a> {
     pub fn start(module: &'a Module, kib: u32) -> Result<Self> {
@@ -138,13 +139,13 @@ impl<'a> Log<'a> {
             .map(|_| Self(module))
     }
 
-    /// Passes the records to `sink`, as they come.
-    pub fn read_into<S: Sink>(self, mut sink: S) -> Result<Reading<'a, S>> {
+    /// Starts a thread that passes each record to `sink` as it arrives.
+    pub fn read_into<S: Sink>(self, mut sink: S) -> Result<LogReader<'a, S>> {
         let file = File::open(self.0.path("trace.bin")).context("cannot open the module's log")?;
         let source = BufReader::with_capacity(256 << 10, file);
         let thread =
             thread::Builder::new().spawn(move || read_all(source, &mut sink).map(|()| sink))?;
-        Ok(Reading(self, thread))
+        Ok(LogReader(self, thread))
     }
 }
 
@@ -154,13 +155,13 @@ impl Drop for Log<'_> {
     }
 }
 
-impl<S> Reading<'_, S> {
-    /// Whether the reader has given up.
+impl<S> LogReader<'_, S> {
+    /// Whether the reading thread has stopped. While the log is on, only an error stops it.
     pub fn has_failed(&self) -> bool {
         self.1.is_finished()
     }
 
-    /// Turns the log off, and gives the sink back once it has had the last record.
+    /// Turns the log off, waits until the sink has received the last record, and returns the sink.
     pub fn finish(self) -> Result<S> {
         drop(self.0);
         self.1
@@ -183,7 +184,7 @@ mod tests {
     }
 
     #[test]
-    fn a_record_of_an_unknown_kind_is_skipped_and_a_cut_one_is_an_error() {
+    fn a_record_of_an_unknown_kind_is_skipped_and_a_truncated_one_is_an_error() {
         let record = |kind| {
             [
                 &[kind, 0, 24, 0, 3, 0, 0, 0][..],

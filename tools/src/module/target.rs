@@ -11,24 +11,25 @@ use crate::{abi::event::Event, cli::Mode, events};
 use anyhow::Result;
 use std::{fs::File, os::fd::AsRawFd};
 
-/// Whose events a target counts.
+/// The tasks that a target counts.
 #[derive(Clone, Copy)]
 pub enum Scope {
     /// A running process and its future children.
     Process(u32),
-    /// The commands that a process starts from now on, each from its exec. The process itself
-    /// never execs, and so is never counted.
+    /// The commands that a process starts from now on, each from its exec. The process itself never
+    /// calls exec, so it is never counted.
     CommandsOf(u32),
+    /// Every task on the machine.
     All,
 }
 
 impl Scope {
-    /// The commands that this process starts.
+    /// The scope of the commands that this process starts.
     pub fn commands() -> Self {
         Self::CommandsOf(std::process::id())
     }
 
-    /// One for each of `processes`, or with none, the commands.
+    /// Returns a scope for each of `processes`. If there are none, returns [`Self::commands`].
     pub fn each(processes: &[u32]) -> Vec<Self> {
         match processes {
             [] => vec![Self::commands()],
@@ -37,7 +38,7 @@ impl Scope {
     }
 }
 
-/// How the counters are to be run, where not as the module's parameters say.
+/// Settings that override the module's parameters for one target.
 #[derive(Clone, Copy, Default)]
 pub struct Settings {
     pub mode: Option<Mode>,
@@ -51,7 +52,7 @@ impl From<Option<Mode>> for Settings {
 }
 
 impl Module {
-    /// Starts counting.
+    /// Adds an owned target, which starts counting `events`.
     pub fn add(&self, scope: Scope, events: &[Event], settings: Settings) -> Result<Target<'_>> {
         let subject = match scope {
             Scope::Process(pid) => format!("{pid} children=1"),
@@ -80,9 +81,10 @@ impl Module {
         })
     }
 
-    /// The most of `wanted` that can be counted together, by order of preference, and a target that
-    /// holds their counters. Each event that is left out comes with the reason.
-    pub fn fit(
+    /// Adds a target with as many of `wanted` as can be counted together, preferring earlier
+    /// events. The first event is required. Also returns each event that was left out, with its
+    /// refusal.
+    pub fn add_most_of(
         &self,
         wanted: &[Event],
         settings: Settings,
@@ -114,7 +116,7 @@ impl Module {
     }
 }
 
-/// A target, until it is dropped.
+/// A target in the module. Dropping this removes the target.
 pub struct Target<'a> {
     module: &'a Module,
     name: String,
@@ -155,7 +157,7 @@ impl Target<'_> {
         Ok(file.flaw())
     }
 
-    /// The row of each thread that has been counted.
+    /// Returns a row for each thread, except those that are still waiting for their exec.
     pub fn threads(&self) -> Result<Vec<Row>> {
         let mut rows = files::table(
             &self.module.read(&format!("{}.threads", self.name))?,
@@ -165,14 +167,15 @@ impl Target<'_> {
         Ok(rows)
     }
 
-    /// The rows of a target of all tasks.
+    /// Returns the table of a system-wide target.
     pub fn processes(&self) -> Result<Vec<Row>> {
         files::table(&self.module.read(&self.name)?, &self.events)
     }
 
-    /// Has the calls of the function at `offset` in `file` counted.
+    /// Starts counting the calls of the function at `offset` in `file`.
     pub fn count_function(&self, file: &File, offset: u64) -> Result<()> {
-        // A path could hold anything, or have been deleted.
+        // The file is named by its descriptor, because its path could contain a newline or have
+        // been deleted.
         let command = format!(
             "function {} {offset} /proc/self/fd/{}",
             self.name,
@@ -181,7 +184,7 @@ impl Target<'_> {
         self.module.send(&command).map(drop)
     }
 
-    /// The figures of those calls.
+    /// Returns the final statistics of the function that [`Self::count_function`] selected.
     pub fn calls(&self) -> Result<Keyed> {
         self.read_checked(&format!("{}.function", self.name))
     }

@@ -5,7 +5,7 @@
 use rustix::process::{self, Resource, Rlimit};
 use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 
-/// How a process ended, or how this one is to.
+/// How a child process ended, or how this process should end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Code(i32),
@@ -16,10 +16,10 @@ impl Ending {
     pub const SUCCESS: Self = Self::Code(0);
     /// A check failed.
     pub const FAILURE: Self = Self::Code(1);
-    /// pmccount itself could not do its job.
+    /// pmccount could not count, or the counts can't be trusted.
     pub const TROUBLE: Self = Self::Code(125);
 
-    /// This ending, or `other` if this one is a success.
+    /// Returns `self` if it is a failure, and `other` otherwise.
     pub fn or(self, other: Self) -> Self {
         if self == Self::SUCCESS {
             other
@@ -28,12 +28,12 @@ impl Ending {
         }
     }
 
-    /// Ends this process in the same way.
+    /// Exits with this code, or kills this process with this signal.
     pub fn exit(self) -> ! {
         std::process::exit(match self {
             Self::Code(code) => code,
             Self::Signal(number) => {
-                // A core of this process would replace the command's.
+                // A core dump of this process would overwrite the counted command's.
                 _ = process::setrlimit(
                     Resource::Core,
                     Rlimit {

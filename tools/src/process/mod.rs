@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Running a command, or following processes.
+//! Running commands, waiting for processes, and handling signals meanwhile.
 
 mod ending;
 mod procfs;

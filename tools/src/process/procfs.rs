@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What `/proc` says of a process.
+//! Reading information about processes from `/proc`.
 
 use anyhow::{anyhow, Result};
 use std::{fs, io, path::Path};
 
-/// A field of a process's `status` in the text given.
+/// Returns the value of `key`, given the text of `/proc/PID/status`.
 pub fn status_field<'a>(status: &'a str, key: &str) -> Option<&'a str> {
     status
         .lines()
         .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim()))
 }
 
-/// Reads a file that may hold a process's name, and so any bytes.
+/// Reads a file that may not be valid UTF-8, such as one that contains a process's name.
 pub fn read_lossily(path: impl AsRef<Path>) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }
 
-/// The different processes that have these threads.
+/// Returns the PIDs of the processes that `threads` belong to, without duplicates.
 pub fn processes_of(threads: &[u32]) -> Result<Vec<u32>> {
     let process_of = |thread| {
         let status = read_lossily(format!("/proc/{thread}/status")).unwrap_or_default();

@@ -1,43 +1,46 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Running a command several times, for a mean.
+//! Running a command several times, so that the mean can be reported.
 
 use super::{ending::Ending, signals::Signals};
 use crate::output::say;
 use anyhow::Result;
 use indicatif::ProgressBar;
 
-/// What came of one run.
+/// The result of one run.
 pub struct Run<T> {
     pub counts: T,
     pub ending: Ending,
     /// A signal ended the command.
     pub was_killed: bool,
-    /// Its counts cannot be trusted, and nor could those of any more runs.
+    /// The counts can't be trusted, so there is no point in further runs.
     pub is_spoiled: bool,
 }
 
-/// Makes `runs` runs, or fewer if a signal comes, and gives their counts and the first failure.
+/// Calls `run` up to `runs` times, stopping early at a signal or an invalid result. Returns the
+/// counts of the runs, and the first ending that was not a success.
 ///
-/// A run that was cut short has no place in a mean, so one is given only if there is no other.
+/// A run that a signal cut short would distort the mean, so its counts are returned only if no run
+/// was complete.
 pub fn repeat<T>(
     runs: u32,
     bar: &ProgressBar,
     signals: &mut Signals,
     mut run: impl FnMut(u32, &mut Signals) -> Result<Run<T>>,
 ) -> Result<(Vec<T>, Ending)> {
-    let (mut whole, mut first_cut, mut killed, mut ending) = (Vec::new(), None, 0, Ending::SUCCESS);
+    let (mut complete, mut first_incomplete, mut killed, mut ending) =
+        (Vec::new(), None, 0, Ending::SUCCESS);
     for number in 0..runs {
-        let this = run(number, signals)?;
-        ending = ending.or(this.ending);
-        killed += u32::from(this.was_killed && !signals.interrupted);
-        if this.is_spoiled || !(this.was_killed || signals.interrupted) {
-            whole.push(this.counts);
+        let result = run(number, signals)?;
+        ending = ending.or(result.ending);
+        killed += u32::from(result.was_killed && !signals.interrupted);
+        if result.is_spoiled || !(result.was_killed || signals.interrupted) {
+            complete.push(result.counts);
         } else {
-            first_cut.get_or_insert(this.counts);
+            first_incomplete.get_or_insert(result.counts);
         }
         bar.inc(1);
-        if this.is_spoiled || signals.interrupted {
+        if result.is_spoiled || signals.interrupted {
             break;
         }
     }
@@ -48,8 +51,8 @@ pub fn repeat<T>(
             ))
         });
     }
-    if whole.is_empty() {
-        whole.extend(first_cut);
+    if complete.is_empty() {
+        complete.extend(first_incomplete);
     }
-    Ok((whole, ending))
+    Ok((complete, ending))
 }

@@ -19,12 +19,12 @@ use std::{
     process::{Child, Command},
 };
 
-/// The error of a command that could not be started.
+/// The error for a command that could not be started.
 #[derive(Debug)]
 pub struct CannotRun(OsString, io::Error);
 
 impl CannotRun {
-    /// The status that a shell would give.
+    /// Returns the exit status that a shell gives for the same error.
     pub fn ending(&self) -> Ending {
         Ending::Code(if self.1.kind() == io::ErrorKind::NotFound {
             127
@@ -47,7 +47,7 @@ impl fmt::Display for CannotRun {
 
 impl std::error::Error for CannotRun {}
 
-/// The file that running `name` would execute.
+/// Returns the file that running `name` would execute, searching `PATH`.
 pub fn find_program(name: &OsStr) -> Result<PathBuf, CannotRun> {
     which::which(name).map_err(|_| {
         let is_there = name.as_encoded_bytes().contains(&b'/') && Path::new(name).exists();
@@ -63,16 +63,19 @@ pub fn find_program(name: &OsStr) -> Result<PathBuf, CannotRun> {
     })
 }
 
-/// What is being waited for.
+/// The child process or the other processes that pmccount is waiting for.
 pub struct Running {
     pub(super) child: Option<Child>,
-    /// The child only starts the command, and would die of a signal without passing it on.
+    /// Whether the child is a launcher, such as perf, that runs the real command as its own child.
+    /// A signal would kill the launcher without reaching the command, so signals go to the command.
     pub is_launcher: bool,
-    /// A pidfd for each process that has not been seen to end. With none, only a signal ends the wait.
-    pub(super) left: Vec<OwnedFd>,
+    /// A pidfd for each process that has not yet been seen to exit. If there are none to begin
+    /// with, only a signal ends the wait.
+    pub(super) pidfds: Vec<OwnedFd>,
 }
 
-/// A file that is readable once the process has ended, which it may have since it was added.
+/// Returns a descriptor that becomes readable when the process exits. If the process has already
+/// gone, `/dev/null` stands in for its pidfd, because it is always readable.
 fn open_pidfd(pid: u32) -> Result<OwnedFd> {
     let opened = Pid::from_raw(pid as i32)
         .ok_or(Errno::SRCH)
@@ -85,6 +88,7 @@ fn open_pidfd(pid: u32) -> Result<OwnedFd> {
 }
 
 impl Running {
+    /// Returns the process that signals should be forwarded to, if a command was started.
     pub(super) fn command(&self) -> Option<Pid> {
         let child = self.child.as_ref()?;
         let children = self
@@ -101,20 +105,20 @@ impl Running {
             .spawn()
             .map_err(|error| CannotRun(command.get_program().into(), error))?;
         Ok(Self {
-            left: vec![open_pidfd(child.id())?],
+            pidfds: vec![open_pidfd(child.id())?],
             child: Some(child),
             is_launcher: false,
         })
     }
 
-    /// Starts the command `words` if there is one, and otherwise follows `processes`.
+    /// Starts the command `words`. If `words` is empty, follows `processes` instead.
     pub fn start(words: &[OsString], processes: &[u32]) -> Result<Self> {
         match words {
             [program, arguments @ ..] => Self::spawn(Command::new(program).args(arguments)),
             [] => Ok(Self {
                 child: None,
                 is_launcher: false,
-                left: processes
+                pidfds: processes
                     .iter()
                     .copied()
                     .map(open_pidfd)

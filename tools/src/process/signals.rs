@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Waiting for a command, and passing signals on to it.
+//! Waiting for a command, and forwarding signals to it.
 
 use super::{
     ending::Ending,
@@ -19,16 +19,19 @@ use signal_hook::{
 };
 use std::{os::unix::net::UnixStream, time::Instant};
 
-/// The signals that would end this process, held back so that it can report first.
+/// Catches the signals that would kill this process, so that it can print its report first.
 pub struct Signals {
     delivery: SignalDelivery<UnixStream, WithRawSiginfo>,
-    /// Whether any has come.
+    /// Whether any of the signals has arrived.
     pub interrupted: bool,
 }
 
 impl Signals {
-    /// A signal that is being ignored stays so for a command, which inherits that but not a handler.
-    /// With no command, only a hang-up does, for nohup.
+    /// Installs the signal handlers.
+    ///
+    /// A command inherits an ignored signal across exec, but not a handler. So if there is a
+    /// command, signals that are already ignored are left ignored. Otherwise only SIGHUP is, so
+    /// that nohup works.
     pub fn catch(has_command: bool) -> Result<Self> {
         let status = read_lossily("/proc/self/status").context("mount /proc; cannot read it")?;
         let ignored =
@@ -48,15 +51,17 @@ impl Signals {
         })
     }
 
-    /// Passes on the signals that have come to what is `running`, and tells whether any has ever come.
-    pub fn pass_on(&mut self, running: Option<&Running>) -> bool {
+    /// Forwards the pending signals to the command in `running`. Returns whether any signal has
+    /// arrived since the handlers were installed.
+    pub fn forward_pending(&mut self, running: Option<&Running>) -> bool {
         for signal in self.delivery.pending() {
             self.interrupted = true;
-            // A sender's code is not positive. What the terminal sends has gone to the command too,
-            // but for a hang-up, which goes to the leader of the session alone.
+            // `si_code` is at most 0 if a process sent the signal. A signal from the terminal has
+            // already reached the command, except for SIGHUP, which goes only to the session
+            // leader.
             let is_leader = || process::getsid(None) == Ok(process::getpid());
-            let was_mine = signal.si_code <= 0 || signal.si_signo == SIGHUP && is_leader();
-            let signal = Signal::from_named_raw(signal.si_signo).filter(|_| was_mine);
+            let needs_forwarding = signal.si_code <= 0 || signal.si_signo == SIGHUP && is_leader();
+            let signal = Signal::from_named_raw(signal.si_signo).filter(|_| needs_forwarding);
             if let Some((command, signal)) = running.and_then(Running::command).zip(signal) {
                 _ = process::kill_process(command, signal);
             }
@@ -64,27 +69,27 @@ impl Signals {
         self.interrupted
     }
 
-    /// Waits for the end of `running`, or gives `None` at the time `until`. Without a command, a
-    /// signal is the end too.
+    /// Waits until `running` ends, and returns how. Returns `None` if the time `until` comes first.
+    /// If there is no command, a signal also ends the wait.
     pub fn wait(
         &mut self,
         running: &mut Running,
         until: Option<Instant>,
     ) -> Result<Option<Ending>> {
         loop {
-            if self.pass_on(Some(running)) && running.child.is_none() {
+            if self.forward_pending(Some(running)) && running.child.is_none() {
                 return Ok(Some(Ending::SUCCESS));
             }
-            let left = until
+            let timeout = until
                 .map(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())));
             let mut files = vec![PollFd::new(self.delivery.get_read(), PollFlags::IN)];
             files.extend(
                 running
-                    .left
+                    .pidfds
                     .last()
                     .map(|pidfd| PollFd::new(pidfd, PollFlags::IN)),
             );
-            match poll(&mut files, left.transpose()?.as_ref()) {
+            match poll(&mut files, timeout.transpose()?.as_ref()) {
                 Ok(0) => return Ok(None),
                 Ok(_) | Err(Errno::INTR) => {}
                 Err(error) => return Err(error).context("cannot wait"),
@@ -93,19 +98,19 @@ impl Signals {
                 .get(1)
                 .is_some_and(|pidfd| !pidfd.revents().is_empty())
             {
-                running.left.pop();
-                // Ctrl-C may have ended the command before this process woke to it.
-                self.pass_on(None);
+                running.pidfds.pop();
+                // Ctrl-C may have killed the command before this process noticed its own SIGINT.
+                self.forward_pending(None);
                 match &mut running.child {
                     Some(child) => return Ok(Some(child.wait()?.into())),
-                    None if running.left.is_empty() => return Ok(Some(Ending::SUCCESS)),
+                    None if running.pidfds.is_empty() => return Ok(Some(Ending::SUCCESS)),
                     None => {}
                 }
             }
         }
     }
 
-    /// Waits for the end of `running`, however long it takes.
+    /// Like [`Self::wait`], with no time limit.
     pub fn finish(&mut self, running: &mut Running) -> Result<Ending> {
         self.wait(running, None)?.context("the wait ended early")
     }

@@ -17,20 +17,22 @@ use std::{
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/known"));
 
-/// The user-mode instructions of a run of `laps`: a read, a loop and a write for each, then a read
-/// and the exit.
-pub fn instructions(laps: u64) -> u64 {
-    laps * (7 + 2_000_001 + 4) + 7 + 3
+/// Returns the user-level instructions that the program executes in `rounds` rounds. Each round is
+/// a read (7 instructions), a loop (2,000,001) and a write (4). A last read and the exit (3)
+/// follow.
+pub fn instructions(rounds: u64) -> u64 {
+    rounds * (7 + 2_000_001 + 4) + 7 + 3
 }
 
-/// The program, as a file in memory.
-pub struct Known(File);
+/// The program's executable, as a file in memory.
+pub struct KnownProgram(File);
 
-impl Known {
+impl KnownProgram {
     pub fn new() -> Result<Self> {
         let mut written = scratch::file()?;
         written.write_all(PROGRAM)?;
-        // A file that is open for writing cannot be run.
+        // exec fails with ETXTBSY while a file is open for writing, so the file is reopened
+        // read-only.
         Ok(Self(File::open(scratch::path_of(&written))?))
     }
 
@@ -38,21 +40,21 @@ impl Known {
         scratch::path_of(&self.0).into()
     }
 
-    pub fn start(&self) -> Result<Runner> {
+    pub fn start(&self) -> Result<RunningProgram> {
         let child = Command::new(self.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn();
         child
-            .map(Runner)
+            .map(RunningProgram)
             .context("cannot run the test program from memory; check vm.memfd_noexec")
     }
 }
 
-/// The program while it runs.
-pub struct Runner(Child);
+/// A running instance of the program. It runs one round for each byte that it reads.
+pub struct RunningProgram(Child);
 
-impl Runner {
+impl RunningProgram {
     pub fn move_to(&self, cpu: usize) -> Result<()> {
         let mut only = CpuSet::new();
         only.set(cpu);
@@ -60,16 +62,17 @@ impl Runner {
             .with_context(|| format!("cannot move the test program to CPU {cpu}"))
     }
 
-    /// Has it run some laps, and waits for them.
-    pub fn run(&mut self, laps: u64) -> Result<()> {
-        let mut bytes = vec![0; laps as usize];
+    /// Makes the program run `rounds` rounds, and waits until it has finished them.
+    pub fn run(&mut self, rounds: u64) -> Result<()> {
+        let mut bytes = vec![0; rounds as usize];
         let (input, output) = self
             .0
             .stdin
             .as_mut()
             .zip(self.0.stdout.as_mut())
             .context("no pipes")?;
-        // As a mere cause, a broken pipe would be taken for that of the report.
+        // The I/O error is discarded, because `main` would take a broken pipe to mean that the
+        // report's reader had gone, and exit silently.
         input
             .write_all(&bytes)
             .and_then(|()| output.read_exact(&mut bytes))

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `pmccount selftest`.
+//! `pmccount selftest`, which checks the counts against a program of known length and against perf.
 
 mod known;
 
@@ -20,7 +20,7 @@ use crate::{
     text::grouped,
 };
 use anyhow::{ensure, Result};
-use known::{Known, Runner};
+use known::{KnownProgram, RunningProgram};
 use rustix::{io::Errno, thread::CpuSet};
 use std::{
     io::{self, Write},
@@ -28,12 +28,13 @@ use std::{
 };
 
 const INSTRUCTIONS: Event = only(Privilege::User, named(Named::Instructions));
-/// Physical CPUs count an instruction or so too many at each interrupt.
+/// The relative error that is allowed. Physical CPUs count about one instruction too many at each
+/// interrupt.
 const TOLERANCE: f64 = 0.001;
-const LAPS: u64 = 10;
+const ROUNDS: u64 = 10;
 const PERIOD: u64 = 100_000;
-/// How long a slow machine is given to take a counter past 2^31.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// The longest time to spend on taking a counter past 2^31.
+const OVERFLOW_TIME_LIMIT: Duration = Duration::from_secs(20);
 
 type Outcome = Result<(Verdict, String)>;
 
@@ -47,44 +48,44 @@ fn verdict(passed: bool) -> Verdict {
 
 struct Test {
     module: Module,
-    program: Known,
+    program: KnownProgram,
     signals: Signals,
 }
 
 impl Test {
-    /// Counts the program, while `drive` has it run and tells how many laps. Gives the totals,
-    /// whether the instructions are right, and words for that.
+    /// Counts the test program. `drive` makes it run, and returns the number of rounds. Returns the
+    /// totals, whether the instruction count is within the tolerance, and a summary for the report.
     fn count(
         &self,
         events: &[Event],
         settings: Settings,
-        drive: impl FnOnce(&mut Runner) -> Result<u64>,
+        drive: impl FnOnce(&mut RunningProgram) -> Result<u64>,
     ) -> Result<(Keyed, bool, String)> {
         let target = self.module.add(
             Scope::commands(),
             &[&[INSTRUCTIONS], events].concat(),
             settings,
         )?;
-        let mut runner = self.program.start()?;
-        let expected = known::instructions(drive(&mut runner)?);
-        runner.finish()?;
+        let mut program = self.program.start()?;
+        let expected = known::instructions(drive(&mut program)?);
+        program.finish()?;
         let totals = target.checked_totals()?.trusted()?;
         let counted = totals.number(&INSTRUCTIONS.to_string())?;
         let error = (counted as f64 - expected as f64) / expected as f64;
-        let words = format!(
+        let summary = format!(
             "{} instructions for {} ({:+.4}%)",
             grouped(counted),
             grouped(expected),
             100.0 * error
         );
-        Ok((totals, error.abs() <= TOLERANCE, words))
+        Ok((totals, error.abs() <= TOLERANCE, summary))
     }
 
     fn known_count(&self, mode: Mode) -> Outcome {
-        let (_, is_right, words) = self.count(&[], Some(mode).into(), |runner| {
-            runner.run(LAPS).map(|()| LAPS)
+        let (_, is_accurate, summary) = self.count(&[], Some(mode).into(), |program| {
+            program.run(ROUNDS).map(|()| ROUNDS)
         })?;
-        Ok((verdict(is_right), words))
+        Ok((verdict(is_accurate), summary))
     }
 
     fn migration(&self, mode: Mode) -> Outcome {
@@ -92,18 +93,18 @@ impl Test {
         let cpus: Vec<_> = (0..CpuSet::MAX_CPU)
             .filter(|&cpu| allowed.is_set(cpu))
             .collect();
-        let (totals, is_right, words) = self.count(&[], Some(mode).into(), |runner| {
+        let (totals, is_accurate, summary) = self.count(&[], Some(mode).into(), |program| {
             cpus.iter()
                 .chain(&cpus)
-                .try_for_each(|&cpu| runner.move_to(cpu).and_then(|()| runner.run(1)))?;
+                .try_for_each(|&cpu| program.move_to(cpu).and_then(|()| program.run(1)))?;
             Ok(2 * cpus.len() as u64)
         })?;
         let migrations = totals.number("migrations")?;
         let has_moved = migrations >= 2 * (cpus.len() as u64 - 1);
         Ok((
-            verdict(is_right && has_moved),
+            verdict(is_accurate && has_moved),
             format!(
-                "{words}, over {} CPUs with {migrations} migrations",
+                "{summary}, over {} CPUs with {migrations} migrations",
                 cpus.len()
             ),
         ))
@@ -115,48 +116,50 @@ impl Test {
             mode: Some(Mode::Raw),
             period: Some(PERIOD),
         };
-        let (totals, is_right, words) = self.count(&[cycles], settings, |runner| {
-            runner.run(LAPS).map(|()| LAPS)
+        let (totals, is_accurate, summary) = self.count(&[cycles], settings, |program| {
+            program.run(ROUNDS).map(|()| ROUNDS)
         })?;
         let (overflows, period) = (
             totals.number("overflows")?,
             totals.number("throttled").unwrap_or(PERIOD),
         );
-        // What passes between an overflow and its handler is no part of the next period.
-        let have_come = overflows >= (totals.number(&cycles.to_string())? / period / 2).max(1);
+        // Events between an overflow and its handler don't count towards the next period, so there
+        // are fewer overflows than the count divided by the period.
+        let has_overflowed = overflows >= (totals.number(&cycles.to_string())? / period / 2).max(1);
         Ok((
-            verdict(is_right && have_come),
+            verdict(is_accurate && has_overflowed),
             format!(
-                "{words}, with {overflows} overflows at period {}",
+                "{summary}, with {overflows} overflows at period {}",
                 grouped(period)
             ),
         ))
     }
 
-    /// perf has a 32-bit counter overflow after 2^31 events, and that cannot be hurried.
+    /// Checks a count across an overflow in shared mode. perf makes a 32-bit counter overflow after
+    /// 2^31 events, and pmccount can't shorten that period.
     fn natural_overflow(&self) -> Outcome {
-        let (began, mut laps) = (Instant::now(), 0);
-        let is_past = |laps| known::instructions(laps) > 1 << 31;
-        let (_, is_right, words) = self.count(&[], Some(Mode::Shared).into(), |runner| {
-            runner.move_to(rustix::thread::sched_getcpu())?;
-            while !is_past(laps) && began.elapsed() < PATIENCE {
-                runner.run(LAPS)?;
-                laps += LAPS;
+        let (began, mut rounds) = (Instant::now(), 0);
+        let is_past = |rounds| known::instructions(rounds) > 1 << 31;
+        let (_, is_accurate, summary) = self.count(&[], Some(Mode::Shared).into(), |program| {
+            program.move_to(rustix::thread::sched_getcpu())?;
+            while !is_past(rounds) && began.elapsed() < OVERFLOW_TIME_LIMIT {
+                program.run(ROUNDS)?;
+                rounds += ROUNDS;
             }
-            Ok(laps)
+            Ok(rounds)
         })?;
-        Ok(match is_right && !is_past(laps) {
+        Ok(match is_accurate && !is_past(rounds) {
             true => (
                 Verdict::Skipped,
-                format!("{words}, and no time to pass 2^31"),
+                format!("{summary}, and no time to pass 2^31"),
             ),
-            false => (verdict(is_right), format!("{words}, on one CPU")),
+            false => (verdict(is_accurate), format!("{summary}, on one CPU")),
         })
     }
 
     fn agreement(&mut self) -> Outcome {
         let input = scratch::file()?;
-        input.set_len(LAPS)?;
+        input.set_len(ROUNDS)?;
         let workload = Workload {
             words: &[self.program.path()],
             input: Some(&input),
@@ -228,11 +231,12 @@ fn describe_machine() -> io::Result<()> {
 }
 
 pub fn run() -> Result<Ending> {
-    // This comes first, since it is most wanted when the module will not load.
+    // The machine is described first, because the description matters most when the module won't
+    // load.
     describe_machine()?;
     let mut test = Test {
         module: Module::open()?,
-        program: Known::new()?,
+        program: KnownProgram::new()?,
         signals: Signals::catch(false)?,
     };
     let status = test.module.status()?;
@@ -259,12 +263,12 @@ pub fn run() -> Result<Ending> {
     let mut verdicts = Vec::new();
     for (topic, check) in checks {
         ensure!(
-            !test.signals.pass_on(None),
+            !test.signals.forward_pending(None),
             "interrupted; run it again to the end"
         );
-        let (verdict, words) =
-            check(&mut test).unwrap_or_else(|error| (verdict_on(&error), format!("{error:#}")));
-        verdict.print(topic, words)?;
+        let (verdict, summary) = check(&mut test)
+            .unwrap_or_else(|error| (verdict_for_error(&error), format!("{error:#}")));
+        verdict.print(topic, summary)?;
         verdicts.push(verdict);
     }
     let [passed, failed, skipped] = [Verdict::Ok, Verdict::Failed, Verdict::Skipped]
@@ -284,9 +288,9 @@ pub fn run() -> Result<Ending> {
     Ok(Ending::FAILURE)
 }
 
-/// A mode that is not to be had here, or an event that the CPU lacks, is no fault. A PMU that is
-/// there and does not count is one.
-fn verdict_on(error: &anyhow::Error) -> Verdict {
+/// Returns the verdict on a check that ended with `error`. A mode or event that this machine
+/// doesn't support is skipped. A PMU that is present but doesn't count is a failure.
+fn verdict_for_error(error: &anyhow::Error) -> Verdict {
     let is_absent = matches!(Refused::code(error), Some(Code::NoPerfDriver | Code::NoPmu));
     match is_absent || Refused::is(error, Errno::BUSY) || Refused::is(error, Errno::INVAL) {
         true => Verdict::Skipped,
@@ -298,7 +302,7 @@ fn verdict_on(error: &anyhow::Error) -> Verdict {
 fn a_counter_that_stands_still_is_a_failure_and_a_missing_driver_is_not() {
     use crate::abi::refusal::{Coded, Refusal};
     let verdict = |refusal: Refusal| {
-        verdict_on(&Refused::new(Some(Errno::NODEV), &Coded(&refusal).to_string()).into())
+        verdict_for_error(&Refused::new(Some(Errno::NODEV), &Coded(&refusal).to_string()).into())
     };
     assert_eq!(verdict(Refusal::NoPerfDriver(12)), Verdict::Skipped);
     assert_eq!(

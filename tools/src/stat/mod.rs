@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `pmccount stat`.
+//! `pmccount stat`, which counts a command or running processes.
 
 mod reading;
 mod report;
@@ -21,7 +21,7 @@ use report::{Missing, Report};
 use rustix::io::Errno;
 use std::time::{Duration, Instant};
 
-/// What is counted unless `-e` says otherwise, as far as the machine can.
+/// The events that are counted without `-e`. Those that the machine can't count are left out.
 const DEFAULT_EVENTS: [Event; 4] = [
     named(Named::Cycles),
     named(Named::Instructions),
@@ -29,7 +29,7 @@ const DEFAULT_EVENTS: [Event; 4] = [
     named(Named::BranchMisses),
 ];
 
-/// Checks that the command can be run, and finds the function, if one is asked for.
+/// Checks that the command exists, and looks up the function if `--function` was given.
 fn prepare(options: &Stat, processes: &[u32]) -> Result<Option<Function>> {
     let program = options
         .subject
@@ -55,6 +55,7 @@ fn prepare(options: &Stat, processes: &[u32]) -> Result<Option<Function>> {
     symbol::find(name, &files).map(Some)
 }
 
+/// What stays the same from one run to the next.
 struct Job<'a> {
     module: &'a Module,
     options: &'a Stat,
@@ -84,7 +85,8 @@ impl Job<'_> {
             }
             if let Some(interval) = interval {
                 self.report.interval(&now.since(&before))?;
-                // The times do not drift, unless they have been missed.
+                // Each deadline is based on the previous one, so that the intervals don't drift.
+                // Missed deadlines are not made up for.
                 next = next.map(|last| (last + interval).max(Instant::now()));
             }
             if let Some(ending) = ending {
@@ -108,7 +110,7 @@ pub fn run(options: &Stat) -> Result<Ending> {
     let (events, held, left_out) = match options.events.given() {
         Some(events) => (events, None, Vec::new()),
         None => module
-            .fit(&DEFAULT_EVENTS, settings)
+            .add_most_of(&DEFAULT_EVENTS, settings)
             .map(|(held, left_out)| (held.events.clone(), Some(held), left_out))?,
     };
     let why = |error| {
@@ -158,7 +160,8 @@ pub fn run(options: &Stat) -> Result<Ending> {
     let bar = output::progress(runs);
     let (readings, ending) = process::repeat(runs, &bar, &mut signals, |run, signals| {
         if run != 0 {
-            // A new target leaves out whatever the last run left behind.
+            // Each run gets new targets, so that children left over from the last run aren't
+            // counted.
             targets = add_targets()?;
         }
         job.run_once(&targets, signals)

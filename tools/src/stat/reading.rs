@@ -6,7 +6,7 @@ use crate::module::Target;
 use anyhow::Result;
 use std::{collections::BTreeMap, time::Duration};
 
-/// The counts of a thread, or of all.
+/// The counts of one thread, or the totals of all threads.
 #[derive(Clone, Default)]
 pub struct Line {
     pub name: Vec<u8>,
@@ -14,6 +14,7 @@ pub struct Line {
     pub counts: Vec<u64>,
 }
 
+/// The counts of all of `stat`'s targets at one moment.
 #[derive(Clone, Default)]
 pub struct Reading {
     pub elapsed: Duration,
@@ -21,7 +22,8 @@ pub struct Reading {
     pub mode: String,
     pub switches: u64,
     pub migrations: u64,
-    /// By thread, or just one for the whole.
+    /// With `--per-thread`, a line for each thread ID. Otherwise a single line, whose key is
+    /// `None`.
     pub lines: BTreeMap<Option<u64>, Line>,
 }
 
@@ -65,31 +67,32 @@ impl Reading {
         Ok(reading)
     }
 
-    /// What has been counted since `before`.
+    /// Returns the counts of the interval from `before` to this reading.
     pub fn since(&self, before: &Self) -> Self {
-        let mut change = self.clone();
+        let mut delta = self.clone();
         for (thread, earlier) in &before.lines {
-            // A thread that has gone is now in the row for those past the limit, or else it has
-            // taken its process's number in an exec.
-            let heir = [*thread, Some(0), earlier.pid]
+            // If a thread's row has disappeared, its counts have moved. They are either in row 0,
+            // which sums the ended threads past the limit, or under the process's ID, which a
+            // thread takes over when it calls exec.
+            let new_row = [*thread, Some(0), earlier.pid]
                 .into_iter()
-                .find(|heir| change.lines.contains_key(heir));
-            if let Some(line) = heir.and_then(|heir| change.lines.get_mut(&heir)) {
+                .find(|new_row| delta.lines.contains_key(new_row));
+            if let Some(line) = new_row.and_then(|new_row| delta.lines.get_mut(&new_row)) {
                 line.counts
                     .iter_mut()
                     .zip(&earlier.counts)
                     .for_each(|(count, earlier)| *count = count.saturating_sub(*earlier));
             }
         }
-        change
+        delta
     }
 }
 
-/// The mean of some runs.
+/// The mean of a count over several runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mean {
     pub value: u64,
-    /// Its standard error, as a percentage of it, which is the spread that perf gives.
+    /// The standard error as a percentage of the mean, which is what perf prints after `+-`.
     pub spread: f64,
 }
 
@@ -154,13 +157,9 @@ fn a_thread_that_changes_rows_is_not_counted_again() {
     };
     let before = reading(&[(7, 10), (8, 500)]);
     for now in [&[(7, 10), (7, 503)], &[(0, 503), (7, 10)]] {
-        let change = reading(now).since(&before);
+        let delta = reading(now).since(&before);
         assert_eq!(
-            change
-                .lines
-                .values()
-                .map(|line| line.counts[0])
-                .sum::<u64>(),
+            delta.lines.values().map(|line| line.counts[0]).sum::<u64>(),
             3
         );
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The report of `stat`: for people, in perf's columns, or in perf's JSON.
+//! The report of `stat`, as readable text, perf's separated columns or perf's JSON.
 
 use super::reading::{Mean, Reading};
 use crate::{
@@ -16,19 +16,19 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use std::io::{self, Write};
 
-/// Why a line has no number.
+/// Why a line has no count.
 #[derive(Clone, Copy)]
 pub enum Missing {
     Unsupported,
     Uncounted,
 }
 
-/// One line, in any of the forms.
+/// The data of one line of the report, in any format.
 #[derive(Clone)]
 struct Entry<'a> {
-    /// The seconds at the end of its interval.
+    /// With `-I`, the end of the interval, in seconds since counting began.
     time: Option<f64>,
-    /// The thread's name and number.
+    /// With `--per-thread`, the thread's name and ID.
     thread: Option<(&'a [u8], u64)>,
     function: Option<&'a str>,
     key: String,
@@ -39,7 +39,7 @@ struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    fn count_as(&self, show: impl Fn(u64) -> String) -> String {
+    fn format_count(&self, show: impl Fn(u64) -> String) -> String {
         match self.count {
             Ok(count) => show(count),
             Err(Missing::Unsupported) => "<not supported>".into(),
@@ -47,18 +47,18 @@ impl Entry<'_> {
         }
     }
 
-    fn thread_with(&self, special: &str) -> Option<String> {
+    fn format_thread(&self, special: &str) -> Option<String> {
         self.thread
             .map(|(name, tid)| format!("{}-{tid}", text::escape_with(name, special)))
     }
 
-    fn for_people(&self) -> String {
+    fn text(&self) -> String {
         let time = self
             .time
             .map(|time| format!("{time:16.9}"))
             .unwrap_or_default();
         let thread = self
-            .thread_with("")
+            .format_thread("")
             .map(|thread| format!("{thread:>24}"))
             .unwrap_or_default();
         let ratio = self
@@ -71,18 +71,19 @@ impl Entry<'_> {
             .unwrap_or_default();
         let line = format!(
             "{time}{thread}{:>20}      {:24} {ratio:30} {spread}",
-            self.count_as(grouped),
+            self.format_count(grouped),
             self.key
         );
         line.trim_end().into()
     }
 
-    /// perf's columns. The unit and the counter's running time stay empty.
+    /// Formats the columns of `perf stat -x`. The unit and the counter's running time are left
+    /// empty.
     fn separated(&self, separator: &str) -> String {
         let columns = [
             self.time.map(|time| format!("{time:.9}")),
-            self.thread_with(&format!("{separator}\"#")),
-            Some(self.count_as(|count| count.to_string())),
+            self.format_thread(&format!("{separator}\"#")),
+            Some(self.format_count(|count| count.to_string())),
             Some(String::new()),
             Some(self.key.clone()),
             self.spread.map(|spread| format!("{spread:.2}%")),
@@ -106,9 +107,9 @@ impl Entry<'_> {
         let mut object = json!({
             "version": FORMAT_VERSION,
             "interval": self.time,
-            "thread": self.thread_with(""),
+            "thread": self.format_thread(""),
             "function": self.function,
-            "counter-value": self.count_as(|count| format!("{count}.000000")),
+            "counter-value": self.format_count(|count| format!("{count}.000000")),
             "count": self.count.ok(),
             "unit": "",
             "event": self.key,
@@ -126,17 +127,17 @@ impl Entry<'_> {
     }
 }
 
-enum Form {
-    People,
+enum Format {
+    Text,
     Separated(String),
     Json,
 }
 
 pub struct Report {
     output: Output,
-    form: Form,
+    format: Format,
     events: Vec<Event>,
-    /// The default events that the module has refused, with its words.
+    /// The default events that the module refused, each with the refusal's sentence.
     missing: Vec<(Event, Missing, String)>,
     is_repeated: bool,
 }
@@ -147,10 +148,10 @@ impl Report {
         events: Vec<Event>,
         missing: Vec<(Event, Missing, String)>,
     ) -> Result<Self> {
-        let form = match &options.separator {
-            Some(separator) => Form::Separated(separator.clone()),
-            None if options.json => Form::Json,
-            None => Form::People,
+        let format = match &options.separator {
+            Some(separator) => Format::Separated(separator.clone()),
+            None if options.json => Format::Json,
+            None => Format::Text,
         };
         let mut output = output::open(options.output.as_deref())?;
         if options.output.is_some() && !options.json {
@@ -159,7 +160,7 @@ impl Report {
         }
         Ok(Self {
             output,
-            form,
+            format,
             events,
             missing,
             is_repeated: options.repeat.is_some_and(|runs| runs > 1),
@@ -167,18 +168,18 @@ impl Report {
     }
 
     fn put(&mut self, entry: &Entry<'_>) -> io::Result<()> {
-        let line = match &self.form {
-            Form::People => entry.for_people(),
-            Form::Separated(separator) => entry.separated(separator),
-            Form::Json => entry.json(),
+        let line = match &self.format {
+            Format::Text => entry.text(),
+            Format::Separated(separator) => entry.separated(separator),
+            Format::Json => entry.json(),
         };
         writeln!(self.output, "{line}")
     }
 
-    /// Prints what only people get.
-    fn prose(&mut self, text: std::fmt::Arguments<'_>) -> io::Result<()> {
-        match self.form {
-            Form::People => writeln!(self.output, "{text}"),
+    /// Prints a heading or footer, which only the text format has.
+    fn put_text_only(&mut self, text: std::fmt::Arguments<'_>) -> io::Result<()> {
+        match self.format {
+            Format::Text => writeln!(self.output, "{text}"),
             _ => Ok(()),
         }
     }
@@ -217,8 +218,8 @@ impl Report {
                     mean(column).spread,
                 )
             });
-            let missing = left_out.iter().map(|(event, why, words)| Entry {
-                flaw: Some(words),
+            let missing = left_out.iter().map(|(event, why, sentence)| Entry {
+                flaw: Some(sentence),
                 ..entry(*event, Err(*why), 0.0)
             });
             counted
@@ -231,7 +232,7 @@ impl Report {
     }
 
     fn calls(&mut self, function: &Function, calls: &Keyed) -> io::Result<()> {
-        self.prose(format_args!(
+        self.put_text_only(format_args!(
             "\n Calls of {} in {}:\n",
             quoted(&function.name),
             quoted(&function.path)
@@ -265,17 +266,17 @@ impl Report {
     }
 
     /// Prints the counts of one interval.
-    pub fn interval(&mut self, change: &Reading) -> Result<()> {
+    pub fn interval(&mut self, delta: &Reading) -> Result<()> {
         let printed = self.counts(
-            std::slice::from_ref(change),
-            Some(change.elapsed.as_secs_f64()),
+            std::slice::from_ref(delta),
+            Some(delta.elapsed.as_secs_f64()),
         );
         printed
             .and_then(|()| self.output.flush())
             .context(CANNOT_WRITE)
     }
 
-    /// Prints the counts of the whole of one run or more.
+    /// Prints the totals of one run, or their means over several runs.
     pub fn totals(
         &mut self,
         heading: &str,
@@ -289,7 +290,7 @@ impl Report {
             } else {
                 String::new()
             };
-            self.prose(format_args!(
+            self.put_text_only(format_args!(
                 "\n Performance counter stats for {heading}{how_many}, in {} mode:\n",
                 runs[0].mode
             ))?;
@@ -303,7 +304,7 @@ impl Report {
             } else {
                 String::new()
             };
-            self.prose(format_args!(
+            self.put_text_only(format_args!(
                 "\n{:>20}      context-switches\n{:>20}      cpu-migrations\n{:20.9}      seconds time elapsed{spread}\n",
                 grouped(mean(|run| run.switches).value),
                 grouped(mean(|run| run.migrations).value),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `pmccount top`.
+//! `pmccount top`, which shows what each process has counted in the last interval.
 
 mod screen;
 mod table;
@@ -25,21 +25,21 @@ use std::{
 };
 use table::{Table, COLUMNS};
 
-/// How soon a signal is noticed while the screen waits for a key.
-const SIGNAL_DELAY: Duration = Duration::from_millis(100);
+/// How often signals are checked for while the screen waits for a key.
+const SIGNAL_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The longest wait for the first screen.
+/// The longest delay before the first table is drawn.
 const FIRST_DELAY: Duration = Duration::from_millis(300);
 
-/// Reads all tasks, again and again.
+/// Reads a system-wide target repeatedly, and keeps the previous reading to subtract.
 struct Sampler<'a> {
     target: Target<'a>,
-    last: Vec<Row>,
-    at: Instant,
+    last_rows: Vec<Row>,
+    last_read_at: Instant,
 }
 
 impl Sampler<'_> {
-    /// A title, and what has happened since the last call.
+    /// Returns a title, and a table of the counts since the previous call.
     fn next(&mut self) -> Result<(String, Table)> {
         let (rows, now) = (self.target.processes()?, Instant::now());
         if rows.iter().any(|row| !row.is_valid) {
@@ -47,10 +47,10 @@ impl Sampler<'_> {
         }
         let title = format!(
             "pmccount top: counts of the last {:.2} s",
-            (now - self.at).as_secs_f64()
+            (now - self.last_read_at).as_secs_f64()
         );
-        let table = Table::between(&self.last, &rows);
-        (self.last, self.at) = (rows, now);
+        let table = Table::between(&self.last_rows, &rows);
+        (self.last_rows, self.last_read_at) = (rows, now);
         Ok((title, table))
     }
 }
@@ -76,7 +76,7 @@ pub fn run(options: &Top) -> Result<Ending> {
     let target = module.add(
         Scope::All,
         &module
-            .fit(
+            .add_most_of(
                 &[named(Named::Cycles), named(Named::Instructions)],
                 settings,
             )?
@@ -86,8 +86,8 @@ pub fn run(options: &Top) -> Result<Ending> {
     )?;
     let mut sampler = Sampler {
         target,
-        last: Vec::new(),
-        at: Instant::now(),
+        last_rows: Vec::new(),
+        last_read_at: Instant::now(),
     };
     let delay = Duration::from_secs_f64(options.delay);
     let tables = 0..options.iterations.map_or(u64::MAX, u64::from);
@@ -95,7 +95,10 @@ pub fn run(options: &Top) -> Result<Ending> {
     if options.batch || !io::stdout().is_terminal() {
         for _ in tables {
             if signals
-                .wait(&mut Running::start(&[], &[])?, Some(sampler.at + delay))?
+                .wait(
+                    &mut Running::start(&[], &[])?,
+                    Some(sampler.last_read_at + delay),
+                )?
                 .is_some()
             {
                 break;
@@ -112,11 +115,11 @@ pub fn run(options: &Top) -> Result<Ending> {
     for _ in tables {
         let (title, mut table) = sampler.next()?;
         screen.draw(&title, &mut table)?;
-        // It listens at least once, even if drawing has used up the delay.
+        // Input is polled at least once, even if drawing took longer than the delay.
         loop {
-            let left = delay.saturating_sub(sampler.at.elapsed());
-            match screen.listen(left.min(SIGNAL_DELAY))? {
-                heard if heard == Some(false) || signals.pass_on(None) => {
+            let left = delay.saturating_sub(sampler.last_read_at.elapsed());
+            match screen.handle_input(left.min(SIGNAL_POLL_INTERVAL))? {
+                input if input == Some(false) || signals.forward_pending(None) => {
                     return Ok(Ending::SUCCESS)
                 }
                 Some(_) => screen.draw(&title, &mut table)?,

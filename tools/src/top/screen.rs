@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The table on a terminal, with its keys.
+//! Draws the table on a terminal, and handles the keys.
 
 use super::table::{Table, COLUMNS};
 use crate::cli::Order;
@@ -19,15 +19,15 @@ use std::time::Duration;
 const KEYS: &str =
     "(c)ycles (i)nstructions (r)atio (s)witches (p)id (n)ame; again reverses; (q)uit";
 
-/// The terminal, which is put back as it was when this is dropped.
+/// The terminal in full-screen use. Dropping this restores its settings.
 pub struct Screen {
     terminal: DefaultTerminal,
     order: Order,
     reversed: bool,
     scroll: usize,
     page: usize,
-    /// crossterm may have read more keys than it has given.
-    may_have_more: bool,
+    /// Whether crossterm may have buffered input, which `poll` on the terminal would not report.
+    may_have_buffered_input: bool,
 }
 
 impl Screen {
@@ -39,7 +39,7 @@ impl Screen {
             reversed: false,
             scroll: 0,
             page: 0,
-            may_have_more: false,
+            may_have_buffered_input: false,
         })
     }
 
@@ -81,25 +81,27 @@ impl Screen {
         Ok(())
     }
 
-    /// Waits up to `patience` for a key or a new size. Gives whether to go on, if there was one.
-    pub fn listen(&mut self, patience: Duration) -> Result<Option<bool>> {
-        // crossterm would try for ever to read a terminal that has hung up, so it does not get to wait.
+    /// Waits up to `timeout` for a key or a resize. Returns `None` if there was neither,
+    /// `Some(true)` if the screen should be redrawn, and `Some(false)` if `top` should quit.
+    pub fn handle_input(&mut self, timeout: Duration) -> Result<Option<bool>> {
+        // crossterm loops forever reading a terminal that has hung up, so the waiting is done here,
+        // where a hangup can be detected.
         let terminal = std::io::stdout();
         let mut terminal = [PollFd::new(&terminal, PollFlags::IN)];
-        let patience = if self.may_have_more {
+        let timeout = if self.may_have_buffered_input {
             Duration::ZERO
         } else {
-            patience
+            timeout
         };
-        _ = poll(&mut terminal, Some(&patience.try_into()?));
+        _ = poll(&mut terminal, Some(&timeout.try_into()?));
         if terminal[0]
             .revents()
             .intersects(PollFlags::HUP | PollFlags::ERR)
         {
             return Ok(Some(false));
         }
-        self.may_have_more = event::poll(Duration::from_millis(1))?;
-        if !self.may_have_more {
+        self.may_have_buffered_input = event::poll(Duration::from_millis(1))?;
+        if !self.may_have_buffered_input {
             return Ok(None);
         }
         let Event::Key(key) = event::read()? else {

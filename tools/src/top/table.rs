@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What each process has done from one reading of all tasks to the next.
+//! The table of `top`: the difference between two readings of a system-wide target.
 
 use crate::{
     cli::Order,
@@ -9,7 +9,7 @@ use crate::{
 };
 use std::collections::HashMap;
 
-/// Each column's heading and width, and the order that goes with it. The last takes what is left.
+/// Each column's heading, width and sort order. The last column takes the rest of the line.
 pub const COLUMNS: [(&str, usize, Option<Order>); 8] = [
     ("PID", 7, Some(Order::Pid)),
     ("THR", 4, None),
@@ -35,13 +35,13 @@ fn ipc(row: &Row) -> Option<f64> {
         .map(|count| count as f64 / cycles(row) as f64)
 }
 
-/// `row` less `other`, unless it has less of something.
-fn minus(row: &Row, other: &Row) -> Option<Row> {
+/// Subtracts the counts of `other` from `row`. Returns `None` if any result would be negative.
+fn checked_sub(row: &Row, other: &Row) -> Option<Row> {
     let counts = row
         .counts
         .iter()
         .zip(&other.counts)
-        .map(|(count, less)| count.checked_sub(*less));
+        .map(|(count, earlier)| count.checked_sub(*earlier));
     Some(Row {
         counts: counts.collect::<Option<_>>()?,
         switches: row.switches.checked_sub(other.switches)?,
@@ -51,32 +51,33 @@ fn minus(row: &Row, other: &Row) -> Option<Row> {
 
 #[derive(Default)]
 pub struct Table {
-    /// Those that have run.
+    /// The processes that ran during the interval.
     processes: Vec<Row>,
-    /// The total, idle, and the tasks that have ended meanwhile.
+    /// The rows `total`, `idle` and `ended`, in that order.
     sums: Vec<Row>,
 }
 
 impl Table {
     pub fn between(before: &[Row], now: &[Row]) -> Self {
         let before: HashMap<_, _> = before.iter().map(|row| (&row.pid, row)).collect();
-        // A process with less than before is a new one with the same number.
+        // If a process's counts have gone down, its PID has been reused by a new process.
         let changes = now.iter().map(|row| {
             before
                 .get(&row.pid)
-                .and_then(|earlier| minus(row, earlier))
+                .and_then(|earlier| checked_sub(row, earlier))
                 .unwrap_or_else(|| row.clone())
         });
         let (mut processes, mut sums): (Vec<_>, Vec<_>) =
             changes.partition(|row| row.pid.parse::<u32>().is_ok());
         processes.retain(|row| cycles(row) != 0);
         sums.reverse();
-        // The module's row of ended tasks has gained their whole lives, not just this interval.
+        // When a process ends, the module moves its lifetime counts to `ended`. This interval's
+        // share is what remains of the total after the other rows are subtracted.
         if let [total, idle, ended] = &mut sums[..] {
             if let Some(rest) = processes
                 .iter()
                 .chain([&*idle])
-                .try_fold(total.clone(), |rest, row| minus(&rest, row))
+                .try_fold(total.clone(), |rest, row| checked_sub(&rest, row))
             {
                 (ended.counts, ended.switches) = (rest.counts, rest.switches);
             }
@@ -84,7 +85,7 @@ impl Table {
         Self { processes, sums }
     }
 
-    /// Sorts the processes: numbers with the greatest first, PIDs and names with the least.
+    /// Sorts the processes: counts in descending order, and PIDs and names in ascending order.
     pub fn sort(&mut self, order: Order, reversed: bool) {
         self.processes.sort_by(|a, b| {
             let by_pid = (a.pid.len(), &a.pid).cmp(&(b.pid.len(), &b.pid));
@@ -133,7 +134,7 @@ impl Table {
     }
 }
 
-/// A line with these cells.
+/// Pads each cell to its column's width, and joins the cells into a line.
 pub fn lay_out(cells: [String; COLUMNS.len()]) -> String {
     let padded = cells
         .iter()

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A trace as CSV.
+//! Writes a trace as CSV, with one row for each record.
 
 use super::format::Format;
 use crate::{
@@ -66,7 +66,7 @@ impl Format for Csv {
         )
     }
 
-    fn disclaim(&mut self, output: &mut dyn Write, time: u64, reason: &str) -> io::Result<()> {
+    fn mark_invalid(&mut self, output: &mut dyn Write, time: u64, reason: &str) -> io::Result<()> {
         let (version, time) = (FORMAT_VERSION.to_string(), time.to_string());
         let first = [&version, &time, "", "", "", "", reason, "invalid", "0"];
         let counts = self.events.iter().map(|_| "");

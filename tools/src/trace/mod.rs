@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `pmccount trace`.
+//! `pmccount trace`, which saves the switch log to a file.
 
 mod csv;
 mod format;
@@ -25,20 +25,22 @@ use std::{
     time::{Duration, Instant},
 };
 
-struct Saver {
+/// Writes the log's records to the output, and counts them for the final message.
+struct TraceWriter {
     format: Box<dyn Format>,
     output: Output,
     slices: u64,
     dropped: u64,
+    /// The time of the last record.
     time: u64,
 }
 
-impl Saver {
+impl TraceWriter {
     fn open(options: &Trace, events: Vec<Event>) -> Result<Self> {
         let is_perfetto = options
             .output
             .extension()
-            .is_some_and(|ending| ending == "pftrace" || ending == "perfetto-trace");
+            .is_some_and(|extension| extension == "pftrace" || extension == "perfetto-trace");
         let mut format: Box<dyn Format> = match (options.format, is_perfetto) {
             (Some(TraceFormat::Perfetto), _) | (None, true) => {
                 Box::new(perfetto::Perfetto::new(events))
@@ -60,7 +62,7 @@ impl Saver {
     }
 }
 
-impl Sink for Saver {
+impl Sink for TraceWriter {
     fn put(&mut self, record: &Record) -> Result<()> {
         self.time = record.time;
         match record.body {
@@ -98,7 +100,7 @@ pub fn run(options: &Trace) -> Result<Ending> {
         .into_iter()
         .map(|scope| module.add(scope, &events, subject.mode.into()));
     let targets = targets.collect::<Result<Vec<_>>>()?;
-    let reading = log.read_into(Saver::open(options, events)?)?;
+    let reader = log.read_into(TraceWriter::open(options, events)?)?;
 
     let mut running = Running::start(&subject.command, &processes)?;
     if subject.command.is_empty() {
@@ -107,29 +109,29 @@ pub fn run(options: &Trace) -> Result<Ending> {
     let ending = loop {
         match signals.wait(&mut running, Some(Instant::now() + Duration::from_secs(1)))? {
             Some(ending) => break ending,
-            // A command is seen to its end, even if there is nowhere to write.
-            None if subject.command.is_empty() && reading.has_failed() => break Ending::TROUBLE,
+            // A command is left to finish even if the output has failed.
+            None if subject.command.is_empty() && reader.has_failed() => break Ending::TROUBLE,
             None => {}
         }
     };
-    let mut saver = reading.finish()?;
+    let mut writer = reader.finish()?;
     let flaw = module.check_targets(&targets)?;
     if let Some(reason) = &flaw {
-        saver
+        writer
             .format
-            .disclaim(&mut saver.output, saver.time, reason)
+            .mark_invalid(&mut writer.output, writer.time, reason)
             .context(CANNOT_WRITE)?;
     }
-    saver.output.flush().context(CANNOT_WRITE)?;
+    writer.output.flush().context(CANNOT_WRITE)?;
     say(format_args!(
         "wrote {} slices to {}",
-        grouped(saver.slices),
+        grouped(writer.slices),
         quoted(&options.output)
     ));
-    if saver.dropped != 0 {
+    if writer.dropped != 0 {
         say(format_args!(
             "{} more were dropped, and the trace marks where; give a larger --size",
-            grouped(saver.dropped)
+            grouped(writer.dropped)
         ));
     }
     flaw.map_or(Ok(ending), |reason| Err(untrusted(&reason)))

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A trace in Perfetto's own format: a track for each CPU, and the counts on each slice.
+//! Writes a trace in Perfetto's protobuf format, with a track for each CPU and the counts as
+//! arguments of each slice.
 //!
-//! The messages are those parts of `perfetto_trace.proto` that are used.
+//! The structs declare only those messages and fields of `perfetto_trace.proto` that are written.
 
 use super::format::Format;
 use crate::{
@@ -17,7 +18,8 @@ use std::{
     io::{self, Write},
 };
 
-/// One with a single packet. A file is any number of these, one after another.
+/// A `Trace` message with a single packet. Concatenated protobuf messages merge, so a file is
+/// written as a series of these.
 #[derive(Message)]
 struct Trace {
     #[prost(message, optional, tag = "1")]
@@ -86,8 +88,8 @@ fn number(name: impl ToString, value: u64) -> DebugAnnotation {
     }
 }
 
-/// The track that holds the others, whose own numbers follow it.
-const ROOT: u64 = 1;
+/// The UUID of the parent track. The CPUs' tracks are numbered from the next value.
+const ROOT_TRACK: u64 = 1;
 
 fn write(output: &mut dyn Write, packet: TracePacket) -> io::Result<()> {
     let packet = Some(TracePacket {
@@ -97,7 +99,7 @@ fn write(output: &mut dyn Write, packet: TracePacket) -> io::Result<()> {
     output.write_all(&Trace { packet }.encode_to_vec())
 }
 
-fn describe(output: &mut dyn Write, track: TrackDescriptor) -> io::Result<()> {
+fn write_track(output: &mut dyn Write, track: TrackDescriptor) -> io::Result<()> {
     write(
         output,
         TracePacket {
@@ -107,7 +109,7 @@ fn describe(output: &mut dyn Write, track: TrackDescriptor) -> io::Result<()> {
     )
 }
 
-fn mark(
+fn write_event(
     output: &mut dyn Write,
     track_uuid: u64,
     time: u64,
@@ -132,7 +134,7 @@ fn mark(
 #[derive(Default)]
 pub struct Perfetto {
     events: Vec<Event>,
-    /// The CPUs that have a track.
+    /// The CPUs whose track descriptors have been written.
     described: HashSet<u32>,
 }
 
@@ -148,10 +150,10 @@ impl Perfetto {
 impl Format for Perfetto {
     fn begin(&mut self, output: &mut dyn Write) -> io::Result<()> {
         let name = format!("pmccount trace, version {FORMAT_VERSION}");
-        describe(
+        write_track(
             output,
             TrackDescriptor {
-                uuid: ROOT,
+                uuid: ROOT_TRACK,
                 name,
                 child_ordering: Some(EXPLICIT_ORDER),
                 ..TrackDescriptor::default()
@@ -160,26 +162,28 @@ impl Format for Perfetto {
     }
 
     fn put(&mut self, output: &mut dyn Write, record: &Record) -> io::Result<()> {
-        let track_uuid = ROOT + 1 + u64::from(record.cpu);
+        let track_uuid = ROOT_TRACK + 1 + u64::from(record.cpu);
         if self.described.insert(record.cpu) {
             let (name, sibling_order_rank) =
                 (format!("CPU {}", record.cpu), Some(record.cpu as i32));
-            describe(
+            write_track(
                 output,
                 TrackDescriptor {
                     uuid: track_uuid,
                     name,
-                    parent_uuid: Some(ROOT),
+                    parent_uuid: Some(ROOT_TRACK),
                     sibling_order_rank,
                     child_ordering: None,
                 },
             )?;
         }
-        let mut mark = |time, kind, name, notes| mark(output, track_uuid, time, kind, name, notes);
+        let mut write_event = |time, kind, name, annotations| {
+            write_event(output, track_uuid, time, kind, name, annotations)
+        };
         let slice = match &record.body {
             Body::Slice(slice) => slice,
             Body::Dropped(count) => {
-                return mark(
+                return write_event(
                     record.time,
                     INSTANT,
                     "dropped".into(),
@@ -196,24 +200,24 @@ impl Format for Perfetto {
             .events
             .iter()
             .filter_map(|&event| Some(number(event, slice.count(event)?)));
-        let notes = counts.chain([
+        let annotations = counts.chain([
             number("pid", slice.pid.into()),
             number("tid", slice.tid.into()),
             why,
         ]);
-        mark(
+        write_event(
             record.time.saturating_sub(slice.ran),
             SLICE_BEGIN,
             text::escape(&slice.name),
-            notes.collect(),
+            annotations.collect(),
         )?;
-        mark(record.time, SLICE_END, String::new(), Vec::new())
+        write_event(record.time, SLICE_END, String::new(), Vec::new())
     }
 
-    fn disclaim(&mut self, output: &mut dyn Write, time: u64, reason: &str) -> io::Result<()> {
-        mark(
+    fn mark_invalid(&mut self, output: &mut dyn Write, time: u64, reason: &str) -> io::Result<()> {
+        write_event(
             output,
-            ROOT,
+            ROOT_TRACK,
             time,
             INSTANT,
             format!("invalid: {reason}"),

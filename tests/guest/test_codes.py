@@ -78,15 +78,21 @@ def test_check_succeeds_with_no_target_and_leaves_a_sound_result_valid(loaded):
 
 @pytest.mark.boot(smp=4)
 def test_check_finds_a_write_on_a_cpu_that_the_target_has_left(loaded):
-    # The target overwrites a selector on CPU 1 and stops. The result is then read from CPU 0.
+    # The target overwrites a selector on CPU 1 and stops, and the result is read from CPU 0. Only
+    # shell builtins run in between, so that the module's periodic check is unlikely to come first.
     result = loaded.sh(f"""
         insmod meddler.ko
         taskset -p 1 $$ >/dev/null
-        held taskset 2 sh -c 'echo selector >{ACT}; echo >/tmp/written; kill -STOP $$'
-        rm -f /tmp/written; mkfifo /tmp/written
+        held taskset 2 sh -c 'kill -STOP $$; echo selector >{ACT}; kill -STOP $$'
+        resume() {{
+            kill -CONT $pid
+            until read -r _ _ state _ </proc/$pid/stat && [ $state = T ]; do :; done
+        }}
+        resume
         control add $pid events=cycles,instructions:u
-        kill -CONT $pid; read -r _ </tmp/written; await_state $pid T
-        control check; cat $results/$pid
+        resume
+        control check
+        while read -r line; do echo "$line"; done <$results/$pid
         control remove $pid; taskset 2 sh -c 'echo reset >{ACT}'
     """)
     assert keyed(result)["valid"] == "no"

@@ -1,13 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The time, and a tick on each CPU.
+//! The scheduler's clock, and a periodic timer for one CPU.
 
-use super::{
-    bindings,
-    cpu::{self, Local},
-};
+use super::{bindings, cpu::Local};
 use kernel::{
-    cpu::CpuId,
     impl_has_hr_timer,
     prelude::*,
     sync::{Arc, ArcBorrow},
@@ -20,20 +16,20 @@ use kernel::{
     },
 };
 
-/// The scheduler's clock, which ftrace uses too, in nanoseconds. It can be read anywhere, in an NMI too.
+/// The scheduler's clock in nanoseconds, which ftrace also uses. Any context can read it, even an NMI.
 #[inline(always)]
 pub(crate) fn now(_: &Local) -> u64 {
-    // SAFETY: The call has no requirements.
+    // SAFETY: `sched_clock` takes no arguments, and may be called in any context.
     unsafe { bindings::sched_clock() }
 }
 
-/// Something to be done regularly, in a hard interrupt.
+/// The callback of a [`Ticker`].
 pub(crate) trait Tick: Send + Sync + 'static {
     /// The time from one call to the next.
     const INTERVAL: Delta;
 
-    /// Does it.
-    fn tick(&self, local: &Local);
+    /// Runs in the timer's hard interrupt, and tells whether the timer is to go on.
+    fn tick(&self, local: &Local) -> bool;
 }
 
 #[pin_data]
@@ -57,26 +53,39 @@ impl<T: Tick> HrTimerCallback for Timer<T> {
         mut timer: HrTimerCallbackContext<'_, Self>,
     ) -> HrTimerRestart {
         // SAFETY: A hard timer's callback runs with interrupts off.
-        this.owner.tick(&unsafe { Local::here() });
+        if !this.owner.tick(&unsafe { Local::here() }) {
+            return HrTimerRestart::NoRestart;
+        }
         timer.forward_now(T::INTERVAL);
         HrTimerRestart::Restart
     }
 }
 
-/// A tick on one CPU. Dropping it waits for a call in progress.
+/// A periodic timer that is pinned to the CPU which starts it. Dropping it cancels the timer, and
+/// waits for a callback that is running.
 pub(crate) struct Ticker<T: Tick> {
-    _running: Option<ArcHrTimerHandle<Timer<T>>>,
+    timer: Arc<Timer<T>>,
+    started: Option<ArcHrTimerHandle<Timer<T>>>,
 }
 
 impl<T: Tick> Ticker<T> {
-    /// Starts calling `owner` on `cpu`, which is online.
-    pub(crate) fn start(cpu: CpuId, owner: Arc<T>) -> Result<Self> {
-        let timer = Arc::pin_init(
-            pin_init!(Timer { timer <- HrTimer::new(), owner }),
-            GFP_KERNEL,
-        )?;
+    /// Makes a stopped timer that will call `owner`.
+    pub(crate) fn new(owner: Arc<T>) -> Result<Self> {
+        let timer = pin_init!(Timer { timer <- HrTimer::new(), owner });
         Ok(Self {
-            _running: cpu::run_on(cpu, |_| timer.start(T::INTERVAL)),
+            timer: Arc::pin_init(timer, GFP_KERNEL)?,
+            started: None,
         })
+    }
+
+    /// Starts the timer on this CPU. Like [`Self::stop`], it is not for [`Tick::tick`] to call.
+    pub(crate) fn start(&mut self, _: &Local) {
+        self.stop();
+        self.started = Some(self.timer.clone().start(T::INTERVAL));
+    }
+
+    /// Cancels the timer. This waits for a running callback, so [`Tick::tick`] must not call it.
+    pub(crate) fn stop(&mut self) {
+        self.started = None;
     }
 }

@@ -17,11 +17,14 @@ pub(crate) mod hotplug;
 pub(crate) mod interrupt;
 #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
 pub(crate) mod irq;
+pub(crate) mod irq_work;
 pub(crate) mod log;
 #[cfg(CONFIG_X86)]
 pub(crate) mod nmi;
+pub(crate) mod nohz;
 pub(crate) mod parameters;
 pub(crate) mod perf;
+pub(crate) mod poller;
 pub(crate) mod power;
 pub(crate) mod release;
 #[cfg(CONFIG_X86)]

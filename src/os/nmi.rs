@@ -5,10 +5,8 @@
 use super::{
     bindings,
     cpu::Local,
-    failed_to,
     interrupt::{Handler, Installed},
 };
-use crate::abi::refusal::Refusal;
 use kernel::{error::to_result, prelude::*, sync::Arc, types::Opaque};
 
 const NAME: &CStr = c"pmccount";
@@ -31,9 +29,8 @@ unsafe impl<H: Handler> Sync for Nmi<H> {}
 
 impl<H: Handler> Nmi<H> {
     /// Offers every local NMI to `handler`.
-    pub(crate) fn new(handler: Arc<H>) -> Result<Self, Refusal> {
-        let refusal = failed_to("pass on NMIs");
-        let handler = Installed::new(handler).map_err(&refusal)?;
+    pub(crate) fn new(handler: Arc<H>) -> Result<Self> {
+        let handler = Installed::new(handler)?;
         let action = KBox::pin(Opaque::<bindings::nmiaction>::zeroed(), GFP_KERNEL)?;
         let raw = action.get();
         // SAFETY: The action is pinned and starts as an empty list, as the kernel requires. `drop`
@@ -44,8 +41,7 @@ impl<H: Handler> Nmi<H> {
             (*raw).handler = Some(Self::call);
             (*raw).name = NAME.as_char_ptr();
             bindings::__register_nmi_handler(bindings::NMI_LOCAL, raw)
-        })
-        .map_err(refusal)?;
+        })?;
         Ok(Self {
             _action: action,
             _handler: handler,

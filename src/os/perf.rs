@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Counters that perf holds for the kernel.
+//! perf's kernel counters, which shared mode reads.
 
 use super::{bindings, cpu::Local};
-use crate::{
-    abi::event::{Event, Kind},
-    pmu::carry::{Carried, Reading},
-};
+use crate::abi::event::{Event, Kind};
 use core::{
-    mem::{ManuallyDrop, MaybeUninit},
+    mem::ManuallyDrop,
     ptr::{self, NonNull},
     sync::atomic::{
         AtomicPtr,
@@ -17,11 +14,11 @@ use core::{
 };
 use kernel::{alloc::AllocError, cpu::CpuId, error::from_err_ptr, prelude::*, types::Opaque};
 
-/// A pinned event on one CPU. Dropping it can sleep.
+/// A pinned hardware event on one CPU. Dropping it releases the event, which can sleep.
 ///
 /// # Invariants
 ///
-/// The pointer is a kernel counter that this value owns.
+/// The pointer came from `perf_event_create_kernel_counter`, and only this value releases it.
 pub(crate) struct Counter(NonNull<bindings::perf_event>);
 
 // SAFETY: Any thread may release a kernel counter.
@@ -29,7 +26,7 @@ unsafe impl Send for Counter {}
 
 impl Counter {
     /// Starts counting `event` on `cpu`. If no counter is free this succeeds all the same, and
-    /// the event is not [`View::is_active`].
+    /// the event is not [`PerfEvent::is_active`].
     pub(crate) fn start(cpu: CpuId, event: Event) -> Result<Self> {
         Self::create(cpu, event, true)
     }
@@ -39,8 +36,14 @@ impl Counter {
         Self::create(cpu, Event::CYCLES, false).map(drop)
     }
 
+    /// The CPU that the event counts on.
+    pub(crate) fn cpu(&self) -> CpuId {
+        // SAFETY: This value keeps the event allocated. Its `cpu` is the `CpuId` that `create` gave.
+        unsafe { CpuId::from_i32_unchecked((*self.0.as_ptr()).cpu) }
+    }
+
     fn create(cpu: CpuId, event: Event, enabled: bool) -> Result<Self> {
-        // SAFETY: The structure is integers only.
+        // SAFETY: `perf_event_attr` holds only integers, for which zero is a valid value.
         let mut attr: bindings::perf_event_attr = unsafe { core::mem::zeroed() };
         attr.size = size_of_val(&attr) as u32;
         (attr.type_, attr.config) = match event.kind {
@@ -53,7 +56,8 @@ impl Counter {
         attr.set_exclude_kernel((!event.in_kernel()).into());
         attr.set_exclude_hv((!event.in_kernel()).into());
         let (cpu, nothing) = (cpu.as_u32() as c_int, ptr::null_mut());
-        // SAFETY: `attr` is copied, and an event of a CPU needs no task and no callback.
+        // SAFETY: perf copies `attr`, and accepts a null task, callback and context for an event
+        // that is bound to a CPU.
         let event = from_err_ptr(unsafe {
             bindings::perf_event_create_kernel_counter(
                 &mut attr,
@@ -64,6 +68,14 @@ impl Counter {
             )
         })?;
         NonNull::new(event).map(Self).ok_or(EINVAL)
+    }
+}
+
+impl Drop for Counter {
+    fn drop(&mut self) {
+        // SAFETY: The pointer came from `perf_event_create_kernel_counter`, and this is the only
+        // place that releases it.
+        unsafe { bindings::perf_event_release_kernel(self.0.as_ptr()) };
     }
 }
 
@@ -79,90 +91,111 @@ pub(crate) fn is_able() -> Result<bool, AllocError> {
     Ok(false)
 }
 
-impl Drop for Counter {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant.
-        unsafe { bindings::perf_event_release_kernel(self.0.as_ptr()) };
-    }
-}
-
-/// Where a CPU keeps a [`Counter`] of its own, to read it with interrupts off.
+/// Holds a [`Counter`] that code with interrupts off can read while another CPU replaces it.
 ///
 /// # Invariants
 ///
-/// The pointer is [`vacant`], or a counter that this value owns.
-pub(crate) struct Place(AtomicPtr<bindings::perf_event>);
+/// The pointer is [`vacant`], or belongs to a [`Counter`] that this cell owns.
+pub(crate) struct CounterCell(AtomicPtr<bindings::perf_event>);
 
-/// An event of zeros, which nothing writes. It spares a context switch the test for null.
+/// The event in an empty cell, which spares a context switch the test for null. It is inactive and
+/// has no counter, and nothing writes to it.
 #[inline(always)]
 fn vacant() -> *mut bindings::perf_event {
-    static mut VACANT: MaybeUninit<bindings::perf_event> = MaybeUninit::zeroed();
-    (&raw mut VACANT).cast()
+    static mut VACANT: bindings::perf_event = {
+        // SAFETY: `perf_event` holds only integers, pointers and optional function pointers, for
+        // all of which zero is a valid value.
+        let mut event: bindings::perf_event = unsafe { core::mem::zeroed() };
+        event.cpu = -1;
+        event.hw.__bindgen_anon_1.__bindgen_anon_1.idx = -1;
+        event
+    };
+    &raw mut VACANT
 }
 
-impl Default for Place {
+impl Default for CounterCell {
     fn default() -> Self {
         Self(AtomicPtr::new(vacant()))
     }
 }
 
-impl Place {
-    /// Puts `counter` here, and returns what was here before.
+impl CounterCell {
+    /// Stores `counter`, and returns the one that was here before.
     pub(crate) fn replace(&self, counter: Option<Counter>) -> Option<Counter> {
         let new = counter.map_or(vacant(), |counter| ManuallyDrop::new(counter).0.as_ptr());
         let old = NonNull::new(self.0.swap(new, AcqRel));
         old.filter(|old| old.as_ptr() != vacant()).map(Counter)
     }
 
-    /// The counter. The caller is the CPU that it counts on.
+    /// The event, if there is one and it counts on this CPU.
     #[inline(always)]
-    pub(crate) fn get<'a>(&self, local: &'a Local) -> Option<&'a View> {
-        Some(self.occupant(local)).filter(|view| view.0.get() != vacant())
+    pub(crate) fn get<'a>(&self, local: &'a Local) -> Option<LocalEvent<'a>> {
+        let event = self.peek(local);
+        (event.cpu() == local.number()).then_some(LocalEvent(event))
     }
 
-    /// The same, for a caller that knows there is one. Otherwise it is an event that is not active.
+    /// The event's fields, whichever CPU it counts on. An empty cell gives an inactive event.
     #[inline(always)]
-    pub(crate) fn occupant<'a>(&self, _: &'a Local) -> &'a View {
-        // SAFETY: `View` is transparent. perf frees an event an RCU grace period after its
-        // release, so one that is here now outlives the `Local`. The vacant one is a static.
-        unsafe { &*self.0.load(Relaxed).cast::<View>() }
+    pub(crate) fn peek<'a>(&self, _: &'a Local) -> &'a PerfEvent {
+        // SAFETY: `PerfEvent` is a transparent wrapper. perf frees an event an RCU grace period
+        // after its release, and interrupts are off for `'a`, so an event that is in the cell now
+        // outlives `'a`. The vacant event is a static.
+        unsafe { &*self.0.load(Relaxed).cast::<PerfEvent>() }
     }
 }
 
-impl Drop for Place {
+impl Drop for CounterCell {
     fn drop(&mut self) {
         self.replace(None);
     }
 }
 
-/// An event, seen from its own CPU with interrupts off. Only perf's NMI can change it meanwhile.
+/// A `struct perf_event`, for reading its fields. On the event's own CPU with interrupts off, only
+/// perf's NMI handler can change them.
 #[repr(transparent)]
-pub(crate) struct View(Opaque<bindings::perf_event>);
+pub(crate) struct PerfEvent(Opaque<bindings::perf_event>);
 
-/// Reads a field of a [`View`]'s event afresh, as the type that is wanted.
+/// Loads a field of a [`PerfEvent`], as the integer type that the caller expects.
 macro_rules! field {
-    ($view:expr, $($path:ident).+) => {
-        // SAFETY: The event is live, and is a hardware one, which decides the unions in `hw`, or
-        // else all zeros.
-        // Each use names an integer field, or a `local64_t`, of the size that it is read as.
-        unsafe { ptr::read_volatile((&raw const (*$view.0.get()).$($path).+).cast()) }
+    ($event:expr, $($path:ident).+) => {
+        // SAFETY: The reference keeps the event allocated. Each use of this macro names an integer
+        // field or a `local64_t`, of the size that it is read as, so any bits are a valid value.
+        unsafe { ptr::read_volatile((&raw const (*$event.0.get()).$($path).+).cast()) }
     };
 }
 
-impl View {
+impl PerfEvent {
+    /// The CPU that the event is bound to.
+    #[inline(always)]
+    fn cpu(&self) -> u32 {
+        field!(self, cpu)
+    }
+
     /// Whether the event has a counter.
     pub(crate) fn is_active(&self) -> bool {
         let state: bindings::perf_event_state = field!(self, state);
         state == bindings::PERF_EVENT_STATE_ACTIVE
     }
 
-    /// Whether it has a counter, and perf is not in the middle of moving or reloading it.
+    /// Whether the event has a counter, and perf is not in the middle of moving or reloading it.
     pub(crate) fn is_running(&self) -> bool {
         let state: u32 = field!(self, hw.state);
         self.is_active() && state & bindings::PERF_HES_STOPPED == 0
     }
 
-    /// The driver's number for the event's counter, which can change whenever interrupts are on.
+    /// The events that perf has counted, up to the moment of [`Self::prev_count`].
+    #[inline(always)]
+    pub(crate) fn event_count(&self) -> u64 {
+        field!(self, count)
+    }
+
+    /// The counter's value when perf last read or wrote it.
+    #[inline(always)]
+    pub(crate) fn prev_count(&self) -> u64 {
+        field!(self, hw.prev_count)
+    }
+
+    /// The driver's number for the event's counter, or -1. It can change whenever interrupts are on.
     #[inline(always)]
     pub(crate) fn index(&self) -> u32 {
         field!(self, hw.__bindgen_anon_1.__bindgen_anon_1.idx)
@@ -175,53 +208,70 @@ impl View {
         field!(self, hw.__bindgen_anon_1.__bindgen_anon_1.event_base_rdpmc)
     }
 
-    /// On x86, what the driver put in the selector.
+    /// The value that perf's x86 driver has put in the selector.
     #[cfg(CONFIG_X86)]
     pub(crate) fn config(&self) -> u64 {
         field!(self, hw.__bindgen_anon_1.__bindgen_anon_1.config)
     }
 
-    /// On Arm, what the driver put in the selector.
+    /// The value that perf's Arm driver has put in the selector.
     #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
     pub(crate) fn config_base(&self) -> usize {
         field!(self, hw.__bindgen_anon_1.__bindgen_anon_1.config_base)
     }
+}
 
-    /// Has the driver stop the counter and take in its events, or program it afresh and start it.
-    /// The caller has not interrupted perf.
-    #[cfg(CONFIG_X86)]
-    pub(crate) fn set_running(&self, running: bool) {
+/// An event on its own CPU, which is the only CPU that may call its driver.
+///
+/// # Invariants
+///
+/// The event belongs to a [`Counter`] that is bound to the current CPU, and interrupts are off for
+/// `'a`. The value can't move to another thread, because `PerfEvent` is not `Sync`.
+#[derive(Clone, Copy)]
+pub(crate) struct LocalEvent<'a>(&'a PerfEvent);
+
+impl core::ops::Deref for LocalEvent<'_> {
+    type Target = PerfEvent;
+
+    #[inline(always)]
+    fn deref(&self) -> &PerfEvent {
+        self.0
+    }
+}
+
+impl LocalEvent<'_> {
+    fn as_ptr(self) -> *mut bindings::perf_event {
+        self.0 .0.get()
+    }
+
+    /// Whether perf's driver gets an interrupt when the counter overflows.
+    pub(crate) fn has_overflow_interrupt(self) -> bool {
+        // SAFETY: The event is active, so it still refers to its PMU.
+        self.is_active() && unsafe { bindings::pmccount_perf_has_interrupt(self.as_ptr()) }
+    }
+
+    /// Has the driver stop the counter and update the event's count, or reprogram the counter and
+    /// start it. It is not for an NMI handler, which may have interrupted perf.
+    pub(crate) fn set_running(self, running: bool) {
         if self.is_active() && self.is_running() != running {
-            // SAFETY: The event has a counter of this CPU, it is in the state that each call
-            // expects, and interrupts are off. That is how perf changes an event's period.
+            // SAFETY: The event has a counter on this CPU, interrupts are off, and the event is
+            // stopped for `start` and running for `stop`. perf changes a period with these calls.
             unsafe {
                 match running {
-                    true => bindings::pmccount_perf_resume(self.0.get()),
-                    false => bindings::pmccount_perf_pause(self.0.get()),
+                    true => bindings::pmccount_perf_resume(self.as_ptr()),
+                    false => bindings::pmccount_perf_pause(self.as_ptr()),
                 }
             }
         }
     }
 
-    /// The events so far, from the driver's own `read` callback: the slow, sure way.
-    pub(crate) fn read_by_callback(&self) -> u64 {
+    /// Brings the event's count up to date with the driver's `read` callback, and returns it.
+    pub(crate) fn read_by_callback(self) -> u64 {
         if self.is_running() {
-            // SAFETY: The event is running on this CPU and interrupts are off, which is how
-            // `perf_event_read_local` makes the same call.
-            unsafe { bindings::pmccount_perf_read(self.0.get()) };
+            // SAFETY: The event is running on this CPU and interrupts are off, which are the
+            // conditions under which `perf_event_read_local` makes the same call.
+            unsafe { bindings::pmccount_perf_read(self.as_ptr()) };
         }
-        self.count()
-    }
-}
-
-impl Carried for View {
-    #[inline(always)]
-    fn count(&self) -> u64 {
-        field!(self, count)
-    }
-
-    #[inline(always)]
-    fn anchor(&self) -> Reading {
-        Reading(field!(self, hw.prev_count))
+        self.event_count()
     }
 }

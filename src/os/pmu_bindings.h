@@ -5,11 +5,14 @@
 #include <linux/cpu_pm.h>
 #include <linux/cpuhotplug.h>
 #include <linux/interrupt.h>
+#include <linux/irq_work.h>
 #include <linux/of.h>
 #include <linux/of_irq.h>
 #include <linux/perf_event.h>
 #include <linux/sched/clock.h>
 #include <linux/syscore_ops.h>
+#include <linux/timekeeping.h>
+#include <linux/workqueue.h>
 #ifdef CONFIG_X86
 #include <asm/apic.h>
 #include <asm/nmi.h>
@@ -18,16 +21,23 @@
 typedef int (*pmccount_hotplug_fn)(unsigned int cpu, struct hlist_node *node);
 
 int pmccount_hotplug_setup(pmccount_hotplug_fn online, pmccount_hotplug_fn offline);
+int pmccount_hotplug_setup_dead(pmccount_hotplug_fn dead);
 int pmccount_hotplug_add(int state, struct hlist_node *node);
 void pmccount_hotplug_remove(int state, struct hlist_node *node);
 void pmccount_hotplug_release(int state);
 void pmccount_hotplug_lock(void);
 void pmccount_hotplug_unlock(void);
 void pmccount_perf_read(struct perf_event *event);
-
-#ifdef CONFIG_X86
 void pmccount_perf_pause(struct perf_event *event);
 void pmccount_perf_resume(struct perf_event *event);
+bool pmccount_perf_has_interrupt(struct perf_event *event);
+void pmccount_irq_work_init(struct irq_work *work, void (*run)(struct irq_work *));
+void pmccount_delayed_work_init(struct delayed_work *work, work_func_t run);
+void pmccount_delayed_work_queue(struct delayed_work *work, unsigned int milliseconds);
+bool pmccount_is_nohz_full(unsigned int cpu);
+u64 pmccount_time_outside_kernel(unsigned int cpu);
+
+#ifdef CONFIG_X86
 u32 pmccount_apic_read(u32 reg);
 void pmccount_apic_write(u32 reg, u32 value);
 #else

@@ -4,6 +4,8 @@
 
 #include <linux/cpu.h>
 #include <linux/irq.h>
+#include <linux/kernel_stat.h>
+#include <linux/tick.h>
 #include <linux/topology.h>
 
 #include "pmu_bindings.h"
@@ -11,6 +13,11 @@
 int pmccount_hotplug_setup(pmccount_hotplug_fn online, pmccount_hotplug_fn offline)
 {
 	return cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "pmccount:online", online, offline);
+}
+
+int pmccount_hotplug_setup_dead(pmccount_hotplug_fn dead)
+{
+	return cpuhp_setup_state_multi(CPUHP_BP_PREPARE_DYN, "pmccount:dead", NULL, dead);
 }
 
 int pmccount_hotplug_add(int state, struct hlist_node *node)
@@ -43,8 +50,6 @@ void pmccount_perf_read(struct perf_event *event)
 	event->pmu->read(event);
 }
 
-#ifdef CONFIG_X86
-
 void pmccount_perf_pause(struct perf_event *event)
 {
 	event->pmu->pmu_disable(event->pmu);
@@ -58,6 +63,39 @@ void pmccount_perf_resume(struct perf_event *event)
 	event->pmu->start(event, PERF_EF_RELOAD);
 	event->pmu->pmu_enable(event->pmu);
 }
+
+bool pmccount_perf_has_interrupt(struct perf_event *event)
+{
+	return !(event->pmu->capabilities & PERF_PMU_CAP_NO_INTERRUPT);
+}
+
+void pmccount_irq_work_init(struct irq_work *work, void (*run)(struct irq_work *))
+{
+	*work = IRQ_WORK_INIT_HARD(run);
+}
+
+void pmccount_delayed_work_init(struct delayed_work *work, work_func_t run)
+{
+	INIT_DELAYED_WORK(work, run);
+}
+
+void pmccount_delayed_work_queue(struct delayed_work *work, unsigned int milliseconds)
+{
+	queue_delayed_work(system_dfl_wq, work, msecs_to_jiffies(milliseconds));
+}
+
+bool pmccount_is_nohz_full(unsigned int cpu)
+{
+	return tick_nohz_full_cpu(cpu);
+}
+
+u64 pmccount_time_outside_kernel(unsigned int cpu)
+{
+	return kcpustat_field(CPUTIME_USER, cpu) + kcpustat_field(CPUTIME_NICE, cpu) +
+	       kcpustat_field(CPUTIME_IDLE, cpu) + kcpustat_field(CPUTIME_IOWAIT, cpu);
+}
+
+#ifdef CONFIG_X86
 
 /* apic_read() and apic_write() go through static calls that modules cannot use. */
 u32 pmccount_apic_read(u32 reg)

@@ -3,8 +3,7 @@
 //! Notice of a CPU losing its registers: in deep idle on Arm, and in suspend everywhere.
 
 use super::{bindings, cpu::Local};
-use crate::abi::refusal::Refusal;
-use kernel::{prelude::*, sync::Arc, types::Opaque};
+use kernel::{alloc::AllocError, prelude::*, sync::Arc, types::Opaque};
 
 /// Something that keeps state in a CPU's registers. No task is switched between the two calls.
 pub(crate) trait Power: Send + Sync + 'static {
@@ -43,7 +42,7 @@ unsafe impl<T: Power> Sync for Registration<T> {}
 
 impl<T: Power> Registration<T> {
     /// Calls `owner` from now on.
-    pub(crate) fn new(owner: Arc<T>) -> Result<Self, Refusal> {
+    pub(crate) fn new(owner: Arc<T>) -> Result<Self, AllocError> {
         let notifier = Opaque::zeroed();
         let instance = KBox::pin(Instance { notifier, owner }, GFP_KERNEL)?;
         // SAFETY: The instance is pinned, and `drop` unregisters it before it is freed.

@@ -22,6 +22,11 @@ impl Width {
         Self(u64::MAX >> (u64::BITS - bits))
     }
 
+    /// Whether this is 32 bits, so that a counter can wrap within seconds.
+    pub(crate) fn is_narrow(self) -> bool {
+        self == Self::of(32)
+    }
+
     /// The events from one reading to a later one, less than a whole wrap away.
     #[inline(always)]
     pub(crate) fn between(self, earlier: Reading, later: Reading) -> u64 {
@@ -167,11 +172,4 @@ impl NmiFlag {
         self.0.store(0, Relaxed);
         compiler_fence(SeqCst);
     }
-}
-
-/// Whether a counter can really have counted `events` in `nanoseconds`.
-///
-/// No CPU reaches 1,024 events a nanosecond; the slack is for a clock that moves in jiffies.
-pub(crate) fn is_plausible(events: u64, nanoseconds: u64) -> bool {
-    events >> 10 <= nanoseconds.saturating_add(10_000_000)
 }

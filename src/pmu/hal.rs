@@ -5,7 +5,7 @@
 use super::carry::{Reading, Width};
 use crate::{
     abi::{event::Event, flaw::RegisterName, refusal::Refusal, register::Decoded},
-    os::{cpu::Local, interrupt::Handler, perf::View},
+    os::{cpu::Local, interrupt::Handler, perf::PerfEvent},
 };
 use core::fmt::Display;
 use kernel::{cpu::CpuId, sync::Arc};
@@ -26,6 +26,9 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     const PERF_NMI: bool;
     /// Whether every NMI raises its CPU's [`crate::pmu::carry::NmiFlag`], in both modes.
     const FLAGS_NMIS: bool;
+
+    /// Whether reading a counter that the CPU lacks is an exception that the kernel can't recover from.
+    const ABSENT_COUNTERS_TRAP: bool;
 
     /// What [`Self::read_any`] needs to find a counter.
     type Table: Copy;
@@ -49,10 +52,10 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     fn table() -> Self::Table;
 
     /// The number by which to read the counter that perf has given `event` at the moment.
-    fn perf_counter(event: &View) -> u32;
+    fn perf_counter(event: &PerfEvent) -> u32;
 
     /// Whether `event` is on a plain counter, which can be read so.
-    fn is_plain(&self, event: &View) -> bool;
+    fn is_plain(&self, event: &PerfEvent) -> bool;
 
     /// An event that counts the same as `event`, if asking perf for it would leave more for others.
     fn perf_synonym(&self, _event: Event) -> Option<Event> {
@@ -60,7 +63,7 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     }
 
     /// What perf has put in the selector of `event`'s counter.
-    fn perf_selector(event: &View) -> u64;
+    fn perf_selector(event: &PerfEvent) -> u64;
 
     /// The counters' width.
     fn width(&self) -> Width;
@@ -100,6 +103,10 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// Starts a counter that has been loaded.
     fn enable(&self, local: &Local, counter: u32, interrupt: bool);
 
+    /// Keeps the overflows of `counters` from interrupting, until each is loaded and enabled again.
+    /// On x86 this masks the interrupt for all counters, so shared mode must not use it there.
+    fn mask_interrupts(&self, local: &Local, counters: CounterSet);
+
     /// Sets the value of a frozen counter.
     fn write(&self, local: &Local, counter: u32, value: Reading);
 
@@ -108,6 +115,9 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
 
     /// Lets `counters` run on.
     fn thaw(&self, local: &Local, counters: CounterSet);
+
+    /// Whether the PMU has an overflow flag for each counter.
+    fn has_overflow_flags(&self) -> bool;
 
     /// The counters whose overflow flag is set, if the PMU has such flags.
     fn overflowed(&self, local: &Local) -> Option<CounterSet>;

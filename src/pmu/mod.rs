@@ -1,23 +1,61 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Counters that run on every CPU, in raw or shared mode.
+//!
+//! The layers above hold a [`Pmu`] while any target is live. They ask it for events, and get each
+//! event's *slot*, a number that is the same on every CPU. From then on the counters never stop. A
+//! context switch reads them through [`Counters`], and charges the *deltas* since the last switch.
+//!
+//! ```text
+//!   Pmu
+//!    |-- pool       which event is in which slot; starts and stops counters; CPU hotplug
+//!    |-- power      notifiers for the idle states and suspends that reset the PMU
+//!    `-- monitor    when each CPU is checked, and whether it is parked
+//!         |-- driver      raw/ programs the registers; shared/ asks perf for counters
+//!         |-- integrity   what a check looks at, and the first flaw that one has found
+//!         `-- reading     the hot path, and the only part that a context switch calls
+//!              |-- carry       extends a register to 64 bits
+//!              `-- hal, arch   the registers of Intel, AMD, arm64 and ARMv7
+//! ```
+//!
+//! Each part uses only those below it. They work together like this:
+//!
+//! 1. [`Pmu::open`] chooses a mode and makes its driver. The pool adds each online CPU, and later each
+//!    CPU that comes online.
+//! 2. [`Pmu::acquire`] gives an event a slot. If the event is new, the driver starts a counter for it
+//!    on every CPU.
+//! 3. A CPU that runs no tracked thread is *parked*. Its counters run, but it has no timer and its
+//!    overflow interrupts are masked, so pmccount leaves it alone. Nobody needs its counts, so it
+//!    doesn't matter that they wrap.
+//! 4. The first switch to a tracked thread finds the CPU parked, takes the slow path, and calls
+//!    [`Counters::unpark`]. The monitor then makes the CPU *active*.
+//! 5. On an active CPU, each overflow interrupt *carries* its counter: it adds the register's progress
+//!    to a 64-bit count. In raw mode the handler is pmccount's, and in shared mode it is perf's.
+//! 6. The monitor checks an active CPU's counters, and checks them once more before it parks the CPU.
+//!    The first failure becomes [`Pmu::flaw`], which makes every live result invalid.
+//! 7. Dropping the [`Pmu`] stops the counters, and puts the registers back as they were found.
+//!
+//! The pool's mutex is the only lock that anything here waits for, and it nests inside the CPU hotplug
+//! lock. Per-CPU state is changed by its own CPU, with interrupts off. On x86 the overflow handler is
+//! an NMI, which can still interrupt that code: `raw/driver.rs` and `carry.rs` say how they cope.
 
 mod arch;
-mod audit;
-pub(crate) mod carry;
-pub(crate) mod counters;
+mod carry;
+mod describe;
 mod driver;
-mod escort;
-pub(crate) mod event_reader;
 mod hal;
-mod machine;
+mod integrity;
+mod monitor;
+mod pool;
+mod power;
 mod raw;
+mod reading;
 mod shared;
-pub(crate) mod slot;
 pub(crate) mod slots;
-mod watch;
 
-use arch::{Claimed, Core};
+pub(crate) use describe::describe;
+pub(crate) use monitor::{Coverage, Occupancy};
+pub(crate) use reading::{counters, event_reader, slot};
 
 use crate::{
     abi::{
@@ -28,19 +66,17 @@ use crate::{
         refusal::{Errno, Refusal},
     },
     os::{
-        clock::Tick,
         cpu::{self, Local},
-        failed_to, hotplug, power,
-        text::Text,
+        failed_to, hotplug,
     },
-    pmu::slots::Pool,
 };
 use counters::Counters;
 use driver::Driver;
-use hal::Hal;
 use kernel::{prelude::*, sync::Arc};
-use machine::Machine;
-use watch::Watch;
+use monitor::Monitor;
+use pool::CounterPool;
+use power::PowerNotifiers;
+use slots::Pool;
 
 /// The module's parameters that concern the counters.
 #[derive(Clone, Copy)]
@@ -49,12 +85,13 @@ pub(crate) struct Settings {
     pub(crate) fast_read: bool,
 }
 
-/// The use of the PMU. Dropping it stops the counters and leaves the registers as they were found.
+/// pmccount's hold on the PMU. Dropping it stops the counters and leaves the registers as they were found.
 pub(crate) struct Pmu {
-    // Dropped in this order.
-    _hotplug: hotplug::Registration<Machine>,
-    _power: power::Registration<Watch>,
-    machine: Arc<Machine>,
+    // The fields are dropped in this order. Dropping the first removes every CPU, which stops its
+    // counters and timers, and ends their references to the monitor.
+    _hotplug: hotplug::Registration<CounterPool>,
+    _power: PowerNotifiers,
+    pool: Arc<CounterPool>,
     decision: Decision,
 }
 
@@ -73,7 +110,7 @@ impl Pmu {
                 opened => return opened,
             },
         };
-        // When both fail, the one to hear from is the mode that got further.
+        // If both modes fail, report the refusal of the one that got further.
         open(Decision::FellBack(raw)).map_err(|shared| match shared {
             Refusal::NoPerfDriver(_) => raw,
             _ if raw.errno() == Errno::Busy || matches!(raw, Refusal::NeedsPerf(_)) => shared,
@@ -89,104 +126,100 @@ impl Pmu {
         let counters = Arc::new(Counters::new(decision.mode())?, GFP_KERNEL)?;
         let driver: Arc<dyn Driver> = match decision.mode() {
             Mode::Raw => Arc::new(
-                raw::Raw::new(counters.clone(), settings.period)?,
+                raw::RawDriver::new(counters.clone(), settings.period)?,
                 GFP_KERNEL,
             )?,
             Mode::Shared => Arc::new(
-                shared::Shared::new(counters.clone(), settings.fast_read)?,
+                shared::SharedDriver::new(counters.clone(), settings.fast_read)?,
                 GFP_KERNEL,
             )?,
         };
-        let machine = Machine::new(counters, driver)?;
-        let power = power::Registration::new(machine.watch.clone())?;
-        let hotplug = hotplug::Registration::new(machine.clone())
-            .map_err(failed_to("tell of CPU hotplug"))?;
-        machine.finish_opening()?;
-        // A zero from any other event could be the truth, so first see that this PMU counts at all.
+        let monitor = Monitor::new(driver, counters).map_err(|_| Refusal::NoMemory)?;
+        let power = PowerNotifiers::new(&monitor)?;
+        let pool = CounterPool::new(monitor)?;
+        let hotplug =
+            hotplug::Registration::new(pool.clone()).map_err(failed_to("tell of CPU hotplug"))?;
+        pool.finish_opening()?;
+        // Zero could be the true count of these events, so use cycles to see that the PMU counts.
         if !events.iter().any(|event| event.must_advance()) {
-            match machine.acquire(&EventList::default()) {
-                Ok(cycles) => machine.release(&cycles),
+            match pool.acquire(&EventList::default()) {
+                Ok(cycles) => pool.release(&cycles),
                 Err(refusal @ (Refusal::NeverCounts(..) | Refusal::NoMemory)) => {
                     return Err(refusal)
                 }
                 Err(_) => {}
             }
         }
-        let columns = machine.acquire(events)?;
+        let columns = pool.acquire(events)?;
         let pmu = Self {
             _hotplug: hotplug,
             _power: power,
-            machine,
+            pool,
             decision,
         };
         Ok((pmu, columns))
     }
 
-    /// The mode, and why.
+    /// The mode, and why it was chosen.
     pub(crate) fn decision(&self) -> Decision {
         self.decision
     }
 
-    /// What a context switch reads.
+    /// The counters that a context switch reads.
     pub(crate) fn counters(&self) -> &Arc<Counters> {
-        &self.machine.watch.counters
+        &self.pool.monitor.counters
     }
 
-    /// Has each of `events` counted on every CPU, or none of them.
+    /// Has all of `events` counted on every CPU, or none of them. If they are all being counted
+    /// already, no CPU is interrupted.
     pub(crate) fn acquire(&self, events: &EventList) -> Result<Columns, Refusal> {
-        self.machine.acquire(events)
+        self.pool.acquire(events)
     }
 
-    /// Undoes [`Self::acquire`].
+    /// Undoes [`Self::acquire`]. If each event has another user, no CPU is interrupted or checked.
     pub(crate) fn release(&self, columns: &Columns) {
-        self.machine.release(columns);
+        self.pool.release(columns);
     }
 
     /// The events being counted.
     pub(crate) fn pool(&self) -> Pool {
-        self.machine.pool()
+        self.pool.slots()
     }
 
-    /// What checks the counters of the CPU that it is called on.
-    pub(crate) fn auditor(&self) -> impl Fn(&Local) + Sync + '_ {
-        let watch = &self.machine.watch;
-        |local| watch.tick(local)
+    /// Says where tracked threads are running. It is called once, before any thread is tracked.
+    pub(crate) fn monitor(&self, occupancy: Arc<dyn Occupancy>) -> Result<(), Refusal> {
+        match self.pool.monitor.occupancy.populate(occupancy) {
+            true => Ok(()),
+            false => Err(failed_to("monitor the CPUs")(EBUSY)),
+        }
     }
 
-    /// The first thing that any check has found wrong.
+    /// Says what has to be counted. A change interrupts every CPU, and this can sleep.
+    pub(crate) fn cover(&self, coverage: Coverage) {
+        self.pool.cover(coverage);
+    }
+
+    /// Checks this CPU's counters, or only their selectors if it is parked. The `sched_switch` hook
+    /// must not call this.
+    pub(crate) fn check_here(&self, local: &Local) {
+        self.pool.monitor.check_here(local);
+    }
+
+    /// Interrupts and checks each CPU that is not parked. Afterwards [`Self::flaw`] covers every slice
+    /// that had ended before the call.
+    pub(crate) fn check_active_cpus(&self) {
+        for cpu in cpu::all().filter(|&cpu| !self.counters().is_parked(cpu)) {
+            cpu::run_on(cpu, |local| self.check_here(local));
+        }
+    }
+
+    /// The first flaw that any check has found.
     pub(crate) fn flaw(&self) -> Option<Flaw> {
-        self.machine.watch.flaw()
+        self.pool.monitor.verdict.flaw()
     }
 
     /// The longest period that throttling has given `slot`.
     pub(crate) fn throttled(&self, slot: usize) -> Option<u32> {
-        self.machine.watch.driver.throttled(slot)
+        self.pool.monitor.driver.throttled(slot)
     }
-}
-
-/// Describes each online CPU's PMU and its registers, whoever is using them.
-#[inline(never)]
-pub(crate) fn describe(text: &mut Text) -> Result {
-    // Enough for 31 counters with their selectors, and the global registers.
-    let mut registers = KVec::with_capacity(72, GFP_KERNEL)?;
-    for cpu in cpu::all() {
-        registers.clear();
-        let core = cpu::run_on(cpu, |local| {
-            let core = Core::discover(local).ok()?;
-            core.decode(local, &mut |register| {
-                _ = registers.push_within_capacity(register)
-            });
-            Some(core)
-        });
-        let number = cpu.as_u32();
-        match core {
-            None => writeln!(text, "cpu{number} offline")?,
-            Some(None) => writeln!(text, "cpu{number} pmu unknown")?,
-            Some(Some(core)) => writeln!(text, "cpu{number} pmu {core}")?,
-        }
-        for register in &registers {
-            writeln!(text, "cpu{number} {register}")?;
-        }
-    }
-    Ok(())
 }

@@ -194,6 +194,11 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
         ptr::eq(self.cursors.of(cpu).pointer.load(Acquire), entry)
     }
 
+    /// Whether the cursor of `cpu` points at any entry.
+    pub(crate) fn has_current_on(&self, cpu: CpuId) -> bool {
+        !self.cursors.of(cpu).pointer.load(Relaxed).is_null()
+    }
+
     /// A reference to `task`'s entry.
     pub(crate) fn get(&self, task: &Task) -> Option<Arc<Entry<T>>> {
         let _rcu = rcu::read_lock();

@@ -24,7 +24,7 @@ use crate::{
         deferred::{Deferred, Job},
         log, task,
     },
-    pmu::{self, Pmu},
+    pmu::{self, Coverage, Pmu},
 };
 use kernel::{
     prelude::*,
@@ -117,7 +117,7 @@ impl Control {
                 break;
             };
             // A result is final only once the counters that made it have been checked.
-            cpu::run_on_each(session.pmu.auditor());
+            session.pmu.check_active_cpus();
             if let Some(target) = self.registry.lock().target(id) {
                 note_condition(target, &session.pmu);
                 target.settled = true;
@@ -131,6 +131,24 @@ impl Control {
         if self.registry.lock().targets().all(|target| target.settled) {
             state.session = None;
         }
+        if let Some(session) = &state.session {
+            session.pmu.cover(self.coverage(None));
+        }
+    }
+
+    /// What the live targets need counted, together with one that is being `added`.
+    fn coverage(&self, added: Option<Scope>) -> Coverage {
+        let mut registry = self.registry.lock();
+        let live = registry.targets().filter(|target| !target.settled);
+        let mut coverage = Coverage::TrackedThreads;
+        for scope in Iterator::chain(live.map(|target| target.scope), added) {
+            match scope {
+                Scope::Client { .. } => return Coverage::AllCpus,
+                Scope::Everyone => coverage = Coverage::AllTasks,
+                Scope::Process { .. } => {}
+            }
+        }
+        coverage
     }
 
     #[inline(never)]
@@ -201,6 +219,7 @@ impl Control {
         let Some(session) = &mut state.session else {
             return Err(Refusal::NoMemory);
         };
+        session.pmu.cover(this.coverage(Some(scope)));
         let slices = &*session.slices;
         let attached =
             Target::new(id, scope, pid, state.decision.mode(), &columns).and_then(|mut target| {

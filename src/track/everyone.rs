@@ -107,7 +107,7 @@ impl Tracker {
     ) -> Result<R, Refusal> {
         let gone = Refusal::NoTarget(crate::abi::command::Name::ALL);
         let session = state.session.as_ref().ok_or(gone)?;
-        let (slices, audit) = (&*session.slices, session.pmu.auditor());
+        let (slices, pmu) = (&*session.slices, &session.pmu);
         loop {
             let members = self.0.registry.lock().target(id).ok_or(gone)?.member_count;
             let capacity = members + members / 8 + 64;
@@ -115,7 +115,7 @@ impl Tracker {
             let hotplug = HotplugLock::new();
             cpu::run_on_each(|local| {
                 slices.update(local);
-                audit(local);
+                pmu.check_here(local);
             });
             let mut registry = self.0.registry.lock();
             let target = registry.target(id).ok_or(gone)?;

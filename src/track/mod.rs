@@ -178,7 +178,7 @@ impl Tracker {
             .is_some_and(|target| target.announce)
         {
             if let Some(session) = &state.session {
-                cpu::run_on_each(session.pmu.auditor());
+                session.pmu.check_active_cpus();
             }
             if let Ok(totals) = self.totals_with(state, id) {
                 control::announce(&totals);
@@ -203,14 +203,15 @@ impl Tracker {
             }),
             _ => return Ok(()),
         }
-        let audit = session.pmu.auditor();
+        let pmu = &session.pmu;
+        let audit = |local: &_| pmu.check_here(local);
         for (cpu, _) in running.iter().filter(|(_, running)| **running) {
             cpu::run_on(cpu, |local| {
                 slices.update(local);
                 audit(local);
             });
         }
-        cpu::run_here(&audit);
+        cpu::run_here(audit);
         if let Some(target) = self.0.registry.lock().target(id) {
             control::note_condition(target, &session.pmu);
         }
@@ -258,7 +259,7 @@ impl Tracker {
         let state = self.lock();
         let pmu = state.session.as_ref().map(|session| &session.pmu);
         if let Some(pmu) = pmu {
-            cpu::run_on_each(pmu.auditor());
+            cpu::run_on_each(|local| pmu.check_here(local));
         }
         let pool = pmu.map(Pmu::pool).unwrap_or_default();
         let mut registry = self.0.registry.lock();

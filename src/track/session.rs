@@ -100,6 +100,7 @@ impl Session {
     ) -> Result<Self, Refusal> {
         let slices = Slices::new(pmu.counters().clone(), control.settings.max_threads)?;
         let slices = Arc::new(slices, GFP_KERNEL)?;
+        pmu.monitor(slices.clone())?;
         let sweeper = Deferred::new(
             kernel::new_delayed_work!("pmccount sweep"),
             Sweeper(slices.clone()),

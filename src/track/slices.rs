@@ -20,6 +20,7 @@ use crate::{
         counters::{Counters, CpuCounters, FastCounters},
         slot::Reader,
         slots::Pool,
+        Occupancy,
     },
     sync::{
         live_tally::Charge,
@@ -32,7 +33,7 @@ use core::{
     marker::PhantomData,
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
-use kernel::{prelude::*, sync::Arc, task::Task};
+use kernel::{cpu::CpuId, prelude::*, sync::Arc, task::Task};
 
 /// In [`Slices::extras`]: the slices of tasks that are not in the table are charged too.
 const EVERYONE: u32 = 1;
@@ -135,6 +136,12 @@ fn mend_slice<R: Reader>(
     drop(charge);
 }
 
+impl Occupancy for Slices {
+    fn is_occupied(&self, cpu: CpuId) -> bool {
+        self.threads.has_current_on(cpu)
+    }
+}
+
 impl Slices {
     pub(super) fn new(counters: Arc<Counters>, max_threads: u32) -> Result<Self, Refusal> {
         let counters_of = |cpu| Projection::new(counters.clone(), |counters| counters.of(cpu));
@@ -155,7 +162,7 @@ impl Slices {
     fn switch<R: Reader>(&self, local: &Local, switch: Switch<'_>) {
         let cursor = self.threads.cursor(local);
         let coming = cursor.find(switch.next);
-        let quick = || cursor.beside.fast();
+        let quick = || cursor.beside.fast(local);
         // Each case is spelled out, or the compiler keeps a flag for which it is.
         match coming.get() {
             None => {
@@ -192,6 +199,7 @@ impl Slices {
         let coming = self.threads.cursor(local).find(next);
         if let Some(thread) = coming.get() {
             thread.arrive(local);
+            self.counters.unpark(local);
         }
         let unfollowed = self.unfollowed.local(local);
         let charge = match leaving {

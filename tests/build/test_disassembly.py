@@ -13,9 +13,10 @@ TOOLS = {
     "intel": ("amd64", "x86_64-linux-gnu"),
     "armv7": ("armhf", "arm-linux-gnueabihf"),
 }
-# All that the path may use of the kernel: the clock, and what compilers call by themselves.
+# All that the path may use of the kernel: the clock, the irq_work that unparks a CPU, and what
+# compilers call by themselves.
 ALLOWED = re.compile(
-    r"sched_clock|mem(cpy|set)|__aeabi_(mem(cpy|set|clr)\d?|llsl|llsr)|__fentry__"
+    r"sched_clock|irq_work_queue|mem(cpy|set)|__aeabi_(mem(cpy|set|clr)\d?|llsl|llsr)|__fentry__"
     r"|__x86_(return_thunk|indirect_thunk_\w+)|__gnu_mcount_nc|__stack_chk_fail"
 )
 BRANCH = re.compile(r"\s(?:bl?x?(?:\.?[a-z]{2})?|[ct]bn?z|call|j[a-z]+)\s.*<([^>+]+)")
@@ -123,6 +124,11 @@ def test_the_quick_way_calls_nothing_but_the_slow_ways(graph):
         assert all(
             re.search("switch_slowly|6Slices6change", name) for name in callees(hook) - quick
         )
+
+
+def test_only_the_slow_path_queues_an_irq_work(graph):
+    callers = [name for name in graph if "irq_work_queue" in graph[name]]
+    assert callers and all("unpark_and_queue_work" in name for name in callers)
 
 
 def test_the_same_search_does_find_them_from_the_fork_hook(graph):

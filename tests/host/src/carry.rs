@@ -2,7 +2,7 @@
 
 use crate::{
     for_all,
-    pmu::carry::{is_plausible, Carried, Carry, Mark, NmiFlag, Reading, Width},
+    pmu::carry::{Carried, Carry, Mark, NmiFlag, Reading, Width},
 };
 use proptest::{collection::vec, prelude::*};
 use std::cell::Cell;
@@ -207,11 +207,4 @@ fn a_preload_is_the_negated_period() {
     assert_eq!(Width::of(32).preload(1 << 31), Reading(0x8000_0000));
     assert!(!Width::of(40).has_wrapped(Reading(0xff_ffff_ffff)));
     assert!(Width::of(40).has_wrapped(Reading(0x7f_ffff_ffff)));
-}
-
-#[test]
-fn half_a_wide_counter_in_a_tick_is_implausible_and_a_fast_core_is_not() {
-    let tick = 100_000_000;
-    assert!(!is_plausible(1 << 39, tick));
-    assert!(is_plausible(6 * 64 * tick, tick));
 }

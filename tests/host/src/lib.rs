@@ -15,6 +15,7 @@ mod any_input;
 mod calls;
 mod carry;
 mod encodings;
+mod integrity;
 mod log;
 mod output;
 mod pacing;

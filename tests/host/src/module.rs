@@ -23,6 +23,11 @@ pub(crate) mod pmu {
         }
     }
 
+    pub(crate) mod integrity {
+        pub(crate) mod stall;
+        pub(crate) mod thresholds;
+    }
+
     pub(crate) mod raw {
         pub(crate) mod late_nmi;
         pub(crate) mod throttle;

@@ -34,18 +34,15 @@ fn a_long_run_is_held_to_100000_interrupts_a_second() {
 
 #[test]
 fn only_as_many_stray_interrupts_are_claimed_as_are_due_and_only_for_a_while() {
-    let mut stragglers = LateNmiWindow::default();
-    assert!(!stragglers.claim(0));
-    stragglers.expect(2, 1_000);
+    let mut window = LateNmiWindow::default();
+    assert!(!window.claim(0));
+    window.expect(2, 1_000);
+    assert_eq!([2_000; 3].map(|now| window.claim(now)), [true, true, false]);
+    window.expect(1, 3_000);
+    assert!(!window.claim(1_000_000_000));
+    window.expect(1, 2_000_000_000);
     assert_eq!(
-        [2_000; 3].map(|now| stragglers.claim(now)),
-        [true, true, false]
-    );
-    stragglers.expect(1, 3_000);
-    assert!(!stragglers.claim(1_000_000_000));
-    stragglers.expect(1, 2_000_000_000);
-    assert_eq!(
-        [2_000_000_001; 2].map(|now| stragglers.claim(now)),
+        [2_000_000_001; 2].map(|now| window.claim(now)),
         [true, false]
     );
 }

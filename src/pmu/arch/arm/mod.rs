@@ -22,7 +22,7 @@ use crate::{
         refusal::Refusal,
         register::{Decoded, Field},
     },
-    os::{cpu::Local, perf::View},
+    os::{cpu::Local, perf::PerfEvent},
     pmu::{
         carry::{Reading, Width},
         hal::{CounterSet, Hal},
@@ -93,6 +93,7 @@ impl Hal for Monitors {
     const RAW_NMI: bool = false;
     const PERF_NMI: bool = cfg!(CONFIG_ARM64_PSEUDO_NMI);
     const FLAGS_NMIS: bool = false;
+    const ABSENT_COUNTERS_TRAP: bool = true;
 
     type Table = registers::Table;
     type Globals = Globals;
@@ -130,11 +131,11 @@ impl Hal for Monitors {
     }
 
     #[inline(always)]
-    fn perf_counter(event: &View) -> u32 {
+    fn perf_counter(event: &PerfEvent) -> u32 {
         event.index()
     }
 
-    fn is_plain(&self, _: &View) -> bool {
+    fn is_plain(&self, _: &PerfEvent) -> bool {
         // perf chains counters only for events that ask for 64 bits.
         true
     }
@@ -147,7 +148,7 @@ impl Hal for Monitors {
             .then_some(Event { kind, ..event })
     }
 
-    fn perf_selector(event: &View) -> u64 {
+    fn perf_selector(event: &PerfEvent) -> u64 {
         event.config_base() as u64
     }
 
@@ -225,6 +226,10 @@ impl Hal for Monitors {
         write(local, EnableSet, 1 << counter);
     }
 
+    fn mask_interrupts(&self, local: &Local, counters: CounterSet) {
+        write(local, InterruptClear, counters);
+    }
+
     fn write(&self, local: &Local, counter: u32, value: Reading) {
         let upper = if counter == CYCLE_COUNTER {
             !WIDTH.0
@@ -242,6 +247,10 @@ impl Hal for Monitors {
 
     fn thaw(&self, local: &Local, counters: CounterSet) {
         write(local, EnableSet, counters);
+    }
+
+    fn has_overflow_flags(&self) -> bool {
+        true
     }
 
     fn overflowed(&self, local: &Local) -> Option<CounterSet> {

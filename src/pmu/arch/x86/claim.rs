@@ -5,7 +5,7 @@
 use super::Core;
 use crate::{
     abi::refusal::Refusal,
-    os::{cpu, interrupt::Handler, nmi::Nmi, perf, reservation::Reservation},
+    os::{cpu, failed_to, interrupt::Handler, nmi::Nmi, perf, reservation::Reservation},
     pmu::hal::{Claim, Hal},
 };
 use kernel::{
@@ -36,7 +36,7 @@ impl<H: Handler> Claim<H> for Claimed<H> {
         }
         Ok(Self {
             reservations,
-            _nmi: Nmi::new(handler)?,
+            _nmi: Nmi::new(handler).map_err(failed_to("pass on NMIs"))?,
         })
     }
 

@@ -16,7 +16,7 @@ pub(crate) use claim::Claimed;
 use super::x86::perfmon::{lvtpc, selector, Msr, Perfmon};
 use crate::{
     abi::{event::Event, flaw::RegisterName, refusal::Refusal, register::Decoded},
-    os::{cpu::Local, nmi, perf::View},
+    os::{cpu::Local, nmi, perf::PerfEvent},
     pmu::{
         carry::{Reading, Width},
         hal::{CounterSet, Hal},
@@ -82,6 +82,7 @@ impl Hal for Perfmon {
     const RAW_NMI: bool = true;
     const PERF_NMI: bool = true;
     const FLAGS_NMIS: bool = true;
+    const ABSENT_COUNTERS_TRAP: bool = false;
 
     type Table = NoTable;
     type Globals = Globals;
@@ -118,15 +119,15 @@ impl Hal for Perfmon {
     }
 
     #[inline(always)]
-    fn perf_counter(event: &View) -> u32 {
+    fn perf_counter(event: &PerfEvent) -> u32 {
         event.rdpmc_index()
     }
 
-    fn is_plain(&self, event: &View) -> bool {
+    fn is_plain(&self, event: &PerfEvent) -> bool {
         event.index() < FIRST_FIXED + PLAIN_FIXED
     }
 
-    fn perf_selector(event: &View) -> u64 {
+    fn perf_selector(event: &PerfEvent) -> u64 {
         event.config()
     }
 
@@ -206,6 +207,11 @@ impl Hal for Perfmon {
         }
     }
 
+    fn mask_interrupts(&self, local: &Local, _: CounterSet) {
+        // One write covers every counter, and the selectors keep the values that `status` shows.
+        nmi::set_lvtpc(local, lvtpc::DELIVER_NMI | lvtpc::MASKED.mask() as u32);
+    }
+
     fn write(&self, local: &Local, counter: u32, value: Reading) {
         // The legacy register takes the low half and extends its sign, which gives back the whole
         // of any preload that `longest_period` allows.
@@ -239,6 +245,10 @@ impl Hal for Perfmon {
                 .members(counters)
                 .for_each(|counter| self.enable(local, counter, true)),
         }
+    }
+
+    fn has_overflow_flags(&self) -> bool {
+        self.global.is_some()
     }
 
     fn overflowed(&self, local: &Local) -> Option<CounterSet> {

@@ -43,7 +43,8 @@ pub(crate) mod selector {
 pub(crate) mod lvtpc {
     use super::Field;
 
-    pub(crate) const FIELDS: &[Field] = &[Field::bits("delivery", 10, 8), Field::bit("masked", 16)];
+    pub(crate) const MASKED: Field = Field::bit("masked", 16);
+    pub(crate) const FIELDS: &[Field] = &[Field::bits("delivery", 10, 8), MASKED];
     /// Delivery mode 100b, not masked.
     pub(crate) const DELIVER_NMI: u32 = 0x400;
 }

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How far a counter can move, and how long it can go without being carried.
+
+use crate::pmu::carry::Width;
+
+/// The time in which a 32-bit counter could wrap, at 8 events a nanosecond.
+pub(crate) const SHORTEST_WRAP_NS: u64 = 500_000_000;
+
+/// The events after an overflow beyond which its interrupt counts as very late. This is over a
+/// millisecond of cycles.
+const LONGEST_SKID: u64 = 1 << 22;
+
+/// Whether a counter can really have counted `events` in `nanoseconds`.
+///
+/// No CPU reaches 1,024 events a nanosecond. The extra 10 ms is for a clock that moves in jiffies.
+pub(crate) fn is_plausible(events: u64, nanoseconds: u64) -> bool {
+    events >> 10 <= nanoseconds.saturating_add(10_000_000)
+}
+
+/// A counter that has passed through zero, as its handler or a check finds it.
+pub(crate) struct Overflow {
+    pub(crate) width: Width,
+    /// Whether the PMU has overflow flags. If not, a counter that someone has zeroed looks the same.
+    pub(crate) is_flagged: bool,
+    /// The events from the counter's last carry until now.
+    pub(crate) events: u64,
+    /// The time from the counter's last carry until now.
+    pub(crate) nanoseconds: u64,
+    /// The events from the overflow to its interrupt, or `None` if no interrupt has come.
+    pub(crate) skid: Option<u64>,
+}
+
+/// Why an [`Overflow`] can't be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Doubt {
+    /// The counter may have wrapped more than once.
+    WrappedTwice,
+    /// The counter has probably been zeroed.
+    Zeroed,
+}
+
+impl Overflow {
+    /// Judges an overflow on a CPU that may have gone unchecked for any length of time.
+    ///
+    /// An interrupt that comes promptly shows that the overflow is real and is the only one. Without
+    /// that, the counter must have been carried too recently for anything else to be possible.
+    pub(crate) fn doubt(&self) -> Option<Doubt> {
+        if self.skid.is_some_and(|skid| skid <= LONGEST_SKID) {
+            None
+        } else if self.width.is_narrow() && self.nanoseconds > SHORTEST_WRAP_NS {
+            Some(Doubt::WrappedTwice)
+        } else if !self.is_flagged && !is_plausible(self.events, SHORTEST_WRAP_NS) {
+            Some(Doubt::Zeroed)
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,387 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Decides when each CPU's counters are checked, and parks the CPUs that nobody needs counted.
+//!
+//! ```text
+//!              a tracked thread is switched in               irq_work: check, unmask the
+//!              (`Counters::unpark`, software only)           overflows, start the supervision
+//!     parked ------------------------------------> just unparked ---------------------> active
+//!        ^                                                                                |
+//!        +--------------------------------------------------------------------------------+
+//!              no tracked thread has run for one interval: check, mask the overflows
+//! ```
+//!
+//! A CPU is parked only by itself, straight after a check and with interrupts still off. So every
+//! slice is followed by a check before its CPU is parked, and a parked CPU has nothing left to prove.
+//!
+//! An active CPU is supervised in one of two ways. Most have a *tick*, a timer that checks the
+//! counters ten times a second. A `nohz_full` CPU has a *poller* instead, which runs on a housekeeping
+//! CPU and only reads memory. The poller sends an IPI when the CPU can be parked, or when a CPU with
+//! 32-bit counters has stayed in the kernel for so long that its interrupts might be off.
+
+use super::{
+    driver::Driver,
+    integrity::{
+        checks::Phase,
+        stall::{Sample, StallBound},
+        verdict::Verdict,
+    },
+    reading::counters::{AfterUnpark, Counters},
+};
+use crate::{
+    abi::limits::SLOTS,
+    os::{
+        clock::{Tick, Ticker},
+        cpu::{self, Local, PerCpu},
+        log, nohz,
+        poller::{Poll, Poller},
+    },
+    sync::try_lock::TryLock,
+};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use kernel::{
+    cpu::CpuId,
+    prelude::*,
+    sync::{Arc, SetOnce},
+    time::Delta,
+};
+
+/// The time between checks. It is short enough for a 32-bit counter that has no overflow interrupt,
+/// up to 40 events a nanosecond.
+const INTERVAL_MS: u32 = 100;
+
+/// Tells which CPUs are running a tracked thread.
+pub(crate) trait Occupancy: Send + Sync + 'static {
+    /// Whether a tracked thread is running on `cpu`. Any CPU may ask, in any context.
+    fn is_occupied(&self, cpu: CpuId) -> bool;
+}
+
+/// What has to be counted, which decides the CPUs that may be parked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Coverage {
+    /// Only the slices of tracked threads. A CPU that runs none is parked.
+    TrackedThreads,
+    /// Every slice, including idle. No CPU is parked, but `nohz_full` CPUs still have no tick.
+    AllTasks,
+    /// Other modules may read any CPU's counters at any time. No CPU is parked, and all have a tick.
+    AllCpus,
+}
+
+/// What makes the periodic checks of a CPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Supervision {
+    None,
+    Tick,
+    Poller,
+}
+
+/// The fields of an online CPU that only that CPU uses.
+struct OnlineCpu {
+    ticker: Ticker<Monitor>,
+    /// Only a `nohz_full` CPU has one.
+    poller: Option<Poller<RemoteWatch>>,
+    supervision: Supervision,
+    /// The overflow interrupts are masked: the CPU is parked, or has only just been unparked.
+    is_masked: bool,
+    /// The pool is starting or stopping a counter, so the CPU must not be parked.
+    is_held: bool,
+    /// `Counters::sum_of_marks` at the last tick.
+    marks: u64,
+}
+
+#[derive(Default)]
+struct MonitoredCpu {
+    /// Only the CPU itself takes this lock, with interrupts off, so it is never contended.
+    online: TryLock<Option<OnlineCpu>>,
+    /// Nonzero while the poller is to go on.
+    is_polled: AtomicU32,
+    stall: StallBound,
+}
+
+/// Checks and parks the counters of all CPUs.
+pub(super) struct Monitor {
+    pub(super) driver: Arc<dyn Driver>,
+    pub(super) counters: Arc<Counters>,
+    pub(super) verdict: Verdict,
+    /// Until this is set, no CPU counts as occupied.
+    pub(super) occupancy: SetOnce<Arc<dyn Occupancy>>,
+    coverage: AtomicU32,
+    cpus: PerCpu<MonitoredCpu>,
+    throttling_logged: AtomicU32,
+}
+
+fn sample(cpu: CpuId) -> Sample {
+    let (now, outside_kernel) = nohz::times(cpu);
+    Sample {
+        now,
+        outside_kernel,
+    }
+}
+
+/// The methods that can sleep. The pool's mutex serializes them, and keeps their CPU online.
+impl Monitor {
+    #[inline(never)]
+    pub(super) fn new(driver: Arc<dyn Driver>, counters: Arc<Counters>) -> Result<Arc<Self>> {
+        let monitor = Self {
+            driver,
+            verdict: Verdict::new(counters.clone()),
+            counters,
+            occupancy: SetOnce::new(),
+            coverage: AtomicU32::new(Coverage::TrackedThreads as u32),
+            cpus: PerCpu::new(MonitoredCpu::default)?,
+            throttling_logged: AtomicU32::new(0),
+        };
+        Ok(Arc::new(monitor, GFP_KERNEL)?)
+    }
+
+    /// Gives `cpu` its timers. They refer to the monitor until [`Self::remove_cpu`].
+    #[inline(never)]
+    pub(super) fn add_cpu(this: &Arc<Self>, cpu: CpuId) -> Result {
+        let watch = || RemoteWatch {
+            monitor: this.clone(),
+            cpu,
+            marks: 0,
+            sample: Sample::default(),
+        };
+        let poller = nohz::is_full(cpu).then(|| Poller::new(watch()));
+        let mut online = Some(OnlineCpu {
+            ticker: Ticker::new(this.clone())?,
+            poller: poller.transpose()?,
+            supervision: Supervision::None,
+            is_masked: false,
+            is_held: false,
+            marks: 0,
+        });
+        this.swap_cpu(cpu, &mut online, Some(this.clone()));
+        Ok(())
+    }
+
+    /// Cancels the timers of `cpu`, which is held, and waits for them.
+    pub(super) fn remove_cpu(&self, cpu: CpuId) {
+        self.cpus.of(cpu).is_polled.store(0, Relaxed);
+        self.swap_cpu(cpu, &mut None, None);
+    }
+
+    /// Exchanges the state of `cpu` with `online`, so that the caller drops the old state where it can
+    /// sleep.
+    fn swap_cpu(
+        &self,
+        cpu: CpuId,
+        online: &mut Option<OnlineCpu>,
+        after_unpark: Option<Arc<dyn AfterUnpark>>,
+    ) {
+        cpu::run_on(cpu, |local| {
+            let lock = &self.cpus.local(local).online;
+            lock.try_with(|current| core::mem::swap(current, online));
+            self.counters.set_after_unpark(local, after_unpark)
+        });
+    }
+
+    /// Makes `cpu` active until [`Self::release`], and checks it. Starting or stopping a counter could
+    /// hide a disturbance, because perf reprograms all its counters when one comes or goes.
+    pub(super) fn hold(&self, cpu: CpuId) {
+        self.on_cpu(cpu, |local, online| {
+            online.is_held = true;
+            self.reconsider(local, online);
+        });
+    }
+
+    /// Undoes [`Self::hold`], and parks `cpu` unless it is needed.
+    pub(super) fn release(&self, cpu: CpuId) {
+        self.on_cpu(cpu, |local, online| {
+            online.is_held = false;
+            self.reconsider(local, online);
+        });
+    }
+
+    /// Changes the coverage, and parks or unparks each CPU to suit.
+    pub(super) fn cover(&self, coverage: Coverage) {
+        if self.coverage.swap(coverage as u32, Relaxed) != coverage as u32 {
+            for cpu in cpu::all() {
+                self.on_cpu(cpu, |local, online| self.reconsider(local, online));
+            }
+        }
+    }
+
+    fn on_cpu(&self, cpu: CpuId, action: impl FnOnce(&Local, &mut OnlineCpu) + Send) {
+        cpu::run_on(cpu, |local| {
+            self.with_online(local, |online| action(local, online))
+        });
+    }
+}
+
+/// The methods that a CPU calls for itself, with interrupts off.
+impl Monitor {
+    /// Checks this CPU's counters, without parking or unparking it.
+    pub(super) fn check_here(&self, local: &Local) {
+        self.with_online(local, |online| self.check(local, online));
+    }
+
+    fn with_online<R>(&self, local: &Local, action: impl FnOnce(&mut OnlineCpu) -> R) -> Option<R> {
+        let lock = &self.cpus.local(local).online;
+        lock.try_with(|online| online.as_mut().map(action))?
+    }
+
+    fn covers(&self, coverage: Coverage) -> bool {
+        self.coverage.load(Relaxed) == coverage as u32
+    }
+
+    /// Whether the present slice of `cpu` has to be counted. Any CPU may ask.
+    fn is_needed(&self, cpu: CpuId) -> bool {
+        let occupancy = self.occupancy.as_ref();
+        !self.covers(Coverage::TrackedThreads)
+            || occupancy.is_some_and(|occupancy| occupancy.is_occupied(cpu))
+    }
+
+    /// Whether the counters of `cpu` can wrap within seconds. Any CPU may ask.
+    fn is_narrow(&self, cpu: CpuId) -> bool {
+        self.counters.of(cpu).width().is_narrow()
+    }
+
+    /// Checks this CPU's counters, and finishes unparking the CPU if that has been begun.
+    fn check(&self, local: &Local, online: &mut OnlineCpu) {
+        let (cpu, counters) = (local.cpu(), self.counters.local(local));
+        // Only a switch of a tracked thread would lower the flag otherwise.
+        counters.nmis.lower();
+        let phase = if self.counters.is_parked(cpu) {
+            Phase::Parked
+        } else {
+            let stall = (online.poller.is_some() && self.is_narrow(cpu))
+                .then(|| self.cpus.of(cpu).stall.restart(sample(cpu)));
+            let longest_stall = stall.filter(|_| online.supervision == Supervision::Poller);
+            match online.is_masked {
+                true => Phase::JustUnparked,
+                false => Phase::Active { longest_stall },
+            }
+        };
+        if let Err(flaw) = self.driver.check(local, phase) {
+            self.verdict.spoil(flaw);
+        }
+        if phase == Phase::Parked {
+            return;
+        }
+        if core::mem::take(&mut online.is_masked) {
+            self.driver.unmask_overflows(local);
+        }
+        for slot in counters.counting().iter() {
+            self.counters.save_checkpoint(local, slot);
+        }
+        self.log_throttling();
+    }
+
+    /// Checks this CPU, and then leaves it either active and supervised, or parked.
+    fn reconsider(&self, local: &Local, online: &mut OnlineCpu) {
+        if online.is_held || self.is_needed(local.cpu()) {
+            self.counters.leave_parked_state(local);
+            self.check(local, online);
+            self.supervise(local, online);
+        } else if !self.counters.is_parked(local.cpu()) {
+            self.check(local, online);
+            online.ticker.stop();
+            self.park(local, online);
+        }
+    }
+
+    /// Starts the tick or the poller of this active CPU, and stops the other.
+    fn supervise(&self, local: &Local, online: &mut OnlineCpu) {
+        let needs_tick = self.covers(Coverage::AllCpus)
+            || self.is_narrow(local.cpu()) && !self.driver.has_overflow_interrupt(local);
+        let poller = online.poller.as_ref().filter(|_| !needs_tick);
+        let is_polled = &self.cpus.local(local).is_polled;
+        is_polled.store(poller.is_some().into(), Relaxed);
+        if let Some(poller) = poller {
+            online.ticker.stop();
+            poller.start();
+            online.supervision = Supervision::Poller;
+        } else if online.supervision != Supervision::Tick {
+            online.ticker.start(local);
+            online.supervision = Supervision::Tick;
+        }
+    }
+
+    /// Parks this CPU. The caller has just checked it, and sees to it that the tick stops.
+    fn park(&self, local: &Local, online: &mut OnlineCpu) {
+        self.driver.mask_overflows(local);
+        online.is_masked = true;
+        online.supervision = Supervision::None;
+        self.cpus.local(local).is_polled.store(0, Relaxed);
+        self.counters.enter_parked_state(local);
+    }
+
+    /// Whether `cpu` runs no tracked thread, and has run none since the last call with these `marks`.
+    ///
+    /// The fast path leaves no record of a thread but the marks that it moves. If the events have
+    /// counted nothing, the CPU is parked one interval early, which costs time but no accuracy.
+    fn has_been_unused(&self, cpu: CpuId, marks: &mut u64) -> bool {
+        let before = core::mem::replace(marks, self.counters.sum_of_marks(cpu));
+        before == *marks && !self.is_needed(cpu)
+    }
+
+    fn log_throttling(&self) {
+        let periods = (0..SLOTS).filter_map(|slot| self.driver.throttled(slot));
+        if let Some(period) = periods.max() {
+            if self.throttling_logged.swap(1, Relaxed) == 0 && log::is_allowed() {
+                log::info(format_args!(
+                    "period is too short for the overflow handler, and was throttled to {period}; \
+                     the totals are still exact"
+                ));
+            }
+        }
+    }
+}
+
+impl AfterUnpark for Monitor {
+    fn unparked(&self, local: &Local) {
+        self.with_online(local, |online| {
+            if !self.counters.is_parked(local.cpu()) {
+                self.check(local, online);
+                self.supervise(local, online);
+            }
+        });
+    }
+}
+
+impl Tick for Monitor {
+    const INTERVAL: Delta = Delta::from_millis(INTERVAL_MS as i64);
+
+    fn tick(&self, local: &Local) -> bool {
+        let goes_on = self.with_online(local, |online| {
+            self.check(local, online);
+            if self.has_been_unused(local.cpu(), &mut online.marks) && !online.is_held {
+                self.park(local, online);
+            }
+            online.supervision == Supervision::Tick
+        });
+        goes_on == Some(true)
+    }
+}
+
+/// The poller's job: watching one active `nohz_full` CPU from a housekeeping CPU.
+struct RemoteWatch {
+    monitor: Arc<Monitor>,
+    cpu: CpuId,
+    /// `Counters::sum_of_marks` at the last poll.
+    marks: u64,
+    /// The CPU's time accounting at the last poll.
+    sample: Sample,
+}
+
+impl Poll for RemoteWatch {
+    const INTERVAL_MS: u32 = INTERVAL_MS;
+
+    fn poll(&mut self) -> bool {
+        let (monitor, cpu) = (&*self.monitor, self.cpu);
+        let watched = monitor.cpus.of(cpu);
+        if watched.is_polled.load(Relaxed) == 0 {
+            return false;
+        }
+        let may_be_stalled = monitor.is_narrow(cpu) && {
+            let earlier = core::mem::replace(&mut self.sample, sample(cpu));
+            watched.stall.observe(earlier, self.sample)
+        };
+        if monitor.has_been_unused(cpu, &mut self.marks) || may_be_stalled {
+            monitor.on_cpu(cpu, |local, online| monitor.reconsider(local, online));
+        }
+        true
+    }
+}

@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One CPU's registers in raw mode: taking them, running counters on them, and giving them back.
+
+use super::{late_nmi::LateNmiWindow, throttle::Throttle};
+use crate::{
+    abi::{event::Event, flaw::Flaw, limits::SLOTS, refusal::Refusal},
+    os::{clock, cpu::Local},
+    pmu::{
+        arch::Core,
+        carry::{Carried, Reading},
+        hal::{CounterSet, Hal},
+        integrity::{
+            checks::{self, Expected, Phase},
+            thresholds::Overflow,
+        },
+        reading::counters::{Counters, CpuCounters},
+    },
+};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// The current CPU, and the data that its [`RawCpu`] shares with the rest of the module.
+pub(super) struct Context<'a> {
+    pub(super) local: &'a Local,
+    pub(super) counters: &'a Counters,
+    pub(super) throttled: &'a [AtomicU32; SLOTS],
+}
+
+impl Context<'_> {
+    fn cpu(&self) -> &CpuCounters {
+        self.counters.local(self.local)
+    }
+
+    fn read(&self, slot: usize) -> Reading {
+        Core::read(self.local, Core::counter_of(slot))
+    }
+
+    /// Brings the carry of `slot` up to date, and returns the counter's value.
+    fn absorb(&self, slot: usize) -> Reading {
+        let reading = self.read(slot);
+        let carry = self.counters.carry(self.local, slot);
+        carry.absorb(self.cpu().width(), reading);
+        reading
+    }
+
+    /// Returns the value to load for `period`, and anchors the carry of `slot` at that value.
+    fn preload(&self, slot: usize, period: u64) -> Reading {
+        let value = self.cpu().width().preload(period);
+        self.counters.carry(self.local, slot).reloaded(value);
+        value
+    }
+}
+
+/// What has made the CPU look for overflows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Trigger {
+    Interrupt,
+    Check,
+}
+
+/// How a running counter is programmed.
+#[derive(Clone, Copy)]
+struct Setting {
+    selector: u64,
+    throttle: Throttle,
+    /// When the counter's last overflow was handled.
+    carried_at: u64,
+    /// The counter's selector and value before pmccount used it.
+    found: (u64, Reading),
+}
+
+/// One CPU's raw state.
+#[derive(Default)]
+pub(super) struct RawCpu {
+    /// The CPU's PMU, and its global registers as they were found.
+    taken: Option<(Core, <Core as Hal>::Globals)>,
+    /// Whether an overflow interrupt is wired.
+    pub(super) has_interrupt: bool,
+    /// The CPU is in an idle state or a suspend, and its registers may have been reset.
+    is_asleep: bool,
+    /// The overflow interrupt is masked, and overflows are ignored, because the CPU was parked.
+    is_masked: bool,
+    settings: [Option<Setting>; SLOTS],
+    late_nmis: LateNmiWindow,
+    /// What the overflow handler has found wrong, for the next check to report.
+    flaw: Option<Flaw>,
+}
+
+impl RawCpu {
+    pub(super) fn core(&self, context: &Context<'_>) -> Result<Core, Refusal> {
+        let absent = Refusal::PmuAbsent(context.local.number());
+        self.taken.map(|(core, _)| core).ok_or(absent)
+    }
+
+    pub(super) fn take(&mut self, context: &Context<'_>) -> Result<(), Refusal> {
+        let core = Core::discover(context.local)?;
+        self.taken = Some((core, core.take(context.local)?));
+        context.cpu().set_width(core.width());
+        core.prepare(context.local);
+        Ok(())
+    }
+
+    pub(super) fn give_back(&mut self, context: &Context<'_>) {
+        if let Some((core, found)) = self.taken.take() {
+            core.give_back(context.local, found);
+        }
+    }
+
+    fn running(&self) -> impl Iterator<Item = (usize, &Setting)> {
+        let slots = self.settings.iter().enumerate();
+        slots.filter_map(|(slot, setting)| Some((slot, setting.as_ref()?)))
+    }
+
+    fn counter_set(&self) -> CounterSet {
+        self.running()
+            .fold(0, |set, (slot, _)| set | 1 << Core::counter_of(slot))
+    }
+
+    fn program(&self, core: &Core, context: &Context<'_>, slot: usize, setting: &Setting) {
+        let value = context.preload(slot, setting.throttle.period());
+        core.load(
+            context.local,
+            Core::counter_of(slot),
+            setting.selector,
+            value,
+        );
+        let interrupts = self.has_interrupt && !self.is_masked;
+        core.enable(context.local, Core::counter_of(slot), interrupts);
+    }
+
+    pub(super) fn start(
+        &mut self,
+        context: &Context<'_>,
+        slot: usize,
+        event: Event,
+        period: u64,
+    ) -> Result<(), Refusal> {
+        let (core, local, counter) = (self.core(context)?, context.local, Core::counter_of(slot));
+        if !core.suits(counter, event) {
+            return Err(Refusal::CountersTaken(event, local.number()));
+        }
+        let setting = Setting {
+            selector: core.selector(event, local.number())?,
+            throttle: Throttle::new(period, core.longest_period(), clock::now(local)),
+            carried_at: 0,
+            found: (core.read_selector(local, counter), context.read(slot)),
+        };
+        self.settings[slot] = Some(setting);
+        self.program(&core, context, slot, &setting);
+        context.counters.add_slot(local, slot, true);
+        Ok(())
+    }
+
+    pub(super) fn stop(&mut self, context: &Context<'_>, slot: usize) {
+        let (Some((core, _)), Some(setting)) = (&self.taken, self.settings[slot].take()) else {
+            return;
+        };
+        let (local, counter) = (context.local, Core::counter_of(slot));
+        core.freeze(local, 1 << counter);
+        context.counters.remove_slot(local, slot);
+        let wrapped = core.width().has_wrapped(context.read(slot));
+        self.late_nmis.expect(wrapped.into(), clock::now(local));
+        core.load(local, counter, setting.found.0, setting.found.1);
+    }
+
+    /// The running counters that have overflowed.
+    fn overflowed(&self, core: &Core, context: &Context<'_>) -> CounterSet {
+        match core.overflowed(context.local) {
+            Some(flags) => flags & self.counter_set(),
+            None => self
+                .running()
+                .filter(|&(slot, _)| core.width().has_wrapped(context.read(slot)))
+                .fold(0, |set, (slot, _)| set | 1 << Core::counter_of(slot)),
+        }
+    }
+
+    /// Carries and reloads the counters that have overflowed. Tells whether an interrupt was due.
+    pub(super) fn handle_overflows(&mut self, context: &Context<'_>, trigger: Trigger) -> bool {
+        let (local, now) = (context.local, clock::now(context.local));
+        let Some((core, _)) = self
+            .taken
+            .as_ref()
+            .filter(|_| !self.is_asleep && !self.is_masked)
+        else {
+            return self.late_nmis.claim(now);
+        };
+        if self.overflowed(core, context) == 0 {
+            core.acknowledge(local, 0);
+            return trigger == Trigger::Interrupt && self.late_nmis.claim(now);
+        }
+        // All the counters pause together, so that none counts this handler where another does not.
+        let running = core.freeze(local, self.counter_set());
+        let overflowed = self.overflowed(core, context);
+        for (slot, setting) in self.settings.iter_mut().enumerate() {
+            let counter = Core::counter_of(slot);
+            let Some(setting) = setting.as_mut().filter(|_| overflowed >> counter & 1 != 0) else {
+                continue;
+            };
+            // The register holds only the skid, the events since the overflow. The carry adds the
+            // whole distance from the anchor, which is the rest of the period and then the skid.
+            let anchor = context.counters.carry(local, slot).anchor();
+            let reading = context.absorb(slot);
+            let skid = reading.0 & core.width().0;
+            if trigger == Trigger::Interrupt {
+                let checked_at = context.counters.last_checkpoint(local, slot).time;
+                let overflow = Overflow {
+                    width: core.width(),
+                    is_flagged: core.has_overflow_flags(),
+                    events: core.width().between(anchor, reading),
+                    nanoseconds: now.saturating_sub(checked_at.max(setting.carried_at)),
+                    skid: Some(skid),
+                };
+                self.flaw = self.flaw.or(checks::judge(local, &overflow).err());
+            }
+            setting.carried_at = now;
+            if trigger == Trigger::Interrupt && setting.throttle.interrupted(skid, now) {
+                let period = u32::try_from(setting.throttle.period()).unwrap_or(u32::MAX);
+                context.throttled[slot].fetch_max(period, Relaxed);
+            }
+            core.write(
+                local,
+                counter,
+                context.preload(slot, setting.throttle.period()),
+            );
+        }
+        let count = overflowed.count_ones();
+        context.cpu().add_overflows(count);
+        // If interrupts can be late, this one may be someone else's, with the overflow's still to come.
+        let arrived = trigger == Trigger::Interrupt && !core.interrupts_late();
+        self.late_nmis
+            .expect(count.saturating_sub(arrived.into()), now);
+        core.acknowledge(local, overflowed);
+        core.thaw(local, running);
+        true
+    }
+
+    /// Checks the counters. On an active CPU it then does the overflow handler's work, in case no
+    /// interrupt comes.
+    pub(super) fn check(&mut self, context: &Context<'_>, phase: Phase) -> Result<(), Flaw> {
+        let Some((core, _)) = self.taken.as_ref().filter(|_| !self.is_asleep) else {
+            return Ok(());
+        };
+        let checked = self.running().try_for_each(|(slot, setting)| {
+            let expected = Expected {
+                slot,
+                counter: Core::counter_of(slot),
+                selector: setting.selector,
+                carried_at: setting.carried_at,
+                read: || context.read(slot),
+            };
+            checks::check(context.counters, core, context.local, phase, expected)
+        });
+        if !self.is_masked {
+            self.absorb_all(context);
+            self.handle_overflows(context, Trigger::Check);
+        }
+        checked.and(self.flaw.map_or(Ok(()), Err))
+    }
+
+    fn absorb_all(&self, context: &Context<'_>) {
+        for (slot, _) in self.running() {
+            context.absorb(slot);
+        }
+    }
+
+    fn program_all(&self, core: &Core, context: &Context<'_>) {
+        for (slot, setting) in self.running() {
+            self.program(core, context, slot, setting);
+        }
+    }
+
+    /// Masks the overflow interrupt, and leaves the counters running.
+    pub(super) fn mask(&mut self, context: &Context<'_>) {
+        let Some((core, _)) = &self.taken else {
+            return;
+        };
+        core.mask_interrupts(context.local, self.counter_set());
+        self.is_masked = true;
+        // A counter that overflowed just before may have its interrupt on the way.
+        let overflows = self.overflowed(core, context).count_ones();
+        self.late_nmis.expect(overflows, clock::now(context.local));
+    }
+
+    /// Reloads every counter, which drops its overflows from the parked time and unmasks its interrupt.
+    pub(super) fn unmask(&mut self, context: &Context<'_>) {
+        self.is_masked = false;
+        if let Some((core, _)) = &self.taken {
+            core.freeze(context.local, self.counter_set());
+            self.absorb_all(context);
+            // Stale flags go first, so that none is taken for the overflow of a reloaded counter.
+            core.acknowledge(context.local, self.counter_set());
+            self.program_all(core, context);
+        }
+    }
+
+    /// Stops the counters and carries them, because the CPU may be about to lose its registers.
+    pub(super) fn sleep(&mut self, context: &Context<'_>) {
+        let Some((core, _)) = self.taken.as_ref().filter(|_| !self.is_asleep) else {
+            return;
+        };
+        core.freeze(context.local, self.counter_set());
+        self.absorb_all(context);
+        if !self.is_masked {
+            let overflowed = self.overflowed(core, context);
+            self.late_nmis
+                .expect(overflowed.count_ones(), clock::now(context.local));
+            core.acknowledge(context.local, overflowed);
+        }
+        context.counters.pause(context.local);
+        self.is_asleep = true;
+    }
+
+    /// Programs the PMU again after [`Self::sleep`].
+    pub(super) fn wake(&mut self, context: &Context<'_>) {
+        if let (Some((core, _)), true) = (&self.taken, core::mem::take(&mut self.is_asleep)) {
+            core.prepare(context.local);
+            self.program_all(core, context);
+            context.counters.resume(context.local);
+            if self.is_masked {
+                self.mask(context);
+            }
+        }
+    }
+}

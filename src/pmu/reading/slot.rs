@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One counter of one CPU, and how each mode reads it without calling a function.
+
+use crate::{
+    abi::mode::Mode,
+    os::{
+        cpu::Local,
+        perf::{CounterCell, PerfEvent},
+    },
+    pmu::{
+        arch::Core,
+        carry::{Carried, Carry, Mark, Reading, Width},
+        hal::Hal,
+    },
+    sync::wide::Wide,
+};
+use core::sync::atomic::{
+    AtomicI32, AtomicU32,
+    Ordering::{Relaxed, SeqCst},
+};
+
+// The values of `Slot::access`. The two modes lie on either side of zero, so that one comparison
+// tells all three apart.
+
+/// The counter is stopped, spoiled, or read through perf's callback.
+const CLOSED: i32 = 0;
+const RAW: i32 = -1;
+const SHARED: i32 = 1;
+
+/// The fields of a slot that a read needs.
+#[derive(Default)]
+pub(crate) struct Slot {
+    pub(super) mark: Mark,
+    /// The carry in raw mode.
+    pub(super) carry: Carry,
+    /// The event in shared mode, which holds perf's own carry.
+    pub(super) event: CounterCell,
+    /// Added to the counter's total, this gives the CPU's count, which continues across stops and
+    /// starts of the counter.
+    pub(super) origin: Wide,
+    /// How [`Self::count`] reads the counter.
+    access: AtomicI32,
+    /// The number of the counter that [`Self::count`] reads in raw mode.
+    counter: AtomicU32,
+}
+
+impl Slot {
+    /// Lets [`Self::count`] read the counter, which has started in slot `number` of the pool.
+    pub(super) fn open(&self, mode: Mode, number: usize) {
+        self.counter.store(Core::counter_of(number), Relaxed);
+        let access = match mode {
+            Mode::Raw => RAW,
+            Mode::Shared => SHARED,
+        };
+        self.access.store(access, SeqCst);
+    }
+
+    /// Makes [`Self::count`] return `None`. Any CPU may call this.
+    pub(super) fn close(&self) {
+        self.access.store(CLOSED, SeqCst);
+    }
+
+    /// The CPU's count if the slot is open, for a caller that knows neither the mode nor the slot's
+    /// number at compile time.
+    #[inline(always)]
+    pub(super) fn count(&self, context: ReadContext<'_>) -> Option<u64> {
+        let origin = self.origin.get();
+        let total = match self.access.load(Relaxed) {
+            SHARED.. => SharedReader::total(self, 0, context),
+            ..=RAW => self.carry.total(
+                context.width,
+                Core::RAW_NMI && context.retries,
+                #[inline(always)]
+                || Core::read_any(context.local, context.table, self.counter.load(Relaxed)),
+            ),
+            CLOSED => return None,
+        };
+        Some(total.wrapping_add(origin))
+    }
+}
+
+/// The values that all the reads of one switch need, which are loaded once.
+#[derive(Clone, Copy)]
+pub(crate) struct ReadContext<'a> {
+    pub(super) local: &'a Local,
+    pub(super) width: Width,
+    pub(super) table: <Core as Hal>::Table,
+    /// Whether each read must notice an NMI that carries its counter, and retry.
+    pub(super) retries: bool,
+}
+
+/// How one mode reads a counter.
+pub(crate) trait Reader: 'static {
+    /// The total of the counting `slot`, whose number in the pool is `number`.
+    fn total(slot: &Slot, number: usize, context: ReadContext<'_>) -> u64;
+}
+
+/// Reads the counters that pmccount programs.
+pub(crate) struct RawReader;
+
+impl Reader for RawReader {
+    #[inline(always)]
+    fn total(slot: &Slot, number: usize, context: ReadContext<'_>) -> u64 {
+        slot.carry.total(
+            context.width,
+            Core::RAW_NMI && context.retries,
+            #[inline(always)]
+            || Core::read(context.local, Core::counter_of(number)),
+        )
+    }
+}
+
+/// Reads the counters that perf programs, and extends them with perf's own carry.
+pub(crate) struct SharedReader;
+
+impl Reader for SharedReader {
+    #[inline(always)]
+    fn total(slot: &Slot, _: usize, context: ReadContext<'_>) -> u64 {
+        let event = slot.event.peek(context.local);
+        event.total(
+            context.width,
+            Core::PERF_NMI && context.retries,
+            #[inline(always)]
+            || Core::read_any(context.local, context.table, Core::perf_counter(event)),
+        )
+    }
+}
+
+impl Carried for PerfEvent {
+    #[inline(always)]
+    fn count(&self) -> u64 {
+        self.event_count()
+    }
+
+    #[inline(always)]
+    fn anchor(&self) -> Reading {
+        Reading(self.prev_count())
+    }
+}

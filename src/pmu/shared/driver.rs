@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The driver of shared mode.
+
+use crate::{
+    abi::{event::Event, flaw::Flaw, limits::SLOTS, refusal::Refusal},
+    os::{
+        cpu::{self, Local, PerCpu},
+        perf::{Counter, LocalEvent},
+    },
+    pmu::{
+        arch::Core,
+        carry::{Carried, Reading},
+        driver::Driver,
+        hal::Hal,
+        integrity::checks::{self, Expected, Phase},
+        reading::counters::Counters,
+        slots::SlotSet,
+    },
+    sync::try_lock::TryLock,
+};
+use kernel::{cpu::CpuId, prelude::*, sync::Arc};
+
+/// Whether a parked CPU's overflow interrupts are masked. Arm has a mask bit for each counter. On x86
+/// the bit is in a selector that perf owns, and a 48-bit counter takes hours to overflow.
+const MASKS_OVERFLOWS: bool = cfg!(any(CONFIG_ARM64, CONFIG_ARM));
+
+/// Whether perf's driver stops its counters before the CPU loses power, and restarts them after. The
+/// Arm driver does, in a notifier that runs before pmccount's. The x86 drivers do neither.
+const PERF_RESTORES_COUNTERS: bool = cfg!(any(CONFIG_ARM64, CONFIG_ARM));
+
+/// Reads the register of the counter that perf has given `event`.
+fn read_register(_: &Core, local: &Local, event: LocalEvent<'_>) -> Reading {
+    Core::read_any(local, Core::table(), Core::perf_counter(&event))
+}
+
+/// Asks perf for the counters, and checks that they stay as perf programmed them.
+pub(crate) struct SharedDriver {
+    #[cfg(CONFIG_X86)]
+    _nmi: crate::os::nmi::Nmi<Counters>,
+    counters: Arc<Counters>,
+    /// Each CPU's PMU, or `None` if it is of a kind that only perf knows.
+    cores: PerCpu<TryLock<Option<Core>>>,
+    fast_read: bool,
+}
+
+impl SharedDriver {
+    /// Without `fast_read`, every read goes through perf's callback.
+    pub(crate) fn new(counters: Arc<Counters>, fast_read: bool) -> Result<Self, Refusal> {
+        Ok(Self {
+            #[cfg(CONFIG_X86)]
+            _nmi: super::nmi::flag_nmis(counters.clone())?,
+            counters,
+            cores: PerCpu::new(TryLock::default)?,
+            fast_read,
+        })
+    }
+
+    fn core(&self, local: &Local) -> Option<Core> {
+        self.cores.local(local).try_with(|core| *core).flatten()
+    }
+
+    fn core_of(&self, cpu: CpuId) -> Option<Core> {
+        cpu::run_on(cpu, |local| self.core(local)).flatten()
+    }
+
+    /// Whether the count from the register lies between two counts from perf's callback.
+    fn can_read_directly(&self, local: &Local, event: LocalEvent<'_>) -> bool {
+        let core = self.core(local);
+        let Some(core) = core.filter(|core| self.fast_read && core.is_plain(&event)) else {
+            return false;
+        };
+        let before = event.read_by_callback();
+        let read = || read_register(&core, local, event);
+        let direct = event.total(core.width(), Core::PERF_NMI, read);
+        (before..=event.read_by_callback()).contains(&direct)
+    }
+
+    fn start_as(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
+        let counter =
+            Counter::start(cpu, event).map_err(|error| self.explain(error, cpu, event))?;
+        self.counters.set_event(slot, counter);
+        let added = cpu::run_on(cpu, |local| {
+            let event = self.counters.event(local, slot);
+            let event = event.filter(|event| event.is_active())?;
+            self.counters.editing(local, || {
+                let is_direct = self.can_read_directly(local, event);
+                self.counters.add_slot(local, slot, is_direct);
+            });
+            Some(())
+        });
+        added.flatten().ok_or_else(|| {
+            self.counters.release_event(cpu, slot);
+            Refusal::CountersTaken(event, cpu.as_u32())
+        })
+    }
+
+    /// Has perf's driver stop all of pmccount's counters on this CPU, or reprogram and start them.
+    fn set_running(&self, local: &Local, running: bool) {
+        for event in self.counters.events(local) {
+            event.set_running(running);
+        }
+    }
+
+    /// Turns the error from creating a perf event into a refusal that names the cause.
+    fn explain(&self, error: Error, cpu: CpuId, event: Event) -> Refusal {
+        let number = cpu.as_u32();
+        if error == ENOMEM {
+            Refusal::NoMemory
+        } else if error == EBUSY {
+            Refusal::CountersTaken(event, number)
+        } else if error != ENOENT {
+            Refusal::PerfRefused(event, number, error.to_errno())
+        } else if Counter::trial(cpu).is_ok() {
+            Refusal::Unsupported(event, number)
+        } else if self.core_of(cpu).is_some() {
+            Refusal::NoPerfDriver(number)
+        } else {
+            Refusal::PmuAbsent(number)
+        }
+    }
+}
+
+impl Driver for SharedDriver {
+    fn add_cpu(&self, cpu: CpuId) -> Result<(), Refusal> {
+        cpu::run_on(cpu, |local| {
+            if let Ok(core) = Core::discover(local) {
+                self.counters.local(local).set_width(core.width());
+                self.cores
+                    .local(local)
+                    .try_with(|known| *known = Some(core));
+            }
+        });
+        Ok(())
+    }
+
+    fn remove_cpu(&self, _: CpuId) {}
+
+    fn slots_for(&self, cpu: CpuId, event: Event) -> Result<SlotSet, Refusal> {
+        // perf accepts a raw event that the core says it lacks, and then counts zero.
+        if let Some(core) = self.core_of(cpu) {
+            core.selector(event, cpu.as_u32())?;
+        }
+        Ok((0..SLOTS).collect())
+    }
+
+    fn start(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
+        let synonym = self.core_of(cpu).and_then(|core| core.perf_synonym(event));
+        if synonym.is_some_and(|synonym| self.start_as(cpu, slot, synonym).is_ok()) {
+            return Ok(());
+        }
+        self.start_as(cpu, slot, event)
+    }
+
+    fn stop(&self, cpu: CpuId, slot: usize) {
+        cpu::run_on(cpu, |local| {
+            self.counters
+                .editing(local, || self.counters.remove_slot(local, slot))
+        });
+        self.counters.release_event(cpu, slot);
+    }
+
+    fn check(&self, local: &Local, phase: Phase) -> Result<(), Flaw> {
+        let core = self.core(local);
+        for slot in self.counters.local(local).counting().iter() {
+            let event = self.counters.event(local, slot);
+            let event = event
+                .filter(|event| event.is_active())
+                .ok_or(Flaw::Evicted(local.number()))?;
+            if let Some(core) = core.as_ref().filter(|core| core.is_plain(&event)) {
+                let expected = Expected {
+                    slot,
+                    counter: event.index(),
+                    selector: Core::perf_selector(&event),
+                    carried_at: 0,
+                    read: || read_register(core, local, event),
+                };
+                checks::check(&self.counters, core, local, phase, expected)?;
+            }
+            // This carries the counter on a board where perf gets no overflow interrupt.
+            if phase != Phase::Parked {
+                self.counters.read_by_callback(local, slot);
+            }
+        }
+        Ok(())
+    }
+
+    fn has_overflow_interrupt(&self, local: &Local) -> bool {
+        let mut events = self.counters.events(local);
+        events.all(|event| event.has_overflow_interrupt())
+    }
+
+    fn mask_overflows(&self, local: &Local) {
+        if let Some(core) = self.core(local).filter(|_| MASKS_OVERFLOWS) {
+            let events = self.counters.events(local);
+            let counters = events
+                .filter(|event| event.is_active())
+                .fold(0, |set, event| set | 1u64.wrapping_shl(event.index()));
+            core.mask_interrupts(local, counters);
+        }
+    }
+
+    fn unmask_overflows(&self, local: &Local) {
+        // Restarting an event clears its overflow flag, preloads its counter and enables its interrupt.
+        if MASKS_OVERFLOWS {
+            self.counters.editing(local, || {
+                self.set_running(local, false);
+                self.set_running(local, true);
+            });
+        }
+    }
+
+    fn sleep(&self, local: &Local) {
+        // Until `wake`, the registers hold nothing that another module's read could use.
+        self.counters.editing(local, || {
+            if !PERF_RESTORES_COUNTERS {
+                self.set_running(local, false);
+            }
+            self.counters.pause(local);
+        });
+    }
+
+    fn wake(&self, local: &Local) {
+        self.counters.editing(local, || {
+            if !PERF_RESTORES_COUNTERS {
+                self.set_running(local, true);
+            }
+            self.counters.resume(local);
+        });
+        // perf has just enabled the interrupts of all its counters.
+        if self.counters.is_parked(local.cpu()) {
+            self.mask_overflows(local);
+        }
+    }
+}

@@ -2,18 +2,34 @@
 
 //! Exact per-process totals of hardware events, from one counter read at each context switch.
 //!
-//! Imports run one way: `ui` → `track` → `pmu` → `os`, and any of them → `model`.
+//! Each layer imports only from those that are listed after it. docs/architecture.md follows a cycle
+//! through all of them.
+//!
+//! - `interface`: parameters, commands, files, and the API for other modules.
+//! - `targets`: what users have asked to count, and the adding up of their threads.
+//! - `tracker`: the hooks on fork, exec and exit.
+//! - `function`: counting the calls of one function.
+//! - `switch`: the context switch path.
+//! - `trace`: the log of context switches.
+//! - `pmu`: the counters of every CPU, in raw or shared mode.
+//! - `errors`: turning the kernel's errors into refusals.
+//! - `sync`: lock-free data structures.
+//! - `os`: safe wrappers of the kernel's C interfaces.
+//! - `abi`: events, commands, refusals and formats, which the `pmccount` command shares.
 
 #![deny(unsafe_code)]
 
 mod abi;
+mod errors;
 mod function;
+mod interface;
 mod os;
 mod pmu;
+mod switch;
 mod sync;
+mod targets;
 mod trace;
-mod track;
-mod ui;
+mod tracker;
 
 use kernel::prelude::*;
 
@@ -25,12 +41,12 @@ module! {
 }
 
 struct Pmccount {
-    _interface: ui::Interface,
+    _interface: interface::Interface,
 }
 
 impl kernel::Module for Pmccount {
     fn init(_: &'static ThisModule) -> Result<Self> {
-        let interface = ui::Interface::new()
+        let interface = interface::Interface::new()
             .inspect_err(|refusal| os::log::error(format_args!("{refusal}")))?;
         Ok(Self {
             _interface: interface,

@@ -6,9 +6,9 @@
 //! the remedy.
 
 use super::{
+    command::Name,
     event::Event,
     limits,
-    name::Name,
     pmu_mode::Mode,
     text::{Decimal, Excerpt},
 };

@@ -76,7 +76,7 @@ struct Figures {
     probes: Option<u64>,
 }
 
-/// All the calls of a function, by all of a target's threads.
+/// The totals of some calls of a function: those of one thread, or of all a target's threads.
 #[derive(Clone, Copy)]
 pub(crate) struct Calls {
     columns: Columns,
@@ -122,6 +122,20 @@ impl Calls {
     /// Forgets every call.
     pub(crate) fn reset(&mut self) {
         (self.figures, self.returned, self.abandoned, self.skipped) = Default::default();
+    }
+
+    /// Adds the calls of another thread, which counts the same events.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        let lesser = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).min();
+        for (mine, theirs) in self.figures.iter_mut().zip(&other.figures) {
+            mine.total = mine.total.wrapping_add(theirs.total);
+            mine.least = lesser(mine.least, theirs.least);
+            mine.most = mine.most.max(theirs.most);
+            mine.probes = lesser(mine.probes, theirs.probes);
+        }
+        self.returned += other.returned;
+        self.abandoned += other.abandoned;
+        self.skipped += other.skipped;
     }
 
     /// Adds a call that returns `now`.

@@ -16,11 +16,14 @@ extern u32 pmccount_max_threads;
 
 unsigned long pmccount_irq_save(void);
 void pmccount_irq_restore(unsigned long flags);
+bool pmccount_irqs_disabled(void);
+bool pmccount_is_loaded(void);
 bool pmccount_may_log(void);
 void pmccount_tracepoint_synchronize(void);
 struct task_struct *pmccount_first_thread(struct task_struct *task);
 struct task_struct *pmccount_next_thread(struct task_struct *task);
 struct task_struct *pmccount_next_process(struct task_struct *task);
+u64 pmccount_process_start_time(struct task_struct *task);
 
 enum { PMCCOUNT_LOOKUP_FOLLOW = LOOKUP_FOLLOW };
 bool pmccount_is_regular(const struct path *path);

@@ -2,7 +2,7 @@
 
 //! A character device that takes one request a write, and keeps the reply for a read.
 
-use super::{task, text::Text};
+use super::{module, task, text::Text};
 use kernel::{
     fs::{File, Kiocb},
     iov::{IovIterDest, IovIterSource},
@@ -14,7 +14,7 @@ use kernel::{
 
 /// Tells one open file of the device from the others that are open.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Peer(usize);
+pub(crate) struct Descriptor(usize);
 
 /// What answers requests.
 pub(crate) trait Service: Send + Sync + 'static {
@@ -27,14 +27,14 @@ pub(crate) trait Service: Send + Sync + 'static {
     /// Carries out `request` for the current task, and writes the reply, for an error too.
     fn serve(
         &self,
-        peer: Peer,
+        descriptor: Descriptor,
         state: &mut Self::FileState,
         request: &[u8],
         reply: &mut Text,
     ) -> Result;
 
-    /// The file `peer` has been closed for the last time. This can sleep.
-    fn hang_up(&self, peer: Peer);
+    /// The file `descriptor` has been closed for the last time. This can sleep.
+    fn closed(&self, descriptor: Descriptor);
 }
 
 /// The device. It keeps the module loaded while it is open.
@@ -74,15 +74,15 @@ struct Connection<S: Service> {
 }
 
 impl<S: Service> Connection<S> {
-    fn peer(&self) -> Peer {
-        Peer(core::ptr::from_ref(self) as usize)
+    fn descriptor(&self) -> Descriptor {
+        Descriptor(core::ptr::from_ref(self) as usize)
     }
 }
 
 #[pinned_drop]
 impl<S: Service> PinnedDrop for Connection<S> {
     fn drop(self: Pin<&mut Self>) {
-        self.service.hang_up(self.peer());
+        self.service.closed(self.descriptor());
     }
 }
 
@@ -94,6 +94,7 @@ impl<S: Service> MiscDevice for Connection<S> {
         if !task::may_monitor() {
             return Err(EPERM);
         }
+        module::wait_until_loaded()?;
         let registration = core::ptr::from_ref(registration);
         // SAFETY: The registration is a field of a `Device`, whose service is set before it
         // registers and dropped after it unregisters, which waits for this call.
@@ -117,7 +118,7 @@ impl<S: Service> MiscDevice for Connection<S> {
         *reply = Reply::default();
         connection
             .service
-            .serve(connection.peer(), state, &request, &mut reply.text)?;
+            .serve(connection.descriptor(), state, &request, &mut reply.text)?;
         Ok(length)
     }
 

@@ -20,7 +20,7 @@ impl Local {
     ///
     /// The caller runs on CPU `cpu`, and interrupts stay off for as long as the value lives.
     #[inline(always)]
-    pub(super) unsafe fn on(cpu: u32) -> Self {
+    pub(crate) unsafe fn on(cpu: u32) -> Self {
         Self {
             // SAFETY: A CPU that is running has a valid number.
             cpu: unsafe { CpuId::from_u32_unchecked(cpu) },
@@ -32,7 +32,7 @@ impl Local {
     ///
     /// Interrupts stay off for as long as the value lives.
     #[inline(always)]
-    pub(super) unsafe fn here() -> Self {
+    pub(crate) unsafe fn here() -> Self {
         Self {
             cpu: CpuId::current(),
             _here: NotThreadSafe,

@@ -5,7 +5,7 @@
 //! The `kernel` crate's files name no owning module, so closing one after `rmmod` runs code that is
 //! gone. They also cannot be renamed, or fail a read with an errno.
 
-use super::{task, text::Text};
+use super::{module, release::this_module, task, text::Text};
 use core::ptr::{self, NonNull};
 use kernel::{
     bindings,
@@ -123,6 +123,7 @@ pub(super) unsafe extern "C" fn open<S: Default + Send + 'static>(
         if !task::may_monitor() {
             return Err(EPERM);
         }
+        module::wait_until_loaded()?;
         let opened: Opened<S> = KBox::pin_init(new_mutex!(S::default()), GFP_KERNEL)?;
         // SAFETY: Nothing else uses the file yet.
         unsafe { (*file).private_data = opened.into_foreign() };
@@ -158,7 +159,7 @@ pub(super) unsafe extern "C" fn release<S: 'static>(
 
 impl<T: Contents> File<T> {
     const OPERATIONS: &'static bindings::file_operations = &bindings::file_operations {
-        owner: super::this_module(),
+        owner: this_module(),
         open: Some(open::<Option<Text>>),
         read: Some(Self::read),
         llseek: Some(bindings::default_llseek),

@@ -3,7 +3,6 @@
 //! The kernel's log, for values that have `core`'s `Display`.
 
 use super::bindings;
-use crate::abi::refusal::Refusal;
 use core::fmt::Arguments;
 use kernel::prelude::*;
 
@@ -21,11 +20,4 @@ pub(crate) fn error(line: Arguments<'_>) {
 pub(crate) fn is_allowed() -> bool {
     // SAFETY: The call has no requirements.
     unsafe { bindings::pmccount_may_log() }
-}
-
-/// Logs a refusal that a user has caused, unless there have been too many.
-pub(crate) fn refusal(refusal: &Refusal) {
-    if is_allowed() {
-        error(format_args!("{refusal}"));
-    }
 }

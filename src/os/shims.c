@@ -41,6 +41,16 @@ void pmccount_irq_restore(unsigned long flags)
 	local_irq_restore(flags);
 }
 
+bool pmccount_irqs_disabled(void)
+{
+	return irqs_disabled();
+}
+
+bool pmccount_is_loaded(void)
+{
+	return READ_ONCE(THIS_MODULE->state) == MODULE_STATE_LIVE;
+}
+
 static DEFINE_RATELIMIT_STATE(log_limit, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);
 
 bool pmccount_may_log(void)
@@ -66,6 +76,12 @@ struct task_struct *pmccount_next_thread(struct task_struct *task)
 struct task_struct *pmccount_next_process(struct task_struct *task)
 {
 	return next_task(task);
+}
+
+/* The caller is an RCU reader. The leader is not freed while one of its threads is alive. */
+u64 pmccount_process_start_time(struct task_struct *task)
+{
+	return pid_alive(task) ? READ_ONCE(task->group_leader)->start_time : 0;
 }
 
 bool pmccount_is_regular(const struct path *path)

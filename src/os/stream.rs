@@ -7,8 +7,9 @@
 
 use super::{
     debugfs::{self, File, Folder},
-    deferred::{Deferred, Job},
+    release::this_module,
     text::Text,
+    worker::{Job, Worker},
 };
 use kernel::{
     bindings,
@@ -21,6 +22,9 @@ use kernel::{
     },
     uaccess::UserSlice,
 };
+
+/// How often a reader that is waiting looks again, in milliseconds.
+const POLL_MS: u32 = 10;
 
 /// The most that one read takes.
 const LONGEST_READ: usize = 256 << 10;
@@ -53,8 +57,6 @@ struct Alarm {
 }
 
 impl Job for Alarm {
-    const DELAY_MS: u32 = 10;
-
     fn run(&self) {
         self.pollers.notify_all();
     }
@@ -62,13 +64,8 @@ impl Job for Alarm {
 
 struct Shared<S> {
     source: S,
-    alarm: Arc<Deferred<Alarm>>,
-}
-
-impl<S> Drop for Shared<S> {
-    fn drop(&mut self) {
-        self.alarm.finish();
-    }
+    alarm: Arc<Alarm>,
+    worker: Worker,
 }
 
 /// What one reader has taken and not yet been given.
@@ -92,7 +89,7 @@ pub(crate) struct Stream<S> {
 
 impl<S: Source> Stream<S> {
     const OPERATIONS: &'static bindings::file_operations = &bindings::file_operations {
-        owner: super::this_module(),
+        owner: this_module(),
         open: Some(debugfs::open::<Taken>),
         read: Some(Self::read),
         poll: Some(Self::poll),
@@ -103,12 +100,21 @@ impl<S: Source> Stream<S> {
     /// Creates it.
     pub(crate) fn new(folder: &Folder, name: &str, source: S) -> Result<Self> {
         let alarm = pin_init!(Alarm { pollers <- new_poll_condvar!() });
-        let alarm = Deferred::new(kernel::new_delayed_work!("pmccount poll"), alarm)?;
+        let alarm = Arc::pin_init(alarm, GFP_KERNEL)?;
+        let worker = Worker::new(
+            kernel::new_delayed_work!("pmccount poll"),
+            POLL_MS,
+            alarm.clone(),
+        )?;
         // SAFETY: These operations are for a `Shared<S>`.
         let file = unsafe {
             folder.create(
                 format_args!("{name}"),
-                Shared { source, alarm },
+                Shared {
+                    source,
+                    alarm,
+                    worker,
+                },
                 Self::OPERATIONS,
             )
         }?;
@@ -157,7 +163,7 @@ impl<S: Source> Stream<S> {
                 Flow::Ended => return Ok(0),
                 Flow::Waiting if flags & fs::file::flags::O_NONBLOCK != 0 => return Err(EAGAIN),
                 // SAFETY: A read can sleep.
-                Flow::Waiting => _ = unsafe { bindings::msleep_interruptible(Alarm::DELAY_MS) },
+                Flow::Waiting => _ = unsafe { bindings::msleep_interruptible(POLL_MS) },
             }
             if current!().signal_pending() {
                 return Err(ERESTARTSYS);
@@ -191,7 +197,7 @@ impl<S: Source> Stream<S> {
             Flow::Ready => bindings::POLLIN | bindings::POLLRDNORM,
             Flow::Ended => bindings::POLLHUP,
             Flow::Waiting => {
-                shared.alarm.request();
+                shared.worker.trigger().schedule();
                 0
             }
         }

@@ -5,6 +5,7 @@
 use super::bindings;
 use crate::abi::text::Comm;
 use kernel::{
+    alloc::AllocError,
     prelude::*,
     sync::{aref::ARef, rcu},
     task::Task,
@@ -22,7 +23,7 @@ pub(crate) fn find(pid: u32) -> Option<ARef<Task>> {
 }
 
 /// The threads of `task`'s process. One that starts or ends meanwhile may be left out.
-pub(crate) fn threads<'a>(task: &'a Task, _: &'a rcu::Guard) -> impl Iterator<Item = &'a Task> {
+fn threads<'a>(task: &'a Task, _: &'a rcu::Guard) -> impl Iterator<Item = &'a Task> {
     // SAFETY: The list is walked under RCU, and its head lives as long as `task`.
     let first = unsafe {
         bindings::pmccount_first_thread(task.as_ptr().cast())
@@ -40,7 +41,7 @@ pub(crate) fn threads<'a>(task: &'a Task, _: &'a rcu::Guard) -> impl Iterator<It
 }
 
 /// The leader of every process. One that starts or ends meanwhile may be left out.
-pub(crate) fn processes(_: &rcu::Guard) -> impl Iterator<Item = &Task> {
+fn processes(_: &rcu::Guard) -> impl Iterator<Item = &Task> {
     let head = &raw mut kernel::bindings::init_task;
     let after = move |task: *mut kernel::bindings::task_struct| {
         // SAFETY: The list is walked under RCU, from its head, which is the first idle task.
@@ -48,6 +49,65 @@ pub(crate) fn processes(_: &rcu::Guard) -> impl Iterator<Item = &Task> {
         (next.as_ptr() != head).then_some(next)
     };
     core::iter::successors(after(head), move |task| after(task.as_ptr()))
+}
+
+/// Takes a reference to each thread that `walk` passes to its callback under RCU.
+///
+/// An RCU reader cannot wait for memory. So a first walk counts the threads, and another is needed if
+/// many more have started since.
+fn list(
+    walk: impl Fn(&rcu::Guard, &mut dyn FnMut(&Task)),
+) -> Result<KVVec<ARef<Task>>, AllocError> {
+    let mut tasks = KVVec::with_capacity(16, GFP_KERNEL)?;
+    loop {
+        let mut count = 0;
+        walk(&rcu::read_lock(), &mut |task| {
+            count += 1;
+            if tasks.len() < tasks.capacity() {
+                _ = tasks.push_within_capacity(task.into());
+            }
+        });
+        if count == tasks.len() {
+            return Ok(tasks);
+        }
+        tasks = KVVec::with_capacity(count + count / 8 + 64, GFP_KERNEL)?;
+    }
+}
+
+/// The threads of `task`'s process. One that starts or ends during the call may be left out.
+pub(crate) fn list_threads_of(task: &Task) -> Result<KVVec<ARef<Task>>, AllocError> {
+    list(|rcu, each| threads(task, rcu).for_each(each))
+}
+
+/// Every thread but the idle tasks. One that starts or ends during the call may be left out, and one
+/// that execs may be listed twice.
+pub(crate) fn list_all_threads() -> Result<KVVec<ARef<Task>>, AllocError> {
+    list(|rcu, each| {
+        processes(rcu)
+            .flat_map(|leader| threads(leader, rcu))
+            .for_each(each)
+    })
+}
+
+/// Whether `test` holds for any process. It gets the process's threads, under RCU.
+pub(super) fn any_process(test: impl Fn(&mut dyn Iterator<Item = &Task>) -> bool) -> bool {
+    let rcu = rcu::read_lock();
+    let found = processes(&rcu).any(|leader| test(&mut threads(leader, &rcu)));
+    found
+}
+
+/// Whether two tasks are threads of one process.
+pub(crate) fn is_same_process(one: &Task, other: &Task) -> bool {
+    // SAFETY: The references keep both tasks alive, and a task's `signal` never changes.
+    unsafe { (*one.as_ptr()).signal == (*other.as_ptr()).signal }
+}
+
+/// When `task`'s process started, in nanoseconds, or 0 if `task` has been reaped. An exec does not
+/// change it.
+pub(crate) fn process_start_time(task: &Task) -> u64 {
+    let _rcu = rcu::read_lock();
+    // SAFETY: The reference keeps the task alive, and this is an RCU reader, as the shim requires.
+    unsafe { bindings::pmccount_process_start_time(task.as_ptr().cast()) }
 }
 
 /// The numbers of `task`'s process and of the thread itself, which are 0 for an idle task.

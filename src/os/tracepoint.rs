@@ -2,14 +2,19 @@
 
 //! Probes on the scheduler's tracepoints.
 
-use super::{bindings, cpu::Local, failed_to};
-use crate::abi::refusal::Refusal;
+use super::{bindings, cpu::Local};
 use core::ptr;
 use kernel::{error::to_result, prelude::*, sync::Arc, task::Task};
 
 // The probes take references where the tracepoints pass pointers, which such a kernel would trap.
 #[cfg(CONFIG_CFI)]
 compile_error!("pmccount does not support kernels built with CONFIG_CFI");
+
+/// Why a probe could not be attached.
+pub(crate) enum ProbeError {
+    NoSuchTracepoint(&'static str),
+    NotRegistered(Error),
+}
 
 /// One context switch.
 #[derive(Clone, Copy)]
@@ -72,7 +77,11 @@ impl Probe {
     ///
     /// `function` takes `data` and then the tracepoint's arguments. `data` stays valid until the
     /// probe has been dropped and the tracepoints synchronised.
-    unsafe fn new<T>(name: &'static str, function: *const (), data: &T) -> Result<Self, Refusal> {
+    unsafe fn new<T>(
+        name: &'static str,
+        function: *const (),
+        data: &T,
+    ) -> Result<Self, ProbeError> {
         type Search = (&'static str, *mut bindings::tracepoint);
 
         /// # Safety
@@ -97,7 +106,7 @@ impl Probe {
         unsafe { bindings::for_each_kernel_tracepoint(Some(compare), (&raw mut search).cast()) };
         let tracepoint = search.1;
         if tracepoint.is_null() {
-            return Err(Refusal::NoTracepoint(name));
+            return Err(ProbeError::NoSuchTracepoint(name));
         }
         let (function, data) = (
             function.cast_mut().cast(),
@@ -105,7 +114,7 @@ impl Probe {
         );
         // SAFETY: By the function's requirements.
         to_result(unsafe { bindings::tracepoint_probe_register(tracepoint, function, data) })
-            .map_err(failed_to("attach a probe"))?;
+            .map_err(ProbeError::NotRegistered)?;
         Ok(Self {
             tracepoint,
             function,
@@ -145,7 +154,7 @@ impl<S: Send + Sync + 'static, L: Lifecycle> Probes<S, L> {
     pub(crate) fn new<F: OnSwitch<S>>(
         switches: Arc<S>,
         lifecycle: Arc<L>,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, ProbeError> {
         let mut this = Self {
             probes: Default::default(),
             switches,
@@ -278,7 +287,7 @@ unsafe impl<T: OnSyscall> Send for SyscallProbes<T> {}
 
 impl<T: OnSyscall> SyscallProbes<T> {
     /// Calls `data` from now on.
-    pub(crate) fn new(data: Arc<T>) -> Result<Self, Refusal> {
+    pub(crate) fn new(data: Arc<T>) -> Result<Self, ProbeError> {
         let mut this = Self {
             probes: Default::default(),
             data,

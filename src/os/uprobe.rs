@@ -2,7 +2,7 @@
 
 //! A probe on the entry and the return of a function in a user's program.
 
-use super::bindings;
+use super::{bindings, task};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
@@ -12,14 +12,27 @@ use kernel::{
 };
 
 /// The address space of a process, to compare with a task's.
-#[derive(Clone, Copy)]
-pub(crate) struct Space(*mut bindings::mm_struct);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct AddressSpace(*mut bindings::mm_struct);
 
-impl Space {
-    /// Whether `task` runs in it.
-    pub(crate) fn holds(self, task: &Task) -> bool {
-        // SAFETY: The task is live, and the pointer is only compared.
-        unsafe { (&raw const (*task.as_ptr()).mm).read_volatile() }.cast() == self.0
+impl AddressSpace {
+    /// The address space of `task`, unless it is a kernel thread or has nearly exited.
+    fn of(task: &Task) -> Option<Self> {
+        // SAFETY: The reference keeps the task alive. The pointer is only compared, never followed.
+        let mm = unsafe { (&raw const (*task.as_ptr()).mm).read_volatile() };
+        (!mm.is_null()).then_some(Self(mm.cast()))
+    }
+
+    /// Whether `test` holds for a thread of any process that runs in this address space. There is more
+    /// than one such process after a `vfork`.
+    pub(crate) fn any_user(self, test: impl Fn(&Task) -> bool) -> bool {
+        // A process that maps a file asks about itself, so most answers need no search.
+        Self::of(current!()) == Some(self) && test(current!())
+            || task::any_process(|threads| {
+                let spaces = threads.filter_map(|thread| Some((thread, Self::of(thread)?)));
+                let mut inside = spaces.take_while(|&(_, space)| space == self);
+                inside.any(|(thread, _)| test(thread))
+            })
     }
 }
 
@@ -43,7 +56,7 @@ pub(crate) enum Verdict {
 /// What a probe calls, in the context of the task concerned.
 pub(crate) trait Probed: Send + Sync + 'static {
     /// Whether a process that maps the function should get the breakpoint.
-    fn wants(&self, space: Space) -> bool;
+    fn wants(&self, space: AddressSpace) -> bool;
 
     /// `task` has entered the function, with this stack pointer.
     fn entered(&self, task: &Task, stack: usize) -> Verdict;
@@ -146,7 +159,7 @@ impl<T: Probed> Uprobe<T> {
         mm: *mut bindings::mm_struct,
     ) -> bool {
         // SAFETY: By the function's requirements.
-        unsafe { Self::owner(consumer) }.wants(Space(mm))
+        unsafe { Self::owner(consumer) }.wants(AddressSpace(mm))
     }
 
     /// # Safety

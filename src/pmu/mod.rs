@@ -65,9 +65,10 @@ use crate::{
         mode::{Decision, Mode, ModeChoice},
         refusal::{Errno, Refusal},
     },
+    errors::failed_to,
     os::{
         cpu::{self, Local},
-        failed_to, hotplug,
+        hotplug,
     },
 };
 use counters::Counters;

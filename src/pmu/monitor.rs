@@ -57,7 +57,7 @@ pub(crate) trait Occupancy: Send + Sync + 'static {
 }
 
 /// What has to be counted, which decides the CPUs that may be parked.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Coverage {
     /// Only the slices of tracked threads. A CPU that runs none is parked.
     TrackedThreads,

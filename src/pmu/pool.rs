@@ -14,9 +14,9 @@ use crate::{
         limits::SLOTS,
         refusal::Refusal,
     },
+    errors::failed_to,
     os::{
         cpu::{self, PerCpu},
-        failed_to,
         hotplug::Hotplug,
     },
 };

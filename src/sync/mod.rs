@@ -8,6 +8,8 @@ pub(crate) mod live_tally;
 pub(crate) mod projection;
 pub(crate) mod published;
 pub(crate) mod ring;
+pub(crate) mod snapshot;
+pub(crate) mod table_entry;
 pub(crate) mod task_table;
 pub(crate) mod try_lock;
 pub(crate) mod wide;

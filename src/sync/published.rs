@@ -2,7 +2,10 @@
 
 //! A value that comes and goes while context switches use it.
 
-use crate::os::cpu::{self, HotplugLock, Local};
+use crate::os::{
+    atomic_context::interrupts_are_off,
+    cpu::{self, HotplugLock, Local},
+};
 use core::{
     marker::PhantomData,
     ptr,
@@ -24,21 +27,25 @@ impl<T> Published<T> {
         Self(AtomicPtr::default(), PhantomData)
     }
 
-    /// The value.
+    /// The value, for as long as this CPU keeps its interrupts off.
     #[inline(always)]
     pub(crate) fn get<'a>(&'a self, _: &'a Local) -> Option<&'a T> {
-        // SAFETY: `set` keeps the reference until this CPU has had its interrupts on.
+        // SAFETY: A pointer that is not null holds a reference. `set` gives that up only once every
+        // CPU has had its interrupts on, and they stay off here for all of `'a`.
         unsafe { self.0.load(Acquire).as_ref() }
     }
 
-    /// Replaces the value. On return no CPU is using the old one. It does not sleep.
+    /// Replaces the value. If there was one, this interrupts every CPU, and on return none is using it.
+    ///
+    /// A caller with interrupts off could itself be borrowing the old value, which is then leaked.
     pub(crate) fn set(&self, value: Option<Arc<T>>, _: &HotplugLock) {
         let new = value.map_or(ptr::null(), Arc::into_raw);
         let old = self.0.swap(new.cast_mut(), AcqRel);
-        if !old.is_null() {
-            // With hotplug held off, every CPU that can be switching is online, and answers.
+        if !old.is_null() && !interrupts_are_off() {
+            // With hotplug held off, every CPU that could be using the old value is online, and answers.
             cpu::run_on_each(|_| ());
-            // SAFETY: By the invariant, and no reader is left.
+            // SAFETY: The swap has taken over the reference from `Arc::into_raw`. Every CPU, this one
+            // included, has had its interrupts on since then, so no borrow from `get` is left.
             drop(unsafe { Arc::from_raw(old) });
         }
     }

@@ -2,6 +2,7 @@
 
 //! A table from tasks to values that the scheduler can search without a lock.
 
+use super::table_entry::{Entry, NewEntry};
 use crate::os::{
     cpu::{Local, PerCpu},
     release::synchronize_rcu,
@@ -18,30 +19,11 @@ use kernel::{
     cpu::CpuId,
     new_spinlock,
     prelude::*,
-    sync::{rcu, Arc, SpinLock},
+    sync::{rcu, Arc, ArcBorrow, SpinLock},
     task::Task,
 };
 
 const MOST_BUCKETS: usize = 1 << 20;
-
-/// A value with its place in a [`TaskTable`].
-#[repr(C)]
-pub(crate) struct Entry<T> {
-    /// The task's address while the entry is linked. After that, the next entry to be freed, which
-    /// no search can take for a task.
-    key: AtomicPtr<()>,
-    next: AtomicPtr<Self>,
-    value: T,
-}
-
-impl<T> core::ops::Deref for Entry<T> {
-    type Target = T;
-
-    #[inline(always)]
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
 
 /// A hash table keyed by the address of a task, with a cursor for each CPU.
 ///
@@ -189,14 +171,24 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
         self.cursor(local).get()
     }
 
-    /// Whether the cursor of `cpu` points at `entry`.
-    pub(crate) fn is_current_on(&self, cpu: CpuId, entry: &Entry<T>) -> bool {
-        ptr::eq(self.cursors.of(cpu).pointer.load(Acquire), entry)
-    }
-
     /// Whether the cursor of `cpu` points at any entry.
     pub(crate) fn has_current_on(&self, cpu: CpuId) -> bool {
         !self.cursors.of(cpu).pointer.load(Relaxed).is_null()
+    }
+
+    /// A reference to the entry that the cursor of `cpu` points at. If that is not some entry, whatever
+    /// the CPU wrote before it left that entry is visible to the caller.
+    pub(crate) fn current_on(&self, cpu: CpuId) -> Option<Arc<Entry<T>>> {
+        let _rcu = rcu::read_lock();
+        let entry = self.cursors.of(cpu).pointer.load(Acquire);
+        // SAFETY: The table keeps its reference to an entry until a grace period after the last cursor
+        // has left it, and this is an RCU reader.
+        (!entry.is_null()).then(|| unsafe { ArcBorrow::from_raw(entry) }.into())
+    }
+
+    /// Points the cursor of `cpu`, which is offline, at no entry.
+    pub(crate) fn clear_current(&self, cpu: CpuId) {
+        self.cursors.of(cpu).pointer.store(ptr::null_mut(), Release);
     }
 
     /// A reference to `task`'s entry.
@@ -205,24 +197,19 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
         // SAFETY: This is an RCU reader, so the map's own reference lasts while another is taken.
         unsafe {
             let entry = self.search(task).1;
-            (!entry.is_null()).then(|| kernel::sync::ArcBorrow::from_raw(entry).into())
+            (!entry.is_null()).then(|| ArcBorrow::from_raw(entry).into())
         }
     }
 
-    /// Gives `task`, which has none, an entry. It does not sleep.
-    pub(crate) fn insert(&self, task: &Task, value: T) -> Result<Arc<Entry<T>>> {
-        let key = task.as_ptr().cast();
-        let entry = Entry {
-            key: AtomicPtr::new(key),
-            next: AtomicPtr::default(),
-            value,
-        };
-        let entry = Arc::new(entry, GFP_ATOMIC | __GFP_NOWARN)?;
+    /// Makes `entry` the entry of `task`, which has none. It does not sleep.
+    pub(crate) fn insert(&self, task: &Task, entry: NewEntry<T>) -> Arc<Entry<T>> {
+        let (key, entry) = (task.as_ptr().cast(), Arc::<Entry<T>>::from(entry));
+        entry.key.store(key, Relaxed);
         let bucket = self.bucket(key);
         let _lock = self.removed.lock();
         entry.next.store(bucket.load(Relaxed), Relaxed);
         bucket.store(Arc::into_raw(entry.clone()).cast_mut(), Release);
-        Ok(entry)
+        entry
     }
 
     /// Unlinks `task`'s entry. A cursor may still point at it until the next [`Self::sweep`].

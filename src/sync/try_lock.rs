@@ -25,6 +25,14 @@ pub(crate) struct TryLock<T> {
 unsafe impl<T: Send> Sync for TryLock<T> {}
 
 impl<T> TryLock<T> {
+    /// Makes a lock that is not held.
+    pub(crate) const fn new(value: T) -> Self {
+        Self {
+            held: AtomicU32::new(0),
+            value: UnsafeCell::new(value),
+        }
+    }
+
     /// Runs `action` on the value, unless it is in use.
     pub(crate) fn try_with<R>(&self, action: impl FnOnce(&mut T) -> R) -> Option<R> {
         if self.held.swap(1, Acquire) != 0 {

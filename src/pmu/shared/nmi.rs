@@ -4,7 +4,8 @@
 
 use crate::{
     abi::refusal::Refusal,
-    os::{cpu::Local, failed_to, interrupt::Handler, nmi::Nmi},
+    errors::failed_to,
+    os::{cpu::Local, interrupt::Handler, nmi::Nmi},
     pmu::reading::counters::Counters,
 };
 use kernel::sync::Arc;

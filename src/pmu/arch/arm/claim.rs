@@ -5,10 +5,10 @@
 use super::{monitors::is_cpu_pmu, registers::DRIVER_INITCALL};
 use crate::{
     abi::refusal::Refusal,
+    errors::failed_to,
     os::{
         cpu::PerCpu,
         device_tree::{self, Irq},
-        failed_to,
         interrupt::Handler,
         irq::Irqs,
         perf,

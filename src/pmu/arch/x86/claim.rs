@@ -5,7 +5,8 @@
 use super::Core;
 use crate::{
     abi::refusal::Refusal,
-    os::{cpu, failed_to, interrupt::Handler, nmi::Nmi, perf, reservation::Reservation},
+    errors::failed_to,
+    os::{cpu, interrupt::Handler, nmi::Nmi, perf, reservation::Reservation},
     pmu::hal::{Claim, Hal},
 };
 use kernel::{

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What users see: the parameters, the files in debugfs, the control device and the in-kernel API.
+//!
+//! This layer parses, names and formats. It asks the manager in `targets` for everything else.
+
+mod commands;
+mod exports;
+mod files;
+mod parameters;
+mod results;
+mod status;
+mod trace;
+
+use crate::{abi::refusal::Refusal, errors::failed_to, os::control::Device, targets::Manager};
+use commands::Commands;
+use exports::Api;
+use kernel::{prelude::*, sync::Arc};
+use parameters::Parameters;
+use results::Results;
+
+/// Everything that a loaded module consists of. Dropping it is the whole of unloading.
+pub(crate) struct Interface {
+    _api: Api,
+    _device: Pin<KBox<Device<Commands>>>,
+}
+
+impl Interface {
+    /// Starts counting as the module's parameters say.
+    pub(crate) fn new() -> Result<Self, Refusal> {
+        let parameters = Parameters::read()?;
+        let manager = Manager::new(parameters.settings, &parameters.defaults.events)?;
+        let results = Results::new(manager.clone())?;
+        for task in &parameters.processes {
+            results.add(Some(task), &parameters.defaults)?;
+        }
+        let commands = Commands {
+            results: results.clone(),
+            manager: manager.clone(),
+            defaults: parameters.defaults,
+        };
+        // Nothing may fail after the device exists. A failed `open` of a misc device still touches the
+        // module afterwards, with no lock to keep a failed load from freeing it.
+        let device = Device::new(c"pmccount", Arc::new(commands, GFP_KERNEL)?);
+        let device = device.map_err(failed_to("make /dev/pmccount"))?;
+        results.announce_all();
+        Ok(Self {
+            _api: Api::new(manager),
+            _device: device,
+        })
+    }
+}

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Making sense of the module's parameters.
+
+use crate::{
+    abi::{
+        command::parse_pid, event::EventList, limits, mode::ModeChoice, refusal::Refusal, syntax,
+    },
+    os::{parameters, task},
+    pmu,
+    targets::{Request, Settings},
+};
+use kernel::{prelude::*, sync::aref::ARef, task::Task};
+
+pub(super) struct Parameters {
+    pub(super) settings: Settings,
+    pub(super) defaults: Request,
+    /// One thread of each process in `pid=`.
+    pub(super) processes: KVec<ARef<Task>>,
+}
+
+impl Parameters {
+    #[inline(never)]
+    pub(super) fn read() -> Result<Self, Refusal> {
+        let given = parameters::given();
+        if given.period > limits::PERIOD {
+            return Err(Refusal::BadPeriod);
+        }
+        if !(1..=limits::TASKS).contains(&given.max_threads) {
+            return Err(Refusal::BadMaxThreads);
+        }
+        let events = given
+            .events
+            .map(|text| EventList::parse(text, crate::abi::terms::TERMS));
+        let settings = Settings {
+            mode: given.mode.map_or(Ok(ModeChoice::Auto), ModeChoice::parse)?,
+            max_threads: given.max_threads,
+            pmu: pmu::Settings {
+                period: given.period,
+                fast_read: given.fast_read,
+            },
+        };
+        let defaults = Request {
+            events: events.transpose()?.unwrap_or_default(),
+            children: given.children,
+            ..Request::default()
+        };
+        let mut processes = KVec::<ARef<Task>>::new();
+        for item in given.pid.into_iter().flat_map(syntax::items) {
+            let pid = parse_pid(item)?;
+            let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
+            if processes
+                .iter()
+                .all(|known| task::pid(known) != task::pid(&task))
+            {
+                processes.push(task, GFP_KERNEL)?;
+            }
+        }
+        Ok(Self {
+            settings,
+            defaults,
+            processes,
+        })
+    }
+}

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Delayed work that stops for good when its owner is dropped.
+//!
+//! The `kernel` crate's work items keep their data alive, but not the module's code: one that is
+//! still queued at `rmmod` would run freed text. A [`Worker`] owns the item and cancels it on drop.
+//! Any number of [`Trigger`]s can schedule it, and do nothing once the worker has gone.
+
+use kernel::{
+    bindings,
+    prelude::*,
+    sync::Arc,
+    time::{msecs_to_jiffies, Jiffies},
+    workqueue::{impl_has_delayed_work, DelayedWork, WorkItem},
+};
+
+/// The work that a [`Worker`] does.
+pub(crate) trait Job: Send + Sync + 'static {
+    /// Runs on an unbound workqueue each time that the item is scheduled. It may sleep, but it must
+    /// not drop its own [`Worker`], which would wait for it.
+    fn run(&self);
+}
+
+/// The work item that a [`Worker`] and its [`Trigger`]s share.
+#[pin_data]
+pub(crate) struct Item {
+    #[pin]
+    work: DelayedWork<Self>,
+    delay: Jiffies,
+    job: Arc<dyn Job>,
+}
+
+impl_has_delayed_work! {
+    impl HasDelayedWork<Self> for Item { self.work }
+}
+
+impl WorkItem for Item {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        this.job.run();
+    }
+}
+
+/// A handle that schedules a [`Worker`]'s job.
+#[derive(Clone)]
+pub(crate) struct Trigger(Arc<Item>);
+
+impl Trigger {
+    /// Makes sure that a run of the job starts after this call. It does not sleep.
+    pub(crate) fn schedule(&self) {
+        // This fails only if a run is pending already, or the worker has been dropped.
+        let _ = super::release::system_dfl().enqueue_delayed(self.0.clone(), self.0.delay);
+    }
+}
+
+/// The owner of a work item. Dropping it cancels a pending run and waits for one in progress.
+pub(crate) struct Worker(Trigger);
+
+impl Worker {
+    /// Makes a worker that runs `job` `delay_ms` after it is scheduled, so that one run serves many
+    /// requests. `work` comes from `new_delayed_work!`, which gives each worker its own lock class.
+    pub(crate) fn new(
+        work: impl PinInit<DelayedWork<Item>>,
+        delay_ms: u32,
+        job: Arc<dyn Job>,
+    ) -> Result<Self> {
+        let delay = msecs_to_jiffies(delay_ms);
+        let item = Arc::pin_init(pin_init!(Item { work <- work, delay, job }), GFP_KERNEL)?;
+        Ok(Self(Trigger(item)))
+    }
+
+    /// The handle that schedules the job. Its clones may outlive the worker.
+    pub(crate) fn trigger(&self) -> &Trigger {
+        &self.0
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let Self(Trigger(item)) = self;
+        let work = (&raw const item.work).cast_mut().cast();
+        // SAFETY: `DelayedWork` is a transparent wrapper of an initialised `delayed_work`, which
+        // `item` keeps alive.
+        let was_pending = unsafe { bindings::disable_delayed_work_sync(work) };
+        if was_pending {
+            // SAFETY: `enqueue_delayed` gave the workqueue one reference to the item, made by
+            // `Arc::into_raw`. The run that would have consumed it has just been cancelled.
+            drop(unsafe { Arc::from_raw(Arc::as_ptr(item)) });
+        }
+    }
+}

@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! All that a context switch touches, and the slow path, which ends a slice in any situation.
+
+use super::{
+    cut::{Cut, Untracked},
+    thread::Thread,
+};
+use crate::{
+    abi::{
+        record::Why,
+        tally::{Tally, SWITCHES},
+    },
+    os::{
+        cpu::{self, HotplugLock, Lent, Local, PerCpu},
+        hotplug::{AfterDeath, Dead},
+        task,
+    },
+    pmu::{
+        counters::{Counters, CpuCounters},
+        slots::Pool,
+        Occupancy,
+    },
+    sync::{projection::Projection, published::Published, task_table::TaskTable},
+    trace::Log,
+};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc, task::Task};
+
+/// A feature: the slices of tasks that are not in the table are charged too, to idle or to teardown.
+pub(super) const CHARGE_ALL: u32 = 1;
+/// A feature: slices are written to the switch log.
+const LOG: u32 = 2;
+
+/// The state of the switch path. `X` is what the layer above keeps for each thread.
+#[repr(C)]
+pub(crate) struct Accounting<X> {
+    /// The optional features that are on. While none is, together they cost a switch one test.
+    features: AtomicU32,
+    pub(crate) counters: Arc<Counters>,
+    /// The tracked threads. Each CPU's cursor points to the one that it is running.
+    pub(crate) threads: TaskTable<Thread<X>, Projection<Counters, CpuCounters>>,
+    untracked: PerCpu<Untracked>,
+    cut: Published<Cut>,
+    pub(super) log: Published<Log>,
+}
+
+impl<X: Send + Sync> Accounting<X> {
+    /// Makes the state for `counters`, with an empty table that is sized for `max_threads`.
+    pub(crate) fn new(counters: Arc<Counters>, max_threads: u32) -> Result<Self, AllocError> {
+        let counters_of = |cpu| Projection::new(counters.clone(), |counters| counters.of(cpu));
+        let threads = TaskTable::new(max_threads, counters_of).map_err(|_| AllocError)?;
+        Ok(Self {
+            features: AtomicU32::new(0),
+            counters,
+            threads,
+            untracked: PerCpu::new(Untracked::default)?,
+            cut: Published::new(),
+            log: Published::new(),
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn features(&self) -> u32 {
+        self.features.load(Relaxed)
+    }
+
+    fn set_feature(&self, feature: u32, on: bool) {
+        match on {
+            true => self.features.fetch_or(feature, Relaxed),
+            false => self.features.fetch_and(!feature, Relaxed),
+        };
+    }
+
+    /// Ends this CPU's slice, and begins one of `next`. `switches` is 1 at a context switch, and 0
+    /// when the same task goes on running.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn charge_slice(&self, local: Lent<'_>, was_idle: bool, switches: u64, next: &Task) {
+        let local = &*local;
+        let cursor = self.threads.cursor(local);
+        let outgoing = cursor.get();
+        if let Some(cut) = self.cut.get(local) {
+            self.save_for(cut, local, outgoing);
+        }
+        let incoming = cursor.find(next);
+        if let Some(thread) = incoming.get() {
+            self.counters.unpark(local);
+            thread.arrive(local);
+        }
+        let charge = match outgoing {
+            Some(thread) => thread.tally.charge(),
+            None if was_idle => self.untracked.local(local).idle.charge(),
+            None => self.untracked.local(local).teardown.charge(),
+        };
+        self.counters
+            .take_deltas(local, |column, delta| charge.add(column, delta));
+        charge.add(SWITCHES, switches);
+        incoming.make_current();
+        drop(charge);
+    }
+
+    /// Saves in `cut` what this CPU is about to change: its own totals, and those of `outgoing`.
+    #[cold]
+    fn save_for(&self, cut: &Cut, local: &Local, outgoing: Option<&Thread<X>>) {
+        cut.save_cpu(local.cpu(), &self.counters, self.untracked.local(local));
+        if let Some(thread) = outgoing {
+            cut.preserve(thread);
+        }
+    }
+
+    /// Charges the running task for its slice so far. If the task has entered or left the table since
+    /// it was switched in, this CPU counts it, or stops counting it, from here on.
+    pub(crate) fn charge_so_far(&self, local: &Local) {
+        let running = || self.threads.current(local).map(core::ptr::from_ref);
+        let before = running();
+        self.charge_slice(local.lend(), task::is_idle(current!()), 0, current!());
+        if running() != before {
+            self.begin_record(local);
+        }
+    }
+
+    fn begin_record(&self, local: &Local) {
+        if let Some(log) = self.log.get(local) {
+            log.switched(local, None, self.threads.current(local));
+        }
+    }
+
+    /// Brings the running thread's tally up to date and calls `start`, in which targets begin to count
+    /// the thread. If that makes the log include the thread, its first record begins here too.
+    pub(crate) fn start_counting(&self, local: &Local, start: impl FnOnce()) {
+        self.charge_so_far(local);
+        let running = self.log.get(local).zip(self.threads.current(local));
+        let was_logged = running.is_some_and(|(log, thread)| log.includes(thread));
+        start();
+        if !was_logged {
+            self.begin_record(local);
+        }
+    }
+
+    /// Takes the current `task`, which is exiting, out of the table and charges its last slice.
+    pub(crate) fn end_last_slice(&self, task: &Task) {
+        // Interrupts are off from the unlinking to the record. An IPI in between would find that the
+        // task has left the table, and would end the slice without logging it.
+        self.threads.remove_within(task, |unlink| {
+            cpu::run_here(|local| {
+                let outgoing = self.threads.current(local);
+                unlink();
+                self.charge_slice(local.lend(), false, 0, task);
+                if let Some(log) = self.log.get(local) {
+                    log.switched(
+                        local,
+                        outgoing.map(|thread| (thread, task, Why::Exited)),
+                        None,
+                    );
+                }
+            })
+        });
+    }
+
+    /// Turns on or off the charging of every slice, which a [`Cut`] needs in order to add up.
+    pub(crate) fn charge_all_tasks(&self, on: bool) {
+        self.set_feature(CHARGE_ALL, on);
+    }
+
+    /// What threads have used after their exit, on all CPUs, from an arbitrary start.
+    pub(crate) fn teardown(&self) -> Tally {
+        let mut sum = Tally::default();
+        for (_, untracked) in self.untracked.iter() {
+            sum += &untracked.teardown.read();
+        }
+        sum
+    }
+
+    /// Takes a [`Cut`] and passes it to `read`, which may sleep. This interrupts every CPU.
+    ///
+    /// Each thread that runs before `read` returns needs room for a copy of its tally. If more than
+    /// `capacity` do, what `read` returned is dropped, and a new cut is taken with twice the room.
+    pub(crate) fn with_cut<R, E: From<AllocError>>(
+        &self,
+        mut capacity: usize,
+        mut read: impl FnMut(&Cut) -> Result<R, E>,
+    ) -> Result<R, E> {
+        loop {
+            let cut = Cut::new(capacity)?;
+            self.publish(&cut);
+            let outcome = read(&cut);
+            let is_complete = cut.is_complete();
+            self.cut.set(None, &HotplugLock::new());
+            if is_complete {
+                return outcome;
+            }
+            capacity *= 2;
+        }
+    }
+
+    /// Publishes `cut`, and returns once every CPU's totals are in it.
+    fn publish(&self, cut: &Arc<Cut>) {
+        let hotplug = HotplugLock::new();
+        self.cut.set(Some(cut.clone()), &hotplug);
+        for cpu in cpu::all() {
+            let save = || cut.save_cpu(cpu, &self.counters, self.untracked.of(cpu));
+            if cpu::run_on(cpu, |_| save()).is_none() {
+                save();
+            }
+        }
+    }
+
+    /// Sends slices to `log`, with a column for each event of `pool`, or stops logging them. This
+    /// interrupts every CPU.
+    pub(crate) fn log_to(&self, log: Option<&Arc<Log>>, pool: &Pool) {
+        let hotplug = HotplugLock::new();
+        self.set_feature(LOG, log.is_some());
+        self.log.set(log.cloned(), &hotplug);
+        let Some(log) = log else {
+            return;
+        };
+        for cpu in cpu::all() {
+            let set_columns = |local: &Local| {
+                self.charge_so_far(local);
+                let running = self.threads.current(local);
+                log.set_columns(cpu, pool, running.map(|thread| (local, &thread.tally)));
+            };
+            if cpu::run_on(cpu, set_columns).is_none() {
+                log.set_columns(cpu, pool, None);
+            }
+        }
+    }
+}
+
+impl<X: Send + Sync + 'static> Occupancy for Accounting<X> {
+    fn is_occupied(&self, cpu: CpuId) -> bool {
+        self.threads.has_current_on(cpu)
+    }
+}
+
+impl<X: Send + Sync + 'static> AfterDeath for Accounting<X> {
+    /// Ends the last slice of a CPU that has gone offline, so that nothing of it is left for a target
+    /// that is added before the CPU comes back.
+    ///
+    /// Tracepoints are silent on a CPU that is marked offline, so the hook has missed the last switch,
+    /// from the stopper thread to the idle task. The CPU's counters had been stopped before that.
+    fn cpu_died(&self, dead: Dead<'_>) {
+        self.threads.clear_current(dead.cpu());
+        // With interrupts off, no reader of the seqcount can preempt its writer.
+        cpu::run_here(|_| {
+            let charge = self.untracked.of(dead.cpu()).teardown.charge();
+            self.counters
+                .take_leftover(&dead, |column, delta| charge.add(column, delta));
+        });
+    }
+}

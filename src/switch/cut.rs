@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One consistent cut through the totals of all CPUs and threads.
+//!
+//! Threads keep running while a reader sums them, so a plain scan would not add up to what the CPUs
+//! had counted at any moment. The reader publishes a [`Cut`] instead. Before a CPU next charges
+//! anything, it saves its own totals there, and from then on it preserves each thread's tally before
+//! it charges that thread. Every slice is therefore in both the CPUs' totals and the threads', or in
+//! neither. No CPU is stopped, and forks and exits go on.
+
+use super::thread::Thread;
+use crate::{
+    abi::{limits::SLOTS, tally::Tally},
+    os::cpu::PerCpu,
+    pmu::counters::Counters,
+    sync::{
+        live_tally::LiveTally,
+        snapshot::{Preserved, Snapshot},
+    },
+};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc};
+
+/// Where a CPU charges the slices of tasks that are not in the table.
+#[derive(Default)]
+pub(super) struct Untracked {
+    pub(super) idle: LiveTally,
+    /// While all tasks are tracked, this holds only what threads do between their exit and their last
+    /// context switch. At other times nobody reads it.
+    pub(super) teardown: LiveTally,
+}
+
+/// The totals of all CPUs together, each from an arbitrary start.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct CpuTotals {
+    pub(crate) idle: Tally,
+    pub(crate) teardown: Tally,
+    /// What the counters themselves have counted. It is not a sum of tallies.
+    pub(crate) counted: Tally,
+}
+
+/// One CPU's totals at the cut.
+#[derive(Default)]
+struct SavedCpu {
+    is_saved: AtomicU32,
+    untracked: Untracked,
+    counted: LiveTally,
+}
+
+/// The totals of all CPUs and threads at the cut.
+pub(crate) struct Cut {
+    cpus: PerCpu<SavedCpu>,
+    threads: Snapshot<KVVec<Preserved>>,
+}
+
+impl Cut {
+    /// Makes a cut during which up to `capacity` different threads may run.
+    pub(super) fn new(capacity: usize) -> Result<Arc<Self>, AllocError> {
+        let mut copies = KVVec::with_capacity(capacity, GFP_KERNEL)?;
+        for _ in 0..capacity {
+            copies.push(Preserved::default(), GFP_KERNEL)?;
+        }
+        let cut = Self {
+            cpus: PerCpu::new(SavedCpu::default)?,
+            threads: Snapshot::new(copies),
+        };
+        Arc::new(cut, GFP_KERNEL)
+    }
+
+    /// Saves the totals of `cpu`, unless they have been saved. The caller is that CPU, or it is offline.
+    pub(super) fn save_cpu(&self, cpu: CpuId, counters: &Counters, untracked: &Untracked) {
+        let saved = self.cpus.of(cpu);
+        if saved.is_saved.swap(1, Relaxed) == 0 {
+            saved.untracked.idle.add(&untracked.idle.read());
+            saved.untracked.teardown.add(&untracked.teardown.read());
+            let counted = saved.counted.charge();
+            (0..SLOTS).for_each(|slot| counted.add(slot, counters.charged(cpu, slot)));
+        }
+    }
+
+    /// A CPU whose totals have been saved calls this before it charges `thread`.
+    pub(super) fn preserve<X>(&self, thread: &Thread<X>) {
+        self.threads.preserve(&thread.tally, &thread.bookmark);
+    }
+
+    /// Whether few enough threads have run for every answer so far to be right.
+    pub(super) fn is_complete(&self) -> bool {
+        self.threads.is_complete()
+    }
+
+    /// The tally of `thread` at the cut.
+    pub(crate) fn tally_of<X>(&self, thread: &Thread<X>) -> Tally {
+        self.threads.read(&thread.tally, &thread.bookmark)
+    }
+
+    /// The CPUs' totals at the cut.
+    pub(crate) fn cpu_totals(&self) -> CpuTotals {
+        let mut sum = CpuTotals::default();
+        for (_, saved) in self.cpus.iter() {
+            sum.idle += &saved.untracked.idle.read();
+            sum.teardown += &saved.untracked.teardown.read();
+            sum.counted += &saved.counted.read();
+        }
+        sum
+    }
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `sched_switch` probe, and its fast path.
+//!
+//! The shape of this code is chosen by counting instructions, so run `make bench` after a change. On
+//! x86 each way out of [`switch`] is a tail call to a function with so few live values that it has no
+//! register to save. Arm has registers to spare but pays for each frame, so there they are inlined.
+
+use super::{
+    accounting::{Accounting, CHARGE_ALL},
+    thread::Thread,
+};
+use crate::{
+    abi::{record::Why, tally::SWITCHES},
+    os::{
+        cpu::{Lent, Local},
+        task,
+        tracepoint::{OnSwitch, Switch},
+    },
+    pmu::{counters::FastCounters, slot::Reader},
+    sync::{live_tally::Charge, task_table::Found},
+};
+use core::marker::PhantomData;
+
+/// The probe for the mode, raw or shared, whose counters `R` reads.
+pub(crate) struct Hook<R>(PhantomData<R>);
+
+impl<R: Reader, X: Send + Sync> OnSwitch<Accounting<X>> for Hook<R> {
+    #[inline(always)]
+    fn is_plain(accounting: &Accounting<X>) -> bool {
+        accounting.features() == 0
+    }
+
+    #[inline(always)]
+    fn switched_plainly(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
+        switch::<R, X>(accounting, local, event);
+    }
+
+    #[inline(always)]
+    fn switched(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
+        let why = match event.is_involuntary() {
+            true => Why::Preempted,
+            false => Why::Slept,
+        };
+        let cursor = accounting.threads.cursor(local);
+        let outgoing = cursor.get().map(|thread| (thread, event.previous, why));
+        match accounting.features() & CHARGE_ALL {
+            0 => switch::<R, X>(accounting, local, event),
+            _ => {
+                accounting.charge_slice(local.lend(), task::is_idle(event.previous), 1, event.next)
+            }
+        }
+        if let Some(log) = accounting.log.get(local) {
+            log.switched(local, outgoing, cursor.get());
+        }
+    }
+}
+
+/// Handles a switch while only the threads in the table are counted.
+#[inline(always)]
+fn switch<R: Reader, X: Send + Sync>(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
+    let cursor = accounting.threads.cursor(local);
+    let incoming = cursor.find(event.next);
+    let fast = || cursor.beside.fast(local);
+    // Each case is spelled out, because otherwise the compiler keeps a flag to tell them apart.
+    match incoming.get() {
+        None => {
+            let Some(outgoing) = cursor.get() else {
+                return;
+            };
+            if let Some(counters) = fast() {
+                return end_slice::<R, X>(counters, local.lend(), outgoing, incoming);
+            }
+        }
+        Some(thread) => {
+            if let Some(counters) = fast() {
+                thread.arrive(local);
+                return match cursor.get() {
+                    Some(outgoing) => end_slice::<R, X>(counters, local.lend(), outgoing, incoming),
+                    None => begin_slice::<R, X>(counters, local.lend(), incoming),
+                };
+            }
+        }
+    }
+    // Nobody reads the idle tally unless all tasks are counted, so there is no need to ask.
+    accounting.charge_slice(local.lend(), false, 1, event.next);
+}
+
+/// Charges the slice of the `outgoing` thread, and begins the slice of the `incoming` task.
+#[cfg_attr(CONFIG_X86, inline(never))]
+#[cfg_attr(any(CONFIG_ARM64, CONFIG_ARM), inline(always))]
+fn end_slice<R: Reader, X>(
+    counters: FastCounters<'_>,
+    local: Lent<'_>,
+    outgoing: &Thread<X>,
+    incoming: Found<'_, Thread<X>>,
+) {
+    let charge = outgoing.tally.charge();
+    charge.add(SWITCHES, 1);
+    let is_exact = counters.take_deltas::<R>(
+        &local,
+        #[inline(always)]
+        |slot, delta| charge.add(slot, delta),
+    );
+    if !is_exact {
+        return finish_after_nmi::<R, X>(counters, local, Some(charge), incoming);
+    }
+    // The cursor moves while the charge is still open. Otherwise an NMI that reads the current task's
+    // counts could find the charge complete, and add the next slice's first events to this thread.
+    incoming.make_current();
+    drop(charge);
+}
+
+/// Begins the slice of the `incoming` thread, after a slice that is charged to nobody.
+#[cfg_attr(CONFIG_X86, inline(never))]
+#[cfg_attr(any(CONFIG_ARM64, CONFIG_ARM), inline(always))]
+fn begin_slice<R: Reader, X>(
+    counters: FastCounters<'_>,
+    local: Lent<'_>,
+    incoming: Found<'_, Thread<X>>,
+) {
+    if !counters.discard_deltas::<R>(&local) {
+        return finish_after_nmi::<R, X>(counters, local, None, incoming);
+    }
+    incoming.make_current();
+}
+
+/// Finishes [`end_slice`] or [`begin_slice`] when an NMI may have torn a read. The deltas of a second
+/// read cancel any error in the first.
+#[cold]
+#[inline(never)]
+fn finish_after_nmi<R: Reader, X>(
+    counters: FastCounters<'_>,
+    local: Lent<'_>,
+    charge: Option<Charge<'_>>,
+    incoming: Found<'_, Thread<X>>,
+) {
+    counters.reread::<R>(&local, |slot, delta| {
+        if let Some(charge) = &charge {
+            charge.add(slot, delta);
+        }
+    });
+    incoming.make_current();
+    drop(charge);
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A tracked thread, as a context switch sees it.
+
+use crate::{
+    abi::tally::MIGRATIONS,
+    os::cpu::Local,
+    sync::{live_tally::LiveTally, snapshot::Bookmark, table_entry::Entry},
+    trace::{Interest, Traced},
+};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use kernel::prelude::*;
+
+/// In place of a CPU's number, for a thread that has not been seen to run.
+const NO_CPU: u32 = u32::MAX;
+
+/// What a thread has done since it entered the task table, in every slot of the counter pool.
+///
+/// A thread has one of these however many targets include it, so their number makes no difference to
+/// a switch. `X` is whatever the layer above keeps for each thread. A switch never touches it.
+#[pin_data]
+#[repr(C)]
+pub(crate) struct Thread<X> {
+    /// An [`Interest`], which decides whether the thread's slices are logged.
+    interest: AtomicU32,
+    pub(super) bookmark: Bookmark,
+    /// The tally's tag is the number of the CPU on which the thread runs, or last ran.
+    pub(crate) tally: LiveTally,
+    #[pin]
+    pub(crate) extra: X,
+}
+
+// With the `Arc`'s reference count, all that a switch touches of an entry is in two cache lines.
+static_assert!(size_of::<Entry<Thread<()>>>() + 8 <= 128);
+
+impl<X> Thread<X> {
+    /// Makes a thread that has counted nothing yet.
+    pub(crate) fn new(extra: impl PinInit<X>) -> impl PinInit<Self> {
+        let tally = LiveTally::default();
+        tally.tag.store(NO_CPU, Relaxed);
+        pin_init!(Self {
+            interest: AtomicU32::new(Interest::None as u32),
+            bookmark: Bookmark::default(),
+            tally,
+            extra <- extra,
+        })
+    }
+
+    /// Notes that the thread now runs on this CPU, and counts a migration if it last ran elsewhere.
+    #[inline(always)]
+    pub(super) fn arrive(&self, local: &Local) {
+        let last_cpu = self.tally.tag.load(Relaxed);
+        if last_cpu != local.number() {
+            self.tally.tag.store(local.number(), Relaxed);
+            self.tally
+                .charge()
+                .add(MIGRATIONS, (last_cpu != NO_CPU).into());
+        }
+    }
+
+    /// Sets the greatest interest that any process target has in the thread.
+    pub(crate) fn set_interest(&self, interest: Interest) {
+        self.interest.store(interest as u32, Relaxed);
+    }
+}
+
+impl<X> Traced for Thread<X> {
+    #[inline(always)]
+    fn tally(&self) -> &LiveTally {
+        &self.tally
+    }
+
+    #[inline(always)]
+    fn interest(&self) -> u32 {
+        self.interest.load(Relaxed)
+    }
+}

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The counters and the hooks. They exist only while a target is live, so an idle module costs nothing.
+
+use super::request::{Request, Settings};
+use crate::{
+    abi::{
+        columns::Columns,
+        event::Event,
+        limits::SLOTS,
+        mode::{Mode, ModeChoice},
+        refusal::Refusal,
+    },
+    errors::failed_to,
+    os::{
+        cpu::{self, Local},
+        hotplug::DeathNotifier,
+        log,
+        tracepoint::Probes,
+    },
+    pmu::{
+        self,
+        slot::{RawReader, SharedReader},
+        Pmu,
+    },
+    switch::{Accounting, Hook},
+    trace::Log,
+    tracker::{Record, ThreadRef, Tracker, Triggers},
+};
+use kernel::{prelude::*, sync::Arc};
+
+/// The PMU, the switch path and the tracker, connected to the kernel.
+pub(super) struct Engine {
+    // The fields are dropped in this order. The PMU goes first, because perf may be waiting for it and
+    // removing the probes is slow.
+    pub(super) pmu: Pmu,
+    _probes: Probes<Accounting<Record>, Tracker>,
+    _hotplug: DeathNotifier<Accounting<Record>>,
+    pub(super) tracker: Arc<Tracker>,
+    pub(super) accounting: Arc<Accounting<Record>>,
+    /// The overflow period that all live targets share.
+    pub(super) period: u64,
+    /// While switches are logged, the event in each slot of the log's columns.
+    logged_events: Option<[Option<Event>; SLOTS]>,
+}
+
+impl Engine {
+    /// Takes the PMU and attaches the hooks for a first target, whose events are then being counted.
+    pub(super) fn start(
+        settings: &Settings,
+        request: &Request,
+        triggers: &Triggers,
+    ) -> Result<(KBox<Self>, Columns), Refusal> {
+        let period = request.period.unwrap_or(settings.pmu.period);
+        let mode = request.mode.unwrap_or(settings.mode);
+        let (pmu, columns) = Pmu::open(
+            pmu::Settings {
+                period,
+                ..settings.pmu
+            },
+            mode,
+            &request.events,
+        )?;
+        Ok((
+            Self::around(pmu, period, settings.max_threads, triggers)?,
+            columns,
+        ))
+    }
+
+    #[inline(never)]
+    fn around(
+        pmu: Pmu,
+        period: u64,
+        max_threads: u32,
+        triggers: &Triggers,
+    ) -> Result<KBox<Self>, Refusal> {
+        let accounting = Arc::new(
+            Accounting::new(pmu.counters().clone(), max_threads)?,
+            GFP_KERNEL,
+        )?;
+        pmu.monitor(accounting.clone())?;
+        let tracker = Tracker::new(accounting.clone(), max_threads, triggers.clone())?;
+        let hotplug =
+            DeathNotifier::new(accounting.clone()).map_err(failed_to("tell of CPU hotplug"))?;
+        let probes = match pmu.decision().mode() {
+            Mode::Raw => Probes::new::<Hook<RawReader>>(accounting.clone(), tracker.clone()),
+            Mode::Shared => Probes::new::<Hook<SharedReader>>(accounting.clone(), tracker.clone()),
+        }?;
+        let engine = Self {
+            pmu,
+            _probes: probes,
+            _hotplug: hotplug,
+            tracker,
+            accounting,
+            period,
+            logged_events: None,
+        };
+        Ok(KBox::new(engine, GFP_KERNEL)?)
+    }
+
+    pub(super) fn mode(&self) -> Mode {
+        self.pmu.decision().mode()
+    }
+
+    /// Has the events of a further target counted, unless it conflicts with the live ones.
+    pub(super) fn acquire(&self, request: &Request) -> Result<Columns, Refusal> {
+        if matches!(request.mode, Some(ModeChoice::Only(asked)) if asked != self.mode()) {
+            return Err(Refusal::OtherMode(self.mode()));
+        }
+        if request.period.is_some_and(|period| period != self.period) {
+            return Err(Refusal::OtherPeriod(self.period));
+        }
+        if self.pmu.flaw().is_some() {
+            return Err(Refusal::Spoiled);
+        }
+        self.pmu.acquire(&request.events)
+    }
+
+    /// Logs anything about the mode that could surprise the user who has just started it.
+    pub(super) fn explain_mode(&self) {
+        let line = match self.mode() {
+            Mode::Raw => "raw mode holds the PMU, so perf cannot count; mode=shared runs both",
+            Mode::Shared if self.period != 0 => {
+                "period has no effect in shared mode, where perf handles the overflows"
+            }
+            Mode::Shared => return,
+        };
+        if log::is_allowed() {
+            log::info(format_args!("{line}"));
+        }
+    }
+
+    /// Brings the tallies of all running threads up to date, by interrupting every CPU.
+    pub(super) fn charge_on_all_cpus(&self) {
+        let (accounting, pmu) = (&*self.accounting, &self.pmu);
+        cpu::run_on_each(|local| charge_and_check(accounting, pmu, local));
+    }
+
+    /// Does the same for the threads that `is_wanted` accepts, and interrupts only the CPUs that are
+    /// running one. A thread that has left its CPU since this call began was charged as it left.
+    pub(super) fn charge_where(&self, is_wanted: impl Fn(&ThreadRef) -> bool) {
+        let (accounting, pmu) = (&*self.accounting, &self.pmu);
+        for cpu in cpu::all() {
+            if accounting
+                .threads
+                .current_on(cpu)
+                .is_some_and(|thread| is_wanted(&thread))
+            {
+                cpu::run_on(cpu, |local| charge_and_check(accounting, pmu, local));
+            }
+        }
+        cpu::run_here(|local| pmu.check_here(local));
+    }
+
+    /// Has switches written to `log` with the events that are now counted, or with `None` not logged.
+    /// The CPUs are interrupted only if that is a change.
+    pub(super) fn log_to(&mut self, log: Option<&Arc<Log>>) {
+        let pool = self.pmu.pool();
+        let mut events = [None; SLOTS];
+        pool.iter()
+            .for_each(|(slot, event, _)| events[slot] = Some(event));
+        let wanted = log.map(|_| events);
+        if wanted == self.logged_events {
+            return;
+        }
+        if let (Some(log), None) = (log, self.logged_events) {
+            log.clear_columns();
+        }
+        self.accounting.log_to(log, &pool);
+        self.logged_events = wanted;
+    }
+}
+
+/// Charges the running task for its slice so far, and checks the counters that measured it.
+fn charge_and_check(accounting: &Accounting<Record>, pmu: &Pmu, local: &Local) {
+    accounting.charge_so_far(local);
+    pmu.check_here(local);
+}

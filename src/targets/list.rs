@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! All the targets, and how the hooks' changes are dealt out to them.
+
+use super::{
+    request::TargetId,
+    target::{Scope, Target},
+};
+use crate::{
+    abi::{flaw::Flaw, limits, refusal::Refusal},
+    tracker::Changes,
+};
+use kernel::prelude::*;
+
+/// The targets, oldest first. Those that have ended stay until they are removed.
+#[derive(Default)]
+pub(super) struct TargetList {
+    targets: KVec<KBox<Target>>,
+    /// How many times a target could not include a new thread, since the module was loaded.
+    pub(super) missed_threads: u64,
+}
+
+impl TargetList {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Target> {
+        self.targets.iter().map(|target| &**target)
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Target> {
+        self.targets.iter_mut().map(|target| &mut **target)
+    }
+
+    /// The targets that hold counters.
+    pub(super) fn live(&self) -> impl Iterator<Item = &Target> {
+        self.iter().filter(|target| target.is_live)
+    }
+
+    pub(super) fn get_mut(&mut self, id: TargetId) -> Option<&mut Target> {
+        self.iter_mut().find(|target| target.id == id)
+    }
+
+    /// Refuses a new target if there is a reason to, and otherwise makes room for [`Self::push`].
+    pub(super) fn admit(&mut self, scope: &Scope, is_owned: bool) -> Result<(), Refusal> {
+        let mut rivals = self.iter().filter(|target| !is_owned && !target.is_owned);
+        let conflict = rivals.find_map(|rival| rival.scope.conflict_with(scope));
+        drop(rivals);
+        match conflict {
+            Some(refusal) => Err(refusal),
+            None if self.targets.len() == limits::TARGETS => Err(Refusal::TooManyTargets),
+            None => Ok(self.targets.reserve(1, GFP_KERNEL)?),
+        }
+    }
+
+    /// Adds a target that has just been admitted.
+    pub(super) fn push(&mut self, target: KBox<Target>) {
+        // `admit` has made room, so this cannot fail.
+        _ = self.targets.push_within_capacity(target);
+    }
+
+    pub(super) fn remove(&mut self, id: TargetId) -> Option<KBox<Target>> {
+        let index = self.iter().position(|target| target.id == id)?;
+        self.targets.remove(index).ok()
+    }
+
+    /// Tells the live targets of the threads that have come and gone.
+    ///
+    /// All arrivals come before all exits. So a thread's counts can pass to any thread of its process
+    /// that outlived it, and a process target never looks empty while one of its threads is alive.
+    pub(super) fn apply(&mut self, changes: Changes) {
+        let mut missed = changes.missed;
+        for thread in changes.arrivals {
+            kernel::task::might_sleep();
+            for target in self.iter_mut().filter(|target| target.is_live) {
+                let flaw = target.thread_arrived(&thread).err().map(Flaw::ThreadMissed);
+                missed += u64::from(flaw.is_some());
+                target.spoil(flaw);
+            }
+        }
+        for thread in changes.exits {
+            kernel::task::might_sleep();
+            for target in self.iter_mut().filter(|target| target.is_live) {
+                target.thread_exited(&thread);
+            }
+        }
+        for target in self.iter_mut().filter(|target| target.is_live) {
+            target.note_missed_threads(changes.missed_by_all);
+        }
+        self.missed_threads += missed;
+    }
+}

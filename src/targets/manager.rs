@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The manager: the one way to reach the targets, and the owner of their mutex.
+
+use super::{
+    kernel_set::{KernelSetScope, SetReader},
+    members::Members,
+    process::ProcessScope,
+    request::{Request, Settings, TargetId},
+    summary::Summary,
+    system_wide::{self, SystemWideScope},
+    table::{self, Table},
+    target::Scope,
+};
+use crate::{
+    abi::{
+        command::{LogOptions, Start},
+        event::EventList,
+        flaw::Flaw,
+        refusal::Refusal,
+        report::{Row, Totals},
+    },
+    errors::failed_to,
+    function::{self, Calls},
+    os::{
+        control::Descriptor,
+        task,
+        worker::{Job, Worker},
+    },
+    pmu::Pmu,
+    trace::Log,
+    tracker::{Family, Triggers},
+};
+use kernel::{
+    new_delayed_work, new_mutex,
+    prelude::*,
+    sync::{lock::mutex::MutexGuard, Arc, Mutex},
+    task::Task,
+};
+
+/// How long the threads that have exited may wait to be added up and freed, if nobody reads a result.
+const REAP_DELAY_MS: u32 = 100;
+
+/// The hooks cannot sleep, so they leave the threads that have exited to this job.
+impl Job for Mutex<Table> {
+    fn run(&self) {
+        let accounting = {
+            let mut table = self.lock();
+            table.catch_up();
+            table
+                .engine
+                .as_ref()
+                .map(|engine| engine.accounting.clone())
+        };
+        // This waits for two RCU grace periods, so it is done without the mutex.
+        accounting.inspect(|accounting| accounting.threads.sweep());
+    }
+}
+
+/// Owns the targets. Dropping it ends them all, and waits for everything that it has started.
+pub(crate) struct Manager {
+    settings: Settings,
+    triggers: Triggers,
+    table: Arc<Mutex<Table>>,
+    _workers: [Worker; 2],
+}
+
+impl Manager {
+    /// Makes a manager with no targets, after checking that `events` can be counted.
+    pub(crate) fn new(settings: Settings, events: &EventList) -> Result<Arc<Self>, Refusal> {
+        let decision = Pmu::open(settings.pmu, settings.mode, events)?.0.decision();
+        Self::around(settings, Table::new(decision)).map_err(failed_to("make a work item"))
+    }
+
+    #[inline(never)]
+    fn around(settings: Settings, table: Table) -> Result<Arc<Self>> {
+        let table = Arc::pin_init(new_mutex!(table, "pmccount targets"), GFP_KERNEL)?;
+        let soon = Worker::new(
+            new_delayed_work!("pmccount reap"),
+            REAP_DELAY_MS,
+            table.clone(),
+        )?;
+        let now = Worker::new(new_delayed_work!("pmccount settle"), 0, table.clone())?;
+        let manager = Self {
+            settings,
+            triggers: Triggers {
+                soon: soon.trigger().clone(),
+                now: now.trigger().clone(),
+            },
+            table,
+            _workers: [soon, now],
+        };
+        Ok(Arc::new(manager, GFP_KERNEL)?)
+    }
+
+    /// Locks the table, and brings it up to date with every fork and exit so far.
+    fn lock(&self) -> MutexGuard<'_, Table> {
+        let mut table = self.table.lock();
+        table.catch_up();
+        table
+    }
+
+    /// Makes a target of `task`'s process.
+    pub(crate) fn add_process(&self, task: &Task, request: &Request) -> Result<TargetId, Refusal> {
+        let mut table = self.lock();
+        let waits_for_exec = request.start == Start::Exec;
+        let family = Family::new(
+            request.children,
+            waits_for_exec,
+            table.interest_for(request),
+        )?;
+        let scope = Scope::Process(ProcessScope::new(task::pid(task), family)?);
+        let attach = |table: &mut Table, id| match table.live_scope(id) {
+            Some((Scope::Process(scope), engine)) => scope.attach(engine, task, waits_for_exec),
+            _ => Ok(()),
+        };
+        Ok(table
+            .add(&self.settings, &self.triggers, request, scope, attach)?
+            .0)
+    }
+
+    /// Makes a target of every task, present and future.
+    pub(crate) fn add_system_wide(&self, request: &Request) -> Result<TargetId, Refusal> {
+        let scope = Scope::SystemWide(SystemWideScope::new()?);
+        let attach = |table: &mut Table, id| {
+            if let Some((Scope::SystemWide(scope), engine)) = table.live_scope(id) {
+                scope.members.follow_all(&engine.tracker)?;
+            }
+            // The threads have joined one by one. This gives them and the CPUs one start.
+            table.restart_system_wide(id)
+        };
+        Ok(self
+            .lock()
+            .add(&self.settings, &self.triggers, request, scope, attach)?
+            .0)
+    }
+
+    /// Makes a target that keeps `events` counting for another module. With `follows_tasks`, every
+    /// thread gets a tally. The reader is good until the target is removed.
+    pub(crate) fn add_kernel_set(
+        &self,
+        events: EventList,
+        follows_tasks: bool,
+    ) -> Result<(TargetId, SetReader), Refusal> {
+        let request = Request {
+            events,
+            ..Request::default()
+        };
+        let members = follows_tasks.then(Members::default);
+        let scope = Scope::KernelSet(KernelSetScope { members });
+        let attach = |table: &mut Table, id| {
+            let (target, engine) = table.live_target(id).ok_or(Refusal::NoMemory)?;
+            if let Scope::KernelSet(KernelSetScope {
+                members: Some(members),
+            }) = &mut target.scope
+            {
+                members.follow_all(&engine.tracker)?;
+                // A thread that is running now will not be switched in, so its CPU has to be told.
+                engine.charge_on_all_cpus();
+            }
+            Ok(SetReader::new(engine, &target.columns, follows_tasks)?)
+        };
+        self.lock()
+            .add(&self.settings, &self.triggers, &request, scope, attach)
+    }
+
+    /// Has a target's final totals written to the kernel log, when it ends or is removed.
+    pub(crate) fn announce(&self, id: TargetId) {
+        if let Some(target) = self.lock().targets.get_mut(id) {
+            target.announces = true;
+            if !target.is_live {
+                table::announce(target);
+            }
+        }
+    }
+
+    /// Sets a target's counts to zero, or on an error changes nothing.
+    pub(crate) fn reset(&self, id: TargetId) -> Result<(), Refusal> {
+        let mut table = self.lock();
+        if let Some((Scope::SystemWide(_), _)) = table.live_scope(id) {
+            return table.restart_system_wide(id);
+        }
+        match table.refreshed(id).map(|target| &mut target.scope) {
+            Some(Scope::Process(scope)) => Ok(scope.reset()?),
+            _ => Ok(()),
+        }
+    }
+
+    /// Stops counting a target, and forgets its result.
+    pub(crate) fn remove(&self, id: TargetId) {
+        self.lock().remove(id);
+        // The entries that have left the task table are freed by the job.
+        self.triggers.soon.schedule();
+    }
+
+    /// Checks the counters of every CPU that has run a tracked thread since its last check.
+    pub(crate) fn check(&self) {
+        if let Some(engine) = &self.lock().engine {
+            engine.pmu.check_active_cpus();
+        }
+    }
+
+    /// A process target's totals, up to this moment.
+    pub(crate) fn totals(&self, id: TargetId) -> Result<Totals> {
+        self.lock()
+            .refreshed(id)
+            .and_then(|target| target.totals(drop))
+            .ok_or(ESRCH)
+    }
+
+    /// A process target's totals, and the rows of the threads that they are the sum of.
+    #[inline(never)]
+    pub(crate) fn threads(&self, id: TargetId) -> Result<(Totals, KVVec<Row>)> {
+        let mut table = self.lock();
+        let target = table.refreshed(id).ok_or(ESRCH)?;
+        let Scope::Process(scope) = &target.scope else {
+            return Err(ESRCH);
+        };
+        let mut rows = KVVec::with_capacity(scope.row_count(), GFP_KERNEL)?;
+        let totals = target.totals(|row| _ = rows.push_within_capacity(row));
+        Ok((totals.ok_or(ESRCH)?, rows))
+    }
+
+    /// A system-wide target's processes, and its rows for ended tasks, idle and the CPUs, at one cut.
+    #[inline(never)]
+    pub(crate) fn processes(&self, id: TargetId) -> Result<KBox<system_wide::Table>> {
+        let mut table = self.lock();
+        let (mut rows, target) =
+            table.with_cut(id, |scope, columns, cut| scope.table_at(cut, columns))?;
+        rows.flaw = target.flaw;
+        Ok(rows)
+    }
+
+    /// Why a target's result is `valid no`, as far as the checks so far have found.
+    pub(crate) fn flaw(&self, id: TargetId) -> Result<Option<Flaw>> {
+        let mut table = self.lock();
+        if let Some((target, engine)) = table.live_target(id) {
+            target.note_counters(engine);
+        }
+        Ok(table.targets.get_mut(id).ok_or(ESRCH)?.flaw)
+    }
+
+    /// Starts to count a live target's calls of the function at `offset` in the file `path`.
+    #[inline(never)]
+    pub(crate) fn count_function(
+        &self,
+        id: TargetId,
+        offset: u64,
+        path: &[u8],
+    ) -> Result<(), Refusal> {
+        let program = function::find_program(path)?;
+        let table = &mut *self.lock();
+        let target = table.targets.get_mut(id).ok_or(Refusal::Exited(0))?;
+        let Scope::Process(scope) = &mut target.scope else {
+            return Err(Refusal::NotForAll);
+        };
+        let engine = table.engine.as_ref().filter(|_| target.is_live);
+        let engine = engine.ok_or(Refusal::Exited(scope.census.pid))?;
+        let outcome = scope.count_function(engine, &target.columns, program, offset);
+        // The function may have brought more events, for which the log needs columns.
+        table.reconfigure();
+        outcome
+    }
+
+    /// The calls of a target's function that have ended, the number in progress, and any flaw.
+    #[inline(never)]
+    pub(crate) fn calls(&self, id: TargetId) -> Result<(Calls, usize, Option<Flaw>)> {
+        let mut table = self.lock();
+        let target = table.refreshed(id).ok_or(ESRCH)?;
+        let Scope::Process(scope) = &target.scope else {
+            return Err(ESRCH);
+        };
+        let (calls, open) = scope.calls().ok_or(ESRCH)?;
+        Ok((calls, open, target.flaw))
+    }
+
+    /// The state of the whole module, with the counters freshly checked.
+    pub(crate) fn summary(&self) -> Summary {
+        Summary::of(&self.lock(), &self.settings)
+    }
+
+    /// Carries out `trace on` for `descriptor`.
+    pub(crate) fn start_log(
+        &self,
+        descriptor: Descriptor,
+        options: LogOptions,
+    ) -> Result<(), Refusal> {
+        let mut table = self.lock();
+        table.log.turn_on(descriptor, options)?;
+        table.reconfigure();
+        Ok(())
+    }
+
+    /// Carries out `trace off` for `descriptor`.
+    pub(crate) fn stop_log(&self, descriptor: Descriptor) -> Result<(), Refusal> {
+        let Table { log, engine, .. } = &mut *self.lock();
+        log.turn_off(descriptor, || {
+            engine.iter_mut().for_each(|engine| engine.log_to(None))
+        })
+    }
+
+    /// Discards the log if `descriptor`, which is being closed, owns it.
+    pub(crate) fn disown_log(&self, descriptor: Descriptor) {
+        let Table { log, engine, .. } = &mut *self.table.lock();
+        log.disown(descriptor, || {
+            engine.iter_mut().for_each(|engine| engine.log_to(None))
+        });
+    }
+
+    /// The log, if it is on or has unread records.
+    pub(crate) fn log(&self) -> Option<Arc<Log>> {
+        self.table.lock().log.log().cloned()
+    }
+}
+
+impl Drop for Manager {
+    fn drop(&mut self) {
+        let mut table = self.lock();
+        let first = |table: &Table| table.targets.iter().next().map(|target| target.id);
+        while let Some(id) = first(&table) {
+            table.remove(id);
+        }
+    }
+}

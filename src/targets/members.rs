@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A target's threads, each with the baseline that the target subtracts from the thread's tally.
+
+use crate::{
+    abi::{refusal::Refusal, tally::Tally},
+    switch::Thread,
+    tracker::{Following, ProcessKey, Record, ThreadRef, Tracker},
+};
+use kernel::{
+    alloc::AllocError,
+    prelude::*,
+    rbtree::{Entry, RBTree, RBTreeNodeReservation},
+    sync::Arc,
+};
+
+/// Identifies a member, and sorts the threads of a process together.
+///
+/// A thread's own number would not do, because it changes when a thread other than the leader execs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key {
+    process: ProcessKey,
+    address: usize,
+}
+
+impl Key {
+    fn of(thread: &ThreadRef) -> Self {
+        Self {
+            process: thread.extra.process,
+            address: Arc::as_ptr(thread) as usize,
+        }
+    }
+}
+
+/// One of a target's threads.
+pub(super) struct Member {
+    pub(super) thread: ThreadRef,
+    /// This is false while the target is waiting for the thread's exec.
+    pub(super) is_counted: bool,
+    /// Whether the thread is of a process target's own process.
+    pub(super) is_own: bool,
+    /// The part of the thread's tally that is not this target's. Most threads have none.
+    pub(super) baseline: Option<KBox<Tally>>,
+}
+
+impl Member {
+    /// Makes a member that is counted from its first slice.
+    pub(super) fn new(thread: ThreadRef) -> Self {
+        Self {
+            thread,
+            is_counted: true,
+            is_own: false,
+            baseline: None,
+        }
+    }
+
+    pub(super) fn process(&self) -> ProcessKey {
+        self.thread.extra.process
+    }
+
+    /// The baseline, which is allocated if there is none. After one success this cannot fail.
+    pub(super) fn baseline_mut(&mut self) -> Result<&mut Tally, AllocError> {
+        match &mut self.baseline {
+            Some(baseline) => Ok(baseline),
+            none => Ok(none.insert(KBox::new(Tally::default(), GFP_KERNEL)?)),
+        }
+    }
+
+    /// The member's counts at the moment when its thread's tally was `tally`.
+    pub(super) fn counts_at(&self, tally: Tally) -> Tally {
+        match (self.is_counted, &self.baseline) {
+            (true, Some(baseline)) => tally - baseline,
+            (true, None) => tally,
+            (false, _) => Tally::default(),
+        }
+    }
+
+    /// The member's counts, up to the last time that its thread was charged.
+    pub(super) fn counts(&self) -> Tally {
+        self.counts_at(self.thread.tally.read())
+    }
+}
+
+/// Memory for one more member.
+pub(super) type Room = RBTreeNodeReservation<Key, Member>;
+
+/// Allocates a [`Room`].
+pub(super) fn make_room() -> Result<Room, AllocError> {
+    Room::new(GFP_KERNEL).map_err(|_| AllocError)
+}
+
+/// The threads of a target whose exit has not been dealt with.
+#[derive(Default)]
+pub(super) struct Members {
+    tree: RBTree<Key, Member>,
+    count: usize,
+}
+
+impl Members {
+    pub(super) fn len(&self) -> usize {
+        self.count
+    }
+
+    pub(super) fn contains(&self, thread: &ThreadRef) -> bool {
+        self.tree.get(&Key::of(thread)).is_some()
+    }
+
+    /// The members, with those of a process next to each other. Each step is a preemption point on
+    /// kernels that need one.
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Member> {
+        self.tree.values().inspect(|_| kernel::task::might_sleep())
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Member> {
+        self.tree
+            .values_mut()
+            .inspect(|_| kernel::task::might_sleep())
+    }
+
+    /// Adds `member` and returns it, unless its thread is a member already.
+    pub(super) fn insert(&mut self, room: Room, member: Member) -> Option<&mut Member> {
+        let Entry::Vacant(place) = self.tree.entry(Key::of(&member.thread)) else {
+            return None;
+        };
+        self.count += 1;
+        Some(place.insert(member, room))
+    }
+
+    pub(super) fn remove(&mut self, thread: &ThreadRef) -> Option<Member> {
+        self.tree
+            .remove(&Key::of(thread))
+            .inspect(|_| self.count -= 1)
+    }
+
+    /// Has `tracker` follow every thread, and makes a member of each that exists now.
+    pub(super) fn follow_all(&mut self, tracker: &Tracker) -> Result<(), Refusal> {
+        tracker.follow(Following::All, make_room, |room, thread| {
+            self.insert(room, Member::new(thread));
+        })
+    }
+
+    /// Makes a member of `thread`, which has been forked while every thread is followed.
+    pub(super) fn add_any(&mut self, thread: &ThreadRef) -> Result<(), AllocError> {
+        self.insert(make_room()?, Member::new(thread.clone()));
+        Ok(())
+    }
+
+    /// Runs `action` on one of the members that are threads of `process`, if there is any.
+    pub(super) fn with_any_of<R>(
+        &mut self,
+        process: ProcessKey,
+        action: impl FnOnce(&mut Member) -> R,
+    ) -> Option<R> {
+        let mut cursor = self.tree.cursor_lower_bound_mut(&Key {
+            process,
+            address: 0,
+        })?;
+        let (key, member) = cursor.current_mut();
+        (key.process == process).then(|| action(member))
+    }
+
+    /// What `read` gives for each member's thread, in the members' order.
+    pub(super) fn tallies(
+        &self,
+        read: impl Fn(&Thread<Record>) -> Tally,
+    ) -> Result<KVVec<Tally>, AllocError> {
+        let mut tallies = KVVec::with_capacity(self.count, GFP_KERNEL)?;
+        for member in self.iter() {
+            tallies.push(read(&member.thread), GFP_KERNEL)?;
+        }
+        Ok(tallies)
+    }
+
+    /// Makes `tallies` the baselines of the members that are counted. On an error no count changes.
+    pub(super) fn count_from(&mut self, tallies: &[Tally]) -> Result<(), AllocError> {
+        // A thread that has not run since it entered the table needs no baseline, and most have not.
+        for (member, tally) in self.iter_mut().zip(tallies) {
+            if member.is_counted && *tally != Tally::default() {
+                member.baseline_mut()?;
+            }
+        }
+        for (member, tally) in self.iter_mut().zip(tallies) {
+            if let Some(baseline) = &mut member.baseline {
+                **baseline = *tally;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The scope of a process target: one process, and perhaps its descendants.
+
+use super::{
+    counted_function::CountedFunction,
+    engine::Engine,
+    members::{make_room, Member, Members, Room},
+};
+use crate::{
+    abi::{
+        columns::Columns,
+        flaw::Flaw,
+        limits,
+        refusal::Refusal,
+        report::{Row, State},
+        tally::Tally,
+        text::Comm,
+    },
+    function::Calls,
+    os::uprobe::Program,
+    tracker::{Family, Following, ThreadRef},
+};
+use kernel::{alloc::AllocError, prelude::*, sync::Arc, task::Task};
+
+/// The counts of the threads that have exited.
+#[derive(Default)]
+struct Ended {
+    total: Tally,
+    /// The first [`limits::ENDED_ROWS`] of them.
+    rows: KVVec<Row>,
+    /// The sum of those that have no row, if there are any.
+    unlisted: Option<Tally>,
+}
+
+impl Ended {
+    fn add(&mut self, row: &Row) {
+        self.total += &row.tally;
+        if self.rows.len() == limits::ENDED_ROWS || self.rows.push(*row, GFP_KERNEL).is_err() {
+            *self.unlisted.get_or_insert_default() += &row.tally;
+        }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Row> + '_ {
+        let unlisted = self.unlisted.iter().map(|&tally| Row {
+            pid: 0,
+            tid: 0,
+            state: State::Exited,
+            comm: Comm(*b"(others)\0\0\0\0\0\0\0\0"),
+            tally,
+        });
+        Iterator::chain(self.rows.iter().copied(), unlisted)
+    }
+}
+
+/// What a target shows about its threads, besides their counts.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Census {
+    pub(super) pid: u32,
+    /// The name of the process's leader, or failing that of another of its threads.
+    pub(super) comm: Comm,
+    /// Whether any thread has been counted yet.
+    pub(super) has_started: bool,
+    /// The process's own threads that have been counted.
+    pub(super) threads: u64,
+    /// Its descendants that have been counted.
+    pub(super) children: u64,
+}
+
+impl Census {
+    /// Finds out whether counting has begun for a member that was not counted when last seen.
+    fn notice_start(&mut self, member: &mut Member, family: &Family) {
+        if member.is_counted {
+            return;
+        }
+        if let Some(start) = member.thread.extra.take_start(family) {
+            (member.is_counted, member.baseline) = (true, start.baseline);
+            self.has_started = true;
+            self.threads += u64::from(member.is_own);
+            self.children += u64::from(!member.is_own && start.is_new_process);
+        }
+    }
+
+    /// Returns the row of `member`, and brings the census up to date with it.
+    fn row_of(&mut self, member: &mut Member, family: &Family) -> Row {
+        self.notice_start(member, family);
+        let (tid, comm, _) = member.thread.extra.describe();
+        if member.is_own && (tid == self.pid || self.comm == Comm::default()) {
+            self.comm = comm;
+        }
+        Row {
+            pid: member.process().pid,
+            tid,
+            state: if member.is_counted {
+                State::Running
+            } else {
+                State::Waiting
+            },
+            comm,
+            tally: member.counts(),
+        }
+    }
+}
+
+/// A process and its descendants.
+pub(super) struct ProcessScope {
+    pub(super) family: Arc<Family>,
+    pub(super) members: Members,
+    pub(super) census: Census,
+    /// How many of the members are of the target's own process.
+    own_members: usize,
+    ended: Ended,
+    function: Option<KBox<CountedFunction>>,
+}
+
+impl ProcessScope {
+    /// Makes the scope of process `pid`, with no threads yet.
+    #[inline(never)]
+    pub(super) fn new(pid: u32, family: Arc<Family>) -> Result<KBox<Self>, AllocError> {
+        Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self {
+            family,
+            members: Members::default(),
+            census: Census {
+                pid,
+                ..Census::default()
+            },
+            own_members: 0,
+            ended: Ended::default(),
+            function: None,
+        }))
+    }
+
+    /// Follows the threads of `task`'s process, and starts to count them unless they wait for an exec.
+    pub(super) fn attach(
+        &mut self,
+        engine: &Engine,
+        task: &Task,
+        waits_for_exec: bool,
+    ) -> Result<(), Refusal> {
+        let family = self.family.clone();
+        let following = Following::Process(task, &family);
+        engine
+            .tracker
+            .follow(following, make_room, |room, thread| {
+                self.add(room, thread, true)
+            })?;
+        if self.members.len() == 0 {
+            return Err(Refusal::Exited(self.census.pid));
+        }
+        if !waits_for_exec {
+            // A thread that is running now will not be switched in, so its CPU has to be told. If
+            // another target follows it, what it has counted so far is not this target's.
+            engine.charge_on_all_cpus();
+            self.count_from_now()?;
+        }
+        Ok(())
+    }
+
+    fn count_from_now(&mut self) -> Result<(), AllocError> {
+        let tallies = self.members.tallies(|thread| thread.tally.read())?;
+        self.members.count_from(&tallies)
+    }
+
+    fn add(&mut self, room: Room, thread: ThreadRef, is_own: bool) {
+        let member = Member {
+            is_counted: false,
+            is_own,
+            ..Member::new(thread)
+        };
+        if let Some(member) = self.members.insert(room, member) {
+            self.own_members += usize::from(is_own);
+            self.census.notice_start(member, &self.family);
+        }
+    }
+
+    /// Makes a member of `thread`, which has been forked, if it belongs to the family.
+    pub(super) fn thread_arrived(&mut self, thread: &ThreadRef) -> Result<(), AllocError> {
+        if let Some(is_own) = thread.extra.is_own_in(&self.family) {
+            self.add(make_room()?, thread.clone(), is_own);
+        }
+        Ok(())
+    }
+
+    /// Keeps the final counts of `thread`, if it is a member.
+    pub(super) fn thread_exited(&mut self, thread: &ThreadRef) {
+        let Some(mut member) = self.members.remove(thread) else {
+            return;
+        };
+        self.own_members -= usize::from(member.is_own);
+        let mut row = self.census.row_of(&mut member, &self.family);
+        if member.is_counted {
+            row.state = State::Exited;
+            self.ended.add(&row);
+        }
+        if let Some(function) = &mut self.function {
+            function.thread_exited(thread);
+        }
+    }
+
+    /// Whether the process that the target was made for still has a thread.
+    pub(super) fn has_own_process(&self) -> bool {
+        self.own_members != 0
+    }
+
+    /// Whether no thread is left, so that none can be forked either.
+    pub(super) fn has_ended(&self) -> bool {
+        self.members.len() == 0
+    }
+
+    /// What is wrong with the result, apart from the counters.
+    pub(super) fn flaw(&self) -> Option<Flaw> {
+        let never_started = self.has_ended() && !self.census.has_started;
+        self.family.flaw().or(never_started.then_some(Flaw::NoExec))
+    }
+
+    /// The most rows that [`Self::sum`] will give.
+    pub(super) fn row_count(&self) -> usize {
+        self.members.len() + self.ended.rows.len() + 1
+    }
+
+    /// Adds up the threads, those that have exited included, and passes the row of each to `each`.
+    pub(super) fn sum(&mut self, mut each: impl FnMut(Row)) -> Tally {
+        let mut sum = self.ended.total;
+        for member in self.members.iter_mut() {
+            let row = self.census.row_of(member, &self.family);
+            sum += &row.tally;
+            each(row);
+        }
+        self.ended.rows().for_each(each);
+        sum
+    }
+
+    /// Sets every count to zero, or on an error changes none.
+    pub(super) fn reset(&mut self) -> Result<(), AllocError> {
+        for member in self.members.iter_mut() {
+            self.census.notice_start(member, &self.family);
+        }
+        self.count_from_now()?;
+        (self.census.threads, self.census.children) = (0, 0);
+        let mut previous = None;
+        for member in self.members.iter().filter(|member| member.is_counted) {
+            let is_new_process = previous.replace(member.process()) != Some(member.process());
+            self.census.threads += u64::from(member.is_own);
+            self.census.children += u64::from(!member.is_own && is_new_process);
+        }
+        self.ended = Ended::default();
+        if let Some(function) = &mut self.function {
+            function.reset();
+            self.forget_live_calls();
+        }
+        Ok(())
+    }
+
+    fn forget_live_calls(&self) {
+        for member in self.members.iter() {
+            member
+                .thread
+                .extra
+                .with_calls(&self.family, |caller| caller.stack.take());
+        }
+    }
+
+    /// Starts to count the calls of the function at `offset` in `program`.
+    pub(super) fn count_function(
+        &mut self,
+        engine: &Engine,
+        columns: &Columns,
+        program: Program,
+        offset: u64,
+    ) -> Result<(), Refusal> {
+        let function = CountedFunction::start(engine, &self.family, columns, program, offset);
+        // A probe that could not be set in every process may have been hit in some.
+        self.function = Some(function.inspect_err(|_| self.forget_live_calls())?);
+        Ok(())
+    }
+
+    /// Removes the function's probes, if there are any.
+    pub(super) fn stop_function(&mut self, engine: &Engine) {
+        if let Some(function) = &mut self.function {
+            function.stop(engine);
+        }
+    }
+
+    /// The function's calls that have ended, and the number that are in progress.
+    pub(super) fn calls(&self) -> Option<(Calls, usize)> {
+        self.function
+            .as_ref()
+            .map(|function| function.read(&self.members))
+    }
+}

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The state of the whole module, for the file `status`.
+
+use super::{request::Settings, table::Table, target::Scope};
+use crate::{
+    abi::{columns::Columns, flaw::Flaw, limits::SLOTS, mode::Decision, tally::Tally},
+    pmu::slots::Pool,
+    trace::Log,
+};
+use kernel::sync::Arc;
+
+/// The state of the whole module at one moment.
+pub(crate) struct Summary {
+    pub(crate) period: u64,
+    pub(crate) decision: Decision,
+    /// What is wrong with the counters, or else with any target that is not of one process.
+    pub(crate) flaw: Option<Flaw>,
+    pub(crate) pool: Pool,
+    /// For each slot, the longest period that throttling has given it.
+    pub(crate) throttled: [Option<u32>; SLOTS],
+    pub(crate) targets: usize,
+    pub(crate) live_targets: usize,
+    /// The number of threads in the task table, and its limit.
+    pub(crate) threads: u32,
+    pub(crate) max_threads: u32,
+    pub(crate) missed_threads: u64,
+    pub(crate) log: Option<Arc<Log>>,
+    /// For the oldest system-wide target: its events, and what threads have used after their exit.
+    pub(crate) teardown: Option<(Columns, Tally)>,
+}
+
+impl Summary {
+    #[inline(never)]
+    pub(super) fn of(table: &Table, settings: &Settings) -> Self {
+        let (engine, targets) = (table.engine.as_deref(), &table.targets);
+        let pmu = engine.map(|engine| &engine.pmu);
+        if let Some(pmu) = pmu {
+            pmu.check_active_cpus();
+        }
+        let mut of_all_threads = targets
+            .iter()
+            .filter(|target| !matches!(target.scope, Scope::Process(_)));
+        Self {
+            period: engine.map_or(settings.pmu.period, |engine| engine.period),
+            decision: table.decision,
+            flaw: pmu
+                .and_then(|pmu| pmu.flaw())
+                .or_else(|| of_all_threads.find_map(|target| target.flaw)),
+            pool: pmu.map(|pmu| pmu.pool()).unwrap_or_default(),
+            throttled: core::array::from_fn(|slot| pmu?.throttled(slot)),
+            targets: targets.iter().count(),
+            live_targets: targets.live().count(),
+            threads: engine.map_or(0, |engine| engine.tracker.followed()),
+            max_threads: settings.max_threads,
+            missed_threads: targets.missed_threads,
+            log: table.log.peek().cloned(),
+            teardown: targets.iter().find_map(|target| match &target.scope {
+                Scope::SystemWide(scope) => Some((target.columns, scope.teardown(engine?))),
+                _ => None,
+            }),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The scope of `add all`: every task, in rows that add up exactly to what the CPUs have counted.
+
+use super::{
+    engine::Engine,
+    members::{Member, Members},
+};
+use crate::{
+    abi::{
+        columns::Columns,
+        limits::SLOTS,
+        refusal::Refusal,
+        report::{Process, ProcessTable},
+        tally::Tally,
+    },
+    switch::{CpuTotals, Cut},
+    tracker::{ProcessKey, ThreadRef},
+};
+use kernel::{alloc::AllocError, prelude::*};
+
+/// The contents of the file `all`.
+pub(super) type Table = ProcessTable<KVVec<Process>>;
+
+/// Every task on the machine.
+#[derive(Default)]
+pub(super) struct SystemWideScope {
+    pub(super) members: Members,
+    /// The counts of the processes whose threads have all exited.
+    ended: Tally,
+    /// The CPUs' totals when counting started.
+    at_start: CpuTotals,
+}
+
+impl SystemWideScope {
+    /// Makes the scope, with no threads yet.
+    #[inline(never)]
+    pub(super) fn new() -> Result<KBox<Self>, AllocError> {
+        Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self::default()))
+    }
+
+    /// Passes the final counts of `thread` to another thread of its process, so that the process's row
+    /// does not fall. If there is none, they go to the row of ended processes.
+    pub(super) fn thread_exited(&mut self, thread: &ThreadRef) {
+        let Some(member) = self.members.remove(thread) else {
+            return;
+        };
+        let counts = member.counts();
+        let inherit = |heir: &mut Member| heir.baseline_mut().map(|baseline| *baseline -= &counts);
+        if !matches!(
+            self.members.with_any_of(member.process(), inherit),
+            Some(Ok(()))
+        ) {
+            self.ended += &counts;
+        }
+    }
+
+    /// How many threads to expect to run during one cut. If more do, the cut is taken again.
+    pub(super) fn cut_capacity(&self) -> usize {
+        self.members.len() / 4 + 256
+    }
+
+    /// What [`Self::restart`] needs in order to count from `cut`, for the threads and the CPUs alike.
+    pub(super) fn start_of(&self, cut: &Cut) -> Result<Restart, AllocError> {
+        Ok(Restart {
+            threads: self.members.tallies(|thread| cut.tally_of(thread))?,
+            cpus: KBox::new(cut.cpu_totals(), GFP_KERNEL)?,
+        })
+    }
+
+    /// Sets every count to zero as of `restart`, or on an error changes none. The members are the same
+    /// as they were for [`Self::start_of`].
+    pub(super) fn restart(&mut self, restart: &Restart) -> Result<(), Refusal> {
+        self.members.count_from(&restart.threads)?;
+        (self.ended, self.at_start) = (Tally::default(), *restart.cpus);
+        Ok(())
+    }
+
+    /// What threads have used after their exit, since counting started.
+    pub(super) fn teardown(&self, engine: &Engine) -> Tally {
+        engine.accounting.teardown() - &self.at_start.teardown
+    }
+
+    /// One row for each process, as of `cut`. A row may have no thread left alive.
+    fn processes_at(&self, cut: &Cut) -> Result<KVVec<Process>, AllocError> {
+        let mut rows = KVVec::<Process>::new();
+        let mut previous: Option<ProcessKey> = None;
+        for member in self.members.iter() {
+            let (process, record) = (member.process(), &member.thread.extra);
+            let (tid, comm, is_live) = record.describe();
+            if previous.replace(process) != Some(process) {
+                let row = Process {
+                    pid: process.pid,
+                    threads: 0,
+                    comm,
+                    tally: Tally::default(),
+                };
+                rows.push(row, GFP_KERNEL)?;
+            }
+            if let Some(row) = rows.last_mut() {
+                row.threads += u32::from(is_live);
+                row.tally += &member.counts_at(cut.tally_of(&member.thread));
+                if tid == process.pid && is_live {
+                    row.comm = comm;
+                }
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The whole table as of `cut`, with no flaw filled in.
+    #[inline(never)]
+    pub(super) fn table_at(&self, cut: &Cut, columns: &Columns) -> Result<KBox<Table>, AllocError> {
+        let mut table = KBox::new_uninit(GFP_KERNEL)?.write(Table {
+            columns: *columns,
+            flaw: None,
+            processes: self.processes_at(cut)?,
+            ended: self.ended,
+            idle: Tally::default(),
+            total: Tally::default(),
+        });
+        let Table {
+            processes,
+            ended,
+            idle,
+            total,
+            ..
+        } = &mut *table;
+        let cpus = cut.cpu_totals();
+        *idle = cpus.idle - &self.at_start.idle;
+        *ended += &(cpus.teardown - &self.at_start.teardown);
+        // The exits that came during this read are still in their queue.
+        processes.retain(|process| {
+            *(if process.threads == 0 {
+                &mut *ended
+            } else {
+                &mut *total
+            }) += &process.tally;
+            process.threads != 0
+        });
+        // The events' totals come from the counters. Switches, migrations and overflows have no counter,
+        // so theirs are the sums of the rows.
+        *total += idle;
+        *total += ended;
+        total.0[..SLOTS].copy_from_slice(&(cpus.counted - &self.at_start.counted).0[..SLOTS]);
+        Ok(table)
+    }
+}
+
+/// The totals at one cut, from which counting can start again.
+pub(super) struct Restart {
+    threads: KVVec<Tally>,
+    cpus: KBox<CpuTotals>,
+}

@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the manager's mutex protects: the targets, the engine and the log, and the life of a target.
+//!
+//! A target is *live* from [`Table::add`] on. When its last thread has exited it is *settled*: its
+//! counters are checked once more and given back, and its result stays until [`Table::remove`]. The
+//! engine starts with the first live target, and stops with the last.
+
+use super::{
+    engine::Engine,
+    list::TargetList,
+    request::{Request, Settings, TargetId},
+    system_wide::SystemWideScope,
+    target::{Scope, Target},
+};
+use crate::{
+    abi::{columns::Columns, command::Name, mode::Decision, refusal::Refusal},
+    os::log,
+    pmu::Coverage,
+    switch::Cut,
+    trace::{Interest, LogControl},
+    tracker::Triggers,
+};
+use core::mem::MaybeUninit;
+use kernel::{alloc::AllocError, prelude::*};
+
+/// The manager's fields that are protected by its mutex.
+pub(super) struct Table {
+    pub(super) targets: TargetList,
+    /// There is an engine exactly while some target is live.
+    pub(super) engine: Option<KBox<Engine>>,
+    /// The mode in use, or the last one, and why it was chosen.
+    pub(super) decision: Decision,
+    pub(super) log: LogControl,
+    next_id: u64,
+}
+
+impl Table {
+    pub(super) fn new(decision: Decision) -> Self {
+        Self {
+            targets: TargetList::default(),
+            engine: None,
+            decision,
+            log: LogControl::default(),
+            next_id: 0,
+        }
+    }
+
+    /// Takes in the forks and exits that the hooks have queued, and settles the targets that have ended.
+    pub(super) fn catch_up(&mut self) {
+        let Some(engine) = &self.engine else {
+            return;
+        };
+        self.targets.apply(engine.tracker.take_changes());
+        if !self.targets.iter().any(Target::is_ready_to_settle) {
+            return;
+        }
+        // A result is final only once the counters that made it have been checked.
+        engine.pmu.check_active_cpus();
+        for target in self
+            .targets
+            .iter_mut()
+            .filter(|target| target.is_ready_to_settle())
+        {
+            target.note_counters(engine);
+            target.release(engine);
+            announce(target);
+        }
+        self.reconfigure();
+    }
+
+    /// Makes the engine do what the live targets and the log need, or stops it if no target is live.
+    pub(super) fn reconfigure(&mut self) {
+        if self.targets.live().next().is_none() {
+            self.engine = None;
+        }
+        let Some(engine) = &mut self.engine else {
+            return;
+        };
+        let coverage = self
+            .targets
+            .live()
+            .map(|target| target.scope.coverage())
+            .max();
+        engine
+            .pmu
+            .cover(coverage.unwrap_or(Coverage::TrackedThreads));
+        let system_wide = self
+            .targets
+            .live()
+            .filter(|target| matches!(target.scope, Scope::SystemWide(_)));
+        let interest_in_all = system_wide.map(|target| target.interest).max();
+        engine
+            .accounting
+            .charge_all_tasks(interest_in_all.is_some());
+        let log = self.log.active_log();
+        if let Some(log) = log {
+            log.set_interest_in_all(interest_in_all.unwrap_or(Interest::None));
+        }
+        engine.log_to(log);
+    }
+
+    /// The log's interest in the threads of a target that is made for `request`.
+    pub(super) fn interest_for(&self, request: &Request) -> Interest {
+        match request
+            .owner
+            .is_some_and(|owner| self.log.is_owned_by(owner))
+        {
+            true => Interest::CountedForOwner,
+            false => Interest::Counted,
+        }
+    }
+
+    /// Makes a live target with `scope`, and calls `attach` to have its threads followed. If either
+    /// fails, nothing is left of the target.
+    pub(super) fn add<R>(
+        &mut self,
+        settings: &Settings,
+        triggers: &Triggers,
+        request: &Request,
+        scope: Scope,
+        attach: impl FnOnce(&mut Self, TargetId) -> Result<R, Refusal>,
+    ) -> Result<(TargetId, R), Refusal> {
+        let is_first = self.engine.is_none();
+        let id = self.create(settings, triggers, request, scope)?;
+        self.reconfigure();
+        let attached = attach(self, id).inspect_err(|_| self.remove(id))?;
+        if let Some(engine) = self.engine.as_ref().filter(|_| is_first) {
+            engine.explain_mode();
+        }
+        Ok((id, attached))
+    }
+
+    /// Makes a live target that follows no thread yet, starting the engine if it is the first.
+    fn create(
+        &mut self,
+        settings: &Settings,
+        triggers: &Triggers,
+        request: &Request,
+        scope: Scope,
+    ) -> Result<TargetId, Refusal> {
+        self.targets.admit(&scope, request.owner.is_some())?;
+        let room = KBox::new_uninit(GFP_KERNEL)?;
+        let columns = match &self.engine {
+            Some(engine) => engine.acquire(request)?,
+            None => {
+                let (engine, columns) = Engine::start(settings, request, triggers)?;
+                self.decision = self.engine.insert(engine).pmu.decision();
+                columns
+            }
+        };
+        Ok(self.enlist(room, request, scope, &columns))
+    }
+
+    #[inline(never)]
+    fn enlist(
+        &mut self,
+        room: KBox<MaybeUninit<Target>>,
+        request: &Request,
+        scope: Scope,
+        columns: &Columns,
+    ) -> TargetId {
+        let id = TargetId(self.next_id);
+        self.next_id += 1;
+        self.targets.push(room.write(Target {
+            id,
+            scope,
+            columns: *columns,
+            mode: self.decision.mode(),
+            interest: self.interest_for(request),
+            is_owned: request.owner.is_some(),
+            is_live: true,
+            announces: false,
+            throttled: None,
+            flaw: None,
+        }));
+        id
+    }
+
+    /// A target that is live, and the engine.
+    pub(super) fn live_target(&mut self, id: TargetId) -> Option<(&mut Target, &Engine)> {
+        let target = self.targets.get_mut(id).filter(|target| target.is_live)?;
+        Some((target, self.engine.as_deref()?))
+    }
+
+    /// The scope of a target that is live, and the engine.
+    pub(super) fn live_scope(&mut self, id: TargetId) -> Option<(&mut Scope, &Engine)> {
+        self.live_target(id)
+            .map(|(target, engine)| (&mut target.scope, engine))
+    }
+
+    /// A target, with its running threads charged up to this moment. Only their CPUs are interrupted.
+    pub(super) fn refreshed(&mut self, id: TargetId) -> Option<&mut Target> {
+        if let Some((target, engine)) = self.live_target(id) {
+            if let Some((members, _)) = target.scope.followed() {
+                engine.charge_where(|thread| members.contains(thread));
+            }
+            target.note_counters(engine);
+        }
+        self.targets.get_mut(id)
+    }
+
+    /// Takes a cut through all CPUs and threads, and passes it to `read` with the system-wide target `id`.
+    pub(super) fn with_cut<R>(
+        &mut self,
+        id: TargetId,
+        read: impl Fn(&SystemWideScope, &Columns, &Cut) -> Result<R, AllocError>,
+    ) -> Result<(R, &mut Target), Refusal> {
+        let (Some(engine), targets) = (&self.engine, &mut self.targets) else {
+            return Err(NO_SYSTEM_WIDE_TARGET);
+        };
+        let capacity = system_wide(targets, id)?.0.cut_capacity();
+        engine.charge_on_all_cpus();
+        let outcome = engine.accounting.with_cut(capacity, |cut| {
+            // Every thread that was charged before the cut has arrived by now. The exits must wait, since
+            // they would bring counts from after it.
+            targets.apply(engine.tracker.take_arrivals());
+            let (scope, columns) = system_wide(targets, id)?;
+            Ok::<R, Refusal>(read(scope, columns, cut)?)
+        })?;
+        let target = targets.get_mut(id).ok_or(NO_SYSTEM_WIDE_TARGET)?;
+        target.note_counters(engine);
+        Ok((outcome, target))
+    }
+
+    /// Sets the counts of the system-wide target `id` to zero, at one moment for threads and CPUs alike.
+    pub(super) fn restart_system_wide(&mut self, id: TargetId) -> Result<(), Refusal> {
+        let (restart, target) = self.with_cut(id, |scope, _, cut| scope.start_of(cut))?;
+        match &mut target.scope {
+            Scope::SystemWide(scope) => scope.restart(&restart),
+            _ => Err(NO_SYSTEM_WIDE_TARGET),
+        }
+    }
+
+    /// Forgets a target, and stops following the threads that no other target wants.
+    pub(super) fn remove(&mut self, id: TargetId) {
+        if let Some((target, engine)) = self.live_target(id) {
+            if target.announces {
+                engine.pmu.check_active_cpus();
+                self.refreshed(id).map(announce);
+            }
+        }
+        if let Some((target, engine)) = self.live_target(id) {
+            if let Some((_, family)) = target.scope.followed() {
+                engine.tracker.stop_following(family);
+            }
+            // No more threads can arrive for the target, so after this its members are complete.
+            let changes = engine.tracker.take_arrivals();
+            self.targets.apply(changes);
+        }
+        let Some(mut target) = self.targets.remove(id) else {
+            return;
+        };
+        if let Some(engine) = self.engine.as_ref().filter(|_| target.is_live) {
+            target.release(engine);
+            if let Some((members, family)) = target.scope.followed() {
+                members
+                    .iter()
+                    .for_each(|member| engine.tracker.release(&member.thread, family));
+            }
+            self.reconfigure();
+        }
+    }
+}
+
+const NO_SYSTEM_WIDE_TARGET: Refusal = Refusal::NoTarget(Name::ALL);
+
+fn system_wide(
+    targets: &mut TargetList,
+    id: TargetId,
+) -> Result<(&SystemWideScope, &Columns), Refusal> {
+    match targets.get_mut(id) {
+        Some(Target {
+            scope: Scope::SystemWide(scope),
+            columns,
+            ..
+        }) => Ok((scope, columns)),
+        _ => Err(NO_SYSTEM_WIDE_TARGET),
+    }
+}
+
+/// Writes a target's totals to the kernel log, if that was asked for and has not been done.
+#[inline(never)]
+pub(super) fn announce(target: &mut Target) {
+    if core::mem::take(&mut target.announces) {
+        if let Some(totals) = target.totals(drop) {
+            log::info(format_args!("{totals:#}"));
+        }
+    }
+}

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A target: the part that all targets have, and a scope for the part that differs.
+//!
+//! A new kind of target is a new variant of [`Scope`]. The `match`es here are all that it has to answer.
+
+use super::{
+    engine::Engine, kernel_set::KernelSetScope, members::Members, process::ProcessScope,
+    request::TargetId, system_wide::SystemWideScope,
+};
+use crate::{
+    abi::{
+        columns::Columns,
+        flaw::Flaw,
+        mode::Mode,
+        refusal::Refusal,
+        report::{Row, State, Totals},
+    },
+    pmu::Coverage,
+    trace::Interest,
+    tracker::{Family, ThreadRef},
+};
+use kernel::prelude::*;
+
+/// Which threads a target counts, and how it adds them up.
+pub(super) enum Scope {
+    Process(KBox<ProcessScope>),
+    SystemWide(KBox<SystemWideScope>),
+    KernelSet(KernelSetScope),
+}
+
+impl Scope {
+    /// The threads that the target has the tracker follow, if it follows any, and their family unless
+    /// they are all threads.
+    pub(super) fn followed(&self) -> Option<(&Members, Option<&Family>)> {
+        match self {
+            Self::Process(scope) => Some((&scope.members, Some(&scope.family))),
+            Self::SystemWide(scope) => Some((&scope.members, None)),
+            Self::KernelSet(scope) => scope.members.as_ref().map(|members| (members, None)),
+        }
+    }
+
+    /// The CPUs on which the counters have to be watched for this target.
+    pub(super) fn coverage(&self) -> Coverage {
+        match self {
+            Self::Process(_) => Coverage::TrackedThreads,
+            Self::SystemWide(_) => Coverage::AllTasks,
+            Self::KernelSet(_) => Coverage::AllCpus,
+        }
+    }
+
+    /// Whether an unowned target with this scope would be given the same name as one with `new`.
+    pub(super) fn conflict_with(&self, new: &Self) -> Option<Refusal> {
+        match (self, new) {
+            (Self::Process(old), Self::Process(new)) if old.census.pid == new.census.pid => old
+                .has_own_process()
+                .then_some(Refusal::AlreadyCounted(old.census.pid)),
+            (Self::SystemWide(_), Self::SystemWide(_)) => Some(Refusal::AllCounted),
+            _ => None,
+        }
+    }
+}
+
+/// Something that a user or another module has asked to count.
+pub(super) struct Target {
+    pub(super) id: TargetId,
+    pub(super) scope: Scope,
+    pub(super) columns: Columns,
+    pub(super) mode: Mode,
+    /// The log's interest in the threads that it counts.
+    pub(super) interest: Interest,
+    /// Whether it ends when a descriptor is closed.
+    pub(super) is_owned: bool,
+    /// Whether it holds counters. It stops doing so once its last thread has exited, and the counters
+    /// have been checked one last time.
+    pub(super) is_live: bool,
+    /// Whether its final totals have yet to be written to the kernel log.
+    pub(super) announces: bool,
+    /// The longest period that throttling has given any of its counters.
+    pub(super) throttled: Option<u32>,
+    /// The first reason why its result is `valid no`.
+    pub(super) flaw: Option<Flaw>,
+}
+
+impl Target {
+    /// Makes the result `valid no`, if there is a `flaw`.
+    pub(super) fn spoil(&mut self, flaw: Option<Flaw>) {
+        self.flaw = self.flaw.or(flaw);
+    }
+
+    /// Takes in a thread that has been forked, if it is one of the target's.
+    pub(super) fn thread_arrived(&mut self, thread: &ThreadRef) -> Result<(), Refusal> {
+        Ok(match &mut self.scope {
+            Scope::Process(scope) => scope.thread_arrived(thread),
+            Scope::SystemWide(scope) => scope.members.add_any(thread),
+            Scope::KernelSet(scope) => scope
+                .members
+                .as_mut()
+                .map_or(Ok(()), |members| members.add_any(thread)),
+        }?)
+    }
+
+    /// Lets go of a thread that has exited, if it is one of the target's, and keeps its counts.
+    pub(super) fn thread_exited(&mut self, thread: &ThreadRef) {
+        match &mut self.scope {
+            Scope::Process(scope) => scope.thread_exited(thread),
+            Scope::SystemWide(scope) => scope.thread_exited(thread),
+            Scope::KernelSet(scope) => drop(
+                scope
+                    .members
+                    .as_mut()
+                    .and_then(|members| members.remove(thread)),
+            ),
+        }
+    }
+
+    /// Records any thread that the hooks have missed. `missed_by_all` is why they last missed one that
+    /// every system-wide target should have had.
+    pub(super) fn note_missed_threads(&mut self, missed_by_all: Option<Refusal>) {
+        let flaw = match &self.scope {
+            Scope::Process(scope) => scope.flaw(),
+            scope => scope.followed().and(missed_by_all).map(Flaw::ThreadMissed),
+        };
+        self.spoil(flaw);
+    }
+
+    /// Records what the checks have found wrong with the counters, and whether they were throttled.
+    pub(super) fn note_counters(&mut self, engine: &Engine) {
+        self.spoil(engine.pmu.flaw());
+        let periods = self
+            .columns
+            .iter()
+            .filter_map(|(_, slot)| engine.pmu.throttled(slot));
+        self.throttled = periods.max().max(self.throttled);
+    }
+
+    /// Whether it is live although it has no thread left, and can get none.
+    pub(super) fn is_ready_to_settle(&self) -> bool {
+        self.is_live && matches!(&self.scope, Scope::Process(scope) if scope.has_ended())
+    }
+
+    /// Gives back its counters and probes. Its result no longer changes.
+    pub(super) fn release(&mut self, engine: &Engine) {
+        if let Scope::Process(scope) = &mut self.scope {
+            scope.stop_function(engine);
+        }
+        engine.pmu.release(&self.columns);
+        self.is_live = false;
+    }
+
+    /// Adds up the threads of a process target, and passes the row of each to `each`.
+    #[inline(never)]
+    pub(super) fn totals(&mut self, each: impl FnMut(Row)) -> Option<Totals> {
+        let Scope::Process(scope) = &mut self.scope else {
+            return None;
+        };
+        let (tally, census) = (scope.sum(each), &scope.census);
+        Some(Totals {
+            pid: census.pid,
+            comm: census.comm,
+            state: match (self.is_live, census.has_started) {
+                (false, _) => State::Exited,
+                (true, true) => State::Running,
+                (true, false) => State::Waiting,
+            },
+            mode: self.mode,
+            flaw: self.flaw,
+            columns: self.columns,
+            tally,
+            threads: census.threads,
+            children: census.children,
+            throttled: self.throttled,
+        })
+    }
+}

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A process target as the hooks see it, and a thread's place in one.
+
+use crate::{
+    abi::{flaw::Flaw, refusal::Refusal, tally::Tally},
+    function::{CallStack, Caller},
+    os::atomic_context::without_sleeping,
+    trace::Interest,
+};
+use core::{
+    ops::{Deref, DerefMut},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
+use kernel::{
+    alloc::AllocError,
+    prelude::*,
+    sync::{Arc, SetOnce},
+};
+
+/// The threads of a process target: those of one process, and perhaps of its descendants.
+pub(crate) struct Family {
+    includes_children: bool,
+    /// Whether a thread of the original process is counted only from its next exec.
+    waits_for_exec: bool,
+    /// The log's interest in a thread that is counted.
+    interest: Interest,
+    /// How many threads belong. This and `is_closed` change under the tracker's lock.
+    size: AtomicU32,
+    /// Set when the target is being removed. From then on no new thread joins.
+    is_closed: AtomicU32,
+    /// Why a thread that should belong does not.
+    missed: SetOnce<Refusal>,
+}
+
+impl Family {
+    /// Makes a family with no threads.
+    pub(crate) fn new(
+        includes_children: bool,
+        waits_for_exec: bool,
+        interest: Interest,
+    ) -> Result<Arc<Self>, AllocError> {
+        let family = Self {
+            includes_children,
+            waits_for_exec,
+            interest,
+            size: AtomicU32::new(0),
+            is_closed: AtomicU32::new(0),
+            missed: SetOnce::new(),
+        };
+        Arc::new(family, GFP_KERNEL)
+    }
+
+    /// What is wrong with the family's counts, if a hook could not follow one of its threads.
+    pub(crate) fn flaw(&self) -> Option<Flaw> {
+        self.missed.copy().map(Flaw::ThreadMissed)
+    }
+
+    pub(super) fn note_missed(&self, why: Refusal) {
+        self.missed.populate(why);
+    }
+
+    pub(super) fn close(&self) {
+        self.is_closed.store(1, Relaxed);
+    }
+}
+
+/// How far a thread is from being counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// It is waiting for its next exec.
+    Waiting,
+    /// It is in that exec, and will be counted from the rename.
+    InExec,
+    Counted,
+}
+
+/// How a family began to count a thread.
+pub(crate) struct Start {
+    /// The thread's tally at that moment, unless it was zero.
+    pub(crate) baseline: Option<KBox<Tally>>,
+    /// Whether no other thread of its process had been counted.
+    pub(crate) is_new_process: bool,
+}
+
+/// A thread's place in one family.
+pub(super) struct Membership {
+    pub(super) family: Arc<Family>,
+    phase: Phase,
+    /// Whether the thread is of the target's own process. A child can reuse that process's number.
+    pub(super) is_own: bool,
+    is_new_process: bool,
+    /// The thread's tally at its exec, until the manager takes it.
+    baseline: Option<KBox<Tally>>,
+    calls: Option<KBox<CallStack>>,
+}
+
+impl Membership {
+    fn new(family: &Arc<Family>, phase: Phase, is_own: bool, is_new_process: bool) -> Self {
+        Self {
+            family: family.clone(),
+            phase,
+            is_own,
+            is_new_process,
+            baseline: None,
+            calls: None,
+        }
+    }
+
+    /// The membership of a thread of the process that `family` is being made for.
+    pub(super) fn original(family: &Arc<Family>) -> Self {
+        let phase = match family.waits_for_exec {
+            true => Phase::Waiting,
+            false => Phase::Counted,
+        };
+        Self::new(family, phase, true, false)
+    }
+
+    /// The membership of a thread or a process that this member has forked, if that belongs too.
+    pub(super) fn inherited(&self, is_thread: bool) -> Option<Self> {
+        let family = &self.family;
+        let belongs =
+            (is_thread || family.includes_children) && family.is_closed.load(Relaxed) == 0;
+        belongs.then(|| Self::new(family, self.phase, self.is_own && is_thread, !is_thread))
+    }
+
+    fn is_of(&self, family: &Family) -> bool {
+        core::ptr::eq(&*self.family, family)
+    }
+
+    /// How counting began, if it has. Only the first answer has the baseline.
+    pub(super) fn take_start(&mut self) -> Option<Start> {
+        (self.phase == Phase::Counted).then(|| Start {
+            baseline: self.baseline.take(),
+            is_new_process: self.is_new_process,
+        })
+    }
+
+    pub(super) fn as_caller(&mut self) -> Caller<'_> {
+        Caller {
+            is_counted: self.phase == Phase::Counted,
+            stack: &mut self.calls,
+        }
+    }
+
+    /// Prepares for the thread's exec, from which no open call returns.
+    pub(super) fn begin_exec(&mut self) {
+        if let Some(calls) = &mut self.calls {
+            calls.unwind(0);
+        }
+        if self.phase == Phase::Waiting {
+            // The baseline is allocated now, because it is filled in with interrupts off.
+            match KBox::new(Tally::default(), without_sleeping()) {
+                Ok(baseline) => (self.phase, self.baseline) = (Phase::InExec, Some(baseline)),
+                Err(AllocError) => self.family.note_missed(Refusal::NoMemory),
+            }
+        }
+    }
+
+    pub(super) fn is_in_exec(&self) -> bool {
+        self.phase == Phase::InExec
+    }
+
+    /// If the thread is in the exec that it was waiting for, starts to count it from `tally`.
+    pub(super) fn finish_exec(&mut self, tally: &Tally) {
+        if let (Phase::InExec, Some(baseline)) = (self.phase, &mut self.baseline) {
+            **baseline = *tally;
+            (self.phase, self.is_new_process) = (Phase::Counted, true);
+        }
+    }
+}
+
+/// All the memberships of a thread. The list is boxed, so that a thread in no family spends one word.
+#[derive(Default)]
+pub(super) struct Memberships(Option<KBox<KVec<Membership>>>);
+
+impl Deref for Memberships {
+    type Target = [Membership];
+
+    fn deref(&self) -> &[Membership] {
+        self.0.as_ref().map_or(&[], |list| list)
+    }
+}
+
+impl DerefMut for Memberships {
+    fn deref_mut(&mut self) -> &mut [Membership] {
+        self.0.as_mut().map_or(&mut [], |list| list)
+    }
+}
+
+impl Memberships {
+    pub(super) fn of(&mut self, family: &Family) -> Option<&mut Membership> {
+        self.iter_mut().find(|membership| membership.is_of(family))
+    }
+
+    /// Adds `membership`, unless the thread is in its family already. It does not sleep.
+    pub(super) fn join(&mut self, membership: Membership) -> Result<(), AllocError> {
+        if self.of(&membership.family).is_some() {
+            return Ok(());
+        }
+        let list = match &mut self.0 {
+            Some(list) => list,
+            none => none.insert(KBox::new(KVec::new(), without_sleeping())?),
+        };
+        list.reserve(1, without_sleeping())?;
+        membership.family.size.fetch_add(1, Relaxed);
+        list.push_within_capacity(membership)
+            .map_err(|_| AllocError)
+    }
+
+    /// Removes the membership of `family`, which is closed.
+    pub(super) fn leave(&mut self, family: &Family) {
+        if let Some(list) = &mut self.0 {
+            list.retain(|membership| !membership.is_of(family));
+        }
+    }
+
+    /// Notes that the thread has exited, and returns whether it was the last of any family.
+    pub(super) fn end(&mut self) -> bool {
+        let was_last =
+            |membership: &mut Membership| membership.family.size.fetch_sub(1, Relaxed) == 1;
+        self.iter_mut().map(was_last).filter(|&last| last).count() != 0
+    }
+
+    /// The greatest interest that any of the families gives the log in the thread.
+    pub(super) fn interest(&self) -> Interest {
+        let counted = self
+            .iter()
+            .filter(|membership| membership.phase == Phase::Counted);
+        counted
+            .map(|membership| membership.family.interest)
+            .max()
+            .unwrap_or(Interest::None)
+    }
+}

@@ -1,0 +1,80 @@
+"""The tracker against the rest of the kernel: attaching, hotplug, failed loads, and its locks."""
+
+import re
+
+import pytest
+from guest import known, table
+from test_trace import drain
+
+ONLINE = "/sys/devices/system/cpu/cpu1/online"
+
+# Only x86's CPUs run truly at once, and only its counts are exact with several.
+pytestmark = [pytest.mark.on("intel"), pytest.mark.boot(smp=4)]
+
+
+def test_attaching_misses_no_thread_and_keeps_none_that_has_gone(loaded):
+    # With another target live, `add` goes straight to the walk and does not attach the hooks first.
+    assert loaded.sh("control add 1 children=0; swarm 12").split() == ["0"] * 12
+
+
+@pytest.mark.parametrize("event", ["instructions:u", "branch-misses"])
+def test_an_offline_cpu_brings_nothing_from_before_a_target_was_added(loaded, event):
+    # The first event takes the first slot. Once it has gone, `branch-misses` gets that slot.
+    replace = "control add 2 children=0 events=cycles:k; control remove 1"
+    rows = table(
+        loaded.sh(f"""
+            control add 1 children=0 events=instructions:u
+            taskset 2 known 10000000
+            echo 0 >{ONLINE}
+            {replace if event == "branch-misses" else ""}
+            control add all events={event}
+            echo 1 >{ONLINE}
+            cat $results/all
+        """)
+    )
+    counts = {row["pid"]: row[event] for row in rows}
+    assert {row["valid"] for row in rows} == {"yes"}
+    # The idle task never runs in user mode, and the emulated CPU never misses a branch.
+    assert counts["idle"] == 0 and counts.pop("total") == sum(counts.values())
+    assert sum(counts.values()) < (known(1_000_000) if event == "instructions:u" else 1)
+
+
+def test_the_time_that_a_cpu_is_offline_is_in_no_record(loaded):
+    loaded.sh(f"control trace on; control add all; echo 0 >{ONLINE}; echo 1 >{ONLINE}")
+    loaded.sh("taskset 2 known 1")
+    log = drain(loaded)
+    assert {"migration/1", "known"} <= {record["comm"] for record in log if record["cpu"] == 1}
+    assert [record for record in log if record["pid"] == 0] == []
+
+
+@pytest.mark.mode("raw")
+def test_no_file_opens_during_a_load_that_goes_on_to_fail(guest):
+    # The first process fits, and gets its files. The second is one thread too many.
+    seen, opened = map(int, guest.sh("pounce 3 'pid=1,2 max_threads=1'").split())
+    assert seen > 0 and opened == 0
+
+
+@pytest.mark.mode("raw")
+def test_calls_of_a_function_on_different_cpus_never_wait_for_each_other(loaded):
+    def contended(script):
+        """How often a spinlock that pmccount takes was found held, while `script` ran."""
+        trace = loaded.sh(f"""
+            cd /sys/kernel/tracing; echo >trace; echo 1 >options/stacktrace
+            echo 'flags == 1' >events/lock/contention_begin/filter
+            echo 1 >events/lock/contention_begin/enable
+            {script}
+            echo 0 >events/lock/contention_begin/enable; echo 0 >options/stacktrace
+            cat trace; echo >trace
+        """)
+        return len(re.findall(r"=> \S*spin_lock\S*\n => \S*pmccount\S*(?:enter|leave)", trace))
+
+    calls = 3000
+    pid = loaded.sh(f"""
+        held functions stepped 4 $(yes 1 | head -n {calls})
+        control add $pid start=exec events=instructions:u
+        control function $pid $(functions where stepped) /usr/local/bin/functions
+        echo $pid
+    """).strip()
+    assert contended(f"kill -CONT {pid}; await '! [ -e /proc/{pid} ]'") == 0
+    result = loaded.result(f"{pid}.function")
+    assert (result["calls"], result["instructions:u.total"]) == (4 * calls, 4 * calls * 4)

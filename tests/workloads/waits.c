@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * `waits THREADS`: measures how long pmccount's commands and reads keep others waiting, on one CPU,
+ * while the target is a process with THREADS sleeping threads. The module is loaded and idle.
+ *
+ * A real-time process wakes every 100 us while each operation runs. In one round it only notes how
+ * late it is. In the other it also forks and reaps a child, and notes how much later that is done than
+ * it can be at best. Each line of output is "WHO OPERATION MILLISECONDS", with the longest wait.
+ */
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <time.h>
+
+#include "control.h"
+
+enum { GAP_NS = 100000, STACK_BYTES = 256 };
+
+/* What the measuring process shares with the others. */
+static volatile struct {
+	long long least, most;
+	int forks, is_ready;
+} *shared;
+
+static int device;
+
+static long long now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+/* Starts a process that runs ROLE with a scheduling POLICY, and dies with this one. */
+static pid_t start(void (*role)(unsigned long), unsigned long argument, int policy)
+{
+	struct sched_param priority = { .sched_priority = policy == SCHED_FIFO };
+	pid_t child = fork();
+
+	MUST(child >= 0);
+	if (child)
+		return child;
+	MUST(!prctl(PR_SET_PDEATHSIG, SIGKILL) && !sched_setscheduler(0, policy, &priority));
+	role(argument);
+	_exit(1);
+}
+
+static int sleep_for_ever(void *)
+{
+	for (;;)
+		syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+	return 0;
+}
+
+/* These are bare threads, because 40,000 of the C library's would not fit in a guest. */
+static void be_the_target(unsigned long threads)
+{
+	char *stacks = aligned_alloc(STACK_BYTES, threads * STACK_BYTES);
+	int flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
+
+	MUST(stacks);
+	for (unsigned long i = 1; i < threads; i++) {
+		MUST(clone(sleep_for_ever, stacks + i * STACK_BYTES, flags, NULL) > 0);
+		sched_yield();
+	}
+	shared->is_ready = 1;
+	sleep_for_ever(NULL);
+}
+
+/* While a guest's CPU is idle its clock follows the host's, so the CPU is never left idle. */
+static void keep_busy(unsigned long)
+{
+	for (;;)
+		spin(1000000);
+}
+
+static void fork_and_reap(void)
+{
+	pid_t child = vfork();
+
+	if (!child)
+		_exit(0);
+	MUST(waitpid(child, NULL, 0) == child);
+}
+
+static void be_kept_waiting(unsigned long)
+{
+	for (;;) {
+		long long due = now() + GAP_NS, late;
+		struct timespec until = { due / 1000000000, due % 1000000000 };
+
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+		if (shared->forks)
+			fork_and_reap();
+		late = now() - due;
+		if (late > shared->most)
+			shared->most = late;
+		if (late < shared->least)
+			shared->least = late;
+	}
+}
+
+static void read_to_the_end(const char *name)
+{
+	static char text[1 << 16];
+	char path[64];
+	ssize_t length;
+	int file;
+
+	snprintf(path, sizeof(path), RESULTS "%s", name);
+	MUST((file = open(path, O_RDONLY)) >= 0);
+	while ((length = read(file, text, sizeof(text))) > 0)
+		;
+	MUST(!length && !close(file));
+}
+
+/* Does OPERATION, such as "add" or "read.threads", to SUBJECT, and prints the longest wait. */
+static void measure(const char *operation, const char *subject)
+{
+	char name[32];
+
+	shared->most = 0;
+	if (!strncmp(operation, "read", 4)) {
+		snprintf(name, sizeof(name), "%s%s", subject, operation + 4);
+		read_to_the_end(name);
+	} else if (strcmp(operation, "nothing")) {
+		MUST(!(errno = command(device, "%s %s", operation, subject)));
+	}
+	/* What an operation leaves to a work item counts too. */
+	usleep(150000);
+	printf("%s %s/%s %.3f\n", shared->forks ? "fork" : "real-time", operation,
+	       strcmp(subject, "all") ? "pid" : "all", (shared->most - shared->forks * shared->least) / 1e6);
+}
+
+static void raise_limit(const char *name)
+{
+	int file = open(name, O_WRONLY);
+
+	MUST(!(errno = command(file, "1000000")) && !close(file));
+}
+
+int main(int, char **argv)
+{
+	static const char *const operations[] = { "nothing", "add", "read", "read.threads", "reset", "remove" };
+	char pid[16];
+
+	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	MUST(shared != MAP_FAILED);
+	raise_limit("/proc/sys/kernel/threads-max");
+	raise_limit("/proc/sys/kernel/pid_max");
+	move_to(0);
+	snprintf(pid, sizeof(pid), "%d", start(be_the_target, number(argv[1]), SCHED_OTHER));
+	while (!shared->is_ready)
+		usleep(100000);
+	start(keep_busy, 0, SCHED_IDLE);
+	MUST((device = open("/dev/pmccount", O_RDWR)) >= 0);
+
+	for (int forks = 0; forks < 2; forks++) {
+		shared->forks = forks;
+		shared->least = 1LL << 60;
+		pid_t waiter = start(be_kept_waiting, 0, SCHED_FIFO);
+
+		usleep(20000);
+		for (size_t i = 0; i < sizeof(operations) / sizeof(*operations); i++)
+			measure(operations[i], pid);
+		for (size_t i = 1; i < sizeof(operations) / sizeof(*operations); i++)
+			if (strcmp(operations[i], "read.threads"))
+				measure(operations[i], "all");
+		MUST(!kill(waiter, SIGKILL) && waitpid(waiter, NULL, 0) == waiter);
+	}
+}

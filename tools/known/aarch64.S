@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-// For each byte that it reads, it runs a lap and writes the byte. selftest/known.rs has the sums.
+// For each byte that it reads, this program runs a loop and writes the byte back. The comments
+// count its instructions, and selftest/known.rs adds them up.
 
 	.globl _start
 _start:	mov	x8, #63			// 7 to read
@@ -10,7 +11,7 @@ _start:	mov	x8, #63			// 7 to read
 	svc	#0
 	cmp	x0, #0
 	b.le	2f
-	ldr	x3, =1000000		// 1, and 2 a turn
+	ldr	x3, =1000000		// loop: 1, then 2 for each iteration
 1:	subs	x3, x3, #1
 	b.ne	1b
 	mov	x8, #64			// 4 to write

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-// For each byte that it reads, it runs a lap and writes the byte. selftest/known.rs has the sums.
+// For each byte that it reads, this program runs a loop and writes the byte back. The comments
+// count its instructions, and selftest/known.rs adds them up.
 
 	.arm
 	.globl _start
@@ -11,7 +12,7 @@ _start:	mov	r7, #3			// 7 to read
 	svc	#0
 	cmp	r0, #0
 	ble	2f
-	ldr	r3, =1000000		// 1, and 2 a turn
+	ldr	r3, =1000000		// loop: 1, then 2 for each iteration
 1:	subs	r3, r3, #1
 	bne	1b
 	mov	r7, #4			// 4 to write

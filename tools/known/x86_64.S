@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-// For each byte that it reads, it runs a lap and writes the byte. selftest/known.rs has the sums.
+// For each byte that it reads, this program runs a loop and writes the byte back. The comments
+// count its instructions, and selftest/known.rs adds them up.
 
 	.globl _start
 _start:	xor	%eax, %eax		// 7 to read
@@ -10,7 +11,7 @@ _start:	xor	%eax, %eax		// 7 to read
 	syscall
 	test	%eax, %eax
 	jle	2f
-	mov	$1000000, %ecx		// 1, and 2 a turn
+	mov	$1000000, %ecx		// loop: 1, then 2 for each iteration
 1:	dec	%ecx
 	jnz	1b
 	mov	$1, %eax		// 4 to write

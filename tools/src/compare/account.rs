@@ -1,32 +1,49 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Accounting for the difference between the two tools' counts.
+//! Explains the difference between pmccount's counts and perf's.
 //!
-//! They start and stop a few instructions apart. So in kernel mode they differ by a constant for
-//! the exec, one for each thread, and one for each switch at which perf stops its counters.
+//! The two tools start and stop counting a few hundred instructions apart. Their kernel-mode counts
+//! therefore differ by three constants: one for the exec, one for each thread, and one for each
+//! context switch at which perf stops its counters. The constants are measured on calibration
+//! programs, and never on the user's command.
 
 use super::execution::Sample;
 use crate::abi::event::{Event, Privilege};
 
-/// The share of perf's count that may go unexplained.
+/// The fraction of perf's count that may be unexplained when the tools are said to agree.
 pub const TOLERANCE: f64 = 0.01;
 
-/// The means of one event in one mode, or in both where the CPU cannot tell them apart.
+/// The most that each constant may be, as a fraction of what perf counts for the whole operation:
+/// a run of a program that does nothing, a thread's creation and exit, and a sleep.
+///
+/// The constants are differences between the tools, so a fault in pmccount could otherwise explain
+/// itself away. These limits depend on perf's counts alone. In QEMU's guests the constants are
+/// about a fifth of their limits, or less.
+const MAX_FRACTIONS: Costs = Costs {
+    start: 0.05,
+    thread: 0.25,
+    switch: 0.5,
+};
+
+/// The mean counts of one event at one privilege level, or at both if it could not be split.
 #[derive(Clone, Copy, Debug)]
 pub struct Part {
     pub event: Event,
+    /// pmccount's count.
     pub ours: f64,
+    /// perf's count, if perf counted.
     pub perf: Option<f64>,
     pub threads: f64,
-    /// The switches at which perf stopped its counters, and all of them.
+    /// The context switches at which perf stopped its counters.
     pub stops: f64,
+    /// All context switches.
     pub switches: f64,
-    pub costs: Costs,
+    pub calibration: Calibration,
 }
 
 impl Part {
-    /// The event at `column` of some samples, with no costs.
-    pub fn of(event: Event, column: usize, samples: &[Sample]) -> Self {
+    /// Averages the counts at index `column` of `samples`. The costs are left at zero.
+    pub fn mean(event: Event, column: usize, samples: &[Sample]) -> Self {
         let mean = |of: &dyn Fn(&Sample) -> u64| {
             samples.iter().map(|sample| of(sample) as f64).sum::<f64>() / samples.len() as f64
         };
@@ -44,88 +61,123 @@ impl Part {
                     .saturating_sub(sample.handovers.unwrap_or(0))
             }),
             switches: mean(&|sample| sample.switches),
-            costs: Costs::default(),
+            calibration: Calibration::default(),
         }
     }
 
-    /// The same of the one sample whose difference is the median.
+    /// Takes the counts from the sample in which the tools' difference is the median.
     pub fn median(event: Event, column: usize, samples: &[Sample]) -> Self {
         let mut parts: Vec<_> = samples
             .chunks(1)
-            .map(|one| Self::of(event, column, one))
+            .map(|one| Self::mean(event, column, one))
             .collect();
         parts.sort_by(|a, b| a.difference().total_cmp(&b.difference()));
         parts[parts.len() / 2]
     }
 
+    /// pmccount's count minus perf's, or zero if perf did not count.
     pub fn difference(&self) -> f64 {
         self.perf.map_or(0.0, |perf| self.ours - perf)
     }
 
-    /// What the start, the exits and the switch code account for.
+    /// The amounts of the difference that are due to the exec, the threads and the switches.
     pub fn explained(&self) -> [f64; 3] {
+        let costs = self.calibration.costs;
         [
-            self.costs.start,
-            self.costs.exit * self.threads,
-            self.costs.switch * self.stops,
+            costs.start,
+            costs.thread * self.threads,
+            costs.switch * self.stops,
         ]
     }
 
-    pub fn rest(&self) -> f64 {
+    /// The amount of the difference that is not explained.
+    pub fn residual(&self) -> f64 {
         self.difference() - self.explained().iter().sum::<f64>()
     }
 }
 
-/// What pmccount counts and perf does not, at each kind of boundary.
+/// pmccount's count minus perf's at each kind of boundary.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Costs {
+    /// At the exec.
     pub start: f64,
-    /// A thread's first switch in, and its exit.
-    pub exit: f64,
+    /// At a thread's first switch-in and its exit, together.
+    pub thread: f64,
+    /// At a switch-out at which perf stops its counters, and the switch-in that follows.
     pub switch: f64,
 }
 
 impl Costs {
-    /// Solves for them, from a program that does nothing, the same with many sleeps, and the same
-    /// with many threads. User mode has none.
-    pub fn measured([plain, sleepy, threaded]: [Part; 3]) -> Self {
-        if plain.event.privilege == Privilege::User {
-            return Self::default();
-        }
-        let switch =
-            (sleepy.difference() - plain.difference()) / (sleepy.stops - plain.stops).max(1.0);
-        let at_ends = |part: Part| part.difference() - switch * part.stops;
-        let exit =
-            (at_ends(threaded) - at_ends(plain)) / (threaded.threads - plain.threads).max(1.0);
+    /// Solves for the costs that give `figure` of the three calibration programs.
+    fn solve([plain, sleeping, threaded]: &[Part; 3], figure: impl Fn(&Part) -> f64) -> Self {
+        let switch = (figure(sleeping) - figure(plain)) / (sleeping.stops - plain.stops).max(1.0);
+        let without_switches = |part: &Part| figure(part) - switch * part.stops;
+        let thread = (without_switches(threaded) - without_switches(plain))
+            / (threaded.threads - plain.threads).max(1.0);
         Self {
-            start: at_ends(plain) - exit * plain.threads,
-            exit,
+            start: without_switches(plain) - thread * plain.threads,
+            thread,
             switch,
         }
     }
 }
 
-/// One event that the user asked for.
+/// The costs of one event on this machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Calibration {
+    pub costs: Costs,
+    /// Whether a measured cost was beyond its limit, and was reduced to it.
+    pub is_limited: bool,
+}
+
+impl Calibration {
+    /// Derives the costs from three programs: one that does nothing, one that sleeps many times,
+    /// and one that starts many threads. In user mode the tools must agree exactly, so all its
+    /// costs are zero.
+    pub fn from_programs(programs: &[Part; 3]) -> Self {
+        if programs[0].event.privilege == Privilege::User {
+            return Self::default();
+        }
+        let measured = Costs::solve(programs, Part::difference);
+        let whole = Costs::solve(programs, |part| part.perf.unwrap_or(0.0));
+        let limit = |cost: f64, most: f64| cost.clamp(-most.max(0.0), most.max(0.0));
+        let costs = Costs {
+            start: limit(measured.start, MAX_FRACTIONS.start * whole.start),
+            thread: limit(measured.thread, MAX_FRACTIONS.thread * whole.thread),
+            switch: limit(measured.switch, MAX_FRACTIONS.switch * whole.switch),
+        };
+        Self {
+            costs,
+            is_limited: costs != measured,
+        }
+    }
+}
+
+/// The comparison of one event that the user asked for.
 pub struct Account {
     pub event: Event,
     pub parts: Vec<Part>,
 }
 
 impl Account {
+    /// Adds up one figure over the privilege levels.
     pub fn sum(&self, of: impl Fn(&Part) -> f64) -> f64 {
         self.parts.iter().map(of).sum()
     }
 
+    /// perf's total, if perf counted.
     pub fn perf(&self) -> Option<f64> {
         self.parts.iter().map(|part| part.perf).sum()
     }
 
-    /// The unexplained share of perf's count. Errors in the two modes do not cancel out.
+    /// The unexplained fraction of perf's count. The residuals of user and kernel mode are added
+    /// without their signs, so that they cannot cancel out.
     pub fn unexplained(&self) -> Option<f64> {
         self.perf()
-            .map(|perf| self.sum(|part| part.rest().abs()) / perf.max(1.0))
+            .map(|perf| self.sum(|part| part.residual().abs()) / perf.max(1.0))
     }
 
+    /// Whether both tools counted, and at most [`TOLERANCE`] is unexplained.
     pub fn agrees(&self) -> bool {
         self.unexplained().is_some_and(|share| share <= TOLERANCE)
     }
@@ -136,51 +188,104 @@ mod tests {
     use super::*;
     use crate::events::only;
 
-    fn part(privilege: Privilege, difference: f64, threads: f64, stops: f64) -> Part {
-        let event = only(privilege, Event::CYCLES);
+    /// What perf counts for each whole operation.
+    const WHOLE: Costs = Costs {
+        start: 2e6,
+        thread: 1e5,
+        switch: 8e3,
+    };
+    const USUAL: Costs = Costs {
+        start: -3000.0,
+        thread: 500.0,
+        switch: 800.0,
+    };
+
+    /// A run in which pmccount counts `excess` more than perf for each operation.
+    fn run(privilege: Privilege, excess: Costs, threads: f64, stops: f64) -> Part {
+        let total = |costs: Costs| costs.start + costs.thread * threads + costs.switch * stops;
         Part {
-            event,
-            ours: 1e6 + difference,
-            perf: Some(1e6),
+            event: only(privilege, Event::CYCLES),
+            ours: total(WHOLE) + total(excess),
+            perf: Some(total(WHOLE)),
             threads,
             stops,
             switches: stops,
-            costs: Costs::default(),
+            calibration: Calibration::default(),
         }
+    }
+
+    fn calibrate(privilege: Privilege, excess: Costs) -> Calibration {
+        let programs = [(1.0, 2.0), (1.0, 502.0), (101.0, 40.0)];
+        Calibration::from_programs(
+            &programs.map(|(threads, stops)| run(privilege, excess, threads, stops)),
+        )
     }
 
     #[test]
     fn the_costs_are_recovered_and_user_mode_is_given_none() {
-        let runs = |privilege| {
-            [(1.0, 2.0), (1.0, 502.0), (101.0, 40.0)].map(|(threads, stops)| {
-                part(
-                    privilege,
-                    -3000.0 + 500.0 * threads + 800.0 * stops,
-                    threads,
-                    stops,
-                )
-            })
+        let recovered = Calibration {
+            costs: USUAL,
+            is_limited: false,
         };
-        assert_eq!(
-            Costs::measured(runs(Privilege::Kernel)),
-            Costs {
-                start: -3000.0,
-                exit: 500.0,
-                switch: 800.0
-            }
-        );
-        assert_eq!(Costs::measured(runs(Privilege::User)), Costs::default());
+        assert_eq!(calibrate(Privilege::Kernel, USUAL), recovered);
+        assert_eq!(calibrate(Privilege::User, USUAL), Calibration::default());
     }
 
     #[test]
-    fn a_count_in_the_wrong_mode_is_no_agreement() {
+    fn an_error_that_the_calibration_shares_is_not_explained_away() {
+        let outcome = |excess| {
+            let calibration = calibrate(Privilege::Kernel, excess);
+            let part = Part {
+                calibration,
+                ..run(Privilege::Kernel, excess, 20.0, 1000.0)
+            };
+            let account = Account {
+                event: Event::CYCLES,
+                parts: vec![part],
+            };
+            (account.agrees(), calibration.is_limited)
+        };
+        assert_eq!(outcome(USUAL), (true, false));
+        for excess in [
+            // pmccount counts everything twice.
+            WHOLE,
+            Costs {
+                start: 5e5,
+                ..USUAL
+            },
+            Costs {
+                thread: -5e4,
+                ..USUAL
+            },
+            Costs {
+                switch: 5e3,
+                ..USUAL
+            },
+        ] {
+            assert_eq!(outcome(excess), (false, true), "{excess:?}");
+        }
+    }
+
+    #[test]
+    fn a_count_at_the_wrong_privilege_level_is_no_agreement() {
+        let part = |privilege, start| {
+            run(
+                privilege,
+                Costs {
+                    start,
+                    ..Costs::default()
+                },
+                0.0,
+                0.0,
+            )
+        };
         let account = |error: f64| Account {
             event: Event::CYCLES,
             parts: vec![
-                part(Privilege::User, error, 1.0, 0.0),
-                part(Privilege::Kernel, -error, 1.0, 0.0),
+                part(Privilege::User, error),
+                part(Privilege::Kernel, -error),
             ],
         };
-        assert!(account(10_000.0).agrees() && !account(10_001.0).agrees());
+        assert!(account(20_000.0).agrees() && !account(20_001.0).agrees());
     }
 }

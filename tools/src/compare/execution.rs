@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Counting a workload with both tools.
+//! Counts one run of a workload with both tools.
 
 use super::perf::{Perf, Workload};
 use crate::{
@@ -18,33 +18,36 @@ use std::{collections::HashMap, process::Command};
 
 /// How the two tools count.
 #[derive(Clone, Copy)]
-pub enum Way<'a> {
-    /// The same execution.
+pub enum Method<'a> {
+    /// Both tools count the same execution, with pmccount in shared mode.
     Together(&'a Perf),
-    /// An execution each.
+    /// Each tool counts an execution of its own.
     Apart(&'a Perf),
-    /// pmccount alone.
+    /// Only pmccount counts.
     Alone,
 }
 
-/// What the tools made of one execution.
+/// The tools' counts of one run.
 pub struct Sample {
+    /// pmccount's counts, in the order of the events.
     pub ours: Vec<u64>,
-    /// Empty if perf did not count.
+    /// perf's counts, or none if perf did not count.
     pub perf: Vec<u64>,
     pub threads: u64,
     pub switches: u64,
-    /// The switches from one of the workload's threads straight to another, if that is known. perf
-    /// leaves its counters running through those.
+    /// The context switches from one of the workload's threads directly to another, through which
+    /// perf leaves its counters running. `None` if the switch log could not tell.
     pub handovers: Option<u64>,
     pub ending: Ending,
 }
 
+/// Counts handovers in the switch log: slices that begin just as the CPU's previous slice ends.
 #[derive(Default)]
 struct Handovers {
     /// When each CPU's last slice ended.
     ends: HashMap<u32, u64>,
     count: u64,
+    /// Whether the log dropped records, which makes `count` too low.
     has_gaps: bool,
 }
 
@@ -62,9 +65,10 @@ impl Sink for Handovers {
     }
 }
 
+/// Reads the final result of `target`, and puts it beside perf's counts.
 fn sample(target: Target<'_>, perf: Vec<u64>, ending: Ending) -> Result<Sample> {
     let totals = target.checked_totals()?.trusted()?;
-    // Ended threads past the module's limit share a row, but each process is still counted.
+    // Past the module's limit, exited threads share one row. `children` has no such limit.
     let threads = (target.threads()?.len() as u64).max(totals.number("children")?);
     Ok(Sample {
         ours: totals.counts(&target.events)?,
@@ -80,12 +84,12 @@ fn sample(target: Target<'_>, perf: Vec<u64>, ending: Ending) -> Result<Sample> 
 pub fn count(
     module: &Module,
     signals: &mut Signals,
-    way: Way<'_>,
+    method: Method<'_>,
     events: &[Event],
     workload: Workload<'_>,
 ) -> Result<Sample> {
-    match way {
-        Way::Together(perf) => {
+    match method {
+        Method::Together(perf) => {
             let log = Log::start(module, DEFAULT_RING_KIB)
                 .ok()
                 .map(|log| log.read_into(Handovers::default()))
@@ -104,15 +108,16 @@ pub fn count(
                 ..sample(target, counts, ending)?
             })
         }
-        Way::Apart(perf) => {
+        Method::Apart(perf) => {
             let (counts, first, ()) = perf.stat(events, workload, signals, |_| Ok(()))?;
-            // perf starts this one too, since an exec costs more the larger its parent is.
+            // perf starts pmccount's execution too. An exec frees the address space that it
+            // inherited, so its count depends on the size of the parent.
             let (_, second, target) = perf.stat(&[], workload, signals, |pid| {
                 module.add(Scope::CommandsOf(pid), events, Settings::default())
             })?;
             sample(target, counts, first.or(second))
         }
-        Way::Alone => {
+        Method::Alone => {
             let target = module.add(Scope::commands(), events, Settings::default())?;
             let mut command = Command::new(&workload.words[0]);
             workload.connect(command.args(&workload.words[1..]), &scratch::file()?)?;

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `pmccount compare`.
+//! `pmccount compare`: counts one command with both pmccount and `perf stat`.
+//!
+//! [`Comparer::split`] divides each event into its user-mode and kernel-mode parts.
+//! [`Comparer::compare`] then finds a [`Method`] that works on this machine, groups the events into
+//! batches that fit the counters, calibrates each batch, and runs the command once for each.
+//! `execution` counts one run, `account` explains the difference, and `report` prints it.
 
 mod account;
 mod execution;
@@ -19,20 +24,22 @@ use crate::{
     process::{self, Ending, Run, Signals},
     scratch,
 };
-use account::{Costs, Part};
+use account::{Calibration, Part};
 use anyhow::{ensure, Context, Result};
-use execution::{Sample, Way};
-use perf::{Crowded, Perf};
+use execution::{Method, Sample};
+use perf::{NoFreeCounter, Perf};
 use rustix::io::Errno;
 use std::{env, io::Write, thread, time::Duration};
 
-/// The sleeps and the threads of the programs that measure the boundaries.
+/// How often the second calibration program sleeps.
 const NAPS: u32 = 300;
+/// How many threads the third calibration program starts.
 const THREADS: u32 = 50;
-/// The runs of each. An interrupt at a boundary is counted by one tool alone, and spoils a run.
-const TRIES: usize = 3;
+/// How often each calibration program runs. The median run is used, because an interrupt that
+/// arrives between the two tools' boundaries is counted by only one of them.
+const CALIBRATION_RUNS: usize = 3;
 
-/// Is such a program.
+/// The calibration program, which `compare` runs as the hidden subcommand `pmccount workload`.
 pub fn workload(naps: u32, threads: u32) -> Result<Ending> {
     (0..naps).for_each(|_| thread::sleep(Duration::from_micros(500)));
     for _ in 0..threads {
@@ -41,10 +48,10 @@ pub fn workload(naps: u32, threads: u32) -> Result<Ending> {
     Ok(Ending::SUCCESS)
 }
 
-/// The outcome.
+/// The result of a comparison.
 pub struct Comparison {
     pub accounts: Vec<Account>,
-    /// What could not be done as it should be, and what was done instead.
+    /// Messages for the user about each fallback that was needed.
     pub notes: Vec<String>,
     /// Whether each count was made by both tools on one execution.
     pub is_together: bool,
@@ -52,28 +59,37 @@ pub struct Comparison {
     pub ending: Ending,
 }
 
-/// An event that the user asked for, and the forms of it that are counted.
+/// An event that the user asked for, and the events that are counted for it: usually its `:u` and
+/// `:k` forms.
 pub struct Split {
     event: Event,
     parts: Vec<Event>,
-    /// Why it is not counted apart in user and kernel mode.
-    hindrance: Option<&'static str>,
+    /// Why the event could not be split by privilege level, if it could not.
+    obstacle: Option<&'static str>,
 }
 
-/// Events that are counted on one execution, with each one's costs.
+/// Events that fit the counters together, and so are counted on one execution.
 struct Batch {
     events: Vec<Event>,
-    costs: Vec<Costs>,
+    /// One for each of `events`.
+    calibrations: Vec<Calibration>,
 }
 
-/// Works out how events can be compared on this machine, without running the user's command.
+/// Plans and runs comparisons.
 pub struct Comparer<'a> {
     pub module: &'a Module,
     pub signals: &'a mut Signals,
 }
 
 impl Comparer<'_> {
-    fn trial(&mut self, way: Way<'_>, events: &[Event], naps: u32, threads: u32) -> Result<Sample> {
+    /// Counts one run of the calibration program.
+    fn trial(
+        &mut self,
+        method: Method<'_>,
+        events: &[Event],
+        naps: u32,
+        threads: u32,
+    ) -> Result<Sample> {
         ensure!(
             !self.signals.interrupted,
             "interrupted before the command was run"
@@ -87,7 +103,7 @@ impl Comparer<'_> {
         execution::count(
             self.module,
             self.signals,
-            way,
+            method,
             events,
             Workload {
                 words: &words,
@@ -96,48 +112,51 @@ impl Comparer<'_> {
         )
     }
 
-    /// Splits `events` into batches that there are counters for, and measures their costs.
-    fn plan(&mut self, way: Way<'_>, events: &[Event]) -> Result<Vec<Batch>> {
-        let plain = match self.trial(way, events, 0, 0) {
+    /// Divides `events` into batches that fit the counters, and calibrates each batch.
+    fn plan(&mut self, method: Method<'_>, events: &[Event]) -> Result<Vec<Batch>> {
+        let plain = match self.trial(method, events, 0, 0) {
             Err(error)
                 if events.len() > 1
-                    && (error.is::<Crowded>()
+                    && (error.is::<NoFreeCounter>()
                         || Refused::is(&error, Errno::BUSY)
                         || events.len() > crate::abi::limits::SLOTS) =>
             {
-                // An even number goes first, to keep each event's two modes together.
+                // The first half has an even length, which keeps `:u` and `:k` of an event together.
                 let (first, second) = events.split_at(if events.len() > 2 {
                     (events.len() / 2).next_multiple_of(2)
                 } else {
                     1
                 });
-                let mut batches = self.plan(way, first)?;
-                batches.extend(self.plan(way, second)?);
+                let mut batches = self.plan(method, first)?;
+                batches.extend(self.plan(method, second)?);
                 return Ok(batches);
             }
             plain => plain?,
         };
-        let batch = |costs| {
+        let batch = |calibrations| {
             let events = events.to_vec();
-            Ok(vec![Batch { events, costs }])
+            Ok(vec![Batch {
+                events,
+                calibrations,
+            }])
         };
-        if !matches!(way, Way::Together(_)) || !events.iter().any(|event| event.in_kernel()) {
-            return batch(vec![Costs::default(); events.len()]);
+        if !matches!(method, Method::Together(_)) || !events.iter().any(|event| event.in_kernel()) {
+            return batch(vec![Calibration::default(); events.len()]);
         }
         let mut trials = [vec![plain], Vec::new(), Vec::new()];
         for (samples, (naps, threads)) in trials.iter_mut().zip([(0, 0), (NAPS, 0), (0, THREADS)]) {
-            while samples.len() < TRIES {
-                samples.push(self.trial(way, events, naps, threads)?);
+            while samples.len() < CALIBRATION_RUNS {
+                samples.push(self.trial(method, events, naps, threads)?);
             }
         }
-        let costs = |(column, &event)| {
+        let calibrate = |(column, &event)| {
             let median = |samples: &Vec<Sample>| Part::median(event, column, samples);
-            Costs::measured(trials.each_ref().map(median))
+            Calibration::from_programs(&trials.each_ref().map(median))
         };
-        batch(events.iter().enumerate().map(costs).collect())
+        batch(events.iter().enumerate().map(calibrate).collect())
     }
 
-    /// Splits each of `events` into user and kernel mode, where the CPU can, or refuses it.
+    /// Splits each of `events` by privilege level where possible. Fails if one cannot be counted.
     pub fn split(&self, events: &[Event]) -> Result<Vec<Split>> {
         let can_count = |event| {
             self.module
@@ -145,14 +164,14 @@ impl Comparer<'_> {
                 .map(drop)
         };
         let split = |&event: &Event| {
-            let modes = [Privilege::User, Privilege::Kernel].map(|mode| only(mode, event));
-            let hindrance = match (event.privilege == Privilege::Both).then(|| can_count(modes[0]))
+            let levels = [Privilege::User, Privilege::Kernel].map(|level| only(level, event));
+            let obstacle = match (event.privilege == Privilege::Both).then(|| can_count(levels[0]))
             {
                 Some(Ok(())) => {
                     return Ok(Split {
                         event,
-                        parts: modes.into(),
-                        hindrance: None,
+                        parts: levels.into(),
+                        obstacle: None,
                     })
                 }
                 Some(Err(error)) if Refused::is(&error, Errno::INVAL) => {
@@ -165,27 +184,27 @@ impl Comparer<'_> {
             can_count(event).map(|()| Split {
                 event,
                 parts: vec![event],
-                hindrance,
+                obstacle,
             })
         };
         events.iter().map(split).collect()
     }
 
-    /// Finds the best way that works, and says why if it is not the best of all.
+    /// Finds the best method that works. Unless that is [`Method::Together`], a note says why.
     fn choose<'p>(
         &mut self,
         perf: &'p Result<Perf>,
         events: &[Event],
         notes: &mut Vec<String>,
-    ) -> Result<(Way<'p>, Vec<Batch>)> {
+    ) -> Result<(Method<'p>, Vec<Batch>)> {
         let why = match perf {
             Err(missing) => missing.to_string(),
-            Ok(perf) => match self.plan(Way::Together(perf), events) {
-                Ok(batches) => return Ok((Way::Together(perf), batches)),
-                Err(together) => match self.plan(Way::Apart(perf), events) {
+            Ok(perf) => match self.plan(Method::Together(perf), events) {
+                Ok(batches) => return Ok((Method::Together(perf), batches)),
+                Err(together) => match self.plan(Method::Apart(perf), events) {
                     Ok(batches) => {
                         notes.push(format!("each tool counted an execution of its own, so nothing is accounted for. They cannot count together: {together:#}"));
-                        return Ok((Way::Apart(perf), batches));
+                        return Ok((Method::Apart(perf), batches));
                     }
                     Err(apart) => format!("{apart:#}; in shared mode, {together:#}"),
                 },
@@ -194,7 +213,7 @@ impl Comparer<'_> {
         notes.push(format!(
             "only pmccount counted, so nothing is compared: {why}"
         ));
-        Ok((Way::Alone, self.plan(Way::Alone, events)?))
+        Ok((Method::Alone, self.plan(Method::Alone, events)?))
     }
 
     /// Compares the events of `splits` over `runs` of `workload`.
@@ -207,13 +226,13 @@ impl Comparer<'_> {
         let note = |split: &Split| {
             Some(format!(
                 "{}, so {} is not split",
-                split.hindrance?, split.event
+                split.obstacle?, split.event
             ))
         };
         let mut notes: Vec<_> = splits.iter().filter_map(note).collect();
         let events = events::distinct(splits.iter().flat_map(|split| split.parts.clone()));
         let perf = Perf::find();
-        let (way, batches) = self.choose(&perf, &events, &mut notes)?;
+        let (method, batches) = self.choose(&perf, &events, &mut notes)?;
         if batches.len() > 1 {
             let lists: Vec<_> = batches
                 .iter()
@@ -230,10 +249,11 @@ impl Comparer<'_> {
                 "interrupted before all the events were counted"
             );
             let (kept, this_ending) = process::repeat(runs, &bar, self.signals, |_, signals| {
-                let counts = execution::count(self.module, signals, way, &batch.events, workload)?;
+                let counts =
+                    execution::count(self.module, signals, method, &batch.events, workload)?;
                 Ok(Run {
                     ending: counts.ending,
-                    // perf tells of a signal as a shell does.
+                    // Like a shell, perf reports a fatal signal as 128 plus its number.
                     was_killed: matches!(
                         counts.ending,
                         Ending::Signal(_) | Ending::Code(129..=192)
@@ -243,14 +263,14 @@ impl Comparer<'_> {
                 })
             })?;
             ending = ending.or(this_ending);
-            let columns = batch.events.iter().zip(&batch.costs).enumerate();
-            parts.extend(columns.map(|(column, (&event, &costs))| Part {
-                costs,
-                ..Part::of(event, column, &kept)
+            let columns = batch.events.iter().zip(&batch.calibrations).enumerate();
+            parts.extend(columns.map(|(column, (&event, &calibration))| Part {
+                calibration,
+                ..Part::mean(event, column, &kept)
             }));
             samples.extend(kept);
         }
-        let is_together = matches!(way, Way::Together(_));
+        let is_together = matches!(method, Method::Together(_));
         if is_together && samples.iter().any(|sample| sample.handovers.is_none()) {
             notes.push("the switch log was in use or overflowed, so every switch is taken as one at which perf stops".into());
         }
@@ -262,8 +282,10 @@ impl Comparer<'_> {
                 .copied()
                 .collect(),
         };
+        let accounts: Vec<_> = splits.iter().map(account).collect();
+        notes.extend(accounts.iter().filter_map(note_on_limit));
         Ok(Comparison {
-            accounts: splits.iter().map(account).collect(),
+            accounts,
             notes,
             is_together,
             runs: samples.len() / batches.len(),
@@ -272,6 +294,19 @@ impl Comparer<'_> {
     }
 }
 
+/// Tells the user if the tools disagree on an event whose calibration was limited.
+fn note_on_limit(account: &Account) -> Option<String> {
+    let is_limited = account.parts.iter().any(|part| part.calibration.is_limited);
+    (is_limited && !account.agrees()).then(|| {
+        format!(
+            "on the calibration programs too, the tools' {} differ by more than their boundaries \
+             can explain",
+            account.event
+        )
+    })
+}
+
+/// Runs the subcommand.
 pub fn run(options: &Compare) -> Result<Ending> {
     process::find_program(&options.command[0])?;
     let mut comparer = Comparer {
@@ -279,7 +314,8 @@ pub fn run(options: &Compare) -> Result<Ending> {
         signals: &mut Signals::catch(true)?,
     };
     let events = options.events.given().unwrap_or(vec![Event::CYCLES]);
-    // A refusal must not cost the user an older report, nor a bad path a long run.
+    // Opening the output truncates it, so the events are checked first. It is opened before the
+    // command runs, so that a bad path is reported at once.
     let splits = comparer.split(&events)?;
     let mut output = output::open(options.output.as_deref())?;
     let comparison = comparer.compare(
@@ -293,7 +329,7 @@ pub fn run(options: &Compare) -> Result<Ending> {
     let print = if options.json {
         report::json
     } else {
-        report::for_people
+        report::human_readable
     };
     print(&mut output, &options.command, &comparison)
         .and_then(|()| output.flush())

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Running the real `perf stat`, and reading what it writes.
+//! Runs `perf stat`, and parses its output.
 
 use crate::{
     abi::event::Event,
@@ -21,28 +21,30 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// The error of events that perf had no counters for, or not all the time.
+/// The error when perf could not schedule an event, or had to multiplex it.
 #[derive(Debug)]
-pub struct Crowded;
+pub struct NoFreeCounter;
 
-impl fmt::Display for Crowded {
+impl fmt::Display for NoFreeCounter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("perf stat did not have a counter for each event throughout; stop other users of the counters, or give fewer events")
     }
 }
 
-impl std::error::Error for Crowded {}
+impl std::error::Error for NoFreeCounter {}
 
 /// A command to count.
 #[derive(Clone, Copy)]
 pub struct Workload<'a> {
     pub words: &'a [OsString],
-    /// For one of pmccount's own: its input. What it and perf print is then not shown.
+    /// The standard input of one of pmccount's own programs, whose output is then hidden, as is
+    /// perf's. `None` for the user's command, which inherits all three standard files.
     pub input: Option<&'a File>,
 }
 
 impl Workload<'_> {
-    /// Sets the standard files of `command`, with its errors to `errors` unless they are shown.
+    /// Redirects the standard files of `command` if the workload is one of pmccount's own programs.
+    /// Its standard error then goes to `errors`.
     pub fn connect(&self, command: &mut Command, errors: &File) -> Result<()> {
         if let Some(mut input) = self.input {
             input.rewind()?;
@@ -55,7 +57,8 @@ impl Workload<'_> {
     }
 }
 
-/// Reads the output of `perf stat -x ';'`. Its decimal mark follows the locale, and a comma is one.
+/// Parses the output of `perf stat -x ';'`. The separator is not a comma, because perf's decimal
+/// mark follows the locale.
 fn parse(text: &str, events: &[Event]) -> Result<Vec<u64>> {
     let lines = text
         .lines()
@@ -68,7 +71,7 @@ fn parse(text: &str, events: &[Event]) -> Result<Vec<u64>> {
         // On a machine with two kinds of core there is a line for each, such as `cpu_atom/cycles/u`.
         let is_event = |name: &str| match name.split('/').collect::<Vec<_>>()[..] {
             [_, name, ""] => events::parse(name) == Ok(vec![event]),
-            [_, name, modes] => events::parse(&format!("{name}:{modes}")) == Ok(vec![event]),
+            [_, name, levels] => events::parse(&format!("{name}:{levels}")) == Ok(vec![event]),
             _ => events::parse(name) == Ok(vec![event]),
         };
         let (mut sum, mut percent, mut parts) = (0, 0.0, 0);
@@ -90,17 +93,19 @@ fn parse(text: &str, events: &[Event]) -> Result<Vec<u64>> {
         }
         match parts {
             0 => bail!("perf stat gave no count of {event}"),
-            // Each line's share of the time is rounded to a hundredth.
-            _ if percent < 100.0 - 0.01 * f64::from(parts) + 0.005 => Err(Crowded.into()),
+            // perf rounds each line's percentage of running time to two decimal places.
+            _ if percent < 100.0 - 0.01 * f64::from(parts) + 0.005 => Err(NoFreeCounter.into()),
             _ => Ok(sum),
         }
     };
     events.iter().map(count_of).collect()
 }
 
+/// The path of the `perf` program.
 pub struct Perf(PathBuf);
 
 impl Perf {
+    /// Searches `PATH`.
     pub fn find() -> Result<Self> {
         which::which("perf")
             .map(Self)
@@ -108,7 +113,9 @@ impl Perf {
             .context("perf is not on PATH; install it (apt install linux-perf)")
     }
 
-    /// Counts `events` of `workload`. `attach` gets perf's PID just before perf starts it.
+    /// Counts `events` of `workload`, and calls `attach` with perf's PID just before perf starts it.
+    ///
+    /// perf's `--pre` command writes that PID to one pipe, and then waits for a line on another.
     pub fn stat<T>(
         &self,
         events: &[Event],
@@ -120,7 +127,7 @@ impl Perf {
             pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)
                 .map(|(read, write)| (File::from(read), File::from(write)))
         };
-        let ((mut heard, ready), (gate, mut go), counts, errors) =
+        let ((mut pid_reader, pid_writer), (go_reader, mut go_writer), counts, errors) =
             (pipe()?, pipe()?, scratch::file()?, scratch::file()?);
         let mut command = Command::new(&self.0);
         command.args([
@@ -134,8 +141,8 @@ impl Perf {
         ]);
         command.arg(format!(
             "echo $PPID >{} && read -r _ <{}",
-            path_of(&ready),
-            path_of(&gate)
+            path_of(&pid_writer),
+            path_of(&go_reader)
         ));
         match events {
             [] => command.arg("--null"),
@@ -170,18 +177,18 @@ impl Perf {
             {
                 bail!(failure());
             }
-            _ = heard.read_to_string(&mut pid);
+            _ = pid_reader.read_to_string(&mut pid);
         }
         let attached = match attach(pid.trim().parse()?) {
             Ok(attached) => attached,
             Err(error) => {
-                // At the end of its input the `read` fails, and perf gives up.
-                drop((go, gate));
+                // Closing the pipe fails the `--pre` command, so perf exits without the workload.
+                drop((go_writer, go_reader));
                 signals.finish(&mut running)?;
                 return Err(error);
             }
         };
-        writeln!(go)?;
+        writeln!(go_writer)?;
         let ending = signals.finish(&mut running)?;
         let written = process::read_lossily(path_of(&counts))?;
         if !events.is_empty() && !written.contains(';') {
@@ -218,7 +225,7 @@ mod tests {
         for line in ["7;;r11;9;99,99;;", "<not counted>;;r11;0;0.00;;"] {
             assert!(read(&format!("5;;cycles:u;9;100.00;;\n{line}"))
                 .unwrap_err()
-                .is::<Crowded>());
+                .is::<NoFreeCounter>());
         }
         for line in [
             "",
@@ -227,7 +234,7 @@ mod tests {
         ] {
             assert!(!read(&format!("5;;cycles:u;9;100.00;;\n{line}"))
                 .unwrap_err()
-                .is::<Crowded>());
+                .is::<NoFreeCounter>());
         }
     }
 }

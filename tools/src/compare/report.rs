@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The report of `compare`.
+//! Prints a comparison, as tables or as JSON.
 
 use super::{
     account::{Account, Part, TOLERANCE},
@@ -17,7 +17,8 @@ use std::{
     io::{self, Write},
 };
 
-fn modes(part: &Part) -> &'static str {
+/// The label and JSON key of a part.
+fn privilege_name(part: &Part) -> &'static str {
     match part.event.privilege {
         Privilege::User => "user",
         Privilege::Kernel => "kernel",
@@ -25,10 +26,11 @@ fn modes(part: &Part) -> &'static str {
     }
 }
 
-fn whole(mean: f64) -> u64 {
+fn rounded(mean: f64) -> u64 {
     mean.round() as u64
 }
 
+/// Prints one event's counts, and how their difference is explained.
 fn table(output: &mut Output, account: &Account, is_together: bool) -> io::Result<()> {
     writeln!(
         output,
@@ -40,12 +42,12 @@ fn table(output: &mut Output, account: &Account, is_together: bool) -> io::Resul
     )?;
     let mut row = |label: &str, ours: f64, perf: Option<f64>| {
         let (theirs, difference) = perf.map_or(("-".into(), "-".into()), |perf| {
-            (grouped(whole(perf)), signed(ours - perf))
+            (grouped(rounded(perf)), signed(ours - perf))
         });
         writeln!(
             output,
             "   {label:18}{:>18}{theirs:>18}{difference:>14}",
-            grouped(whole(ours))
+            grouped(rounded(ours))
         )
     };
     for part in account
@@ -53,7 +55,7 @@ fn table(output: &mut Output, account: &Account, is_together: bool) -> io::Resul
         .iter()
         .filter(|part| part.event.privilege != Privilege::Both)
     {
-        row(modes(part), part.ours, part.perf)?;
+        row(privilege_name(part), part.ours, part.perf)?;
     }
     row("total", account.sum(|part| part.ours), account.perf())?;
     let Some(share) = account.unexplained() else {
@@ -65,13 +67,16 @@ fn table(output: &mut Output, account: &Account, is_together: bool) -> io::Resul
         .find(|part| is_together && part.event.in_kernel())
     {
         let [threads, stops, switches] =
-            [part.threads, part.stops, part.switches].map(|mean| grouped(whole(mean)));
+            [part.threads, part.stops, part.switches].map(|mean| grouped(rounded(mean)));
         let labels = [
             "start".into(),
-            format!("exit: {} a thread, for {threads}", signed(part.costs.exit)),
+            format!(
+                "exit: {} a thread, for {threads}",
+                signed(part.calibration.costs.thread)
+            ),
             format!(
                 "switch code: {} a switch, for {stops} of {switches}",
-                signed(part.costs.switch)
+                signed(part.calibration.costs.switch)
             ),
         ];
         for (label, amount) in labels.iter().zip(part.explained()) {
@@ -82,11 +87,12 @@ fn table(output: &mut Output, account: &Account, is_together: bool) -> io::Resul
         output,
         "   {:54}{:>14}",
         format!("unexplained: {:.4}%", 100.0 * share),
-        signed(account.sum(Part::rest))
+        signed(account.sum(Part::residual))
     )
 }
 
-pub fn for_people(
+/// Prints a table for each event, the notes, and the verdict.
+pub fn human_readable(
     output: &mut Output,
     command: &[OsString],
     comparison: &Comparison,
@@ -117,27 +123,28 @@ pub fn for_people(
     }
 }
 
+/// Prints the comparison as one JSON object.
 pub fn json(output: &mut Output, command: &[OsString], comparison: &Comparison) -> io::Result<()> {
     let event = |account: &Account| {
         let mut object = json!({
             "event": account.event.to_string(),
-            "total": { "pmccount": whole(account.sum(|part| part.ours)), "perf": account.perf().map(whole) },
-            "unexplained": account.perf().map(|_| account.sum(Part::rest).round() as i64),
+            "total": { "pmccount": rounded(account.sum(|part| part.ours)), "perf": account.perf().map(rounded) },
+            "unexplained": account.perf().map(|_| account.sum(Part::residual).round() as i64),
             "unexplained_percent": account.unexplained().map(|share| 100.0 * share),
             "agree": account.agrees(),
         });
         for part in &account.parts {
             if part.event.privilege != Privilege::Both {
-                object[modes(part)] =
-                    json!({ "pmccount": whole(part.ours), "perf": part.perf.map(whole) });
+                object[privilege_name(part)] =
+                    json!({ "pmccount": rounded(part.ours), "perf": part.perf.map(rounded) });
             }
             if comparison.is_together && part.event.in_kernel() {
                 let [start, exit, switch_code] =
                     part.explained().map(|amount| amount.round() as i64);
                 object["explained"] = json!({
                     "start": start, "exit": exit, "switch_code": switch_code,
-                    "per_thread": part.costs.exit, "threads": part.threads,
-                    "per_switch": part.costs.switch, "perf_stops": part.stops, "switches": part.switches,
+                    "per_thread": part.calibration.costs.thread, "threads": part.threads,
+                    "per_switch": part.calibration.costs.switch, "perf_stops": part.stops, "switches": part.switches,
                 });
             }
         }

@@ -5,7 +5,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "needs_cpu(name): a test only of a run that has this CPU")
+    config.addinivalue_line("markers", "needs_cpu(name): runs only if this CPU is being tested")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -5,24 +5,26 @@
 @pytest.mark.boot(smp=4, append="...")  other options of scripts/vm
 @pytest.mark.kernel("debug")            this kernel alone; "" is the usual one
 @pytest.mark.short_on("intel")          these CPUs alone, unless --long or --kernel is given
+@pytest.mark.quick                      also part of `make check`; it must use the default boot
 """
 
 from dataclasses import replace
 
 import pytest
 from guest import X86, Guest
-from machine import Boot, Hung, Machine
+from machine import Boot, Machine
 
 CPUS = ("arm64", "intel", "amd", "armv7")
-# Booting takes longer than most tests, so guests are kept, the most recently used last.
-KEPT = 3
+# A boot takes longer than most tests, so this many guests are kept running.
+MAX_RUNNING = 3
+# The running guests by their Boot, with the most recently used last.
 machines = {}
-# Whether a test is the last that its guest runs.
+# Marks the last test that runs in each guest.
 IS_LAST = pytest.StashKey[bool]()
 
 
 def pytest_configure(config):
-    for mark in ("on", "mode", "boot", "kernel", "short_on"):
+    for mark in ("on", "mode", "boot", "kernel", "short_on", "quick"):
         config.addinivalue_line("markers", mark)
 
 
@@ -62,7 +64,7 @@ def pytest_collection_modifyitems(items):
         setting = getattr(item, "callspec", None) and item.callspec.params.get("setting")
         return repr(setting[0]) if isinstance(setting, tuple) else ""
 
-    # A test that names only other CPUs has no settings, and is no test of this run.
+    # A test that is only for CPUs outside this run has no settings. It is dropped, not skipped.
     items[:] = [item for item in items if boot_of(item) or "setting" not in item.fixturenames]
     items.sort(key=boot_of)
     for item in {boot_of(item): item for item in items}.values():
@@ -74,18 +76,11 @@ def pytest_sessionfinish():
         machine.stop()
 
 
-def start(boot):
-    try:
-        return Machine(boot)
-    except Hung:
-        # QEMU has been seen to stall in early boot on a busy host, long before pmccount is loaded.
-        return Machine(boot)
-
-
 def machine_for(boot):
+    """Returns the running guest with these options, and boots one if there is none."""
     machine = machines.pop(boot, None)
-    machines[boot] = machine if machine and machine.alive else start(boot)
-    while len(machines) > KEPT:
+    machines[boot] = machine if machine and machine.alive else Machine(boot)
+    while len(machines) > MAX_RUNNING:
         machines.pop(next(iter(machines))).stop()
     return machines[boot]
 
@@ -113,5 +108,9 @@ def loaded(guest):
 def reference(guest):
     """A guest like `guest` in which perf can count while pmccount has no target."""
     if guest.is_x86 or not guest.machine.boot.free_pmu:
-        return guest
-    return Guest(machine_for(replace(guest.machine.boot, free_pmu=False)), "shared")
+        yield guest
+        return
+    machine = machine_for(replace(guest.machine.boot, free_pmu=False))
+    yield Guest(machine, "shared")
+    if machine.alive:
+        machine.clean_up()

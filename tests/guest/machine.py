@@ -1,4 +1,4 @@
-"""A guest that stays up and runs one script after another."""
+"""Boots a guest with scripts/vm, and sends it one script after another through `serve`."""
 
 import os
 import re
@@ -14,13 +14,15 @@ CHECKOUT = HERE.parents[1]
 CACHE = Path(os.environ["PMCCOUNT_CACHE"])
 TROUBLE = re.compile((CHECKOUT / "tests/rig/guest/trouble").read_text().strip().replace("\n", "|"))
 ARCHES = {"arm64": "arm64", "intel": "amd64", "amd": "amd64", "armv7": "armhf"}
-# Only so that a hung guest ends the test.
-PATIENCE = 300
+TRIPLES = {
+    "arm64": "aarch64-linux-gnu",
+    "amd64": "x86_64-linux-gnu",
+    "armhf": "arm-linux-gnueabihf",
+}
+# Seconds to wait for a script. It only ends a test whose guest has hung, and times nothing.
+TIMEOUT = 300
+# The guest's command. It first lists the processes that `clean_up` must leave running.
 SERVE = "(cd /proc && echo [0-9]*) >/tmp/permanent; echo ready; exec serve"
-
-
-class Hung(AssertionError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ class Boot:
     kernel: str = ""
 
     def options(self):
-        # Hardening is slow to emulate. Protecting the kernel's pages is a third of a boot, so only
-        # the main guests do it. tests/build boots with all of it.
+        # Hardening is slow to emulate, so it is off; tests/build boots with all of it. Making the
+        # kernel's pages read-only takes a third of a boot, so only each CPU's main guest does that.
         is_main = not self.model and self.smp == 1 and not self.append
         append = self.append if is_main else f"rodata=off {self.append}"
         append = f"mitigations=off init_on_alloc=0 {append}"
@@ -54,13 +56,18 @@ class Outcome:
 
 
 class Machine:
+    """A running guest."""
+
     def __init__(self, boot):
         self.boot = boot
+        arch = ARCHES[boot.cpu]
+        self.triple = TRIPLES[arch]
+        # The folder that the examples and the tests' modules were built in.
+        self.test_modules = CACHE / f"test-modules-{arch}-{boot.kernel}".rstrip("-")
         self.errors = tempfile.TemporaryFile()
         files = [HERE / "prelude.sh", CHECKOUT / "LICENSE"]
         files += [CHECKOUT / "tests/rig/guest/demo"]
-        build = f"{ARCHES[boot.cpu]}-{boot.kernel}".rstrip("-")
-        files += (CACHE / f"test-modules-{build}").rglob("*.ko")
+        files += self.test_modules.rglob("*.ko")
         copies = [word for file in files for word in ("--copy", file)]
         self.vm = subprocess.Popen(
             [CHECKOUT / "scripts/vm", *boot.options(), *copies]
@@ -70,22 +77,22 @@ class Machine:
             stderr=self.errors,
             start_new_session=True,
         )
-        assert self._line() == b"ready"
-        self._check(self.run("dmesg -c | tee /tmp/boot.log").out)
+        assert self._read_line() == b"ready"
+        self._check_log(self.run("dmesg -c | tee /tmp/boot.log").out)
 
-    def _line(self):
-        patience = PATIENCE * (10 if self.boot.kernel == "debug" else 1)
-        ready, _, _ = select.select([self.vm.stdout], [], [], patience)
+    def _read_line(self):
+        timeout = TIMEOUT * (10 if self.boot.kernel == "debug" else 1)
+        ready, _, _ = select.select([self.vm.stdout], [], [], timeout)
         line = self.vm.stdout.readline() if ready else b""
         if not line.endswith(b"\n"):
             self.stop()
             self.errors.seek(0)
             report = self.errors.read().decode(errors="replace")[-8000:]
-            raise AssertionError(f"the guest died:\n{report}") if ready else Hung(report)
+            raise AssertionError(f"the guest {'died' if ready else 'hung'}:\n{report}")
         return line.strip()
 
     @staticmethod
-    def _check(log):
+    def _check_log(log):
         if found := TROUBLE.search(log):
             raise AssertionError(
                 f"the guest's kernel reported trouble:\n{log[max(found.start() - 500, 0) :][:8000]}"
@@ -96,24 +103,25 @@ class Machine:
         return self.vm.poll() is None
 
     def run(self, script):
+        """Runs a script with `sh -e`, after prelude.sh."""
         script = f". ./prelude.sh\n{script}".encode()
         self.vm.stdin.write(b"%d\n%b" % (len(script), script))
         self.vm.stdin.flush()
-        status, *lengths = map(int, self._line().split())
+        status, *lengths = map(int, self._read_line().split())
         return Outcome(status, *(self.vm.stdout.read(size).decode("latin-1") for size in lengths))
 
     def clean_up(self):
-        """Ends what a test left running, and fails it if the kernel has complained."""
+        """Kills what a test left running, unloads its modules, and fails on a kernel warning."""
         try:
             outcome = self.run("clean_up")
             assert outcome.status == 0, outcome.err
-            self._check(outcome.out)
+            self._check_log(outcome.out)
         except AssertionError:
             self.stop()
             raise
 
     def check_for_leaks(self):
-        """Asks kmemleak, which reports an object once it is old and unchanged."""
+        """Asks kmemleak, which reports an object once it is 5 s old and two scans have seen it."""
         file = "/sys/kernel/debug/kmemleak"
         outcome = self.run(
             f"echo scan >{file}; sleep 6; echo scan >{file}; cat {file}; echo clear >{file}"

@@ -1,8 +1,9 @@
 # shellcheck shell=dash disable=SC2034,SC2016  # it is read by the tests' scripts
-# What every test's script can use.
+# Shell functions for the tests' scripts. machine.py sources this file before each script.
 
 results=/sys/kernel/debug/pmccount
 
+# Sends a command to the module.
 control() { echo "$*" >/dev/pmccount; }
 
 # counted OPTIONS COMMAND...: runs COMMAND as a target from its exec. Its PID is left in /tmp/pid.
@@ -21,8 +22,8 @@ await() {
 # Waits until process $1 is in the state with the letter $2.
 await_state() { await "grep -q '^State:.$2' /proc/$1/status"; }
 
-# Waits until process $1 has the name $2. It starts no program, which on a slow kernel could take
-# longer than the process lives.
+# Waits until process $1 has the name $2. It uses only builtins, because on a slow kernel the process
+# could exit before another program has started.
 await_name() {
 	while read -r name <"/proc/$1/comm"; do [ "$name" != "$2" ] || return 0; done
 	return 1
@@ -35,13 +36,14 @@ held() {
 	await_state "$pid" T
 }
 
-# Lets a process that is held run to its end.
+# Resumes a process that `held` started, and waits for it to exit.
 finish() {
 	kill -CONT "$1"
 	wait "$1"
 }
 
-# Puts the guest back as it booted, and prints what the kernel has logged meanwhile.
+# Kills the test's processes, brings all CPUs online, unloads all modules, and prints the new lines
+# of the kernel log.
 clean_up() {
 	permanent=" $(cat /tmp/permanent) $$ "
 	for process in /proc/[0-9]*; do

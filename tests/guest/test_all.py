@@ -1,4 +1,4 @@
-"""Every task at once."""
+"""`add all`: system-wide counting."""
 
 from errno import EEXIST, EINVAL
 
@@ -19,6 +19,7 @@ def by_pid(text):
 
 
 @pytest.mark.boot(smp=4)
+@pytest.mark.quick
 def test_the_rows_add_up_exactly_while_tasks_come_go_and_switch(loaded):
     # Under this load, hotplug stalls QEMU's ARMv7 guests even with no module loaded.
     online = "/dev/null" if loaded.cpu == "armv7" else "/sys/devices/system/cpu/cpu2/online"

@@ -16,6 +16,18 @@ def compare(guest, arguments, prefix="", status=0):
     return json.loads(report)
 
 
+def install_perf_that_edits(guest, editor):
+    """Writes /tmp/bin/perf, which passes the real perf's report through the command `editor`."""
+    guest.sh(f"""
+        mkdir -p /tmp/bin; cat >/tmp/bin/perf <<'END'
+#!/bin/sh
+/usr/bin/perf "$@"
+{editor} "$6" >/tmp/edited; cat /tmp/edited >"$6"
+END
+        chmod +x /tmp/bin/perf
+    """)
+
+
 def test_the_switch_code_accounts_for_a_program_that_sleeps(guest):
     report = compare(guest, "nap 1000 1000 1")
     (cycles,) = report["events"]
@@ -49,17 +61,19 @@ def test_perf_is_read_in_any_locale_and_the_command_keeps_it(guest):
 
 @pytest.mark.on("arm64")
 def test_a_difference_that_nothing_explains_fails(guest):
-    # This perf makes a ninth too little of the known program, and is right about all else.
-    guest.sh(f"""
-        mkdir -p /tmp/bin; cat >/tmp/bin/perf <<'END'
-#!/bin/sh
-/usr/bin/perf "$@"
-sed 's/^{known(900_000)};/8000000;/' "$6" >/tmp/edited; cat /tmp/edited >"$6"
-END
-        chmod +x /tmp/bin/perf
-    """)
+    # This perf's count of the known program is a ninth too low, and its other counts are right.
+    install_perf_that_edits(guest, f"sed 's/^{known(900_000)};/8000000;/'")
     report = compare(guest, "-e instructions:u known 900000", "PATH=/tmp/bin:$PATH", status=1)
     assert report["events"][0]["unexplained_percent"] == pytest.approx(12.5, abs=0.01)
+
+
+@pytest.mark.on("arm64")
+def test_a_difference_that_the_calibration_shares_is_not_explained_away(guest):
+    # This perf halves every kernel-mode count, including those of the calibration programs.
+    install_perf_that_edits(guest, """awk -F ';' -v OFS=';' '$3 ~ /:k/ { $1 = int($1 / 2) } 1'""")
+    report = compare(guest, "nap 1000 1000 1", "PATH=/tmp/bin:$PATH", status=1)
+    assert report["events"][0]["unexplained_percent"] > 50
+    assert "more than their boundaries can explain" in report["notes"][-1]
 
 
 @pytest.mark.on("arm64")

@@ -11,16 +11,17 @@ STAT = "pmccount stat -e instructions:u"
 
 
 def once(test):
-    """What does not depend on the CPU or the mode is tried on one of each."""
+    """Marks a test that depends on neither the CPU nor the mode, so that it runs only once."""
     return pytest.mark.on("arm64")(pytest.mark.mode("shared")(test))
 
 
 def rows(guest, arguments, prefix=""):
-    """The lines of a report in JSON."""
+    """Runs `pmccount stat --json`, and returns the report's lines."""
     report = guest.sh(f"{prefix}\npmccount stat --json {arguments} 2>&1 >/dev/null")
     return [json.loads(line) for line in report.splitlines()]
 
 
+@pytest.mark.quick
 def test_it_loads_the_module_and_counts_a_command_from_its_exec(guest):
     outcome = guest.run(
         f"pmccount stat --mode {guest.mode} -e cycles:u,instructions:u known 100000"
@@ -119,7 +120,7 @@ def test_a_function_is_found_in_any_kind_of_file(loaded):
         report = rows(loaded, f"-e instructions:u --function stepped {program} stepped 1 10 1000")
         figures = {row["event"]: row["count"] for row in report if "function" in row}
         assert (figures["calls"], figures["instructions:u.total"]) == (2, 2024), program
-    start = "functions-shared sleeper 1 600000000 >/dev/null &\n"
+    start = "functions-shared repeat sleeper 1 1000000 >/dev/null &\n"
     start += "await 'grep Threads:.2 /proc/$!/status'"
     report = rows(loaded, "-e instructions:u --function stepped -p $! usleep 1000", start)
     assert {"event": "calls", "count": 0}.items() <= report[1].items()

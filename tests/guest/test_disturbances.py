@@ -1,4 +1,4 @@
-"""Things that happen to a PMU behind pmccount's back."""
+"""Changes to the PMU that pmccount does not make: other tools, idle states, hotplug, suspend."""
 
 import re
 from errno import EBUSY, EIO
@@ -8,7 +8,7 @@ from guest import UNTHROTTLED, keyed, known, perf_counts
 
 ACT = "/sys/module/meddler/parameters/act"
 EVENTS = "cycles,instructions:u"
-# This goes as far as the call to the firmware, which the meddler stands in for.
+# A test suspend stops just short of the firmware. meddler.ko resets the PMU in its place.
 SUSPEND = """
     echo 0 >/sys/module/suspend/parameters/pm_test_delay
     echo core >/sys/power/pm_test; echo deep >/sys/power/mem_sleep
@@ -25,7 +25,7 @@ def meddled(guest):
 
 
 def count_during(guest, disturbance, turns=8_000_000, end="wait $pid"):
-    """The result of a known program that is halfway through when something happens."""
+    """Runs the script `disturbance` while `known` is being counted, and returns the result."""
     script = f"""
         held known {turns}
         control add $pid start=exec events={EVENTS}
@@ -39,7 +39,7 @@ def count_during(guest, disturbance, turns=8_000_000, end="wait $pid"):
 
 
 def spoiled_by(guest, disturbance):
-    """The reason for an invalid result, of a program that runs until something has happened."""
+    """Checks that the script `disturbance` makes a result invalid, and returns the reason."""
     result = count_during(guest, disturbance, 4_000_000_000, end="kill $pid; wait")
     assert (result["state"], result["valid"]) == ("exited", "no")
     return result["reason"]
@@ -58,7 +58,8 @@ def test_another_tools_write_makes_the_result_invalid(meddled, act):
 @pytest.mark.mode("shared")
 def test_a_new_event_does_not_hide_a_write_that_came_before_it(meddled):
     meddled.load()
-    # perf mends the selectors as it adds the event. If a timer's check comes first, it is refused.
+    # perf reprograms the selectors as it adds the event. If a periodic check comes first, the
+    # event is refused.
     both = f"echo selector >{ACT}; control add 1 events=cycles:k 2>/dev/null || true"
     assert "written by someone else" in spoiled_by(meddled, both)
 
@@ -169,7 +170,7 @@ def running_counters(status):
 @pytest.mark.mode("shared")
 def test_perf_can_move_the_counter_of_shared_mode(loaded):
     # perf takes the first counter, so pmccount gets another. Once that one is free again, the next
-    # pinned event makes perf deal them all out anew.
+    # pinned event makes perf assign all the counters again.
     first = loaded.start("perf stat -a -e instructions:uD sh -c 'touch /tmp/first; exec sleep 999'")
     pid = loaded.sh(f"""
         await 'rm /tmp/first'
@@ -186,6 +187,21 @@ def test_perf_can_move_the_counter_of_shared_mode(loaded):
     result = loaded.result(pid)
     assert (result["valid"], result["instructions:u"]) == ("yes", known(40_000_000))
     assert perf_counts(second)["instructions:kD"] > 0
+
+
+@pytest.mark.mode("shared")
+def test_a_pinned_counter_that_perf_takes_back_makes_the_result_invalid(loaded):
+    # perf schedules a CPU's pinned events in the order in which they were opened. These are opened
+    # first but disabled, and once enabled they need more counters than any guest has.
+    crowd = ",".join(["instructions:kD"] * 12)
+    loaded.sh("rm -f /tmp/ask /tmp/ack /tmp/opened; mkfifo /tmp/ask /tmp/ack")
+    loaded.start(
+        f"perf stat -a -D -1 --control fifo:/tmp/ask,/tmp/ack -e {crowd} "
+        "sh -c 'touch /tmp/opened; exec sleep 999'"
+    )
+    loaded.sh("await '[ -e /tmp/opened ]'")
+    enable = "grep -qx 'valid yes' $results/$pid; echo enable >/tmp/ask; read -r _ </tmp/ack"
+    assert spoiled_by(loaded, enable) == "perf took a pinned counter off CPU 0"
 
 
 @pytest.mark.mode("shared")

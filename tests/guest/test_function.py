@@ -37,6 +37,7 @@ def test_threads_that_preempt_each_other_are_kept_apart(loaded):
     assert (result["calls"], figures(result)) == (8, [4 * 10_000_014, 12, 10_000_002])
 
 
+@pytest.mark.quick
 def test_a_recursion_is_in_the_total_once(loaded):
     result = calls(loaded, "recursive", "5 0")
     assert (result["calls"], figures(result)) == (7, [38 + 3, 3, 38])
@@ -80,7 +81,7 @@ def test_a_running_process_can_be_probed_and_others_are_left_alone(loaded):
         return code(f"/proc/{pid}/mem", start + offset) != code(PROGRAM, offset)
 
     def start():
-        pid = loaded.start(f"functions sleeper 1 $(yes {20_000 * loaded.slowness} | head -n 3000)")
+        pid = loaded.start(f"functions repeat sleeper 1 {20_000 * loaded.slowness}")
         loaded.sh(f"await 'grep Threads:.2 /proc/{pid}/status'")
         return pid
 

@@ -1,18 +1,43 @@
 """The API for other modules, and the two examples."""
 
 import re
+import subprocess
 from errno import EBUSY, EINVAL
 
 import pytest
-from guest import UNPREEMPTED, known
+from guest import TICKLESS, UNPREEMPTED, known
 
 CLIENT = "/sys/module/client/parameters"
 
 
 def measure(guest, context, turns):
+    """Has client.ko count a loop of two instructions a turn."""
     return int(guest.sh(f"echo {context} {turns} >{CLIENT}/run; cat {CLIENT}/count"))
 
 
+def loop_length(machine, module):
+    """Returns the number of instructions in a module's only loop that makes no call."""
+    (file,) = machine.test_modules.rglob(module)
+    listing = subprocess.check_output(
+        [f"{machine.triple}-objdump", "--disassemble", "--no-show-raw-insn", "-j", ".text", file],
+        text=True,
+    )
+    code = re.findall(r"^ *([0-9a-f]+):\t(\S+)\s*(.*)", listing, re.MULTILINE)
+    addresses = [address for address, _, _ in code]
+    lengths = []
+    for end, (_, mnemonic, operands) in enumerate(code):
+        # The conditional branches of x86, and of Arm.
+        is_branch = re.fullmatch(r"j(?!mp)\w+|b\.?(ne|eq|cc|cs|hi|ls)|cbn?z", mnemonic)
+        target = re.search(r"(\w+) <", operands)
+        if is_branch and target[1] in addresses[:end]:
+            body = code[addresses.index(target[1]) : end + 1]
+            if not {"call", "jmp", "ret", "b", "bl"} & {mnemonic for _, mnemonic, _ in body}:
+                lengths.append(len(body))
+    (length,) = lengths
+    return length
+
+
+@pytest.mark.quick
 def test_a_known_loop_is_counted_exactly_in_every_context(loaded):
     loaded.sh("insmod client.ko")
     for context in ["cpu", "event", "task", "interrupt"] + ["nmi"] * loaded.is_x86:
@@ -25,10 +50,10 @@ def test_a_region_is_right_across_sleeps_and_migrations(loaded):
     loaded.sh("insmod client.ko")
     if loaded.is_x86:
         loaded.sh("for cpu in 1 2 4 8; do taskset $cpu known 4000000000 >/dev/null 2>&1 & done")
-    # Four loops of 10 million, and the kernel's own work to sleep, move and take interrupts.
-    # A busy host only adds interrupts.
-    least = min(measure(loaded, "region", 5_000_000) for _ in range(3))
-    assert 0 < least - 40_000_000 < 2_000_000 * loaded.slowness
+    loaded.load_tickless()
+    count = loaded.sh(f"{TICKLESS} echo region 5000000 >{CLIENT}/run; cat {CLIENT}/count")
+    # Four loops of 10 million instructions, and the kernel's own work to sleep and migrate.
+    assert 0 < int(count) - 40_000_000 < 2_000_000 * loaded.slowness
 
 
 def test_the_c_example_reads_a_task_at_each_switch(loaded):
@@ -44,16 +69,15 @@ def test_the_c_example_reads_a_task_at_each_switch(loaded):
 
 
 def test_the_rust_example_measures_a_region_with_a_raw_event(loaded):
-    def instructions(turns):
-        once = f"insmod region_counts.ko turns={turns}; rmmod region_counts"
-        log = loaded.sh(f"{once}; {once}; {once}; dmesg")
-        return min(map(int, re.findall(r"region_counts: (\d+) instructions", log)[-3:]))
-
+    turns = 4_000_000
+    loaded.load_tickless()
+    # A neighbour runs during the region's sleep, and must not be counted.
     loaded.start("sh -c 'while :; do usleep 1; done'")
-    per_turn = (instructions(4_000_000) - instructions(0)) / 4_000_000
-    assert per_turn >= 2
-    # The region's interrupts are counted too, and on the debug kernel they hide the whole number.
-    assert loaded.is_debug or per_turn == pytest.approx(round(per_turn), rel=0.02)
+    log = loaded.sh(f"{TICKLESS} insmod region_counts.ko turns={turns}; dmesg")
+    (count,) = re.findall(r"region_counts: (\d+) instructions", log)
+    # The rest is the kernel's work to sleep and wake up.
+    rest = int(count) - turns * loop_length(loaded.machine, "region_counts.ko")
+    assert 0 < rest < 50_000 * loaded.slowness
 
 
 def test_pmccount_cannot_be_unloaded_under_a_user_and_is_idle_after(loaded):

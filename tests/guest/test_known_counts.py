@@ -17,6 +17,7 @@ def expected(turns):
     return known(turns), 2 * known(turns)
 
 
+@pytest.mark.quick
 def test_a_known_program_gives_its_count(loaded):
     for turns in (1, 1_000_000):
         assert user_counts(loaded.count(f"known {turns}", EVENTS)) == expected(turns)
@@ -26,11 +27,12 @@ def test_a_known_program_gives_its_count(loaded):
 @pytest.mark.parametrize("period", [999, 100_000])
 def test_the_total_is_the_same_for_any_period(guest, period):
     guest.load(f"period={period}")
-    # QEMU raises an Arm instruction counter's interrupt late, so the cycles tell of the interrupts.
+    # QEMU raises an Arm instruction counter's interrupt late, so only cycles are used to
+    # check the number of overflows.
     assert guest.count("known 1000000", "instructions:u")["instructions:u"] == known(1_000_000)
     result = guest.count("known 1000000", "cycles:u")
     assert result["cycles:u"] == 2 * known(1_000_000) and "throttled" not in result
-    # What passes between an overflow and its handler is not part of the next period.
+    # The skid between an overflow and its handler is not part of the next period.
     most = 2 * known(1_000_000) // period
     assert 0.95 * most <= result["overflows"] <= most + 1
 
@@ -58,8 +60,9 @@ def test_reading_the_register_agrees_with_perfs_own_callback(guest):
     assert user_counts(guest.count("known 1000000", EVENTS)) == expected(1_000_000)
 
 
-# Three wraps of the cycle counter, and one of the instruction counter.
+# Enough turns for three wraps of the cycle counter, and one of the instruction counter.
 LONG = 650_000_000
+# Lets a real-time task keep its CPU for as long as it likes.
 UNDISTURBED = """
     echo -1 >/proc/sys/kernel/sched_rt_runtime_us
     echo 0 >/sys/kernel/debug/sched/fair_server/cpu0/runtime
@@ -78,7 +81,9 @@ def test_a_thread_runs_through_wraps_of_32_bits_with_no_switch(loaded):
     assert result["valid"] == "yes"
     assert max(map(int, re.findall(r"instructions:u=(\d+)", log))) > 2**32
     assert user_counts(result) == expected(LONG)
-    assert result["overflows"] >= (9 if loaded.mode == "raw" else 0)
+    # Raw mode takes an interrupt every 2^31 events. Shared mode leaves overflows to perf.
+    interrupts = sum(count >> 31 for count in expected(LONG))
+    assert result["overflows"] == (interrupts if loaded.mode == "raw" else 0)
 
 
 @pytest.mark.on("arm64/no-irq", "armv7/no-irq")

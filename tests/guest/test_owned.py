@@ -1,4 +1,4 @@
-"""Targets and a log that end with their descriptor, and a period for one use of the PMU."""
+"""`owned=1`, for targets and logs that end with their file descriptor, and `period=` on `add`."""
 
 from errno import EBUSY
 
@@ -12,6 +12,7 @@ OWNER = """
 """
 
 
+@pytest.mark.quick
 def test_owned_targets_are_in_no_ones_way_and_end_with_the_descriptor(loaded):
     during, after, result = loaded.sh(f"""{OWNER}
         control add 1; control add all

@@ -1,101 +1,134 @@
-"""pmccount against `perf stat`: on one run in shared mode, and on two in raw mode."""
+"""pmccount against `perf stat`.
+
+In shared mode both tools count one run. In raw mode perf cannot count at the same time, so each
+tool counts a run of its own, and the two runs are made alike: see `make_runs_repeatable`.
+"""
 
 import pytest
-from guest import perf_counts
+from guest import CYCLES_PER_INSTRUCTION, TICKLESS, keyed, perf_counts
 
 EVENTS = "instructions:u,cycles"
-TEXT = "for _ in 1 2 3; do cat LICENSE /usr/bin/gzip; done >/tmp/text"
-PIPELINE = "/usr/bin/sh -c 'cat /tmp/text | tr a-z A-Z | /usr/bin/gzip | wc -c'"
+MAKE_TEXT = "for _ in 1 2 3; do cat LICENSE /usr/bin/gzip; done >/tmp/text"
+PIPELINE = "pipeline cat /tmp/text : tr a-z A-Z : /usr/bin/gzip : wc -c"
+# Instructions that each tool adds to a context switch, from docs/performance.md. For perf this is
+# the smaller of the two guests' figures, and for pmccount's shared mode the larger.
+PERF_SWITCH_COST = 1406
+PMCCOUNT_SWITCH_COST = 116
 
 
-def least(runs):
-    return {key: min(run[key] for run in runs) for key in runs[0] if isinstance(runs[0][key], int)}
+def make_runs_repeatable(guest):
+    """Removes the causes for which two runs of a program under TICKLESS would count differently."""
+    guest.load_tickless()
+    # The dynamic loader's work depends on where the libraries are mapped.
+    guest.sh("echo 0 >/proc/sys/kernel/randomize_va_space")
+    # malloc() starts with getrandom(), and takes a longer path if the kernel's generator is not yet
+    # seeded. This read waits until it is.
+    guest.sh("head -c 1 /dev/random")
 
 
-def typical_run(guest, command):
-    """The middle one of three, since an interrupt can fall between the tools' starts or ends."""
-    runs = [guest.count_beside_perf(command, EVENTS) for _ in range(3)]
-    return sorted(runs, key=lambda run: run[0]["cycles"] - run[1]["cycles"])[1]
-
-
-def assert_tools_agree(loaded, reference, command, cycles=0.01, launcher=""):
-    """Gives pmccount's result. `cycles` is how closely they are to agree in those."""
+def count_with_both(loaded, reference, command, launcher=""):
+    """Returns pmccount's result for `command` and perf's counts, from one attempt."""
     if loaded.mode == "shared":
-        ours, perf = typical_run(loaded, command)
-        assert_agree(ours, perf, cycles)
-        return ours
-    # The loader's work depends on where its libraries land.
-    for guest in (loaded, reference):
-        guest.sh("echo 0 >/proc/sys/kernel/randomize_va_space")
-    # An x86 guest's ticks follow the host's clock, and an Arm one counts its other CPUs' work. On
-    # the debug kernel those swamp the rest, so even perf's own runs have only user mode in common.
-    is_noisy = loaded.is_debug and (loaded.is_x86 or loaded.machine.boot.smp > 1)
-    check = assert_user_mode_agrees if is_noisy else assert_agree
-    # Two runs meet different interrupts, the more so on a busy host. Those only ever add, so the
-    # runs go on until each tool has had a quiet one.
-    ours, perf = [], []
-    while True:
-        ours.append(loaded.count_beside_perf(command, EVENTS, launcher)[0])
-        perf.append(reference.perf(f"--pre true {command}", EVENTS, launcher))
-        try:
-            check(least(ours), least(perf), cycles)
-            return least(ours)
-        except AssertionError:
-            if len(ours) == 24:
-                raise
+        return loaded.count_beside_perf(command, EVENTS, launcher)
+    for guest in {loaded, reference}:
+        make_runs_repeatable(guest)
+    ours, _ = loaded.count_beside_perf(command, EVENTS, TICKLESS)
+    return ours, reference.perf(f"--pre true {command}", EVENTS, TICKLESS)
 
 
-def assert_user_mode_agrees(ours, perf, _cycles=None):
-    assert ours["instructions:u"] == pytest.approx(perf["instructions:u"], rel=0.0001)
-
-
-def assert_agree(ours, perf, cycles=0.01, switch_cost=0):
-    assert_user_mode_agrees(ours, perf)
-    assert ours["cycles"] - switch_cost * ours["switches"] == pytest.approx(
-        perf["cycles"], rel=cycles
-    )
+def assert_agree(guest, ours, perf, cycles_within=0.01):
+    assert ours["instructions:u"] == perf["instructions:u"]
+    # The debug kernel's own work differs widely between two runs, as lockdep's tables fill up and
+    # KASAN's quarantine drains.
+    if guest.mode == "shared" or not guest.is_debug:
+        assert ours["cycles"] == pytest.approx(perf["cycles"], rel=cycles_within)
 
 
 @pytest.mark.parametrize(
     "command",
-    ["known 3000000", "/usr/bin/gzip -c /tmp/text", PIPELINE],
-    ids=["loop", "gzip", "pipeline"],
+    [
+        pytest.param("known 3000000", id="loop", marks=pytest.mark.quick),
+        pytest.param("/usr/bin/gzip -c /tmp/text", id="gzip"),
+        pytest.param(PIPELINE, id="pipeline"),
+    ],
 )
 def test_a_program_agrees(loaded, reference, command):
-    loaded.sh(TEXT)
-    reference.sh(TEXT)
-    assert_tools_agree(loaded, reference, command)
+    for guest in {loaded, reference}:
+        guest.sh(MAKE_TEXT)
+    assert_agree(loaded, *count_with_both(loaded, reference, command))
 
 
 def test_a_tiny_program_agrees(loaded, reference):
-    ours = assert_tools_agree(loaded, reference, "tiny", cycles=0.05)
-    # Nearly all of it is the kernel's, which is what a count of user mode alone leaves out.
+    # An interrupt between the two tools' starts is counted by only one, and here that would show.
+    loaded.load_tickless()
+    # Work that the kernel does only now and then can add a tenth to so short a run. When the tools
+    # count different runs, the cycles of five runs are therefore added up.
+    count, within = (1, 0.01) if loaded.mode == "shared" else (5, 0.05)
+    runs = [count_with_both(loaded, reference, "tiny", TICKLESS) for _ in range(count)]
+    assert all(ours["instructions:u"] == perf["instructions:u"] for ours, perf in runs)
+    ours, perf = (
+        {event: sum(run[tool][event] for run in runs) for event in EVENTS.split(",")}
+        for tool in (0, 1)
+    )
+    assert_agree(loaded, ours, perf, within)
+    # Nearly all of the count is the kernel's, which a count of user mode alone would leave out.
     assert ours["cycles"] > 10 * ours["instructions:u"]
 
 
 @pytest.mark.boot(smp=4)
 def test_eight_threads_on_four_cpus_agree(loaded, reference):
     if loaded.is_x86 or loaded.mode == "shared":
-        assert_tools_agree(loaded, reference, "threads 8 10000000")
-    elif loaded.cpu == "arm64":
-        # With a shorter gap, one thread is still moving to its CPU as the next starts.
-        assert_tools_agree(loaded, reference, "relay 8 400000 5000")
-    else:
-        # With a longer gap, pmccount's first check of the other CPUs falls in a spin. perf is kept
-        # to the first thread's CPU, or what it does meanwhile would be counted too.
-        assert_tools_agree(loaded, reference, "relay 8 400000 1000", launcher="taskset 1")
+        assert_agree(loaded, *count_with_both(loaded, reference, "unjoined 8 10000000"))
+        return
+    # QEMU's Arm counters also advance with the other CPUs' work, which no two runs have in common.
+    # The threads take turns, which leaves only the kernel's background work, but not equality.
+    ours, perf = count_with_both(loaded, reference, "relay 8 4000000 5000")
+    assert ours["instructions:u"] >= 8 * 2 * 4_000_000
+    for event in ["instructions:u", "cycles"]:
+        assert loaded.is_debug or ours[event] == pytest.approx(perf[event], rel=0.01), event
 
 
 @pytest.mark.mode("shared")
-def test_with_frequent_switches_the_difference_is_a_constant_for_each(loaded):
-    def excess(naps):
-        ours, perf = typical_run(loaded, f"nap {naps} {100 * loaded.slowness} 1")
-        return ours["cycles"] - perf["cycles"], ours["switches"]
+def test_with_frequent_switches_the_difference_is_a_small_constant_for_each(loaded):
+    def excess_per_switch(naps, microseconds, turns):
+        command = f"nap {naps} {microseconds * loaded.slowness} {turns}"
+        ours, perf = loaded.count_beside_perf(command, EVENTS)
+        assert ours["instructions:u"] == perf["instructions:u"]
+        excess = (ours["cycles"] - perf["cycles"]) / ours["switches"]
+        return excess, perf["cycles"] / ours["switches"]
 
-    (few, few_switches), (many, many_switches) = excess(100), excess(600)
-    switch_cost = (many - few) / (many_switches - few_switches)
-    naps = f"nap 2000 {200 * loaded.slowness} 1000"
-    assert_agree(*loaded.count_beside_perf(naps, EVENTS), switch_cost=switch_cost)
+    (idle, _), (busy, cycles_per_nap) = (
+        excess_per_switch(1000, 100, turns=1),
+        excess_per_switch(1000, 200, turns=2000),
+    )
+    # pmccount counts the part of a switch during which perf has stopped its counters. That is less
+    # than the work that perf adds to the switch.
+    for excess in (idle, busy):
+        assert 0 < excess < CYCLES_PER_INSTRUCTION * PERF_SWITCH_COST * loaded.slowness
+    assert abs(busy - idle) < 0.01 * cycles_per_nap
+
+
+@pytest.mark.on("arm64", "intel")
+@pytest.mark.mode("shared")
+@pytest.mark.kernel("")
+def test_with_frequent_switches_a_bpf_program_at_the_same_tracepoint_agrees(loaded):
+    # The program is stopped while either tool starts or ends, so both see the same slices.
+    out = loaded.sh("""
+        held nap 1000000000 200 1
+        control add $pid events=cycles
+        bpf-counters 1 $pid 1 sh -c '
+            . ./prelude.sh
+            kill -CONT $0; await "grep -qE ^switches.[0-9]{4} $results/$0"
+            kill -STOP $0; await_state $0 T' $pid
+        cat $results/$pid
+    """)
+    bpf, _, result = out.partition("\n")
+    ours = keyed(result)
+    assert ours["valid"] == "yes" and ours["switches"] >= 1000
+    # Both read a running counter at sched_switch. The distance between the two reads differs at a
+    # slice's start and end only by the path that pmccount's probe takes.
+    bound = CYCLES_PER_INSTRUCTION * PMCCOUNT_SWITCH_COST * ours["switches"]
+    assert abs(ours["cycles"] - int(bpf)) <= bound
 
 
 @pytest.mark.mode("shared")
@@ -114,7 +147,7 @@ def test_the_demo_shows_both_tools(guest):
     rows = [line.split() for line in shown.splitlines() if line.endswith("%")]
     assert [row[0] for row in rows] == ["cycles", "instructions:u"]
     ours, perf = ({row[0]: int(row[column]) for row in rows} for column in (1, 2))
-    assert_agree(ours | {"switches": 0}, perf)
+    assert_agree(guest, ours, perf)
 
 
 @pytest.mark.on("arm64", "intel")

@@ -5,7 +5,7 @@ import re
 import pytest
 from guest import UNPREEMPTED, keyed, known, table
 
-# A thread's start and end, and a shell's way to an exec, take fewer instructions than this.
+# A thread's start and end, and a shell's steps up to an exec, take fewer instructions than this.
 OVERHEAD = 20_000
 
 
@@ -14,7 +14,7 @@ def spun(row, turns):
 
 
 def start_crew(guest, arguments):
-    """The PID of a `crew`, and the ID of one of its other threads."""
+    """Starts a `crew`. Returns its PID, and the ID of one of its other threads."""
     script = f"rm -f /tmp/tid; crew {arguments} >/tmp/tid & await '[ -s /tmp/tid ]'"
     return map(int, guest.sh(f"{script}; echo $! $(cat /tmp/tid)").split())
 
@@ -23,6 +23,7 @@ def release_crew(guest, pid):
     guest.sh(f"kill -USR1 {pid}; await '! [ -e /proc/{pid} ]'")
 
 
+@pytest.mark.quick
 def test_insmod_counts_a_process_and_keeps_its_result(guest):
     load = guest.insmod("pid=$pid events=instructions:u")
     pid = int(guest.sh(f"held known 1000000; {load}; finish $pid; echo $pid"))
@@ -51,6 +52,7 @@ def test_several_pids_are_counted_and_logged_at_unload(guest):
     assert sum("state running" in line for line in guest.log()) == 2
 
 
+@pytest.mark.quick
 def test_existing_and_new_threads_are_all_counted(guest):
     pid, _ = start_crew(guest, "3 4 500000")
     guest.load(f"pid={pid} events=instructions:u children=0")
@@ -76,6 +78,7 @@ def test_a_threads_id_stands_for_its_whole_process_once(guest):
     assert guest.tell(f"remove {tid}") == (0, f"ok {pid}\n")
 
 
+@pytest.mark.quick
 def test_children_are_counted_unless_turned_off(loaded):
     command = "/usr/bin/sh -c 'known 100000; (known 200000; true); true'"
     family = loaded.count(command, "instructions:u")
@@ -174,6 +177,7 @@ def test_a_thread_in_two_targets_counts_for_each_from_its_own_start(loaded):
     assert loaded.result(pid)["instructions:u"] == known(100_000) < row["instructions:u"]
 
 
+@pytest.mark.quick
 def test_reset_starts_again_from_zero(loaded):
     pid = loaded.sh("""
         sh -c 'echo add $$ events=instructions:u >/dev/pmccount; known 500000; kill -STOP $$

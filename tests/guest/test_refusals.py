@@ -155,6 +155,7 @@ def test_only_the_privileged_can_read_or_control(loaded):
 
 @pytest.mark.on("arm64", "intel")
 @pytest.mark.mode("raw")
+@pytest.mark.quick
 def test_an_open_file_outlives_its_target_and_holds_the_module(loaded):
     out = loaded.sh("""
         control add 1

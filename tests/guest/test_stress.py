@@ -1,40 +1,57 @@
 """Races, crowds and a lack of memory. With --long each is at its full size."""
 
-import re
-
 import pytest
 from guest import keyed, known
 
-# Only x86's CPUs run truly at once, so the short form is there.
+# Only an x86 guest's CPUs run in parallel, so the short form runs there.
 pytestmark = [pytest.mark.boot(smp=4), pytest.mark.short_on("intel")]
 
 
 @pytest.fixture
 def size(pytestconfig):
+    """Chooses between a test's short size and its full size."""
     return lambda short, long: long if pytestconfig.getoption("long") else short
 
 
-def entries(guest):
-    """The objects in the two slabs that a followed thread takes one of."""
-    script = "sleep 1; for slab in /sys/kernel/slab/kmalloc-*; do echo 1 >$slab/shrink; done"
-    rows = (line.split() for line in guest.sh(f"{script}; cat /proc/slabinfo").splitlines())
-    return sum(int(row[1]) for row in rows if re.fullmatch(r"kmalloc-(\w+-\d+-)?(96|128)", row[0]))
+OBJECTS = "/sys/module/ledger/parameters/objects"
 
 
-def falls_below(guest, bound):
-    """Whether `entries` does. It includes what each CPU holds in stock, which comes and goes."""
-    return any(entries(guest) < bound for _ in range(10))
+def objects(guest):
+    """Returns the number of objects that pmccount has allocated and not freed."""
+    return int(guest.sh(f"cat {OBJECTS}"))
+
+
+@pytest.fixture
+def audited(guest):
+    """A guest with the module loaded, and with ledger.ko counting its allocations.
+
+    A target that never ends keeps the hooks and counters in place. Without it, stopping them could
+    free what a finished target had left behind.
+    """
+    guest.sh(f"insmod ledger.ko; {guest.insmod()}; control add 1 children=0 events=instructions:u")
+    return guest
+
+
+def assert_all_freed(guest, before):
+    """Checks that the module returns to `before` objects, and that unloading it leaves none."""
+    # Objects are freed after an RCU grace period. Nothing allocates meanwhile, so the count can
+    # only fall, and waiting cannot hide a leak.
+    freed = f"[ $(cat {OBJECTS}) -gt {before} ] || break"
+    guest.sh(f"for _ in $(seq {100 * guest.slowness}); do {freed}; sleep 0.2; done")
+    assert objects(guest) <= before
+    guest.sh("rmmod pmccount")
+    assert objects(guest) == 0
 
 
 def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
-    # In rounds, so that a guest that is slow is not taken for one that has hung. The two modes make
-    # 1,000 loads between them, or 100 on Arm, whose CPUs take turns on one core of the host.
-    before = min(entries(guest), entries(guest))
+    # The loads come in rounds, so that a slow guest is not mistaken for a hung one. The two modes
+    # make 1,000 loads between them, or 100 on Arm, whose CPUs take turns on one core of the host.
+    guest.sh("insmod ledger.ko")
     pid = guest.start("storm & pingpong 1000000000 & storm")
     for _ in range(size(1, 20 if guest.is_x86 else 2)):
         guest.sh(f"reload {size(3, 25)} {pid} 'pid={pid} mode={guest.mode} max_threads=4096'")
     guest.sh(f"kill -0 {pid}; killall storm pingpong")
-    assert falls_below(guest, before + 200)
+    assert objects(guest) == 0
     guest.load()
     assert guest.count("known 1000", "cycles")["threads"] == 1
 
@@ -46,45 +63,47 @@ def test_commands_and_reads_race_with_forks_execs_and_exits(loaded, size):
     loaded.sh("await \"grep -qx 'threads 0' $results/status\"")
 
 
-def test_short_children_that_reuse_pids_are_neither_missed_nor_mixed(loaded, size):
+def test_short_children_that_reuse_pids_are_neither_missed_nor_mixed(audited, size):
     children = size(1000, 10_000)
-    loaded.sh("control add 1 children=0")
-    before = min(entries(loaded), entries(loaded))
-    # A bystander takes its numbers from the same few, and does a hundred times the work.
+    before = objects(audited)
+    # An untracked process takes its PIDs from the same 200, and does a hundred times the work.
     few = "echo 300 >/proc/sys/kernel/ns_last_pid; echo 500 >/proc/sys/kernel/pid_max"
     bystander = "while :; do known 100000; done & echo $! >/tmp/bystander"
     try:
-        result = loaded.count(
+        result = audited.count(
             f"spawn {children} 5000", "instructions:u", prefix=f"{few}; {bystander}"
         )
     finally:
-        loaded.sh("echo 32768 >/proc/sys/kernel/pid_max; kill $(cat /tmp/bystander)")
-    rows = [row for row in loaded.threads(result["pid"]) if row["pid"] not in (0, result["pid"])]
+        audited.sh("echo 32768 >/proc/sys/kernel/pid_max; kill $(cat /tmp/bystander)")
+    rows = [row for row in audited.threads(result["pid"]) if row["pid"] not in (0, result["pid"])]
     assert result["children"] == children and len({row["pid"] for row in rows}) <= 200
     assert {row["comm"] for row in rows} == {"spawn"}
     # QEMU's Arm counters also advance with other CPUs, so only x86 is exact with several.
-    if loaded.is_x86:
+    if audited.is_x86:
         (each,) = {row["instructions:u"] for row in rows}
         assert 10_000 < each < 10_200
-    loaded.sh(f"control remove {result['pid']}")
-    assert falls_below(loaded, before + children // 5)
+    audited.sh(f"control remove {result['pid']}")
+    assert_all_freed(audited, before)
 
 
-def test_a_crowd_of_live_threads_is_counted_and_its_memory_returned(loaded, size):
-    threads = size(1000, 10_000) // (4 if loaded.cpu == "armv7" else 1)
-    loaded.sh("control add 1 children=0")
-    before = min(entries(loaded), entries(loaded))
-    pid = loaded.sh(f"""
+def test_a_crowd_of_live_threads_is_counted_and_its_memory_returned(audited, size):
+    threads = size(1000, 10_000) // (4 if audited.cpu == "armv7" else 1)
+    before = objects(audited)
+    pid = audited.sh(f"""
         rm -f /tmp/ready; held crew {threads} 0 5000 >/tmp/ready
         control add $pid start=exec events=instructions:u; kill -CONT $pid; echo $pid
         until [ -s /tmp/ready ]; do sleep 0.1; done
     """).strip()
-    assert loaded.result("status")["threads"] == threads + 2 and entries(loaded) - before > threads
+    assert (
+        audited.result("status")["threads"] == threads + 2 and objects(audited) - before > threads
+    )
     wait = f"until grep -q exited $results/{pid}; do sleep 0.1; done"
-    result = keyed(loaded.sh(f"kill -USR1 {pid}; {wait}; cat $results/{pid}; control remove {pid}"))
+    result = keyed(
+        audited.sh(f"kill -USR1 {pid}; {wait}; cat $results/{pid}; control remove {pid}")
+    )
     assert (result["valid"], result["threads"]) == ("yes", threads + 1)
     assert result["instructions:u"] > threads * 10_000
-    assert falls_below(loaded, before + threads // 5)
+    assert_all_freed(audited, before)
 
 
 @pytest.mark.kernel("debug")

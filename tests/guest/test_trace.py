@@ -1,4 +1,4 @@
-"""The log of context switches. ftrace is the witness."""
+"""The log of context switches. ftrace is the independent reference."""
 
 import base64
 import re
@@ -60,6 +60,7 @@ def test_each_switch_is_logged_as_ftrace_sees_it(loaded):
 
 
 @pytest.mark.boot(smp=4)
+@pytest.mark.quick
 def test_a_threads_records_add_up_to_its_total_even_while_it_is_read(loaded):
     loaded.sh("control trace on")
     pid = loaded.sh(f"""

@@ -3,14 +3,14 @@
 from errno import EBUSY
 
 import pytest
-from guest import known
+from guest import TICKLESS_SCRIPT, UNTHROTTLED, known, perf_counts
 
 EVENTS = "cycles:u,instructions:u"
 OLDER = ("intel/v1", "intel/v2", "intel/narrow", "amd/core", "amd/legacy", "amd/late-nmi")
 
 
 def register(guest, name):
-    """A register of CPU 0 in `status`."""
+    """Returns the value that `status` shows for a register of CPU 0."""
     (line,) = (
         line for line in guest.read("status").splitlines() if line.startswith(f"cpu0 {name} ")
     )
@@ -40,14 +40,21 @@ def test_thousands_of_overflows_arrive_and_race_with_switches(guest):
 @pytest.mark.on("amd")
 @pytest.mark.mode("shared")
 def test_perfs_nmis_inside_a_switch_tear_no_count(loaded):
-    # At every NMI, AMD's driver in perf brings all its counters up to date.
+    # At every NMI, AMD's driver in perf updates the count and the anchor of all its events. A read
+    # is torn if it takes the register, the anchor and the count from both sides of an NMI.
     sampler = "perf record -q -a -e instructions -c 4999 -o /dev/null"
-    start = "counted events=cycles,instructions pingpong 3000"
-    loaded.sh(f"{sampler} sh -c '. ./prelude.sh; {start}'")
+    whole_cpu = "perf stat -a -x, -e instructions -o /tmp/whole"
+    start = "counted events=cycles,instructions,cycles:u,instructions:u pingpong 3000"
+    loaded.sh(f"{UNTHROTTLED}; {sampler} {whole_cpu} sh -c '. ./prelude.sh; {start}'")
     rows = loaded.threads("$(cat /tmp/pid)")
     assert len(rows) == 2 and {row["valid"] for row in rows} == {"yes"}
-    # A read that is torn so is off by the counter's whole range.
-    assert max(row[event] for row in rows for event in ("cycles", "instructions")) < 1 << 47
+    whole = perf_counts(loaded.sh("cat /tmp/whole"))["instructions"]
+    assert sum(row["instructions"] for row in rows) < whole
+    # A tear hits one counter and not its twin. In user mode the twins match exactly, and in kernel
+    # mode they differ by the few instructions between their reads at each switch.
+    for row in rows:
+        assert row["cycles:u"] == 2 * row["instructions:u"] > 0
+        assert row["cycles"] == pytest.approx(2 * row["instructions"], rel=0.01)
 
 
 @pytest.mark.on("amd/late-nmi")
@@ -62,13 +69,14 @@ def test_a_late_nmi_is_not_unknown_even_after_the_counter_has_stopped(guest):
 @pytest.mark.mode("raw")
 def test_the_classic_set_up_by_hand_gives_the_right_total(guest):
     guest.load("events=cycles")
-    undisturbed = min(guest.count("known 1000000", "cycles")["cycles"] for _ in range(3))
+    guest.load_tickless()
+    undisturbed = guest.count("known 1000000", "cycles", prefix=TICKLESS_SCRIPT)["cycles"]
     guest.sh("rmmod pmccount")
     guest.load("events=cycles period=999 pid=1")
     assert register(guest, "IA32_PERFEVTSEL0") == 0x53003C
     result = guest.count("known 1000000", "cycles,cycles:u")
     assert result["cycles:u"] == 2 * known(1_000_000)
-    # The rest is the way into and out of each NMI, which really is spent in the kernel.
+    # The excess is the entry to and exit from each NMI, which the CPU really executes.
     assert 0 < (result["cycles"] - undisturbed) / result["overflows"] < 2000 * guest.slowness
 
 

@@ -72,8 +72,8 @@ static __always_inline int read_last_event(const struct pmccount_set *set, u64 *
 }
 
 /*
- * Reads the cycle counter of raw mode, and carries and checks nothing. It is weak so that it is
- * called as a function of another module is.
+ * Reads raw mode's cycle counter, with no carry and no checks. It is weak so that the compiler
+ * cannot inline it, and the call costs the same as a call into another module.
  */
 int read_bare(const struct pmccount_set *set, u64 *counts, unsigned int cpu, bool nmi);
 __weak notrace int read_bare(const struct pmccount_set *set, u64 *counts, unsigned int cpu, bool nmi)
@@ -86,7 +86,7 @@ __weak notrace int read_bare(const struct pmccount_set *set, u64 *counts, unsign
 	return 0;
 }
 
-/* The benchmark's loops. */
+/* Runs one of the benchmark's loops of reads. */
 static int repeat(const char *kind)
 {
 	const struct pmccount_event *event = pmccount_event_of(set, 0);
@@ -115,7 +115,7 @@ static int repeat(const char *kind)
 	return 0;
 }
 
-/* Spins on each CPU in turn, and sleeps between. */
+/* Measures a region that sleeps and then spins on each CPU in turn. */
 static void wander(void)
 {
 	struct pmccount_region region;
@@ -172,7 +172,7 @@ static int run(const char *text, const struct kernel_param *unused)
 static const struct kernel_param_ops run_ops = { .set = run };
 module_param_cb(run, &run_ops, NULL, 0200);
 
-/* Counts a deep idle state. It is told of the end before perf or pmccount has mended the registers. */
+/* Counts across a deep idle state. At its end this runs before perf or pmccount restores the PMU. */
 static int around_idle(struct notifier_block *block, unsigned long action, void *unused)
 {
 	u64 now[PMCCOUNT_MAX_EVENTS];

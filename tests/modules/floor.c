@@ -2,7 +2,7 @@
 /*
  * The least that a sched_switch probe can cost. With work=0 it does nothing, with 1 it reads the
  * scheduler's clock, and with 2 it writes a record of one event to a ring, as the switch log does.
- * That one counts nothing, asks no questions of the task, and writes over its own records.
+ * That probe reads no counter, logs every task, and overwrites its own records.
  */
 
 #include <linux/module.h>
@@ -31,7 +31,7 @@ static unsigned int work;
 module_param(work, uint, 0);
 
 static struct tracepoint *found;
-/* One for all CPUs, which spares the probe finding its own. Nothing reads it. */
+/* All CPUs share one ring, which saves the probe a per-CPU lookup. Nothing reads it. */
 static struct ring shared_ring;
 
 static notrace void nothing(void *data, bool preempt, struct task_struct *prev,
@@ -71,7 +71,7 @@ static notrace void write_record(void *data, bool preempt, struct task_struct *p
 
 static void *const probes[] = { nothing, read_clock, write_record };
 
-static void consider(struct tracepoint *candidate, void *name)
+static void find_by_name(struct tracepoint *candidate, void *name)
 {
 	found = strcmp(candidate->name, name) ? found : candidate;
 }
@@ -80,7 +80,7 @@ static int __init floor_init(void)
 {
 	if (work >= ARRAY_SIZE(probes))
 		return -EINVAL;
-	for_each_kernel_tracepoint(consider, "sched_switch");
+	for_each_kernel_tracepoint(find_by_name, "sched_switch");
 	return found ? tracepoint_probe_register(found, probes[work], &shared_ring) : -ENODEV;
 }
 
@@ -92,5 +92,5 @@ static void __exit floor_exit(void)
 
 module_init(floor_init);
 module_exit(floor_exit);
-MODULE_DESCRIPTION("The least probes, for pmccount's benchmark");
+MODULE_DESCRIPTION("Minimal probes, for pmccount's benchmark");
 MODULE_LICENSE("GPL");

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Does to the PMU what firmware and other tools do, for the tests. It has its own register
- * accesses, so that it can also be a witness.
+ * accesses, so that it can also report the registers independently of pmccount.
  *
  *   echo selector > /sys/module/meddler/parameters/act     acts on the writer's CPU
- *   cat /sys/module/meddler/parameters/act                 prints the registers of the reader's
+ *   cat /sys/module/meddler/parameters/act                 prints the reader's CPU's registers
  */
 
 #include <linux/cpu_pm.h>
@@ -52,6 +52,7 @@ static void reset(void)
 	zero_counters();
 }
 
+/* Leaves stopped counters with stray settings, as firmware can. */
 static void litter(void)
 {
 	wrmsrq_safe(SELECTOR(0), 0x0181002e);
@@ -60,6 +61,7 @@ static void litter(void)
 	apic->write(APIC_LVTPC, APIC_LVT_MASKED);
 }
 
+/* Starts a counter, as another tool would. */
 static void occupy(void)
 {
 	wrmsrq_safe(SELECTOR(1), 0x4300c4);
@@ -102,7 +104,7 @@ static void send_nmi(void)
 #define CONTROL() GET(pmcr_el0, "c12, 0")
 #define SET_CONTROL(value) SET(pmcr_el0, "c12, 0", value)
 
-/* Counter 31 is the cycle counter. */
+/* Inverts `bits` in a counter's selector, and returns its old value. 31 is the cycle counter. */
 static u64 flip_selector(int counter, u64 bits)
 {
 	u64 old;
@@ -133,7 +135,7 @@ static void reset(void)
 	flip_selector(0, flip_selector(0, 0));
 }
 
-/* The divider is on, and the cycle counter leaves out user mode. */
+/* Leaves stray settings, as firmware can: the divider is on, and cycles exclude user mode. */
 static void litter(void)
 {
 	SET_CONTROL(BIT(3));
@@ -156,19 +158,19 @@ static int show(char *text, const struct kernel_param *unused)
 
 #endif
 
-/* What a deep idle state does. */
-static void doze(void)
+/* Resets the PMU between the CPU_PM notifications, as a deep idle state does. */
+static void deep_idle(void)
 {
 	cpu_pm_enter();
 	reset();
 	cpu_pm_exit();
 }
 
-/* A disturbance, and an idle state before any timer can look. */
-static void stumble(void)
+/* Resets the PMU, and enters a deep idle state before pmccount's timer can notice. */
+static void reset_then_idle(void)
 {
 	reset();
-	doze();
+	deep_idle();
 }
 
 /* Takes no interrupt for 2^32 cycles and more, at two instructions a turn and two cycles each. */
@@ -187,8 +189,8 @@ static const struct {
 	{ "reset", reset },
 	{ "litter", litter },
 	{ "occupy", occupy },
-	{ "doze", doze },
-	{ "stumble", stumble },
+	{ "doze", deep_idle },
+	{ "stumble", reset_then_idle },
 	{ "stall", stall },
 };
 
@@ -213,7 +215,7 @@ static int act(const char *name, const struct kernel_param *unused)
 static const struct kernel_param_ops act_ops = { .set = act, .get = show };
 module_param_cb(act, &act_ops, NULL, 0600);
 
-/* QEMU's registers survive being offline. Load this before pmccount, and they do not. */
+/* Zeroes the counters at hotplug, which QEMU does not. Load this module before pmccount. */
 static int lose_state(unsigned int cpu)
 {
 	guard(irqsave)();
@@ -221,7 +223,7 @@ static int lose_state(unsigned int cpu)
 	return 0;
 }
 
-/* Nor do they survive a suspend. This is called after the handlers that are registered later. */
+/* Resets the PMU at a suspend. This runs after the handlers of modules that were loaded later. */
 static int lose_power(void *unused)
 {
 	reset();

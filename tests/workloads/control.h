@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Talking to the module. */
+/* Helpers that load the module, send it commands and read its files. */
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 
 #define RESULTS "/sys/kernel/debug/pmccount/"
 
-/* Sends a command, and gives 0 or its errno. */
+/* Sends a command, and returns 0 or its errno. */
 static inline __attribute__((format(printf, 2, 3))) int command(int device, const char *format, ...)
 {
 	char text[256];
@@ -24,7 +24,7 @@ static inline __attribute__((format(printf, 2, 3))) int command(int device, cons
 	return write(device, text, length) < 0 ? errno : 0;
 }
 
-/* The text of a file that is open, as it is now, or NULL. It lasts until the next call. */
+/* Returns the current text of an open file, or NULL. The next call overwrites it. */
 static inline char *reread(int file)
 {
 	static char text[1 << 20];
@@ -34,7 +34,7 @@ static inline char *reread(int file)
 	return length < 0 ? NULL : text;
 }
 
-/* The number after the first KEY in TEXT. */
+/* Returns the number after the first KEY in TEXT. */
 static inline unsigned long long after(const char *text, const char *key)
 {
 	MUST(text && strstr(text, key));
@@ -49,7 +49,7 @@ static inline int open_result(pid_t pid)
 	return open(path, O_RDONLY);
 }
 
-/* Loads pmccount.ko, and gives 0 or the errno. */
+/* Loads pmccount.ko, and returns 0 or the errno. */
 static inline int load(int image, const char *parameters)
 {
 	return lseek(image, 0, SEEK_SET) || syscall(SYS_finit_module, image, parameters, 0) ? errno : 0;

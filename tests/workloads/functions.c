@@ -4,6 +4,7 @@
  *
  *   functions where NAME     prints the function's offset in this file
  *   functions NAME THREADS ARGUMENT...    each thread calls it once with each argument
+ *   functions repeat NAME THREADS ARGUMENT...    the same, over and over until it is killed
  *
  *   stepped(n), emulated(n)  2 * n + 2 instructions. The kernel emulates the second one's first.
  *   recursive(n)             calls itself n times: 7 * n + 3 instructions in all
@@ -53,6 +54,7 @@ static __attribute__((noipa)) void jumper(unsigned long n)
 }
 
 static void (*volatile chosen)(unsigned long);
+static int repeat;
 
 static void call(unsigned long argument)
 {
@@ -62,8 +64,10 @@ static void call(unsigned long argument)
 
 static void *work(void *arguments)
 {
-	for (char **argument = arguments; *argument; argument++)
-		call(number(*argument));
+	do {
+		for (char **argument = arguments; *argument; argument++)
+			call(number(*argument));
+	} while (repeat);
 	return NULL;
 }
 
@@ -79,6 +83,8 @@ int main(int, char **argv)
 	extern char __executable_start[];
 	int where = !strcmp(argv[1], "where");
 
+	repeat = !strcmp(argv[1], "repeat");
+	argv += repeat;
 	for (size_t i = 0; i < sizeof(known) / sizeof(*known); i++)
 		if (!strcmp(argv[1 + where], known[i].name))
 			chosen = known[i].function;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* `peek`: reads a counter from user mode, which is to kill it. */
+/* `peek`: reads a counter from user mode, and should be killed for it. */
 
 int main(void)
 {

@@ -2,7 +2,7 @@
 /*
  * `racer N`: N times, starts a process that forks, execs and exits, and meanwhile adds, reads, resets
  * and removes it. It fails if a count goes backwards, or if the rows of `all` do not add up. The
- * module is loaded with events=cycles. It prints how many of the adds were in time.
+ * module is loaded with events=cycles. It prints how many adds came before the process exited.
  */
 
 #include <signal.h>

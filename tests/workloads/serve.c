@@ -33,7 +33,7 @@ static int run(void)
 	posix_spawn_file_actions_init(&files);
 	posix_spawn_file_actions_addopen(&files, 0, names[0], O_RDONLY, 0);
 	for (int i = 1; i < 3; i++) {
-		/* New files each time, since something in the background may still have the last ones. */
+		/* New files each time, since a background process may still have the last ones open. */
 		unlink(names[i]);
 		posix_spawn_file_actions_addopen(&files, i, names[i], O_WRONLY | O_CREAT, 0644);
 	}

@@ -2,7 +2,7 @@
 /*
  * `starve load|commands|fork PARAMETERS`: has the kernel fail each allocation of an operation in
  * turn. It prints how often the operation was refused, and how often its result was `valid no`. It
- * fails at any other outcome that is not right.
+ * exits with an error on any other wrong outcome.
  */
 
 #include "control.h"

@@ -7,7 +7,7 @@ static void *briefly(void *program)
 {
 	spin(200);
 	sched_yield();
-	/* Not being the leader, it takes the leader's number. */
+	/* This thread is not the leader, so the exec gives it the leader's PID. */
 	if (program)
 		execl(program, program, "20", NULL);
 	return NULL;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the programs here have in common. */
+/* Helpers that the test programs share. */
 
 #include <err.h>
 #include <pthread.h>
@@ -28,7 +28,7 @@ static inline unsigned long number(const char *text)
 	return strtoul(text, NULL, 0);
 }
 
-/* Moves the calling thread to the Nth CPU, going round if there are fewer. */
+/* Moves the calling thread to the Nth CPU, modulo the number of CPUs. */
 static inline void move_to(unsigned long n)
 {
 	cpu_set_t set;

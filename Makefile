@@ -26,7 +26,7 @@ demo: ## count gzip in a guest, beside perf stat; CPU=arm64, intel, amd or armv7
 	@scripts/demo $(CPU)
 
 check: ## run the linters, the host tests and one short guest; for use before each commit
-	@scripts/test --quick
+	@scripts/test --quick $(CPU)
 
 test: ## run the linters, the host tests and the guest tests; CPU= picks one kind of guest
 	@scripts/test $(CPU)

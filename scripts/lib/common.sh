@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What every script needs: the checkout, the cache, messages, and steps that survive interruption.
+# Shared by every script: the paths of the checkout and the cache, messages, and cached build steps.
 
 set -euo pipefail
 shopt -s inherit_errexit
@@ -32,14 +32,14 @@ digest_of() {
 
 MODULE_SOURCES=(Kbuild Makefile include src)
 
-# Copies what the module is built from to FOLDER, without anything that a build has left there.
+# Copies the module's sources to FOLDER, leaving out the files that a build generates.
 copy_module_source() {
 	mkdir -p "$1"
 	(cd "$CHECKOUT" && find "${MODULE_SOURCES[@]}" -type f ! -name '*.o' ! -name '.*' \
 		! -name '*_generated.rs' -exec cp --parents -t "$1" {} +)
 }
 
-# Prints the key that step NAME last finished with.
+# Prints the key with which step NAME last finished, or nothing if it has not finished.
 stamp() { cat "$CACHE/stamps/$1" 2>/dev/null || true; }
 
 # Prints a line every ten seconds, with the last line of LOG, for as long as process PID lives.
@@ -53,7 +53,8 @@ report_progress() {
 # step NAME KEY TITLE COMMAND...
 #
 # Runs COMMAND unless step NAME already finished with the same KEY. The stamp is removed before
-# the work and written after it, so an interrupted step runs again. A lock keeps two runs apart.
+# the work and written after it, so an interrupted step runs again. A second run of the same step
+# waits on a lock for the first.
 step() {
 	local name=$1 key=$2 title=$3 log=$CACHE/logs/$1.log
 	shift 3

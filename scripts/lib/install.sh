@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# Building the pmccount command with this machine's own cargo, and where its files go.
+# Builds the pmccount command with this machine's own cargo, and installs or removes its files.
 
 BUILT_COMMAND=${CARGO_TARGET_DIR:-$CHECKOUT/tools/target}/${CARGO_BUILD_TARGET:+$CARGO_BUILD_TARGET/}release/pmccount
 
-# The shells' completions: each file's name as it is made, and its place under the prefix.
+# The shell completions, as NAME:PATH. `pmccount manual` writes NAME, and PATH is under the prefix.
 COMPLETIONS=(
 	pmccount.bash:share/bash-completion/completions/pmccount
 	_pmccount:share/zsh/site-functions/_pmccount

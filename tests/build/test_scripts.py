@@ -102,6 +102,26 @@ def test_vm_names_a_bad_option(vm, arguments):
     assert outcome.returncode == 1 and arguments[-1] in outcome.stderr
 
 
+@pytest.mark.parametrize(
+    "script, totals, status",
+    [
+        ("suite one echo 'test result: ok. 3 passed; 0 failed'; check two true", (4, 0), 0),
+        ("suite one echo 'test result: ok. 0 passed; 0 failed'; check two true", (1, 1), 1),
+        ("suite one echo '5 skipped in 0.1s'", (0, 1), 1),
+        ("suite one sh -c 'echo 2 failed, 7 passed, 1 error in 0.1s; exit 1'", (7, 3), 1),
+        ("suite one sh -c 'echo 7 passed in 0.1s; exit 3'", (7, 1), 1),
+        ("fails_midway() { false; true; }; check one fails_midway", (0, 1), 1),
+        ("true", (0, 0), 1),
+    ],
+)
+def test_a_run_passes_only_if_each_suite_ran_tests_and_none_failed(script, totals, status):
+    outcome = run(
+        "bash", "-c", f". scripts/lib/common.sh; . tests/rig/tally.sh; {script}; conclude"
+    )
+    assert outcome.stdout.splitlines()[-1] == "{} passed, {} failed".format(*totals)
+    assert outcome.returncode == status
+
+
 def test_a_step_that_was_interrupted_runs_again_and_a_finished_one_does_not(tmp_path):
     def step(work):
         script = (

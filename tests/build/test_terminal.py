@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 pytestmark = pytest.mark.xdist_group("terminal")
-# Only so that a hung guest ends the test.
-PATIENCE = 300
+# Seconds to wait for the screen. It only ends a test whose guest has hung, and times nothing.
+TIMEOUT = 300
 
 
 class Terminal:
@@ -27,7 +27,7 @@ class Terminal:
         self.press(f"clear; {command}", "Enter")
 
     def wait_for(self, pattern, *options):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not re.search(pattern, screen := self.tmux("capture-pane", "-p", *options)):
             assert time.monotonic() < deadline, f"no {pattern!r} on:\n{screen}"
             time.sleep(0.1)

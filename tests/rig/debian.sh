@@ -74,13 +74,13 @@ unpack_with_dependencies() {
 	local arch=$1 to=$2 downloads=$2.downloads
 	shift 2
 	mkdir -p "$downloads/partial"
-	# What an interrupted run fetched is kept, unless the mirror has moved on.
+	# An interrupted run's downloads are reused, unless the mirror now has other versions.
 	private_apt "$arch" apt-get -o "Dir::Cache::Archives=$downloads" autoclean
 	private_apt "$arch" apt-get -o "Dir::Cache::Archives=$downloads" --yes --download-only install "$@"
 	unpack_all "$downloads" "$to"
 }
 
-# unpack_alone ARCH FOLDER PACKAGE...
+# unpack_alone ARCH FOLDER PACKAGE...: the same, without the packages' dependencies.
 unpack_alone() {
 	local arch=$1 to=$2 downloads=$2.downloads
 	shift 2

@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034  # the scripts that source this use its variables
-# What a guest holds: Debian's tools, the test programs and the module, each built when stale.
+# Builds a guest's contents: Debian's tools, the test programs, the command and the module. Each
+# need_* function builds its part only if the part is missing or its sources have changed.
 
 # shellcheck source=tests/rig/machine.sh
 . "$CHECKOUT/tests/rig/machine.sh"
@@ -34,6 +35,7 @@ copy_with_libraries() {
 	done
 }
 
+# Builds the part of the initramfs that is the same for every boot.
 build_base_image() {
 	local folder program loader
 	folder=$(mktemp -d)
@@ -44,7 +46,7 @@ build_base_image() {
 	for program in busybox perf gzip setpriv chrt; do
 		copy_with_libraries "usr/bin/$program" "$folder"
 	done
-	# The C library loads this by name when a thread exits.
+	# The C library loads this with dlopen() when a thread exits, so no NEEDED entry names it.
 	copy_with_libraries "usr/lib/$TRIPLE/libgcc_s.so.1" "$folder"
 	loader=$(readelf -l "$folder/usr/bin/perf" | sed -n 's/.*interpreter: \(.*\)\]/\1/p')
 	ln -s "/usr/lib/$TRIPLE/${loader##*/}" "$folder$loader"
@@ -56,19 +58,20 @@ build_base_image() {
 	pack "$folder" "$CACHE/base-$ARCH.cpio"
 }
 
-# cargo_in_tools COMMAND ARGS...: runs cargo on the pmccount command, whose crates are fetched.
+# cargo_in_tools COMMAND ARGS...: runs cargo on the pmccount command, with crates from crates.io.
 cargo_in_tools() {
 	CARGO_HOME=$CACHE/cargo CARGO_TARGET_DIR=$CACHE/tools \
 		cargo "$1" --locked --manifest-path "$CHECKOUT/tools/Cargo.toml" "${@:2}"
 }
 
-# Cargo goes by times, which do not tell one checkout from another that shares the cache.
-forget_command() { cargo_in_tools clean --release --target "$RUST_TARGET" --package pmccount; }
+# Forces a rebuild of the command. Cargo compares modification times, which cannot tell apart two
+# checkouts that share a cache.
+clean_command() { cargo_in_tools clean --release --target "$RUST_TARGET" --package pmccount; }
 
 cross_build_command() {
 	local linker=()
 	[[ $ARCH == amd64 ]] || linker=(--config "target.$RUST_TARGET.linker='$TRIPLE-gcc'")
-	forget_command
+	clean_command
 	cargo_in_tools build --release --target "$RUST_TARGET" "${linker[@]}"
 	install "$CACHE/tools/$RUST_TARGET/release/pmccount" "$COMMAND_FILE"
 }
@@ -90,8 +93,8 @@ build_module() {
 	make -C "$folder" "KDIR=$KDIR" "$@"
 }
 
-# Makes the kernel. Sets KDIR and IMAGE; KERNEL_TREE, the folder that Kbuild runs in; and BUILD, the
-# name for what is built against it.
+# Prepares the selected kernel. Sets KDIR and IMAGE, KERNEL_TREE (the folder that Kbuild runs in), and
+# BUILD (the suffix of the cache folders for modules that are built against this kernel).
 need_kernel_tree() {
 	BUILD=$ARCH
 	[[ ${KERNEL:=${KERNEL_SERIES[0]}} == "${KERNEL_SERIES[0]}" ]] || BUILD+=-$KERNEL
@@ -99,7 +102,7 @@ need_kernel_tree() {
 	KERNEL_TREE=$("$CHECKOUT/scripts/kernel-tree" "$KDIR")
 }
 
-# Makes everything that a boot needs, and sets BASE_IMAGE and MODULE.
+# Builds everything that a boot needs, and sets BASE_IMAGE and MODULE.
 need_guest() {
 	BASE_IMAGE=$CACHE/base-$ARCH.cpio
 	need_kernel_tree
@@ -124,7 +127,7 @@ install_pmccount() {
 	echo pmccount.ko: >"$modules/modules.dep"
 }
 
-# Builds the examples and the tests' modules in FOLDER, with more arguments for make.
+# build_other_modules FOLDER [MAKE_ARGUMENT]...: builds the examples and the tests' modules.
 build_other_modules() {
 	local folder=$1 part
 	shift
@@ -138,7 +141,7 @@ build_other_modules() {
 	done
 }
 
-# Makes a guest, and the other modules that the tests load in it. Clippy sees the Rust among them.
+# Builds a guest and the other modules that the tests load. Clippy checks those written in Rust.
 need_test_modules() {
 	need_guest
 	step "test-modules-$BUILD" \

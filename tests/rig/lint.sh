@@ -1,10 +1,13 @@
 # shellcheck shell=bash disable=SC2034  # the scripts that source this use its variables
-# The formatters and linters, and what they run on. All of it runs in the build root.
+# The formatters and linters, and the files that they check. They all run in the build root.
 
-PYTHON_PACKAGES=(ruff==0.14.0 perfetto==0.59.1)
+PYTHON_PACKAGES=(ruff==0.14.0 mypy==1.18.2 perfetto==0.59.1)
+# The Python that is not a test, and so has type annotations.
+TYPED_PYTHON=(tests/bench/report.py)
+# The crates that are built with Debian's own crates.
 CRATES=(tests/host tests/interleavings tests/meter tests/x86-pmu)
 
-# Fetches ruff, and Perfetto's schema for the tests.
+# Fetches ruff and mypy, and Perfetto's schema for the tests.
 need_python_packages() {
 	step python "${PYTHON_PACKAGES[*]}" "fetching ${PYTHON_PACKAGES[*]}" \
 		pip install --quiet --upgrade --no-cache-dir --target "$CACHE/python" "${PYTHON_PACKAGES[@]}"
@@ -13,6 +16,11 @@ need_python_packages() {
 ruff() {
 	need_python_packages
 	RUFF_NO_CACHE=true "$CACHE/python/bin/ruff" "$@"
+}
+
+mypy_all() {
+	need_python_packages
+	python3 -m mypy --strict --cache-dir "$CACHE/mypy" --no-error-summary "${TYPED_PYTHON[@]}"
 }
 
 rustfmt_all() {
@@ -26,8 +34,10 @@ shellcheck_all() {
 	shellcheck --external-sources "${scripts[@]}"
 }
 
-# cargo_in CRATE COMMAND ARGS...: runs cargo on a copy, with Debian's crates and no network. The
-# lock file follows Debian's versions, so it stays out of the checkout.
+# cargo_in CRATE COMMAND ARGS...
+#
+# Runs cargo with Debian's crates and no network. The lock file depends on Debian's versions, so
+# cargo runs in a folder of links in the cache, which keeps that file out of the checkout.
 cargo_in() {
 	local crate=$1 copy=$CACHE/crates/${1##*/}
 	mkdir -p "$copy"

@@ -4,7 +4,7 @@
 #   ARCH, TRIPLE     Debian's name for it, and the prefix of its compiler
 #   RUST_TARGET      rustc's name for it
 #   MODELS           the values of --model, the default first
-#   FREE_PMU         kernel arguments with which nothing holds the PMU
+#   FREE_PMU         kernel arguments that keep perf and the NMI watchdog off the PMU
 #   need_kernel      sets KDIR and IMAGE, building what is missing
 #   describe_machine sets QEMU (the command), SERIAL_BUS (a virtio-serial device) and CONSOLE
 
@@ -28,8 +28,10 @@ debian_kernel() {
 	grep -m 1 "^$series" /etc/guest-kernels || die "Debian's backports have no Linux $KERNEL"
 }
 
-# need_kernel for an architecture whose stock kernel is in the build root. BOOT_FILE is where a
-# build leaves the kernel.
+# use_stock_kernel BOOT_FILE
+#
+# Implements need_kernel for an architecture whose Debian kernel is in the build root. BOOT_FILE is the
+# path of the image in a build tree, and is used only for the debug kernel.
 use_stock_kernel() {
 	local release boot_file=$1
 	if [[ $KERNEL == debug ]]; then
@@ -43,6 +45,7 @@ use_stock_kernel() {
 	IMAGE=/usr/lib/modules/$release/vmlinuz.unsigned
 }
 
+# build_kernel CONFIG VARIABLES TARGET...: builds a kernel in KDIR, from allnoconfig plus CONFIG.
 build_kernel() {
 	local config=$1 variables missing kernel
 	read -ra variables <<<"$2"
@@ -63,8 +66,8 @@ build_kernel() {
 
 # use_own_kernel NAME TITLE VARIABLES CONFIGS BOOT_FILE [TARGET]...
 #
-# need_kernel for a small one that is built from Debian's source. VARIABLES are for make, and CONFIGS
-# name files in tests/rig/machines.
+# Implements need_kernel for a small kernel that is built from Debian's source. VARIABLES are for
+# make, and CONFIGS name files in tests/rig/machines.
 use_own_kernel() {
 	local name config=''
 	for name in small $4; do config+=$(grep CONFIG_ "$CHECKOUT/tests/rig/machines/$name.config")$'\n'; done

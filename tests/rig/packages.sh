@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# Makes and installs the packages as a user would, away from the checkout, for tests/build to check.
+# Builds, installs and purges the packages as a user would, in a copy of the checkout.
+# tests/build/test_packages.py checks the results.
 
 PACKAGES=$CACHE/packages
 PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" "${COMMAND_SOURCES[@]}" LICENSE packaging
 	scripts/{deb,install,kernel-tree,lib} tests/rig/packages.sh)
 
-# Runs a command as the root of a copy of the build root, in which it can install things.
+# Runs a command as the superuser of a writable copy of the build root.
 in_scratch_root() {
 	bwrap --unshare-user --uid 0 --gid 0 --cap-add ALL --bind "$PACKAGES/root" / --dev /dev \
 		--bind /proc /proc --tmpfs /tmp --bind "$CACHE" "$CACHE" "$@"
@@ -27,7 +28,7 @@ install_packages() {
 		touch Makefile
 	)
 	mkdir -p "$root"/var/lib/{dkms,dpkg}
-	# Nothing is on record as installed there, so dpkg cannot see that the dependencies are met.
+	# The root's packages were unpacked without dpkg, so it cannot see that the dependencies are met.
 	in_scratch_root dpkg --force-depends --install "$PACKAGES"/source/dist/*.deb ||
 		{ tail -n 40 "$root"/var/lib/dkms/pmccount/*/build/make.log && false; }
 	mkdir "$PACKAGES/installed"
@@ -45,15 +46,15 @@ build_packages() {
 	git init --quiet
 	git add .
 	git -c user.name=test -c user.email=test@localhost commit --quiet --message test
-	# The crates that have been compiled for the guests are used again.
+	# Reuse the crates that were compiled for the guests.
 	export CARGO_HOME=$CACHE/cargo CARGO_TARGET_DIR=$CACHE/tools CARGO_BUILD_TARGET=$RUST_TARGET
-	forget_command
+	clean_command
 	cargo install --locked --git "file://$PWD" --root "$PACKAGES/cargo" pmccount
 	make deb
 	install_packages
 }
 
-# For the amd64 kernel of each series, which the selected CPU must be.
+# DKMS builds the module for the amd64 kernel of each series, so an x86 CPU must be selected.
 need_packages() {
 	need_command
 	step packages "$(stamp root)-$(digest_of "${PACKAGE_SOURCES[@]}")" \

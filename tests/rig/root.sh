@@ -5,7 +5,7 @@
 # shellcheck source=tests/rig/debian.sh
 . "$CHECKOUT/tests/rig/debian.sh"
 
-# The guests run the first, unless they are asked for another.
+# The first is the guests' default kernel.
 KERNEL_SERIES=(7.3 7.2)
 
 ROOT_PACKAGES=(
@@ -34,7 +34,7 @@ install_host_packages() {
 		die "could not install them; as root, run: apt-get install ${missing[*]}"
 }
 
-# kernels_of SERIES ARCH: lists them, as in 7.3.8+deb13.
+# kernels_of SERIES ARCH: lists the mirror's kernels of a series, in the form 7.3.8+deb13.
 kernels_of() {
 	private_apt "$2" apt-cache pkgnames "linux-binary-unsigned-$1." |
 		sed -n "s/^linux-binary-unsigned-\(.*+deb[0-9]*\)-$2\$/\1/p"
@@ -51,7 +51,7 @@ make_root() {
 	local arch series kernel version kernels=() packages=("${ROOT_PACKAGES[@]}") root=$CACHE/root
 	for arch in amd64 arm64 armhf; do update_lists "$arch"; done
 	for series in "${KERNEL_SERIES[@]}"; do
-		# Backports roll, so take the newest kernel that both architectures have.
+		# Backports replace their kernels often, so take the newest that both architectures have.
 		kernel=$({ kernels_of "$series" amd64 && kernels_of "$series" arm64; } | sort -V | uniq -d | tail -n 1)
 		[[ -n $kernel || ${#kernels[@]} != 0 ]] || die "$SUITE-backports lists no $series kernel"
 		[[ -n $kernel ]] || continue
@@ -70,7 +70,7 @@ make_root() {
 	printf '%s\n' "${kernels[@]}" >"$root/etc/guest-kernels"
 	for arch in arm64 armhf; do add_to_root "$arch" libstd-rust-dev; done
 
-	# What the packages' maintainer scripts would have made.
+	# The packages' maintainer scripts would have created these.
 	ln -s gawk "$root/usr/bin/awk"
 	ln -s gcc "$root/usr/bin/cc"
 	ln -s g++ "$root/usr/bin/c++"
@@ -79,7 +79,7 @@ make_root() {
 	touch "$root/etc"/{hosts,resolv.conf,pip.conf}
 }
 
-# Makes the build root if it is missing or its recipe has changed.
+# Creates the build root if it is missing, or if its package list or make_root has changed.
 need_root() {
 	open_cache
 	[[ -z ${PMCCOUNT_IN_ROOT:-} ]] || return 0
@@ -89,7 +89,7 @@ need_root() {
 	in_root true || die "bwrap cannot make a namespace here; allow unprivileged user namespaces"
 }
 
-# Runs a command in the build root, with none of the host's environment but what is listed here.
+# Runs a command in the build root. Only the variables listed here are passed in from the host.
 in_root() {
 	if [[ -n ${PMCCOUNT_IN_ROOT:-} ]]; then
 		"$@"

@@ -19,7 +19,7 @@ describe_machine() {
 	if [[ $MODEL == a9 ]]; then
 		QEMU=(qemu-system-arm -machine "vexpress-a9,secure=off,audiodev=silent" -smp "$SMP" -m 768
 			-audiodev "none,id=silent" -dtb "$RUN/board.dtb")
-		# The tree lists four cores. With one that never boots, waiting for tracepoints hangs.
+		# The device tree lists four cores. Synchronising tracepoints hangs if one never boots.
 		cp "$KDIR/arch/arm/boot/dts/arm/vexpress-v2p-ca9.dtb" "$RUN/board.dtb"
 		for ((core = SMP; core < 4; core++)); do fdtput --remove "$RUN/board.dtb" "/cpus/cpu@$core"; done
 		fdtput --delete "$RUN/board.dtb" /pmu interrupt-affinity

@@ -16,7 +16,7 @@ need_kernel() { use_stock_kernel arch/x86/boot/bzImage; }
 describe_machine() {
 	local core
 	case $CPU-$MODEL in
-	# No real CPU has this model number, so Linux goes by CPUID's account of the PMU alone.
+	# No real CPU has this model number, so Linux relies on CPUID alone to describe the PMU.
 	intel-*) core=vendor=GenuineIntel,family=6,model=254 ;;
 	# PerfMonV2 came with family 25, but there Linux warns that the microcode is missing.
 	amd-v2) core=vendor=AuthenticAMD,family=23,model=49,xlevel=0x80000022 ;;
@@ -32,10 +32,10 @@ describe_machine() {
 	QEMU+=(-cpu "qemu64,$core")
 	# QEMU has no x86 PMU, so a plugin supplies one.
 	[[ $MODEL == no-pmu ]] || add_plugin x86-pmu "the emulated x86 PMU" ",model=$CPU-$MODEL"
-	# Page-table isolation is for older CPUs, and is very slow to emulate. The check of the timer
-	# fails on a busy host.
+	# Page-table isolation is for older CPUs, and is very slow to emulate. The kernel's check of
+	# the timer interrupt fails on a busy host.
 	APPEND=" nopti no_timer_check$APPEND"
-	# Only so do the ports come back from a suspend.
+	# The virtio ports survive a suspend only behind a PCIe root port, and with no soft reset.
 	QEMU+=(-device "pcie-root-port,id=root0,hotplug=off")
 	SERIAL_BUS=virtio-serial-pci,bus=root0,x-pcie-pm-no-soft-reset=on
 	CONSOLE=ttyS0

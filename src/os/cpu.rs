@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Running on a given CPU, and data for each.
+//! Running code on a given CPU, and per-CPU data.
 
 use super::{bindings, release};
 use core::marker::PhantomData;
@@ -22,7 +22,7 @@ impl Local {
     #[inline(always)]
     pub(crate) unsafe fn on(cpu: u32) -> Self {
         Self {
-            // SAFETY: A CPU that is running has a valid number.
+            // SAFETY: The caller runs on `cpu`, so the number is below `nr_cpu_ids`.
             cpu: unsafe { CpuId::from_u32_unchecked(cpu) },
             _here: NotThreadSafe,
         }
@@ -39,7 +39,7 @@ impl Local {
         }
     }
 
-    /// A borrow of it that needs no address.
+    /// Borrows the token by value, so that it can be passed in a register and needs no stack slot.
     #[inline(always)]
     pub(crate) fn lend(&self) -> Lent<'_> {
         Lent(
@@ -66,12 +66,12 @@ impl Local {
     /// Whether another hardware thread shares this CPU's core.
     #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
     pub(crate) fn has_sibling(&self) -> bool {
-        // SAFETY: The number is valid.
+        // SAFETY: A `Local` holds the number of a running CPU, which has a topology mask.
         unsafe { bindings::pmccount_has_sibling(self.number()) }
     }
 }
 
-/// A `&Local` that is passed as the CPU's number, so that a call with it can be a jump.
+/// A `&Local` that is passed as the CPU's number, so that a call that takes it can be a tail call.
 pub(crate) struct Lent<'a>(Local, PhantomData<&'a Local>);
 
 impl core::ops::Deref for Lent<'_> {
@@ -88,14 +88,15 @@ pub(crate) fn all() -> impl Iterator<Item = CpuId> {
     (0..kernel::cpu::nr_cpu_ids()).filter_map(CpuId::from_u32)
 }
 
-/// Runs `action` here, with interrupts off.
+/// Runs `action` on the current CPU, with interrupts off.
 pub(crate) fn run_here<R>(action: impl FnOnce(&Local) -> R) -> R {
     let _off = release::local_interrupt_disable();
-    // SAFETY: `_off` outlives the token.
+    // SAFETY: `_off` keeps interrupts off, and is dropped after the token.
     action(&unsafe { Local::here() })
 }
 
-/// Runs `action` on `cpu` and waits for it; `None` if the CPU is offline.
+/// Runs `action` on `cpu`, with an IPI if that is another CPU, and waits for the result. Returns
+/// `None` if the CPU is offline.
 ///
 /// The caller has interrupts on.
 pub(crate) fn run_on<R: Send, F: FnOnce(&Local) -> R + Send>(cpu: CpuId, action: F) -> Option<R> {
@@ -103,15 +104,15 @@ pub(crate) fn run_on<R: Send, F: FnOnce(&Local) -> R + Send>(cpu: CpuId, action:
     ///
     /// `call` points to a pair that nothing else uses, and interrupts are off.
     unsafe extern "C" fn enter<R, F: FnOnce(&Local) -> R>(call: *mut c_void) {
-        // SAFETY: By the function's requirements.
+        // SAFETY: The caller passes the only pointer to the pair, and has interrupts off.
         let (call, local) = unsafe { (&mut *call.cast::<(Option<F>, Option<R>)>(), Local::here()) };
         call.1 = call.0.take().map(|action| action(&local));
     }
 
     let mut call = (Some(action), None::<R>);
     let pair = (&raw mut call).cast();
-    // SAFETY: The kernel calls `enter` at most once, with interrupts off, and as it is told to
-    // wait, is done with `call` on return. `F` and `R` may move between CPUs.
+    // SAFETY: The kernel calls `enter` at most once, with interrupts off. It is told to wait, so
+    // it has finished with `call` when it returns. `F` and `R` are `Send`.
     unsafe {
         bindings::smp_call_function_single(
             cpu.as_u32() as c_int,
@@ -134,9 +135,9 @@ pub(crate) fn run_on_each(action: impl Fn(&Local) + Sync) {
 pub(crate) struct HotplugLock(NotThreadSafe);
 
 impl HotplugLock {
-    /// Waits for any CPU that is on its way.
+    /// Takes the hotplug lock for reading, which waits for a hotplug operation in progress.
     pub(crate) fn new() -> Self {
-        // SAFETY: The same task unlocks it, in `drop`.
+        // SAFETY: The guard is not `Send`, so the task that locks here also unlocks, in `drop`.
         unsafe { bindings::pmccount_hotplug_lock() };
         Self(NotThreadSafe)
     }
@@ -144,21 +145,21 @@ impl HotplugLock {
 
 impl Drop for HotplugLock {
     fn drop(&mut self) {
-        // SAFETY: `new` locked it.
+        // SAFETY: This task took the lock in `new`, and only this `drop` releases it.
         unsafe { bindings::pmccount_hotplug_unlock() };
     }
 }
 
-/// Keeps neighbours off each other's cache lines, and off the pair that x86 fetches together.
+/// Gives each CPU's value its own cache lines. x86 fetches 64-byte lines in pairs, hence 128.
 #[repr(align(128))]
-struct Apart<T>(T);
+struct CacheAligned<T>(T);
 
 /// One `T` for each CPU.
 ///
 /// # Invariants
 ///
 /// There are `nr_cpu_ids` elements.
-pub(crate) struct PerCpu<T>(KVVec<Apart<T>>);
+pub(crate) struct PerCpu<T>(KVVec<CacheAligned<T>>);
 
 impl<T> PerCpu<T> {
     /// Makes each CPU's value with `make`.
@@ -166,7 +167,7 @@ impl<T> PerCpu<T> {
         Self::try_new(|_| Ok(make()))
     }
 
-    /// The same, where `make` needs to know the CPU, or needs memory too.
+    /// Like [`Self::new`], for a `make` that needs the CPU's number or allocates memory.
     pub(crate) fn try_new(
         make: impl Fn(CpuId) -> Result<T, AllocError>,
     ) -> Result<Self, AllocError> {
@@ -174,7 +175,7 @@ impl<T> PerCpu<T> {
         let mut values = KVVec::with_capacity(count, GFP_KERNEL)?;
         for cpu in all() {
             // Unlike a push, this lets the value be made in its place and not on the stack.
-            values.spare_capacity_mut()[0].write(Apart(make(cpu)?));
+            values.spare_capacity_mut()[0].write(CacheAligned(make(cpu)?));
             // SAFETY: The first spare element has just been written.
             unsafe { values.inc_len(1) };
         }
@@ -188,7 +189,7 @@ impl<T> PerCpu<T> {
         &unsafe { self.0.get_unchecked(cpu.as_u32() as usize) }.0
     }
 
-    /// The value of `cpu`, to change.
+    /// The value of `cpu`, mutably.
     pub(crate) fn of_mut(&mut self, cpu: CpuId) -> &mut T {
         &mut self.0[cpu.as_u32() as usize].0
     }

@@ -10,7 +10,7 @@ use kernel::cpu::CpuId;
 ///
 /// # Invariants
 ///
-/// The number is mapped.
+/// The number is a Linux IRQ that `of_irq_get` has mapped.
 #[derive(Clone, Copy)]
 pub(crate) struct Irq(u32);
 
@@ -20,8 +20,8 @@ impl Irq {
     }
 }
 
-/// Calls `found` for each interrupt of the nodes with a `compatible` that `wanted` accepts: with
-/// its CPU for an SPI, and with `None` for a PPI.
+/// Calls `found` for each interrupt of the nodes with a `compatible` that `wanted` accepts. The
+/// second argument is the CPU of an SPI, or `None` for a PPI.
 #[cfg(CONFIG_OF)]
 pub(crate) fn interrupts(wanted: fn(&[u8]) -> bool, mut found: impl FnMut(Irq, Option<CpuId>)) {
     use kernel::{bindings as crate_bindings, prelude::*};
@@ -57,7 +57,8 @@ unsafe fn interrupts_of(
     node: *mut bindings::device_node,
     found: &mut impl FnMut(Irq, Option<CpuId>),
 ) {
-    // SAFETY: `node` is live, and the reference to each CPU's node is given up after its use.
+    // SAFETY: The caller holds a reference to `node`,
+    // and the reference to each CPU's node is given up after its use.
     unsafe {
         for index in 0..bindings::of_irq_count(node) {
             let Ok(irq @ 1..) = u32::try_from(bindings::of_irq_get(node, index)) else {

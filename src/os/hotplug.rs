@@ -146,7 +146,6 @@ impl<T: Hotplug> Drop for Registration<T> {
 /// therefore write data that otherwise only that CPU writes.
 pub(crate) struct Dead<'a>(CpuId, PhantomData<&'a ()>);
 
-#[allow(dead_code)]
 impl Dead<'_> {
     /// The CPU that has stopped.
     pub(crate) fn cpu(&self) -> CpuId {
@@ -166,7 +165,6 @@ pub(crate) struct DeathNotifier<T: AfterDeath> {
     _state: HotplugState<Arc<T>>,
 }
 
-#[allow(dead_code)]
 impl<T: AfterDeath> DeathNotifier<T> {
     /// Calls `owner` from now on, but not for the CPUs that are offline already. Both this and the
     /// drop take the hotplug lock.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The one handler of overflow interrupts.
+//! The module's single handler of overflow interrupts.
 //!
 //! Neither an NMI nor a per-CPU IRQ passes its handler a pointer of the caller's choice, so the
 //! handler is kept in a static.
@@ -15,14 +15,16 @@ use core::{
 };
 use kernel::{prelude::*, sync::Arc};
 
-/// What deals with an overflow interrupt.
+/// The handler of an overflow interrupt.
 pub(crate) trait Handler: Send + Sync + 'static {
-    /// Tells whether the interrupt was its own. On x86 this runs in an NMI.
+    /// Handles the interrupt, and tells whether it was this handler's. On x86 this runs in an NMI.
     fn interrupted(&self, local: &Local) -> bool;
 }
 
 static HANDLER: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 
+/// Keeps a handler in [`HANDLER`]. Only one can exist at a time.
+///
 /// # Invariants
 ///
 /// `HANDLER` points to this value's `H`.
@@ -45,7 +47,8 @@ impl<H: Handler> Installed<H> {
     ///
     /// An `Installed<H>` lives throughout the call, and interrupts are off.
     pub(super) unsafe fn call() -> bool {
-        // SAFETY: By the invariant and the function's requirements.
+        // SAFETY: While an `Installed<H>` lives, `HANDLER` points to the `H` that it keeps alive. The
+        // caller has interrupts off.
         unsafe { (*HANDLER.load(Acquire).cast::<H>()).interrupted(&Local::here()) }
     }
 }

@@ -32,7 +32,7 @@ impl<H: Handler> Irqs<H> {
             _handler: Installed::new(handler)?,
         };
         if let Some(irq) = ppi.map(Irq::number) {
-            // SAFETY: `drop` frees the interrupt before the handler goes.
+            // SAFETY: `drop` frees the interrupt before the handler is uninstalled.
             to_result(unsafe { bindings::pmccount_request_ppi(irq, Some(Self::call_ppi)) })?;
             this.ppi = Some(irq);
         }
@@ -54,7 +54,8 @@ impl<H: Handler> Irqs<H> {
                 let flags = crate_bindings::IRQF_PERCPU
                     | crate_bindings::IRQF_NOBALANCING
                     | crate_bindings::IRQF_NO_THREAD;
-                // SAFETY: The interrupt is mapped. `detach` frees it before the handler goes.
+                // SAFETY: An `Irq` is a mapped interrupt. `detach` frees it before the handler is
+                // uninstalled.
                 unsafe {
                     to_result(bindings::pmccount_aim_irq(irq, cpu.as_u32()))?;
                     to_result(crate_bindings::request_threaded_irq(
@@ -80,11 +81,12 @@ impl<H: Handler> Irqs<H> {
         match attached.swap(0, Relaxed) {
             0 => {}
             irq if self.ppi == Some(irq) => {
-                // SAFETY: By the invariant.
+                // SAFETY: `new` requested the PPI, and `attach` enabled it on this CPU.
                 cpu::run_on(cpu, |_| unsafe { crate_bindings::disable_percpu_irq(irq) });
             }
             irq => {
-                // SAFETY: By the invariant. The call waits for a handler that is running.
+                // SAFETY: `attach` requested this SPI with the same identity, and the swap above lets only
+                // one caller free it. The call waits for a handler that is running.
                 unsafe { crate_bindings::free_irq(irq, attached.as_ptr().cast()) };
             }
         }
@@ -101,13 +103,14 @@ impl<H: Handler> Irqs<H> {
         }
     }
 
-    /// The same, in the `kernel` crate's types.
+    /// [`Self::call_ppi`], with the return type that the `kernel` crate's bindings expect.
     ///
     /// # Safety
     ///
     /// As for [`Self::call_ppi`].
     unsafe extern "C" fn call_spi(irq: c_int, id: *mut c_void) -> crate_bindings::irqreturn_t {
-        // SAFETY: By the function's requirements. Both types are `enum irqreturn`.
+        // SAFETY: The caller is a hard interrupt that an `Irqs<H>` has requested. Both return types
+        // are `enum irqreturn`.
         unsafe { core::mem::transmute(Self::call_ppi(irq, id)) }
     }
 }

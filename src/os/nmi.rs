@@ -14,6 +14,8 @@ const NAME: &CStr = c"pmccount";
 /// The kind of exception-table entry that just resumes at another address.
 pub(crate) const RESUME_AFTER_FAULT: u32 = bindings::EX_TYPE_DEFAULT;
 
+/// A registered handler of local NMIs. Dropping it waits for calls in progress.
+///
 /// # Invariants
 ///
 /// The action is registered, under `NAME`.
@@ -22,9 +24,9 @@ pub(crate) struct Nmi<H: Handler> {
     _handler: Installed<H>,
 }
 
-// SAFETY: The kernel locks the action for itself, and any thread may unregister it.
+// SAFETY: The kernel uses the action only under its own lock or RCU, and any thread may unregister it.
 unsafe impl<H: Handler> Send for Nmi<H> {}
-// SAFETY: A shared reference gives access to nothing.
+// SAFETY: The type has no method that takes `&self`.
 unsafe impl<H: Handler> Sync for Nmi<H> {}
 
 impl<H: Handler> Nmi<H> {
@@ -34,7 +36,7 @@ impl<H: Handler> Nmi<H> {
         let action = KBox::pin(Opaque::<bindings::nmiaction>::zeroed(), GFP_KERNEL)?;
         let raw = action.get();
         // SAFETY: The action is pinned and starts as an empty list, as the kernel requires. `drop`
-        // unregisters it before it or the handler goes.
+        // unregisters it before the action or the handler is freed.
         to_result(unsafe {
             (*raw).list.next = &raw mut (*raw).list;
             (*raw).list.prev = &raw mut (*raw).list;
@@ -52,7 +54,8 @@ impl<H: Handler> Nmi<H> {
     ///
     /// Called in an NMI, while the action is registered.
     unsafe extern "C" fn call(_: c_uint, _: *mut bindings::pt_regs) -> c_int {
-        // SAFETY: The handler is installed for as long as the action is registered.
+        // SAFETY: The handler is installed for as long as the action is registered, and an NMI runs
+        // with interrupts off.
         match unsafe { Installed::<H>::call() } {
             true => bindings::NMI_HANDLED as c_int,
             false => bindings::NMI_DONE as c_int,
@@ -62,7 +65,8 @@ impl<H: Handler> Nmi<H> {
 
 impl<H: Handler> Drop for Nmi<H> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant. The call waits for handlers that are running.
+        // SAFETY: `new` registered the action under this name. The call waits for running handlers, so
+        // the action and the handler can be freed afterwards.
         unsafe { bindings::unregister_nmi_handler(bindings::NMI_LOCAL, NAME.as_char_ptr()) };
     }
 }
@@ -73,7 +77,7 @@ pub(crate) fn lvtpc(_: &Local) -> u32 {
     unsafe { bindings::pmccount_apic_read(bindings::APIC_LVTPC) }
 }
 
-/// Sets that entry.
+/// Sets the local APIC's entry for counter overflows.
 pub(crate) fn set_lvtpc(_: &Local, value: u32) {
     // SAFETY: The register exists in every local APIC, and routes counter overflows only.
     unsafe { bindings::pmccount_apic_write(bindings::APIC_LVTPC, value) };

@@ -40,7 +40,7 @@ u64 pmccount_time_outside_kernel(unsigned int cpu);
 #ifdef CONFIG_X86
 u32 pmccount_apic_read(u32 reg);
 void pmccount_apic_write(u32 reg, u32 value);
-#else
+#elif defined(CONFIG_ARM64) || defined(CONFIG_ARM)
 bool pmccount_has_sibling(unsigned int cpu);
 bool pmccount_irq_is_per_cpu(unsigned int irq);
 int pmccount_request_ppi(unsigned int irq, irq_handler_t handler);

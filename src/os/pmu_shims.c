@@ -108,7 +108,7 @@ void pmccount_apic_write(u32 reg, u32 value)
 	apic->write(reg, value);
 }
 
-#else
+#elif defined(CONFIG_ARM64) || defined(CONFIG_ARM)
 
 bool pmccount_has_sibling(unsigned int cpu)
 {

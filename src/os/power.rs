@@ -1,21 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Notice of a CPU losing its registers: in deep idle on Arm, and in suspend everywhere.
+//! Notifiers for a CPU that may lose its registers: `cpu_pm` on Arm, for deep idle and suspend, and
+//! `syscore` on x86, for suspend.
 
 use super::{bindings, cpu::Local};
 use kernel::{alloc::AllocError, prelude::*, sync::Arc, types::Opaque};
 
-/// Something that keeps state in a CPU's registers. No task is switched between the two calls.
+/// The callbacks of a [`Registration`]. No context switch happens between `sleep` and `wake`.
 pub(crate) trait Power: Send + Sync + 'static {
-    /// Whether to be told before perf's driver and the others here. On x86, where perf's is never
-    /// told, that takes being registered after them.
+    /// On Arm, whether to be called before the notifiers of default priority, which include perf's.
+    /// x86 has no priorities: there the last to be registered is the first to hear of a suspend.
     #[cfg_attr(CONFIG_X86, allow(dead_code))]
     const IS_EARLY: bool = false;
 
     /// The CPU may be about to lose power.
     fn sleep(&self, local: &Local);
 
-    /// The CPU is back, or never went. This can come without [`Self::sleep`].
+    /// The CPU has power again, or never lost it. This can be called without [`Self::sleep`].
     fn wake(&self, local: &Local);
 }
 
@@ -30,14 +31,16 @@ struct Instance<T> {
     owner: Arc<T>,
 }
 
+/// Calls a [`Power`] until it is dropped. The drop waits for calls in progress.
+///
 /// # Invariants
 ///
-/// The instance's notifier is registered.
+/// The instance's notifier is registered, and only this value's `drop` unregisters it.
 pub(crate) struct Registration<T: Power>(Pin<KBox<Instance<T>>>);
 
-// SAFETY: The kernel locks the notifier for itself, and any thread may unregister it.
+// SAFETY: The kernel uses the notifier only under its own locks, and any thread may unregister it.
 unsafe impl<T: Power> Send for Registration<T> {}
-// SAFETY: A shared reference gives access to nothing.
+// SAFETY: The type has no method that takes `&self`.
 unsafe impl<T: Power> Sync for Registration<T> {}
 
 impl<T: Power> Registration<T> {
@@ -53,17 +56,18 @@ impl<T: Power> Registration<T> {
 
 impl<T: Power> Drop for Registration<T> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant. A suspend calls its handlers with one CPU and interrupts off,
-        // so it cannot overlap this.
+        // SAFETY: `new` registered the notifier. A suspend calls its handlers with one CPU online
+        // and interrupts off, so no call can overlap this one.
         #[cfg(CONFIG_X86)]
         unsafe {
             bindings::unregister_syscore(self.0.notifier.get())
         };
         #[cfg(all(any(CONFIG_ARM64, CONFIG_ARM), CONFIG_CPU_PM))]
         {
-            // SAFETY: By the invariant.
+            // SAFETY: `new` registered the notifier, and it stays allocated until the wait below.
             unsafe { bindings::cpu_pm_unregister_notifier(self.0.notifier.get()) };
-            // Not every release waits for notifications in progress. They have interrupts off.
+            // Not every kernel release waits for notifiers that are running. They run with
+            // interrupts off, so an IPI to each CPU does.
             super::cpu::run_on_each(|_| {});
         }
     }
@@ -81,7 +85,7 @@ impl<T: Power> Instance<T> {
     ///
     /// `notifier` starts an `Instance<T>` that stays in place until it is unregistered.
     unsafe fn register(notifier: *mut Notifier) {
-        // SAFETY: By the function's requirements.
+        // SAFETY: The caller passes a notifier that is allocated, unused and will stay in place.
         unsafe {
             (*notifier).ops = Self::OPERATIONS;
             (*notifier).data = notifier.cast();
@@ -93,7 +97,7 @@ impl<T: Power> Instance<T> {
     ///
     /// `this` is a live instance, and interrupts are off.
     unsafe extern "C" fn suspend(this: *mut c_void) -> c_int {
-        // SAFETY: By the function's requirements.
+        // SAFETY: The caller passes a live instance, and has interrupts off.
         unsafe { (*this.cast::<Self>()).owner.sleep(&Local::here()) };
         0
     }
@@ -102,7 +106,7 @@ impl<T: Power> Instance<T> {
     ///
     /// `this` is a live instance, and interrupts are off.
     unsafe extern "C" fn resume(this: *mut c_void) {
-        // SAFETY: By the function's requirements.
+        // SAFETY: The caller passes a live instance, and has interrupts off.
         unsafe { (*this.cast::<Self>()).owner.wake(&Local::here()) };
     }
 }
@@ -113,12 +117,13 @@ impl<T: Power> Instance<T> {
     ///
     /// `notifier` starts an `Instance<T>` that stays in place until it is unregistered.
     unsafe fn register(notifier: *mut Notifier) {
-        // SAFETY: By the function's requirements.
+        // SAFETY: The caller passes a notifier that is allocated, unused and will stay in place.
         unsafe {
             (*notifier).notifier_call = Some(Self::notify);
             (*notifier).priority = T::IS_EARLY.into();
         }
-        // SAFETY: As above. It fails only for a notifier that is registered already.
+        // SAFETY: The notifier has its callback, and stays in place until it is unregistered. The call
+        // fails only for a notifier that is registered already.
         #[cfg(CONFIG_CPU_PM)]
         unsafe {
             bindings::cpu_pm_register_notifier(notifier)
@@ -129,7 +134,7 @@ impl<T: Power> Instance<T> {
     ///
     /// `notifier` starts a live instance, and interrupts are off.
     unsafe extern "C" fn notify(notifier: *mut Notifier, event: c_ulong, _: *mut c_void) -> c_int {
-        // SAFETY: By the function's requirements.
+        // SAFETY: The caller passes a live instance, and has interrupts off.
         let (owner, local) = unsafe { (&(*notifier.cast::<Self>()).owner, Local::here()) };
         match event as bindings::cpu_pm_event {
             bindings::CPU_PM_ENTER => owner.sleep(&local),

@@ -17,7 +17,8 @@ pub(crate) struct Reservation {
 impl Reservation {
     /// Reserves the counter with these registers, unless someone else has.
     pub(crate) fn new(selector: u32, value: u32) -> Option<Self> {
-        // SAFETY: The calls take any address, and only what was reserved here is released.
+        // SAFETY: The calls only set or clear a bit for the address, and ignore an unknown one,
+        // and only what was reserved here is released.
         unsafe {
             if bindings::reserve_perfctr_nmi(value) == 0 {
                 return None;
@@ -33,7 +34,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
+        // SAFETY: `new` reserved both registers, and only this `drop` releases them.
         unsafe {
             bindings::release_evntsel_nmi(self.selector);
             bindings::release_perfctr_nmi(self.value);

@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Extending a hardware counter to 64 bits.
+//! The carry: extending a hardware counter to 64 bits.
+//!
+//! A total is `count + (register - anchor)`, with the subtraction modulo the counter's width. Suppose
+//! that a 32-bit counter is preloaded with `0xffff_fc19` (-999), which becomes the anchor. It
+//! overflows, and reads 87 by the time that the handler runs. The handler adds 87 - (-999) = 1,086 to
+//! the count, preloads the counter again, and makes the preload the new anchor. A read just before the
+//! handler would have given the same total, so a pending overflow never matters.
 
 use crate::sync::wide::Wide;
 use core::sync::atomic::{
@@ -8,7 +14,7 @@ use core::sync::atomic::{
     Ordering::{Relaxed, SeqCst},
 };
 
-/// What a counter's register holds. It is no count until it has been carried.
+/// The value in a counter's register, as opposed to a 64-bit count of events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Reading(pub(crate) u64);
 
@@ -27,7 +33,7 @@ impl Width {
         self == Self::of(32)
     }
 
-    /// The events from one reading to a later one, less than a whole wrap away.
+    /// The events from one reading to a later one that is less than a whole wrap away.
     #[inline(always)]
     pub(crate) fn between(self, earlier: Reading, later: Reading) -> u64 {
         later.0.wrapping_sub(earlier.0) & self.0
@@ -49,12 +55,12 @@ impl Width {
     }
 }
 
-/// A count, and the reading of the counter that it includes events up to.
+/// A 64-bit count with its *anchor*, the counter's reading at the moment when the count was true.
 ///
-/// The count never depends on how many overflows there were, or when they were handled: it only
+/// The count never depends on how many overflows there were, or when they were handled. It only
 /// needs to be brought up to date once in each whole wrap.
 pub(crate) trait Carried {
-    /// The events so far.
+    /// The events up to the anchor.
     fn count(&self) -> u64;
 
     /// The counter's value when [`Self::count`] was true.
@@ -62,12 +68,13 @@ pub(crate) trait Carried {
 
     /// The events up to now. `read` reads the counter.
     ///
-    /// With `nmi`, a handler on this CPU may carry an overflow between any two loads. A count never
-    /// returns to an old value, so if it and the anchor are unchanged, the three values agree.
+    /// If `nmi` is true, an NMI handler may carry the counter between any two loads, so this retries
+    /// until the count and the anchor are unchanged. A count never returns to an old value, so the
+    /// count, the anchor and the reading then belong together.
     #[inline(always)]
     fn total(&self, width: Width, nmi: bool, mut read: impl FnMut() -> Reading) -> u64 {
         if !nmi {
-            // With one value held at a time, x86 has no register to save.
+            // In this order only one value is live at a time, so on x86 no register has to be saved.
             let reading = read();
             return width
                 .between(self.anchor(), reading)
@@ -109,36 +116,36 @@ impl Carried for Carry {
 }
 
 impl Carry {
-    /// Takes the events up to `reading` into the count.
+    /// Adds the events up to `reading` to the count, and makes `reading` the anchor.
     pub(crate) fn absorb(&self, width: Width, reading: Reading) {
         self.count.add(width.between(self.anchor(), reading));
         self.anchor.set(reading.0);
     }
 
-    /// Notes that the counter, stopped and absorbed, has been set to `value`.
+    /// Records that the counter has been set to `value`, after it was stopped and absorbed.
     pub(crate) fn reloaded(&self, value: Reading) {
         self.anchor.set(value.0);
     }
 }
 
-/// A counter's total at the last *lap*. A lap gives the events since then.
+/// A counter's total when its last delta was taken. The next delta is the events since then.
 #[derive(Default)]
 pub(crate) struct Mark(Wide);
 
 impl Mark {
-    /// The total.
+    /// The total at the last delta.
     #[inline(always)]
     pub(crate) fn get(&self) -> u64 {
         self.0.get()
     }
 
-    /// Moves to `total`.
+    /// Moves the mark to `total`, and discards the delta.
     #[inline(always)]
     pub(crate) fn set(&self, total: u64) {
         self.0.set(total);
     }
 
-    /// Moves to `total`, and gives the events between, modulo 2^64.
+    /// Moves the mark to `total`, and returns the delta, modulo 2^64.
     #[inline(always)]
     pub(crate) fn advance(&self, total: u64) -> u64 {
         let events = total.wrapping_sub(self.get());
@@ -147,15 +154,15 @@ impl Mark {
     }
 }
 
-/// Whether a CPU has had an NMI, for laps that look once instead of at each counter.
+/// Whether a CPU has had an NMI. A switch tests this once, in place of retrying each counter's read.
 ///
-/// A total that an NMI has torn is wrong, but it is both charged and made the [`Mark`], so a second
-/// lap takes the error back. Only the sum of the two may be shown to anyone.
+/// A total that an NMI has torn is wrong. But it both ends one delta and becomes the [`Mark`] for the
+/// next, so a re-read cancels the error. Only the sum of the two deltas may be shown to a reader.
 #[derive(Default)]
 pub(crate) struct NmiFlag(AtomicU32);
 
 impl NmiFlag {
-    /// For the handler.
+    /// Records an NMI. The handler calls this.
     pub(crate) fn raise(&self) {
         self.0.store(1, Relaxed);
     }
@@ -167,7 +174,7 @@ impl NmiFlag {
         self.0.load(Relaxed) != 0
     }
 
-    /// For code that has not interrupted a lap.
+    /// Forgets the NMIs so far. The caller must not have interrupted a read that relies on the flag.
     pub(crate) fn lower(&self) {
         self.0.store(0, Relaxed);
         compiler_fence(SeqCst);

@@ -5,7 +5,11 @@
 use super::carry::{Reading, Width};
 use crate::{
     abi::{event::Event, flaw::RegisterName, refusal::Refusal, register::Decoded},
-    os::{cpu::Local, interrupt::Handler, perf::PerfEvent},
+    os::{
+        cpu::Local,
+        interrupt::Handler,
+        perf::{LocalEvent, PerfEvent},
+    },
 };
 use core::fmt::Display;
 use kernel::{cpu::CpuId, sync::Arc};
@@ -13,16 +17,18 @@ use kernel::{cpu::CpuId, sync::Arc};
 /// A set of counters, with a bit for each one's number.
 pub(crate) type CounterSet = u64;
 
-/// One CPU's PMU. A value is used only on the CPU that it was discovered on.
+/// One CPU's PMU. Its methods that take a `Local` are for the CPU that it was discovered on.
 ///
-/// Counters have the numbers that perf's driver gives them. Touching one that the CPU lacks can
-/// trap, so a number comes from perf, or has passed [`Self::suits`].
+/// Counters have the numbers that perf's driver gives them. The safe methods accept any number: a
+/// counter that the CPU lacks reads as zero and ignores writes. Only the two reads that a context
+/// switch uses leave that check to their caller.
+#[allow(unsafe_code)]
 pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// The counters' width, if it is the same on every CPU.
     const WIDTH: Option<Width>;
     /// Whether pmccount's own overflow interrupt is an NMI.
     const RAW_NMI: bool;
-    /// Whether perf's may be.
+    /// Whether perf's overflow interrupt may be an NMI.
     const PERF_NMI: bool;
     /// Whether every NMI raises its CPU's [`crate::pmu::carry::NmiFlag`], in both modes.
     const FLAGS_NMIS: bool;
@@ -30,10 +36,10 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// Whether reading a counter that the CPU lacks is an exception that the kernel can't recover from.
     const ABSENT_COUNTERS_TRAP: bool;
 
-    /// What [`Self::read_any`] needs to find a counter.
+    /// What [`Self::read_by_table`] needs to find a counter.
     type Table: Copy;
 
-    /// The registers that belong to no one counter, as they were found.
+    /// The saved values of the registers that all the counters share.
     type Globals: Copy + Send;
 
     /// Describes this CPU's PMU. It writes no register.
@@ -42,22 +48,40 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// The counter that raw mode uses for a slot of the pool.
     fn counter_of(slot: usize) -> u32;
 
-    /// Reads a counter. This and the next three are all that a context switch uses.
-    fn read(local: &Local, counter: u32) -> Reading;
+    /// Reads a counter, in as few instructions as possible if its number is a constant.
+    ///
+    /// # Safety
+    ///
+    /// [`Self::can_read`] has returned true for `counter` on this CPU.
+    unsafe fn read_unchecked(local: &Local, counter: u32) -> Reading;
 
-    /// The same, quickly even if the number is not a constant.
-    fn read_any(local: &Local, table: Self::Table, counter: u32) -> Reading;
+    /// Reads a counter whose number is known only at run time.
+    ///
+    /// # Safety
+    ///
+    /// [`Self::can_read`] has returned true on this CPU, either for `counter`, or for any counter if
+    /// `counter` is the [`Self::perf_counter`] of an event of this CPU or of an empty cell.
+    unsafe fn read_by_table(local: &Local, table: Self::Table, counter: u32) -> Reading;
 
-    /// Gives the table for that.
+    /// The table that [`Self::read_by_table`] needs.
     fn table() -> Self::Table;
 
-    /// The number by which to read the counter that perf has given `event` at the moment.
+    /// Whether reading `counter` on this CPU is sure not to crash.
+    fn can_read(&self, local: &Local, counter: u32) -> bool;
+
+    /// Reads a counter.
+    fn read(&self, local: &Local, counter: u32) -> Reading;
+
+    /// Reads the counter that perf has given `event`.
+    fn read_event(&self, local: &Local, event: LocalEvent<'_>) -> Reading;
+
+    /// The number by which to read the counter that `event` is on. perf can move it to another.
     fn perf_counter(event: &PerfEvent) -> u32;
 
-    /// Whether `event` is on a plain counter, which can be read so.
+    /// Whether `event` is on an ordinary counter, whose register holds an unscaled count.
     fn is_plain(&self, event: &PerfEvent) -> bool;
 
-    /// An event that counts the same as `event`, if asking perf for it would leave more for others.
+    /// An event that counts the same as `event`, if it would leave more counters for other tools.
     fn perf_synonym(&self, _event: Event) -> Option<Event> {
         None
     }
@@ -75,14 +99,14 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     fn interrupts_late(&self) -> bool;
 
     /// Whether `counter` exists and can count `event`.
-    fn suits(&self, counter: u32, event: Event) -> bool;
+    fn can_count(&self, counter: u32, event: Event) -> bool;
 
     /// Whether `event` may have rules that only perf's driver knows.
     fn needs_perf(&self, _event: Event) -> bool {
         false
     }
 
-    /// The selector for `event`.
+    /// The selector for `event`, or a refusal that names `cpu`.
     fn selector(&self, event: Event, cpu: u32) -> Result<u64, Refusal>;
 
     /// Checks that the registers work and that no counter runs, and saves the global ones.
@@ -110,10 +134,10 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// Sets the value of a frozen counter.
     fn write(&self, local: &Local, counter: u32, value: Reading);
 
-    /// Pauses `counters`, and tells which of them were running.
+    /// Stops `counters`, and tells which of them were running.
     fn freeze(&self, local: &Local, counters: CounterSet) -> CounterSet;
 
-    /// Lets `counters` run on.
+    /// Starts `counters` again after [`Self::freeze`].
     fn thaw(&self, local: &Local, counters: CounterSet);
 
     /// Whether the PMU has an overflow flag for each counter.
@@ -137,12 +161,12 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
 
 /// The right to program the PMU, with its overflow interrupts. Dropping it gives both up.
 pub(crate) trait Claim<H: Handler>: Send + Sync + Sized {
-    /// Claims the PMU, if that disturbs no one, and sends its interrupts to `handler`.
+    /// Claims the PMU, unless perf has it, and sends its interrupts to `handler`.
     fn new(handler: Arc<H>) -> Result<Self, Refusal>;
 
     /// Turns on the interrupt of the online `cpu`, and tells whether it has one.
     fn attach(&self, cpu: CpuId) -> Result<bool, Refusal>;
 
-    /// Turns it off.
+    /// Turns off the interrupt of `cpu`.
     fn detach(&self, cpu: CpuId);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The counters in use, shared among the targets that ask for the same event.
+//! The pool's slots. Targets that ask for the same event share one slot.
 
 use crate::abi::{event::Event, limits::SLOTS};
 
@@ -19,7 +19,7 @@ impl SlotSet {
         })
     }
 
-    /// Whether `slot` is one of them.
+    /// Whether `slot` is in the set.
     pub(crate) fn contains(self, slot: usize) -> bool {
         self.0.wrapping_shr(slot as u32) & 1 != 0
     }
@@ -59,7 +59,7 @@ impl Pool {
         self.0[slot] = Some((event, 1));
     }
 
-    /// Takes a user from a slot, and tells if that was the last.
+    /// Takes a user from a slot, and tells whether that was the last.
     pub(crate) fn leave(&mut self, slot: usize) -> bool {
         let before = self.0[slot].take();
         self.0[slot] = before.and_then(|(event, users)| (users > 1).then(|| (event, users - 1)));

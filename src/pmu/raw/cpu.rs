@@ -31,13 +31,13 @@ impl Context<'_> {
         self.counters.local(self.local)
     }
 
-    fn read(&self, slot: usize) -> Reading {
-        Core::read(self.local, Core::counter_of(slot))
+    fn read(&self, core: &Core, slot: usize) -> Reading {
+        core.read(self.local, Core::counter_of(slot))
     }
 
     /// Brings the carry of `slot` up to date, and returns the counter's value.
-    fn absorb(&self, slot: usize) -> Reading {
-        let reading = self.read(slot);
+    fn absorb(&self, core: &Core, slot: usize) -> Reading {
+        let reading = self.read(core, slot);
         let carry = self.counters.carry(self.local, slot);
         carry.absorb(self.cpu().width(), reading);
         reading
@@ -87,11 +87,13 @@ pub(super) struct RawCpu {
 }
 
 impl RawCpu {
+    /// This CPU's PMU, once it has been taken.
     pub(super) fn core(&self, context: &Context<'_>) -> Result<Core, Refusal> {
         let absent = Refusal::PmuAbsent(context.local.number());
         self.taken.map(|(core, _)| core).ok_or(absent)
     }
 
+    /// Discovers the PMU, saves its global registers, and sets them for counting.
     pub(super) fn take(&mut self, context: &Context<'_>) -> Result<(), Refusal> {
         let core = Core::discover(context.local)?;
         self.taken = Some((core, core.take(context.local)?));
@@ -100,6 +102,7 @@ impl RawCpu {
         Ok(())
     }
 
+    /// Restores the global registers, once every counter has been stopped.
     pub(super) fn give_back(&mut self, context: &Context<'_>) {
         if let Some((core, found)) = self.taken.take() {
             core.give_back(context.local, found);
@@ -116,6 +119,7 @@ impl RawCpu {
             .fold(0, |set, (slot, _)| set | 1 << Core::counter_of(slot))
     }
 
+    /// Preloads the counter of `slot` for its period, and starts it.
     fn program(&self, core: &Core, context: &Context<'_>, slot: usize, setting: &Setting) {
         let value = context.preload(slot, setting.throttle.period());
         core.load(
@@ -128,6 +132,7 @@ impl RawCpu {
         core.enable(context.local, Core::counter_of(slot), interrupts);
     }
 
+    /// Saves the registers of the counter for `slot`, and starts counting `event` on it.
     pub(super) fn start(
         &mut self,
         context: &Context<'_>,
@@ -136,21 +141,25 @@ impl RawCpu {
         period: u64,
     ) -> Result<(), Refusal> {
         let (core, local, counter) = (self.core(context)?, context.local, Core::counter_of(slot));
-        if !core.suits(counter, event) {
+        if !core.can_count(counter, event) {
             return Err(Refusal::CountersTaken(event, local.number()));
         }
         let setting = Setting {
             selector: core.selector(event, local.number())?,
             throttle: Throttle::new(period, core.longest_period(), clock::now(local)),
             carried_at: 0,
-            found: (core.read_selector(local, counter), context.read(slot)),
+            found: (
+                core.read_selector(local, counter),
+                context.read(&core, slot),
+            ),
         };
         self.settings[slot] = Some(setting);
         self.program(&core, context, slot, &setting);
-        context.counters.add_slot(local, slot, true);
+        context.counters.add_slot(local, slot, Some(&core));
         Ok(())
     }
 
+    /// Stops the counter of `slot`, if it is running, and restores its registers.
     pub(super) fn stop(&mut self, context: &Context<'_>, slot: usize) {
         let (Some((core, _)), Some(setting)) = (&self.taken, self.settings[slot].take()) else {
             return;
@@ -158,7 +167,7 @@ impl RawCpu {
         let (local, counter) = (context.local, Core::counter_of(slot));
         core.freeze(local, 1 << counter);
         context.counters.remove_slot(local, slot);
-        let wrapped = core.width().has_wrapped(context.read(slot));
+        let wrapped = core.width().has_wrapped(context.read(core, slot));
         self.late_nmis.expect(wrapped.into(), clock::now(local));
         core.load(local, counter, setting.found.0, setting.found.1);
     }
@@ -169,7 +178,7 @@ impl RawCpu {
             Some(flags) => flags & self.counter_set(),
             None => self
                 .running()
-                .filter(|&(slot, _)| core.width().has_wrapped(context.read(slot)))
+                .filter(|&(slot, _)| core.width().has_wrapped(context.read(core, slot)))
                 .fold(0, |set, (slot, _)| set | 1 << Core::counter_of(slot)),
         }
     }
@@ -199,7 +208,7 @@ impl RawCpu {
             // The register holds only the skid, the events since the overflow. The carry adds the
             // whole distance from the anchor, which is the rest of the period and then the skid.
             let anchor = context.counters.carry(local, slot).anchor();
-            let reading = context.absorb(slot);
+            let reading = context.absorb(core, slot);
             let skid = reading.0 & core.width().0;
             if trigger == Trigger::Interrupt {
                 let checked_at = context.counters.last_checkpoint(local, slot).time;
@@ -246,20 +255,20 @@ impl RawCpu {
                 counter: Core::counter_of(slot),
                 selector: setting.selector,
                 carried_at: setting.carried_at,
-                read: || context.read(slot),
+                read: || context.read(core, slot),
             };
             checks::check(context.counters, core, context.local, phase, expected)
         });
         if !self.is_masked {
-            self.absorb_all(context);
+            self.absorb_all(core, context);
             self.handle_overflows(context, Trigger::Check);
         }
         checked.and(self.flaw.map_or(Ok(()), Err))
     }
 
-    fn absorb_all(&self, context: &Context<'_>) {
+    fn absorb_all(&self, core: &Core, context: &Context<'_>) {
         for (slot, _) in self.running() {
-            context.absorb(slot);
+            context.absorb(core, slot);
         }
     }
 
@@ -286,7 +295,7 @@ impl RawCpu {
         self.is_masked = false;
         if let Some((core, _)) = &self.taken {
             core.freeze(context.local, self.counter_set());
-            self.absorb_all(context);
+            self.absorb_all(core, context);
             // Stale flags go first, so that none is taken for the overflow of a reloaded counter.
             core.acknowledge(context.local, self.counter_set());
             self.program_all(core, context);
@@ -299,7 +308,7 @@ impl RawCpu {
             return;
         };
         core.freeze(context.local, self.counter_set());
-        self.absorb_all(context);
+        self.absorb_all(core, context);
         if !self.is_masked {
             let overflowed = self.overflowed(core, context);
             self.late_nmis

@@ -149,7 +149,7 @@ impl Driver for RawDriver {
             return Err(Refusal::NeedsPerf(event));
         }
         Ok((0..SLOTS)
-            .filter(|&slot| core.suits(Core::counter_of(slot), event))
+            .filter(|&slot| core.can_count(Core::counter_of(slot), event))
             .collect())
     }
 

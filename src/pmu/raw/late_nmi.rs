@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Telling an overflow's late interrupt from someone else's.
+//! Tells the late NMI of a handled overflow from an NMI that belongs to someone else.
 
 use crate::abi::limits::SLOTS;
 
 /// How long after its overflow an interrupt may still come, in nanoseconds.
 const WINDOW: u64 = 100_000_000;
 
-/// The interrupts that may still be on their way for overflows that have been dealt with.
+/// The interrupts that may still be on their way for overflows that have already been handled.
 ///
-/// An NMI does not say where it came from. One that finds no overflow is taken as ours only while
-/// one of these is outstanding, so every other NMI goes on to the kernel's handlers.
+/// An NMI does not say where it came from. An NMI that finds no overflow is claimed only while
+/// such an interrupt is outstanding, so every other NMI goes on to the kernel's handlers.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct LateNmiWindow {
     outstanding: u32,
@@ -18,7 +18,7 @@ pub(crate) struct LateNmiWindow {
 }
 
 impl LateNmiWindow {
-    /// Notes `overflows` whose interrupts have perhaps not arrived.
+    /// Records handled `overflows` whose interrupts may not have arrived yet.
     pub(crate) fn expect(&mut self, overflows: u32, now: u64) {
         if overflows != 0 {
             let earlier = if now < self.deadline {
@@ -31,7 +31,7 @@ impl LateNmiWindow {
         }
     }
 
-    /// Whether an interrupt that found no overflow is one of them.
+    /// Tells whether an interrupt that found no overflow is an outstanding one, and counts it off.
     pub(crate) fn claim(&mut self, now: u64) -> bool {
         let ours = self.outstanding != 0 && now < self.deadline;
         self.outstanding -= u32::from(ours);

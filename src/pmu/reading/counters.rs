@@ -71,7 +71,7 @@ impl Counters {
 
     /// The counters of this CPU.
     #[inline(always)]
-    pub(in crate::pmu) fn local(&self, local: &Local) -> &CpuCounters {
+    pub(crate) fn local(&self, local: &Local) -> &CpuCounters {
         self.cpus.local(local)
     }
 
@@ -82,7 +82,9 @@ impl Counters {
         let state = counters.state.load(Relaxed);
         if state & PARKED == 0 {
             for slot in SlotSet(state & COUNTING).iter() {
-                charge(slot, counters.advance(slot, self.total(local, slot)));
+                // SAFETY: The slot comes from this CPU's counting bits.
+                let total = unsafe { self.total(local, slot) };
+                charge(slot, counters.advance(slot, total));
             }
         }
         Self::drain_leftover(counters, charge);
@@ -90,7 +92,6 @@ impl Counters {
 
     /// Passes `charge` the events and overflows that a dead CPU counted after its last delta, and
     /// clears them. Otherwise they would be charged when the CPU next comes online.
-    #[allow(dead_code)]
     pub(crate) fn take_leftover(&self, cpu: &Dead<'_>, charge: impl FnMut(usize, u64)) {
         Self::drain_leftover(self.of(cpu.cpu()), charge);
     }
@@ -130,24 +131,33 @@ impl Counters {
         let counters = self.local(local);
         let origin = counters.slots.get(slot).map_or(0, |slot| slot.origin.get());
         match counters.counting().contains(slot) {
-            true => origin.wrapping_add(self.total(local, slot)),
+            // SAFETY: This CPU's counting bits include the slot.
+            true => origin.wrapping_add(unsafe { self.total(local, slot) }),
             false => origin,
         }
     }
 
-    /// The total of this CPU's counting `slot`.
+    /// The total of this CPU's `slot`.
+    ///
+    /// # Safety
+    ///
+    /// The slot is counting on this CPU.
     #[inline(always)]
-    fn total(&self, local: &Local, slot: usize) -> u64 {
+    unsafe fn total(&self, local: &Local, slot: usize) -> u64 {
         let counters = self.local(local);
         match self.mode {
-            Mode::Raw => counters.total::<RawReader>(local, slot),
-            Mode::Shared if counters.is_direct(slot) => counters.total::<SharedReader>(local, slot),
+            // SAFETY: The counters are this CPU's, and in raw mode every counting slot is direct.
+            Mode::Raw => unsafe { counters.total::<RawReader>(local, slot) },
+            Mode::Shared if counters.is_direct(slot) => {
+                // SAFETY: The counters are this CPU's, and the counting slot has no callback bit.
+                unsafe { counters.total::<SharedReader>(local, slot) }
+            }
             Mode::Shared => self.read_by_callback(local, slot),
         }
     }
 
     /// Has perf's driver carry the counter of `slot`, and returns its total.
-    pub(in crate::pmu) fn read_by_callback(&self, local: &Local, slot: usize) -> u64 {
+    pub(crate) fn read_by_callback(&self, local: &Local, slot: usize) -> u64 {
         self.event(local, slot)
             .map_or(0, |event| self.editing(local, || event.read_by_callback()))
     }
@@ -189,7 +199,7 @@ impl Counters {
     /// The registers may have wrapped any number of times, so each carry is anchored at the register's
     /// present value. The mark moves to the new total and the origin moves back by as much, which
     /// leaves the parked time out of [`Self::charged`].
-    pub(in crate::pmu) fn leave_parked_state(&self, local: &Local) {
+    pub(crate) fn leave_parked_state(&self, local: &Local) {
         let counters = self.local(local);
         if !self.is_parked(local.cpu()) {
             return;
@@ -199,7 +209,10 @@ impl Counters {
                 let hot = &counters.slots[slot % SLOTS];
                 match self.mode {
                     Mode::Raw => {
-                        let reading = Core::read(local, Core::counter_of(slot));
+                        // SAFETY: In raw mode a slot is counting only if `can_read` has accepted its
+                        // counter on this CPU.
+                        let reading =
+                            unsafe { Core::read_unchecked(local, Core::counter_of(slot)) };
                         hot.carry.absorb(counters.width(), reading);
                     }
                     Mode::Shared => _ = self.read_by_callback(local, slot),
@@ -212,24 +225,24 @@ impl Counters {
     }
 
     /// Marks this CPU as parked. The caller has checked its counters and masked their interrupts.
-    pub(in crate::pmu) fn enter_parked_state(&self, local: &Local) {
+    pub(crate) fn enter_parked_state(&self, local: &Local) {
         // Pairs with `is_parked`: whoever skips a parked CPU sees the result of its last check.
         self.local(local).state.fetch_or(PARKED, Release);
     }
 
     /// Whether `cpu` is parked. Any CPU may ask.
-    pub(in crate::pmu) fn is_parked(&self, cpu: CpuId) -> bool {
+    pub(crate) fn is_parked(&self, cpu: CpuId) -> bool {
         self.of(cpu).state.load(Acquire) & PARKED != 0
     }
 
     /// A value that changes when `cpu` takes a delta that has any events in it. Any CPU may ask.
-    pub(in crate::pmu) fn sum_of_marks(&self, cpu: CpuId) -> u64 {
+    pub(crate) fn sum_of_marks(&self, cpu: CpuId) -> u64 {
         let marks = self.of(cpu).slots.iter().map(|slot| slot.mark.get());
         marks.fold(0, u64::wrapping_add)
     }
 
     /// Sets what is called after [`Self::unpark`] on this CPU, and returns the old value.
-    pub(in crate::pmu) fn set_after_unpark(
+    pub(crate) fn set_after_unpark(
         &self,
         local: &Local,
         handler: Option<Arc<dyn AfterUnpark>>,
@@ -239,10 +252,10 @@ impl Counters {
     }
 }
 
-/// What the drivers and the integrity checks use.
+/// What the drivers and the integrity checks use. Nothing outside `pmu` needs these.
 impl Counters {
     #[inline(never)]
-    pub(in crate::pmu) fn new(mode: Mode) -> Result<Self, AllocError> {
+    pub(crate) fn new(mode: Mode) -> Result<Self, AllocError> {
         Ok(Self {
             cpus: PerCpu::try_new(|cpu| Ok(CpuCounters::new(cpu)))?,
             mode,
@@ -252,41 +265,34 @@ impl Counters {
     }
 
     /// In raw mode, the carry of this CPU's `slot`.
-    pub(in crate::pmu) fn carry(&self, local: &Local, slot: usize) -> &Carry {
+    pub(crate) fn carry(&self, local: &Local, slot: usize) -> &Carry {
         &self.local(local).slots[slot].carry
     }
 
     /// In shared mode, the perf event of this CPU's `slot`.
     #[inline(always)]
-    pub(in crate::pmu) fn event<'a>(
-        &self,
-        local: &'a Local,
-        slot: usize,
-    ) -> Option<LocalEvent<'a>> {
+    pub(crate) fn event<'a>(&self, local: &'a Local, slot: usize) -> Option<LocalEvent<'a>> {
         self.local(local).slots.get(slot)?.event.get(local)
     }
 
     /// In shared mode, the perf events of all this CPU's slots.
-    pub(in crate::pmu) fn events<'a>(
-        &'a self,
-        local: &'a Local,
-    ) -> impl Iterator<Item = LocalEvent<'a>> {
+    pub(crate) fn events<'a>(&'a self, local: &'a Local) -> impl Iterator<Item = LocalEvent<'a>> {
         (0..SLOTS).filter_map(|slot| self.event(local, slot))
     }
 
     /// Keeps `counter` in `slot` of the CPU that it counts on.
-    pub(in crate::pmu) fn set_event(&self, slot: usize, counter: Counter) {
+    pub(crate) fn set_event(&self, slot: usize, counter: Counter) {
         let cell = &self.of(counter.cpu()).slots[slot].event;
         cell.replace(Some(counter));
     }
 
     /// Releases the perf event in `slot` of `cpu`, which can sleep.
-    pub(in crate::pmu) fn release_event(&self, cpu: CpuId, slot: usize) {
+    pub(crate) fn release_event(&self, cpu: CpuId, slot: usize) {
         self.of(cpu).slots[slot].event.replace(None);
     }
 
     /// Records that an integrity check has failed, so that other modules' reads fail too.
-    pub(in crate::pmu) fn spoil(&self) {
+    pub(crate) fn spoil(&self) {
         if self.spoiled.swap(1, SeqCst) == 0 {
             let slots = self.cpus.iter().flat_map(|(_, cpu)| &cpu.slots);
             slots.for_each(Slot::close);
@@ -295,7 +301,7 @@ impl Counters {
 
     /// Runs `edit`, which changes this CPU's counters in more than one step. Meanwhile
     /// [`Self::is_steady`] is false.
-    pub(in crate::pmu) fn editing<R>(&self, local: &Local, edit: impl FnOnce() -> R) -> R {
+    pub(crate) fn editing<R>(&self, local: &Local, edit: impl FnOnce() -> R) -> R {
         let edits = &self.local(local).edits;
         edits.fetch_add(1, Acquire);
         let result = edit();
@@ -304,7 +310,22 @@ impl Counters {
     }
 
     /// Includes `slot`, whose counter has started, in this CPU's deltas.
-    pub(in crate::pmu) fn add_slot(&self, local: &Local, slot: usize, is_direct: bool) {
+    ///
+    /// With this CPU's PMU as `direct`, the slot is read from its register. Otherwise it is read
+    /// through perf's callback, which only shared mode has.
+    pub(crate) fn add_slot(&self, local: &Local, slot: usize, direct: Option<&Core>) {
+        let is_direct = direct.is_some_and(|core| core.can_read(local, Core::counter_of(slot)));
+        if is_direct || self.mode == Mode::Shared {
+            // SAFETY: `can_read` has just decided `is_direct`, and it is false only in shared mode.
+            unsafe { self.add_slot_unchecked(local, slot, is_direct) };
+        }
+    }
+
+    /// # Safety
+    ///
+    /// If `is_direct` is true, `Hal::can_read` has accepted the counter of `slot` on this CPU. If it is
+    /// false, the mode is shared.
+    unsafe fn add_slot_unchecked(&self, local: &Local, slot: usize, is_direct: bool) {
         let counters = self.local(local);
         let hot = &counters.slots[slot];
         let by_callback = if is_direct { 0 } else { BY_CALLBACK };
@@ -322,7 +343,7 @@ impl Counters {
     }
 
     /// Leaves `slot` out of this CPU's deltas. Its events up to now are kept for the next delta.
-    pub(in crate::pmu) fn remove_slot(&self, local: &Local, slot: usize) {
+    pub(crate) fn remove_slot(&self, local: &Local, slot: usize) {
         let counters = self.local(local);
         if !counters.counting().contains(slot) {
             return;
@@ -330,7 +351,8 @@ impl Counters {
         let hot = &counters.slots[slot];
         hot.close();
         if !self.is_parked(local.cpu()) {
-            let events = counters.advance(slot, self.total(local, slot));
+            // SAFETY: This CPU's counting bits include the slot, as was tested above.
+            let events = counters.advance(slot, unsafe { self.total(local, slot) });
             counters.cold[slot].leftover.add(events);
             counters.state.fetch_or(LEFTOVER, Relaxed);
         }
@@ -340,7 +362,7 @@ impl Counters {
     }
 
     /// Removes all of this CPU's slots, because the CPU is about to lose its registers.
-    pub(in crate::pmu) fn pause(&self, local: &Local) {
+    pub(crate) fn pause(&self, local: &Local) {
         let counters = self.local(local);
         let state = counters.state.load(Relaxed);
         counters.paused.fetch_or(state, Relaxed);
@@ -350,35 +372,43 @@ impl Counters {
     }
 
     /// Adds the slots that [`Self::pause`] removed, once their counters are running again.
-    pub(in crate::pmu) fn resume(&self, local: &Local) {
+    pub(crate) fn resume(&self, local: &Local) {
         let state = self.local(local).paused.swap(0, Relaxed);
         for slot in SlotSet(state & COUNTING).iter() {
-            self.add_slot(local, slot, state & BY_CALLBACK << slot == 0);
+            // SAFETY: `pause` copied these bits from this CPU's state, where `add_slot` had set them.
+            unsafe { self.add_slot_unchecked(local, slot, state & BY_CALLBACK << slot == 0) };
+        }
+    }
+
+    fn carried(&self, local: &Local, slot: usize) -> u64 {
+        let hot = &self.local(local).slots[slot % SLOTS];
+        match self.mode {
+            Mode::Raw => hot.carry.count(),
+            Mode::Shared => hot.event.peek(local).count(),
         }
     }
 
     /// The present state of this CPU's counting `slot`.
-    pub(in crate::pmu) fn checkpoint_now(&self, local: &Local, slot: usize) -> Checkpoint {
+    pub(crate) fn checkpoint_now(&self, local: &Local, slot: usize) -> Checkpoint {
         let hot = &self.local(local).slots[slot % SLOTS];
-        let carried = match self.mode {
-            Mode::Raw => hot.carry.count(),
-            Mode::Shared => hot.event.peek(local).count(),
-        };
         Checkpoint {
-            carried,
-            total: self.total(local, slot),
+            carried: self.carried(local, slot),
+            total: self.now(local, slot).wrapping_sub(hot.origin.get()),
             time: clock::now(local),
         }
     }
 
     /// The state that [`Self::save_checkpoint`] last saved.
-    pub(in crate::pmu) fn last_checkpoint(&self, local: &Local, slot: usize) -> Checkpoint {
+    pub(crate) fn last_checkpoint(&self, local: &Local, slot: usize) -> Checkpoint {
         self.local(local).cold[slot].checkpoint()
     }
 
     /// Saves the state of the counting `slot` for the next check to start from. Returns its total.
-    pub(in crate::pmu) fn save_checkpoint(&self, local: &Local, slot: usize) -> u64 {
-        let checkpoint = self.checkpoint_now(local, slot);
+    pub(crate) fn save_checkpoint(&self, local: &Local, slot: usize) -> u64 {
+        let mut checkpoint = self.checkpoint_now(local, slot);
+        // Reading the total through perf's callback is itself a carry, which the next check must not
+        // take for an overflow.
+        checkpoint.carried = self.carried(local, slot);
         self.local(local).cold[slot % SLOTS].set_checkpoint(checkpoint);
         checkpoint.total
     }

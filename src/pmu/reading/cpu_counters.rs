@@ -81,6 +81,15 @@ impl ColdSlot {
 
 /// One CPU's counters. Only that CPU writes them, with interrupts off, except that any CPU may close
 /// a slot, and another CPU takes the leftover of one that is dead.
+///
+/// # Invariants
+///
+/// - `state` holds the [`tag`] of the CPU that owns the counters.
+/// - A slot is *added for direct reads* if `state` or `paused` has its bit in [`COUNTING`] but not its
+///   [`BY_CALLBACK`] bit, or if the slot is open. For such a slot, `Hal::can_read` has returned true
+///   on the owning CPU for `Hal::counter_of(slot)`.
+/// - In raw mode, every slot that is counting is added for direct reads.
+/// - A slot's cell holds only perf events that are bound to the owning CPU.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct CpuCounters {
@@ -88,7 +97,7 @@ pub(crate) struct CpuCounters {
     /// The overflows that have not been charged yet.
     pub(super) overflows: AtomicU32,
     width: Wide,
-    pub(in crate::pmu) nmis: NmiFlag,
+    pub(crate) nmis: NmiFlag,
     pub(super) slots: [Slot; SLOTS],
     pub(super) cold: [ColdSlot; SLOTS],
     /// Nonzero while a carry or a register is half changed, so that an NMI must not read it.
@@ -121,17 +130,17 @@ impl CpuCounters {
     }
 
     #[inline(always)]
-    pub(in crate::pmu) fn width(&self) -> Width {
+    pub(crate) fn width(&self) -> Width {
         Core::WIDTH.unwrap_or_else(|| Width(self.width.get()))
     }
 
-    pub(in crate::pmu) fn set_width(&self, width: Width) {
+    pub(crate) fn set_width(&self, width: Width) {
         self.width.set(width.0);
     }
 
     /// The slots whose counters are running.
     #[inline(always)]
-    pub(in crate::pmu) fn counting(&self) -> SlotSet {
+    pub(crate) fn counting(&self) -> SlotSet {
         SlotSet(self.state.load(Relaxed) & COUNTING)
     }
 
@@ -142,7 +151,7 @@ impl CpuCounters {
 
     /// Records overflows, to be charged to the running thread. An NMI handler may call this in the
     /// middle of a switch.
-    pub(in crate::pmu) fn add_overflows(&self, count: u32) {
+    pub(crate) fn add_overflows(&self, count: u32) {
         self.overflows.fetch_add(count, Relaxed);
         self.state.fetch_or(LEFTOVER, Relaxed);
     }
@@ -174,9 +183,15 @@ impl CpuCounters {
     }
 
     /// The total of the counting `slot`, as `R` reads it.
+    ///
+    /// # Safety
+    ///
+    /// Where an absent counter traps, these are the current CPU's counters, and `slot` is added for
+    /// direct reads.
     #[inline(always)]
-    pub(super) fn total<R: Reader>(&self, local: &Local, slot: usize) -> u64 {
-        R::total(&self.slots[slot % SLOTS], slot, self.retrying_reads(local))
+    pub(super) unsafe fn total<R: Reader>(&self, local: &Local, slot: usize) -> u64 {
+        // SAFETY: The caller guarantees that the slot is this CPU's, and is added for direct reads.
+        unsafe { R::total(&self.slots[slot % SLOTS], slot, self.retrying_reads(local)) }
     }
 
     /// Moves the mark of `slot` to `total`, and returns the delta.
@@ -187,6 +202,11 @@ impl CpuCounters {
 }
 
 /// The current CPU's counters, at a moment when a delta takes only a register read for each.
+///
+/// # Invariants
+///
+/// `state` is a value of the counters' state word that had the current CPU's tag and no
+/// [`BY_CALLBACK`] bit. The borrowed `Local` keeps the value on that CPU.
 pub(crate) struct FastCounters<'a> {
     counters: &'a CpuCounters,
     state: u32,
@@ -228,16 +248,18 @@ impl FastCounters<'_> {
     pub(crate) fn reread<R: Reader>(&self, local: &Local, charge: impl Fn(usize, u64)) {
         self.counters.nmis.lower();
         for slot in SlotSet(self.state & COUNTING).iter() {
-            let total = self.counters.total::<R>(local, slot);
+            // SAFETY: `fast` saw this CPU's tag, this slot's bit and no callback bit in `state`.
+            let total = unsafe { self.counters.total::<R>(local, slot) };
             charge(slot, self.counters.advance(slot, total));
         }
     }
 
-    /// Whether no slot from `slot` upwards is counting, given that `slot` itself is not.
+    /// Whether the reads can end at `slot`, which is not counting, because no later slot is.
     #[inline(always)]
     fn ends_before(&self, slot: usize) -> bool {
         match Core::ABSENT_COUNTERS_TRAP {
-            true => self.state & COUNTING & u32::MAX << slot == 0,
+            // Slot 0 is often unused here, as it is only for cycles. Some later slot is in use then.
+            true => slot != 0 && self.state & COUNTING & u32::MAX << slot == 0,
             // With no tag, a comparison does it.
             false => self.state < 1 << slot,
         }
@@ -251,7 +273,9 @@ impl FastCounters<'_> {
             ($($slot:literal)+) => {
                 const _: [usize; SLOTS] = [$($slot),+];
                 $(if self.state & 1 << $slot != 0 {
-                    take($slot, R::total(&self.counters.slots[$slot], $slot, context));
+                    let slot = &self.counters.slots[$slot];
+                    // SAFETY: `fast` saw this CPU's tag, this slot's bit and no callback bit in `state`.
+                    take($slot, unsafe { R::total(slot, $slot, context) });
                 } else if self.ends_before($slot) {
                     return;
                 })+

@@ -49,7 +49,8 @@ impl EventReader {
     #[inline(always)]
     pub(crate) fn read_quickly(&self, local: &Local) -> Option<u64> {
         let (slot, counters) = self.cpus.local(local);
-        let count = slot.count(counters.fast_reads(local))?;
+        // SAFETY: `new` gave each CPU a pointer to its own slot, and this is the current CPU's.
+        let count = unsafe { slot.count(counters.fast_reads(local)) }?;
         (!counters.may_be_torn()).then_some(count)
     }
 }

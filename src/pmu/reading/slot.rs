@@ -63,16 +63,26 @@ impl Slot {
 
     /// The CPU's count if the slot is open, for a caller that knows neither the mode nor the slot's
     /// number at compile time.
+    ///
+    /// # Safety
+    ///
+    /// The slot is in the current CPU's `CpuCounters`.
     #[inline(always)]
-    pub(super) fn count(&self, context: ReadContext<'_>) -> Option<u64> {
+    pub(super) unsafe fn count(&self, context: ReadContext<'_>) -> Option<u64> {
         let origin = self.origin.get();
         let total = match self.access.load(Relaxed) {
-            SHARED.. => SharedReader::total(self, 0, context),
+            // SAFETY: The slot is this CPU's and is open, so it has been added for direct reads.
+            SHARED.. => unsafe { SharedReader::total(self, 0, context) },
             ..=RAW => self.carry.total(
                 context.width,
                 Core::RAW_NMI && context.retries,
                 #[inline(always)]
-                || Core::read_any(context.local, context.table, self.counter.load(Relaxed)),
+                || {
+                    let counter = self.counter.load(Relaxed);
+                    // SAFETY: The slot is this CPU's and is open, so `can_read` has accepted the
+                    // counter that `open` stored.
+                    unsafe { Core::read_by_table(context.local, context.table, counter) }
+                },
             ),
             CLOSED => return None,
         };
@@ -92,8 +102,13 @@ pub(crate) struct ReadContext<'a> {
 
 /// How one mode reads a counter.
 pub(crate) trait Reader: 'static {
-    /// The total of the counting `slot`, whose number in the pool is `number`.
-    fn total(slot: &Slot, number: usize, context: ReadContext<'_>) -> u64;
+    /// The total of `slot`, whose number in the pool is `number`. Shared mode ignores the number.
+    ///
+    /// # Safety
+    ///
+    /// Where an absent counter traps, the slot is in the current CPU's `CpuCounters`, and has been
+    /// added for direct reads.
+    unsafe fn total(slot: &Slot, number: usize, context: ReadContext<'_>) -> u64;
 }
 
 /// Reads the counters that pmccount programs.
@@ -101,12 +116,16 @@ pub(crate) struct RawReader;
 
 impl Reader for RawReader {
     #[inline(always)]
-    fn total(slot: &Slot, number: usize, context: ReadContext<'_>) -> u64 {
+    unsafe fn total(slot: &Slot, number: usize, context: ReadContext<'_>) -> u64 {
         slot.carry.total(
             context.width,
             Core::RAW_NMI && context.retries,
             #[inline(always)]
-            || Core::read(context.local, Core::counter_of(number)),
+            || {
+                // SAFETY: The slot was added for direct reads on this CPU, so `can_read` has accepted
+                // its counter.
+                unsafe { Core::read_unchecked(context.local, Core::counter_of(number)) }
+            },
         )
     }
 }
@@ -116,13 +135,18 @@ pub(crate) struct SharedReader;
 
 impl Reader for SharedReader {
     #[inline(always)]
-    fn total(slot: &Slot, _: usize, context: ReadContext<'_>) -> u64 {
+    unsafe fn total(slot: &Slot, _: usize, context: ReadContext<'_>) -> u64 {
         let event = slot.event.peek(context.local);
         event.total(
             context.width,
             Core::PERF_NMI && context.retries,
             #[inline(always)]
-            || Core::read_any(context.local, context.table, Core::perf_counter(event)),
+            || {
+                let counter = Core::perf_counter(event);
+                // SAFETY: The slot was added for direct reads on this CPU, so `can_read` has accepted
+                // a counter here. A slot's cell holds only events of the slot's own CPU.
+                unsafe { Core::read_by_table(context.local, context.table, counter) }
+            },
         )
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     },
     pmu::{
         arch::Core,
-        carry::{Carried, Reading},
+        carry::Carried,
         driver::Driver,
         hal::Hal,
         integrity::checks::{self, Expected, Phase},
@@ -28,11 +28,6 @@ const MASKS_OVERFLOWS: bool = cfg!(any(CONFIG_ARM64, CONFIG_ARM));
 /// Whether perf's driver stops its counters before the CPU loses power, and restarts them after. The
 /// Arm driver does, in a notifier that runs before pmccount's. The x86 drivers do neither.
 const PERF_RESTORES_COUNTERS: bool = cfg!(any(CONFIG_ARM64, CONFIG_ARM));
-
-/// Reads the register of the counter that perf has given `event`.
-fn read_register(_: &Core, local: &Local, event: LocalEvent<'_>) -> Reading {
-    Core::read_any(local, Core::table(), Core::perf_counter(&event))
-}
 
 /// Asks perf for the counters, and checks that they stay as perf programmed them.
 pub(crate) struct SharedDriver {
@@ -65,13 +60,9 @@ impl SharedDriver {
     }
 
     /// Whether the count from the register lies between two counts from perf's callback.
-    fn can_read_directly(&self, local: &Local, event: LocalEvent<'_>) -> bool {
-        let core = self.core(local);
-        let Some(core) = core.filter(|core| self.fast_read && core.is_plain(&event)) else {
-            return false;
-        };
+    fn agrees_with_perf(core: &Core, local: &Local, event: LocalEvent<'_>) -> bool {
         let before = event.read_by_callback();
-        let read = || read_register(&core, local, event);
+        let read = || core.read_event(local, event);
         let direct = event.total(core.width(), Core::PERF_NMI, read);
         (before..=event.read_by_callback()).contains(&direct)
     }
@@ -84,8 +75,12 @@ impl SharedDriver {
             let event = self.counters.event(local, slot);
             let event = event.filter(|event| event.is_active())?;
             self.counters.editing(local, || {
-                let is_direct = self.can_read_directly(local, event);
-                self.counters.add_slot(local, slot, is_direct);
+                let direct = self.core(local).filter(|core| {
+                    self.fast_read
+                        && core.is_plain(&event)
+                        && Self::agrees_with_perf(core, local, event)
+                });
+                self.counters.add_slot(local, slot, direct.as_ref());
             });
             Some(())
         });
@@ -173,7 +168,7 @@ impl Driver for SharedDriver {
                     counter: event.index(),
                     selector: Core::perf_selector(&event),
                     carried_at: 0,
-                    read: || read_register(core, local, event),
+                    read: || core.read_event(local, event),
                 };
                 checks::check(&self.counters, core, local, phase, expected)?;
             }

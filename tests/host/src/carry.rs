@@ -165,8 +165,8 @@ fn laps_that_nmis_have_torn_add_up_to_the_truth() {
             nmis: Cell::new(nmis),
         };
         let (charged, truth_when_read, laps_off) = (Cell::new(0u64), Cell::new(0), Cell::new(0));
-        let lap = |is_wary| {
-            let total = reader.total(Width::of(bits), is_wary, || {
+        let take_delta = |retries| {
+            let total = reader.total(Width::of(bits), retries, || {
                 reader.step();
                 truth_when_read.set(rig.truth.get());
                 Reading(rig.register.get())
@@ -174,10 +174,10 @@ fn laps_that_nmis_have_torn_add_up_to_the_truth() {
             charged.set(charged.get().wrapping_add(mark.advance(total)));
             laps_off.set(laps_off.get() + u32::from(u128::from(total) != truth_when_read.get()));
         };
-        lap(false);
+        take_delta(false);
         if rig.flag.is_raised() {
             rig.flag.lower();
-            lap(true);
+            take_delta(true);
         }
         assert_eq!(
             u128::from(charged.get()),

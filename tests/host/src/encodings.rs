@@ -59,18 +59,25 @@ fn intel_selectors_are_as_in_the_sdm() {
 fn intel_is_described_by_its_feature_bits() {
     let core_duo = intel::perfmon(0x0728_0201, 0, 0).unwrap();
     assert_eq!(
-        (core_duo.counters, core_duo.bits, core_duo.values.address),
+        (
+            core_duo.counters,
+            core_duo.bits,
+            core_duo.values.address().unwrap()
+        ),
         (2, 40, 0xc1)
     );
     assert_eq!(core_duo.longest_preload(), 1 << 31);
     assert!(core_duo.global.is_none());
     assert_eq!(
-        (skylake().values.address, skylake().longest_preload()),
+        (
+            skylake().values.address().unwrap(),
+            skylake().longest_preload()
+        ),
         (0x4c1, 1 << 47)
     );
     let future = intel::perfmon(0x0d38_0c63, 0, 0).unwrap();
     assert_eq!((future.version, future.counters, future.bits), (99, 8, 56));
-    assert!(future.can_count(7, event("cycles")) && !future.can_count(4, event("r1d1")));
+    assert!(future.accepts(7, event("cycles")) && !future.accepts(4, event("r1d1")));
     assert!(intel::perfmon(0, 0, 0).is_none());
 }
 
@@ -98,8 +105,9 @@ fn events_with_rules_of_their_own_are_recognised() {
 
 #[test]
 fn amd_has_three_generations_of_registers() {
-    let third =
-        |perfmon: Perfmon| [perfmon.selectors, perfmon.values].map(|row| perfmon.address(row, 2));
+    let third = |perfmon: Perfmon| {
+        [perfmon.selectors, perfmon.values].map(|row| row.of(2).address().unwrap())
+    };
     let (k10, zen2) = (amd(0x10_0f42, 0, (0, 0)), amd(0x83_0f10, 1 << 23, (0, 0)));
     let zen4 = amd(0xa1_0f11, 1 << 23, (1, 6));
     assert_eq!((k10.counters, third(k10)), (4, [0xc001_0002, 0xc001_0006]));
@@ -108,7 +116,7 @@ fn amd_has_three_generations_of_registers() {
         (6, [0xc001_0204, 0xc001_0205])
     );
     assert!(zen2.global.is_none());
-    assert_eq!(zen4.global.unwrap().control.address, 0xc000_0301);
+    assert_eq!(zen4.global.unwrap().control.address().unwrap(), 0xc000_0301);
     assert_eq!(zen4.encode(event("cycles:u"), 0), Ok(0x11_0076));
     assert_eq!(
         zen4.encode(event("cpu/event=0x28f,umask=3/"), 0),
@@ -218,4 +226,17 @@ fn a_register_is_shown_field_by_field() {
         register.to_string(),
         "IA32_PERFEVTSEL0 0x2513f24 event=0x24 umask=0x3f usr=1 os=0 edge=0 int=1 en=1 inv=0 cmask=0x2"
     );
+}
+
+#[test]
+fn no_counter_number_reaches_a_register_outside_its_row() {
+    // The SDM gives IA32_PERFEVTSEL0 to 7 the addresses 0x186 to 0x18d.
+    let selectors = skylake().selectors;
+    assert_eq!(selectors.of(7).address(), Some(0x18d));
+    // The second would be IA32_DS_AREA, which makes the CPU write to memory.
+    for counter in [8, 0x600 - 0x186, u32::MAX] {
+        assert_eq!(selectors.of(counter).address(), None);
+        assert_eq!(selectors.of(counter).of(0).address(), None);
+    }
+    assert_eq!(selectors.of(7).of(1).address(), None);
 }

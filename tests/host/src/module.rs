@@ -19,6 +19,7 @@ pub(crate) mod pmu {
         pub(crate) mod x86 {
             pub(crate) mod amd;
             pub(crate) mod intel;
+            pub(crate) mod msr;
             pub(crate) mod perfmon;
         }
     }

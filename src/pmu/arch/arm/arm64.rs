@@ -3,13 +3,13 @@
 //! The AArch64 system registers of the PMU: Arm ARM, "Performance Monitors registers".
 //!
 //! Every access but [`identify`] needs a PMUv3, and an event counter's number must be below
-//! PMCR.N. Otherwise the instruction is undefined.
+//! PMCR.N. Otherwise the instruction is undefined. `access.rs` is the safe interface.
 
 #![allow(unsafe_code)]
 
 use super::{
     monitors::Version,
-    Register::{self, *},
+    register::Register::{self, *},
 };
 use crate::os::cpu::Local;
 use core::arch::{asm, global_asm};
@@ -20,7 +20,8 @@ pub(super) const DRIVER_INITCALL: &str = "armv8_pmu_driver_init";
 macro_rules! mrs {
     ($($name:expr),+) => {{
         let value: u64;
-        // SAFETY: Reading an ID or PMU register changes nothing.
+        // SAFETY: Every core has the ID registers, and the functions that read any other register
+        // require that it exists. A read changes nothing.
         unsafe {
             asm!(concat!("mrs {}, ", $($name),+), out(reg) value, options(nomem, nostack, preserves_flags))
         };
@@ -30,16 +31,16 @@ macro_rules! mrs {
 
 macro_rules! msr {
     ($value:expr, $($name:expr),+) => {
-        // SAFETY: No PMU register that is written here makes the CPU touch memory, or opens the
-        // PMU to user mode. The barrier makes the write take effect before the next.
+        // SAFETY: `write` requires that the register exists. None of the registers makes the CPU access
+        // memory, or opens the PMU to user mode. The barrier orders the write before the next access.
         unsafe {
             asm!(concat!("msr ", $($name),+, ", {}"), "isb", in(reg) $value, options(nostack, preserves_flags))
         }
     };
 }
 
-/// Accesses the register `$row<$counter>_el0`. Its number is part of the instruction; the other
-/// way, through PMSELR, would take a write.
+/// Accesses the register `$row<$counter>_el0`. The counter's number is part of the instruction.
+/// Selecting the counter through PMSELR instead would take a register write.
 macro_rules! numbered {
     ($access:ident($($value:expr)?), $row:literal, $counter:expr, $otherwise:expr) => {
         numbered!(@ $access, ($($value,)?), $row, $counter, $otherwise,
@@ -65,12 +66,21 @@ pub(super) fn identify(_: &Local) -> (Option<Version>, u64) {
 }
 
 /// PMCEID0 and PMCEID1.
-pub(super) fn common_events(_: &Local, _: Version) -> Option<[u64; 2]> {
+///
+/// # Safety
+///
+/// This CPU has a PMU of the given version.
+pub(super) unsafe fn common_events(_: &Local, _: Version) -> Option<[u64; 2]> {
     Some([mrs!("pmceid0_el0"), mrs!("pmceid1_el0")])
 }
 
+/// Reads a register.
+///
+/// # Safety
+///
+/// This CPU implements `register`.
 #[inline(always)]
-pub(super) fn read(_: &Local, register: Register) -> u64 {
+pub(super) unsafe fn read(_: &Local, register: Register) -> u64 {
     match register {
         Control => mrs!("pmcr_el0"),
         EnableSet | EnableClear => mrs!("pmcntenset_el0"),
@@ -113,11 +123,12 @@ global_asm!(
 pub(crate) struct Table(usize);
 
 impl Table {
-    /// The compiler would work a symbol's address out again for each read, but keeps this one.
+    /// The compiler would recompute a symbol's address for each read, but it keeps the result of
+    /// this assembly in a register.
     #[inline(always)]
     pub(super) fn find() -> Self {
         let address;
-        // SAFETY: It only computes an address.
+        // SAFETY: The two instructions only compute the address of a symbol.
         unsafe {
             asm!(
                 "adrp {0}, pmccount_reads", "add {0}, {0}, :lo12:pmccount_reads", out(reg) address,
@@ -127,11 +138,16 @@ impl Table {
         Self(address)
     }
 
-    /// Reads the counter that perf numbers `counter`, which the core must have, or gives 0 for -1.
+    /// Reads the counter that perf numbers `counter`, or returns 0 for -1.
+    ///
+    /// # Safety
+    ///
+    /// This CPU has a PMU, and `counter` is the number of one of its counters, or -1.
     #[inline(always)]
-    pub(super) fn read(self, _: &Local, counter: u32) -> u64 {
+    pub(super) unsafe fn read(self, _: &Local, counter: u32) -> u64 {
         let value: u64;
-        // SAFETY: There is a routine for any low byte, and it changes no register but x17.
+        // SAFETY: The table has a routine for every value of the low byte, and none changes any
+        // register but x17. The caller guarantees that the counter which it reads exists.
         unsafe {
             asm!(
                 "add x17, {table}, {counter:w}, uxtb #4", "blr x17",
@@ -143,7 +159,12 @@ impl Table {
     }
 }
 
-pub(super) fn write(_: &Local, register: Register, value: u64) {
+/// Writes a register.
+///
+/// # Safety
+///
+/// This CPU implements `register`.
+pub(super) unsafe fn write(_: &Local, register: Register, value: u64) {
     match register {
         Control => msr!(value, "pmcr_el0"),
         EnableSet => msr!(value, "pmcntenset_el0"),

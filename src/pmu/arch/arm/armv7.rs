@@ -3,12 +3,13 @@
 //! The CP15 registers of the PMU: Arm ARM for ARMv7-A, "Performance Monitors registers".
 //!
 //! Every access but [`identify`] needs a PMU, and an event counter's number must be below PMCR.N.
+//! `access.rs` is the safe interface.
 
 #![allow(unsafe_code)]
 
 use super::{
     monitors::{Version, CYCLE_COUNTER},
-    Register::{self, *},
+    register::Register::{self, *},
 };
 use crate::os::cpu::Local;
 use core::arch::asm;
@@ -65,7 +66,8 @@ macro_rules! encoding {
 macro_rules! mrc {
     ($name:ident) => {{
         let value: u32;
-        // SAFETY: Reading an ID or PMU register changes nothing.
+        // SAFETY: Every core has the ID registers, and the functions that read any other register
+        // require that it exists. A read changes nothing.
         unsafe {
             asm!(
                 concat!("mrc p15, 0, {}, ", encoding!($name)),
@@ -78,9 +80,9 @@ macro_rules! mrc {
 
 macro_rules! mcr {
     ($name:ident, $value:expr) => {
-        // SAFETY: No PMU register that is written here makes the CPU touch memory, or opens the
-        // PMU to user mode. The word is ISB, which makes the write take effect before the next
-        // access; the kernel's Rust target is ARMv6, whose assembler lacks the name.
+        // SAFETY: The functions that write a register require that it exists. None of the registers
+        // makes the CPU access memory, or opens the PMU to user mode. The `.inst` is ISB, which orders
+        // the write before the next access. The kernel's Rust target is ARMv6, which lacks that name.
         unsafe {
             asm!(
                 concat!("mcr p15, 0, {}, ", encoding!($name)), ".inst 0xf57ff06f",
@@ -97,14 +99,22 @@ pub(super) fn identify(_: &Local) -> (Option<Version>, u64) {
 }
 
 /// PMCEID0 and PMCEID1. Before version 3, cores and emulators differ on whether they exist.
-pub(super) fn common_events(_: &Local, version: Version) -> Option<[u64; 2]> {
+///
+/// # Safety
+///
+/// This CPU has a PMU of the given version.
+pub(super) unsafe fn common_events(_: &Local, version: Version) -> Option<[u64; 2]> {
     (version >= Version::V3).then(|| [mrc!(PMCEID0).into(), mrc!(PMCEID1).into()])
 }
 
 /// Runs `access` with `counter` selected. ARMv7 has no other way to an event counter, and the
-/// selection is put back for whoever made it.
+/// old selection is restored for the code that made it.
+///
+/// # Safety
+///
+/// This CPU has a PMU.
 #[inline(always)]
-fn selecting<R>(counter: u32, access: impl FnOnce() -> R) -> R {
+unsafe fn selecting<R>(counter: u32, access: impl FnOnce() -> R) -> R {
     let found = mrc!(PMSELR);
     mcr!(PMSELR, counter);
     let result = access();
@@ -112,19 +122,29 @@ fn selecting<R>(counter: u32, access: impl FnOnce() -> R) -> R {
     result
 }
 
+/// Reads a register.
+///
+/// # Safety
+///
+/// This CPU implements `register`.
 #[inline(always)]
-pub(super) fn read(local: &Local, register: Register) -> u64 {
+pub(super) unsafe fn read(local: &Local, register: Register) -> u64 {
     match register {
         Control => mrc!(PMCR).into(),
         EnableSet | EnableClear => mrc!(PMCNTENSET).into(),
         InterruptSet | InterruptClear => mrc!(PMINTENSET).into(),
         OverflowClear => mrc!(PMOVSR).into(),
-        Selector(counter) => selecting(counter, || mrc!(PMXEVTYPER)).into(),
-        Value(counter) => Table.read(local, counter),
+        Selector(counter) => {
+            let read = || mrc!(PMXEVTYPER);
+            // SAFETY: The caller guarantees that this CPU has the selector, and so has a PMU.
+            unsafe { selecting(counter, read) }.into()
+        }
+        // SAFETY: The caller guarantees that this CPU has the counter.
+        Value(counter) => unsafe { Table.read(local, counter) },
     }
 }
 
-/// PMSELR takes the place of a table.
+/// ARMv7 needs no table, because PMSELR selects a counter by number.
 #[derive(Clone, Copy)]
 pub(crate) struct Table;
 
@@ -134,18 +154,31 @@ impl Table {
         Self
     }
 
-    /// Reads the counter that perf numbers `counter`, or gives 0 if that is no counter's number.
+    /// Reads the counter that perf numbers `counter`, or returns 0 for -1.
+    ///
+    /// # Safety
+    ///
+    /// This CPU has a PMU, and `counter` is the number of one of its counters, or -1.
     #[inline(always)]
-    pub(super) fn read(self, _: &Local, counter: u32) -> u64 {
+    pub(super) unsafe fn read(self, _: &Local, counter: u32) -> u64 {
         match counter {
             CYCLE_COUNTER => mrc!(PMCCNTR).into(),
-            0..CYCLE_COUNTER => selecting(counter, || mrc!(PMXEVCNTR)).into(),
+            0..CYCLE_COUNTER => {
+                let read = || mrc!(PMXEVCNTR);
+                // SAFETY: The caller guarantees that this CPU has a PMU.
+                unsafe { selecting(counter, read) }.into()
+            }
             _ => 0,
         }
     }
 }
 
-pub(super) fn write(_: &Local, register: Register, value: u64) {
+/// Writes a register.
+///
+/// # Safety
+///
+/// This CPU implements `register`.
+pub(super) unsafe fn write(_: &Local, register: Register, value: u64) {
     let value = value as u32;
     match register {
         Control => mcr!(PMCR, value),
@@ -154,8 +187,16 @@ pub(super) fn write(_: &Local, register: Register, value: u64) {
         InterruptSet => mcr!(PMINTENSET, value),
         InterruptClear => mcr!(PMINTENCLR, value),
         OverflowClear => mcr!(PMOVSR, value),
-        Selector(counter) => selecting(counter, || mcr!(PMXEVTYPER, value)),
+        Selector(counter) => {
+            let write = || mcr!(PMXEVTYPER, value);
+            // SAFETY: The caller guarantees that this CPU has the register, and so has a PMU.
+            unsafe { selecting(counter, write) }
+        }
         Value(CYCLE_COUNTER) => mcr!(PMCCNTR, value),
-        Value(counter) => selecting(counter, || mcr!(PMXEVCNTR, value)),
+        Value(counter) => {
+            let write = || mcr!(PMXEVCNTR, value);
+            // SAFETY: The caller guarantees that this CPU has the register, and so has a PMU.
+            unsafe { selecting(counter, write) }
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 //! Taking an Arm PMU, which is possible only where perf's driver has not.
 
-use super::{monitors::is_cpu_pmu, registers::DRIVER_INITCALL};
+use super::{instructions::DRIVER_INITCALL, monitors::is_cpu_pmu};
 use crate::{
     abi::refusal::Refusal,
     errors::failed_to,
@@ -19,6 +19,7 @@ use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 
 const HELD: Refusal = Refusal::HeldByDriver(DRIVER_INITCALL);
 
+/// The PMU's overflow interrupts: one PPI for all CPUs, an SPI for each, or none.
 pub(crate) struct Claimed<H: Handler> {
     irqs: Irqs<H>,
     spis: PerCpu<Option<Irq>>,
@@ -36,7 +37,7 @@ impl<H: Handler> Claim<H> for Claimed<H> {
         if perf::is_able()? {
             return Err(HELD);
         }
-        // Where the firmware is ACPI nothing is found, and the tick carries the overflows.
+        // With ACPI firmware no interrupt is found, and the tick carries the counters instead.
         let mut ppi = None;
         let mut spis = PerCpu::new(|| None)?;
         device_tree::interrupts(is_cpu_pmu, |irq, cpu| match cpu {

@@ -1,80 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Arm's counters. `arm64` and `armv7` reach the registers; from there on the two are programmed
-//! alike, and every counter is used as one of 32 bits.
+//! Arm's counters. `arm64.rs` and `armv7.rs` have the instructions that reach the registers, and
+//! this file programs both in the same way. Every counter is used as if it had 32 bits.
 
-#[cfg_attr(CONFIG_ARM64, path = "arm64.rs")]
-#[cfg_attr(CONFIG_ARM, path = "armv7.rs")]
-mod registers;
-
+mod access;
+#[cfg(CONFIG_ARM64)]
+mod arm64;
+#[cfg(CONFIG_ARM)]
+mod armv7;
 mod claim;
+mod instructions;
 mod monitors;
+mod register;
 
 pub(crate) use claim::Claimed;
 
-use super::arm::monitors::{
-    pmcr, selector, Monitors, Version, COUNTER_BITS, CPU_CYCLES, CYCLE_COUNTER,
-};
 use crate::{
     abi::{
         event::{Event, Kind},
         flaw::RegisterName,
         refusal::Refusal,
-        register::{Decoded, Field},
+        register::Decoded,
     },
-    os::{cpu::Local, perf::PerfEvent},
+    os::{
+        cpu::Local,
+        perf::{LocalEvent, PerfEvent},
+    },
     pmu::{
         carry::{Reading, Width},
         hal::{CounterSet, Hal},
     },
 };
-use registers::{read, write};
-use Register::*;
-
-pub(crate) type Core = Monitors;
+use access::Registers;
+use core::fmt::{self, Display, Formatter};
+use monitors::{pmcr, selector, Monitors, Version, CPU_CYCLES, CYCLE_COUNTER};
+use register::Register::{self, *};
 
 const WIDTH: Width = Width::of(32);
 const ALL_COUNTERS: CounterSet = u32::MAX as CounterSet;
 
-/// A PMU register. Writing ones to a `Set` or a `Clear` sets or clears those bits, and both read
-/// as the bits that are set.
-#[derive(Clone, Copy)]
-enum Register {
-    Control,
-    EnableSet,
-    EnableClear,
-    InterruptSet,
-    InterruptClear,
-    OverflowClear,
-    Selector(u32),
-    Value(u32),
-}
-
-impl Register {
-    fn name(self) -> RegisterName {
-        match self {
-            Control => RegisterName("PMCR", None),
-            EnableSet | EnableClear => RegisterName("PMCNTENSET", None),
-            InterruptSet | InterruptClear => RegisterName("PMINTENSET", None),
-            OverflowClear => RegisterName("PMOVSR", None),
-            Selector(CYCLE_COUNTER) => RegisterName("PMCCFILTR", None),
-            Selector(counter) => RegisterName("PMEVTYPER", Some(counter)),
-            Value(CYCLE_COUNTER) => RegisterName("PMCCNTR", None),
-            Value(counter) => RegisterName("PMEVCNTR", Some(counter)),
-        }
-    }
-
-    fn fields(self) -> &'static [Field] {
-        match self {
-            Control => pmcr::FIELDS,
-            Selector(CYCLE_COUNTER) => selector::FILTER_FIELDS,
-            Selector(_) => selector::FIELDS,
-            Value(_) => &[],
-            _ => COUNTER_BITS,
-        }
-    }
-}
-
+/// The global registers as they were found.
 #[derive(Clone, Copy)]
 pub(crate) struct Globals {
     control: u64,
@@ -82,31 +47,36 @@ pub(crate) struct Globals {
     interrupts: CounterSet,
 }
 
-impl Monitors {
-    fn has_selector(&self, counter: u32) -> bool {
-        counter < self.counters || counter == CYCLE_COUNTER && self.has_filter()
+/// One core's PMU.
+#[derive(Clone, Copy)]
+pub(crate) struct Core {
+    monitors: Monitors,
+    registers: Registers,
+}
+
+impl Display for Core {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.monitors.fmt(f)
     }
 }
 
-impl Hal for Monitors {
+#[allow(unsafe_code)]
+impl Hal for Core {
     const WIDTH: Option<Width> = Some(WIDTH);
     const RAW_NMI: bool = false;
     const PERF_NMI: bool = cfg!(CONFIG_ARM64_PSEUDO_NMI);
     const FLAGS_NMIS: bool = false;
     const ABSENT_COUNTERS_TRAP: bool = true;
 
-    type Table = registers::Table;
+    type Table = instructions::Table;
     type Globals = Globals;
 
     fn discover(local: &Local) -> Result<Self, Refusal> {
-        let (version, midr) = registers::identify(local);
-        let version = version.ok_or(Refusal::PmuAbsent(local.number()))?;
+        let (registers, monitors) =
+            Registers::discover(local).ok_or(Refusal::PmuAbsent(local.number()))?;
         Ok(Self {
-            version,
-            midr,
-            counters: pmcr::N.get(read(local, Control)) as u32,
-            common_events: registers::common_events(local, version),
-            shares_cycles: local.has_sibling(),
+            monitors,
+            registers,
         })
     }
 
@@ -116,18 +86,33 @@ impl Hal for Monitors {
     }
 
     #[inline(always)]
-    fn read(local: &Local, counter: u32) -> Reading {
-        Reading(read(local, Value(counter)))
+    unsafe fn read_unchecked(local: &Local, counter: u32) -> Reading {
+        // SAFETY: The caller guarantees that `can_read` has found this counter on this CPU.
+        Reading(unsafe { instructions::read(local, Value(counter)) })
     }
 
     #[inline(always)]
-    fn read_any(local: &Local, table: Self::Table, counter: u32) -> Reading {
-        Reading(table.read(local, counter))
+    unsafe fn read_by_table(local: &Local, table: Self::Table, counter: u32) -> Reading {
+        // SAFETY: The caller guarantees that this CPU has a PMU, and that the number is -1, or is one
+        // that `can_read` has found or that perf's driver has given to an event of this CPU.
+        Reading(unsafe { table.read(local, counter) })
     }
 
     #[inline(always)]
     fn table() -> Self::Table {
-        registers::Table::find()
+        instructions::Table::find()
+    }
+
+    fn can_read(&self, local: &Local, counter: u32) -> bool {
+        self.registers.has(local, Value(counter))
+    }
+
+    fn read(&self, local: &Local, counter: u32) -> Reading {
+        Reading(self.registers.read(local, Value(counter)))
+    }
+
+    fn read_event(&self, local: &Local, event: LocalEvent<'_>) -> Reading {
+        Reading(self.registers.read_event(local, event))
     }
 
     #[inline(always)]
@@ -144,7 +129,7 @@ impl Hal for Monitors {
         // perf's ARMv7 driver counts `cycles` on PMCCNTR alone, so there could be no second one,
         // not even for `perf stat`.
         let kind = Kind::raw(CPU_CYCLES.into());
-        (self.version == Version::V2 && event.kind == Event::CYCLES.kind)
+        (self.monitors.version == Version::V2 && event.kind == Event::CYCLES.kind)
             .then_some(Event { kind, ..event })
     }
 
@@ -164,19 +149,19 @@ impl Hal for Monitors {
         false
     }
 
-    fn suits(&self, counter: u32, event: Event) -> bool {
-        self.can_count(counter, event)
+    fn can_count(&self, counter: u32, event: Event) -> bool {
+        self.monitors.can_count(counter, event)
     }
 
     fn selector(&self, event: Event, cpu: u32) -> Result<u64, Refusal> {
-        self.encode(event, cpu)
+        self.monitors.encode(event, cpu)
     }
 
     fn take(&self, local: &Local) -> Result<Globals, Refusal> {
         let found = Globals {
-            control: read(local, Control),
-            enabled: read(local, EnableSet),
-            interrupts: read(local, InterruptSet),
+            control: self.registers.read(local, Control),
+            enabled: self.registers.read(local, EnableSet),
+            interrupts: self.registers.read(local, InterruptSet),
         };
         if pmcr::E.is_set(found.control) && found.enabled != 0 {
             return Err(Refusal::PmuRunning(local.number()));
@@ -185,10 +170,10 @@ impl Hal for Monitors {
     }
 
     fn prepare(&self, local: &Local) {
-        write(local, EnableClear, ALL_COUNTERS);
-        write(local, InterruptClear, ALL_COUNTERS);
+        self.registers.write(local, EnableClear, ALL_COUNTERS);
+        self.registers.write(local, InterruptClear, ALL_COUNTERS);
         // Every other bit is cleared on purpose: firmware may leave the divider on.
-        write(
+        self.registers.write(
             local,
             Control,
             pmcr::E.mask() | pmcr::LC.when(cfg!(CONFIG_ARM64)),
@@ -196,38 +181,35 @@ impl Hal for Monitors {
     }
 
     fn give_back(&self, local: &Local, found: Globals) {
-        write(local, Control, found.control);
-        write(local, EnableSet, found.enabled);
-        write(local, InterruptSet, found.interrupts);
+        self.registers.write(local, Control, found.control);
+        self.registers.write(local, EnableSet, found.enabled);
+        self.registers.write(local, InterruptSet, found.interrupts);
     }
 
     fn read_selector(&self, local: &Local, counter: u32) -> u64 {
-        match self.has_selector(counter) {
-            true => read(local, Selector(counter)),
-            false => 0,
-        }
+        self.registers.read(local, Selector(counter))
     }
 
     fn load(&self, local: &Local, counter: u32, selector: u64, value: Reading) {
-        write(local, EnableClear, 1 << counter);
-        write(local, InterruptClear, 1 << counter);
-        if self.has_selector(counter) {
-            let event = selector::EVENT.when(counter == CYCLE_COUNTER);
-            write(local, Selector(counter), selector & !event);
-        }
-        write(local, Value(counter), value.0);
+        self.registers.write(local, EnableClear, 1 << counter);
+        self.registers.write(local, InterruptClear, 1 << counter);
+        let event = selector::EVENT.when(counter == CYCLE_COUNTER);
+        self.registers
+            .write(local, Selector(counter), selector & !event);
+        self.registers.write(local, Value(counter), value.0);
         self.acknowledge(local, 1 << counter);
     }
 
     fn enable(&self, local: &Local, counter: u32, interrupt: bool) {
         // A 64-bit PMCCNTR overflows when all its bits do, so its preload needs the upper half.
-        self.write(local, counter, Self::read(local, counter));
-        write(local, InterruptSet, u64::from(interrupt) << counter);
-        write(local, EnableSet, 1 << counter);
+        self.write(local, counter, self.read(local, counter));
+        self.registers
+            .write(local, InterruptSet, u64::from(interrupt) << counter);
+        self.registers.write(local, EnableSet, 1 << counter);
     }
 
     fn mask_interrupts(&self, local: &Local, counters: CounterSet) {
-        write(local, InterruptClear, counters);
+        self.registers.write(local, InterruptClear, counters);
     }
 
     fn write(&self, local: &Local, counter: u32, value: Reading) {
@@ -236,17 +218,17 @@ impl Hal for Monitors {
         } else {
             0
         };
-        write(local, Value(counter), upper | value.0);
+        self.registers.write(local, Value(counter), upper | value.0);
     }
 
     fn freeze(&self, local: &Local, counters: CounterSet) -> CounterSet {
-        let running = read(local, EnableSet) & counters;
-        write(local, EnableClear, counters);
+        let running = self.registers.read(local, EnableSet) & counters;
+        self.registers.write(local, EnableClear, counters);
         running
     }
 
     fn thaw(&self, local: &Local, counters: CounterSet) {
-        write(local, EnableSet, counters);
+        self.registers.write(local, EnableSet, counters);
     }
 
     fn has_overflow_flags(&self) -> bool {
@@ -254,25 +236,25 @@ impl Hal for Monitors {
     }
 
     fn overflowed(&self, local: &Local) -> Option<CounterSet> {
-        Some(read(local, OverflowClear))
+        Some(self.registers.read(local, OverflowClear))
     }
 
     fn acknowledge(&self, local: &Local, counters: CounterSet) {
-        write(local, OverflowClear, counters);
+        self.registers.write(local, OverflowClear, counters);
     }
 
     fn verify(&self, local: &Local, counter: u32, selector: u64) -> Result<(), RegisterName> {
-        let control = read(local, Control);
-        let checked = selector::P.when(self.has_filter())
-            | selector::U.when(self.has_filter())
+        let control = self.registers.read(local, Control);
+        let checked = selector::P.when(self.monitors.has_filter())
+            | selector::U.when(self.monitors.has_filter())
             // A vendor's driver may keep a code of its own, which is not what the register holds.
             | selector::EVENT.when(counter != CYCLE_COUNTER && !selector::UNUSED.is_set(selector));
         let wrong = if !pmcr::E.is_set(control) || pmcr::D.is_set(control) {
             Control
-        } else if read(local, EnableSet) >> counter & 1 == 0 {
+        } else if self.registers.read(local, EnableSet) >> counter & 1 == 0 {
             EnableSet
-        } else if self.has_selector(counter)
-            && (read(local, Selector(counter)) ^ selector) & checked != 0
+        } else if self.registers.has(local, Selector(counter))
+            && (self.registers.read(local, Selector(counter)) ^ selector) & checked != 0
         {
             Selector(counter)
         } else {
@@ -289,15 +271,15 @@ impl Hal for Monitors {
         let mut show = |register: Register| {
             show(Decoded {
                 name: register.name(),
-                value: read(local, register),
+                value: self.registers.read(local, register),
                 fields: register.fields(),
             })
         };
         [Control, EnableSet, InterruptSet, OverflowClear]
             .into_iter()
             .for_each(&mut show);
-        for counter in [CYCLE_COUNTER].into_iter().chain(0..self.counters) {
-            if self.has_selector(counter) {
+        for counter in [CYCLE_COUNTER].into_iter().chain(0..self.monitors.counters) {
+            if self.registers.has(local, Selector(counter)) {
                 show(Selector(counter));
             }
             show(Value(counter));

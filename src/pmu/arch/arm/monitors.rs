@@ -14,7 +14,7 @@ use core::fmt::{self, Display, Formatter};
 
 /// PMCR, the control register.
 pub(crate) mod pmcr {
-    use super::Field;
+    use crate::abi::register::Field;
 
     /// Counting is enabled.
     pub(crate) const E: Field = Field::bit("e", 0);
@@ -31,7 +31,7 @@ pub(crate) mod pmcr {
 
 /// PMEVTYPER<n>, the event selector, and PMCCFILTR, which has its filter bits only.
 pub(crate) mod selector {
-    use super::Field;
+    use crate::abi::register::Field;
 
     /// EL1 is left out.
     pub(crate) const P: Field = Field::bit("p", 31);
@@ -71,6 +71,7 @@ const BRANCHES_RETIRED: u16 = 0x21;
 /// CHAIN counts the overflows of the counter before it, and no event.
 const CHAIN: u64 = 0x1e;
 
+/// A named event, and the code that one kind of core uses for it in place of the common one.
 type OwnCode = (Named, u16);
 
 /// What ARMv7 cores do not say about themselves, by part number: whether the core has PMUv1
@@ -139,12 +140,12 @@ pub(crate) struct Monitors {
 }
 
 impl Monitors {
-    /// Whether the core can tell user mode from kernel mode.
+    /// Whether the core can count one privilege level alone.
     pub(crate) fn has_filter(&self) -> bool {
         self.version >= Version::V2
     }
 
-    /// Whether the core has event `code`, as far as it says.
+    /// Whether the core has event `code`. An event that PMCEID can't list is assumed to exist.
     fn implements(&self, code: u16) -> bool {
         let half = match code {
             0..0x40 => 0,

@@ -2,10 +2,13 @@
 
 //! AMD's core counters: APM volume 2, "Performance Monitoring Counters".
 
-use super::perfmon::{selector, Global, Msr, Perfmon};
+use super::{
+    msr::amd as msr,
+    perfmon::{selector, Global, Perfmon},
+};
 use crate::abi::register::Field;
 
-/// The CPUID leaf whose ECX tells of the core extension.
+/// The CPUID leaf whose ECX has the bit for the core extension.
 pub(crate) const FEATURES_LEAF: u32 = 0x8000_0001;
 const CORE_EXTENSION: Field = Field::bit("PerfCtrExtCore", 23);
 
@@ -21,15 +24,9 @@ const BULLDOZER: u64 = 0x15;
 const ZEN: u64 = 0x17;
 
 const GLOBAL: Global = Global {
-    status: Msr {
-        name: "PerfCntrGlobalStatus",
-        address: 0xc000_0300,
-    },
-    control: Msr {
-        name: "PerfCntrGlobalCtl",
-        address: 0xc000_0301,
-    },
-    acknowledge: 0xc000_0302,
+    status: msr::GLOBAL_STATUS,
+    control: msr::GLOBAL_CONTROL,
+    acknowledge: msr::GLOBAL_ACKNOWLEDGE,
 };
 
 /// From Zen on, floating-point operations need a merged pair of counters.
@@ -45,7 +42,7 @@ pub(crate) struct Cpuid {
     pub(crate) v2: (u32, u32),
 }
 
-/// Describes a CPU. No bit tells of the four legacy counters, so they may yet prove absent.
+/// Describes a CPU. CPUID has no bit for the four legacy counters, so they may turn out to be absent.
 pub(crate) fn perfmon(cpuid: &Cpuid) -> Option<Perfmon> {
     let signature = cpuid.signature.into();
     let family = BASE_FAMILY.get(signature) + EXTENDED_FAMILY.get(signature);
@@ -56,9 +53,9 @@ pub(crate) fn perfmon(cpuid: &Cpuid) -> Option<Perfmon> {
         (true, false) => ("AMD core extension", 6),
         (true, true) => ("AMD PerfMonV2", V2_COUNTERS.get(cpuid.v2.1.into()) as u32),
     };
-    let (selectors, values, stride) = match extended {
-        false => (0xc001_0000, 0xc001_0004, 1),
-        true => (0xc001_0200, 0xc001_0201, 2),
+    let (selectors, values) = match extended {
+        false => (msr::LEGACY_SELECTORS, msr::LEGACY_VALUES),
+        true => (msr::SELECTORS, msr::VALUES),
     };
     // The cache events are the ones that perf gives these names to.
     let (references, misses) = if family >= ZEN {
@@ -76,15 +73,8 @@ pub(crate) fn perfmon(cpuid: &Cpuid) -> Option<Perfmon> {
         counters_for_raw: if family == BULLDOZER { 0 } else { counters },
         bits: 48,
         full_width_writes: true,
-        selectors: Msr {
-            name: "PERF_CTL",
-            address: selectors,
-        },
-        values: Msr {
-            name: "PERF_CTR",
-            address: values,
-        },
-        stride,
+        selectors,
+        values,
         global: v2.then_some(GLOBAL),
         fixed_control: None,
         late_nmi: true,

@@ -2,7 +2,7 @@
 
 //! Taking an x86 PMU from perf, for as long as a target lives.
 
-use super::Core;
+use super::perfmon::Perfmon;
 use crate::{
     abi::refusal::Refusal,
     errors::failed_to,
@@ -16,6 +16,7 @@ use kernel::{
     time::{delay::fsleep, Delta},
 };
 
+/// The kernel's reservation of every counter, which keeps perf off them, and the NMI handler.
 pub(crate) struct Claimed<H: Handler> {
     reservations: KVec<Reservation>,
     _nmi: Nmi<H>,
@@ -23,12 +24,13 @@ pub(crate) struct Claimed<H: Handler> {
 
 impl<H: Handler> Claim<H> for Claimed<H> {
     fn new(handler: Arc<H>) -> Result<Self, Refusal> {
-        let core = cpu::run_here(Core::discover)?;
+        let core = cpu::run_here(Perfmon::discover)?;
         let mut reservations = KVec::new();
         for counter in 0..core.counters {
-            let [selector, value] =
-                [core.selectors, core.values].map(|row| core.address(row, counter));
-            let reservation = Reservation::new(selector, value).ok_or(Refusal::HeldByPerf)?;
+            let [selector, value] = [core.selectors, core.values].map(|row| row.of(counter));
+            let reservation = Option::zip(selector.address(), value.address())
+                .and_then(|(selector, value)| Reservation::new(selector, value))
+                .ok_or(Refusal::HeldByPerf)?;
             reservations.push(reservation, GFP_KERNEL)?;
         }
         // From perfmon version 6 perf uses other addresses, which the reservations do not cover.

@@ -2,10 +2,13 @@
 
 //! Intel's architectural performance monitoring: SDM volume 3B, the chapter of that name.
 
-use super::perfmon::{selector, Global, Msr, Perfmon};
+use super::{
+    msr::intel as msr,
+    perfmon::{selector, Global, Perfmon},
+};
 use crate::abi::register::Field;
 
-/// The CPUID leaf that describes it.
+/// The CPUID leaf that describes the PMU.
 pub(crate) const LEAF: u32 = 0xa;
 const VERSION: Field = Field::bits("version", 7, 0);
 const COUNTERS: Field = Field::bits("counters", 15, 8);
@@ -14,39 +17,13 @@ const KNOWN_EVENTS: Field = Field::bits("events", 31, 24);
 
 /// In ECX of leaf 1: IA32_PERF_CAPABILITIES exists.
 pub(crate) const PDCM: Field = Field::bit("pdcm", 15);
-/// IA32_PERF_CAPABILITIES.
-pub(crate) const CAPABILITIES: u32 = 0x345;
+/// In IA32_PERF_CAPABILITIES: the counters accept full-width writes.
 const FW_WRITE: Field = Field::bit("fw_write", 13);
 
-/// Only this many counters have registers at the addresses below.
-const ADDRESSABLE: u32 = 8;
-
-const SELECTORS: Msr = Msr {
-    name: "IA32_PERFEVTSEL",
-    address: 0x186,
-};
-const VALUES: Msr = Msr {
-    name: "IA32_PMC",
-    address: 0xc1,
-};
-const FULL_WIDTH_VALUES: Msr = Msr {
-    name: "IA32_PMC",
-    address: 0x4c1,
-};
-const FIXED_CONTROL: Msr = Msr {
-    name: "IA32_FIXED_CTR_CTRL",
-    address: 0x38d,
-};
 const GLOBAL: Global = Global {
-    status: Msr {
-        name: "IA32_PERF_GLOBAL_STATUS",
-        address: 0x38e,
-    },
-    control: Msr {
-        name: "IA32_PERF_GLOBAL_CTRL",
-        address: 0x38f,
-    },
-    acknowledge: 0x390,
+    status: msr::GLOBAL_STATUS,
+    control: msr::GLOBAL_CONTROL,
+    acknowledge: msr::GLOBAL_ACKNOWLEDGE,
 };
 
 /// For each named event, its bit in the leaf's EBX and its code: the SDM's table "UMask and Event
@@ -75,7 +52,7 @@ const SPECIAL: &[(u64, u64)] = &[
     (0x01c0, 0xffff),
 ];
 
-/// Describes a CPU from EAX and EBX of [`LEAF`], and [`CAPABILITIES`] or zero.
+/// Describes a CPU from EAX and EBX of [`LEAF`], and from IA32_PERF_CAPABILITIES or zero.
 pub(crate) fn perfmon(eax: u32, ebx: u32, capabilities: u64) -> Option<Perfmon> {
     let [version, counters, bits] =
         [VERSION, COUNTERS, WIDTH].map(|field| field.get(eax.into()) as u32);
@@ -87,21 +64,20 @@ pub(crate) fn perfmon(eax: u32, ebx: u32, capabilities: u64) -> Option<Perfmon> 
     Some(Perfmon {
         title: "Intel perfmon",
         version,
-        counters: counters.min(ADDRESSABLE),
-        counters_for_named: ADDRESSABLE,
+        counters: counters.min(msr::COUNTERS),
+        counters_for_named: msr::COUNTERS,
         // Many model-specific events count on the first four only.
         counters_for_raw: 4,
         bits,
         full_width_writes,
-        selectors: SELECTORS,
+        selectors: msr::SELECTORS,
         values: if full_width_writes {
-            FULL_WIDTH_VALUES
+            msr::FULL_WIDTH_VALUES
         } else {
-            VALUES
+            msr::VALUES
         },
-        stride: 1,
         global: (version >= 2).then_some(GLOBAL),
-        fixed_control: (version >= 2).then_some(FIXED_CONTROL),
+        fixed_control: (version >= 2).then_some(msr::FIXED_CONTROL),
         late_nmi: false,
         named: EVENTS.map(|(bit, code)| available(bit).then_some(code)),
         code_bits: selector::CODE,

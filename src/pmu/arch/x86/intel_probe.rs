@@ -3,7 +3,7 @@
 //! Discovering an Intel CPU's counters.
 
 use super::{
-    intel,
+    intel, msr,
     perfmon::Perfmon,
     registers::{cpuid, rdmsr},
 };
@@ -12,7 +12,7 @@ use crate::os::cpu::Local;
 pub(super) fn discover(local: &Local) -> Option<Perfmon> {
     let leaf = cpuid(local, intel::LEAF);
     let capabilities = match intel::PDCM.is_set(cpuid(local, 1).ecx.into()) {
-        true => rdmsr(local, intel::CAPABILITIES),
+        true => rdmsr(local, msr::intel::CAPABILITIES),
         false => None,
     };
     intel::perfmon(leaf.eax, leaf.ebx, capabilities.unwrap_or(0))

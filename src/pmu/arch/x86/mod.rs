@@ -1,36 +1,43 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Intel's and AMD's counters. `intel` and `amd` find where a CPU's registers are; from there on
-//! the two are programmed alike.
+//! Intel's and AMD's counters. The two vendors' files find a CPU's registers and event codes. After
+//! that, this file programs both in the same way.
 
 mod amd;
 mod amd_probe;
 mod claim;
 mod intel;
 mod intel_probe;
+mod msr;
 mod perfmon;
 mod registers;
 
 pub(crate) use claim::Claimed;
 
-use super::x86::perfmon::{lvtpc, selector, Msr, Perfmon};
 use crate::{
     abi::{event::Event, flaw::RegisterName, refusal::Refusal, register::Decoded},
-    os::{cpu::Local, nmi, perf::PerfEvent},
+    os::{
+        cpu::Local,
+        nmi,
+        perf::{LocalEvent, PerfEvent},
+    },
     pmu::{
         carry::{Reading, Width},
         hal::{CounterSet, Hal},
     },
 };
+use msr::Msr;
+use perfmon::{lvtpc, selector, Perfmon};
 use registers::{cpuid, rdmsr, wrmsr};
 
 pub(crate) type Core = Perfmon;
 
 /// perf numbers Intel's fixed counters from here, as the global registers do.
 const FIRST_FIXED: u32 = 32;
-/// The fixed counters that are plain ones. The next counts top-down slots, which perf scales.
+/// The number of ordinary fixed counters. The next one counts top-down slots, which perf scales.
 const PLAIN_FIXED: u32 = 3;
 
+/// The global registers as they were found.
 #[derive(Clone, Copy)]
 pub(crate) struct Globals {
     control: u64,
@@ -38,19 +45,19 @@ pub(crate) struct Globals {
 }
 
 /// Reads a register that [`Hal::take`], or perf, has found to exist.
-fn known(local: &Local, address: u32) -> u64 {
-    rdmsr(local, address).unwrap_or_default()
+fn read_existing(local: &Local, msr: Msr) -> u64 {
+    rdmsr(local, msr).unwrap_or_default()
 }
 
 /// Clears the bits `clear` of a register and sets the bits `set`. Returns the old value.
-fn modify(local: &Local, address: u32, clear: u64, set: u64) -> u64 {
-    let old = known(local, address);
-    wrmsr(local, address, old & !clear | set);
+fn modify(local: &Local, msr: Msr, clear: u64, set: u64) -> u64 {
+    let old = read_existing(local, msr);
+    wrmsr(local, msr, old & !clear | set);
     old
 }
 
 impl Perfmon {
-    fn members(&self, counters: CounterSet) -> impl Iterator<Item = u32> {
+    fn counters_in(&self, counters: CounterSet) -> impl Iterator<Item = u32> {
         (0..self.counters).filter(move |counter| counters >> counter & 1 != 0)
     }
 
@@ -58,11 +65,11 @@ impl Perfmon {
     /// PMU and ignore it.
     fn try_counter(&self, local: &Local) -> Result<(), Refusal> {
         let faults = Refusal::PmuFaults(local.number());
-        let address = self.values.address;
-        let found = rdmsr(local, address).ok_or(faults)?;
+        let msr = self.values.of(0);
+        let found = rdmsr(local, msr).ok_or(faults)?;
         let pattern = !found & 0xffff | 0x1_0000;
-        let accepted = wrmsr(local, address, pattern);
-        let kept = rdmsr(local, address) == Some(pattern);
+        let accepted = wrmsr(local, msr, pattern);
+        let kept = rdmsr(local, msr) == Some(pattern);
         let seen = kept && registers::rdpmc(local, 0) == pattern;
         self.write(local, 0, Reading(found));
         match (accepted, kept, seen) {
@@ -73,10 +80,11 @@ impl Perfmon {
     }
 }
 
-/// `rdpmc` takes a counter's number in a register.
+/// x86 needs no table, because `rdpmc` takes a counter's number in a register.
 #[derive(Clone, Copy)]
 pub(crate) struct NoTable;
 
+#[allow(unsafe_code)]
 impl Hal for Perfmon {
     const WIDTH: Option<Width> = None;
     const RAW_NMI: bool = true;
@@ -104,18 +112,34 @@ impl Hal for Perfmon {
     }
 
     #[inline(always)]
-    fn read(local: &Local, counter: u32) -> Reading {
+    unsafe fn read_unchecked(local: &Local, counter: u32) -> Reading {
         Reading(registers::rdpmc(local, counter))
     }
 
     #[inline(always)]
-    fn read_any(local: &Local, _: NoTable, counter: u32) -> Reading {
-        Self::read(local, counter)
+    unsafe fn read_by_table(local: &Local, _: NoTable, counter: u32) -> Reading {
+        Reading(registers::rdpmc(local, counter))
     }
 
     #[inline(always)]
     fn table() -> NoTable {
         NoTable
+    }
+
+    fn can_read(&self, _: &Local, _: u32) -> bool {
+        // The exception table recovers from a bad `rdpmc`.
+        true
+    }
+
+    fn read(&self, local: &Local, counter: u32) -> Reading {
+        match counter < self.counters {
+            true => Reading(registers::rdpmc(local, counter)),
+            false => Reading(0),
+        }
+    }
+
+    fn read_event(&self, local: &Local, event: LocalEvent<'_>) -> Reading {
+        Reading(registers::rdpmc(local, event.rdpmc_index()))
     }
 
     #[inline(always)]
@@ -143,8 +167,8 @@ impl Hal for Perfmon {
         self.late_nmi
     }
 
-    fn suits(&self, counter: u32, event: Event) -> bool {
-        self.can_count(counter, event)
+    fn can_count(&self, counter: u32, event: Event) -> bool {
+        self.accepts(counter, event)
     }
 
     fn needs_perf(&self, event: Event) -> bool {
@@ -156,19 +180,17 @@ impl Hal for Perfmon {
     }
 
     fn take(&self, local: &Local) -> Result<Globals, Refusal> {
-        let read = |address| rdmsr(local, address).ok_or(Refusal::PmuFaults(local.number()));
-        let mut running = self.fixed_control.map_or(Ok(0), |msr| read(msr.address))? != 0;
+        let read = |msr| rdmsr(local, msr).ok_or(Refusal::PmuFaults(local.number()));
+        let mut running = self.fixed_control.map_or(Ok(0), read)? != 0;
         for counter in 0..self.counters {
-            running |= selector::EN.is_set(read(self.address(self.selectors, counter))?);
+            running |= selector::EN.is_set(read(self.selectors.of(counter))?);
         }
         if running {
             return Err(Refusal::PmuRunning(local.number()));
         }
         self.try_counter(local)?;
         Ok(Globals {
-            control: self
-                .global
-                .map_or(Ok(0), |global| read(global.control.address))?,
+            control: self.global.map_or(Ok(0), |global| read(global.control))?,
             lvtpc: nmi::lvtpc(local),
         })
     }
@@ -179,31 +201,26 @@ impl Hal for Perfmon {
 
     fn give_back(&self, local: &Local, found: Globals) {
         if let Some(global) = self.global {
-            wrmsr(local, global.control.address, found.control);
+            wrmsr(local, global.control, found.control);
         }
         nmi::set_lvtpc(local, found.lvtpc);
     }
 
     fn read_selector(&self, local: &Local, counter: u32) -> u64 {
-        known(local, self.address(self.selectors, counter))
+        read_existing(local, self.selectors.of(counter))
     }
 
     fn load(&self, local: &Local, counter: u32, selector: u64, value: Reading) {
         let stopped = selector & !selector::EN.mask();
-        wrmsr(local, self.address(self.selectors, counter), stopped);
+        wrmsr(local, self.selectors.of(counter), stopped);
         self.write(local, counter, value);
         self.acknowledge(local, 1 << counter);
     }
 
     fn enable(&self, local: &Local, counter: u32, _interrupt: bool) {
-        modify(
-            local,
-            self.address(self.selectors, counter),
-            0,
-            selector::EN.mask(),
-        );
+        modify(local, self.selectors.of(counter), 0, selector::EN.mask());
         if let Some(global) = self.global {
-            modify(local, global.control.address, 0, 1 << counter);
+            modify(local, global.control, 0, 1 << counter);
         }
     }
 
@@ -220,19 +237,14 @@ impl Hal for Perfmon {
         } else {
             (value.0 as u32).into()
         };
-        wrmsr(local, self.address(self.values, counter), value);
+        wrmsr(local, self.values.of(counter), value);
     }
 
     fn freeze(&self, local: &Local, counters: CounterSet) -> CounterSet {
         match self.global {
-            Some(global) => modify(local, global.control.address, counters, 0) & counters,
-            None => self.members(counters).fold(0, |running, counter| {
-                let old = modify(
-                    local,
-                    self.address(self.selectors, counter),
-                    selector::EN.mask(),
-                    0,
-                );
+            Some(global) => modify(local, global.control, counters, 0) & counters,
+            None => self.counters_in(counters).fold(0, |running, counter| {
+                let old = modify(local, self.selectors.of(counter), selector::EN.mask(), 0);
                 running | selector::EN.get(old) << counter
             }),
         }
@@ -240,9 +252,9 @@ impl Hal for Perfmon {
 
     fn thaw(&self, local: &Local, counters: CounterSet) {
         match self.global {
-            Some(global) => _ = modify(local, global.control.address, 0, counters),
+            Some(global) => _ = modify(local, global.control, 0, counters),
             None => self
-                .members(counters)
+                .counters_in(counters)
                 .for_each(|counter| self.enable(local, counter, true)),
         }
     }
@@ -253,7 +265,7 @@ impl Hal for Perfmon {
 
     fn overflowed(&self, local: &Local) -> Option<CounterSet> {
         self.global
-            .map(|global| known(local, global.status.address))
+            .map(|global| read_existing(local, global.status))
     }
 
     fn acknowledge(&self, local: &Local, counters: CounterSet) {
@@ -271,20 +283,20 @@ impl Hal for Perfmon {
             if (self.read_selector(local, counter) ^ (selector | selector::EN.mask())) & checked
                 != 0
             {
-                return Err(RegisterName(self.selectors.name, Some(counter)));
+                return Err(RegisterName(self.selectors.name(), Some(counter)));
             }
         } else if let (Some(fixed), Some(msr)) =
             (counter.checked_sub(FIRST_FIXED), self.fixed_control)
         {
-            // Each fixed counter has four bits, and the low two are for kernel and user mode.
-            let modes = selector::OS.get(selector) | selector::USR.get(selector) << 1;
-            if known(local, msr.address) >> (4 * fixed) & 3 != modes {
-                return Err(RegisterName(msr.name, None));
+            // Each fixed counter has four bits, and the low two select its privilege levels.
+            let levels = selector::OS.get(selector) | selector::USR.get(selector) << 1;
+            if read_existing(local, msr) >> (4 * fixed) & 3 != levels {
+                return Err(RegisterName(msr.name(), None));
             }
         }
         match self.global.map(|global| global.control) {
-            Some(msr) if known(local, msr.address) >> counter & 1 == 0 => {
-                Err(RegisterName(msr.name, None))
+            Some(msr) if read_existing(local, msr) >> counter & 1 == 0 => {
+                Err(RegisterName(msr.name(), None))
             }
             _ => Ok(()),
         }
@@ -293,7 +305,7 @@ impl Hal for Perfmon {
     fn name_of(&self, counter: u32) -> RegisterName {
         match counter.checked_sub(FIRST_FIXED) {
             Some(fixed) => RegisterName("IA32_FIXED_CTR", Some(fixed)),
-            None => RegisterName(self.values.name, Some(counter)),
+            None => RegisterName(self.values.name(), Some(counter)),
         }
     }
 
@@ -304,8 +316,8 @@ impl Hal for Perfmon {
             fields: lvtpc::FIELDS,
         });
         let mut show = |msr: Msr, counter: Option<u32>, fields| {
-            if let Some(value) = rdmsr(local, self.address(msr, counter.unwrap_or(0))) {
-                let name = RegisterName(msr.name, counter);
+            if let Some(value) = rdmsr(local, msr.of(counter.unwrap_or(0))) {
+                let name = RegisterName(msr.name(), counter);
                 show(Decoded {
                     name,
                     value,

@@ -2,6 +2,7 @@
 
 //! What Intel's and AMD's counters have in common.
 
+use super::msr::Msr;
 use crate::{
     abi::{
         event::{Event, Kind},
@@ -15,7 +16,7 @@ use core::fmt::{self, Display, Formatter};
 /// The event selector: Intel SDM volume 3B, "Layout of IA32_PERFEVTSELx MSRs", and AMD APM
 /// volume 2, "Core Performance Event-Select Registers".
 pub(crate) mod selector {
-    use super::Field;
+    use crate::abi::register::Field;
 
     pub(crate) const EVENT: Field = Field::bits("event", 7, 0);
     pub(crate) const UMASK: Field = Field::bits("umask", 15, 8);
@@ -41,7 +42,7 @@ pub(crate) mod selector {
 
 /// The local APIC's entry for counter overflows: Intel SDM volume 3A, "Local Vector Table".
 pub(crate) mod lvtpc {
-    use super::Field;
+    use crate::abi::register::Field;
 
     pub(crate) const MASKED: Field = Field::bit("masked", 16);
     pub(crate) const FIELDS: &[Field] = &[Field::bits("delivery", 10, 8), MASKED];
@@ -49,22 +50,15 @@ pub(crate) mod lvtpc {
     pub(crate) const DELIVER_NMI: u32 = 0x400;
 }
 
-/// A model-specific register, or a row of them with one for each counter.
-#[derive(Clone, Copy)]
-pub(crate) struct Msr {
-    pub(crate) name: &'static str,
-    pub(crate) address: u32,
-}
-
 /// The registers with one bit for each counter.
 #[derive(Clone, Copy)]
 pub(crate) struct Global {
     pub(crate) control: Msr,
     pub(crate) status: Msr,
-    pub(crate) acknowledge: u32,
+    pub(crate) acknowledge: Msr,
 }
 
-/// One CPU's counters. `intel` and `amd` make it from CPUID.
+/// One CPU's counters. `intel.rs` and `amd.rs` fill this in from CPUID.
 #[derive(Clone, Copy)]
 pub(crate) struct Perfmon {
     pub(crate) title: &'static str,
@@ -75,12 +69,10 @@ pub(crate) struct Perfmon {
     /// How many of the first counters raw events may be given to.
     pub(crate) counters_for_raw: u32,
     pub(crate) bits: u32,
-    /// Whether a write sets all the bits, and does not extend bit 31.
+    /// Whether a write sets all of a counter's bits. Otherwise it sign-extends the low 32.
     pub(crate) full_width_writes: bool,
     pub(crate) selectors: Msr,
     pub(crate) values: Msr,
-    /// The distance from one counter's register to the next one's.
-    pub(crate) stride: u32,
     pub(crate) global: Option<Global>,
     /// The register that enables the fixed counters, which only perf uses.
     pub(crate) fixed_control: Option<Msr>,
@@ -88,6 +80,7 @@ pub(crate) struct Perfmon {
     pub(crate) late_nmi: bool,
     /// The code of each named event, by its number.
     pub(crate) named: [Option<u16>; 6],
+    /// The bits of a selector that a raw event may set.
     pub(crate) code_bits: u64,
     /// Codes that on some models need one particular counter, a pair, or another register, each
     /// with the bits that identify it.
@@ -96,11 +89,6 @@ pub(crate) struct Perfmon {
 }
 
 impl Perfmon {
-    /// The address of `counter`'s register in the row `msrs`.
-    pub(crate) fn address(&self, msrs: Msr, counter: u32) -> u32 {
-        msrs.address + counter * self.stride
-    }
-
     /// The longest period that a write can set.
     pub(crate) fn longest_preload(&self) -> u64 {
         Width::of(if self.full_width_writes {
@@ -122,7 +110,7 @@ impl Perfmon {
     }
 
     /// Whether `counter` can count `event`.
-    pub(crate) fn can_count(&self, counter: u32, event: Event) -> bool {
+    pub(crate) fn accepts(&self, counter: u32, event: Event) -> bool {
         let limit = match event.kind {
             Kind::Named(_) => self.counters_for_named,
             Kind::Raw(_) => self.counters_for_raw,

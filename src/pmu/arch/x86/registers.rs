@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+use super::msr::Msr;
 use crate::os::{cpu::Local, nmi::RESUME_AFTER_FAULT};
 use core::arch::{
     asm,
@@ -24,7 +25,7 @@ macro_rules! recovery {
 
 /// A leaf of CPUID, or zeros if it is past the last of its range.
 pub(super) fn cpuid(_: &Local, leaf: u32) -> CpuidResult {
-    // SAFETY: Every x86-64 CPU has the instruction.
+    // SAFETY: Every x86-64 CPU has the CPUID instruction.
     let read = |leaf| unsafe { __cpuid_count(leaf, 0) };
     if leaf <= read(leaf & 0x8000_0000).eax {
         return read(leaf);
@@ -38,9 +39,10 @@ pub(super) fn cpuid(_: &Local, leaf: u32) -> CpuidResult {
 }
 
 /// Reads one of the PMU's registers, unless that faults.
-pub(super) fn rdmsr(_: &Local, address: u32) -> Option<u64> {
+pub(super) fn rdmsr(_: &Local, msr: Msr) -> Option<u64> {
+    let address = msr.address()?;
     let (low, high, done): (u32, u32, u32);
-    // SAFETY: Reading a PMU register changes nothing, and a fault is recovered from.
+    // SAFETY: Reading a PMU register changes nothing, and the exception table recovers from a fault.
     unsafe {
         asm!(
             "2: rdmsr", "mov {done:e}, 1", "3:", recovery!(),
@@ -53,10 +55,13 @@ pub(super) fn rdmsr(_: &Local, address: u32) -> Option<u64> {
 }
 
 /// Writes one of the PMU's registers, and tells whether the CPU accepted it.
-pub(super) fn wrmsr(_: &Local, address: u32, value: u64) -> bool {
+pub(super) fn wrmsr(_: &Local, msr: Msr, value: u64) -> bool {
+    let Some(address) = msr.address() else {
+        return false;
+    };
     let done: u32;
-    // SAFETY: The addresses come from `Perfmon`, and none of those registers makes the CPU touch
-    // memory. A fault is recovered from.
+    // SAFETY: An `Msr` is always a counter, a selector, or a control or status register of the PMU,
+    // and none of those makes the CPU access memory. The exception table recovers from a fault.
     unsafe {
         asm!(
             "2: wrmsr", "mov {done:e}, 1", "3:", recovery!(),
@@ -72,9 +77,9 @@ pub(super) fn wrmsr(_: &Local, address: u32, value: u64) -> bool {
 #[inline(always)]
 pub(super) fn rdpmc(_: &Local, index: u32) -> u64 {
     let value: u64;
-    // SAFETY: Reading a counter changes nothing, and a fault is recovered from.
+    // SAFETY: Reading a counter changes nothing, and the exception table recovers from a fault.
     unsafe {
-        // Left to itself, the compiler keeps both halves for longer, and runs out of registers.
+        // The halves are joined here, or the compiler keeps both for longer and runs out of registers.
         asm!(
             "2: rdpmc", "3:", "shl rdx, 32", "or rax, rdx", recovery!(),
             kind = const RESUME_AFTER_FAULT,

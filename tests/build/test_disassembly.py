@@ -114,15 +114,15 @@ def test_a_switch_reaches_no_panic_allocator_or_lock(graph):
     assert outside(graph, hooks(graph, "switch")) == set()
 
 
-def test_the_quick_way_calls_nothing_but_the_slow_ways(graph):
+def test_the_fast_path_calls_nothing_but_the_slow_paths(graph):
     def callees(caller):
         return {name for name in graph[caller] - {caller} if not ALLOWED.fullmatch(name)}
 
     for hook in hooks(graph, "switch"):
         quick = {name for name in callees(hook) if re.search("9end_slice|11begin_slice", name)}
-        assert all("10mend_slice" in name for caller in quick for name in callees(caller))
+        assert all("16finish_after_nmi" in name for caller in quick for name in callees(caller))
         assert all(
-            re.search("switch_slowly|6Slices6change", name) for name in callees(hook) - quick
+            re.search("switch_slowly|12charge_slice", name) for name in callees(hook) - quick
         )
 
 

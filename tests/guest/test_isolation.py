@@ -74,7 +74,7 @@ def start_spinning(guest, cpu, options="events=cycles:u"):
 
 
 def stop_and_await_parking(guest, pid, cpu):
-    """Stops a target, and waits until its CPU has gone three tick intervals without an interrupt."""
+    """Stops a target, and waits until its CPU goes three tick intervals with no interrupt."""
     guest.sh(f"kill -STOP {pid}; await_state {pid} T")
     assert any(not interrupts(guest, cpu, "usleep 300000") for _ in range(20))
 
@@ -159,7 +159,7 @@ def test_counting_all_tasks_gives_an_idle_nohz_full_cpu_no_tick(traced):
 def test_counts_are_exact_across_parking_and_the_wraps_meanwhile(guest, period):
     guest.load(f"period={period}")
     turns = 20_000_000
-    # An Arm cycle counter is in the bottom half of its range after 3 s, and back in the top after 5.
+    # An Arm cycle counter is in the bottom half of its range after 3 s, and in the top after 5.
     pauses = "0.3 0.3" if guest.is_x86 else "3 5"
     result = guest.sh(f"""
         held known {turns}; renice -n 19 -p $pid

@@ -61,7 +61,7 @@ impl<R: Reader, X: Send + Sync> OnSwitch<Accounting<X>> for Hook<R> {
 fn switch<R: Reader, X: Send + Sync>(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
     let cursor = accounting.threads.cursor(local);
     let incoming = cursor.find(event.next);
-    let fast = || cursor.beside.fast(local);
+    let fast = || cursor.cpu_data.fast(local);
     // Each case is spelled out, because otherwise the compiler keeps a flag to tell them apart.
     match incoming.get() {
         None => {

@@ -1,8 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A table from tasks to values that the scheduler can search without a lock.
+//! A hash table from tasks to values, which the scheduler searches under RCU.
+//!
+//! Each CPU has a *cursor*, which points at the entry of the task that the CPU is running. A context
+//! switch therefore searches only for the incoming task. A cursor outlasts the RCU read-side section
+//! that set it, so freeing an entry takes two grace periods:
+//!
+//! ```text
+//!   remove   unlinks the entry     a search under way may still find it, and point a cursor at it
+//!   sweep    1. grace period       no search is on it, so no further cursor can come to point at it
+//!            2. clears cursors     a CPU may still be using what it has just read from its cursor
+//!            3. grace period       nothing uses the entry
+//!            4. drops the table's reference
+//! ```
+//!
+//! Links and cursors are stored with release and followed with acquire, so whoever reaches an entry
+//! sees it initialised. A CPU reads its own cursor without a barrier.
 
-use super::table_entry::{Entry, NewEntry};
+use super::table_entry::{empty_buckets, Entry, NewEntry, MIN_BUCKETS};
 use crate::os::{
     cpu::{Local, PerCpu},
     release::synchronize_rcu,
@@ -23,50 +38,52 @@ use kernel::{
     task::Task,
 };
 
-const MOST_BUCKETS: usize = 1 << 20;
+const MAX_BUCKETS: usize = 1 << 20;
 
 /// A hash table keyed by the address of a task, with a cursor for each CPU.
 ///
-/// A cursor remembers the entry of the task that its CPU runs, so that a switch needs one search.
-/// Beside it is an `L`, for whatever else a switch needs of that CPU. The owner removes a task's entry
-/// before the task can be freed, and calls [`Self::sweep`] now and then.
+/// Each CPU also has an `L`, for the other per-CPU data that a context switch needs. The table's owner
+/// must remove a task's entry before the task is freed, and call [`Self::sweep`] from time to time.
 ///
 /// # Invariants
 ///
 /// - There are `mask + 1` buckets.
-/// - The map holds one reference to each entry that is linked in a bucket or listed in `removed`.
-/// - Links change only under the `removed` lock.
+/// - The table holds one reference to each entry that is linked in a bucket or listed in `removed`.
+/// - Entries are linked and unlinked only under the `removed` lock.
 /// - An entry's reference is dropped only after a grace period in which neither a link nor a cursor
 ///   led to it.
 pub(crate) struct TaskTable<T, L> {
     buckets: KVVec<AtomicPtr<Entry<T>>>,
     mask: u32,
-    cursors: PerCpu<Station<T, L>>,
+    cpus: PerCpu<PerCpuState<T, L>>,
+    /// The head of the list of entries that have been unlinked and not yet swept.
     removed: Pin<KBox<SpinLock<AtomicPtr<Entry<T>>>>>,
     _owns: PhantomData<Arc<Entry<T>>>,
 }
 
+/// A CPU's cursor and its `L`. They are stored together so that one per-CPU lookup finds both.
 #[repr(C)]
-struct Station<T, L> {
-    pointer: AtomicPtr<Entry<T>>,
-    beside: L,
+struct PerCpuState<T, L> {
+    cursor: AtomicPtr<Entry<T>>,
+    cpu_data: L,
 }
 
-/// A CPU's cursor, while that CPU has interrupts off and so is an RCU reader.
+/// Access to this CPU's cursor. Interrupts are off for `'a`, which makes `'a` an RCU read-side section.
 pub(crate) struct Cursor<'a, T, L> {
-    map: &'a TaskTable<T, L>,
+    table: &'a TaskTable<T, L>,
     pointer: &'a AtomicPtr<Entry<T>>,
-    pub(crate) beside: &'a L,
+    /// The data that the table's owner keeps for this CPU.
+    pub(crate) cpu_data: &'a L,
 }
 
-/// An entry that has been found through a [`Cursor`], or none.
+/// The result of [`Cursor::find`]: an entry, or null if the task has none.
 pub(crate) struct Found<'a, T> {
     entry: *mut Entry<T>,
     cursor: &'a AtomicPtr<Entry<T>>,
 }
 
 impl<'a, T: Send + Sync, L> Cursor<'a, T, L> {
-    /// The value that it points at.
+    /// The value of the entry that the cursor points at.
     #[inline(always)]
     pub(crate) fn get(&self) -> Option<&'a T> {
         let (entry, cursor) = (self.pointer.load(Relaxed), self.pointer);
@@ -77,22 +94,25 @@ impl<'a, T: Send + Sync, L> Cursor<'a, T, L> {
     #[inline(always)]
     pub(crate) fn find(&self, task: &Task) -> Found<'a, T> {
         Found {
-            // SAFETY: Interrupts are off for `'a`.
-            entry: unsafe { self.map.search(task) }.1,
+            // SAFETY: The cursor borrows a `Local`, so interrupts are off and the CPU is an RCU reader
+            // for all of `'a`, which the result cannot outlive.
+            entry: unsafe { self.table.search(task) }.1,
             cursor: self.pointer,
         }
     }
 }
 
 impl<'a, T> Found<'a, T> {
-    /// The value.
+    /// The entry's value, if the task has an entry.
     #[inline(always)]
     pub(crate) fn get(&self) -> Option<&'a T> {
-        // SAFETY: The pointer came from a link or a cursor during the RCU section `'a`.
+        // SAFETY: The pointer was read from a link or a cursor during the RCU read-side section `'a`,
+        // and `sweep` waits for that section to end before it frees the entry.
         unsafe { self.entry.as_ref() }.map(|entry| &entry.value)
     }
 
-    /// Points the cursor at it. Whoever sees that also sees what the CPU wrote before.
+    /// Points this CPU's cursor at the entry. Another CPU that sees the cursor move also sees
+    /// everything that this CPU wrote before.
     #[inline(always)]
     pub(crate) fn make_current(&self) {
         self.cursor.store(self.entry, Release);
@@ -100,25 +120,18 @@ impl<'a, T> Found<'a, T> {
 }
 
 impl<T: Send + Sync, L> TaskTable<T, L> {
-    /// Makes a map in which a search takes about one step with `capacity` entries.
-    pub(crate) fn new(capacity: u32, beside: impl Fn(CpuId) -> L) -> Result<Self> {
+    /// Makes a table in which a search takes about one step when it holds `capacity` entries.
+    pub(crate) fn new(capacity: u32, cpu_data: impl Fn(CpuId) -> L) -> Result<Self> {
         let count = (capacity as usize)
-            .clamp(1 << 10, MOST_BUCKETS)
+            .clamp(MIN_BUCKETS, MAX_BUCKETS)
             .next_power_of_two();
-        let mut buckets = KVVec::with_capacity(count, GFP_KERNEL)?;
-        let spare = &mut buckets.spare_capacity_mut()[..count];
-        // SAFETY: Zero bytes are a null `AtomicPtr`, so `count` elements are initialised.
-        unsafe {
-            spare.as_mut_ptr().write_bytes(0, count);
-            buckets.inc_len(count);
-        }
         Ok(Self {
-            buckets,
+            buckets: empty_buckets(count)?,
             mask: count as u32 - 1,
-            cursors: PerCpu::try_new(|cpu| {
-                Ok(Station {
-                    pointer: AtomicPtr::default(),
-                    beside: beside(cpu),
+            cpus: PerCpu::try_new(|cpu| {
+                Ok(PerCpuState {
+                    cursor: AtomicPtr::default(),
+                    cpu_data: cpu_data(cpu),
                 })
             })?,
             removed: KBox::pin_init(new_spinlock!(AtomicPtr::default()), GFP_KERNEL)?,
@@ -129,9 +142,9 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
     #[inline(always)]
     fn bucket(&self, key: *mut ()) -> &AtomicPtr<Entry<T>> {
         // Fibonacci hashing: the multiplier is 2^32 divided by the golden ratio.
-        let hash = (key as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - MOST_BUCKETS.ilog2());
+        let hash = (key as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - MAX_BUCKETS.ilog2());
         let index = (hash & self.mask) as usize;
-        // SAFETY: By the invariant.
+        // SAFETY: `index` is at most `mask`, and `new` allocated `mask + 1` buckets.
         unsafe { self.buckets.get_unchecked(index) }
     }
 
@@ -139,14 +152,15 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
     ///
     /// # Safety
     ///
-    /// The caller is an RCU reader or holds the lock, for as long as it uses the result.
+    /// The caller must be an RCU reader, or hold the `removed` lock, for as long as it uses the result.
     #[inline(always)]
     unsafe fn search(&self, task: &Task) -> (&AtomicPtr<Entry<T>>, *mut Entry<T>) {
         let key = task.as_ptr().cast();
         let mut link = self.bucket(key);
         loop {
             let pointer = link.load(Acquire);
-            // SAFETY: By the invariants, an entry that a link leads to outlives the caller's use.
+            // SAFETY: An entry is freed only after it has been unlinked under the lock and a grace period
+            // has passed. The caller holds off one or the other.
             match unsafe { pointer.as_ref() } {
                 Some(entry) if entry.key.load(Relaxed) != key => link = &entry.next,
                 _ => return (link, pointer),
@@ -157,11 +171,11 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
     /// This CPU's cursor.
     #[inline(always)]
     pub(crate) fn cursor<'a>(&'a self, local: &'a Local) -> Cursor<'a, T, L> {
-        let Station { pointer, beside } = self.cursors.local(local);
+        let PerCpuState { cursor, cpu_data } = self.cpus.local(local);
         Cursor {
-            map: self,
-            pointer,
-            beside,
+            table: self,
+            pointer: cursor,
+            cpu_data,
         }
     }
 
@@ -173,35 +187,38 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
 
     /// Whether the cursor of `cpu` points at any entry.
     pub(crate) fn has_current_on(&self, cpu: CpuId) -> bool {
-        !self.cursors.of(cpu).pointer.load(Relaxed).is_null()
+        !self.cpus.of(cpu).cursor.load(Relaxed).is_null()
     }
 
-    /// A reference to the entry that the cursor of `cpu` points at. If that is not some entry, whatever
-    /// the CPU wrote before it left that entry is visible to the caller.
+    /// Takes a reference to the entry that the cursor of `cpu` points at.
+    ///
+    /// If the result shows that the CPU has moved on from an entry, the caller also sees everything that
+    /// the CPU wrote before it moved. So a thread that has left the CPU needs no IPI to be up to date.
     pub(crate) fn current_on(&self, cpu: CpuId) -> Option<Arc<Entry<T>>> {
         let _rcu = rcu::read_lock();
-        let entry = self.cursors.of(cpu).pointer.load(Acquire);
+        let entry = self.cpus.of(cpu).cursor.load(Acquire);
         // SAFETY: The table keeps its reference to an entry until a grace period after the last cursor
         // has left it, and this is an RCU reader.
         (!entry.is_null()).then(|| unsafe { ArcBorrow::from_raw(entry) }.into())
     }
 
-    /// Points the cursor of `cpu`, which is offline, at no entry.
+    /// Clears the cursor of `cpu`, which is offline and cannot do so itself.
     pub(crate) fn clear_current(&self, cpu: CpuId) {
-        self.cursors.of(cpu).pointer.store(ptr::null_mut(), Release);
+        self.cpus.of(cpu).cursor.store(ptr::null_mut(), Release);
     }
 
-    /// A reference to `task`'s entry.
+    /// Takes a reference to `task`'s entry.
     pub(crate) fn get(&self, task: &Task) -> Option<Arc<Entry<T>>> {
         let _rcu = rcu::read_lock();
-        // SAFETY: This is an RCU reader, so the map's own reference lasts while another is taken.
+        // SAFETY: `_rcu` makes this an RCU reader, so the table's own reference to the entry, which came
+        // from `Arc::into_raw`, lasts while another is taken.
         unsafe {
             let entry = self.search(task).1;
             (!entry.is_null()).then(|| ArcBorrow::from_raw(entry).into())
         }
     }
 
-    /// Makes `entry` the entry of `task`, which has none. It does not sleep.
+    /// Makes `entry` the entry of `task`, which must not have one yet. This does not sleep.
     pub(crate) fn insert(&self, task: &Task, entry: NewEntry<T>) -> Arc<Entry<T>> {
         let (key, entry) = (task.as_ptr().cast(), Arc::<Entry<T>>::from(entry));
         entry.key.store(key, Relaxed);
@@ -217,13 +234,15 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
         self.remove_within(task, |unlink| unlink());
     }
 
-    /// The same, at the moment that `around` chooses. It runs under the map's lock.
+    /// Like [`Self::remove`], but lets the caller choose the moment. `around` runs under the table's
+    /// lock, and is passed a function that does the unlinking.
     pub(crate) fn remove_within(&self, task: &Task, around: impl FnOnce(&dyn Fn())) {
         let removed = self.removed.lock();
         around(&|| {
-            // SAFETY: The lock is held.
+            // SAFETY: The guard `removed` holds the lock until after this closure has returned.
             let (link, pointer) = unsafe { self.search(task) };
-            // SAFETY: As above.
+            // SAFETY: The entry was linked when the search found it, and `sweep` cannot take it without
+            // the lock, which is still held.
             if let Some(entry) = unsafe { pointer.as_ref() } {
                 // The entry keeps its own link, for searches that have already reached it.
                 link.store(entry.next.load(Relaxed), Release);
@@ -234,52 +253,50 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
         });
     }
 
-    /// Frees the entries that have been removed. It sleeps.
+    /// Frees the entries that have been removed. This sleeps for two grace periods.
     pub(crate) fn sweep(&self) {
         let list = self.removed.lock().swap(ptr::null_mut(), Relaxed);
         if list.is_null() {
             return;
         }
-        // After this no search can find them, so no cursor can come to point at one.
+        // After this no search can find these entries, so no cursor can come to point at one.
         synchronize_rcu();
-        // Nor is any search still on one, so their links are free to mark them. An entry that was
-        // removed later keeps its cursor: its task may be about to charge its last slice to it.
+        // No search follows their links any more, so each is marked by linking it to itself. Only
+        // cursors at marked entries are cleared: the task of an entry that was removed later may be
+        // about to charge its last slice through its cursor.
         let mut pointer = list;
-        // SAFETY: The list is this call's alone, and holds a reference to each entry.
+        // SAFETY: The swap above gave this call the list, which holds a reference to each entry.
         while let Some(entry) = unsafe { pointer.as_ref() } {
             entry.next.store(pointer, Relaxed);
             pointer = entry.key.load(Relaxed).cast();
         }
-        for (
-            _,
-            Station {
-                pointer: cursor, ..
-            },
-        ) in self.cursors.iter()
-        {
+        for (_, PerCpuState { cursor, .. }) in self.cpus.iter() {
             let _rcu = rcu::read_lock();
             let pointer = cursor.load(Acquire);
-            // SAFETY: The pointer came from a cursor during this RCU section.
+            // SAFETY: The pointer was read from a cursor under `_rcu`, and an entry is freed only a grace
+            // period after the last cursor has left it.
             if unsafe { pointer.as_ref() }.is_some_and(|entry| entry.next.load(Relaxed) == pointer)
             {
                 let _ = cursor.compare_exchange(pointer, ptr::null_mut(), Relaxed, Relaxed);
             }
         }
-        // After this no CPU uses one that it took from its cursor.
+        // After this no CPU is still using an entry that it read from its cursor before the clearing.
         synchronize_rcu();
-        // SAFETY: The list is this call's alone, and nothing else leads to its entries.
+        // SAFETY: This call owns the list's references, which are chained through `key`. No link or
+        // cursor has led to the entries for a grace period.
         unsafe { free(list, |entry| entry.key.load(Relaxed).cast()) };
     }
 }
 
-/// Drops the map's reference to each entry of a list.
+/// Drops the table's reference to each entry of a list.
 ///
 /// # Safety
 ///
-/// The caller owns those references, and `next` gives the entry after its argument, or null.
+/// The caller must own those references, and no reader may still depend on them. `next` must return
+/// the entry after its argument, or null.
 unsafe fn free<T>(mut list: *mut Entry<T>, next: impl Fn(&Entry<T>) -> *mut Entry<T>) {
     while !list.is_null() {
-        // SAFETY: By the function's requirements.
+        // SAFETY: `insert` made this reference with `Arc::into_raw`, and the caller has handed it over.
         let entry = unsafe { Arc::from_raw(list) };
         list = next(&entry);
     }
@@ -288,11 +305,12 @@ unsafe fn free<T>(mut list: *mut Entry<T>, next: impl Fn(&Entry<T>) -> *mut Entr
 impl<T, L> Drop for TaskTable<T, L> {
     fn drop(&mut self) {
         let removed = self.removed.lock().load(Relaxed);
-        // SAFETY: Every reader borrows the map, so none is left, and each entry is on one list.
+        // SAFETY: Every reader borrows the table, so none is left. Each entry is either in one bucket or
+        // on the `removed` list, so its reference is dropped once.
         unsafe {
             free(removed, |entry| entry.key.load(Relaxed).cast());
-            for bucket in self.buckets.iter_mut() {
-                free(*bucket.get_mut(), |entry| entry.next.load(Relaxed));
+            for bucket in self.buckets.iter() {
+                free(bucket.load(Relaxed), |entry| entry.next.load(Relaxed));
             }
         }
     }

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Copies the module's files without their opening comments, which `include!` does not allow.
+//! Copies the module's files for `include!`, which does not allow their `//!` comments.
 
 use std::{env, fs, io, path::Path};
 
-const FILES: [&str; 4] = [
+const FILES: [&str; 6] = [
+    "abi/tally.rs",
     "sync/live_tally.rs",
     "sync/ring.rs",
+    "sync/snapshot.rs",
     "sync/task_table.rs",
     "sync/wide.rs",
 ];

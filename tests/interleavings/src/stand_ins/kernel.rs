@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! As much of the `kernel` crate as the thread table uses.
+//! As much of the `kernel` crate as the task table uses.
 
 pub(crate) mod cpu {
     pub(crate) type CpuId = ();
@@ -28,10 +28,9 @@ pub(crate) mod prelude {
 
     pub(crate) type Result<T> = core::result::Result<T, ()>;
     pub(crate) const GFP_KERNEL: u32 = 0;
-    pub(crate) const GFP_ATOMIC: u32 = 1;
-    pub(crate) const __GFP_NOWARN: u32 = 2;
 
     pub(crate) type KBox<T> = Box<T>;
+    pub(crate) type KVVec<T> = Vec<T>;
 
     pub(crate) trait PinInit<T> {
         fn pin_init(value: T, _: u32) -> Result<Pin<Box<T>>> {
@@ -40,47 +39,11 @@ pub(crate) mod prelude {
     }
 
     impl<T> PinInit<T> for Box<T> {}
-
-    pub(crate) struct KVVec<T>(Vec<T>);
-
-    impl<T> KVVec<T> {
-        pub(crate) fn with_capacity(capacity: usize, _: u32) -> Result<Self> {
-            Ok(Self(Vec::with_capacity(capacity)))
-        }
-
-        /// # Safety
-        ///
-        /// That many more elements are initialised.
-        pub(crate) unsafe fn inc_len(&mut self, more: usize) {
-            // SAFETY: By the function's requirements.
-            unsafe { self.0.set_len(self.0.len() + more) };
-        }
-    }
-
-    impl<T> core::ops::Deref for KVVec<T> {
-        type Target = Vec<T>;
-
-        fn deref(&self) -> &Vec<T> {
-            &self.0
-        }
-    }
-
-    impl<T> core::ops::DerefMut for KVVec<T> {
-        fn deref_mut(&mut self) -> &mut Vec<T> {
-            &mut self.0
-        }
-    }
 }
 
 pub(crate) mod sync {
-    use super::prelude::Result;
+    pub(crate) use crate::stand_ins::rcu;
     use std::{mem::ManuallyDrop, sync};
-
-    pub(crate) mod rcu {
-        pub(crate) fn read_lock() -> impl Sized {
-            crate::stand_ins::RCU.read()
-        }
-    }
 
     pub(crate) struct SpinLock<T>(pub(crate) loom::sync::Mutex<T>);
 
@@ -90,14 +53,15 @@ pub(crate) mod sync {
         }
     }
 
-    /// Its memory outlasts its value, so that a late use is seen and does no harm.
+    /// An `Arc` that drops its value but never frees the memory, so that a test can detect a use after
+    /// free without crashing.
     pub(crate) struct Arc<T>(sync::Arc<T>);
 
     impl<T> Arc<T> {
-        pub(crate) fn new(value: T, _: u32) -> Result<Self> {
+        pub(crate) fn new(value: T) -> Self {
             let inner = sync::Arc::new(value);
             core::mem::forget(sync::Arc::downgrade(&inner));
-            Ok(Self(inner))
+            Self(inner)
         }
 
         pub(crate) fn into_raw(this: Self) -> *const T {
@@ -108,7 +72,7 @@ pub(crate) mod sync {
         ///
         /// `pointer` is a reference from [`Self::into_raw`] that the caller owns.
         pub(crate) unsafe fn from_raw(pointer: *const T) -> Self {
-            // SAFETY: By the function's requirements.
+            // SAFETY: `into_raw` got the pointer from `sync::Arc::into_raw`, and the caller owns it.
             Self(unsafe { sync::Arc::from_raw(pointer) })
         }
     }
@@ -134,7 +98,8 @@ pub(crate) mod sync {
         ///
         /// `pointer` is a reference from [`Arc::into_raw`] that outlives the result.
         pub(crate) unsafe fn from_raw(pointer: *const T) -> Self {
-            // SAFETY: By the function's requirements, and it is never dropped.
+            // SAFETY: The pointer came from `into_raw`. This `Arc` is never dropped, so the reference
+            // stays with its owner.
             Self(ManuallyDrop::new(unsafe { Arc::from_raw(pointer) }))
         }
     }

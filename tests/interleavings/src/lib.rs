@@ -2,9 +2,9 @@
 
 //! Checks the module's lock-free code with loom, under the C11 memory model.
 //!
-//! The module's files are compiled unchanged, against stand-ins for `core` and `kernel`. Loom runs each
-//! test many times. It varies the order of the threads' steps, with up to three preemptions, and lets
-//! each load return any stale value that the barriers allow.
+//! The module's files are compiled unchanged, against stand-ins for `core` and `kernel`. Loom runs
+//! each test many times. It varies the order of the threads' steps, with up to three preemptions,
+//! and lets each load return any stale value that the barriers allow.
 
 #![cfg(test)]
 
@@ -50,8 +50,8 @@ mod race_checked {
     include_module!(ring, loom_core as core);
 }
 
-/// Runs `one` and `other` at the same time on what `make` returns. Then `check` gets that value back,
-/// with what `other` returned.
+/// Runs `one` and `other` at the same time on what `make` returns. Then `check` gets that value
+/// back, with what `other` returned.
 ///
 /// Loom finds different orders depending on which thread starts, so each gets a turn at starting.
 fn race<T: Send + Sync + 'static, R: Send + 'static>(

@@ -17,12 +17,14 @@ impl Wide {
     }
 
     pub(crate) fn get(&self) -> u64 {
-        // SAFETY: The pointer is to the cell's value, and loom has checked that nobody is writing it.
+        // SAFETY: The pointer is to the cell's value, and loom has checked that nobody is writing
+        // it.
         self.0.with(|word| unsafe { *word })
     }
 
     pub(crate) fn set(&self, value: u64) {
-        // SAFETY: The pointer is to the cell's value, and loom has checked that nobody else is using it.
+        // SAFETY: The pointer is to the cell's value, and loom has checked that nobody else is
+        // using it.
         self.0.with_mut(|word| unsafe { *word = value });
     }
 }

@@ -53,8 +53,8 @@ pub(crate) mod sync {
         }
     }
 
-    /// An `Arc` that drops its value but never frees the memory, so that a test can detect a use after
-    /// free without crashing.
+    /// An `Arc` that drops its value but never frees the memory, so that a test can detect a use
+    /// after free without crashing.
     pub(crate) struct Arc<T>(sync::Arc<T>);
 
     impl<T> Arc<T> {
@@ -72,7 +72,8 @@ pub(crate) mod sync {
         ///
         /// `pointer` is a reference from [`Self::into_raw`] that the caller owns.
         pub(crate) unsafe fn from_raw(pointer: *const T) -> Self {
-            // SAFETY: `into_raw` got the pointer from `sync::Arc::into_raw`, and the caller owns it.
+            // SAFETY: `into_raw` got the pointer from `sync::Arc::into_raw`, and the caller owns
+            // it.
             Self(unsafe { sync::Arc::from_raw(pointer) })
         }
     }
@@ -98,8 +99,8 @@ pub(crate) mod sync {
         ///
         /// `pointer` is a reference from [`Arc::into_raw`] that outlives the result.
         pub(crate) unsafe fn from_raw(pointer: *const T) -> Self {
-            // SAFETY: The pointer came from `into_raw`. This `Arc` is never dropped, so the reference
-            // stays with its owner.
+            // SAFETY: The pointer came from `into_raw`. This `Arc` is never dropped, so the
+            // reference stays with its owner.
             Self(ManuallyDrop::new(unsafe { Arc::from_raw(pointer) }))
         }
     }

@@ -2,9 +2,9 @@
 
 //! A model of RCU for two threads, whose read-side sections do not nest.
 //!
-//! Each thread has a mutex, which it holds while it is a reader, and a grace period takes each mutex in
-//! turn. One reader-writer lock would also order the readers against each other, which RCU does not,
-//! and that would hide a missing barrier.
+//! Each thread has a mutex, which it holds while it is a reader, and a grace period takes each
+//! mutex in turn. One reader-writer lock would also order the readers against each other, which RCU
+//! does not, and that would hide a missing barrier.
 
 use loom::{
     sync::Mutex,
@@ -16,8 +16,8 @@ loom::lazy_static! {
     static ref READERS: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
 }
 
-/// Must be called before the second thread starts, because loom treats the initialisation of a static
-/// as a barrier.
+/// Must be called before the second thread starts, because loom treats the initialisation of a
+/// static as a barrier.
 pub(crate) fn init() {
     let _ = (&*FIRST_THREAD, &*READERS);
 }

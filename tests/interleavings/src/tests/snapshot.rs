@@ -10,7 +10,8 @@ use crate::{
 
 type SmallSnapshot = Snapshot<Vec<Preserved>>;
 
-/// What the two tallies hold when the snapshot is taken. Neither is 0, which an unfilled copy holds.
+/// What the two tallies hold when the snapshot is taken. Neither is 0, which an unfilled copy
+/// holds.
 const BEFORE: [u64; 2] = [100, 200];
 
 fn snapshot_with_room_for(copies: usize) -> SmallSnapshot {
@@ -61,8 +62,8 @@ fn a_reader_gets_the_value_from_before_the_first_charge() {
 
 #[test]
 fn a_bookmark_from_an_earlier_snapshot_misleads_nobody() {
-    // Thread 0's old bookmark leads to the copy that thread 1 is about to take. Thread 1's leads to the
-    // copy that thread 0 takes next.
+    // Thread 0's old bookmark leads to the copy that thread 1 is about to take. Thread 1's leads to
+    // the copy that thread 0 takes next.
     let make = || {
         let (fixture, earlier) = (Fixture::with_room_for(2), snapshot_with_room_for(2));
         for (tally, bookmark) in fixture.threads.iter() {

@@ -22,6 +22,9 @@ const FREED: u64 = u64::MAX;
 struct Thread {
     number: Wide,
     tally: LiveTally,
+    /// Set after the tally's own release fence, which would otherwise hide a missing barrier in the
+    /// table.
+    is_charged: Wide,
     live_threads: Arc<AtomicIsize>,
 }
 
@@ -64,6 +67,7 @@ impl Fixture {
         let thread = Thread {
             number: Wide::new(task as u64),
             tally: LiveTally::default(),
+            is_charged: Wide::new(0),
             live_threads: self.live_threads.clone(),
         };
         self.table.insert(&TASKS[task], NewEntry::new(thread));
@@ -77,7 +81,9 @@ impl Fixture {
         // As in the module's hook, the cursor moves while the charge is still open.
         let charge = cursor.get().map(|outgoing| {
             outgoing.number();
-            outgoing.tally.charge()
+            let charge = outgoing.tally.charge();
+            outgoing.is_charged.set(1);
+            charge
         });
         charge.iter().for_each(|charge| charge.add(0, 1));
         incoming.make_current();
@@ -174,7 +180,10 @@ fn a_sweep_sees_a_new_entry_initialised_through_the_cursor() {
         || Fixture::with_tasks(2),
         |fixture| {
             fixture.insert(2);
-            fixture.switch_to(2);
+            // `switch_to` would load the cursor first. Loom remembers only the latest access to an
+            // atomic, so it would then never try the sweep's load after this store.
+            let _interrupts_off = rcu::read_lock();
+            fixture.table.cursor(&Local).find(&TASKS[2]).make_current();
         },
         Fixture::remove_and_sweep_task_1,
         Fixture::check_that_all_is_freed,
@@ -191,6 +200,7 @@ fn check_that_leaving_publishes_the_charge(leave: fn(&Fixture)) {
     let read = |fixture: &Fixture| {
         if fixture.running() != Some(0) {
             let entry = fixture.table.get(&TASKS[0]).unwrap();
+            assert_eq!(entry.value.is_charged.get(), 1);
             assert_eq!(entry.value.tally.read().0[0], 1);
         }
     };
@@ -208,6 +218,7 @@ fn whoever_sees_the_cursor_cleared_sees_the_charge_before_it() {
     check_that_leaving_publishes_the_charge(|fixture| {
         let entry = fixture.table.get(&TASKS[0]).unwrap();
         entry.value.tally.charge().add(0, 1);
+        entry.value.is_charged.set(1);
         fixture.table.clear_current(());
     });
 }

@@ -2,8 +2,10 @@
 
 use crate::{
     abi::{columns::Columns, event::EventList},
+    for_all,
     function::calls::{Calls, Counts, Detour, Progress},
 };
+use proptest::collection::vec;
 
 const TRAP: Detour = Detour {
     before: 1,
@@ -11,7 +13,7 @@ const TRAP: Detour = Detour {
     first: 0,
 };
 
-/// Slot 0 counts both modes, and slot 1 the kernel.
+/// Slot 0 counts both privilege levels, and slot 1 only the kernel.
 fn counts(user: u64, kernel: u64) -> Counts {
     [user + kernel, kernel, 0, 0, 0, 0, 0, 0]
 }
@@ -50,4 +52,31 @@ fn a_call_inside_one_that_never_returns_is_still_in_the_total() {
     let inner = progress.enter(counts(50, 0));
     calls.add(&inner, &mut progress, &counts(61, 0), TRAP);
     assert!(calls.to_string().contains("instructions.total 10\n"));
+}
+
+/// Adds one thread's calls to `totals`. Each is its user and kernel instructions, and how it ends.
+fn add_thread(totals: &mut Calls, thread: &[(u64, u64, u8)]) {
+    let mut progress = Progress::default();
+    for &(user, kernel, ending) in thread {
+        let call = progress.enter(counts(0, 0));
+        match ending {
+            0 => totals.abandoned += 1,
+            1 => totals.skipped += 1,
+            _ => totals.add(&call, &mut progress, &counts(user, kernel), TRAP),
+        }
+    }
+}
+
+#[test]
+fn merging_two_threads_totals_equals_adding_all_their_calls_to_one() {
+    let thread = || vec((1..1_000u64, 0..1_000u64, 0..6u8), 0..5);
+    for_all((thread(), thread()), |(first, second)| {
+        let (mut merged, mut other, mut together) = (calls(), calls(), calls());
+        add_thread(&mut merged, &first);
+        add_thread(&mut other, &second);
+        merged.merge(&other);
+        add_thread(&mut together, &first);
+        add_thread(&mut together, &second);
+        assert_eq!(merged.to_string(), together.to_string());
+    });
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Measures a region of kernel code with a raw event, as it loads.
+//! Measures a region of kernel code with a raw event, when this module is loaded.
 //!
 //! ```text
 //! insmod region_counts.ko turns=1000000; dmesg | tail -n 1
@@ -27,7 +27,7 @@ module! {
     },
 }
 
-/// Retired instructions in kernel mode, by the CPU's own code for them.
+/// Retired instructions in kernel mode, as the CPU's raw event code.
 const EVENT: &CStr = if cfg!(CONFIG_X86) { c"rc0:k" } else { c"r8:k" };
 
 struct RegionCounts;

@@ -12,7 +12,7 @@ use kernel::{
     prelude::*,
 };
 
-/// The most events in a set.
+/// The largest number of events in a set.
 pub(crate) const MAX_EVENTS: usize = 8;
 
 extern "C" {
@@ -59,36 +59,45 @@ impl Set {
         Self::open(events, 0)
     }
 
-    /// Opens a set for every kind of read, which has pmccount follow every thread. This can sleep.
+    /// Opens a set for every kind of read, which makes pmccount track every thread. This can sleep.
     pub(crate) fn for_tasks(events: &CStr) -> Result<Self> {
         Self::open(events, 1)
     }
 
     fn open(events: &CStr, flags: c_uint) -> Result<Self> {
-        // SAFETY: The list is a C string.
+        // SAFETY: `events` is a C string that is valid during the call.
         let raw = from_err_ptr(unsafe { pmccount_open(events.as_char_ptr(), flags) })?;
         Ok(Self {
             raw: NonNull::new(raw).ok_or(EINVAL)?,
-            // SAFETY: The set is open.
+            // SAFETY: `pmccount_open` has just returned `raw`, and it is neither an error nor null.
             size: unsafe { pmccount_size(raw) } as usize,
         })
     }
 
-    fn read(&self, how: unsafe extern "C" fn(*const c_void, *mut u64) -> c_int) -> Result<Counts> {
+    /// # Safety
+    ///
+    /// `function` must be one of the two `pmccount_read_*_outlined` functions.
+    unsafe fn read(
+        &self,
+        function: unsafe extern "C" fn(*const c_void, *mut u64) -> c_int,
+    ) -> Result<Counts> {
         let (mut values, size) = ([0; MAX_EVENTS], self.size);
-        // SAFETY: `how` is one of the two reads, the set is open, and any set's counts fit.
-        to_result(unsafe { how(self.raw.as_ptr(), values.as_mut_ptr()) })?;
+        // SAFETY: `self` keeps the set open, and either read function writes at most `MAX_EVENTS`
+        // counts.
+        to_result(unsafe { function(self.raw.as_ptr(), values.as_mut_ptr()) })?;
         Ok(Counts { values, size })
     }
 
     /// This CPU's counts, from an arbitrary start. It works in any context.
     pub(crate) fn read_cpu(&self) -> Result<Counts> {
-        self.read(pmccount_read_cpu_outlined)
+        // SAFETY: The argument is one of the two read functions.
+        unsafe { self.read(pmccount_read_cpu_outlined) }
     }
 
     /// The current task's counts, from an arbitrary start. It works in any context.
     pub(crate) fn read_task(&self) -> Result<Counts> {
-        self.read(pmccount_read_task_outlined)
+        // SAFETY: The argument is one of the two read functions.
+        unsafe { self.read(pmccount_read_task_outlined) }
     }
 
     /// Runs `region`, and counts what this task does in it, across preemption and migration.
@@ -105,7 +114,8 @@ impl Set {
 
 impl Drop for Set {
     fn drop(&mut self) {
-        // SAFETY: By the invariant, and no read borrows the set.
+        // SAFETY: `pmccount_open` returned this set, and only this `drop` closes it. Every read
+        // borrows `self`, so none is in progress.
         unsafe { pmccount_close(self.raw.as_ptr()) };
     }
 }

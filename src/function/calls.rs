@@ -20,22 +20,22 @@ fn minus(later: &Counts, earlier: &Counts) -> Counts {
 /// The user-mode instructions that a probed return executes on top of the program's own.
 #[derive(Clone, Copy)]
 pub(crate) struct Detour {
-    /// Up to the return's handler.
+    /// Those before the return handler runs.
     pub(crate) before: u64,
-    /// After it.
+    /// Those after the return handler.
     pub(crate) after: u64,
-    /// What running the function's first instruction in the breakpoint's place adds.
+    /// The instructions added by executing the function's first instruction out of line.
     pub(crate) first: i64,
 }
 
-/// What one thread has been through since its first call.
+/// One thread's running totals since its first call, from which nested calls are worked out.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Progress {
-    /// Times that it has met the breakpoint at the function's entry.
+    /// How often the thread has hit the breakpoint at the function's entry.
     entries: u64,
-    /// The instructions of its returns' detours.
+    /// The instructions that the return probe has added to the thread.
     detours: u64,
-    /// What has gone into the total, for each of the target's events.
+    /// How much this thread has added to the total of each of the target's events.
     covered: Counts,
 }
 
@@ -49,7 +49,7 @@ pub(crate) struct Call {
 }
 
 impl Progress {
-    /// Notes that the thread has met the breakpoint, and begins a call there.
+    /// Records that the thread has hit the breakpoint, and begins a call there.
     pub(crate) fn enter(&mut self, now: Counts) -> Call {
         self.entries += 1;
         Call {
@@ -61,18 +61,19 @@ impl Progress {
 }
 
 impl Call {
-    /// Notes that the thread is entering or leaving a system call.
+    /// Records that the thread is entering or leaving a system call.
     pub(crate) fn syscall(&mut self, now: Counts) {
         self.syscalls.get_or_insert((now, now)).1 = now;
     }
 }
 
-/// The figures of one event.
+/// The statistics of one event over a number of calls.
 #[derive(Clone, Copy, Default)]
-struct Figures {
+struct Statistics {
     total: u64,
-    least: Option<u64>,
-    most: u64,
+    min: Option<u64>,
+    max: u64,
+    /// The estimated cost of the probes in one call: the smallest seen.
     probes: Option<u64>,
 }
 
@@ -82,16 +83,18 @@ pub(crate) struct Calls {
     columns: Columns,
     /// For each event, the slot that counts its kernel-mode part, if one does.
     kernel_slots: [Option<u8>; SLOTS],
-    figures: [Figures; SLOTS],
+    statistics: [Statistics; SLOTS],
     returned: u64,
     /// Calls that were left by `longjmp`, exec or exit.
     pub(crate) abandoned: u64,
-    /// Calls that were too deep in a recursion to be measured apart, or met no memory.
+    /// Calls that were too deep in a recursion to be measured separately, or for which an
+    /// allocation failed.
     pub(crate) skipped: u64,
 }
 
 impl Calls {
-    /// For a target with `columns`. `kernel_parts` count the `:k` forms of its events.
+    /// Makes empty totals for a target with `columns`. `kernel_parts` count the `:k` forms of its
+    /// events.
     #[inline(never)]
     pub(crate) fn new(columns: Columns, kernel_parts: Option<&Columns>) -> Self {
         let mut kernel_slots = [None; SLOTS];
@@ -107,38 +110,39 @@ impl Calls {
         Self {
             columns,
             kernel_slots,
-            figures: Default::default(),
+            statistics: Default::default(),
             returned: 0,
             abandoned: 0,
             skipped: 0,
         }
     }
 
-    /// The events that measuring the probes' cost needs, if it needs any.
+    /// The kernel-mode forms of `events`, which are counted too in order to measure the probes'
+    /// cost.
     pub(crate) fn kernel_parts(events: &EventList) -> Option<EventList> {
         EventList::of(events.iter().filter_map(|event| event.kernel_part()))
     }
 
     /// Forgets every call.
     pub(crate) fn reset(&mut self) {
-        (self.figures, self.returned, self.abandoned, self.skipped) = Default::default();
+        (self.statistics, self.returned, self.abandoned, self.skipped) = Default::default();
     }
 
     /// Adds the calls of another thread, which counts the same events.
     pub(crate) fn merge(&mut self, other: &Self) {
-        let lesser = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).min();
-        for (mine, theirs) in self.figures.iter_mut().zip(&other.figures) {
+        let smaller = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).min();
+        for (mine, theirs) in self.statistics.iter_mut().zip(&other.statistics) {
             mine.total = mine.total.wrapping_add(theirs.total);
-            mine.least = lesser(mine.least, theirs.least);
-            mine.most = mine.most.max(theirs.most);
-            mine.probes = lesser(mine.probes, theirs.probes);
+            mine.min = smaller(mine.min, theirs.min);
+            mine.max = mine.max.max(theirs.max);
+            mine.probes = smaller(mine.probes, theirs.probes);
         }
         self.returned += other.returned;
         self.abandoned += other.abandoned;
         self.skipped += other.skipped;
     }
 
-    /// Adds a call that returns `now`.
+    /// Adds a call that has just returned. `now` holds the thread's counts at the return.
     pub(crate) fn add(
         &mut self,
         call: &Call,
@@ -163,20 +167,21 @@ impl Calls {
                 true => span[slot].saturating_sub(extra),
                 false => span[slot],
             };
-            let figures = &mut self.figures[column];
-            figures.least = Some(figures.least.map_or(count, |least| least.min(count)));
-            figures.most = figures.most.max(count);
+            let statistics = &mut self.statistics[column];
+            statistics.min = Some(statistics.min.map_or(count, |min| min.min(count)));
+            statistics.max = statistics.max.max(count);
             // The inner calls of a recursion are in the total already.
             let covered = call.before.covered[column].wrapping_add(count);
-            figures.total = figures
+            statistics.total = statistics
                 .total
                 .wrapping_add(covered.wrapping_sub(progress.covered[column]));
             progress.covered[column] = covered;
             // Outside its system calls, a function is in the kernel for the probes, and now and
-            // then for a fault or an interrupt. So the least is the probes' own.
+            // then for a fault or an interrupt. So the smallest such count is the cost of the
+            // probes alone.
             if let (Some(slot), 0) = (self.kernel_slots[column], inner_entries) {
                 let cost = outside_syscalls[usize::from(slot)];
-                figures.probes = Some(figures.probes.map_or(cost, |least| least.min(cost)));
+                statistics.probes = Some(statistics.probes.map_or(cost, |min| min.min(cost)));
             }
         }
         self.returned += 1;
@@ -193,13 +198,13 @@ impl Display for Calls {
         writeln!(f, "calls {}", Decimal(self.returned))?;
         writeln!(f, "abandoned {}", Decimal(self.abandoned))?;
         writeln!(f, "skipped {}", Decimal(self.skipped))?;
-        for (event, figures) in self.columns.events.iter().zip(self.figures) {
-            let most = figures.least.map(|_| figures.most);
+        for (event, statistics) in self.columns.events.iter().zip(self.statistics) {
+            let max = statistics.min.map(|_| statistics.max);
             let lines = [
-                ("total", Some(figures.total)),
-                ("min", figures.least),
-                ("max", most),
-                ("probes", figures.probes),
+                ("total", Some(statistics.total)),
+                ("min", statistics.min),
+                ("max", max),
+                ("probes", statistics.probes),
             ];
             for (name, value) in &lines[..if event.in_kernel() { 4 } else { 3 }] {
                 match value {

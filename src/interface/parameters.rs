@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Making sense of the module's parameters.
+//! Parses and validates the module's parameters.
 
 use crate::{
     abi::{
@@ -14,6 +14,7 @@ use kernel::{prelude::*, sync::aref::ARef, task::Task};
 
 pub(super) struct Parameters {
     pub(super) settings: Settings,
+    /// The events and options of a target that does not give its own.
     pub(super) defaults: Request,
     /// One thread of each process in `pid=`.
     pub(super) processes: KVec<ARef<Task>>,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The file `status`.
+//! The file `status`, which shows the module's state, its limits and the counters in use.
 
 use crate::{
     abi::{limits, mode::Mode, report::Validity, text::Decimal},

@@ -6,19 +6,20 @@ use crate::{
     abi::record::BINARY_HEADER,
     os::{
         debugfs::Folder,
-        stream::{Flow, Source, Stream},
+        stream::{Flow, Producer, Stream},
         text::Text,
     },
     targets::Manager,
 };
 use kernel::{prelude::*, sync::Arc};
 
+/// Produces the log's records, as text or in the binary format.
 struct Records {
     manager: Arc<Manager>,
     binary: bool,
 }
 
-impl Source for Records {
+impl Producer for Records {
     fn header(&self) -> &'static [u8] {
         if self.binary {
             BINARY_HEADER
@@ -47,7 +48,7 @@ impl Source for Records {
                     true => record.write_binary(|bytes| text.put(bytes)),
                     false => write!(text, "{record}"),
                 };
-                // A record that will not fit stays in the log, unless the reader has got nothing.
+                // A record that does not fit stays in the log, unless it is the first of this read.
                 let taken = outcome.is_ok() && (before == 0 || text.bytes().len() <= wanted);
                 if !taken {
                     text.truncate(before);
@@ -55,6 +56,7 @@ impl Source for Records {
                 taken
             })
         });
+        // An error is reported only if no record was taken, because those would otherwise be lost.
         outcome.or_else(|error| {
             if text.bytes().is_empty() {
                 Err(error)
@@ -65,6 +67,7 @@ impl Source for Records {
     }
 }
 
+/// Both files, which are removed when this is dropped.
 pub(super) struct TraceFiles {
     _text: Stream<Records>,
     _binary: Stream<Records>,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 
-/* What bindgen reads: the headers that the kernel crate lacks, and the shims. */
+/* The input to bindgen: the headers that the kernel crate lacks, and the shims. */
 
 #include <linux/namei.h>
 #include <linux/sched/signal.h>

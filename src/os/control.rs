@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A character device that takes one request a write, and keeps the reply for a read.
+//! A character device on which each write is one request, and a read returns the latest reply.
 
 use super::{module, task, text::Text};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{
     fs::{File, Kiocb},
     iov::{IovIterDest, IovIterSource},
@@ -12,19 +13,20 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 
-/// Tells one open file of the device from the others that are open.
+/// Identifies one open file of the device. The value may be reused after the file is closed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Descriptor(usize);
 
-/// What answers requests.
+/// The handler of the device's requests.
 pub(crate) trait Service: Send + Sync + 'static {
-    /// The longest request. The service gets one byte more of a longer one, to tell it by.
+    /// The length of the longest request. A longer one is cut to one byte more than this, so that
+    /// the service can see that it was too long.
     const LONGEST: usize;
 
     /// What the service remembers about one open file between its requests.
     type FileState: Default + Send + Unpin;
 
-    /// Carries out `request` for the current task, and writes the reply, for an error too.
+    /// Carries out `request` for the current task, and writes a reply, even if it fails.
     fn serve(
         &self,
         descriptor: Descriptor,
@@ -33,7 +35,7 @@ pub(crate) trait Service: Send + Sync + 'static {
         reply: &mut Text,
     ) -> Result;
 
-    /// The file `descriptor` has been closed for the last time. This can sleep.
+    /// Called when the file `descriptor` is closed for the last time. It may sleep.
     fn closed(&self, descriptor: Descriptor);
 }
 
@@ -47,8 +49,13 @@ pub(crate) struct Device<S: Service> {
 }
 
 impl<S: Service> Device<S> {
-    /// Creates `/dev/<name>`, with mode 0600.
+    /// Creates `/dev/<name>`, with mode 0600. A second call fails with `EEXIST`, because
+    /// `keep_module_for` supports only one device.
     pub(crate) fn new(name: &'static CStr, service: Arc<S>) -> Result<Pin<KBox<Self>>> {
+        static IS_CREATED: AtomicU32 = AtomicU32::new(0);
+        if IS_CREATED.swap(1, Relaxed) != 0 {
+            return Err(EEXIST);
+        }
         // The service is in place first, because the device can be opened at once.
         let device = try_pin_init!(Self {
             service,
@@ -65,7 +72,7 @@ struct Reply {
     position: i64,
 }
 
-/// One open file. It is registered only as a field of a [`Device`].
+/// One open file of the device. This type is private, and only [`Device`] registers it.
 #[pin_data(PinnedDrop)]
 struct Connection<S: Service> {
     service: Arc<S>,
@@ -101,9 +108,13 @@ impl<S: Service> MiscDevice for Connection<S> {
         let service =
             unsafe { &(*kernel::container_of!(registration, Device<S>, registration)).service };
         let service = service.clone();
-        let connection = try_pin_init!(Self { service, reply <- new_mutex!((Reply::default(), S::FileState::default())) });
+        let connection = try_pin_init!(Self {
+            service,
+            reply <- new_mutex!((Reply::default(), S::FileState::default())),
+        });
         let connection = KBox::pin_init(connection, GFP_KERNEL)?;
-        // SAFETY: This is that `open`, and nothing in it fails from here on.
+        // SAFETY: This is the misc device's `open`, and nothing in it fails after this call.
+        // `Device::new` creates no second device.
         unsafe { super::release::keep_module_for(file) }.map(|()| connection)
     }
 

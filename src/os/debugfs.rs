@@ -18,9 +18,9 @@ use kernel::{
     uaccess::UserSlice,
 };
 
-/// What a file shows.
+/// The contents of a read-only file.
 pub(crate) trait Contents: Send + Sync + 'static {
-    /// Writes all of it. This is called at each read from the start of the file, and can sleep.
+    /// Writes the whole file to `text`. It is called for each read at offset 0, and may sleep.
     fn render(&self, text: &mut Text) -> Result;
 }
 
@@ -29,9 +29,9 @@ pub(crate) trait Contents: Send + Sync + 'static {
 /// The pointer is a debugfs entry that this value owns.
 struct Dentry(NonNull<bindings::dentry>);
 
-// SAFETY: debugfs locks for itself.
+// SAFETY: Any thread may remove a debugfs entry.
 unsafe impl Send for Dentry {}
-// SAFETY: As above.
+// SAFETY: A shared `Dentry` is only passed to debugfs functions, which take their own locks.
 unsafe impl Sync for Dentry {}
 
 impl Dentry {
@@ -42,7 +42,8 @@ impl Dentry {
 
 impl Drop for Dentry {
     fn drop(&mut self) {
-        // SAFETY: By the invariant. The call waits for reads in progress, and fails later ones.
+        // SAFETY: debugfs created this entry, and only this `drop` removes it. Its folder is still
+        // there, because each `File` holds a reference to it.
         unsafe { bindings::debugfs_remove(self.0.as_ptr()) };
     }
 }
@@ -51,9 +52,9 @@ impl Drop for Dentry {
 pub(crate) struct Folder(Arc<Dentry>);
 
 impl Folder {
-    /// Creates it.
+    /// Creates the folder `name`.
     pub(crate) fn new(name: &CStr) -> Result<Self> {
-        // SAFETY: The name is copied.
+        // SAFETY: `name` is a C string, which debugfs copies. A null parent means the root.
         let created = unsafe { bindings::debugfs_create_dir(name.as_char_ptr(), ptr::null_mut()) };
         Ok(Self(Arc::new(Dentry::from_created(created)?, GFP_KERNEL)?))
     }
@@ -64,7 +65,7 @@ impl Folder {
         name: core::fmt::Arguments<'_>,
         contents: T,
     ) -> Result<File<T>> {
-        // SAFETY: These operations are for a `T`.
+        // SAFETY: `File::<T>::OPERATIONS` take the inode's data as a `T`.
         unsafe { self.create(name, contents, File::<T>::OPERATIONS) }
     }
 
@@ -72,7 +73,7 @@ impl Folder {
     ///
     /// # Safety
     ///
-    /// `operations` take the inode's data as a `T`.
+    /// `operations` must treat the inode's data as a shared reference to a `T`.
     pub(super) unsafe fn create<T>(
         &self,
         name: core::fmt::Arguments<'_>,
@@ -81,7 +82,8 @@ impl Folder {
     ) -> Result<File<T>> {
         let name = CString::try_from_fmt(name)?;
         let contents = KBox::new(contents, GFP_KERNEL)?;
-        // SAFETY: The `File` keeps the data until the entry has been removed.
+        // SAFETY: The name is a C string, and `self` keeps the parent alive. The `File` frees
+        // `contents` only after it has removed the entry, which waits for operations in progress.
         let dentry = Dentry::from_created(unsafe {
             bindings::debugfs_create_file_full(
                 name.as_char_ptr(),
@@ -108,12 +110,14 @@ pub(crate) struct File<T> {
     _folder: Arc<Dentry>,
 }
 
-/// What is kept for each open file.
-type Opened<S> = Pin<KBox<Mutex<S>>>;
+/// The state of one open file, which is stored in its `private_data`.
+type OpenState<S> = Pin<KBox<Mutex<S>>>;
 
+/// The `open` operation, which gives the file a new state `S`.
+///
 /// # Safety
 ///
-/// `file` is being opened.
+/// `file` must be a file that the VFS is opening.
 pub(super) unsafe extern "C" fn open<S: Default + Send + 'static>(
     _: *mut bindings::inode,
     file: *mut bindings::file,
@@ -124,36 +128,43 @@ pub(super) unsafe extern "C" fn open<S: Default + Send + 'static>(
             return Err(EPERM);
         }
         module::wait_until_loaded()?;
-        let opened: Opened<S> = KBox::pin_init(new_mutex!(S::default()), GFP_KERNEL)?;
-        // SAFETY: Nothing else uses the file yet.
+        let opened: OpenState<S> = KBox::pin_init(new_mutex!(S::default()), GFP_KERNEL)?;
+        // SAFETY: The file is being opened, so it is valid and nothing else uses it yet.
         unsafe { (*file).private_data = opened.into_foreign() };
         Ok(0)
     })
 }
 
-/// The data of a file's inode, and what is kept for this opening of it.
+/// Returns the data of a file's inode, and the state of the open file.
 ///
 /// # Safety
 ///
-/// `file` was created for a `T` and opened by [`open`] for an `S`, and is not removed during `'a`.
-/// debugfs sees to that for the length of an operation.
-pub(super) unsafe fn parts<'a, T, S: 'static>(file: *mut bindings::file) -> (&'a T, &'a Mutex<S>) {
-    // SAFETY: By the function's requirements.
+/// `file` must have been created for a `T` and opened by [`open`] for an `S`. It must not be
+/// removed during `'a`, which debugfs guarantees for the length of an operation.
+pub(super) unsafe fn data_and_state<'a, T, S: 'static>(
+    file: *mut bindings::file,
+) -> (&'a T, &'a Mutex<S>) {
+    // SAFETY: `open` stored an `OpenState<S>` in `private_data`, which lasts until `release`.
+    // `create` stored a `T` in `i_private`, which the `File` frees only after the entry has been
+    // removed.
     unsafe {
-        let opened = Opened::<S>::borrow((*file).private_data);
+        let opened = OpenState::<S>::borrow((*file).private_data);
         (&*(*(*file).f_inode).i_private.cast::<T>(), opened.get_ref())
     }
 }
 
+/// The `release` operation, which frees the file's state.
+///
 /// # Safety
 ///
-/// `file` was opened by [`open`] for an `S`, and this is its last use.
+/// `file` must have been opened by [`open`] for an `S`, and this must be its last use.
 pub(super) unsafe extern "C" fn release<S: 'static>(
     _: *mut bindings::inode,
     file: *mut bindings::file,
 ) -> c_int {
-    // SAFETY: By the function's requirements.
-    drop(unsafe { Opened::<S>::from_foreign((*file).private_data) });
+    // SAFETY: `open` stored an `OpenState<S>` in `private_data`, and the VFS releases a file only
+    // once.
+    drop(unsafe { OpenState::<S>::from_foreign((*file).private_data) });
     0
 }
 
@@ -170,7 +181,7 @@ impl<T: Contents> File<T> {
     /// Gives the file another name in its folder.
     pub(crate) fn rename(&self, name: core::fmt::Arguments<'_>) -> Result {
         let name = CString::try_from_fmt(name)?;
-        // SAFETY: The entry is live, and the format takes one string.
+        // SAFETY: `self` owns the entry, and the format's one `%s` is given a C string.
         to_result(unsafe {
             bindings::debugfs_change_name(
                 self.dentry.0.as_ptr(),
@@ -182,17 +193,19 @@ impl<T: Contents> File<T> {
 
     /// # Safety
     ///
-    /// As for [`parts`], and `position` is the caller's own.
+    /// Only debugfs may call this, as the `read` of [`Self::OPERATIONS`].
     unsafe extern "C" fn read(
         file: *mut bindings::file,
         buffer: *mut c_char,
         size: usize,
         position: *mut bindings::loff_t,
     ) -> isize {
-        // SAFETY: By the function's requirements.
+        // SAFETY: `OPERATIONS` pairs this function with `open::<Option<Text>>` on a file created
+        // for a `T`, and debugfs holds off removal during a read. The VFS gives this call sole use
+        // of `position`.
         let ((contents, opened), position) =
-            unsafe { (parts::<T, Option<Text>>(file), &mut *position) };
-        // The text is kept, so that a reader gets one moment's however small its reads are.
+            unsafe { (data_and_state::<T, Option<Text>>(file), &mut *position) };
+        // The text is kept, so that a series of small reads returns one consistent version.
         from_result(|| {
             let mut shown = opened.lock();
             let text = match shown.take() {

@@ -6,18 +6,18 @@ use super::bindings;
 use core::fmt::Arguments;
 use kernel::prelude::*;
 
-/// Logs something worth knowing.
+/// Logs a line at `KERN_INFO`.
 pub(crate) fn info(line: Arguments<'_>) {
     pr_info!("{}\n", line);
 }
 
-/// Logs something that went wrong.
+/// Logs a line at `KERN_ERR`.
 pub(crate) fn error(line: Arguments<'_>) {
     pr_err!("{}\n", line);
 }
 
-/// Whether a line that users can cause at will may be logged now: ten may in five seconds.
+/// The rate limit for lines that users can cause at will. It allows ten in five seconds.
 pub(crate) fn is_allowed() -> bool {
-    // SAFETY: The call has no requirements.
+    // SAFETY: The shim uses only its own static rate limit, which has its own lock.
     unsafe { bindings::pmccount_may_log() }
 }

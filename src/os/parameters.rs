@@ -5,7 +5,7 @@
 use super::bindings;
 use kernel::prelude::*;
 
-/// Their values. A string is there only if it was given.
+/// The parameters' values. A string parameter that was not given is `None`.
 pub(crate) struct Given {
     pub(crate) pid: Option<&'static [u8]>,
     pub(crate) events: Option<&'static [u8]>,
@@ -16,10 +16,11 @@ pub(crate) struct Given {
     pub(crate) fast_read: bool,
 }
 
-/// Reads them.
+/// Reads the parameters.
 pub(crate) fn given() -> Given {
-    // SAFETY: The kernel sets them before the module starts, each string to null or a C string that
-    // it frees after the module ends. They have no file in sysfs, so nothing changes them between.
+    // SAFETY: The kernel sets the variables before the module starts, each string to null or a C
+    // string that it frees after the module ends. They have no file in sysfs, so nothing changes
+    // them meanwhile.
     unsafe {
         let text =
             |text: *mut c_char| (!text.is_null()).then(|| CStr::from_char_ptr(text).to_bytes());

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What differs from one release of Linux to another. Kbuild sets `linux_7_2` for that one.
+//! What differs from one release of Linux to another. Kbuild sets `linux_7_2` when it builds for
+//! 7.2.
 
 pub(crate) use this::*;
 
 #[cfg(not(linux_7_2))]
 mod this {
+    pub(in crate::os) use kernel::interrupt::local_interrupt_disable;
     use kernel::{bindings, fs::File, prelude::*};
-    pub(crate) use kernel::{
-        interrupt::local_interrupt_disable, sync::rcu::synchronize_rcu, workqueue::system_dfl,
-    };
+    pub(crate) use kernel::{sync::rcu::synchronize_rcu, workqueue::system_dfl};
 
     /// Tells `smp_call_function_single` to wait.
     pub(crate) const WAIT: bool = true;
@@ -19,11 +19,11 @@ mod this {
         kernel::module::this_module::<crate::LocalModule>().as_ptr()
     }
 
-    /// Has a misc device's file keep the module loaded, which it does already.
+    /// Makes a misc device's open file keep the module loaded. This release does that itself.
     ///
     /// # Safety
     ///
-    /// `file` is in the `open` of the module's only misc device, which then succeeds.
+    /// The caller must be the `open` of the module's only misc device, and must then succeed.
     pub(crate) unsafe fn keep_module_for(_file: &File) -> Result {
         Ok(())
     }
@@ -38,8 +38,12 @@ mod this {
     pub(crate) const WAIT: c_int = 1;
 
     /// Turns interrupts off until the result is dropped.
-    pub(crate) fn local_interrupt_disable() -> ScopeGuard<c_ulong, impl FnOnce(c_ulong)> {
-        // SAFETY: The callers drop it on the same CPU, in the order of their calls.
+    ///
+    /// Dropping two results out of order would turn interrupts on too early, so this is private to
+    /// `os`.
+    pub(in crate::os) fn local_interrupt_disable() -> ScopeGuard<c_ulong, impl FnOnce(c_ulong)> {
+        // SAFETY: The only caller, `cpu::run_here`, keeps the guard in a local variable. So the
+        // flags are restored on the same CPU, and nested guards are dropped innermost first.
         unsafe {
             ScopeGuard::new_with_data(shims::pmccount_irq_save(), |flags| {
                 shims::pmccount_irq_restore(flags)
@@ -48,7 +52,7 @@ mod this {
     }
 
     pub(crate) fn synchronize_rcu() {
-        // SAFETY: The call has no requirements but that the caller can sleep.
+        // SAFETY: `synchronize_rcu` takes no arguments, and only waits.
         unsafe { bindings::synchronize_rcu() };
     }
 
@@ -56,12 +60,12 @@ mod this {
         (&raw const bindings::__this_module).cast_mut()
     }
 
-    /// Has a misc device's file keep the module loaded. The `kernel` crate's operations name no
-    /// owner here, so the file is given a copy of them that does.
+    /// Makes a misc device's open file keep the module loaded. The `kernel` crate's operations name
+    /// no owner here, so the file is given a copy of them that does.
     ///
     /// # Safety
     ///
-    /// `file` is in the `open` of the module's only misc device, which then succeeds.
+    /// The caller must be the `open` of the module's only misc device, and must then succeed.
     pub(crate) unsafe fn keep_module_for(file: &File) -> Result {
         static mut OWNED: bindings::file_operations = pin_init::zeroed();
 

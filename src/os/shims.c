@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-/* Macros and inline functions, as functions that Rust can call. No logic belongs here. */
+/* Wraps the kernel's macros and inline functions so that Rust can call them. No logic belongs here. */
 
 #include <linux/module.h>
 #include <linux/ratelimit.h>
@@ -127,7 +127,7 @@ int pmccount_read_task_outlined(const struct pmccount_set *set, u64 *counts)
 }
 EXPORT_SYMBOL_GPL(pmccount_read_task_outlined);
 
-/* The rest of the in-kernel API. Rust defines it, and cannot export it. */
+/* The rest of the in-kernel API. Rust defines these functions, but cannot export symbols. */
 EXPORT_SYMBOL_GPL(pmccount_open);
 EXPORT_SYMBOL_GPL(pmccount_close);
 EXPORT_SYMBOL_GPL(pmccount_size);

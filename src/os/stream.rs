@@ -2,8 +2,8 @@
 
 //! A file in debugfs that is consumed as it is read, like a pipe.
 //!
-//! The writer is the scheduler, which must not wake anything. So a reader that waits looks again
-//! every few milliseconds, and costs the writer nothing.
+//! The writer is the scheduler, which must not wake anything. So a blocked reader checks for data
+//! every few milliseconds, which costs the writer nothing.
 
 use super::{
     debugfs::{self, File, Folder},
@@ -23,10 +23,10 @@ use kernel::{
     uaccess::UserSlice,
 };
 
-/// How often a reader that is waiting looks again, in milliseconds.
+/// How often a blocked reader checks for data, in milliseconds.
 const POLL_MS: u32 = 10;
 
-/// The most that one read takes.
+/// The most bytes that one read takes from the producer.
 const LONGEST_READ: usize = 256 << 10;
 
 /// Whether a stream has anything to read.
@@ -37,9 +37,9 @@ pub(crate) enum Flow {
     Ended,
 }
 
-/// What a stream's bytes come from. Its functions can sleep.
-pub(crate) trait Source: Send + Sync + 'static {
-    /// What each opening of the file starts with.
+/// The producer of a stream's bytes. Its functions may sleep.
+pub(crate) trait Producer: Send + Sync + 'static {
+    /// The bytes that each open file returns first.
     fn header(&self) -> &'static [u8];
 
     /// Whether [`Self::take`] would give anything.
@@ -49,70 +49,72 @@ pub(crate) trait Source: Send + Sync + 'static {
     fn take(&self, wanted: usize, text: &mut Text) -> Result;
 }
 
-/// Wakes whoever is in `poll`.
+/// A job that wakes the tasks in `poll`, so that they check for data again.
 #[pin_data]
-struct Alarm {
+struct PollWaker {
     #[pin]
     pollers: PollCondVar,
 }
 
-impl Job for Alarm {
+impl Job for PollWaker {
     fn run(&self) {
         self.pollers.notify_all();
     }
 }
 
-struct Shared<S> {
-    source: S,
-    alarm: Arc<Alarm>,
+/// The data of the file's inode, which all its readers share.
+struct StreamData<S> {
+    producer: S,
+    waker: Arc<PollWaker>,
     worker: Worker,
 }
 
-/// What one reader has taken and not yet been given.
+/// The bytes that one open file has taken from the producer, and how many of them user space has
+/// read.
 #[derive(Default)]
-struct Taken {
-    begun: bool,
+struct ReadBuffer {
+    has_header: bool,
     text: Text,
-    given: i64,
+    position: i64,
 }
 
-impl Taken {
-    fn is_used_up(&self) -> bool {
-        self.given as usize == self.text.bytes().len()
+impl ReadBuffer {
+    fn is_drained(&self) -> bool {
+        self.position as usize == self.text.bytes().len()
     }
 }
 
-/// The file.
+/// A stream's file, which is removed when this is dropped.
 pub(crate) struct Stream<S> {
-    _file: File<Shared<S>>,
+    _file: File<StreamData<S>>,
 }
 
-impl<S: Source> Stream<S> {
+impl<S: Producer> Stream<S> {
     const OPERATIONS: &'static bindings::file_operations = &bindings::file_operations {
         owner: this_module(),
-        open: Some(debugfs::open::<Taken>),
+        open: Some(debugfs::open::<ReadBuffer>),
         read: Some(Self::read),
         poll: Some(Self::poll),
-        release: Some(debugfs::release::<Taken>),
+        release: Some(debugfs::release::<ReadBuffer>),
         ..pin_init::zeroed()
     };
 
-    /// Creates it.
-    pub(crate) fn new(folder: &Folder, name: &str, source: S) -> Result<Self> {
-        let alarm = pin_init!(Alarm { pollers <- new_poll_condvar!() });
-        let alarm = Arc::pin_init(alarm, GFP_KERNEL)?;
+    /// Creates the file `name` in `folder`.
+    pub(crate) fn new(folder: &Folder, name: &str, producer: S) -> Result<Self> {
+        let waker = pin_init!(PollWaker { pollers <- new_poll_condvar!() });
+        let waker = Arc::pin_init(waker, GFP_KERNEL)?;
         let worker = Worker::new(
             kernel::new_delayed_work!("pmccount poll"),
             POLL_MS,
-            alarm.clone(),
+            waker.clone(),
         )?;
-        // SAFETY: These operations are for a `Shared<S>`.
+        // SAFETY: `Self::OPERATIONS` take the inode's data as a `StreamData<S>`.
         let file = unsafe {
             folder.create(
                 format_args!("{name}"),
-                Shared {
-                    source,
-                    alarm,
+                StreamData {
+                    producer,
+                    waker,
                     worker,
                 },
                 Self::OPERATIONS,
@@ -123,46 +125,52 @@ impl<S: Source> Stream<S> {
 
     /// # Safety
     ///
-    /// As for [`debugfs::parts`].
+    /// Only debugfs may call this, as the `read` of [`Self::OPERATIONS`].
     unsafe extern "C" fn read(
         file: *mut bindings::file,
-        buffer: *mut c_char,
+        destination: *mut c_char,
         size: usize,
         _: *mut bindings::loff_t,
     ) -> isize {
-        // SAFETY: By the function's requirements.
-        let ((shared, taken), flags) = unsafe {
+        // SAFETY: `OPERATIONS` pairs this function with `open::<ReadBuffer>` on a file created for
+        // a `StreamData<S>`. debugfs keeps the file valid, and holds off its removal, during the
+        // call.
+        let ((stream, buffer), flags) = unsafe {
             (
-                debugfs::parts::<Shared<S>, Taken>(file),
+                debugfs::data_and_state::<StreamData<S>, ReadBuffer>(file),
                 fs::LocalFile::from_raw_file(file).flags(),
             )
         };
         from_result(|| loop {
-            let mut guard = taken.lock();
-            let taken = &mut *guard;
-            if taken.is_used_up() && size != 0 {
-                taken.text.truncate(0);
-                taken.given = 0;
-                if !taken.begun {
-                    taken.text.put(shared.source.header())?;
-                    taken.begun = true;
+            let mut guard = buffer.lock();
+            let buffer = &mut *guard;
+            if buffer.is_drained() && size != 0 {
+                buffer.text.truncate(0);
+                buffer.position = 0;
+                if !buffer.has_header {
+                    buffer.text.put(stream.producer.header())?;
+                    buffer.has_header = true;
                 }
-                if taken.is_used_up() {
-                    shared
-                        .source
-                        .take(size.min(LONGEST_READ), &mut taken.text)?;
+                if buffer.is_drained() {
+                    stream
+                        .producer
+                        .take(size.min(LONGEST_READ), &mut buffer.text)?;
                 }
             }
-            if !taken.is_used_up() || size == 0 {
-                let mut writer = UserSlice::new(UserPtr::from_ptr(buffer.cast()), size).writer();
-                return Ok(writer.write_slice_file(taken.text.bytes(), &mut taken.given)? as isize);
+            if !buffer.is_drained() || size == 0 {
+                let mut writer =
+                    UserSlice::new(UserPtr::from_ptr(destination.cast()), size).writer();
+                return Ok(
+                    writer.write_slice_file(buffer.text.bytes(), &mut buffer.position)? as isize,
+                );
             }
             drop(guard);
-            match shared.source.flow() {
+            match stream.producer.flow() {
                 Flow::Ready => {}
                 Flow::Ended => return Ok(0),
                 Flow::Waiting if flags & fs::file::flags::O_NONBLOCK != 0 => return Err(EAGAIN),
-                // SAFETY: A read can sleep.
+                // SAFETY: A read runs in process context, and `guard` has been dropped, so it may
+                // sleep.
                 Flow::Waiting => _ = unsafe { bindings::msleep_interruptible(POLL_MS) },
             }
             if current!().signal_pending() {
@@ -173,31 +181,34 @@ impl<S: Source> Stream<S> {
 
     /// # Safety
     ///
-    /// As for [`debugfs::parts`], and `table` is the caller's or null.
+    /// Only debugfs may call this, as the `poll` of [`Self::OPERATIONS`].
     unsafe extern "C" fn poll(
         file: *mut bindings::file,
         table: *mut bindings::poll_table,
     ) -> bindings::__poll_t {
-        // SAFETY: By the function's requirements. `poll` does not use the file's position.
-        let ((shared, taken), table, file) = unsafe {
+        // SAFETY: `OPERATIONS` pairs this function with `open::<ReadBuffer>` on a file created for
+        // a `StreamData<S>`, which debugfs does not remove during the call. The VFS passes a valid
+        // or null `table`, and `poll` does not use the file's position.
+        let ((stream, buffer), table, file) = unsafe {
             (
-                debugfs::parts::<Shared<S>, Taken>(file),
+                debugfs::data_and_state::<StreamData<S>, ReadBuffer>(file),
                 PollTable::from_raw(table),
                 fs::File::from_raw_file(file),
             )
         };
-        table.register_wait(file, &shared.alarm.pollers);
-        let taken = taken.lock();
-        let has_some = !taken.is_used_up() || !taken.begun && !shared.source.header().is_empty();
-        match if has_some {
+        table.register_wait(file, &stream.waker.pollers);
+        let buffer = buffer.lock();
+        let has_data =
+            !buffer.is_drained() || !buffer.has_header && !stream.producer.header().is_empty();
+        match if has_data {
             Flow::Ready
         } else {
-            shared.source.flow()
+            stream.producer.flow()
         } {
             Flow::Ready => bindings::POLLIN | bindings::POLLRDNORM,
             Flow::Ended => bindings::POLLHUP,
             Flow::Waiting => {
-                shared.worker.trigger().schedule();
+                stream.worker.trigger().schedule();
                 0
             }
         }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the `kernel` crate's `Task` leaves out.
+//! Operations on tasks that the `kernel` crate's `Task` lacks.
 
 use super::bindings;
 use crate::abi::text::Comm;
@@ -11,10 +11,10 @@ use kernel::{
     task::Task,
 };
 
-/// The task that has the number `pid` in the caller's namespace.
+/// Finds the task whose ID is `pid` in the caller's PID namespace.
 pub(crate) fn find(pid: u32) -> Option<ARef<Task>> {
     let _rcu = rcu::read_lock();
-    // SAFETY: Both lookups are made under RCU, and the second takes null. A task that is found
+    // SAFETY: Both lookups are made under RCU, and `pid_task` accepts null. A task that is found
     // keeps a reference until a grace period after it is unhashed, so another can be taken.
     unsafe {
         let task = bindings::pid_task(bindings::find_vpid(pid as c_int), bindings::PIDTYPE_PID);
@@ -31,7 +31,8 @@ fn threads<'a>(task: &'a Task, _: &'a rcu::Guard) -> impl Iterator<Item = &'a Ta
             .as_ref()
     };
     core::iter::successors(first, |thread| {
-        // SAFETY: As above.
+        // SAFETY: The iterator borrows the RCU guard, so `thread` and the thread after it are not
+        // freed during `'a`.
         unsafe {
             bindings::pmccount_next_thread(thread.as_ptr().cast())
                 .cast::<Task>()
@@ -53,8 +54,8 @@ fn processes(_: &rcu::Guard) -> impl Iterator<Item = &Task> {
 
 /// Takes a reference to each thread that `walk` passes to its callback under RCU.
 ///
-/// An RCU reader cannot wait for memory. So a first walk counts the threads, and another is needed if
-/// many more have started since.
+/// An RCU reader cannot wait for memory. So a first walk counts the threads, and another is needed
+/// if many more have started since.
 fn list(
     walk: impl Fn(&rcu::Guard, &mut dyn FnMut(&Task)),
 ) -> Result<KVVec<ARef<Task>>, AllocError> {
@@ -79,8 +80,8 @@ pub(crate) fn list_threads_of(task: &Task) -> Result<KVVec<ARef<Task>>, AllocErr
     list(|rcu, each| threads(task, rcu).for_each(each))
 }
 
-/// Every thread but the idle tasks. One that starts or ends during the call may be left out, and one
-/// that execs may be listed twice.
+/// Every thread but the idle tasks. One that starts or ends during the call may be left out, and
+/// one that execs may be listed twice.
 pub(crate) fn list_all_threads() -> Result<KVVec<ARef<Task>>, AllocError> {
     list(|rcu, each| {
         processes(rcu)
@@ -110,10 +111,11 @@ pub(crate) fn process_start_time(task: &Task) -> u64 {
     unsafe { bindings::pmccount_process_start_time(task.as_ptr().cast()) }
 }
 
-/// The numbers of `task`'s process and of the thread itself, which are 0 for an idle task.
+/// The process ID and thread ID of `task`, in the initial namespace. Both are 0 for an idle task.
 #[inline(always)]
 pub(crate) fn ids(task: &Task) -> (u32, u32) {
-    // SAFETY: The task is live, and C reads these without a lock too.
+    // SAFETY: The reference keeps the task alive. The volatile reads are `READ_ONCE`s of aligned
+    // words.
     unsafe {
         let pid = (&raw const (*task.as_ptr()).tgid).read_volatile();
         (
@@ -123,7 +125,7 @@ pub(crate) fn ids(task: &Task) -> (u32, u32) {
     }
 }
 
-/// The number of `task`'s process, in the initial namespace.
+/// The process ID of `task`, in the initial namespace.
 pub(crate) fn pid(task: &Task) -> u32 {
     ids(task).0
 }
@@ -136,21 +138,22 @@ pub(crate) fn is_idle(task: &Task) -> bool {
 
 /// Whether `task` has begun to exit. If it has not, its `sched_process_exit` is still to come.
 pub(crate) fn is_exiting(task: &Task) -> bool {
-    // SAFETY: The task is live, and C reads its flags without a lock too.
+    // SAFETY: The reference keeps the task alive. The volatile read is a `READ_ONCE` of an aligned
+    // word.
     let flags = unsafe { (&raw const (*task.as_ptr()).flags).read_volatile() };
     flags & bindings::PF_EXITING != 0
 }
 
-/// The name of `task`. During a rename it may be a mixture, as it is for C.
+/// The name of `task`. During a rename it may mix the old name and the new, as it does for C code.
 #[inline(always)]
 pub(crate) fn comm(task: &Task) -> Comm {
-    // SAFETY: The task is live, and any bytes are a valid name.
+    // SAFETY: The reference keeps the task alive, and any bytes are a valid name.
     Comm(unsafe { (&raw const (*task.as_ptr()).comm).read() })
 }
 
-/// Whether the caller may change other programs' code.
+/// Whether the caller has `CAP_SYS_ADMIN`, which placing a breakpoint in other programs needs.
 pub(crate) fn may_administer() -> bool {
-    // SAFETY: The capability is a valid one.
+    // SAFETY: `capable` needs only a valid capability number, which `CAP_SYS_ADMIN` is.
     unsafe { bindings::capable(bindings::CAP_SYS_ADMIN as c_int) }
 }
 
@@ -158,6 +161,6 @@ pub(crate) fn may_administer() -> bool {
 pub(crate) fn may_monitor() -> bool {
     [bindings::CAP_PERFMON, bindings::CAP_SYS_ADMIN]
         .into_iter()
-        // SAFETY: Both are valid capabilities.
+        // SAFETY: `capable` needs only a valid capability number, which both of these are.
         .any(|capability| unsafe { bindings::capable(capability as c_int) })
 }

@@ -15,7 +15,7 @@ impl Text {
         fmt::write(self, text).map_err(|_| ENOMEM)
     }
 
-    /// Appends any bytes.
+    /// Appends bytes, which need not be UTF-8.
     pub(crate) fn put(&mut self, bytes: &[u8]) -> Result {
         Ok(self.0.extend_from_slice(bytes, GFP_KERNEL)?)
     }
@@ -25,7 +25,7 @@ impl Text {
         self.0.truncate(length);
     }
 
-    /// What has been written.
+    /// The bytes that have been written.
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.0
     }

@@ -6,7 +6,8 @@ use super::{bindings, cpu::Local};
 use core::ptr;
 use kernel::{error::to_result, prelude::*, sync::Arc, task::Task};
 
-// The probes take references where the tracepoints pass pointers, which such a kernel would trap.
+// The probes take references where the tracepoints pass pointers, and CFI would trap on that
+// mismatch.
 #[cfg(CONFIG_CFI)]
 compile_error!("pmccount does not support kernels built with CONFIG_CFI");
 
@@ -19,36 +20,36 @@ pub(crate) enum ProbeError {
 /// One context switch.
 #[derive(Clone, Copy)]
 pub(crate) struct Switch<'a> {
-    /// The task that leaves.
+    /// The outgoing task.
     pub(crate) previous: &'a Task,
-    /// The task that comes in.
+    /// The incoming task.
     pub(crate) next: &'a Task,
     preempted: bool,
     state: c_uint,
 }
 
 impl Switch<'_> {
-    /// Whether the task that leaves could have run on.
+    /// Whether the outgoing task is still runnable.
     #[inline(always)]
     pub(crate) fn is_involuntary(&self) -> bool {
         self.preempted || self.state == bindings::TASK_RUNNING
     }
 }
 
-/// A function for `sched_switch`. It runs under the runqueue's lock, so it must not lock, allocate,
+/// The handler of `sched_switch`. It runs under the runqueue's lock, so it must not lock, allocate,
 /// print or wake anything.
 pub(crate) trait OnSwitch<T> {
-    /// Whether [`Self::switched_plainly`] will do for the next switch.
+    /// Whether [`Self::switched_plainly`] can handle the next switch.
     fn is_plain(data: &T) -> bool;
 
-    /// Notes a switch on this CPU, in the common case.
+    /// The fast path: handles a context switch on this CPU in the common case.
     fn switched_plainly(data: &T, local: &Local, switch: Switch<'_>);
 
-    /// Notes any switch on this CPU.
+    /// The slow path: handles any context switch on this CPU.
     fn switched(data: &T, local: &Local, switch: Switch<'_>);
 }
 
-/// Functions for the events of a task's life. None of them may sleep.
+/// The handlers of fork, exec and exit. None of them may sleep.
 pub(crate) trait Lifecycle: Send + Sync + 'static {
     /// `parent`, the current task, has made `child`, which has not yet run.
     fn forked(&self, parent: &Task, child: &Task, is_thread: bool);
@@ -75,8 +76,8 @@ struct Probe {
 impl Probe {
     /// # Safety
     ///
-    /// `function` takes `data` and then the tracepoint's arguments. `data` stays valid until the
-    /// probe has been dropped and the tracepoints synchronised.
+    /// `function` must take `data` and then the tracepoint's arguments. `data` must stay valid
+    /// until the probe has been dropped and the tracepoints synchronised.
     unsafe fn new<T>(
         name: &'static str,
         function: *const (),
@@ -88,7 +89,8 @@ impl Probe {
         ///
         /// `tracepoint` is one of the kernel's, and `search` points to a `Search`.
         unsafe extern "C" fn compare(tracepoint: *mut bindings::tracepoint, search: *mut c_void) {
-            // SAFETY: By the function's requirements.
+            // SAFETY: The kernel's tracepoints and their names are static. `search` points to the
+            // local variable in `new`, which nothing else uses during the walk.
             let (name, search) = unsafe {
                 (
                     CStr::from_char_ptr((*tracepoint).name),
@@ -102,7 +104,8 @@ impl Probe {
 
         // The scheduler's tracepoints are not exported, so they are found by name.
         let mut search: Search = (name, ptr::null_mut());
-        // SAFETY: `compare` gets what it needs, during this call only.
+        // SAFETY: `compare` is passed a pointer to a `Search`, and is called only before this
+        // returns.
         unsafe { bindings::for_each_kernel_tracepoint(Some(compare), (&raw mut search).cast()) };
         let tracepoint = search.1;
         if tracepoint.is_null() {
@@ -112,7 +115,8 @@ impl Probe {
             function.cast_mut().cast(),
             ptr::from_ref(data).cast_mut().cast(),
         );
-        // SAFETY: By the function's requirements.
+        // SAFETY: `tracepoint` is one of the kernel's. The caller guarantees that `function` has
+        // its prototype, and that `data` outlives every call.
         to_result(unsafe { bindings::tracepoint_probe_register(tracepoint, function, data) })
             .map_err(ProbeError::NotRegistered)?;
         Ok(Self {
@@ -125,7 +129,8 @@ impl Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
+        // SAFETY: `new` registered this function and data on this tracepoint, and only this `drop`
+        // unregisters them.
         unsafe { bindings::tracepoint_probe_unregister(self.tracepoint, self.function, self.data) };
     }
 }
@@ -133,7 +138,7 @@ impl Drop for Probe {
 /// Unregisters `probes`, and waits for those that are running.
 fn remove(probes: &mut [Option<Probe>]) {
     probes.fill_with(|| None);
-    // SAFETY: The call has no requirements but that the caller can sleep.
+    // SAFETY: The shim takes no arguments, and only waits for grace periods.
     unsafe { bindings::pmccount_tracepoint_synchronize() };
 }
 
@@ -144,9 +149,9 @@ pub(crate) struct Probes<S, L> {
     lifecycle: Arc<L>,
 }
 
-// SAFETY: Any thread may unregister a probe, and the rest is `Send`.
+// SAFETY: Any thread may unregister a probe, and the bounds make the `Arc` fields `Send`.
 unsafe impl<S: Send + Sync, L: Lifecycle> Send for Probes<S, L> {}
-// SAFETY: A shared reference gives access to nothing.
+// SAFETY: `Probes` has no method that takes `&self`, so a shared reference gives access to nothing.
 unsafe impl<S, L> Sync for Probes<S, L> {}
 
 impl<S: Send + Sync + 'static, L: Lifecycle> Probes<S, L> {
@@ -195,7 +200,8 @@ impl<S, L> Drop for Probes<S, L> {
 impl<'a> Switch<'a> {
     /// # Safety
     ///
-    /// The arguments are those of a `sched_switch` probe, which the results do not outlive.
+    /// The arguments must be those of a running `sched_switch` probe, which the results must not
+    /// outlive.
     #[inline(always)]
     unsafe fn of(
         preempted: bool,
@@ -218,7 +224,10 @@ impl<'a> Switch<'a> {
     }
 }
 
-extern "C" fn switch<S, F: OnSwitch<S>>(
+/// # Safety
+///
+/// Only the `sched_switch` tracepoint may call this.
+unsafe extern "C" fn switch<S, F: OnSwitch<S>>(
     data: &S,
     preempted: bool,
     previous: &Task,
@@ -226,24 +235,29 @@ extern "C" fn switch<S, F: OnSwitch<S>>(
     state: c_uint,
 ) {
     if !F::is_plain(data) {
-        // With the same arguments this is a jump, so the quick way has no registers to save.
-        return switch_slowly::<S, F>(data, preempted, previous, next, state);
+        // With the same arguments this is a jump, so the fast path has no registers to save.
+        // SAFETY: This is `switch`, and it passes its own arguments.
+        return unsafe { switch_slowly::<S, F>(data, preempted, previous, next, state) };
     }
-    // SAFETY: This is the probe.
+    // SAFETY: The `sched_switch` tracepoint passed these arguments, and the results end with this
+    // call.
     let (local, switch) = unsafe { Switch::of(preempted, previous, next, state) };
     F::switched_plainly(data, &local, switch);
 }
 
+/// # Safety
+///
+/// Only [`switch`] may call this, with its own arguments.
 #[cold]
 #[inline(never)]
-extern "C" fn switch_slowly<S, F: OnSwitch<S>>(
+unsafe extern "C" fn switch_slowly<S, F: OnSwitch<S>>(
     data: &S,
     preempted: bool,
     previous: &Task,
     next: &Task,
     state: c_uint,
 ) {
-    // SAFETY: Only the probe calls this, with its own arguments.
+    // SAFETY: `switch` passed on the tracepoint's arguments, and the results end with this call.
     let (local, switch) = unsafe { Switch::of(preempted, previous, next, state) };
     F::switched(data, &local, switch);
 }
@@ -270,23 +284,24 @@ extern "C" fn exit<L: Lifecycle>(data: &L, task: &Task, _group_dead: bool) {
     data.exited(task);
 }
 
-/// A function for system calls.
+/// The handler of the system call tracepoints.
 pub(crate) trait OnSyscall: Send + Sync + 'static {
-    /// The current task is entering or leaving one. This must not sleep.
+    /// The current task is entering or leaving a system call. This must not sleep.
     fn at_syscall(&self, task: &Task);
 }
 
-/// The probes on system calls. While they are on, every task's calls take the kernel's slow path.
+/// The probes on system calls. While they are registered, every task's system calls take the
+/// kernel's slow path.
 pub(crate) struct SyscallProbes<T> {
     probes: [Option<Probe>; 2],
     data: Arc<T>,
 }
 
-// SAFETY: Any thread may unregister a probe, and the rest is `Send`.
+// SAFETY: Any thread may unregister a probe, and the bounds make the `Arc` fields `Send`.
 unsafe impl<T: OnSyscall> Send for SyscallProbes<T> {}
 
 impl<T: OnSyscall> SyscallProbes<T> {
-    /// Calls `data` from now on.
+    /// Calls `data` at each system call's entry and exit, until the result is dropped.
     pub(crate) fn new(data: Arc<T>) -> Result<Self, ProbeError> {
         let mut this = Self {
             probes: Default::default(),
@@ -309,9 +324,10 @@ impl<T> Drop for SyscallProbes<T> {
 
 /// # Safety
 ///
-/// `registers` are the current task's.
+/// `registers` must be the current task's saved registers.
 unsafe extern "C" fn syscall<T: OnSyscall>(data: &T, registers: *mut bindings::pt_regs, _: c_long) {
-    // SAFETY: By the function's requirements.
+    // SAFETY: The tracepoint passes the current task's saved registers, which are valid during the
+    // call.
     if !unsafe { bindings::pmccount_in_trampoline_syscall(registers) } {
         data.at_syscall(current!());
     }

@@ -23,8 +23,8 @@ impl AddressSpace {
         (!mm.is_null()).then_some(Self(mm.cast()))
     }
 
-    /// Whether `test` holds for a thread of any process that runs in this address space. There is more
-    /// than one such process after a `vfork`.
+    /// Whether `test` holds for a thread of any process that runs in this address space. There is
+    /// more than one such process after a `vfork`.
     pub(crate) fn any_user(self, test: impl Fn(&Task) -> bool) -> bool {
         // A process that maps a file asks about itself, so most answers need no search.
         Self::of(current!()) == Some(self) && test(current!())
@@ -44,16 +44,17 @@ pub(crate) struct Return {
     pub(crate) stepped: bool,
 }
 
-/// What is to be done about a call.
+/// What the kernel should do about a call that has hit the breakpoint.
 pub(crate) enum Verdict {
     /// Report its return, with this cookie.
     Follow(u64),
+    /// Do not report its return.
     Skip,
     /// The process is of no interest, and its breakpoint can go.
     Stranger,
 }
 
-/// What a probe calls, in the context of the task concerned.
+/// A uprobe's handlers. Those for entry and return run in the task that hit the probe.
 pub(crate) trait Probed: Send + Sync + 'static {
     /// Whether a process that maps the function should get the breakpoint.
     fn wants(&self, space: AddressSpace) -> bool;
@@ -65,6 +66,8 @@ pub(crate) trait Probed: Send + Sync + 'static {
     fn returned(&self, task: &Task, cookie: u64, how: Return);
 }
 
+/// An executable or library that can be probed.
+///
 /// # Invariants
 ///
 /// The path holds references to a file's dentry and mount.
@@ -77,7 +80,8 @@ impl Program {
     /// Finds a regular file, as the current task sees it.
     pub(crate) fn find(name: &CStr) -> Result<Self> {
         let mut path = core::mem::MaybeUninit::uninit();
-        // SAFETY: On success the call has filled in the path, with its references.
+        // SAFETY: `name` is a C string. `path` is read only if `kern_path` succeeded, in which case
+        // it has been filled in.
         let program = unsafe {
             to_result(bindings::kern_path(
                 name.as_char_ptr(),
@@ -86,7 +90,7 @@ impl Program {
             ))?;
             Self(path.assume_init())
         };
-        // SAFETY: By the invariant.
+        // SAFETY: `kern_path` filled in the path, whose reference keeps the dentry alive.
         match unsafe { bindings::pmccount_is_regular(&program.0) } {
             true => Ok(program),
             false => Err(ENOEXEC),
@@ -96,17 +100,20 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
+        // SAFETY: `kern_path` took these references, and only this `drop` puts them.
         unsafe { bindings::path_put(&self.0) };
     }
 }
 
+/// The kernel's consumer, followed by the handlers that its callbacks find from its address.
 #[repr(C)]
 struct Instance<T> {
     consumer: Opaque<bindings::uprobe_consumer>,
     owner: Arc<T>,
 }
 
+/// A registered uprobe. Dropping it waits for running handlers.
+///
 /// # Invariants
 ///
 /// The instance's consumer is registered with `uprobe`, on the file that `_program` keeps.
@@ -116,7 +123,8 @@ pub(crate) struct Uprobe<T: Probed> {
     _program: Program,
 }
 
-// SAFETY: The kernel locks the consumer for itself, and any thread may unregister it.
+// SAFETY: The kernel does its own locking of the consumer, any thread may unregister it, and `T` is
+// `Send` and `Sync`.
 unsafe impl<T: Probed> Send for Uprobe<T> {}
 
 impl<T: Probed> Uprobe<T> {
@@ -128,8 +136,8 @@ impl<T: Probed> Uprobe<T> {
         let consumer = core::ptr::from_ref(&*instance)
             .cast_mut()
             .cast::<bindings::uprobe_consumer>();
-        // SAFETY: The consumer starts a pinned instance, which `drop` unregisters before it or the
-        // file goes.
+        // SAFETY: The consumer is the `Opaque` first field of a pinned instance that nothing else
+        // uses yet. `drop` unregisters it before the instance or the file is released.
         let uprobe = from_err_ptr(unsafe {
             (*consumer).filter = Some(Self::filter);
             (*consumer).handler = Some(Self::enter);
@@ -145,32 +153,35 @@ impl<T: Probed> Uprobe<T> {
 
     /// # Safety
     ///
-    /// `consumer` starts a live `Instance<T>`.
+    /// `consumer` must be the first field of an `Instance<T>` that is alive for `'a`.
     unsafe fn owner<'a>(consumer: *mut bindings::uprobe_consumer) -> &'a T {
-        // SAFETY: By the function's requirements.
+        // SAFETY: `Instance` is `repr(C)` with the consumer first, so the two have the same
+        // address. The caller guarantees that the instance is alive.
         unsafe { &(*consumer.cast::<Instance<T>>()).owner }
     }
 
     /// # Safety
     ///
-    /// As for [`Self::owner`].
+    /// Only the kernel may call this, as the `filter` of a consumer that [`Self::new`] registered.
     unsafe extern "C" fn filter(
         consumer: *mut bindings::uprobe_consumer,
         mm: *mut bindings::mm_struct,
     ) -> bool {
-        // SAFETY: By the function's requirements.
+        // SAFETY: The kernel passes the consumer that `new` registered, and `drop` waits for this
+        // call before it frees the instance.
         unsafe { Self::owner(consumer) }.wants(AddressSpace(mm))
     }
 
     /// # Safety
     ///
-    /// As for [`Self::owner`], with the current task's registers and a place for a cookie.
+    /// Only the kernel may call this, as the `handler` of a consumer that [`Self::new`] registered.
     unsafe extern "C" fn enter(
         consumer: *mut bindings::uprobe_consumer,
         registers: *mut bindings::pt_regs,
         cookie: *mut u64,
     ) -> c_int {
-        // SAFETY: By the function's requirements.
+        // SAFETY: The kernel passes the consumer that `new` registered, which `drop` does not free
+        // during the call, with the current task's registers and a cookie that only this call uses.
         let (owner, stack, cookie) = unsafe {
             (
                 Self::owner(consumer),
@@ -190,14 +201,17 @@ impl<T: Probed> Uprobe<T> {
 
     /// # Safety
     ///
-    /// As for [`Self::enter`]. The cookie may be null.
+    /// Only the kernel may call this, as the `ret_handler` of a consumer that [`Self::new`]
+    /// registered.
     unsafe extern "C" fn leave(
         consumer: *mut bindings::uprobe_consumer,
         function: c_ulong,
         registers: *mut bindings::pt_regs,
         cookie: *mut u64,
     ) -> c_int {
-        // SAFETY: By the function's requirements. A task in a probe has its uprobe state.
+        // SAFETY: The kernel passes the consumer that `new` registered, which `drop` does not free
+        // during the call, with the current task's registers and a valid or null cookie. A task in
+        // a uprobe handler has the `utask` that `pmccount_last_stepped` reads.
         let (owner, cookie, how) = unsafe {
             let how = Return {
                 by_syscall: bindings::pmccount_returns_by_syscall(registers),
@@ -214,7 +228,9 @@ impl<T: Probed> Uprobe<T> {
 
 impl<T: Probed> Drop for Uprobe<T> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant. The call waits for handlers that are running.
+        // SAFETY: `new` registered this consumer on this uprobe, and only this `drop` unregisters
+        // it. The call waits for running handlers, and the instance and the file are released after
+        // it.
         unsafe { bindings::pmccount_uprobe_unregister(self.uprobe, self.instance.consumer.get()) };
     }
 }

@@ -9,22 +9,24 @@ use core::sync::atomic::{
     Ordering::{Acquire, Relaxed, Release},
 };
 
-/// A tally that one CPU at a time adds to while any other reads it, under a sequence count.
+/// A tally that one CPU at a time adds to, while any other CPU may read it. The sequence number is
+/// odd during an update, and a reader retries until it has read between two updates.
 #[derive(Default)]
 pub(crate) struct LiveTally {
     sequence: AtomicU32,
-    /// A word for the owner to keep with it, in what would be padding.
+    /// A spare word for the tally's owner, in space that would otherwise be padding.
     pub(crate) tag: AtomicU32,
     columns: [Wide; COLUMNS],
 }
 
-/// An update of a [`LiveTally`], which readers see whole when it is dropped.
+/// An update of a [`LiveTally`] in progress. Readers see all of it at once, when this is dropped.
 pub(crate) struct Charge<'a> {
     tally: &'a LiveTally,
 }
 
 impl LiveTally {
-    /// Begins an update. The caller is the only writer, and cannot be preempted by a reader.
+    /// Begins an update. The caller must be the only writer. No reader may preempt it, because that
+    /// reader would spin for ever.
     #[inline(always)]
     pub(crate) fn charge(&self) -> Charge<'_> {
         let sequence = self.sequence.load(Relaxed);
@@ -33,7 +35,7 @@ impl LiveTally {
         Charge { tally: self }
     }
 
-    /// One column, for the CPU that is the writer.
+    /// Reads one column without the seqcount, which only the writing CPU may do.
     #[inline(always)]
     pub(crate) fn column(&self, column: usize) -> u64 {
         self.columns.get(column).map_or(0, Wide::get)
@@ -54,7 +56,7 @@ impl LiveTally {
             .for_each(|(column, &amount)| charge.add(column, amount));
     }
 
-    /// The counts as they were between two updates.
+    /// Reads all the columns as they were between two updates.
     pub(crate) fn read(&self) -> Tally {
         loop {
             let before = self.sequence.load(Acquire);

@@ -1,29 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A direct way to something deep inside a shared value.
+//! A reference to one field of an `Arc`'s value, which keeps the `Arc` alive.
 
 use core::ptr::NonNull;
 use kernel::sync::Arc;
 
+/// Dereferences to a `T` inside an `O`, in one step however deeply the `T` is nested.
+///
 /// # Invariants
 ///
-/// `part` is a reference that lasts as long as the owner does.
+/// `field` is a shared reference that is valid for as long as `_owner` is held.
 pub(crate) struct Projection<O, T> {
-    part: NonNull<T>,
+    field: NonNull<T>,
     _owner: Arc<O>,
 }
 
-// SAFETY: It is an `Arc<O>` and a `&T`.
+// SAFETY: A projection is an `Arc<O>` and a `&T`, and these bounds make both `Send`.
 unsafe impl<O: Send + Sync, T: Sync> Send for Projection<O, T> {}
-// SAFETY: As above.
+// SAFETY: A projection is an `Arc<O>` and a `&T`, and these bounds make both `Sync`.
 unsafe impl<O: Send + Sync, T: Sync> Sync for Projection<O, T> {}
 
 impl<O, T> Projection<O, T> {
-    /// Keeps what `pick` chooses of `owner`.
+    /// Projects `owner` to the field that `pick` returns.
     pub(crate) fn new(owner: Arc<O>, pick: impl FnOnce(&O) -> &T) -> Self {
-        // An `Arc`'s value never moves, and is only ever shared.
+        // INVARIANT: An `Arc`'s value never moves, and is never borrowed mutably.
         Self {
-            part: pick(&owner).into(),
+            field: pick(&owner).into(),
             _owner: owner,
         }
     }
@@ -34,7 +36,8 @@ impl<O, T> core::ops::Deref for Projection<O, T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: By the invariant.
-        unsafe { self.part.as_ref() }
+        // SAFETY: `field` was borrowed from the value of `_owner`, which `self` keeps alive and in
+        // place.
+        unsafe { self.field.as_ref() }
     }
 }

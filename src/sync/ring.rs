@@ -1,6 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A queue of records from one CPU's switches to one reader, with no lock.
+//! A lock-free ring buffer with one writer, which is a CPU's context switch, and one reader.
+//!
+//! ```text
+//!   writer                                  reader
+//!   1. loads `tail` (acquire)               a. loads `head` (acquire)
+//!   2. writes a record                      b. reads a record
+//!   3. stores `head` (release)              c. stores `tail` (release)
+//! ```
+//!
+//! (3) pairs with (a), so the reader sees a whole record. (c) pairs with (1), so the writer never
+//! overwrites a record that is still being read.
 
 use super::wide::Wide;
 use core::{
@@ -11,43 +21,44 @@ use core::{
     },
 };
 
-/// A ring of records of up to `MOST` words each.
+/// A ring of records of up to `MAX_WORDS` words each.
 ///
-/// A record is never split. One that would cross the end runs on into `MOST` spare words, and the
-/// same number at the start go unused for that turn.
-pub(crate) struct Ring<S, const MOST: usize> {
-    /// The words ever written, and ever read.
+/// A record is never split. One that would cross the end runs on into `MAX_WORDS` spare words, and
+/// the same number of words at the start go unused on that pass.
+pub(crate) struct Ring<S, const MAX_WORDS: usize> {
+    /// The number of words ever written.
     head: AtomicUsize,
+    /// The number of words ever read.
     tail: AtomicUsize,
     dropped: AtomicU32,
     mask: u32,
     words: S,
 }
 
-impl<S: Deref<Target = [Wide]>, const MOST: usize> Ring<S, MOST> {
-    /// Makes a ring in `words`, whose length is a power of two, up to 2^32, plus `MOST`.
+impl<S: Deref<Target = [Wide]>, const MAX_WORDS: usize> Ring<S, MAX_WORDS> {
+    /// Makes a ring in `words`, whose length is a power of two, up to 2^32, plus `MAX_WORDS`.
     pub(crate) fn new(words: S) -> Self {
         Self {
             head: AtomicUsize::new(0),
             tail: AtomicUsize::new(0),
             dropped: AtomicU32::new(0),
-            mask: (words.len() - MOST - 1) as u32,
+            mask: (words.len() - MAX_WORDS - 1) as u32,
             words,
         }
     }
 
     #[inline(always)]
-    fn at(&self, position: usize) -> Option<&[Wide; MOST]> {
+    fn at(&self, position: usize) -> Option<&[Wide; MAX_WORDS]> {
         let start = position & self.mask as usize;
         self.words
-            .get(start..start.wrapping_add(MOST))?
+            .get(start..start.wrapping_add(MAX_WORDS))?
             .first_chunk()
     }
 
-    /// For the writer: has `fill` write the first `length` words, or counts a drop if there is no
-    /// room. `fill` also gets the drops so far.
+    /// Appends a record of `length` words, or counts a drop if there is no room. `fill` writes the
+    /// words, and is also passed the number of drops so far. Only the writer calls this.
     #[inline(always)]
-    pub(crate) fn push(&self, length: usize, fill: impl FnOnce(&[Wide; MOST], u32)) {
+    pub(crate) fn push(&self, length: usize, fill: impl FnOnce(&[Wide; MAX_WORDS], u32)) {
         let (head, dropped) = (self.head.load(Relaxed), self.dropped.load(Relaxed));
         let end = head.wrapping_add(length);
         let fits = end.wrapping_sub(self.tail.load(Acquire)) <= self.mask as usize;
@@ -60,22 +71,22 @@ impl<S: Deref<Target = [Wide]>, const MOST: usize> Ring<S, MOST> {
         }
     }
 
-    /// For the reader: the oldest record, or else the drops so far, all of which came after every
-    /// record that has been read. The drops are counted modulo 2^32.
-    pub(crate) fn peek(&self) -> Result<&[Wide; MOST], u32> {
+    /// Returns the oldest record. If the ring is empty, returns the number of drops so far, modulo
+    /// 2^32: no record from before those drops is still to come. Only the reader calls this.
+    pub(crate) fn peek(&self) -> Result<&[Wide; MAX_WORDS], u32> {
         let dropped = self.dropped.load(Acquire);
         let tail = self.tail.load(Relaxed);
         let record = (self.head.load(Acquire) != tail).then(|| self.at(tail));
         record.flatten().ok_or(dropped)
     }
 
-    /// For the reader: gives up the oldest record, which has `length` words.
+    /// Frees the oldest record, which has `length` words. Only the reader calls this.
     pub(crate) fn pop(&self, length: usize) {
         self.tail
             .store(self.tail.load(Relaxed).wrapping_add(length), Release);
     }
 
-    /// The records that have been dropped, modulo 2^32.
+    /// The number of records that have been dropped, modulo 2^32.
     pub(crate) fn dropped(&self) -> u32 {
         self.dropped.load(Relaxed)
     }

@@ -3,8 +3,8 @@
 //! A copy-on-write snapshot of many tallies, which their writers go on charging.
 //!
 //! Each writer calls [`Snapshot::preserve`] before every charge that the snapshot must not include.
-//! The first such call for a tally copies it. The reader takes the copy if there is one, and otherwise
-//! the tally itself, which has then not changed. Nobody waits for anybody:
+//! The first such call for a tally copies it. The reader takes the copy if there is one, and
+//! otherwise the tally itself, which has then not changed. Nobody waits for anybody:
 //!
 //! ```text
 //!   writer                                  reader
@@ -13,8 +13,8 @@
 //!   3. charges the tally (release)
 //! ```
 //!
-//! If (a) has seen (3), then (b) sees (2) and the reader uses the copy. If (a) has not, what it read
-//! is the right value already.
+//! If (a) has seen (3), then (b) sees (2) and the reader uses the copy. If (a) has not, what it
+//! read is the right value already.
 
 use super::live_tally::LiveTally;
 use crate::abi::tally::Tally;
@@ -26,7 +26,7 @@ use core::{
     },
 };
 
-/// Kept beside each tally: the index of its copy, if it has one in the present snapshot.
+/// Stored with each tally: the index of its copy, if it has one in the present snapshot.
 ///
 /// It is never cleared. An index that is left from an earlier snapshot leads to a copy with another
 /// owner, or to none.

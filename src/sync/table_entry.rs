@@ -2,7 +2,8 @@
 
 //! The task table's allocations: its entries and its buckets.
 //!
-//! They are kept apart from the algorithm in `task_table.rs` so that the loom tests can replace them.
+//! They are kept apart from the algorithm in `task_table.rs` so that the loom tests can replace
+//! them.
 
 use core::sync::atomic::AtomicPtr;
 use kernel::{alloc::Flags, prelude::*, sync::UniqueArc};
@@ -14,8 +15,9 @@ pub(super) const MIN_BUCKETS: usize = 1 << 10;
 #[pin_data]
 #[repr(C)]
 pub(crate) struct Entry<T> {
-    /// While the entry is in a bucket, this is the address of its task. After its removal, this points
-    /// to the next entry that is waiting to be freed, which no search can mistake for a task.
+    /// While the entry is in a bucket, this is the address of its task. After its removal, this
+    /// points to the next entry that is waiting to be freed, which no search can mistake for a
+    /// task.
     pub(super) key: AtomicPtr<()>,
     /// The next entry in the same bucket.
     pub(super) next: AtomicPtr<Self>,

@@ -2,9 +2,9 @@
 
 //! A hash table from tasks to values, which the scheduler searches under RCU.
 //!
-//! Each CPU has a *cursor*, which points at the entry of the task that the CPU is running. A context
-//! switch therefore searches only for the incoming task. A cursor outlasts the RCU read-side section
-//! that set it, so freeing an entry takes two grace periods:
+//! Each CPU has a *cursor*, which points at the entry of the task that the CPU is running. A
+//! context switch therefore searches only for the incoming task. A cursor outlasts the RCU
+//! read-side section that set it, so freeing an entry takes two grace periods:
 //!
 //! ```text
 //!   remove   unlinks the entry     a search under way may still find it, and point a cursor at it
@@ -42,8 +42,9 @@ const MAX_BUCKETS: usize = 1 << 20;
 
 /// A hash table keyed by the address of a task, with a cursor for each CPU.
 ///
-/// Each CPU also has an `L`, for the other per-CPU data that a context switch needs. The table's owner
-/// must remove a task's entry before the task is freed, and call [`Self::sweep`] from time to time.
+/// Each CPU also has an `L`, for the other per-CPU data that a context switch needs. The table's
+/// owner must remove a task's entry before the task is freed, and call [`Self::sweep`] from time to
+/// time.
 ///
 /// # Invariants
 ///
@@ -68,7 +69,8 @@ struct PerCpuState<T, L> {
     cpu_data: L,
 }
 
-/// Access to this CPU's cursor. Interrupts are off for `'a`, which makes `'a` an RCU read-side section.
+/// Access to this CPU's cursor. Interrupts are off for `'a`, which makes `'a` an RCU read-side
+/// section.
 pub(crate) struct Cursor<'a, T, L> {
     table: &'a TaskTable<T, L>,
     pointer: &'a AtomicPtr<Entry<T>>,
@@ -94,8 +96,8 @@ impl<'a, T: Send + Sync, L> Cursor<'a, T, L> {
     #[inline(always)]
     pub(crate) fn find(&self, task: &Task) -> Found<'a, T> {
         Found {
-            // SAFETY: The cursor borrows a `Local`, so interrupts are off and the CPU is an RCU reader
-            // for all of `'a`, which the result cannot outlive.
+            // SAFETY: The cursor borrows a `Local`, so interrupts are off and the CPU is an RCU
+            // reader for all of `'a`, which the result cannot outlive.
             entry: unsafe { self.table.search(task) }.1,
             cursor: self.pointer,
         }
@@ -106,8 +108,8 @@ impl<'a, T> Found<'a, T> {
     /// The entry's value, if the task has an entry.
     #[inline(always)]
     pub(crate) fn get(&self) -> Option<&'a T> {
-        // SAFETY: The pointer was read from a link or a cursor during the RCU read-side section `'a`,
-        // and `sweep` waits for that section to end before it frees the entry.
+        // SAFETY: The pointer was read from a link or a cursor during the RCU read-side section
+        // `'a`, and `sweep` waits for that section to end before it frees the entry.
         unsafe { self.entry.as_ref() }.map(|entry| &entry.value)
     }
 
@@ -152,15 +154,16 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
     ///
     /// # Safety
     ///
-    /// The caller must be an RCU reader, or hold the `removed` lock, for as long as it uses the result.
+    /// The caller must be an RCU reader, or hold the `removed` lock, for as long as it uses the
+    /// result.
     #[inline(always)]
     unsafe fn search(&self, task: &Task) -> (&AtomicPtr<Entry<T>>, *mut Entry<T>) {
         let key = task.as_ptr().cast();
         let mut link = self.bucket(key);
         loop {
             let pointer = link.load(Acquire);
-            // SAFETY: An entry is freed only after it has been unlinked under the lock and a grace period
-            // has passed. The caller holds off one or the other.
+            // SAFETY: An entry is freed only after it has been unlinked under the lock and a grace
+            // period has passed. The caller holds off one or the other.
             match unsafe { pointer.as_ref() } {
                 Some(entry) if entry.key.load(Relaxed) != key => link = &entry.next,
                 _ => return (link, pointer),
@@ -192,13 +195,14 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
 
     /// Takes a reference to the entry that the cursor of `cpu` points at.
     ///
-    /// If the result shows that the CPU has moved on from an entry, the caller also sees everything that
-    /// the CPU wrote before it moved. So a thread that has left the CPU needs no IPI to be up to date.
+    /// If the result shows that the CPU has moved on from an entry, the caller also sees everything
+    /// that the CPU wrote before it moved. So a thread that has left the CPU needs no IPI to be up
+    /// to date.
     pub(crate) fn current_on(&self, cpu: CpuId) -> Option<Arc<Entry<T>>> {
         let _rcu = rcu::read_lock();
         let entry = self.cpus.of(cpu).cursor.load(Acquire);
-        // SAFETY: The table keeps its reference to an entry until a grace period after the last cursor
-        // has left it, and this is an RCU reader.
+        // SAFETY: The table keeps its reference to an entry until a grace period after the last
+        // cursor has left it, and this is an RCU reader.
         (!entry.is_null()).then(|| unsafe { ArcBorrow::from_raw(entry) }.into())
     }
 
@@ -210,8 +214,8 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
     /// Takes a reference to `task`'s entry.
     pub(crate) fn get(&self, task: &Task) -> Option<Arc<Entry<T>>> {
         let _rcu = rcu::read_lock();
-        // SAFETY: `_rcu` makes this an RCU reader, so the table's own reference to the entry, which came
-        // from `Arc::into_raw`, lasts while another is taken.
+        // SAFETY: `_rcu` makes this an RCU reader, so the table's own reference to the entry, which
+        // came from `Arc::into_raw`, lasts while another is taken.
         unsafe {
             let entry = self.search(task).1;
             (!entry.is_null()).then(|| ArcBorrow::from_raw(entry).into())
@@ -234,15 +238,15 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
         self.remove_within(task, |unlink| unlink());
     }
 
-    /// Like [`Self::remove`], but lets the caller choose the moment. `around` runs under the table's
-    /// lock, and is passed a function that does the unlinking.
+    /// Like [`Self::remove`], but lets the caller choose the moment. `around` runs under the
+    /// table's lock, and is passed a function that does the unlinking.
     pub(crate) fn remove_within(&self, task: &Task, around: impl FnOnce(&dyn Fn())) {
         let removed = self.removed.lock();
         around(&|| {
             // SAFETY: The guard `removed` holds the lock until after this closure has returned.
             let (link, pointer) = unsafe { self.search(task) };
-            // SAFETY: The entry was linked when the search found it, and `sweep` cannot take it without
-            // the lock, which is still held.
+            // SAFETY: The entry was linked when the search found it, and `sweep` cannot take it
+            // without the lock, which is still held.
             if let Some(entry) = unsafe { pointer.as_ref() } {
                 // The entry keeps its own link, for searches that have already reached it.
                 link.store(entry.next.load(Relaxed), Release);
@@ -273,14 +277,15 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
         for (_, PerCpuState { cursor, .. }) in self.cpus.iter() {
             let _rcu = rcu::read_lock();
             let pointer = cursor.load(Acquire);
-            // SAFETY: The pointer was read from a cursor under `_rcu`, and an entry is freed only a grace
-            // period after the last cursor has left it.
+            // SAFETY: The pointer was read from a cursor under `_rcu`, and an entry is freed only a
+            // grace period after the last cursor has left it.
             if unsafe { pointer.as_ref() }.is_some_and(|entry| entry.next.load(Relaxed) == pointer)
             {
                 let _ = cursor.compare_exchange(pointer, ptr::null_mut(), Relaxed, Relaxed);
             }
         }
-        // After this no CPU is still using an entry that it read from its cursor before the clearing.
+        // After this no CPU is still using an entry that it read from its cursor before the
+        // clearing.
         synchronize_rcu();
         // SAFETY: This call owns the list's references, which are chained through `key`. No link or
         // cursor has led to the entries for a grace period.
@@ -296,7 +301,8 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
 /// the entry after its argument, or null.
 unsafe fn free<T>(mut list: *mut Entry<T>, next: impl Fn(&Entry<T>) -> *mut Entry<T>) {
     while !list.is_null() {
-        // SAFETY: `insert` made this reference with `Arc::into_raw`, and the caller has handed it over.
+        // SAFETY: `insert` made this reference with `Arc::into_raw`, and the caller has handed it
+        // over.
         let entry = unsafe { Arc::from_raw(list) };
         list = next(&entry);
     }
@@ -305,8 +311,8 @@ unsafe fn free<T>(mut list: *mut Entry<T>, next: impl Fn(&Entry<T>) -> *mut Entr
 impl<T, L> Drop for TaskTable<T, L> {
     fn drop(&mut self) {
         let removed = self.removed.lock().load(Relaxed);
-        // SAFETY: Every reader borrows the table, so none is left. Each entry is either in one bucket or
-        // on the `removed` list, so its reference is dropped once.
+        // SAFETY: Every reader borrows the table, so none is left. Each entry is either in one
+        // bucket or on the `removed` list, so its reference is dropped once.
         unsafe {
             free(removed, |entry| entry.key.load(Relaxed).cast());
             for bucket in self.buckets.iter() {

@@ -10,7 +10,7 @@ use core::{
     },
 };
 
-/// A `T` that one caller at a time may change. Any other is turned away.
+/// A `T` that one caller at a time may change. A second caller fails at once instead of waiting.
 ///
 /// # Invariants
 ///
@@ -21,7 +21,8 @@ pub(crate) struct TryLock<T> {
     value: UnsafeCell<T>,
 }
 
-// SAFETY: By the invariant, sharing the lock only moves the use of `T` between threads.
+// SAFETY: Only the caller that set `held` can reach the value, and `held` is taken with acquire and
+// cleared with release. So sharing the lock only moves the `T` between threads.
 unsafe impl<T: Send> Sync for TryLock<T> {}
 
 impl<T> TryLock<T> {
@@ -38,7 +39,8 @@ impl<T> TryLock<T> {
         if self.held.swap(1, Acquire) != 0 {
             return None;
         }
-        // SAFETY: This caller changed `held` from 0 to 1.
+        // SAFETY: This caller changed `held` from 0 to 1, so no other can reach the value until the
+        // store below.
         let result = action(unsafe { &mut *self.value.get() });
         self.held.store(0, Release);
         Some(result)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A shared 64-bit value on any word size.
+//! A 64-bit value that CPUs share, on 32-bit machines too.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -11,7 +11,8 @@ type Words = [core::sync::atomic::AtomicU32; 2];
 
 /// A `u64` with one writer at a time, and no ordering of its own.
 ///
-/// On a 32-bit CPU a read can tear, so a reader either cannot overlap the writer or retries.
+/// On a 32-bit CPU a read can tear, so a reader must either exclude the writer or retry under a
+/// seqcount.
 #[derive(Default)]
 pub(crate) struct Wide(Words);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The form that a slice has while it waits in a CPU's ring.
+//! The encoding of a slice in a CPU's ring buffer.
 
 use crate::{
     abi::{
@@ -11,6 +11,7 @@ use crate::{
     sync::wide::Wide,
 };
 
+/// The words before the counts: a header, two times, the IDs, and two words of the task's name.
 const FIXED_WORDS: usize = 6;
 
 /// The most words that a slice takes in a ring.
@@ -46,22 +47,22 @@ impl Slice {
     }
 }
 
-/// A slice as it lies in a ring.
+/// An encoded slice that is still in a ring.
 #[derive(Clone, Copy)]
 pub(crate) struct Stored<'a>(pub(crate) &'a [Wide; MOST_WORDS]);
 
 impl<'a> Stored<'a> {
-    /// The ring's drops before it, modulo 2^32.
+    /// How many records the ring had dropped before this one, modulo 2^32.
     pub(crate) fn dropped(self) -> u32 {
         self.0[0].get() as u32
     }
 
-    /// Its length in words.
+    /// The record's length in words.
     pub(crate) fn length(self) -> usize {
         words_for((self.0[0].get() >> 40) as usize)
     }
 
-    /// When it ended.
+    /// When the slice ended.
     pub(crate) fn time(self) -> u64 {
         self.0[2].get()
     }

@@ -123,7 +123,7 @@ fn a_slice_has_the_documented_text_and_bytes() {
 }
 
 #[test]
-fn an_event_survives_its_code() {
+fn an_event_is_unchanged_by_encoding_and_decoding() {
     let text = b"cycles,branch-misses:k,cache-misses:u,r0,r5:u,rfffffffffffffff";
     for &event in EventList::parse(text, &[]).unwrap().iter() {
         assert_eq!(Event::from_code(event.code()), event);

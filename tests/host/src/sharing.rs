@@ -46,7 +46,7 @@ fn a_reader_never_sees_half_an_update() {
     assert_eq!(torn, 0);
 }
 
-/// Other modules size their buffers by these.
+/// Other modules size their buffers by these constants.
 #[test]
 fn the_api_has_room_for_as_many_events_as_the_pool() {
     let slots = crate::abi::limits::SLOTS;

@@ -51,7 +51,7 @@ impl Slice {
 #[derive(Clone, Copy)]
 pub(crate) struct Stored<'a>(pub(crate) &'a [Wide; MOST_WORDS]);
 
-impl<'a> Stored<'a> {
+impl Stored<'_> {
     /// How many records the ring had dropped before this one, modulo 2^32.
     pub(crate) fn dropped(self) -> u32 {
         self.0[0].get() as u32

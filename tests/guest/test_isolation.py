@@ -90,9 +90,11 @@ def final_result(guest, pid):
 @pytest.mark.parametrize("period", [0, 999])
 def test_an_isolated_cpu_takes_no_interrupt_while_the_target_is_elsewhere(traced, period):
     traced.load(f"period={period}")
-    add = "held known 1000000; echo $pid >/tmp/pid; control add $pid start=exec events=cycles:u"
+    # An idle Arm CPU wraps only a counter that includes the kernel.
+    events = "events=cycles:u" if period else "events=cycles"
+    add = f"held known 1000000; echo $pid >/tmp/pid; control add $pid start=exec {events}"
     # Starting a counter does interrupt every CPU, which shows that the trace can see it.
-    assert interrupts(traced, 1, f"{add}; control add 1 events=cycles:u")["ipi"] > 0
+    assert interrupts(traced, 1, f"{add}; control add 1 {events}")["ipi"] > 0
     pid = int(traced.sh("cat /tmp/pid"))
     life = f"""
         {let_counters_overflow(traced, 1)}

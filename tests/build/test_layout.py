@@ -35,7 +35,7 @@ def imports(root):
     for module, file in files.items():
         code = re.sub(r"//.*", "", file.read_text()).partition("#[cfg(test)]\nmod ")[0]
         named = {other for other in files if other and other[:-1] == module}
-        for start in re.finditer(r"\b(crate|super)::", code):
+        for start in re.finditer(r"(?<!\(in )\b(crate|super)::", code):
             rest = code[start.end() :]
             text = (
                 rest.partition(";")[0]

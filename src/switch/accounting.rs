@@ -41,7 +41,7 @@ pub(crate) struct Accounting<X> {
     /// The tracked threads. Each CPU's cursor points to the one that it is running.
     pub(crate) threads: TaskTable<Thread<X>, Projection<Counters, CpuCounters>>,
     untracked: PerCpu<Untracked>,
-    cut: Published<Cut>,
+    pub(super) cut: Published<Cut>,
     pub(super) log: Published<Log>,
 }
 

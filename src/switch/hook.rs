@@ -44,9 +44,12 @@ impl<R: Reader, X: Send + Sync> OnSwitch<Accounting<X>> for Hook<R> {
         };
         let cursor = accounting.threads.cursor(local);
         let outgoing = cursor.get().map(|thread| (thread, event.previous, why));
-        match accounting.features() & CHARGE_ALL {
-            0 => switch::<R, X>(accounting, local, event),
-            _ => {
+        // With all tasks counted, the fast path still does for a thread's slice, except during a cut.
+        let is_ordinary = accounting.features() & CHARGE_ALL == 0
+            || outgoing.is_some() && accounting.cut.get(local).is_none();
+        match is_ordinary {
+            true => switch::<R, X>(accounting, local, event),
+            false => {
                 accounting.charge_slice(local.lend(), task::is_idle(event.previous), 1, event.next)
             }
         }
@@ -56,7 +59,7 @@ impl<R: Reader, X: Send + Sync> OnSwitch<Accounting<X>> for Hook<R> {
     }
 }
 
-/// Handles a switch while only the threads in the table are counted.
+/// Handles a switch that needs nothing saved for a cut, and no slice charged to idle or teardown.
 #[inline(always)]
 fn switch<R: Reader, X: Send + Sync>(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
     let cursor = accounting.threads.cursor(local);
@@ -82,7 +85,7 @@ fn switch<R: Reader, X: Send + Sync>(accounting: &Accounting<X>, local: &Local, 
             }
         }
     }
-    // Nobody reads the idle tally unless all tasks are counted, so there is no need to ask.
+    // Either a thread is leaving, or nobody reads the idle tally, so there is no need to ask about idle.
     accounting.charge_slice(local.lend(), false, 1, event.next);
 }
 

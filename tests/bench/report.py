@@ -35,6 +35,40 @@ OTHERS = {
     "read-all/10000": "One read of `all`, 10,000 threads",
     "memory": "Bytes a thread, 4 events",
 }
+WAITERS = {"real-time": "A real-time thread", "fork": "An unrelated fork"}
+OPERATIONS = {
+    "nothing/pid": "Nothing",
+    "add/pid": "`add PID`",
+    "read/pid": "A read of `<pid>`",
+    "read.threads/pid": "A read of `<pid>.threads`",
+    "reset/pid": "`reset PID`",
+    "remove/pid": "`remove PID`",
+    "add/all": "`add all`",
+    "read/all": "A read of `all`",
+    "reset/all": "`reset all`",
+    "remove/all": "`remove all`",
+}
+LONGEST_WAIT_MS = 0.5
+
+
+def read_waits(path: Path) -> dict[str, dict[str, float]]:
+    """The output of `waits`: for each waiter and operation, the longest wait in milliseconds."""
+    waits: dict[str, dict[str, float]] = {waiter: {} for waiter in WAITERS}
+    for waiter, operation, milliseconds in map(str.split, path.read_text().splitlines()):
+        waits[waiter][operation] = float(milliseconds)
+    return waits
+
+
+def waits_table(machine: str, waits: dict[str, dict[str, float]]) -> str:
+    def cell(wait: float) -> str:
+        return f"{wait:.3f}" + (" **missed**" if wait > LONGEST_WAIT_MS else "")
+
+    rows = [
+        [title, *(cell(waits[waiter][operation]) for waiter in WAITERS)]
+        for operation, title in OPERATIONS.items()
+    ]
+    heading = f"### {machine}, the longest wait in ms with 40,000 threads\n\n"
+    return heading + table(["During", *WAITERS.values()], rows) + "\n"
 
 
 def read_boot(path: Path) -> tuple[dict, str]:
@@ -129,6 +163,8 @@ def tables(results: dict) -> str:
                 for case, title in names.items()
             ]
             text += table([heading, *TOOLS.values()], rows) + "\n"
+        if "waits" in result:
+            text += waits_table(machine, result["waits"])
     columns = {
         f"{machine} {mode}": found
         for machine, result in results.items()
@@ -177,6 +213,8 @@ def main(folder: Path) -> None:
     for path in sorted(folder.glob("*.txt")):
         cases, unit = read_boot(path)
         results.setdefault(path.name.split(".")[0], {"unit": unit, "cases": {}})["cases"] |= cases
+    for path in folder.glob("*.waits"):
+        results[path.stem]["waits"] = read_waits(path)
     for result in results.values():
         result["targets"] = {mode: targets(result["cases"], mode) for mode in ("raw", "shared")}
     (folder / "results.json").write_text(

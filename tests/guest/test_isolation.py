@@ -107,6 +107,19 @@ def test_an_isolated_cpu_takes_no_interrupt_while_the_target_is_elsewhere(traced
 
 @isolated
 @pytest.mark.on("arm64", "intel")
+def test_stat_with_intervals_leaves_an_isolated_cpu_alone(traced):
+    traced.load()
+    # The first target starts the counter, so `stat` has only its own threads to attach to.
+    pid = traced.sh("control add 1 children=0 events=cycles; held true; echo $pid").strip()
+    stat = "pmccount stat -I 20 -x, -o /tmp/intervals -e cycles"
+    assert interrupts(traced, 1, f"{stat} sleep 0.2") == {}
+    # Attaching to a process interrupts every CPU once, and the intervals add nothing to that.
+    assert interrupts(traced, 1, f"{stat} -p {pid} -- sleep 0.2") == {"ipi": 1}
+    assert traced.sh("cat /tmp/intervals").count("cycles") > 1
+
+
+@isolated
+@pytest.mark.on("arm64", "intel")
 def test_an_ordinary_cpu_ticks_only_while_it_runs_the_target(traced):
     traced.load()
     pid = start_spinning(traced, 0)

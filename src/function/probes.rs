@@ -41,7 +41,9 @@ struct Handlers<C> {
 
 impl<C: Callers> Probed for Handlers<C> {
     fn wants(&self, space: AddressSpace) -> bool {
-        space.any_user(|task| self.callers.with(task, |_| ()).is_some())
+        // A breakpoint in a process that is not counted is harmless, and goes at its first hit.
+        let is_caller = |task: &Task| self.callers.with(task, |_| ()).is_some();
+        space.any_user(is_caller).unwrap_or(true)
     }
 
     fn entered(&self, task: &Task, stack_pointer: usize) -> Verdict {

@@ -23,6 +23,8 @@ void pmccount_tracepoint_synchronize(void);
 struct task_struct *pmccount_first_thread(struct task_struct *task);
 struct task_struct *pmccount_next_thread(struct task_struct *task);
 struct task_struct *pmccount_next_process(struct task_struct *task);
+bool pmccount_is_listed(struct task_struct *task);
+bool pmccount_is_leader(struct task_struct *task);
 u64 pmccount_process_start_time(struct task_struct *task);
 
 enum { PMCCOUNT_LOOKUP_FOLLOW = LOOKUP_FOLLOW };

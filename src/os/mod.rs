@@ -31,6 +31,7 @@ pub(crate) mod release;
 pub(crate) mod reservation;
 pub(crate) mod stream;
 pub(crate) mod task;
+pub(crate) mod task_list;
 pub(crate) mod text;
 pub(crate) mod tracepoint;
 pub(crate) mod uprobe;

@@ -73,9 +73,21 @@ struct task_struct *pmccount_next_thread(struct task_struct *task)
 	return __next_thread(task);
 }
 
+/* The process after @task, or with NULL the first. After the last it returns NULL. */
 struct task_struct *pmccount_next_process(struct task_struct *task)
 {
-	return next_task(task);
+	return list_next_or_null_rcu(&init_task.tasks, &(task ?: &init_task)->tasks, struct task_struct, tasks);
+}
+
+bool pmccount_is_listed(struct task_struct *task)
+{
+	return pid_alive(task);
+}
+
+/* An exec from another thread takes a leader off the list of processes, and then clears this. */
+bool pmccount_is_leader(struct task_struct *task)
+{
+	return thread_group_leader(task);
 }
 
 /* The caller is an RCU reader. The leader is not freed while one of its threads is alive. */

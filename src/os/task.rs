@@ -5,7 +5,6 @@
 use super::bindings;
 use crate::abi::text::Comm;
 use kernel::{
-    alloc::AllocError,
     prelude::*,
     sync::{aref::ARef, rcu},
     task::Task,
@@ -20,81 +19,6 @@ pub(crate) fn find(pid: u32) -> Option<ARef<Task>> {
         let task = bindings::pid_task(bindings::find_vpid(pid as c_int), bindings::PIDTYPE_PID);
         task.cast::<Task>().as_ref().map(ARef::from)
     }
-}
-
-/// The threads of `task`'s process. One that starts or ends meanwhile may be left out.
-fn threads<'a>(task: &'a Task, _: &'a rcu::Guard) -> impl Iterator<Item = &'a Task> {
-    // SAFETY: The list is walked under RCU, and its head lives as long as `task`.
-    let first = unsafe {
-        bindings::pmccount_first_thread(task.as_ptr().cast())
-            .cast::<Task>()
-            .as_ref()
-    };
-    core::iter::successors(first, |thread| {
-        // SAFETY: The iterator borrows the RCU guard, so `thread` and the thread after it are not
-        // freed during `'a`.
-        unsafe {
-            bindings::pmccount_next_thread(thread.as_ptr().cast())
-                .cast::<Task>()
-                .as_ref()
-        }
-    })
-}
-
-/// The leader of every process. One that starts or ends meanwhile may be left out.
-fn processes(_: &rcu::Guard) -> impl Iterator<Item = &Task> {
-    let head = &raw mut kernel::bindings::init_task;
-    let after = move |task: *mut kernel::bindings::task_struct| {
-        // SAFETY: The list is walked under RCU, from its head, which is the first idle task.
-        let next = unsafe { &*bindings::pmccount_next_process(task.cast()).cast::<Task>() };
-        (next.as_ptr() != head).then_some(next)
-    };
-    core::iter::successors(after(head), move |task| after(task.as_ptr()))
-}
-
-/// Takes a reference to each thread that `walk` passes to its callback under RCU.
-///
-/// An RCU reader cannot wait for memory. So a first walk counts the threads, and another is needed
-/// if many more have started since.
-fn list(
-    walk: impl Fn(&rcu::Guard, &mut dyn FnMut(&Task)),
-) -> Result<KVVec<ARef<Task>>, AllocError> {
-    let mut tasks = KVVec::with_capacity(16, GFP_KERNEL)?;
-    loop {
-        let mut count = 0;
-        walk(&rcu::read_lock(), &mut |task| {
-            count += 1;
-            if tasks.len() < tasks.capacity() {
-                _ = tasks.push_within_capacity(task.into());
-            }
-        });
-        if count == tasks.len() {
-            return Ok(tasks);
-        }
-        tasks = KVVec::with_capacity(count + count / 8 + 64, GFP_KERNEL)?;
-    }
-}
-
-/// The threads of `task`'s process. One that starts or ends during the call may be left out.
-pub(crate) fn list_threads_of(task: &Task) -> Result<KVVec<ARef<Task>>, AllocError> {
-    list(|rcu, each| threads(task, rcu).for_each(each))
-}
-
-/// Every thread but the idle tasks. One that starts or ends during the call may be left out, and
-/// one that execs may be listed twice.
-pub(crate) fn list_all_threads() -> Result<KVVec<ARef<Task>>, AllocError> {
-    list(|rcu, each| {
-        processes(rcu)
-            .flat_map(|leader| threads(leader, rcu))
-            .for_each(each)
-    })
-}
-
-/// Whether `test` holds for any process. It gets the process's threads, under RCU.
-pub(super) fn any_process(test: impl Fn(&mut dyn Iterator<Item = &Task>) -> bool) -> bool {
-    let rcu = rcu::read_lock();
-    let found = processes(&rcu).any(|leader| test(&mut threads(leader, &rcu)));
-    found
 }
 
 /// Whether two tasks are threads of one process.

@@ -2,8 +2,9 @@
 
 //! A probe on the entry and the return of a function in a user's program.
 
-use super::{bindings, task};
+use super::{bindings, task_list};
 use kernel::{
+    alloc::AllocError,
     error::{from_err_ptr, to_result},
     prelude::*,
     sync::Arc,
@@ -23,16 +24,12 @@ impl AddressSpace {
         (!mm.is_null()).then_some(Self(mm.cast()))
     }
 
-    /// Whether `test` holds for a thread of any process that runs in this address space. There is
-    /// more than one such process after a `vfork`.
-    pub(crate) fn any_user(self, test: impl Fn(&Task) -> bool) -> bool {
-        // A process that maps a file asks about itself, so most answers need no search.
-        Self::of(current!()) == Some(self) && test(current!())
-            || task::any_process(|threads| {
-                let spaces = threads.filter_map(|thread| Some((thread, Self::of(thread)?)));
-                let mut inside = spaces.take_while(|&(_, space)| space == self);
-                inside.any(|(thread, _)| test(thread))
-            })
+    /// Whether `test` holds for a live thread of any process that runs in this address space. There is
+    /// more than one such process after a `vfork`. This can sleep.
+    pub(crate) fn any_user(self, test: impl Fn(&Task) -> bool) -> Result<bool, AllocError> {
+        let is_match = |thread: &Task| Self::of(thread) == Some(self) && test(thread);
+        // A process that maps a file asks about itself, so a target's own process needs no search.
+        Ok(is_match(current!()) || task_list::any_process(is_match)?)
     }
 }
 

@@ -20,7 +20,10 @@ use super::{
 };
 use crate::{
     abi::{limits, refusal::Refusal},
-    os::{atomic_context::without_sleeping, cpu, task, tracepoint::Lifecycle, worker::Trigger},
+    os::{
+        atomic_context::without_sleeping, cpu, task, task_list, tracepoint::Lifecycle,
+        worker::Trigger,
+    },
     switch::{Accounting, Thread},
     sync::table_entry::Entry,
 };
@@ -137,11 +140,11 @@ impl Tracker {
         let (tasks, family) = match following {
             Following::Process(task, family) => {
                 self.locked.lock().attaching = Some((task.into(), family.clone()));
-                (task::list_threads_of(task), Some(family))
+                (task_list::threads_of(task), Some(family))
             }
             Following::All => {
                 self.locked.lock().followers_of_all += 1;
-                (task::list_all_threads(), None)
+                (task_list::all_threads(), None)
             }
         };
         let outcome = tasks.map_err(Refusal::from).and_then(|tasks| {

@@ -2,7 +2,9 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import NotRequired, TypedDict
 
 TOOLS = {
     "raw": "pmccount, raw",
@@ -50,16 +52,28 @@ OPERATIONS = {
 }
 LONGEST_WAIT_MS = 0.5
 
+# A case's cost and its PMU reads and writes, or a target's figure and its limit.
+Figures = dict[str, float]
 
-def read_waits(path: Path) -> dict[str, dict[str, float]]:
+
+class Machine(TypedDict):
+    """All that was measured on one machine, as results.json has it."""
+
+    unit: str
+    cases: dict[str, Figures]
+    targets: dict[str, dict[str, Figures]]
+    waits: NotRequired[dict[str, Figures]]
+
+
+def read_waits(path: Path) -> dict[str, Figures]:
     """The output of `waits`: for each waiter and operation, the longest wait in milliseconds."""
-    waits: dict[str, dict[str, float]] = {waiter: {} for waiter in WAITERS}
+    waits: dict[str, Figures] = {waiter: {} for waiter in WAITERS}
     for waiter, operation, milliseconds in map(str.split, path.read_text().splitlines()):
         waits[waiter][operation] = float(milliseconds)
     return waits
 
 
-def waits_table(machine: str, waits: dict[str, dict[str, float]]) -> str:
+def waits_table(machine: str, waits: dict[str, Figures]) -> str:
     def cell(wait: float) -> str:
         return f"{wait:.3f}" + (" **missed**" if wait > LONGEST_WAIT_MS else "")
 
@@ -71,12 +85,12 @@ def waits_table(machine: str, waits: dict[str, dict[str, float]]) -> str:
     return heading + table(["During", *WAITERS.values()], rows) + "\n"
 
 
-def read_boot(path: Path) -> tuple[dict, str]:
+def read_boot(path: Path) -> tuple[dict[str, Figures], str]:
     """One boot's cases, and their unit."""
     lines = [line.split() for line in path.read_text().splitlines()]
     raw = {line[0]: [float(figure) for figure in line[1:4]] for line in lines if len(line) == 5}
 
-    def case(figures: list[float]) -> dict:
+    def case(figures: list[float]) -> Figures:
         rounded = (round(figure, 1) for figure in figures)
         return dict(zip(("cost", "pmu_reads", "pmu_writes"), rounded, strict=True))
 
@@ -96,7 +110,7 @@ def read_boot(path: Path) -> tuple[dict, str]:
     return cases, lines[0][-1]
 
 
-def targets(cases: dict, mode: str) -> dict:
+def targets(cases: dict[str, Figures], mode: str) -> dict[str, Figures]:
     """Each target's figure and limit, where its cases ran."""
 
     def cost(name: str) -> float:
@@ -104,7 +118,7 @@ def targets(cases: dict, mode: str) -> dict:
             "cost"
         ]
 
-    formulas = {
+    formulas: dict[str, tuple[Callable[[], float], float]] = {
         "One tracked, as a share of `perf stat -p`": (
             lambda: cost("one/1") / cost("perf/one/1"),
             0.1,
@@ -134,14 +148,14 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def tables(results: dict) -> str:
-    def cell(case: dict | None) -> str:
+def tables(results: dict[str, Machine]) -> str:
+    def cell(case: Figures | None) -> str:
         if case is None:
             return ""
         accesses = f" ({case['pmu_reads']:g}r {case['pmu_writes']:g}w)"
         return f"{case['cost']:,.0f}" + (accesses if case["pmu_reads"] + case["pmu_writes"] else "")
 
-    def verdict(target: dict | None) -> str:
+    def verdict(target: Figures | None) -> str:
         if target is None:
             return ""
         return f"{target['figure']:.3g}" + (
@@ -178,7 +192,7 @@ def tables(results: dict) -> str:
     return text + "### Targets\n\n" + table(["Target", "At most", *columns], rows)
 
 
-def plot(results: dict) -> str:
+def plot(results: dict[str, Machine]) -> str:
     """Bars for one tracked task and one event."""
     names = {"probe": "an empty probe"} | {f"{tool}/one/1": title for tool, title in TOOLS.items()}
     longest = max(
@@ -209,10 +223,11 @@ def plot(results: dict) -> str:
 
 
 def main(folder: Path) -> None:
-    results: dict = {}
+    results: dict[str, Machine] = {}
     for path in sorted(folder.glob("*.txt")):
         cases, unit = read_boot(path)
-        results.setdefault(path.name.split(".")[0], {"unit": unit, "cases": {}})["cases"] |= cases
+        empty = Machine(unit=unit, cases={}, targets={})
+        results.setdefault(path.name.split(".")[0], empty)["cases"] |= cases
     for path in folder.glob("*.waits"):
         results[path.stem]["waits"] = read_waits(path)
     for result in results.values():

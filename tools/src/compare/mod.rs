@@ -12,6 +12,8 @@ mod execution;
 mod perf;
 mod report;
 
+pub use report::Comparison;
+
 pub use account::Account;
 pub use perf::Workload;
 
@@ -46,17 +48,6 @@ pub fn workload(naps: u32, threads: u32) -> Result<Ending> {
         _ = thread::Builder::new().spawn(|| ())?.join();
     }
     Ok(Ending::SUCCESS)
-}
-
-/// The result of a comparison.
-pub struct Comparison {
-    pub accounts: Vec<Account>,
-    /// Messages for the user about each fallback that was needed.
-    pub notes: Vec<String>,
-    /// Whether each count was made by both tools on one execution.
-    pub is_together: bool,
-    pub runs: usize,
-    pub ending: Ending,
 }
 
 /// An event that the user asked for, and the events that are counted for it: usually its `:u` and

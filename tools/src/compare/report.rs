@@ -2,13 +2,11 @@
 
 //! Prints a comparison, as tables or as JSON.
 
-use super::{
-    account::{Account, Part, TOLERANCE},
-    Comparison,
-};
+use super::account::{Account, Part, TOLERANCE};
 use crate::{
     abi::event::Privilege,
     output::{Output, FORMAT_VERSION},
+    process::Ending,
     text::{self, grouped, signed},
 };
 use serde_json::{json, Value};
@@ -16,6 +14,17 @@ use std::{
     ffi::OsString,
     io::{self, Write},
 };
+
+/// The result of a comparison.
+pub struct Comparison {
+    pub accounts: Vec<Account>,
+    /// Messages for the user about each fallback that was needed.
+    pub notes: Vec<String>,
+    /// Whether each count was made by both tools on one execution.
+    pub is_together: bool,
+    pub runs: usize,
+    pub ending: Ending,
+}
 
 /// The label and JSON key of a part.
 fn privilege_name(part: &Part) -> &'static str {

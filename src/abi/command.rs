@@ -5,13 +5,12 @@
 use super::{
     event::EventList,
     limits,
-    mode::ModeChoice,
+    mode_choice::ModeChoice,
+    name::Name,
     refusal::Refusal,
     syntax::{self, is},
     terms::Term,
 };
-
-pub(crate) use super::name::Name;
 
 /// When a target's counting begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

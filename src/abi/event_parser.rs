@@ -16,7 +16,7 @@ impl EventList {
         let mut list = Self::EMPTY;
         for item in syntax::items(text) {
             list.insert(Event::parse(item, terms)?)
-                .ok_or(Refusal::LongList)?;
+                .ok_or(Refusal::TooManyEvents)?;
         }
         Ok(list)
     }

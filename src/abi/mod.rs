@@ -5,22 +5,22 @@
 //! This folder uses no kernel API, so the `pmccount` command and the host tests compile it too.
 //!
 //! Imports run one way. A refusal can mention an event, a mode or a target's name, so the files
-//! that define those types (`event`, `pmu_mode` and `name`) don't parse them. The parsers, which
-//! return refusals, are in `event_parser`, `mode` and `command`.
+//! that define those types (`event`, `mode` and `name`) don't parse them. The parsers, which
+//! return refusals, are in `event_parser`, `mode_choice` and `command`.
 
 #![forbid(unsafe_code)]
 
-mod code;
 mod event_parser;
-mod name;
-mod pmu_mode;
 
+pub(crate) mod code;
 pub(crate) mod columns;
 pub(crate) mod command;
 pub(crate) mod event;
 pub(crate) mod flaw;
 pub(crate) mod limits;
 pub(crate) mod mode;
+pub(crate) mod mode_choice;
+pub(crate) mod name;
 pub(crate) mod record;
 pub(crate) mod refusal;
 pub(crate) mod register;

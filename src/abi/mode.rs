@@ -1,59 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How the mode is chosen: what the user asks for, and what the module decides.
+//! The two ways in which pmccount can use the PMU.
 
-use super::{refusal::Refusal, syntax::is};
 use core::fmt::{self, Display, Formatter};
 
-pub(crate) use super::pmu_mode::Mode;
-
-/// The mode that a user asks for.
+/// The mode, which determines who programs the counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ModeChoice {
-    Auto,
-    Only(Mode),
+pub(crate) enum Mode {
+    /// pmccount programs the counters and handles their overflows, and perf can't use the PMU.
+    Raw,
+    /// perf programs the counters on pmccount's behalf, and pmccount reads them.
+    Shared,
 }
 
-impl ModeChoice {
-    /// Parses the value of `mode=`.
-    pub(crate) fn parse(text: &[u8]) -> Result<Self, Refusal> {
-        match text.trim_ascii() {
-            text if is(text, "auto") => Ok(Self::Auto),
-            text if is(text, "raw") => Ok(Self::Only(Mode::Raw)),
-            text if is(text, "shared") => Ok(Self::Only(Mode::Shared)),
-            text => Err(Refusal::UnknownMode(text.into())),
-        }
-    }
-}
-
-/// The mode that the module chose, and why. It is shown as the `why` line of `status`.
-#[derive(Clone, Copy)]
-pub(crate) enum Decision {
-    /// The user asked for this mode.
-    Asked(Mode),
-    /// `auto` found the PMU free, and chose raw mode.
-    Free,
-    /// `auto` chose shared mode, because raw mode was refused for this reason.
-    FellBack(Refusal),
-}
-
-impl Decision {
-    /// Returns the mode that was chosen.
-    pub(crate) fn mode(&self) -> Mode {
-        match *self {
-            Self::Asked(mode) => mode,
-            Self::Free => Mode::Raw,
-            Self::FellBack(_) => Mode::Shared,
-        }
-    }
-}
-
-impl Display for Decision {
+impl Display for Mode {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Asked(mode) => write!(f, "mode={mode} was asked for"),
-            Self::Free => f.write_str("nothing else holds the PMU"),
-            Self::FellBack(refusal) => write!(f, "raw mode was refused: {refusal}"),
-        }
+        f.write_str(match self {
+            Self::Raw => "raw",
+            Self::Shared => "shared",
+        })
     }
 }

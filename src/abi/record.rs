@@ -14,13 +14,13 @@ pub(crate) const BINARY_HEADER: &[u8; 16] = b"PMCCOUNT\x01\0\0\0\0\0\0\0";
 
 /// Why a thread left its CPU. The values are those of the binary format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Why {
+pub(crate) enum SwitchReason {
     Preempted = 0,
     Slept = 1,
     Exited = 2,
 }
 
-impl Why {
+impl SwitchReason {
     /// Every reason, indexed by its value.
     pub(crate) const ALL: [Self; 3] = [Self::Preempted, Self::Slept, Self::Exited];
 
@@ -47,7 +47,7 @@ pub(crate) struct Slice {
     pub(crate) pid: u32,
     pub(crate) tid: u32,
     pub(crate) comm: Comm,
-    pub(crate) why: Why,
+    pub(crate) why: SwitchReason,
 }
 
 /// The [`Event::code`] and the count of each event of a slice.

@@ -6,15 +6,14 @@
 //! the remedy.
 
 use super::{
-    command::Name,
+    code::{Code, Errno},
     event::Event,
     limits,
-    pmu_mode::Mode,
+    mode::Mode,
+    name::Name,
     text::{Decimal, Excerpt},
 };
 use core::fmt::{self, Display, Formatter};
-
-pub(crate) use super::code::{Code, Errno};
 
 /// Why a load or a command failed.
 ///
@@ -38,7 +37,7 @@ pub(crate) enum Refusal {
     UnknownModifier(Excerpt),
     UnknownTerm(Excerpt),
     BadTermValue(Excerpt),
-    LongList,
+    TooManyEvents,
     NotForAll,
     BadTrace(Excerpt),
     BadFunction,
@@ -54,7 +53,7 @@ pub(crate) enum Refusal {
     TooManyExits,
     OtherMode(Mode),
     OtherPeriod(u64),
-    Spoiled,
+    CountersDisturbed,
     AllCounted,
     // The switch log, and counted functions
     LogInUse(u32),
@@ -63,7 +62,7 @@ pub(crate) enum Refusal {
     HasFunction,
     NoProgram(Excerpt, i32),
     CannotProbe(i32),
-    NotAdministrator,
+    NeedsSysAdmin,
     // Events
     Unsupported(Event, u32),
     ReservedBits(Event, u32),
@@ -76,12 +75,12 @@ pub(crate) enum Refusal {
     // The PMU
     PmuAbsent(u32),
     PmuFaults(u32),
-    PmuInert(u32),
+    PmuKeepsNoValue(u32),
     PmuRunning(u32),
     PmuWithoutInterrupt(u32),
     HeldByPerf,
     HeldByDriver(&'static str),
-    ClaimUnproven,
+    ReservationIneffective,
     NoPerfDriver(u32),
     // Permissions, and the kernel's facilities
     NotPermitted,
@@ -103,7 +102,7 @@ impl Refusal {
             UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_) => {
                 Code::BadEvent
             }
-            LongList => Code::TooManyEvents,
+            TooManyEvents => Code::TooManyEvents,
             NotForAll => Code::NeedsProcess,
             Unsupported(..) | ReservedBits(..) | NoFilter(..) | PerfRefused(..) => {
                 Code::UnsupportedEvent
@@ -123,16 +122,16 @@ impl Refusal {
             OtherMode(_) => Code::OtherMode,
             OtherPeriod(_) => Code::OtherPeriod,
             CountersTaken(..) | PoolFull(_) => Code::CountersTaken,
-            PmuRunning(_) | HeldByPerf | HeldByDriver(_) | ClaimUnproven => Code::PmuBusy,
+            PmuRunning(_) | HeldByPerf | HeldByDriver(_) | ReservationIneffective => Code::PmuBusy,
             LogInUse(_) | LogOwned | LogNotFree => Code::LogBusy,
             PmuAbsent(_) => Code::NoPmu,
-            PmuFaults(_) | PmuInert(_) | NeverCounts(..) => Code::PmuNotWorking,
+            PmuFaults(_) | PmuKeepsNoValue(_) | NeverCounts(..) => Code::PmuNotWorking,
             NoPerfDriver(_) => Code::NoPerfDriver,
             NoDebugfs | NoTracepoint(_) => Code::NoKernelFeature,
             NotPermitted => Code::NotPermitted,
-            NotAdministrator => Code::NeedsSysAdmin,
+            NeedsSysAdmin => Code::NeedsSysAdmin,
             NoMemory => Code::NoMemory,
-            Spoiled => Code::CountersDisturbed,
+            CountersDisturbed => Code::CountersDisturbed,
             Kernel(..) => Code::KernelError,
         }
     }
@@ -189,7 +188,7 @@ impl Display for Refusal {
                  edge, inv and cmask"
             ),
             BadTermValue(word) => say!("the value in {word} is not a number that fits its field"),
-            LongList => say!("more than {} events; count them in turns", limits::SLOTS),
+            TooManyEvents => say!("more than {} events; count them in turns", limits::SLOTS),
 
             NotForAll => say!("children=, start= and function need a process, not all"),
             BadTrace(word) => say!(
@@ -222,7 +221,7 @@ impl Display for Refusal {
                  leave period= out, or remove them",
                 Decimal(*period)
             ),
-            Spoiled => say!(
+            CountersDisturbed => say!(
                 "the counters can no longer be trusted (see status); \
                  remove the live targets to start afresh"
             ),
@@ -242,7 +241,7 @@ impl Display for Refusal {
                 "the kernel cannot probe that offset (error {errno}); give the file offset of a \
                  function's first instruction, on a kernel with CONFIG_UPROBES"
             ),
-            NotAdministrator => say!("a probe changes a program's code, so it needs CAP_SYS_ADMIN"),
+            NeedsSysAdmin => say!("a probe changes a program's code, so it needs CAP_SYS_ADMIN"),
 
             Unsupported(event, cpu) => say!("CPU {cpu} cannot count {event}; leave it out"),
             ReservedBits(event, cpu) => {
@@ -272,7 +271,7 @@ impl Display for Refusal {
 
             PmuAbsent(cpu) => say!("CPU {cpu} has no PMU that pmccount knows; {VIRTUAL_PMU_HINT}"),
             PmuFaults(cpu) => say!("CPU {cpu} has no PMU: its registers fault; {VIRTUAL_PMU_HINT}"),
-            PmuInert(cpu) => {
+            PmuKeepsNoValue(cpu) => {
                 say!("CPU {cpu} has no PMU: its registers keep no value; {VIRTUAL_PMU_HINT}")
             }
             PmuRunning(cpu) => say!(
@@ -291,7 +290,7 @@ impl Display for Refusal {
                 "perf's driver holds the PMU; use mode=shared, \
                  or boot with initcall_blacklist={initcall}"
             ),
-            ClaimUnproven => {
+            ReservationIneffective => {
                 say!("reserving the counters does not keep perf off this PMU; use mode=shared")
             }
             NoPerfDriver(cpu) => say!(

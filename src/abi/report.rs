@@ -13,14 +13,14 @@ use core::fmt::{self, Display, Formatter};
 
 /// The state of a target or of one of its threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum RunState {
     /// Added with `start=exec`, and not counted until it calls exec.
     Waiting,
     Running,
     Exited,
 }
 
-impl State {
+impl RunState {
     fn name(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",
@@ -41,7 +41,7 @@ const STATISTICS: [(&str, usize); 3] = [
 pub(crate) struct Totals {
     pub(crate) pid: u32,
     pub(crate) comm: Comm,
-    pub(crate) state: State,
+    pub(crate) state: RunState,
     pub(crate) mode: Mode,
     pub(crate) flaw: Option<Flaw>,
     pub(crate) columns: Columns,
@@ -88,7 +88,7 @@ pub(crate) struct Row {
     /// own.
     pub(crate) pid: u32,
     pub(crate) tid: u32,
-    pub(crate) state: State,
+    pub(crate) state: RunState,
     pub(crate) comm: Comm,
     pub(crate) tally: Tally,
 }

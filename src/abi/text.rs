@@ -60,7 +60,7 @@ pub(crate) struct Comm(pub(crate) [u8; 16]);
 
 impl Comm {
     /// Zeroes the bytes after the first NUL, which may be left over from a longer, earlier name.
-    pub(crate) fn cleaned(mut self) -> Self {
+    pub(crate) fn zero_padded(mut self) -> Self {
         let length = self.0.iter().take_while(|&&byte| byte != 0).count();
         self.0[length..].fill(0);
         self

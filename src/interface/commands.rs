@@ -5,8 +5,9 @@
 use super::results::Results;
 use crate::{
     abi::{
-        command::{Command, Name, Options},
+        command::{Command, Options},
         limits,
+        name::Name,
         refusal::{Coded, Refusal},
         terms::TERMS,
     },
@@ -86,7 +87,7 @@ impl Commands {
                 .map(Some),
             Command::Reset(name) => about(name, &|name| results.reset(name)),
             Command::Remove(name) => about(name, &|name| results.remove(name)),
-            Command::Function(..) if !task::may_administer() => Err(Refusal::NotAdministrator),
+            Command::Function(..) if !task::may_administer() => Err(Refusal::NeedsSysAdmin),
             Command::Function(name, offset, path) => {
                 about(name, &|name| results.count_function(name, offset, path))
             }

@@ -13,7 +13,7 @@ use crate::{
         cpu::{self, Local},
         module,
     },
-    pmu::event_reader::EventReader,
+    pmu::EventReader,
     sync::try_lock::TryLock,
     targets::{Manager, SetReader, TargetId},
 };

@@ -4,7 +4,7 @@
 
 use crate::{
     abi::{
-        command::Name,
+        name::Name,
         refusal::Refusal,
         report::{ThreadTable, Validity},
         text::Escaped,

@@ -4,7 +4,8 @@
 
 use crate::{
     abi::{
-        command::parse_pid, event::EventList, limits, mode::ModeChoice, refusal::Refusal, syntax,
+        command::parse_pid, event::EventList, limits, mode_choice::ModeChoice, refusal::Refusal,
+        syntax,
     },
     os::{parameters, task},
     pmu,

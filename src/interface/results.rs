@@ -4,7 +4,7 @@
 
 use super::{files::Files, status::Status, trace::TraceFiles};
 use crate::{
-    abi::{command::Name, refusal::Refusal},
+    abi::{name::Name, refusal::Refusal},
     errors::{failed_to, refused_as},
     os::{
         control::Descriptor,

@@ -24,7 +24,6 @@ pub(crate) mod nmi;
 pub(crate) mod nohz;
 pub(crate) mod parameters;
 pub(crate) mod perf;
-pub(crate) mod poller;
 pub(crate) mod power;
 pub(crate) mod release;
 #[cfg(CONFIG_X86)]

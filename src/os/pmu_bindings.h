@@ -32,8 +32,6 @@ void pmccount_perf_pause(struct perf_event *event);
 void pmccount_perf_resume(struct perf_event *event);
 bool pmccount_perf_has_interrupt(struct perf_event *event);
 void pmccount_irq_work_init(struct irq_work *work, void (*run)(struct irq_work *));
-void pmccount_delayed_work_init(struct delayed_work *work, work_func_t run);
-void pmccount_delayed_work_queue(struct delayed_work *work, unsigned int milliseconds);
 bool pmccount_is_nohz_full(unsigned int cpu);
 u64 pmccount_time_outside_kernel(unsigned int cpu);
 

@@ -74,16 +74,6 @@ void pmccount_irq_work_init(struct irq_work *work, void (*run)(struct irq_work *
 	*work = IRQ_WORK_INIT_HARD(run);
 }
 
-void pmccount_delayed_work_init(struct delayed_work *work, work_func_t run)
-{
-	INIT_DELAYED_WORK(work, run);
-}
-
-void pmccount_delayed_work_queue(struct delayed_work *work, unsigned int milliseconds)
-{
-	queue_delayed_work(system_dfl_wq, work, msecs_to_jiffies(milliseconds));
-}
-
 bool pmccount_is_nohz_full(unsigned int cpu)
 {
 	return tick_nohz_full_cpu(cpu);

@@ -19,6 +19,11 @@ pub(crate) trait Job: Send + Sync + 'static {
     /// Runs on an unbound workqueue each time that the item is scheduled. It may sleep, but it must
     /// not drop its own [`Worker`], which would wait for it.
     fn run(&self);
+
+    /// Asked after each run: whether to run again after the worker's delay.
+    fn repeats(&self) -> bool {
+        false
+    }
 }
 
 /// The work item that a [`Worker`] and its [`Trigger`]s share.
@@ -39,6 +44,9 @@ impl WorkItem for Item {
 
     fn run(this: Arc<Self>) {
         this.job.run();
+        if this.job.repeats() {
+            Trigger(this).schedule();
+        }
     }
 }
 
@@ -47,7 +55,8 @@ impl WorkItem for Item {
 pub(crate) struct Trigger(Arc<Item>);
 
 impl Trigger {
-    /// Makes sure that a run of the job starts after this call. It does not sleep.
+    /// Makes sure that a run of the job starts after this call. An interrupt handler can use it. The
+    /// kernel keeps both the delay's timer and the work off `nohz_full` CPUs.
     pub(crate) fn schedule(&self) {
         // This fails only if a run is pending already, or the worker has been dropped.
         let _ = super::release::system_dfl().enqueue_delayed(self.0.clone(), self.0.delay);

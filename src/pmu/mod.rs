@@ -51,19 +51,27 @@ mod power;
 mod raw;
 mod reading;
 mod shared;
-pub(crate) mod slots;
+mod slots;
 
 pub(crate) use describe::describe;
 pub(crate) use monitor::{Coverage, Occupancy};
-pub(crate) use reading::{counters, event_reader, slot};
+pub(crate) use reading::{
+    counters::Counters,
+    cpu_counters::{CpuCounters, FastCounters},
+    event_reader::EventReader,
+    slot::{RawReader, Reader, SharedReader},
+};
+pub(crate) use slots::Pool;
 
 use crate::{
     abi::{
+        code::Errno,
         columns::Columns,
         event::EventList,
         flaw::Flaw,
-        mode::{Decision, Mode, ModeChoice},
-        refusal::{Errno, Refusal},
+        mode::Mode,
+        mode_choice::{Decision, ModeChoice},
+        refusal::Refusal,
     },
     errors::failed_to,
     os::{
@@ -71,13 +79,11 @@ use crate::{
         hotplug,
     },
 };
-use counters::Counters;
 use driver::Driver;
 use kernel::{prelude::*, sync::Arc};
 use monitor::Monitor;
 use pool::CounterPool;
 use power::PowerNotifiers;
-use slots::Pool;
 
 /// The module's parameters that concern the counters.
 #[derive(Clone, Copy)]

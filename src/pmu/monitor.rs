@@ -34,7 +34,7 @@ use crate::{
         clock::{Tick, Ticker},
         cpu::{self, Local, PerCpu},
         log, nohz,
-        poller::{Poll, Poller},
+        worker::{Job, Worker},
     },
     sync::try_lock::TryLock,
 };
@@ -79,7 +79,7 @@ enum Supervision {
 struct OnlineCpu {
     ticker: Ticker<Monitor>,
     /// Only a `nohz_full` CPU has one.
-    poller: Option<Poller<RemoteWatch>>,
+    poller: Option<Worker>,
     supervision: Supervision,
     /// The overflow interrupts are masked: the CPU is parked, or has only just been unparked.
     is_masked: bool,
@@ -137,13 +137,19 @@ impl Monitor {
     /// Gives `cpu` its timers. They refer to the monitor until [`Self::remove_cpu`].
     #[inline(never)]
     pub(super) fn add_cpu(this: &Arc<Self>, cpu: CpuId) -> Result {
-        let watch = || RemoteWatch {
-            monitor: this.clone(),
-            cpu,
-            marks: 0,
-            sample: Sample::default(),
-        };
-        let poller = nohz::is_full(cpu).then(|| Poller::new(watch()));
+        let poller = nohz::is_full(cpu).then(|| {
+            let watch = RemoteWatch {
+                monitor: this.clone(),
+                cpu,
+                last_poll: TryLock::default(),
+            };
+            let watch = Arc::new(watch, GFP_KERNEL)?;
+            Worker::new(
+                kernel::new_delayed_work!("pmccount watch"),
+                INTERVAL_MS,
+                watch,
+            )
+        });
         let mut online = Some(OnlineCpu {
             ticker: Ticker::new(this.clone())?,
             poller: poller.transpose()?,
@@ -291,7 +297,7 @@ impl Monitor {
         is_polled.store(poller.is_some().into(), Relaxed);
         if let Some(poller) = poller {
             online.ticker.stop();
-            poller.start();
+            poller.trigger().schedule();
             online.supervision = Supervision::Poller;
         } else if online.supervision != Supervision::Tick {
             online.ticker.start(local);
@@ -360,28 +366,30 @@ impl Tick for Monitor {
 struct RemoteWatch {
     monitor: Arc<Monitor>,
     cpu: CpuId,
-    /// `Counters::sum_of_marks` at the last poll.
-    marks: u64,
-    /// The CPU's time accounting at the last poll.
-    sample: Sample,
+    /// `Counters::sum_of_marks` and the CPU's time accounting, as they were at the last poll. A work item
+    /// never runs twice at once, so the lock is never contended.
+    last_poll: TryLock<(u64, Sample)>,
 }
 
-impl Poll for RemoteWatch {
-    const INTERVAL_MS: u32 = INTERVAL_MS;
-
-    fn poll(&mut self) -> bool {
+impl Job for RemoteWatch {
+    fn run(&self) {
         let (monitor, cpu) = (&*self.monitor, self.cpu);
-        let watched = monitor.cpus.of(cpu);
-        if watched.is_polled.load(Relaxed) == 0 {
-            return false;
+        if !self.repeats() {
+            return;
         }
-        let may_be_stalled = monitor.is_narrow(cpu) && {
-            let earlier = core::mem::replace(&mut self.sample, sample(cpu));
-            watched.stall.observe(earlier, self.sample)
-        };
-        if monitor.has_been_unused(cpu, &mut self.marks) || may_be_stalled {
+        let needs_check = self.last_poll.try_with(|(marks, last_sample)| {
+            let may_be_stalled = monitor.is_narrow(cpu) && {
+                let earlier = core::mem::replace(last_sample, sample(cpu));
+                monitor.cpus.of(cpu).stall.observe(earlier, *last_sample)
+            };
+            monitor.has_been_unused(cpu, marks) || may_be_stalled
+        });
+        if needs_check == Some(true) {
             monitor.on_cpu(cpu, |local, online| monitor.reconsider(local, online));
         }
-        true
+    }
+
+    fn repeats(&self) -> bool {
+        self.monitor.cpus.of(self.cpu).is_polled.load(Relaxed) != 0
     }
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     abi::{
-        record::Why,
+        record::SwitchReason,
         tally::{Tally, SWITCHES},
     },
     os::{
@@ -16,11 +16,7 @@ use crate::{
         hotplug::{AfterDeath, Dead},
         task,
     },
-    pmu::{
-        counters::{Counters, CpuCounters},
-        slots::Pool,
-        Occupancy,
-    },
+    pmu::{Counters, CpuCounters, Occupancy, Pool},
     sync::{projection::Projection, published::Published, task_table::TaskTable},
     trace::Log,
 };
@@ -150,7 +146,7 @@ impl<X: Send + Sync> Accounting<X> {
                 if let Some(log) = self.log.get(local) {
                     log.switched(
                         local,
-                        outgoing.map(|thread| (thread, task, Why::Exited)),
+                        outgoing.map(|thread| (thread, task, SwitchReason::Exited)),
                         None,
                     );
                 }

@@ -12,7 +12,7 @@ use super::thread::Thread;
 use crate::{
     abi::{limits::SLOTS, tally::Tally},
     os::cpu::PerCpu,
-    pmu::counters::Counters,
+    pmu::Counters,
     sync::{
         live_tally::LiveTally,
         snapshot::{Preserved, Snapshot},

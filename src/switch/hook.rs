@@ -11,13 +11,13 @@ use super::{
     thread::Thread,
 };
 use crate::{
-    abi::{record::Why, tally::SWITCHES},
+    abi::{record::SwitchReason, tally::SWITCHES},
     os::{
         cpu::{Lent, Local},
         task,
         tracepoint::{OnSwitch, Switch},
     },
-    pmu::{counters::FastCounters, slot::Reader},
+    pmu::{FastCounters, Reader},
     sync::{live_tally::Charge, task_table::Found},
 };
 use core::marker::PhantomData;
@@ -39,8 +39,8 @@ impl<R: Reader, X: Send + Sync> OnSwitch<Accounting<X>> for Hook<R> {
     #[inline(always)]
     fn switched(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
         let why = match event.is_involuntary() {
-            true => Why::Preempted,
-            false => Why::Slept,
+            true => SwitchReason::Preempted,
+            false => SwitchReason::Slept,
         };
         let cursor = accounting.threads.cursor(local);
         let outgoing = cursor.get().map(|thread| (thread, event.previous, why));

@@ -5,10 +5,7 @@
 use super::request::{Request, Settings};
 use crate::{
     abi::{
-        columns::Columns,
-        event::Event,
-        limits::SLOTS,
-        mode::{Mode, ModeChoice},
+        columns::Columns, event::Event, limits::SLOTS, mode::Mode, mode_choice::ModeChoice,
         refusal::Refusal,
     },
     errors::failed_to,
@@ -18,11 +15,7 @@ use crate::{
         log,
         tracepoint::Probes,
     },
-    pmu::{
-        self,
-        slot::{RawReader, SharedReader},
-        Pmu,
-    },
+    pmu::{self, Pmu, RawReader, SharedReader},
     switch::{Accounting, Hook},
     trace::Log,
     tracker::{Record, ThreadRef, Tracker, Triggers},
@@ -111,7 +104,7 @@ impl Engine {
             return Err(Refusal::OtherPeriod(self.period));
         }
         if self.pmu.flaw().is_some() {
-            return Err(Refusal::Spoiled);
+            return Err(Refusal::CountersDisturbed);
         }
         self.pmu.acquire(&request.events)
     }

@@ -6,7 +6,7 @@ use super::{engine::Engine, members::Members};
 use crate::{
     abi::columns::Columns,
     os::cpu::Local,
-    pmu::{counters::Counters, event_reader::EventReader},
+    pmu::{Counters, EventReader},
     switch::Accounting,
     tracker::Record,
 };

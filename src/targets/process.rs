@@ -13,7 +13,7 @@ use crate::{
         flaw::Flaw,
         limits,
         refusal::Refusal,
-        report::{Row, State},
+        report::{Row, RunState},
         tally::Tally,
         text::Comm,
     },
@@ -45,7 +45,7 @@ impl Ended {
         let unlisted = self.unlisted.iter().map(|&tally| Row {
             pid: 0,
             tid: 0,
-            state: State::Exited,
+            state: RunState::Exited,
             comm: Comm(*b"(others)\0\0\0\0\0\0\0\0"),
             tally,
         });
@@ -92,9 +92,9 @@ impl Census {
             pid: member.process().pid,
             tid,
             state: if member.is_counted {
-                State::Running
+                RunState::Running
             } else {
-                State::Waiting
+                RunState::Waiting
             },
             comm,
             tally: member.counts(),
@@ -189,7 +189,7 @@ impl ProcessScope {
         self.own_members -= usize::from(member.is_own);
         let mut row = self.census.row_of(&mut member, &self.family);
         if member.is_counted {
-            row.state = State::Exited;
+            row.state = RunState::Exited;
             self.ended.add(&row);
         }
         if let Some(function) = &mut self.function {

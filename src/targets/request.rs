@@ -3,7 +3,7 @@
 //! What the interface tells the manager, and how it names a target afterwards.
 
 use crate::{
-    abi::{command::Start, event::EventList, mode::ModeChoice},
+    abi::{command::Start, event::EventList, mode_choice::ModeChoice},
     os::control::Descriptor,
     pmu,
 };

@@ -4,8 +4,8 @@
 
 use super::{request::Settings, table::Table, target::Scope};
 use crate::{
-    abi::{columns::Columns, flaw::Flaw, limits::SLOTS, mode::Decision, tally::Tally},
-    pmu::slots::Pool,
+    abi::{columns::Columns, flaw::Flaw, limits::SLOTS, mode_choice::Decision, tally::Tally},
+    pmu::Pool,
     trace::Log,
 };
 use kernel::sync::Arc;

@@ -14,7 +14,7 @@ use super::{
     target::{Scope, Target},
 };
 use crate::{
-    abi::{columns::Columns, command::Name, mode::Decision, refusal::Refusal},
+    abi::{columns::Columns, mode_choice::Decision, name::Name, refusal::Refusal},
     os::log,
     pmu::Coverage,
     switch::Cut,

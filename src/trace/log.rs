@@ -7,13 +7,13 @@ use super::{
     writer::Writer,
 };
 use crate::{
-    abi::record::{Body, Record, Why},
+    abi::record::{Body, Record, SwitchReason},
     os::{
         clock,
         cpu::{Local, PerCpu},
         task,
     },
-    pmu::slots::Pool,
+    pmu::Pool,
     sync::live_tally::LiveTally,
 };
 use core::sync::atomic::{
@@ -113,7 +113,7 @@ impl Log {
     pub(crate) fn switched<T: Traced>(
         &self,
         local: &Local,
-        outgoing: Option<(&T, &Task, Why)>,
+        outgoing: Option<(&T, &Task, SwitchReason)>,
         incoming: Option<&T>,
     ) {
         if outgoing.is_none() && incoming.is_none() {

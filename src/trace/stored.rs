@@ -5,7 +5,7 @@
 use crate::{
     abi::{
         limits::SLOTS,
-        record::{Body, Slice, Why},
+        record::{Body, Slice, SwitchReason},
         text::Comm,
     },
     sync::wide::Wide,
@@ -77,8 +77,8 @@ impl Stored<'_> {
             pid: (ids >> 32) as u32,
             tid: ids as u32,
             comm: Comm((u128::from(comm_high) << 64 | u128::from(comm_low)).to_le_bytes())
-                .cleaned(),
-            why: Why::ALL[(header >> 32) as u8 as usize % Why::ALL.len()],
+                .zero_padded(),
+            why: SwitchReason::ALL[(header >> 32) as u8 as usize % SwitchReason::ALL.len()],
         }
     }
 

@@ -6,10 +6,10 @@ use super::stored::{self, MOST_WORDS};
 use crate::{
     abi::{
         limits::SLOTS,
-        record::{Slice, Why},
+        record::{Slice, SwitchReason},
     },
     os::{clock, cpu::Local, task},
-    pmu::slots::Pool,
+    pmu::Pool,
     sync::{live_tally::LiveTally, ring::Ring, wide::Wide},
 };
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -71,7 +71,7 @@ impl Writer {
         now: u64,
         tally: &LiveTally,
         task: &Task,
-        why: Why,
+        why: SwitchReason,
     ) {
         self.ring
             .push(stored::words_for(columns.len()), |words, dropped| {

@@ -24,7 +24,7 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 }
 
 /// Formats `events` as a list that both the module and perf accept.
-pub fn spell(events: &[Event]) -> String {
+pub fn format_list(events: &[Event]) -> String {
     events
         .iter()
         .map(Event::to_string)

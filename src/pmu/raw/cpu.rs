@@ -14,7 +14,7 @@ use crate::{
             checks::{self, Expected, Phase},
             thresholds::Overflow,
         },
-        reading::counters::{Counters, CpuCounters},
+        reading::{counters::Counters, cpu_counters::CpuCounters},
     },
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};

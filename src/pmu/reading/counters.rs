@@ -6,9 +6,8 @@
 //! A counter's *total* is its register extended to 64 bits, from an arbitrary start. Its *mark* is
 //! the total at the last delta. Its *origin* turns a total into the CPU's count for that slot.
 
-pub(crate) use super::cpu_counters::{CpuCounters, FastCounters};
 use super::{
-    cpu_counters::{Checkpoint, BY_CALLBACK, COUNTING, LEFTOVER, PARKED},
+    cpu_counters::{Checkpoint, CpuCounters, BY_CALLBACK, COUNTING, LEFTOVER, PARKED},
     slot::{RawReader, SharedReader, Slot},
 };
 use crate::{

@@ -3,7 +3,7 @@
 use crate::{
     abi::{
         event::{Event, EventList},
-        record::{Record, Slice, Why},
+        record::{Record, Slice, SwitchReason},
         text::Comm,
     },
     for_all,
@@ -84,7 +84,7 @@ fn a_slice_has_the_documented_text_and_bytes() {
         pid: 12,
         tid: 13,
         comm: Comm(*b"a b\n\0left behind"),
-        why: Why::Slept,
+        why: SwitchReason::Slept,
     };
     let counts = events.iter().map(|event| event.code()).zip([5, u64::MAX]);
     ring.push(words_for(2), |words, drops| {

@@ -6,7 +6,7 @@ use crate::{
         event::EventList,
         flaw::Flaw,
         mode::Mode,
-        report::{State, Totals},
+        report::{RunState, Totals},
         tally::Tally,
         text::{Comm, Decimal, Escaped},
     },
@@ -54,7 +54,7 @@ fn totals() -> Totals {
     Totals {
         pid: 1234,
         comm: Comm(*b"gzip\0old\0\0\0\0\0\0\0\0"),
-        state: State::Exited,
+        state: RunState::Exited,
         mode: Mode::Raw,
         flaw: None,
         columns: Columns {

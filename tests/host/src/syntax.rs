@@ -2,10 +2,13 @@
 
 use crate::{
     abi::{
-        command::{Command, LogOptions, Name, Options, Start},
+        code::{Code, Errno},
+        command::{Command, LogOptions, Options, Start},
         event::EventList,
-        mode::{Mode, ModeChoice},
-        refusal::{Code, Coded, Errno, Refusal},
+        mode::Mode,
+        mode_choice::ModeChoice,
+        name::Name,
+        refusal::{Coded, Refusal},
         terms,
     },
     for_all,

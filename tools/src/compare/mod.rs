@@ -227,7 +227,7 @@ impl Comparer<'_> {
         if batches.len() > 1 {
             let lists: Vec<_> = batches
                 .iter()
-                .map(|batch| events::spell(&batch.events))
+                .map(|batch| events::format_list(&batch.events))
                 .collect();
             notes.push(format!("there are too few counters for all at once, so the command was run for each of: {}", lists.join("; ")));
         }
@@ -249,7 +249,7 @@ impl Comparer<'_> {
                         counts.ending,
                         Ending::Signal(_) | Ending::Code(129..=192)
                     ),
-                    is_spoiled: false,
+                    is_invalid: false,
                     counts,
                 })
             })?;

@@ -146,7 +146,7 @@ impl Perf {
         ));
         match events {
             [] => command.arg("--null"),
-            _ => command.args(["-e", &events::spell(events)]),
+            _ => command.args(["-e", &events::format_list(events)]),
         };
         workload.connect(command.arg("--").args(workload.words), &errors)?;
         let failure = || {

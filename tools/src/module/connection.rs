@@ -2,7 +2,7 @@
 
 //! The open control device, through which commands are sent, and the module's debugfs directory.
 
-use super::{files::Keyed, load, refused::Refused};
+use super::{files::KeyValues, load, refused::Refused};
 use crate::{process::read_lossily, text::quoted};
 use anyhow::{bail, Context, Result};
 use rustix::io::Errno;
@@ -76,7 +76,7 @@ impl Module {
 
     /// Reads `status`, which interrupts every CPU. Use it only to describe the machine: its `valid`
     /// line also reports the flaws of other programs' targets.
-    pub fn status(&self) -> Result<Keyed> {
-        self.read("status").map(Keyed)
+    pub fn status(&self) -> Result<KeyValues> {
+        self.read("status").map(KeyValues)
     }
 }

@@ -11,9 +11,9 @@ fn missing_key(key: &str) -> String {
 }
 
 /// The text of a file that has a key and a value on each line.
-pub struct Keyed(pub String);
+pub struct KeyValues(pub String);
 
-impl Keyed {
+impl KeyValues {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0
             .lines()

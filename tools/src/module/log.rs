@@ -5,7 +5,7 @@
 use super::connection::Module;
 use crate::abi::{
     event::Event,
-    record::{Why, BINARY_HEADER, DROPPED_KIND, SLICE_KIND},
+    record::{SwitchReason, BINARY_HEADER, DROPPED_KIND, SLICE_KIND},
 };
 use anyhow::{anyhow, ensure, Context, Result};
 use std::{
@@ -80,7 +80,7 @@ impl Fields<'_> {
             ran,
             pid,
             tid,
-            why: Why::ALL
+            why: SwitchReason::ALL
                 .get(why as usize)
                 .map_or("unknown", |why| why.name()),
             name: self

@@ -2,7 +2,7 @@
 
 //! The error for a command that the module has refused.
 
-use crate::abi::refusal::Code;
+use crate::abi::code::Code;
 use rustix::io::Errno;
 use std::fmt;
 
@@ -96,7 +96,7 @@ mod tests {
             Refusal::PmuRunning(0),
             Refusal::HeldByPerf,
             Refusal::HeldByDriver("init"),
-            Refusal::ClaimUnproven,
+            Refusal::ReservationIneffective,
         ] {
             assert!(shown(refusal).contains("use --mode shared"), "{refusal}");
         }

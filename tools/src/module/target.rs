@@ -4,7 +4,7 @@
 
 use super::{
     connection::Module,
-    files::{self, Keyed, Row},
+    files::{self, KeyValues, Row},
     refused::Refused,
 };
 use crate::{abi::event::Event, cli::Mode, events};
@@ -71,7 +71,7 @@ impl Module {
             .unwrap_or_default();
         let name = self.send(&format!(
             "add {subject} owned=1 events={}{mode}{period}",
-            events::spell(events)
+            events::format_list(events)
         ))?;
         Ok(Target {
             module: self,
@@ -126,21 +126,21 @@ pub struct Target<'a> {
 
 impl Target<'_> {
     /// The current totals. They may include counts from CPUs that have not been checked yet.
-    pub fn totals(&self) -> Result<Keyed> {
-        self.module.read(&self.name).map(Keyed)
+    pub fn totals(&self) -> Result<KeyValues> {
+        self.module.read(&self.name).map(KeyValues)
     }
 
     /// The totals for a final result, whose `valid` line covers every count in them.
-    pub fn checked_totals(&self) -> Result<Keyed> {
+    pub fn checked_totals(&self) -> Result<KeyValues> {
         self.read_checked(&self.name)
     }
 
     /// Reads a file, has the counters checked, and reads the file again for the verdict. The counts
     /// of a valid result come from the first read, because the target may have run since the check.
-    fn read_checked(&self, name: &str) -> Result<Keyed> {
-        let before = Keyed(self.module.read(name)?);
+    fn read_checked(&self, name: &str) -> Result<KeyValues> {
+        let before = KeyValues(self.module.read(name)?);
         self.module.check()?;
-        let after = Keyed(self.module.read(name)?);
+        let after = KeyValues(self.module.read(name)?);
         Ok(if after.flaw().is_some() {
             after
         } else {
@@ -151,7 +151,7 @@ impl Target<'_> {
     /// Why this target's counts can't be trusted, or `None` if no flaw has been found so far.
     pub fn flaw(&self) -> Result<Option<String>> {
         let file = match self.scope {
-            Scope::All => Keyed(self.module.read(&format!("{}.validity", self.name))?),
+            Scope::All => KeyValues(self.module.read(&format!("{}.validity", self.name))?),
             Scope::Process(_) | Scope::CommandsOf(_) => self.totals()?,
         };
         Ok(file.flaw())
@@ -185,7 +185,7 @@ impl Target<'_> {
     }
 
     /// Returns the final statistics of the function that [`Self::count_function`] selected.
-    pub fn calls(&self) -> Result<Keyed> {
+    pub fn calls(&self) -> Result<KeyValues> {
         self.read_checked(&format!("{}.function", self.name))
     }
 }

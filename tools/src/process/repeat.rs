@@ -14,7 +14,7 @@ pub struct Run<T> {
     /// A signal ended the command.
     pub was_killed: bool,
     /// The counts can't be trusted, so there is no point in further runs.
-    pub is_spoiled: bool,
+    pub is_invalid: bool,
 }
 
 /// Calls `run` up to `runs` times, stopping early at a signal or an invalid result. Returns the
@@ -34,13 +34,13 @@ pub fn repeat<T>(
         let result = run(number, signals)?;
         ending = ending.or(result.ending);
         killed += u32::from(result.was_killed && !signals.interrupted);
-        if result.is_spoiled || !(result.was_killed || signals.interrupted) {
+        if result.is_invalid || !(result.was_killed || signals.interrupted) {
             complete.push(result.counts);
         } else {
             first_incomplete.get_or_insert(result.counts);
         }
         bar.inc(1);
-        if result.is_spoiled || signals.interrupted {
+        if result.is_invalid || signals.interrupted {
             break;
         }
     }

@@ -6,14 +6,14 @@ mod known;
 
 use crate::{
     abi::{
+        code::Code,
         event::{Event, Named, Privilege},
-        refusal::Code,
     },
     cli::Mode,
     compare::{Comparer, Workload},
     doctor::{is_guest, System},
     events::{named, only},
-    module::{files::Keyed, Module, Refused, Scope, Settings},
+    module::{files::KeyValues, Module, Refused, Scope, Settings},
     output::Verdict,
     process::{Ending, Signals},
     scratch,
@@ -60,7 +60,7 @@ impl Test {
         events: &[Event],
         settings: Settings,
         drive: impl FnOnce(&mut RunningProgram) -> Result<u64>,
-    ) -> Result<(Keyed, bool, String)> {
+    ) -> Result<(KeyValues, bool, String)> {
         let target = self.module.add(
             Scope::commands(),
             &[&[INSTRUCTIONS], events].concat(),
@@ -310,5 +310,5 @@ fn a_counter_that_stands_still_is_a_failure_and_a_missing_driver_is_not() {
         Verdict::Failed
     );
     assert_eq!(verdict(Refusal::PmuAbsent(1)), Verdict::Skipped);
-    assert_eq!(verdict(Refusal::PmuInert(0)), Verdict::Failed);
+    assert_eq!(verdict(Refusal::PmuKeepsNoValue(0)), Verdict::Failed);
 }

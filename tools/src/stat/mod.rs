@@ -91,7 +91,7 @@ impl Job<'_> {
             }
             if let Some(ending) = ending {
                 return Ok(Run {
-                    is_spoiled: now.flaw.is_some(),
+                    is_invalid: now.flaw.is_some(),
                     was_killed: matches!(ending, Ending::Signal(_)),
                     counts: now,
                     ending,

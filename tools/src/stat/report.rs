@@ -7,7 +7,7 @@ use crate::{
     abi::event::Event,
     cli::Stat,
     events::{self, Ratio},
-    module::files::Keyed,
+    module::files::KeyValues,
     output::{self, Output, CANNOT_WRITE, FORMAT_VERSION},
     symbol::Function,
     text::{self, grouped, quoted},
@@ -231,7 +231,7 @@ impl Report {
         Ok(())
     }
 
-    fn calls(&mut self, function: &Function, calls: &Keyed) -> io::Result<()> {
+    fn calls(&mut self, function: &Function, calls: &KeyValues) -> io::Result<()> {
         self.put_text_only(format_args!(
             "\n Calls of {} in {}:\n",
             quoted(&function.name),
@@ -281,7 +281,7 @@ impl Report {
         &mut self,
         heading: &str,
         runs: &[Reading],
-        calls: Option<&(Function, Keyed)>,
+        calls: Option<&(Function, KeyValues)>,
     ) -> Result<()> {
         let mean = |of: fn(&Reading) -> u64| Mean::of(runs.iter().map(of));
         let mut print = || {

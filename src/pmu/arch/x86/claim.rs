@@ -35,7 +35,7 @@ impl<H: Handler> Claim<H> for Claimed<H> {
         }
         // From perfmon version 6 perf uses other addresses, which the reservations do not cover.
         if perf::is_able()? {
-            return Err(Refusal::ClaimUnproven);
+            return Err(Refusal::ReservationIneffective);
         }
         Ok(Self {
             reservations,

@@ -74,7 +74,7 @@ impl Perfmon {
         self.write(local, 0, Reading(found));
         match (accepted, kept, seen) {
             (true, true, true) => Ok(()),
-            (true, false, _) => Err(Refusal::PmuInert(local.number())),
+            (true, false, _) => Err(Refusal::PmuKeepsNoValue(local.number())),
             _ => Err(faults),
         }
     }

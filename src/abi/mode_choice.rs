@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How the mode is chosen: what the user asks for, and what the module decides.
+
+use super::{mode::Mode, refusal::Refusal, syntax::is};
+use core::fmt::{self, Display, Formatter};
+
+/// The mode that a user asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ModeChoice {
+    Auto,
+    Only(Mode),
+}
+
+impl ModeChoice {
+    /// Parses the value of `mode=`.
+    pub(crate) fn parse(text: &[u8]) -> Result<Self, Refusal> {
+        match text.trim_ascii() {
+            text if is(text, "auto") => Ok(Self::Auto),
+            text if is(text, "raw") => Ok(Self::Only(Mode::Raw)),
+            text if is(text, "shared") => Ok(Self::Only(Mode::Shared)),
+            text => Err(Refusal::UnknownMode(text.into())),
+        }
+    }
+}
+
+/// The mode that the module chose, and why. It is shown as the `why` line of `status`.
+#[derive(Clone, Copy)]
+pub(crate) enum Decision {
+    /// The user asked for this mode.
+    Asked(Mode),
+    /// `auto` found the PMU free, and chose raw mode.
+    Free,
+    /// `auto` chose shared mode, because raw mode was refused for this reason.
+    FellBack(Refusal),
+}
+
+impl Decision {
+    /// Returns the mode that was chosen.
+    pub(crate) fn mode(&self) -> Mode {
+        match *self {
+            Self::Asked(mode) => mode,
+            Self::Free => Mode::Raw,
+            Self::FellBack(_) => Mode::Shared,
+        }
+    }
+}
+
+impl Display for Decision {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Asked(mode) => write!(f, "mode={mode} was asked for"),
+            Self::Free => f.write_str("nothing else holds the PMU"),
+            Self::FellBack(refusal) => write!(f, "raw mode was refused: {refusal}"),
+        }
+    }
+}

@@ -5,6 +5,7 @@
 use super::{request::Settings, table::Table, target::Scope};
 use crate::{
     abi::{columns::Columns, flaw::Flaw, limits::SLOTS, mode_choice::Decision, tally::Tally},
+    os::cpu,
     pmu::Pool,
     trace::Log,
 };
@@ -36,7 +37,8 @@ impl Summary {
         let (engine, targets) = (table.engine.as_deref(), &table.targets);
         let pmu = engine.map(|engine| &engine.pmu);
         if let Some(pmu) = pmu {
-            pmu.check_active_cpus();
+            // Parked CPUs are checked too, since `status` goes on to read every CPU's registers.
+            cpu::run_on_each(|local| pmu.check_here(local));
         }
         let mut of_all_threads = targets
             .iter()

@@ -10,9 +10,12 @@ use crate::{
     abi::refusal::Refusal,
     errors::refused_as,
     os::{
+        address_space::{AddressSpace, Users},
+        task,
         tracepoint::{OnSyscall, SyscallProbes},
-        uprobe::{AddressSpace, Probed, Program, Return, Uprobe, Verdict},
+        uprobe::{Probed, Program, Return, Uprobe, Verdict},
     },
+    sync::try_lock::TryLock,
 };
 use kernel::{prelude::*, sync::Arc, task::Task};
 
@@ -37,13 +40,38 @@ pub(crate) trait Callers: Send + Sync + 'static {
 struct Handlers<C> {
     function: Arc<Function>,
     callers: C,
+    /// Every process, while the uprobe is being registered. The kernel then asks about each address space
+    /// that maps the file, and forks wait meanwhile, so each answer has to be quick.
+    users: TryLock<Option<Users>>,
+}
+
+impl<C: Callers> Handlers<C> {
+    fn is_caller(&self, task: &Task) -> bool {
+        self.callers.with(task, |_| ()).is_some()
+    }
+
+    /// Whether `task` is certainly no caller, and still runs in `space`. A task joins its target before it
+    /// stops being new, and leaves only once it is exiting, so the order of the tests matters.
+    fn is_stranger_in(&self, task: &Task, space: AddressSpace) -> bool {
+        !task::is_new(task)
+            && !self.is_caller(task)
+            && !task::is_exiting(task)
+            && AddressSpace::of(task) == space
+    }
 }
 
 impl<C: Callers> Probed for Handlers<C> {
+    /// A missing breakpoint would lose calls silently, while a needless one is removed at its first hit.
+    /// So the answer is no only for an address space that is known to hold nothing but strangers.
     fn wants(&self, space: AddressSpace) -> bool {
-        // A breakpoint in a process that is not counted is harmless, and goes at its first hit.
-        let is_caller = |task: &Task| self.callers.with(task, |_| ()).is_some();
-        space.any_user(is_caller).unwrap_or(true)
+        if space.is_only_currents() {
+            return self.is_caller(current!());
+        }
+        let has_only_strangers = self.users.try_with(|users| {
+            let mut users = users.iter().flat_map(|users| users.of(space)).peekable();
+            users.peek().is_some() && users.all(|task| self.is_stranger_in(task, space))
+        });
+        has_only_strangers != Some(true)
     }
 
     fn entered(&self, task: &Task, stack_pointer: usize) -> Verdict {
@@ -98,12 +126,24 @@ impl<C: Callers> FunctionProbes<C> {
         callers: C,
         watch_syscalls: bool,
     ) -> Result<Self, Refusal> {
-        let handlers = Arc::new(Handlers { function, callers }, GFP_KERNEL)?;
-        let syscalls = watch_syscalls.then(|| SyscallProbes::new(handlers.clone()));
+        let users = TryLock::new(Some(Users::list()?));
+        let handlers = Arc::new(
+            Handlers {
+                function,
+                callers,
+                users,
+            },
+            GFP_KERNEL,
+        )?;
+        let syscalls = watch_syscalls
+            .then(|| SyscallProbes::new(handlers.clone()))
+            .transpose()?;
+        let uprobe = Uprobe::new(program, offset, handlers.clone());
+        // If a filter is using the list just now, it stays until the probes go.
+        drop(handlers.users.try_with(Option::take));
         Ok(Self {
-            _syscalls: syscalls.transpose()?,
-            _uprobe: Uprobe::new(program, offset, handlers)
-                .map_err(refused_as(Refusal::CannotProbe))?,
+            _uprobe: uprobe.map_err(refused_as(Refusal::CannotProbe))?,
+            _syscalls: syscalls,
         })
     }
 }

@@ -25,6 +25,8 @@ struct task_struct *pmccount_next_thread(struct task_struct *task);
 struct task_struct *pmccount_next_process(struct task_struct *task);
 bool pmccount_is_listed(struct task_struct *task);
 bool pmccount_is_leader(struct task_struct *task);
+bool pmccount_is_new(struct task_struct *task);
+bool pmccount_shares_mm(void);
 u64 pmccount_process_start_time(struct task_struct *task);
 
 enum { PMCCOUNT_LOOKUP_FOLLOW = LOOKUP_FOLLOW };

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod address_space;
 pub(crate) mod atomic_context;
 mod bindings;
 pub(crate) mod clock;

@@ -96,6 +96,17 @@ u64 pmccount_process_start_time(struct task_struct *task)
 	return pid_alive(task) ? READ_ONCE(task->group_leader)->start_time : 0;
 }
 
+bool pmccount_is_new(struct task_struct *task)
+{
+	return smp_load_acquire(&task->__state) == TASK_NEW;
+}
+
+/* The current task has an address space. Each thread that runs in it holds one reference. */
+bool pmccount_shares_mm(void)
+{
+	return atomic_read(&current->mm->mm_users) > get_nr_threads(current);
+}
+
 bool pmccount_is_regular(const struct path *path)
 {
 	return d_is_reg(path->dentry);

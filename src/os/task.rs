@@ -21,6 +21,12 @@ pub(crate) fn find(pid: u32) -> Option<ARef<Task>> {
     }
 }
 
+/// Whether `task` has been forked but not yet woken. If not, its `task_newtask` tracepoint has fired.
+pub(crate) fn is_new(task: &Task) -> bool {
+    // SAFETY: The reference keeps the task alive, and the shim only reads its state.
+    unsafe { bindings::pmccount_is_new(task.as_ptr().cast()) }
+}
+
 /// Whether two tasks are threads of one process.
 pub(crate) fn is_same_process(one: &Task, other: &Task) -> bool {
     // SAFETY: The references keep both tasks alive, and a task's `signal` never changes.

@@ -9,7 +9,10 @@
 //! New tasks join the end of a list, and the others never change places. So every task that is in the list
 //! throughout a walk is found, and one that starts or ends meanwhile may or may not be.
 
-use super::bindings::{self, task_struct};
+use super::{
+    bindings::{self, task_struct},
+    task::is_exiting,
+};
 use kernel::{
     alloc::AllocError,
     prelude::*,
@@ -116,21 +119,16 @@ pub(crate) fn all_threads() -> Result<Tasks, AllocError> {
     Ok(tasks)
 }
 
-/// Whether `test` holds for any process. It is given one of the process's threads that has not begun to exit.
-pub(super) fn any_process(test: impl Fn(&Task) -> bool) -> Result<bool, AllocError> {
-    let is_live = |thread: &&ARef<Task>| !super::task::is_exiting(thread);
-    for leader in &List::Processes.to_vec()? {
-        kernel::task::might_sleep();
-        let holds = match is_live(&leader) {
-            true => test(leader),
-            false => threads_of(leader)?
-                .iter()
-                .find(is_live)
-                .is_some_and(|thread| test(thread)),
-        };
-        if holds {
-            return Ok(true);
+/// One thread of each process: its leader, or if that has begun to exit, a thread that has not.
+pub(super) fn one_of_each_process() -> Result<Tasks, AllocError> {
+    let mut tasks = List::Processes.to_vec()?;
+    for task in tasks.iter_mut().filter(|task| is_exiting(task)) {
+        if let Some(thread) = threads_of(task)?
+            .into_iter()
+            .find(|thread| !is_exiting(thread))
+        {
+            *task = thread;
         }
     }
-    Ok(false)
+    Ok(tasks)
 }

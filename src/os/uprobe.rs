@@ -2,36 +2,14 @@
 
 //! A probe on the entry and the return of a function in a user's program.
 
-use super::{bindings, task_list};
+use super::{address_space::AddressSpace, bindings};
 use kernel::{
-    alloc::AllocError,
     error::{from_err_ptr, to_result},
     prelude::*,
     sync::Arc,
     task::Task,
     types::Opaque,
 };
-
-/// The address space of a process, to compare with a task's.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct AddressSpace(*mut bindings::mm_struct);
-
-impl AddressSpace {
-    /// The address space of `task`, unless it is a kernel thread or has nearly exited.
-    fn of(task: &Task) -> Option<Self> {
-        // SAFETY: The reference keeps the task alive. The pointer is only compared, never followed.
-        let mm = unsafe { (&raw const (*task.as_ptr()).mm).read_volatile() };
-        (!mm.is_null()).then_some(Self(mm.cast()))
-    }
-
-    /// Whether `test` holds for a live thread of any process that runs in this address space. There is
-    /// more than one such process after a `vfork`. This can sleep.
-    pub(crate) fn any_user(self, test: impl Fn(&Task) -> bool) -> Result<bool, AllocError> {
-        let is_match = |thread: &Task| Self::of(thread) == Some(self) && test(thread);
-        // A process that maps a file asks about itself, so a target's own process needs no search.
-        Ok(is_match(current!()) || task_list::any_process(is_match)?)
-    }
-}
 
 /// How a probed function has returned.
 pub(crate) struct Return {
@@ -166,7 +144,7 @@ impl<T: Probed> Uprobe<T> {
     ) -> bool {
         // SAFETY: The kernel passes the consumer that `new` registered, and `drop` waits for this
         // call before it frees the instance.
-        unsafe { Self::owner(consumer) }.wants(AddressSpace(mm))
+        unsafe { Self::owner(consumer) }.wants(AddressSpace::from_pointer(mm))
     }
 
     /// # Safety

@@ -17,13 +17,15 @@
 //! An active CPU is supervised in one of two ways. Most have a *tick*, a timer that checks the
 //! counters ten times a second. A `nohz_full` CPU has a *poller* instead, which runs on a housekeeping
 //! CPU and only reads memory. The poller sends an IPI when the CPU can be parked, or when a CPU with
-//! 32-bit counters has stayed in the kernel for so long that its interrupts might be off.
+//! 32-bit counters could lose a wrap: it has stayed in the kernel for so long that its interrupts might be
+//! off, or an overflow interrupt is overdue.
 
 use super::{
     driver::Driver,
     integrity::{
         checks::Phase,
         stall::{Sample, StallBound},
+        thresholds::patience_ms,
         verdict::Verdict,
     },
     reading::counters::{AfterUnpark, Counters},
@@ -31,7 +33,7 @@ use super::{
 use crate::{
     abi::limits::SLOTS,
     os::{
-        clock::{Tick, Ticker},
+        clock::{self, Tick, Ticker},
         cpu::{self, Local, PerCpu},
         log, nohz,
         worker::{Job, Worker},
@@ -85,8 +87,8 @@ struct OnlineCpu {
     is_masked: bool,
     /// The pool is starting or stopping a counter, so the CPU must not be parked.
     is_held: bool,
-    /// `Counters::sum_of_marks` at the last tick.
-    marks: u64,
+    /// `Counters::sum_of_deltas` at the last tick.
+    deltas: u64,
 }
 
 #[derive(Default)]
@@ -96,6 +98,8 @@ struct MonitoredCpu {
     /// Nonzero while the poller is to go on.
     is_polled: AtomicU32,
     stall: StallBound,
+    /// How many milliseconds the poller waits for a carry before it asks for a check.
+    patience_ms: AtomicU32,
 }
 
 /// Checks and parks the counters of all CPUs.
@@ -156,7 +160,7 @@ impl Monitor {
             supervision: Supervision::None,
             is_masked: false,
             is_held: false,
-            marks: 0,
+            deltas: 0,
         });
         this.swap_cpu(cpu, &mut online, Some(this.clone()));
         Ok(())
@@ -269,9 +273,16 @@ impl Monitor {
         if core::mem::take(&mut online.is_masked) {
             self.driver.unmask_overflows(local);
         }
-        for slot in counters.counting().iter() {
-            self.counters.save_checkpoint(local, slot);
-        }
+        let patience = counters.counting().iter().map(|slot| {
+            let last = self.counters.last_checkpoint(local, slot);
+            let events = self
+                .counters
+                .save_checkpoint(local, slot)
+                .wrapping_sub(last.total);
+            patience_ms(events, clock::now(local).saturating_sub(last.time))
+        });
+        let patience = patience.min().unwrap_or(u32::MAX);
+        self.cpus.of(cpu).patience_ms.store(patience, Relaxed);
         self.log_throttling();
     }
 
@@ -314,13 +325,13 @@ impl Monitor {
         self.counters.enter_parked_state(local);
     }
 
-    /// Whether `cpu` runs no tracked thread, and has run none since the last call with these `marks`.
+    /// Whether `cpu` runs no tracked thread, and has run none since the last call with these `deltas`.
     ///
-    /// The fast path leaves no record of a thread but the marks that it moves. If the events have
+    /// The fast path leaves no record of a thread but the deltas that it takes. If the events have
     /// counted nothing, the CPU is parked one interval early, which costs time but no accuracy.
-    fn has_been_unused(&self, cpu: CpuId, marks: &mut u64) -> bool {
-        let before = core::mem::replace(marks, self.counters.sum_of_marks(cpu));
-        before == *marks && !self.is_needed(cpu)
+    fn has_been_unused(&self, cpu: CpuId, deltas: &mut u64) -> bool {
+        let before = core::mem::replace(deltas, self.counters.sum_of_deltas(cpu));
+        before == *deltas && !self.is_needed(cpu)
     }
 
     fn log_throttling(&self) {
@@ -353,7 +364,7 @@ impl Tick for Monitor {
     fn tick(&self, local: &Local) -> bool {
         let goes_on = self.with_online(local, |online| {
             self.check(local, online);
-            if self.has_been_unused(local.cpu(), &mut online.marks) && !online.is_held {
+            if self.has_been_unused(local.cpu(), &mut online.deltas) && !online.is_held {
                 self.park(local, online);
             }
             online.supervision == Supervision::Tick
@@ -362,13 +373,40 @@ impl Tick for Monitor {
     }
 }
 
+/// What the poller saw last time.
+#[derive(Default)]
+struct LastPoll {
+    /// `Counters::sum_of_deltas`.
+    deltas: u64,
+    /// `Counters::sum_of_carries`, and how many milliseconds it has had that value.
+    carries: u64,
+    uncarried_ms: u32,
+    /// The CPU's time accounting.
+    sample: Sample,
+}
+
 /// The poller's job: watching one active `nohz_full` CPU from a housekeeping CPU.
 struct RemoteWatch {
     monitor: Arc<Monitor>,
     cpu: CpuId,
-    /// `Counters::sum_of_marks` and the CPU's time accounting, as they were at the last poll. A work item
-    /// never runs twice at once, so the lock is never contended.
-    last_poll: TryLock<(u64, Sample)>,
+    /// A work item never runs twice at once, so this lock is never contended.
+    last_poll: TryLock<LastPoll>,
+}
+
+impl RemoteWatch {
+    /// Whether the CPU's 32-bit counters could lose a wrap unless they are checked now.
+    fn could_lose_a_wrap(&self, last: &mut LastPoll) -> bool {
+        let watched = self.monitor.cpus.of(self.cpu);
+        let earlier = core::mem::replace(&mut last.sample, sample(self.cpu));
+        let may_be_stalled = watched.stall.observe(earlier, last.sample);
+
+        let carries = cpu::run_here(|local| self.monitor.counters.sum_of_carries(local, self.cpu));
+        let was_carried = core::mem::replace(&mut last.carries, carries) != carries;
+        let waited = last.uncarried_ms.saturating_add(INTERVAL_MS);
+        let is_overdue = !was_carried && waited >= watched.patience_ms.load(Relaxed);
+        last.uncarried_ms = if was_carried || is_overdue { 0 } else { waited };
+        may_be_stalled || is_overdue
+    }
 }
 
 impl Job for RemoteWatch {
@@ -377,12 +415,9 @@ impl Job for RemoteWatch {
         if !self.repeats() {
             return;
         }
-        let needs_check = self.last_poll.try_with(|(marks, last_sample)| {
-            let may_be_stalled = monitor.is_narrow(cpu) && {
-                let earlier = core::mem::replace(last_sample, sample(cpu));
-                monitor.cpus.of(cpu).stall.observe(earlier, *last_sample)
-            };
-            monitor.has_been_unused(cpu, marks) || may_be_stalled
+        let needs_check = self.last_poll.try_with(|last| {
+            let is_at_risk = monitor.is_narrow(cpu) && self.could_lose_a_wrap(last);
+            monitor.has_been_unused(cpu, &mut last.deltas) || is_at_risk
         });
         if needs_check == Some(true) {
             monitor.on_cpu(cpu, |local, online| monitor.reconsider(local, online));

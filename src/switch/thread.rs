@@ -58,6 +58,11 @@ impl<X> Thread<X> {
         }
     }
 
+    /// Notes a further target's `interest` in the thread.
+    pub(crate) fn add_interest(&self, interest: Interest) {
+        self.interest.fetch_max(interest as u32, Relaxed);
+    }
+
     /// Sets the greatest interest that any process target has in the thread.
     pub(crate) fn set_interest(&self, interest: Interest) {
         self.interest.store(interest as u32, Relaxed);

@@ -188,9 +188,7 @@ impl Manager {
 
     /// Stops counting a target, and forgets its result.
     pub(crate) fn remove(&self, id: TargetId) {
-        self.lock().remove(id);
-        // The entries that have left the task table are freed by the job.
-        self.triggers.soon.schedule();
+        self.lock().remove(id, &self.triggers);
     }
 
     /// Checks the counters of every CPU that has run a tracked thread since its last check.
@@ -318,7 +316,7 @@ impl Drop for Manager {
         let mut table = self.lock();
         let first = |table: &Table| table.targets.iter().next().map(|target| target.id);
         while let Some(id) = first(&table) {
-            table.remove(id);
+            table.remove(id, &self.triggers);
         }
     }
 }

@@ -4,8 +4,7 @@
 
 use crate::{
     abi::{refusal::Refusal, tally::Tally},
-    switch::Thread,
-    tracker::{Following, ProcessKey, Record, ThreadRef, Tracker},
+    tracker::{Following, ProcessKey, ThreadRef, Tracker},
 };
 use kernel::{
     alloc::AllocError,
@@ -39,6 +38,8 @@ pub(super) struct Member {
     pub(super) is_counted: bool,
     /// Whether the thread is of a process target's own process.
     pub(super) is_own: bool,
+    /// Whether another target was following the thread before this one was added.
+    pub(super) has_history: bool,
     /// The part of the thread's tally that is not this target's. Most threads have none.
     pub(super) baseline: Option<KBox<Tally>>,
 }
@@ -50,6 +51,7 @@ impl Member {
             thread,
             is_counted: true,
             is_own: false,
+            has_history: false,
             baseline: None,
         }
     }
@@ -134,8 +136,8 @@ impl Members {
 
     /// Has `tracker` follow every thread, and makes a member of each that exists now.
     pub(super) fn follow_all(&mut self, tracker: &Tracker) -> Result<(), Refusal> {
-        tracker.follow(Following::All, make_room, |room, thread| {
-            self.insert(room, Member::new(thread));
+        tracker.follow(Following::All, make_room, |room, attached| {
+            self.insert(room, Member::new(attached.thread));
         })
     }
 
@@ -159,14 +161,14 @@ impl Members {
         (key.process == process).then(|| action(member))
     }
 
-    /// What `read` gives for each member's thread, in the members' order.
+    /// What `read` gives for each member, in the members' order.
     pub(super) fn tallies(
         &self,
-        read: impl Fn(&Thread<Record>) -> Tally,
+        read: impl Fn(&Member) -> Tally,
     ) -> Result<KVVec<Tally>, AllocError> {
         let mut tallies = KVVec::with_capacity(self.count, GFP_KERNEL)?;
         for member in self.iter() {
-            tallies.push(read(&member.thread), GFP_KERNEL)?;
+            tallies.push(read(member), GFP_KERNEL)?;
         }
         Ok(tallies)
     }

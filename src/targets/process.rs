@@ -141,34 +141,35 @@ impl ProcessScope {
         let following = Following::Process(task, &family);
         engine
             .tracker
-            .follow(following, make_room, |room, thread| {
-                self.add(room, thread, true)
+            .follow(following, make_room, |room, attached| {
+                let member = Member {
+                    is_own: true,
+                    has_history: attached.has_history,
+                    ..Member::new(attached.thread)
+                };
+                self.add(room, member);
             })?;
-        if self.members.len() == 0 {
+        // The only thread left may be one that was forked during the walk, and has yet to arrive.
+        if self.has_ended() && family.is_empty() {
             return Err(Refusal::Exited(self.census.pid));
         }
         if !waits_for_exec {
             // A thread that is running now will not be switched in, so its CPU has to be told. If
             // another target follows it, what it has counted so far is not this target's.
             engine.charge_on_all_cpus();
-            self.count_from_now()?;
+            let tallies = self.members.tallies(|member| match member.has_history {
+                true => member.thread.tally.read(),
+                false => Tally::default(),
+            })?;
+            self.members.count_from(&tallies)?;
         }
         Ok(())
     }
 
-    fn count_from_now(&mut self) -> Result<(), AllocError> {
-        let tallies = self.members.tallies(|thread| thread.tally.read())?;
-        self.members.count_from(&tallies)
-    }
-
-    fn add(&mut self, room: Room, thread: ThreadRef, is_own: bool) {
-        let member = Member {
-            is_counted: false,
-            is_own,
-            ..Member::new(thread)
-        };
+    fn add(&mut self, room: Room, mut member: Member) {
+        member.is_counted = false;
         if let Some(member) = self.members.insert(room, member) {
-            self.own_members += usize::from(is_own);
+            self.own_members += usize::from(member.is_own);
             self.census.notice_start(member, &self.family);
         }
     }
@@ -176,7 +177,13 @@ impl ProcessScope {
     /// Makes a member of `thread`, which has been forked, if it belongs to the family.
     pub(super) fn thread_arrived(&mut self, thread: &ThreadRef) -> Result<(), AllocError> {
         if let Some(is_own) = thread.extra.is_own_in(&self.family) {
-            self.add(make_room()?, thread.clone(), is_own);
+            self.add(
+                make_room()?,
+                Member {
+                    is_own,
+                    ..Member::new(thread.clone())
+                },
+            );
         }
         Ok(())
     }
@@ -235,7 +242,8 @@ impl ProcessScope {
         for member in self.members.iter_mut() {
             self.census.notice_start(member, &self.family);
         }
-        self.count_from_now()?;
+        let tallies = self.members.tallies(|member| member.thread.tally.read())?;
+        self.members.count_from(&tallies)?;
         (self.census.threads, self.census.children) = (0, 0);
         let mut previous = None;
         for member in self.members.iter().filter(|member| member.is_counted) {

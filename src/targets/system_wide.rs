@@ -63,7 +63,9 @@ impl SystemWideScope {
     /// What [`Self::restart`] needs in order to count from `cut`, for the threads and the CPUs alike.
     pub(super) fn start_of(&self, cut: &Cut) -> Result<Restart, AllocError> {
         Ok(Restart {
-            threads: self.members.tallies(|thread| cut.tally_of(thread))?,
+            threads: self
+                .members
+                .tallies(|member| cut.tally_of(&member.thread))?,
             cpus: KBox::new(cut.cpu_totals(), GFP_KERNEL)?,
         })
     }
@@ -81,7 +83,8 @@ impl SystemWideScope {
         engine.accounting.teardown() - &self.at_start.teardown
     }
 
-    /// One row for each process, as of `cut`. A row may have no thread left alive.
+    /// One row for each process, as of `cut`. A thread that has exited during this read is still in its
+    /// process's row, because a thread that it forked at the last moment may not have arrived yet.
     fn processes_at(&self, cut: &Cut) -> Result<KVVec<Process>, AllocError> {
         let mut rows = KVVec::<Process>::new();
         let mut previous: Option<ProcessKey> = None;
@@ -98,7 +101,7 @@ impl SystemWideScope {
                 rows.push(row, GFP_KERNEL)?;
             }
             if let Some(row) = rows.last_mut() {
-                row.threads += u32::from(is_live);
+                row.threads += 1;
                 row.tally += &member.counts_at(cut.tally_of(&member.thread));
                 if tid == process.pid && is_live {
                     row.comm = comm;
@@ -129,17 +132,11 @@ impl SystemWideScope {
         let cpus = cut.cpu_totals();
         *idle = cpus.idle - &self.at_start.idle;
         *ended += &(cpus.teardown - &self.at_start.teardown);
-        // The exits that came during this read are still in their queue.
-        processes.retain(|process| {
-            *(if process.threads == 0 {
-                &mut *ended
-            } else {
-                &mut *total
-            }) += &process.tally;
-            process.threads != 0
-        });
         // The events' totals come from the counters. Switches, migrations and overflows have no counter,
         // so theirs are the sums of the rows.
+        processes
+            .iter()
+            .for_each(|process| *total += &process.tally);
         *total += idle;
         *total += ended;
         total.0[..SLOTS].copy_from_slice(&(cpus.counted - &self.at_start.counted).0[..SLOTS]);

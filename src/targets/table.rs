@@ -124,7 +124,7 @@ impl Table {
         let is_first = self.engine.is_none();
         let id = self.create(settings, triggers, request, scope)?;
         self.reconfigure();
-        let attached = attach(self, id).inspect_err(|_| self.remove(id))?;
+        let attached = attach(self, id).inspect_err(|_| self.remove(id, triggers))?;
         if let Some(engine) = self.engine.as_ref().filter(|_| is_first) {
             engine.explain_mode();
         }
@@ -233,12 +233,12 @@ impl Table {
     }
 
     /// Forgets a target, and stops following the threads that no other target wants.
-    pub(super) fn remove(&mut self, id: TargetId) {
-        if let Some((target, engine)) = self.live_target(id) {
-            if target.announces {
-                engine.pmu.check_active_cpus();
-                self.refreshed(id).map(announce);
-            }
+    pub(super) fn remove(&mut self, id: TargetId, triggers: &Triggers) {
+        if self
+            .live_target(id)
+            .is_some_and(|(target, _)| target.announces)
+        {
+            self.announce_live(id);
         }
         if let Some((target, engine)) = self.live_target(id) {
             if let Some((_, family)) = target.scope.followed() {
@@ -259,6 +259,20 @@ impl Table {
                     .for_each(|member| engine.tracker.release(&member.thread, family));
             }
             self.reconfigure();
+            // The job frees the entries that have left the task table.
+            triggers.soon.schedule();
+        }
+    }
+
+    /// Writes the totals of a target that is still live to the kernel log.
+    #[inline(never)]
+    fn announce_live(&mut self, id: TargetId) {
+        let totals = self.refreshed(id).and_then(|target| target.totals(drop));
+        if let Some((mut totals, engine)) = totals.zip(self.engine.as_ref()) {
+            // The check comes after the totals, so that it covers every slice in them.
+            engine.pmu.check_active_cpus();
+            totals.flaw = totals.flaw.or(engine.pmu.flaw());
+            log::info(format_args!("{totals:#}"));
         }
     }
 }

@@ -9,7 +9,7 @@
 //!
 //! 1. If its fork hook ran before the announcement, it is in the kernel's list, and the walk finds it.
 //! 2. If its fork hook runs afterwards, the hook adds it, whether or not the walk has reached its parent.
-//! 3. It can be met both ways, since it is in the list before its hook runs. Joining twice does nothing.
+//! 3. It can be met both ways, since it is in the list before its hook runs. It joins only once.
 //!
 //! The walk skips a thread that has begun to exit and is not in the table, because its exit hook may
 //! have run already. That test and the hook both take the lock, so no entry outlives its task.
@@ -63,6 +63,13 @@ pub(crate) enum Following<'a> {
     Process(&'a Task, &'a Arc<Family>),
     /// Every thread.
     All,
+}
+
+/// A thread that existed before its target was added.
+pub(crate) struct Attached {
+    pub(crate) thread: ThreadRef,
+    /// Whether it was in the table for another target, so that its tally may hold earlier counts.
+    pub(crate) has_history: bool,
 }
 
 /// The fields of the [`Tracker`] that its spinlock protects.
@@ -135,7 +142,7 @@ impl Tracker {
         &self,
         following: Following<'_>,
         prepare: impl Fn() -> Result<P, AllocError>,
-        mut accept: impl FnMut(P, ThreadRef),
+        mut accept: impl FnMut(P, Attached),
     ) -> Result<(), Refusal> {
         let (tasks, family) = match following {
             Following::Process(task, family) => {
@@ -150,8 +157,8 @@ impl Tracker {
         let outcome = tasks.map_err(Refusal::from).and_then(|tasks| {
             tasks.into_iter().try_for_each(|task| {
                 let prepared = prepare()?;
-                if let Some(thread) = self.attach(&task, family)? {
-                    accept(prepared, thread);
+                if let Some(attached) = self.attach(&task, family)? {
+                    accept(prepared, attached);
                 }
                 Ok(())
             })
@@ -166,18 +173,24 @@ impl Tracker {
         &self,
         task: &Task,
         family: Option<&Arc<Family>>,
-    ) -> Result<Option<ThreadRef>, Refusal> {
+    ) -> Result<Option<Attached>, Refusal> {
         let locked = &mut *self.locked.lock();
-        let thread = match self.accounting.threads.get(task) {
-            Some(thread) => thread,
+        let (thread, mut has_history) = match self.accounting.threads.get(task) {
+            Some(thread) => (thread, true),
             None if task::is_exiting(task) => return Ok(None),
-            None => self.insert(locked, task)?,
+            None => (self.insert(locked, task)?, false),
         };
-        if let Some(family) = family {
-            Self::join(&thread, Membership::original(family))
-                .inspect_err(|_| _ = self.remove_if_unwanted(locked, &thread))?;
+        match family {
+            // The thread has been forked during this walk.
+            Some(family) if thread.extra.is_own_in(family).is_some() => has_history = false,
+            Some(family) => Self::join(&thread, Membership::original(family))
+                .inspect_err(|_| _ = self.remove_if_unwanted(locked, &thread))?,
+            None => {}
         }
-        Ok(Some(thread))
+        Ok(Some(Attached {
+            thread,
+            has_history,
+        }))
     }
 
     /// Stops new threads from joining `family`, or with `None`, from being followed for one of the
@@ -230,9 +243,9 @@ impl Tracker {
     }
 
     fn join(thread: &ThreadRef, membership: Membership) -> Result<(), Refusal> {
-        let memberships = &mut thread.extra.locked.lock().memberships;
-        memberships.join(membership)?;
-        thread.set_interest(memberships.interest());
+        let (mut record, interest) = (thread.extra.locked.lock(), membership.interest());
+        record.memberships.join(membership)?;
+        thread.add_interest(interest);
         Ok(())
     }
 
@@ -274,12 +287,13 @@ impl Lifecycle for Tracker {
             .filter(|(task, _)| task::is_same_process(task, parent));
         let attaching = attaching.map(|(_, family)| family.clone());
 
-        // The child gets an entry when the first target turns out to want it.
-        let mut entry = None;
+        // The child has an entry already if a walk has found it. Otherwise it gets one when the first
+        // target turns out to want it.
+        let mut entry = self.accounting.threads.get(child).map(Ok);
+        let may_have_joined = entry.is_some() || attaching.is_some();
         let mut entry_for = |locked: &mut Locked| {
-            let known = || self.accounting.threads.get(child);
             entry
-                .get_or_insert_with(|| known().map_or_else(|| self.insert(locked, child), Ok))
+                .get_or_insert_with(|| self.insert(locked, child))
                 .clone()
         };
         if locked.followers_of_all != 0 {
@@ -290,7 +304,13 @@ impl Lifecycle for Tracker {
         }
         self.for_each_inherited(attaching, parent, is_thread, |membership| {
             let family = membership.family.clone();
-            if let Err(why) = entry_for(locked).and_then(|thread| Self::join(&thread, membership)) {
+            let joined = entry_for(locked).and_then(|thread| {
+                match may_have_joined && thread.extra.is_own_in(&family).is_some() {
+                    true => Ok(()),
+                    false => Self::join(&thread, membership),
+                }
+            });
+            if let Err(why) = joined {
                 locked.changes.missed += 1;
                 family.note_missed(why);
             }

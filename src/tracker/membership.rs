@@ -56,6 +56,11 @@ impl Family {
         self.missed.copy().map(Flaw::ThreadMissed)
     }
 
+    /// Whether none of the family's threads is alive.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.size.load(Relaxed) == 0
+    }
+
     pub(super) fn note_missed(&self, why: Refusal) {
         self.missed.populate(why);
     }
@@ -128,6 +133,14 @@ impl Membership {
         core::ptr::eq(&*self.family, family)
     }
 
+    /// The interest that this membership gives the log in the thread.
+    pub(super) fn interest(&self) -> Interest {
+        match self.phase {
+            Phase::Counted => self.family.interest,
+            _ => Interest::None,
+        }
+    }
+
     /// How counting began, if it has. Only the first answer has the baseline.
     pub(super) fn take_start(&mut self) -> Option<Start> {
         (self.phase == Phase::Counted).then(|| Start {
@@ -193,11 +206,8 @@ impl Memberships {
         self.iter_mut().find(|membership| membership.is_of(family))
     }
 
-    /// Adds `membership`, unless the thread is in its family already. It does not sleep.
+    /// Adds `membership`, of a family that the thread is not in. It does not sleep.
     pub(super) fn join(&mut self, membership: Membership) -> Result<(), AllocError> {
-        if self.of(&membership.family).is_some() {
-            return Ok(());
-        }
         let list = match &mut self.0 {
             Some(list) => list,
             none => none.insert(KBox::new(KVec::new(), without_sleeping())?),
@@ -224,11 +234,8 @@ impl Memberships {
 
     /// The greatest interest that any of the families gives the log in the thread.
     pub(super) fn interest(&self) -> Interest {
-        let counted = self
-            .iter()
-            .filter(|membership| membership.phase == Phase::Counted);
-        counted
-            .map(|membership| membership.family.interest)
+        self.iter()
+            .map(Membership::interest)
             .max()
             .unwrap_or(Interest::None)
     }

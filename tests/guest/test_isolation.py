@@ -138,6 +138,10 @@ def test_a_nohz_full_cpu_that_runs_the_target_takes_only_overflows(traced):
     pid = start_spinning(traced, 1)
     # On Arm this is long enough for an overflow, after far more than half a second with no check.
     running = interrupts(traced, 1, f"sleep {1 if traced.is_x86 else 2.5}")
+    # Two IPIs find out how soon a 32-bit counter's overflow is due. After them, there are no more.
+    if not traced.is_x86:
+        assert running.pop("ipi", 0) <= 2
+        assert set(interrupts(traced, 1, "sleep 3")) == {"overflow"}
     assert set(running) == (set() if traced.is_x86 else {"overflow"})
     assert final_result(traced, pid)["valid"] == "yes"
 
@@ -162,7 +166,8 @@ def test_a_nohz_full_cpu_is_parked_by_one_ipi_after_the_target_has_left(traced):
 def test_counting_all_tasks_gives_an_idle_nohz_full_cpu_no_tick(traced):
     traced.load()
     traced.sh("control add all events=cycles")
-    assert set(interrupts(traced, 1, f"sleep {0.5 if traced.is_x86 else 5}")) <= {"overflow"}
+    idling = interrupts(traced, 1, f"sleep {0.5 if traced.is_x86 else 5}")
+    assert idling.pop("ipi", 0) <= (0 if traced.is_x86 else 2) and set(idling) <= {"overflow"}
     rows = {row["pid"]: row for row in table(traced.read("all"))}
     assert traced.result("status")["valid"] == "yes"
     # Each of the two Arm CPUs has been idle through a wrap, at a cycle a nanosecond.
@@ -189,6 +194,16 @@ def test_counts_are_exact_across_parking_and_the_wraps_meanwhile(guest, period):
     assert result["valid"] == "yes"
     assert (result["cycles:u"], result["instructions:u"]) == (2 * known(turns), known(turns))
     assert 0 < result["cycles"] - result["cycles:u"] < known(turns) * guest.slowness
+
+
+@pytest.mark.on("arm64")
+def test_idle_states_that_reset_the_pmu_do_not_keep_a_cpu_active(traced):
+    traced.sh("insmod meddler.ko")
+    traced.load("events=cycles")
+    traced.sh("held true; control add $pid")
+    dozing = f"for _ in $(seq 10); do echo doze >{ACT}; usleep 50000; done"
+    traced.sh(dozing)
+    assert interrupts(traced, 0, dozing)["tick"] == 0
 
 
 @pytest.fixture
@@ -229,3 +244,14 @@ def test_a_stall_of_a_nohz_full_cpu_makes_the_result_invalid(meddled):
         counted events=cycles taskset 2 sh -c 'echo stall >{ACT}'; cat $results/$(cat /tmp/pid)
     """)
     assert keyed(result)["reason"].startswith("CPU 1 was held up for so long")
+
+
+@isolated
+@pytest.mark.on("arm64")
+def test_an_overflow_interrupt_that_never_comes_gives_no_wrong_count(guest):
+    # QEMU raises an event counter's interrupt only when something else interrupts the CPU.
+    turns = 2**32 // 10 + 1
+    guest.load()
+    script = f"taskset -p 2 $$ >/dev/null; counted events=instructions:u known {turns}"
+    result = keyed(guest.sh(f"{script}; cat $results/$(cat /tmp/pid)"))
+    assert "wrapped twice" in result.get("reason", "") or result["instructions:u"] >= known(turns)

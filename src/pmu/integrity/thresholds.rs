@@ -57,3 +57,18 @@ impl Overflow {
         }
     }
 }
+
+/// How many milliseconds a 32-bit counter on a CPU with no tick may go uncarried before that CPU is
+/// interrupted, given that its fastest counter has just counted `events` in `nanoseconds`.
+///
+/// The firmware may describe an overflow interrupt that never comes. At this rate one is due within 2^31
+/// events, so the wait is a quarter more than that: a working interrupt always comes first, and a missing
+/// one is found long before a wrap is lost. A rate that was measured briefly says little, so the wait is
+/// also at most four times as long as the measurement.
+pub(crate) fn patience_ms(events: u64, nanoseconds: u64) -> u32 {
+    // Both are scaled by 2^20, since a 32-bit kernel can't divide 64-bit numbers.
+    let scaled = |value: u64| u32::try_from(value >> 20).unwrap_or(u32::MAX);
+    let (events, time) = (scaled(events), scaled(nanoseconds));
+    let until_overdue = time.saturating_mul(5 << 9) / events.max(1);
+    until_overdue.min(time.saturating_mul(4)).max(400)
+}

@@ -235,9 +235,28 @@ impl Counters {
     }
 
     /// A value that changes when `cpu` takes a delta that has any events in it. Any CPU may ask.
-    pub(crate) fn sum_of_marks(&self, cpu: CpuId) -> u64 {
-        let marks = self.of(cpu).slots.iter().map(|slot| slot.mark.get());
-        marks.fold(0, u64::wrapping_add)
+    /// Unlike the marks, it stays the same through an idle state that stops the counters.
+    pub(crate) fn sum_of_deltas(&self, cpu: CpuId) -> u64 {
+        (0..SLOTS)
+            .map(|slot| self.charged(cpu, slot))
+            .fold(0, u64::wrapping_add)
+    }
+
+    /// A value that changes when any counter of `cpu` is carried. Any CPU may ask.
+    pub(crate) fn sum_of_carries(&self, local: &Local, cpu: CpuId) -> u64 {
+        let carries = self
+            .of(cpu)
+            .slots
+            .iter()
+            .map(|slot| self.carried(local, slot));
+        carries.fold(0, u64::wrapping_add)
+    }
+
+    fn carried(&self, local: &Local, slot: &Slot) -> u64 {
+        match self.mode {
+            Mode::Raw => slot.carry.count(),
+            Mode::Shared => slot.event.peek(local).count(),
+        }
     }
 
     /// Sets what is called after [`Self::unpark`] on this CPU, and returns the old value.
@@ -379,19 +398,11 @@ impl Counters {
         }
     }
 
-    fn carried(&self, local: &Local, slot: usize) -> u64 {
-        let hot = &self.local(local).slots[slot % SLOTS];
-        match self.mode {
-            Mode::Raw => hot.carry.count(),
-            Mode::Shared => hot.event.peek(local).count(),
-        }
-    }
-
     /// The present state of this CPU's counting `slot`.
     pub(crate) fn checkpoint_now(&self, local: &Local, slot: usize) -> Checkpoint {
         let hot = &self.local(local).slots[slot % SLOTS];
         Checkpoint {
-            carried: self.carried(local, slot),
+            carried: self.carried(local, hot),
             total: self.now(local, slot).wrapping_sub(hot.origin.get()),
             time: clock::now(local),
         }
@@ -407,7 +418,7 @@ impl Counters {
         let mut checkpoint = self.checkpoint_now(local, slot);
         // Reading the total through perf's callback is itself a carry, which the next check must not
         // take for an overflow.
-        checkpoint.carried = self.carried(local, slot);
+        checkpoint.carried = self.carried(local, &self.local(local).slots[slot % SLOTS]);
         self.local(local).cold[slot % SLOTS].set_checkpoint(checkpoint);
         checkpoint.total
     }

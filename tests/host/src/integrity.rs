@@ -6,7 +6,7 @@ use crate::{
         carry::Width,
         integrity::{
             stall::{Sample, StallBound},
-            thresholds::{is_plausible, Doubt, Overflow},
+            thresholds::{is_plausible, patience_ms, Doubt, Overflow},
         },
     },
 };
@@ -135,4 +135,22 @@ fn a_stall_is_remembered_until_the_next_check_even_if_no_poll_saw_it() {
     }
     assert!(cpu.check() > 500 * MS);
     assert_eq!(cpu.check(), 0);
+}
+
+#[test]
+fn an_overflow_is_overdue_after_it_should_have_come_and_before_a_wrap_is_lost() {
+    // In events a microsecond, up to the rate at which the least wait is itself a whole wrap.
+    for rate in [100, 500, 1000, 3000, 8000] {
+        let ten_seconds = 10_000_000;
+        let wait_ms = u64::from(patience_ms(rate * ten_seconds, 1000 * ten_seconds));
+        assert!(
+            (1 << 31..1 << 32).contains(&(wait_ms * 1000 * rate)),
+            "{rate}"
+        );
+    }
+    // An event that never happens is looked at more and more rarely.
+    assert_eq!(
+        [0, 1 << 30, 1 << 34].map(|time| patience_ms(0, time)),
+        [400, 4096, 65536]
+    );
 }

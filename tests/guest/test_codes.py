@@ -31,7 +31,7 @@ def run_with_file_replaced(guest, path, replacement, script):
 def run_without_status(guest, script):
     """Runs `script` where `status` is replaced by a file that not even root can read."""
     script = f"if cat $results/status 2>/dev/null; then exit 99; fi\n{script}"
-    return run_with_file_replaced(guest, "$results/status", "/proc/sys/vm/compact_memory", script)
+    return run_with_file_replaced(guest, "$results/status", "/proc/sys/vm/drop_caches", script)
 
 
 def test_codes_are_turned_on_and_off_for_one_descriptor(loaded):

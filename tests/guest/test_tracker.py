@@ -1,6 +1,7 @@
 """The tracker against the rest of the kernel: attaching, hotplug, failed loads, and its locks."""
 
 import re
+from collections import Counter
 
 import pytest
 from guest import known, table
@@ -19,11 +20,12 @@ def test_attaching_misses_no_thread_and_keeps_none_that_has_gone(loaded):
 
 @pytest.mark.parametrize("event", ["instructions:u", "branch-misses"])
 def test_an_offline_cpu_brings_nothing_from_before_a_target_was_added(loaded, event):
-    # The first event takes the first slot. Once it has gone, `branch-misses` gets that slot.
-    replace = "control add 2 children=0 events=cycles:k; control remove 1"
+    # An open set keeps CPU 1 from being parked, and its event takes the first slot. Once the set has
+    # gone, `branch-misses` gets that slot.
+    replace = "control add 2 children=0 events=cycles:k; rmmod client"
     rows = table(
         loaded.sh(f"""
-            control add 1 children=0 events=instructions:u
+            insmod client.ko flags=0 events=instructions:u
             taskset 2 known 10000000
             echo 0 >{ONLINE}
             {replace if event == "branch-misses" else ""}
@@ -55,26 +57,23 @@ def test_no_file_opens_during_a_load_that_goes_on_to_fail(guest):
 
 
 @pytest.mark.mode("raw")
-def test_calls_of_a_function_on_different_cpus_never_wait_for_each_other(loaded):
-    def contended(script):
-        """How often a spinlock that pmccount takes was found held, while `script` ran."""
-        trace = loaded.sh(f"""
-            cd /sys/kernel/tracing; echo >trace; echo 1 >options/stacktrace
-            echo 'flags == 1' >events/lock/contention_begin/filter
-            echo 1 >events/lock/contention_begin/enable
-            {script}
-            echo 0 >events/lock/contention_begin/enable; echo 0 >options/stacktrace
-            cat trace; echo >trace
-        """)
-        return len(re.findall(r"=> \S*spin_lock\S*\n => \S*pmccount\S*(?:enter|leave)", trace))
-
-    calls = 3000
-    pid = loaded.sh(f"""
-        held functions stepped 4 $(yes 1 | head -n {calls})
+@pytest.mark.kernel("")
+def test_threads_that_call_a_function_share_no_lock(loaded):
+    threads, calls = 4, 50
+    # Every spinlock that Rust code takes goes through this helper, with the lock's address in rdi.
+    out = loaded.sh(f"""
+        held functions stepped {threads} $(yes 1 | head -n {calls})
         control add $pid start=exec events=instructions:u
         control function $pid $(functions where stepped) /usr/local/bin/functions
-        echo $pid
-    """).strip()
-    assert contended(f"kill -CONT {pid}; await '! [ -e /proc/{pid} ]'") == 0
-    result = loaded.result(f"{pid}.function")
-    assert (result["calls"], result["instructions:u.total"]) == (4 * calls, 4 * calls * 4)
+        cd /sys/kernel/tracing; echo >trace
+        echo 'p:locked rust_helper_spin_lock lock=%di' >kprobe_events
+        echo 1 >events/kprobes/locked/enable
+        finish $pid
+        echo 0 >events/kprobes/locked/enable
+        echo $pid; cat trace; echo >kprobe_events
+    """)
+    taken = Counter(re.findall(r"functions-(\d+) .* lock=(\w+)", out))
+    at_every_call = [lock for (_, lock), times in taken.items() if times >= calls]
+    assert len(at_every_call) == len(set(at_every_call)) == threads
+    result = loaded.result(f"{out.split()[0]}.function")
+    assert (result["calls"], result["instructions:u.max"]) == (threads * calls, 4)

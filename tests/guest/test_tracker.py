@@ -60,13 +60,14 @@ def test_no_file_opens_during_a_load_that_goes_on_to_fail(guest):
 @pytest.mark.kernel("")
 def test_threads_that_call_a_function_share_no_lock(loaded):
     threads, calls = 4, 50
-    # Every spinlock that Rust code takes goes through this helper, with the lock's address in rdi.
+    # The probe records the address of each spinlock that the module, or a Rust helper, takes.
     out = loaded.sh(f"""
         held functions stepped {threads} $(yes 1 | head -n {calls})
         control add $pid start=exec events=instructions:u
         control function $pid $(functions where stepped) /usr/local/bin/functions
         cd /sys/kernel/tracing; echo >trace
-        echo 'p:locked rust_helper_spin_lock lock=%di' >kprobe_events
+        echo 'p:locked _raw_spin_lock lock=%di from=$stack0:symstr' >kprobe_events
+        echo 'from ~ "*pmccount*" || from ~ "rust_helper*"' >events/kprobes/locked/filter
         echo 1 >events/kprobes/locked/enable
         finish $pid
         echo 0 >events/kprobes/locked/enable

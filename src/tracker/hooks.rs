@@ -84,6 +84,14 @@ struct Locked {
     changes: Changes,
 }
 
+/// Frees a page, for the sake of latency during a long run of allocations.
+///
+/// The page allocator refills a CPU's free list with interrupts off, and doubles the batch at each refill
+/// until a page is freed. At its largest, one refill holds a real-time thread up for over half a millisecond.
+fn keep_page_batches_small() {
+    drop(kernel::page::Page::alloc_page(GFP_KERNEL | __GFP_NOWARN));
+}
+
 /// Keeps the task table in step with the threads of all live targets.
 #[pin_data]
 pub(crate) struct Tracker {
@@ -155,7 +163,10 @@ impl Tracker {
             }
         };
         let outcome = tasks.map_err(Refusal::from).and_then(|tasks| {
-            tasks.into_iter().try_for_each(|task| {
+            tasks.into_iter().enumerate().try_for_each(|(index, task)| {
+                if index % 128 == 0 {
+                    keep_page_batches_small();
+                }
                 let prepared = prepare()?;
                 if let Some(attached) = self.attach(&task, family)? {
                     accept(prepared, attached);

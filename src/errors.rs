@@ -2,8 +2,8 @@
 
 //! Conversions between the kernel's errors and pmccount's refusals.
 //!
-//! The wrappers in `os` return plain kernel errors. Their callers know what was being attempted, and
-//! use these helpers to say so in a [`Refusal`].
+//! The wrappers in `os` return plain kernel errors. Their callers know what was being attempted,
+//! and use these helpers to say so in a [`Refusal`].
 
 use crate::{
     abi::refusal::Refusal,
@@ -38,7 +38,8 @@ impl From<Refusal> for Error {
     }
 }
 
-/// For `map_err`: turns `ENOMEM` into [`Refusal::NoMemory`], and passes any other errno to `refusal`.
+/// For `map_err`: turns `ENOMEM` into [`Refusal::NoMemory`], and passes any other errno to
+/// `refusal`.
 pub(crate) fn refused_as(refusal: impl Fn(i32) -> Refusal) -> impl Fn(Error) -> Refusal {
     move |error| match error == ENOMEM {
         true => Refusal::NoMemory,

@@ -2,8 +2,8 @@
 
 //! Exact per-process totals of hardware events, from one counter read at each context switch.
 //!
-//! Each layer imports only from those that are listed after it. docs/architecture.md follows a cycle
-//! through all of them.
+//! Each layer imports only from those that are listed after it. docs/architecture.md follows a
+//! cycle through all of them.
 //!
 //! - `interface`: parameters, commands, files, and the API for other modules.
 //! - `targets`: what users have asked to count, and the adding up of their threads.

@@ -40,8 +40,8 @@ pub(crate) trait Callers: Send + Sync + 'static {
 struct Handlers<C> {
     function: Arc<Function>,
     callers: C,
-    /// Every process, while the uprobe is being registered. The kernel then asks about each address space
-    /// that maps the file, and forks wait meanwhile, so each answer has to be quick.
+    /// Every process, while the uprobe is being registered. The kernel then asks about each address
+    /// space that maps the file, and forks wait meanwhile, so each answer has to be quick.
     users: TryLock<Option<Users>>,
 }
 
@@ -50,8 +50,9 @@ impl<C: Callers> Handlers<C> {
         self.callers.with(task, |_| ()).is_some()
     }
 
-    /// Whether `task` is certainly no caller, and still runs in `space`. A task joins its target before it
-    /// stops being new, and leaves only once it is exiting, so the order of the tests matters.
+    /// Whether `task` is certainly no caller, and still runs in `space`. A task joins its target
+    /// before it stops being new, and leaves only once it is exiting, so the order of the tests
+    /// matters.
     fn is_stranger_in(&self, task: &Task, space: AddressSpace) -> bool {
         !task::is_new(task)
             && !self.is_caller(task)
@@ -61,8 +62,9 @@ impl<C: Callers> Handlers<C> {
 }
 
 impl<C: Callers> Probed for Handlers<C> {
-    /// A missing breakpoint would lose calls silently, while a needless one is removed at its first hit.
-    /// So the answer is no only for an address space that is known to hold nothing but strangers.
+    /// A missing breakpoint would lose calls silently, while a needless one is removed at its first
+    /// hit. So the answer is no only for an address space that is known to hold nothing but
+    /// strangers.
     fn wants(&self, space: AddressSpace) -> bool {
         if space.is_only_currents() {
             return self.is_caller(current!());
@@ -117,8 +119,9 @@ pub(crate) struct FunctionProbes<C: Callers> {
 }
 
 impl<C: Callers> FunctionProbes<C> {
-    /// Probes the function that starts `offset` bytes into `program`. System calls need watching only
-    /// if an event includes the kernel, to tell the function's own time there from the probes'.
+    /// Probes the function that starts `offset` bytes into `program`. System calls need watching
+    /// only if an event includes the kernel, to tell the function's own time there from the
+    /// probes'.
     pub(crate) fn new(
         program: Program,
         offset: u64,

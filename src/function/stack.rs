@@ -10,7 +10,8 @@ use crate::{
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use kernel::prelude::*;
 
-/// What all the threads that call a function share. A call writes none of it, except a thread's first.
+/// What all the threads that call a function share. A call writes none of it, except a thread's
+/// first.
 pub(crate) struct Function {
     /// Totals of no calls, which say which events are counted and in which slots.
     pub(crate) no_calls: Calls,
@@ -33,7 +34,8 @@ impl Function {
         }
     }
 
-    /// Makes the stack for a thread's first call. If there is no memory, the call counts as skipped.
+    /// Makes the stack for a thread's first call. If there is no memory, the call counts as
+    /// skipped.
     #[inline(never)]
     pub(super) fn new_stack(&self) -> Option<KBox<CallStack>> {
         let Ok(stack) = KBox::new_uninit(without_sleeping()) else {
@@ -64,11 +66,11 @@ impl Function {
         if how.stepped && !was_stepped {
             self.is_stepped.store(1, Relaxed);
         }
-        // x86-64's return trampoline has five instructions up to its system call, and three after it.
-        // The other architectures' trampolines are one trap.
+        // x86-64's return trampoline has five instructions up to its system call, and three after
+        // it. The other architectures' trampolines are one trap.
         let (before, after) = if how.by_syscall { (5, 3) } else { (1, 0) };
-        // The CPU never counts a first instruction that the kernel emulates. ARMv7 cannot single-step,
-        // so there a second trap follows a first instruction that the CPU executes.
+        // The CPU never counts a first instruction that the kernel emulates. ARMv7 cannot
+        // single-step, so there a second trap follows a first instruction that the CPU executes.
         let first = match how.stepped || was_stepped {
             true => cfg!(CONFIG_ARM).into(),
             false => -1,
@@ -115,8 +117,8 @@ impl CallStack {
         self.frames.truncate(keep);
     }
 
-    /// Begins a call, and returns its cookie unless it is skipped. `now` reads the thread's counts, and
-    /// is called last so that the call includes as little as possible of this work.
+    /// Begins a call, and returns its cookie unless it is skipped. `now` reads the thread's counts,
+    /// and is called last so that the call includes as little as possible of this work.
     pub(super) fn enter(
         &mut self,
         stack_pointer: usize,

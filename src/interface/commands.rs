@@ -38,8 +38,8 @@ pub(super) struct DescriptorSettings {
 
 /// The result that the writer means by `name`.
 ///
-/// Results are named by PIDs in the initial namespace. A writer in another namespace gives its own number
-/// for a process while the process lives, and afterwards the name that `add` replied with.
+/// Results are named by PIDs in the initial namespace. A writer in another namespace gives its own
+/// number for a process while the process lives, and afterwards the name that `add` replied with.
 fn resolve(name: Name) -> Name {
     match task::find(name.pid).filter(|_| name == Name::of(name.pid)) {
         Some(task) => Name::of(task::pid(&task)),
@@ -59,7 +59,8 @@ impl Commands {
         }
     }
 
-    /// Carries out the command in `text`, and returns the name of the result that it was about, if any.
+    /// Carries out the command in `text`, and returns the name of the result that it was about, if
+    /// any.
     fn execute(
         &self,
         descriptor: Descriptor,
@@ -121,7 +122,8 @@ impl Service for Commands {
         reply: &mut Text,
     ) -> Result {
         let outcome = self.execute(descriptor, settings, request);
-        // The command has taken effect, or has been refused, even if there is no memory for the reply.
+        // The command has taken effect, or has been refused, even if there is no memory for the
+        // reply.
         _ = match &outcome {
             Ok(Some(name)) => writeln!(reply, "ok {name}"),
             Ok(None) => writeln!(reply, "ok"),
@@ -133,7 +135,8 @@ impl Service for Commands {
 
     fn closed(&self, descriptor: Descriptor) {
         self.results.remove_owned_by(descriptor);
-        // The log goes after the targets. Otherwise the next owner's log could include their threads.
+        // The log goes after the targets. Otherwise the next owner's log could include their
+        // threads.
         self.manager.disown_log(descriptor);
     }
 }

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The API for other modules. `include/pmccount.h` declares these functions, and `os/shims.c` exports them.
+//! The API for other modules. `include/pmccount.h` declares these functions, and `os/shims.c`
+//! exports them.
 //!
-//! C callers hold raw pointers, so this is the one file above `sync` and `pmu` that has `unsafe` code.
+//! C callers hold raw pointers, so this is the one file above `sync` and `pmu` that has `unsafe`
+//! code.
 
 #![allow(unsafe_code)]
 
@@ -35,7 +37,8 @@ fn with_manager<R>(mut action: impl FnMut(&mut Option<Arc<Manager>>) -> R) -> R 
     }
 }
 
-/// While this exists, other modules can open sets. An open set has its own reference to the manager.
+/// While this exists, other modules can open sets. An open set has its own reference to the
+/// manager.
 pub(super) struct Api(());
 
 impl Api {
@@ -94,8 +97,8 @@ unsafe extern "C" fn pmccount_open(events: *const c_char, flags: c_uint) -> *mut
 
 /// # Safety
 ///
-/// `set` came from [`pmccount_open`], and this is its last use. The caller is another module that links
-/// to this function.
+/// `set` came from [`pmccount_open`], and this is its last use. The caller is another module that
+/// links to this function.
 #[no_mangle]
 unsafe extern "C" fn pmccount_close(set: *mut OpenSet) {
     // SAFETY: `pmccount_open` made the pointer from a box, and nothing uses the pointer after this.

@@ -30,8 +30,8 @@ struct Listed {
 /// The folder `/sys/kernel/debug/pmccount`.
 #[pin_data]
 pub(super) struct Results {
-    /// The oldest comes first. Readers of the files do not take this mutex, so a file can be removed
-    /// under it, which waits for them.
+    /// The oldest comes first. Readers of the files do not take this mutex, so a file can be
+    /// removed under it, which waits for them.
     #[pin]
     listed: Mutex<KVec<Listed>>,
     /// These files appear at the first `trace on`.

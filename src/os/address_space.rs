@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Address spaces, and the processes that run in them. A uprobe's breakpoint belongs to an address space.
+//! Address spaces, and the processes that run in them. A uprobe's breakpoint belongs to an address
+//! space.
 
 use super::{bindings, task_list};
 use kernel::{alloc::AllocError, prelude::*, sync::aref::ARef, task::Task};
@@ -20,15 +21,17 @@ impl AddressSpace {
         Self(unsafe { (&raw const (*task.as_ptr()).mm).read_volatile() } as usize)
     }
 
-    /// Whether this is the current task's address space, and no other process runs in it. Two do after a
-    /// `vfork`. A passing reference, such as a reader's in `/proc`, also makes this false.
+    /// Whether this is the current task's address space, and no other process runs in it. Two do
+    /// after a `vfork`. A passing reference, such as a reader's in `/proc`, also makes this false.
     pub(crate) fn is_only_currents(self) -> bool {
-        // SAFETY: The current task has an address space, since it equals this one, which is not null.
+        // SAFETY: The current task has an address space, since it equals this one, which is not
+        // null.
         self.0 != 0 && Self::of(current!()) == self && !unsafe { bindings::pmccount_shares_mm() }
     }
 }
 
-/// One thread of each process that existed at some moment, sorted by its address space at that moment.
+/// One thread of each process that existed at some moment, sorted by its address space at that
+/// moment.
 pub(crate) struct Users(KVVec<(AddressSpace, ARef<Task>)>);
 
 impl Users {

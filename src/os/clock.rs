@@ -16,7 +16,8 @@ use kernel::{
     },
 };
 
-/// The scheduler's clock in nanoseconds, which ftrace also uses. Any context can read it, even an NMI.
+/// The scheduler's clock in nanoseconds, which ftrace also uses. Any context can read it, even an
+/// NMI.
 #[inline(always)]
 pub(crate) fn now(_: &Local) -> u64 {
     // SAFETY: `sched_clock` takes no arguments, and may be called in any context.

@@ -22,8 +22,8 @@ struct Instance<T> {
 ///
 /// # Invariants
 ///
-/// `state` was returned by `cpuhp_setup_state_multi`, `instance` has been added to it, and only this
-/// value's `drop` removes either.
+/// `state` was returned by `cpuhp_setup_state_multi`, `instance` has been added to it, and only
+/// this value's `drop` removes either.
 struct HotplugState<T> {
     state: c_int,
     instance: Pin<KBox<Instance<T>>>,
@@ -38,8 +38,8 @@ unsafe impl<T: Send + Sync> Sync for HotplugState<T> {}
 impl<T: Send + Sync> HotplugState<T> {
     /// # Safety
     ///
-    /// `set_up` returns an errno, or a new multi-instance state whose callbacks take their node to be
-    /// the start of an `Instance<T>`.
+    /// `set_up` returns an errno, or a new multi-instance state whose callbacks take their node to
+    /// be the start of an `Instance<T>`.
     unsafe fn new(data: T, set_up: impl FnOnce() -> c_int) -> Result<Self> {
         let node = Opaque::zeroed();
         let instance = KBox::pin(Instance { node, data }, GFP_KERNEL)?;

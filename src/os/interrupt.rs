@@ -47,8 +47,8 @@ impl<H: Handler> Installed<H> {
     ///
     /// An `Installed<H>` lives throughout the call, and interrupts are off.
     pub(super) unsafe fn call() -> bool {
-        // SAFETY: While an `Installed<H>` lives, `HANDLER` points to the `H` that it keeps alive. The
-        // caller has interrupts off.
+        // SAFETY: While an `Installed<H>` lives, `HANDLER` points to the `H` that it keeps alive.
+        // The caller has interrupts off.
         unsafe { (*HANDLER.load(Acquire).cast::<H>()).interrupted(&Local::here()) }
     }
 }

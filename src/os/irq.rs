@@ -85,8 +85,8 @@ impl<H: Handler> Irqs<H> {
                 cpu::run_on(cpu, |_| unsafe { crate_bindings::disable_percpu_irq(irq) });
             }
             irq => {
-                // SAFETY: `attach` requested this SPI with the same identity, and the swap above lets only
-                // one caller free it. The call waits for a handler that is running.
+                // SAFETY: `attach` requested this SPI with the same identity, and the swap above
+                // lets only one caller free it. The call waits for a handler that is running.
                 unsafe { crate_bindings::free_irq(irq, attached.as_ptr().cast()) };
             }
         }

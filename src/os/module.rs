@@ -13,9 +13,9 @@ const PATIENCE_MS: u32 = 200;
 
 /// Succeeds once the load of this module can no longer fail. Every `open` calls it first.
 ///
-/// An open file keeps a loaded module in memory, but the kernel frees a module whose `init` has failed
-/// whatever its reference count. Closing such a file would then run freed code. The wait has a limit
-/// because a failing `init` removes its files, and that in turn waits for the `open`.
+/// An open file keeps a loaded module in memory, but the kernel frees a module whose `init` has
+/// failed whatever its reference count. Closing such a file would then run freed code. The wait has
+/// a limit because a failing `init` removes its files, and that in turn waits for the `open`.
 pub(crate) fn wait_until_loaded() -> Result {
     for _ in 0..PATIENCE_MS {
         // SAFETY: The call only reads this module's state, and the module's code is running.

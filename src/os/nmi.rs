@@ -24,7 +24,8 @@ pub(crate) struct Nmi<H: Handler> {
     _handler: Installed<H>,
 }
 
-// SAFETY: The kernel uses the action only under its own lock or RCU, and any thread may unregister it.
+// SAFETY: The kernel uses the action only under its own lock or RCU, and any thread may unregister
+// it.
 unsafe impl<H: Handler> Send for Nmi<H> {}
 // SAFETY: The type has no method that takes `&self`.
 unsafe impl<H: Handler> Sync for Nmi<H> {}
@@ -65,8 +66,8 @@ impl<H: Handler> Nmi<H> {
 
 impl<H: Handler> Drop for Nmi<H> {
     fn drop(&mut self) {
-        // SAFETY: `new` registered the action under this name. The call waits for running handlers, so
-        // the action and the handler can be freed afterwards.
+        // SAFETY: `new` registered the action under this name. The call waits for running handlers,
+        // so the action and the handler can be freed afterwards.
         unsafe { bindings::unregister_nmi_handler(bindings::NMI_LOCAL, NAME.as_char_ptr()) };
     }
 }

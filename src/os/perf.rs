@@ -38,7 +38,8 @@ impl Counter {
 
     /// The CPU that the event counts on.
     pub(crate) fn cpu(&self) -> CpuId {
-        // SAFETY: This value keeps the event allocated. Its `cpu` is the `CpuId` that `create` gave.
+        // SAFETY: This value keeps the event allocated. Its `cpu` is the `CpuId` that `create`
+        // gave.
         unsafe { CpuId::from_i32_unchecked((*self.0.as_ptr()).cpu) }
     }
 
@@ -195,7 +196,8 @@ impl PerfEvent {
         field!(self, hw.prev_count)
     }
 
-    /// The driver's number for the event's counter, or -1. It can change whenever interrupts are on.
+    /// The driver's number for the event's counter, or -1. It can change whenever interrupts are
+    /// on.
     #[inline(always)]
     pub(crate) fn index(&self) -> u32 {
         field!(self, hw.__bindgen_anon_1.__bindgen_anon_1.idx)

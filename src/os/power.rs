@@ -122,8 +122,8 @@ impl<T: Power> Instance<T> {
             (*notifier).notifier_call = Some(Self::notify);
             (*notifier).priority = T::IS_EARLY.into();
         }
-        // SAFETY: The notifier has its callback, and stays in place until it is unregistered. The call
-        // fails only for a notifier that is registered already.
+        // SAFETY: The notifier has its callback, and stays in place until it is unregistered. The
+        // call fails only for a notifier that is registered already.
         #[cfg(CONFIG_CPU_PM)]
         unsafe {
             bindings::cpu_pm_register_notifier(notifier)

@@ -21,7 +21,8 @@ pub(crate) fn find(pid: u32) -> Option<ARef<Task>> {
     }
 }
 
-/// Whether `task` has been forked but not yet woken. If not, its `task_newtask` tracepoint has fired.
+/// Whether `task` has been forked but not yet woken. If not, its `task_newtask` tracepoint has
+/// fired.
 pub(crate) fn is_new(task: &Task) -> bool {
     // SAFETY: The reference keeps the task alive, and the shim only reads its state.
     unsafe { bindings::pmccount_is_new(task.as_ptr().cast()) }

@@ -2,12 +2,12 @@
 
 //! Listing the threads of a process, or of the machine, without keeping the CPU from anyone.
 //!
-//! The kernel's lists are walked under RCU, and many kernels cannot preempt an RCU reader. So a walk
-//! leaves its read-side section after every few tasks. It holds a reference to each task so far, and goes
-//! on from the last of them that is still in the list.
+//! The kernel's lists are walked under RCU, and many kernels cannot preempt an RCU reader. So a
+//! walk leaves its read-side section after every few tasks. It holds a reference to each task so
+//! far, and goes on from the last of them that is still in the list.
 //!
-//! New tasks join the end of a list, and the others never change places. So every task that is in the list
-//! throughout a walk is found, and one that starts or ends meanwhile may or may not be.
+//! New tasks join the end of a list, and the others never change places. So every task that is in
+//! the list throughout a walk is found, and one that starts or ends meanwhile may or may not be.
 
 use super::{
     bindings::{self, task_struct},
@@ -40,8 +40,8 @@ fn raw(task: &Task) -> *mut task_struct {
 }
 
 impl List<'_> {
-    /// Whether `task`, which was once in the list, still is. If so, its link stays good for as long as the
-    /// RCU guard lives.
+    /// Whether `task`, which was once in the list, still is. If so, its link stays good for as long
+    /// as the RCU guard lives.
     fn holds(self, task: &Task, _: &rcu::Guard) -> bool {
         // SAFETY: The reference keeps the task alive, and the shims only read its fields.
         unsafe {
@@ -56,9 +56,9 @@ impl List<'_> {
     ///
     /// `previous` has been in the list at some moment since `rcu` was taken.
     unsafe fn after<'a>(self, previous: Option<&Task>, _rcu: &'a rcu::Guard) -> Option<&'a Task> {
-        // SAFETY: The head of a process's list lives as long as any of its tasks. The link of `previous`
-        // leads to a task that was listed during this RCU section, and such a task is not freed before
-        // the section ends.
+        // SAFETY: The head of a process's list lives as long as any of its tasks. The link of
+        // `previous` leads to a task that was listed during this RCU section, and such a task is
+        // not freed before the section ends.
         unsafe {
             let next = match (self, previous) {
                 (Self::ThreadsOf(task), None) => bindings::pmccount_first_thread(raw(task)),

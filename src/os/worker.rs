@@ -55,8 +55,8 @@ impl WorkItem for Item {
 pub(crate) struct Trigger(Arc<Item>);
 
 impl Trigger {
-    /// Makes sure that a run of the job starts after this call. An interrupt handler can use it. The
-    /// kernel keeps both the delay's timer and the work off `nohz_full` CPUs.
+    /// Makes sure that a run of the job starts after this call. An interrupt handler can use it.
+    /// The kernel keeps both the delay's timer and the work off `nohz_full` CPUs.
     pub(crate) fn schedule(&self) {
         // This fails only if a run is pending already, or the worker has been dropped.
         let _ = super::release::system_dfl().enqueue_delayed(self.0.clone(), self.0.delay);

@@ -2,11 +2,11 @@
 
 //! The carry: extending a hardware counter to 64 bits.
 //!
-//! A total is `count + (register - anchor)`, with the subtraction modulo the counter's width. Suppose
-//! that a 32-bit counter is preloaded with `0xffff_fc19` (-999), which becomes the anchor. It
-//! overflows, and reads 87 by the time that the handler runs. The handler adds 87 - (-999) = 1,086 to
-//! the count, preloads the counter again, and makes the preload the new anchor. A read just before the
-//! handler would have given the same total, so a pending overflow never matters.
+//! A total is `count + (register - anchor)`, with the subtraction modulo the counter's width.
+//! Suppose that a 32-bit counter is preloaded with `0xffff_fc19` (-999), which becomes the anchor.
+//! It overflows, and reads 87 by the time that the handler runs. The handler adds 87 - (-999) =
+//! 1,086 to the count, preloads the counter again, and makes the preload the new anchor. A read
+//! just before the handler would have given the same total, so a pending overflow never matters.
 
 use crate::sync::wide::Wide;
 use core::sync::atomic::{
@@ -68,13 +68,14 @@ pub(crate) trait Carried {
 
     /// The events up to now. `read` reads the counter.
     ///
-    /// If `nmi` is true, an NMI handler may carry the counter between any two loads, so this retries
-    /// until the count and the anchor are unchanged. A count never returns to an old value, so the
-    /// count, the anchor and the reading then belong together.
+    /// If `nmi` is true, an NMI handler may carry the counter between any two loads, so this
+    /// retries until the count and the anchor are unchanged. A count never returns to an old value,
+    /// so the count, the anchor and the reading then belong together.
     #[inline(always)]
     fn total(&self, width: Width, nmi: bool, mut read: impl FnMut() -> Reading) -> u64 {
         if !nmi {
-            // In this order only one value is live at a time, so on x86 no register has to be saved.
+            // In this order only one value is live at a time, so on x86 no register has to be
+            // saved.
             let reading = read();
             return width
                 .between(self.anchor(), reading)
@@ -154,10 +155,12 @@ impl Mark {
     }
 }
 
-/// Whether a CPU has had an NMI. A switch tests this once, in place of retrying each counter's read.
+/// Whether a CPU has had an NMI. A switch tests this once, in place of retrying each counter's
+/// read.
 ///
-/// A total that an NMI has torn is wrong. But it both ends one delta and becomes the [`Mark`] for the
-/// next, so a re-read cancels the error. Only the sum of the two deltas may be shown to a reader.
+/// A total that an NMI has torn is wrong. But it both ends one delta and becomes the [`Mark`] for
+/// the next, so a re-read cancels the error. Only the sum of the two deltas may be shown to a
+/// reader.
 #[derive(Default)]
 pub(crate) struct NmiFlag(AtomicU32);
 
@@ -174,7 +177,8 @@ impl NmiFlag {
         self.0.load(Relaxed) != 0
     }
 
-    /// Forgets the NMIs so far. The caller must not have interrupted a read that relies on the flag.
+    /// Forgets the NMIs so far. The caller must not have interrupted a read that relies on the
+    /// flag.
     pub(crate) fn lower(&self) {
         self.0.store(0, Relaxed);
         compiler_fence(SeqCst);

@@ -33,7 +33,8 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// Whether every NMI raises its CPU's [`crate::pmu::carry::NmiFlag`], in both modes.
     const FLAGS_NMIS: bool;
 
-    /// Whether reading a counter that the CPU lacks is an exception that the kernel can't recover from.
+    /// Whether reading a counter that the CPU lacks is an exception that the kernel can't recover
+    /// from.
     const ABSENT_COUNTERS_TRAP: bool;
 
     /// What [`Self::read_by_table`] needs to find a counter.
@@ -59,8 +60,8 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     ///
     /// # Safety
     ///
-    /// [`Self::can_read`] has returned true on this CPU, either for `counter`, or for any counter if
-    /// `counter` is the [`Self::perf_counter`] of an event of this CPU or of an empty cell.
+    /// [`Self::can_read`] has returned true on this CPU, either for `counter`, or for any counter
+    /// if `counter` is the [`Self::perf_counter`] of an event of this CPU or of an empty cell.
     unsafe fn read_by_table(local: &Local, table: Self::Table, counter: u32) -> Reading;
 
     /// The table that [`Self::read_by_table`] needs.

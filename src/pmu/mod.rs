@@ -20,24 +20,26 @@
 //!
 //! Each part uses only those below it. They work together like this:
 //!
-//! 1. [`Pmu::open`] chooses a mode and makes its driver. The pool adds each online CPU, and later each
-//!    CPU that comes online.
-//! 2. [`Pmu::acquire`] gives an event a slot. If the event is new, the driver starts a counter for it
-//!    on every CPU.
+//! 1. [`Pmu::open`] chooses a mode and makes its driver. The pool adds each online CPU, and later
+//!    each CPU that comes online.
+//! 2. [`Pmu::acquire`] gives an event a slot. If the event is new, the driver starts a counter for
+//!    it on every CPU.
 //! 3. A CPU that runs no tracked thread is *parked*. Its counters run, but it has no timer and its
 //!    overflow interrupts are masked, so pmccount leaves it alone. Nobody needs its counts, so it
 //!    doesn't matter that they wrap.
 //! 4. The first switch to a tracked thread finds the CPU parked, takes the slow path, and calls
 //!    [`Counters::unpark`]. The monitor then makes the CPU *active*.
-//! 5. On an active CPU, each overflow interrupt *carries* its counter: it adds the register's progress
-//!    to a 64-bit count. In raw mode the handler is pmccount's, and in shared mode it is perf's.
-//! 6. The monitor checks an active CPU's counters, and checks them once more before it parks the CPU.
-//!    The first failure becomes [`Pmu::flaw`], which makes every live result invalid.
+//! 5. On an active CPU, each overflow interrupt *carries* its counter: it adds the register's
+//!    progress to a 64-bit count. In raw mode the handler is pmccount's, and in shared mode it is
+//!    perf's.
+//! 6. The monitor checks an active CPU's counters, and checks them once more before it parks the
+//!    CPU. The first failure becomes [`Pmu::flaw`], which makes every live result invalid.
 //! 7. Dropping the [`Pmu`] stops the counters, and puts the registers back as they were found.
 //!
-//! The pool's mutex is the only lock that anything here waits for, and it nests inside the CPU hotplug
-//! lock. Per-CPU state is changed by its own CPU, with interrupts off. On x86 the overflow handler is
-//! an NMI, which can still interrupt that code: `raw/driver.rs` and `carry.rs` say how they cope.
+//! The pool's mutex is the only lock that anything here waits for, and it nests inside the CPU
+//! hotplug lock. Per-CPU state is changed by its own CPU, with interrupts off. On x86 the overflow
+//! handler is an NMI, which can still interrupt that code: `raw/driver.rs` and `carry.rs` say how
+//! they cope.
 
 mod arch;
 mod carry;
@@ -92,7 +94,8 @@ pub(crate) struct Settings {
     pub(crate) fast_read: bool,
 }
 
-/// pmccount's hold on the PMU. Dropping it stops the counters and leaves the registers as they were found.
+/// pmccount's hold on the PMU. Dropping it stops the counters and leaves the registers as they were
+/// found.
 pub(crate) struct Pmu {
     // The fields are dropped in this order. Dropping the first removes every CPU, which stops its
     // counters and timers, and ends their references to the monitor.
@@ -212,8 +215,8 @@ impl Pmu {
         self.pool.monitor.check_here(local);
     }
 
-    /// Interrupts and checks each CPU that is not parked. Afterwards [`Self::flaw`] covers every slice
-    /// that had ended before the call.
+    /// Interrupts and checks each CPU that is not parked. Afterwards [`Self::flaw`] covers every
+    /// slice that had ended before the call.
     pub(crate) fn check_active_cpus(&self) {
         for cpu in cpu::all().filter(|&cpu| !self.counters().is_parked(cpu)) {
             cpu::run_on(cpu, |local| self.check_here(local));

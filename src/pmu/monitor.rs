@@ -12,13 +12,14 @@
 //! ```
 //!
 //! A CPU is parked only by itself, straight after a check and with interrupts still off. So every
-//! slice is followed by a check before its CPU is parked, and a parked CPU has nothing left to prove.
+//! slice is followed by a check before its CPU is parked, and a parked CPU has nothing left to
+//! prove.
 //!
 //! An active CPU is supervised in one of two ways. Most have a *tick*, a timer that checks the
-//! counters ten times a second. A `nohz_full` CPU has a *poller* instead, which runs on a housekeeping
-//! CPU and only reads memory. The poller sends an IPI when the CPU can be parked, or when a CPU with
-//! 32-bit counters could lose a wrap: it has stayed in the kernel for so long that its interrupts might be
-//! off, or an overflow interrupt is overdue.
+//! counters ten times a second. A `nohz_full` CPU has a *poller* instead, which runs on a
+//! housekeeping CPU and only reads memory. The poller sends an IPI when the CPU can be parked, or
+//! when a CPU with 32-bit counters could lose a wrap: it has stayed in the kernel for so long that
+//! its interrupts might be off, or an overflow interrupt is overdue.
 
 use super::{
     driver::Driver,
@@ -65,7 +66,8 @@ pub(crate) enum Coverage {
     TrackedThreads,
     /// Every slice, including idle. No CPU is parked, but `nohz_full` CPUs still have no tick.
     AllTasks,
-    /// Other modules may read any CPU's counters at any time. No CPU is parked, and all have a tick.
+    /// Other modules may read any CPU's counters at any time. No CPU is parked, and all have a
+    /// tick.
     AllCpus,
 }
 
@@ -172,8 +174,8 @@ impl Monitor {
         self.swap_cpu(cpu, &mut None, None);
     }
 
-    /// Exchanges the state of `cpu` with `online`, so that the caller drops the old state where it can
-    /// sleep.
+    /// Exchanges the state of `cpu` with `online`, so that the caller drops the old state where it
+    /// can sleep.
     fn swap_cpu(
         &self,
         cpu: CpuId,
@@ -187,8 +189,8 @@ impl Monitor {
         });
     }
 
-    /// Makes `cpu` active until [`Self::release`], and checks it. Starting or stopping a counter could
-    /// hide a disturbance, because perf reprograms all its counters when one comes or goes.
+    /// Makes `cpu` active until [`Self::release`], and checks it. Starting or stopping a counter
+    /// could hide a disturbance, because perf reprograms all its counters when one comes or goes.
     pub(super) fn hold(&self, cpu: CpuId) {
         self.on_cpu(cpu, |local, online| {
             online.is_held = true;
@@ -325,7 +327,8 @@ impl Monitor {
         self.counters.enter_parked_state(local);
     }
 
-    /// Whether `cpu` runs no tracked thread, and has run none since the last call with these `deltas`.
+    /// Whether `cpu` runs no tracked thread, and has run none since the last call with these
+    /// `deltas`.
     ///
     /// The fast path leaves no record of a thread but the deltas that it takes. If the events have
     /// counted nothing, the CPU is parked one interval early, which costs time but no accuracy.

@@ -33,8 +33,8 @@ struct Locked {
     /// The CPUs that have been added. They stay online while the mutex is held, because the hotplug
     /// callback that removes a CPU takes the mutex too.
     is_added: PerCpu<bool>,
-    /// While the PMU is being opened, the first reason for which a CPU could not be added. Later that
-    /// is a flaw, since there is no caller to refuse.
+    /// While the PMU is being opened, the first reason for which a CPU could not be added. Later
+    /// that is a flaw, since there is no caller to refuse.
     opening: Option<Result<(), Refusal>>,
 }
 
@@ -119,7 +119,8 @@ impl CounterPool {
         self.leave_slots(&mut self.state.lock(), slots);
     }
 
-    /// Runs `change`, which starts or stops counters of `cpu`, with that CPU checked and not parked.
+    /// Runs `change`, which starts or stops counters of `cpu`, with that CPU checked and not
+    /// parked.
     fn changing<R>(&self, cpu: CpuId, change: impl FnOnce() -> R) -> R {
         self.monitor.hold(cpu);
         let result = change();

@@ -23,7 +23,8 @@ use crate::{
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc, task::Task};
 
-/// A feature: the slices of tasks that are not in the table are charged too, to idle or to teardown.
+/// A feature: the slices of tasks that are not in the table are charged too, to idle or to
+/// teardown.
 pub(super) const CHARGE_ALL: u32 = 1;
 /// A feature: slices are written to the switch log.
 const LOG: u32 = 2;
@@ -105,8 +106,8 @@ impl<X: Send + Sync> Accounting<X> {
         }
     }
 
-    /// Charges the running task for its slice so far. If the task has entered or left the table since
-    /// it was switched in, this CPU counts it, or stops counting it, from here on.
+    /// Charges the running task for its slice so far. If the task has entered or left the table
+    /// since it was switched in, this CPU counts it, or stops counting it, from here on.
     pub(crate) fn charge_so_far(&self, local: &Local) {
         let running = || self.threads.current(local).map(core::ptr::from_ref);
         let before = running();
@@ -122,8 +123,9 @@ impl<X: Send + Sync> Accounting<X> {
         }
     }
 
-    /// Brings the running thread's tally up to date and calls `start`, in which targets begin to count
-    /// the thread. If that makes the log include the thread, its first record begins here too.
+    /// Brings the running thread's tally up to date and calls `start`, in which targets begin to
+    /// count the thread. If that makes the log include the thread, its first record begins here
+    /// too.
     pub(crate) fn start_counting(&self, local: &Local, start: impl FnOnce()) {
         self.charge_so_far(local);
         let running = self.log.get(local).zip(self.threads.current(local));
@@ -136,8 +138,8 @@ impl<X: Send + Sync> Accounting<X> {
 
     /// Takes the current `task`, which is exiting, out of the table and charges its last slice.
     pub(crate) fn end_last_slice(&self, task: &Task) {
-        // Interrupts are off from the unlinking to the record. An IPI in between would find that the
-        // task has left the table, and would end the slice without logging it.
+        // Interrupts are off from the unlinking to the record. An IPI in between would find that
+        // the task has left the table, and would end the slice without logging it.
         self.threads.remove_within(task, |unlink| {
             cpu::run_here(|local| {
                 let outgoing = self.threads.current(local);
@@ -231,11 +233,12 @@ impl<X: Send + Sync + 'static> Occupancy for Accounting<X> {
 }
 
 impl<X: Send + Sync + 'static> AfterDeath for Accounting<X> {
-    /// Ends the last slice of a CPU that has gone offline, so that nothing of it is left for a target
-    /// that is added before the CPU comes back.
+    /// Ends the last slice of a CPU that has gone offline, so that nothing of it is left for a
+    /// target that is added before the CPU comes back.
     ///
-    /// Tracepoints are silent on a CPU that is marked offline, so the hook has missed the last switch,
-    /// from the stopper thread to the idle task. The CPU's counters had been stopped before that.
+    /// Tracepoints are silent on a CPU that is marked offline, so the hook has missed the last
+    /// switch, from the stopper thread to the idle task. The CPU's counters had been stopped before
+    /// that.
     fn cpu_died(&self, dead: Dead<'_>) {
         self.threads.clear_current(dead.cpu());
         // With interrupts off, no reader of the seqcount can preempt its writer.

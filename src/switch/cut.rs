@@ -4,9 +4,9 @@
 //!
 //! Threads keep running while a reader sums them, so a plain scan would not add up to what the CPUs
 //! had counted at any moment. The reader publishes a [`Cut`] instead. Before a CPU next charges
-//! anything, it saves its own totals there, and from then on it preserves each thread's tally before
-//! it charges that thread. Every slice is therefore in both the CPUs' totals and the threads', or in
-//! neither. No CPU is stopped, and forks and exits go on.
+//! anything, it saves its own totals there, and from then on it preserves each thread's tally
+//! before it charges that thread. Every slice is therefore in both the CPUs' totals and the
+//! threads', or in neither. No CPU is stopped, and forks and exits go on.
 
 use super::thread::Thread;
 use crate::{
@@ -25,8 +25,8 @@ use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc};
 #[derive(Default)]
 pub(super) struct Untracked {
     pub(super) idle: LiveTally,
-    /// While all tasks are tracked, this holds only what threads do between their exit and their last
-    /// context switch. At other times nobody reads it.
+    /// While all tasks are tracked, this holds only what threads do between their exit and their
+    /// last context switch. At other times nobody reads it.
     pub(super) teardown: LiveTally,
 }
 
@@ -67,7 +67,8 @@ impl Cut {
         Arc::new(cut, GFP_KERNEL)
     }
 
-    /// Saves the totals of `cpu`, unless they have been saved. The caller is that CPU, or it is offline.
+    /// Saves the totals of `cpu`, unless they have been saved. The caller is that CPU, or it is
+    /// offline.
     pub(super) fn save_cpu(&self, cpu: CpuId, counters: &Counters, untracked: &Untracked) {
         let saved = self.cpus.of(cpu);
         if saved.is_saved.swap(1, Relaxed) == 0 {

@@ -2,9 +2,10 @@
 
 //! The `sched_switch` probe, and its fast path.
 //!
-//! The shape of this code is chosen by counting instructions, so run `make bench` after a change. On
-//! x86 each way out of [`switch`] is a tail call to a function with so few live values that it has no
-//! register to save. Arm has registers to spare but pays for each frame, so there they are inlined.
+//! The shape of this code is chosen by counting instructions, so run `make bench` after a change.
+//! On x86 each way out of [`switch`] is a tail call to a function with so few live values that it
+//! has no register to save. Arm has registers to spare but pays for each frame, so there they are
+//! inlined.
 
 use super::{
     accounting::{Accounting, CHARGE_ALL},
@@ -44,7 +45,8 @@ impl<R: Reader, X: Send + Sync> OnSwitch<Accounting<X>> for Hook<R> {
         };
         let cursor = accounting.threads.cursor(local);
         let outgoing = cursor.get().map(|thread| (thread, event.previous, why));
-        // With all tasks counted, the fast path still does for a thread's slice, except during a cut.
+        // With all tasks counted, the fast path still does for a thread's slice, except during a
+        // cut.
         let is_ordinary = accounting.features() & CHARGE_ALL == 0
             || outgoing.is_some() && accounting.cut.get(local).is_none();
         match is_ordinary {
@@ -85,7 +87,8 @@ fn switch<R: Reader, X: Send + Sync>(accounting: &Accounting<X>, local: &Local, 
             }
         }
     }
-    // Either a thread is leaving, or nobody reads the idle tally, so there is no need to ask about idle.
+    // Either a thread is leaving, or nobody reads the idle tally, so there is no need to ask about
+    // idle.
     accounting.charge_slice(local.lend(), false, 1, event.next);
 }
 
@@ -108,8 +111,9 @@ fn end_slice<R: Reader, X>(
     if !is_exact {
         return finish_after_nmi::<R, X>(counters, local, Some(charge), incoming);
     }
-    // The cursor moves while the charge is still open. Otherwise an NMI that reads the current task's
-    // counts could find the charge complete, and add the next slice's first events to this thread.
+    // The cursor moves while the charge is still open. Otherwise an NMI that reads the current
+    // task's counts could find the charge complete, and add the next slice's first events to this
+    // thread.
     incoming.make_current();
     drop(charge);
 }
@@ -128,8 +132,8 @@ fn begin_slice<R: Reader, X>(
     incoming.make_current();
 }
 
-/// Finishes [`end_slice`] or [`begin_slice`] when an NMI may have torn a read. The deltas of a second
-/// read cancel any error in the first.
+/// Finishes [`end_slice`] or [`begin_slice`] when an NMI may have torn a read. The deltas of a
+/// second read cancel any error in the first.
 #[cold]
 #[inline(never)]
 fn finish_after_nmi<R: Reader, X>(

@@ -2,13 +2,13 @@
 
 //! The context switch path: charging each slice of a CPU's time to the thread that ran in it.
 //!
-//! The counters never stop. At a switch, the hook reads them, adds the deltas since the last switch to
-//! the tally of the thread that leaves, and looks the incoming task up in the task table. A task that
-//! is not in the table is not counted, and a switch between two such tasks reads no counter.
+//! The counters never stop. At a switch, the hook reads them, adds the deltas since the last switch
+//! to the tally of the thread that leaves, and looks the incoming task up in the task table. A task
+//! that is not in the table is not counted, and a switch between two such tasks reads no counter.
 //!
-//! Nothing that a switch calls takes a lock, allocates, reprograms a counter or can panic. This layer
-//! knows nothing of targets either: a thread has one tally however many targets include it, and the
-//! adding up is done by whoever reads a result.
+//! Nothing that a switch calls takes a lock, allocates, reprograms a counter or can panic. This
+//! layer knows nothing of targets either: a thread has one tally however many targets include it,
+//! and the adding up is done by whoever reads a result.
 //!
 //! - `thread` is a thread's entry in the table.
 //! - `accounting` holds all that a switch touches, and the slow path, which handles every case.

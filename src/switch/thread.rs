@@ -16,8 +16,8 @@ const NO_CPU: u32 = u32::MAX;
 
 /// What a thread has done since it entered the task table, in every slot of the counter pool.
 ///
-/// A thread has one of these however many targets include it, so their number makes no difference to
-/// a switch. `X` is whatever the layer above keeps for each thread. A switch never touches it.
+/// A thread has one of these however many targets include it, so their number makes no difference
+/// to a switch. `X` is whatever the layer above keeps for each thread. A switch never touches it.
 #[pin_data]
 #[repr(C)]
 pub(crate) struct Thread<X> {

@@ -8,7 +8,7 @@
 //!
 //! ```text
 //!   remove   unlinks the entry     a search under way may still find it, and point a cursor at it
-//!   sweep    1. grace period       no search is on it, so no further cursor can come to point at it
+//!   sweep    1. grace period       no search is on it, so no other cursor can come to point at it
 //!            2. clears cursors     a CPU may still be using what it has just read from its cursor
 //!            3. grace period       nothing uses the entry
 //!            4. drops the table's reference

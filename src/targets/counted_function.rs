@@ -12,7 +12,8 @@ use crate::{
 };
 use kernel::{alloc::AllocError, prelude::*, sync::Arc, task::Task};
 
-/// How the probes find a thread's call stack: through the task table, with no lock but the thread's.
+/// How the probes find a thread's call stack: through the task table, with no lock but the
+/// thread's.
 struct FamilyCallers {
     accounting: Arc<Accounting<Record>>,
     family: Arc<Family>,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The counters and the hooks. They exist only while a target is live, so an idle module costs nothing.
+//! The counters and the hooks. They exist only while a target is live, so an idle module costs
+//! nothing.
 
 use super::request::{Request, Settings};
 use crate::{
@@ -24,8 +25,8 @@ use kernel::{prelude::*, sync::Arc};
 
 /// The PMU, the switch path and the tracker, connected to the kernel.
 pub(super) struct Engine {
-    // The fields are dropped in this order. The PMU goes first, because perf may be waiting for it and
-    // removing the probes is slow.
+    // The fields are dropped in this order. The PMU goes first, because perf may be waiting for it
+    // and removing the probes is slow.
     pub(super) pmu: Pmu,
     _probes: Probes<Accounting<Record>, Tracker>,
     _hotplug: DeathNotifier<Accounting<Record>>,
@@ -38,7 +39,8 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    /// Takes the PMU and attaches the hooks for a first target, whose events are then being counted.
+    /// Takes the PMU and attaches the hooks for a first target, whose events are then being
+    /// counted.
     pub(super) fn start(
         settings: &Settings,
         request: &Request,
@@ -129,8 +131,9 @@ impl Engine {
         cpu::run_on_each(|local| charge_and_check(accounting, pmu, local));
     }
 
-    /// Does the same for the threads that `is_wanted` accepts, and interrupts only the CPUs that are
-    /// running one. A thread that has left its CPU since this call began was charged as it left.
+    /// Does the same for the threads that `is_wanted` accepts, and interrupts only the CPUs that
+    /// are running one. A thread that has left its CPU since this call began was charged as it
+    /// left.
     pub(super) fn charge_where(&self, is_wanted: impl Fn(&ThreadRef) -> bool) {
         let (accounting, pmu) = (&*self.accounting, &self.pmu);
         for cpu in cpu::all() {
@@ -145,8 +148,8 @@ impl Engine {
         cpu::run_here(|local| pmu.check_here(local));
     }
 
-    /// Has switches written to `log` with the events that are now counted, or with `None` not logged.
-    /// The CPUs are interrupted only if that is a change.
+    /// Has switches written to `log` with the events that are now counted, or with `None` not
+    /// logged. The CPUs are interrupted only if that is a change.
     pub(super) fn log_to(&mut self, log: Option<&Arc<Log>>) {
         let pool = self.pmu.pool();
         let mut events = [None; SLOTS];

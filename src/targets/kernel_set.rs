@@ -47,7 +47,8 @@ impl SetReader {
         })
     }
 
-    /// Fills `counts` with what `count` gives for each event's slot, if the counters can be read now.
+    /// Fills `counts` with what `count` gives for each event's slot, if the counters can be read
+    /// now.
     #[inline(always)]
     fn fill(
         &self,
@@ -95,7 +96,8 @@ impl SetReader {
         if thread.tally.is_being_charged() {
             return Err(EBUSY);
         }
-        // In a `sched_switch` probe that runs after pmccount's, the task's slice has been charged already.
+        // In a `sched_switch` probe that runs after pmccount's, the task's slice has been charged
+        // already.
         let is_in_slice = cursor
             .get()
             .is_some_and(|running| core::ptr::eq(running, thread));

@@ -63,8 +63,9 @@ impl TargetList {
 
     /// Tells the live targets of the threads that have come and gone.
     ///
-    /// All arrivals come before all exits. So a thread's counts can pass to any thread of its process
-    /// that outlived it, and a process target never looks empty while one of its threads is alive.
+    /// All arrivals come before all exits. So a thread's counts can pass to any thread of its
+    /// process that outlived it, and a process target never looks empty while one of its threads is
+    /// alive.
     pub(super) fn apply(&mut self, changes: Changes) {
         let mut missed = changes.missed;
         for thread in changes.arrivals {

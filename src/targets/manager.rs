@@ -38,7 +38,8 @@ use kernel::{
     task::Task,
 };
 
-/// How long the threads that have exited may wait to be added up and freed, if nobody reads a result.
+/// How long the threads that have exited may wait to be added up and freed, if nobody reads a
+/// result.
 const REAP_DELAY_MS: u32 = 100;
 
 /// The hooks cannot sleep, so they leave the threads that have exited to this job.
@@ -219,7 +220,8 @@ impl Manager {
         Ok((totals.ok_or(ESRCH)?, rows))
     }
 
-    /// A system-wide target's processes, and its rows for ended tasks, idle and the CPUs, at one cut.
+    /// A system-wide target's processes, and its rows for ended tasks, idle and the CPUs, at one
+    /// cut.
     #[inline(never)]
     pub(crate) fn processes(&self, id: TargetId) -> Result<KBox<system_wide::Table>> {
         let mut table = self.lock();

@@ -15,7 +15,8 @@ use kernel::{
 
 /// Identifies a member, and sorts the threads of a process together.
 ///
-/// A thread's own number would not do, because it changes when a thread other than the leader execs.
+/// A thread's own number would not do, because it changes when a thread other than the leader
+/// execs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
     process: ProcessKey,
@@ -175,7 +176,8 @@ impl Members {
 
     /// Makes `tallies` the baselines of the members that are counted. On an error no count changes.
     pub(super) fn count_from(&mut self, tallies: &[Tally]) -> Result<(), AllocError> {
-        // A thread that has not run since it entered the table needs no baseline, and most have not.
+        // A thread that has not run since it entered the table needs no baseline, and most have
+        // not.
         for (member, tally) in self.iter_mut().zip(tallies) {
             if member.is_counted && *tally != Tally::default() {
                 member.baseline_mut()?;

@@ -130,7 +130,8 @@ impl ProcessScope {
         }))
     }
 
-    /// Follows the threads of `task`'s process, and starts to count them unless they wait for an exec.
+    /// Follows the threads of `task`'s process, and starts to count them unless they wait for an
+    /// exec.
     pub(super) fn attach(
         &mut self,
         engine: &Engine,

@@ -39,8 +39,8 @@ impl SystemWideScope {
         Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self::default()))
     }
 
-    /// Passes the final counts of `thread` to another thread of its process, so that the process's row
-    /// does not fall. If there is none, they go to the row of ended processes.
+    /// Passes the final counts of `thread` to another thread of its process, so that the process's
+    /// row does not fall. If there is none, they go to the row of ended processes.
     pub(super) fn thread_exited(&mut self, thread: &ThreadRef) {
         let Some(member) = self.members.remove(thread) else {
             return;
@@ -60,7 +60,8 @@ impl SystemWideScope {
         self.members.len() / 4 + 256
     }
 
-    /// What [`Self::restart`] needs in order to count from `cut`, for the threads and the CPUs alike.
+    /// What [`Self::restart`] needs in order to count from `cut`, for the threads and the CPUs
+    /// alike.
     pub(super) fn start_of(&self, cut: &Cut) -> Result<Restart, AllocError> {
         Ok(Restart {
             threads: self
@@ -70,8 +71,8 @@ impl SystemWideScope {
         })
     }
 
-    /// Sets every count to zero as of `restart`, or on an error changes none. The members are the same
-    /// as they were for [`Self::start_of`].
+    /// Sets every count to zero as of `restart`, or on an error changes none. The members are the
+    /// same as they were for [`Self::start_of`].
     pub(super) fn restart(&mut self, restart: &Restart) -> Result<(), Refusal> {
         self.members.count_from(&restart.threads)?;
         (self.ended, self.at_start) = (Tally::default(), *restart.cpus);
@@ -83,8 +84,9 @@ impl SystemWideScope {
         engine.accounting.teardown() - &self.at_start.teardown
     }
 
-    /// One row for each process, as of `cut`. A thread that has exited during this read is still in its
-    /// process's row, because a thread that it forked at the last moment may not have arrived yet.
+    /// One row for each process, as of `cut`. A thread that has exited during this read is still in
+    /// its process's row, because a thread that it forked at the last moment may not have arrived
+    /// yet.
     fn processes_at(&self, cut: &Cut) -> Result<KVVec<Process>, AllocError> {
         let mut rows = KVVec::<Process>::new();
         let mut previous: Option<ProcessKey> = None;
@@ -132,8 +134,8 @@ impl SystemWideScope {
         let cpus = cut.cpu_totals();
         *idle = cpus.idle - &self.at_start.idle;
         *ended += &(cpus.teardown - &self.at_start.teardown);
-        // The events' totals come from the counters. Switches, migrations and overflows have no counter,
-        // so theirs are the sums of the rows.
+        // The events' totals come from the counters. Switches, migrations and overflows have no
+        // counter, so theirs are the sums of the rows.
         processes
             .iter()
             .for_each(|process| *total += &process.tally);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the manager's mutex protects: the targets, the engine and the log, and the life of a target.
+//! What the manager's mutex protects: the targets, the engine and the log, and the life of a
+//! target.
 //!
 //! A target is *live* from [`Table::add`] on. When its last thread has exited it is *settled*: its
 //! counters are checked once more and given back, and its result stays until [`Table::remove`]. The
@@ -46,7 +47,8 @@ impl Table {
         }
     }
 
-    /// Takes in the forks and exits that the hooks have queued, and settles the targets that have ended.
+    /// Takes in the forks and exits that the hooks have queued, and settles the targets that have
+    /// ended.
     pub(super) fn catch_up(&mut self) {
         let Some(engine) = &self.engine else {
             return;
@@ -69,7 +71,8 @@ impl Table {
         self.reconfigure();
     }
 
-    /// Makes the engine do what the live targets and the log need, or stops it if no target is live.
+    /// Makes the engine do what the live targets and the log need, or stops it if no target is
+    /// live.
     pub(super) fn reconfigure(&mut self) {
         if self.targets.live().next().is_none() {
             self.engine = None;
@@ -189,7 +192,8 @@ impl Table {
             .map(|(target, engine)| (&mut target.scope, engine))
     }
 
-    /// A target, with its running threads charged up to this moment. Only their CPUs are interrupted.
+    /// A target, with its running threads charged up to this moment. Only their CPUs are
+    /// interrupted.
     pub(super) fn refreshed(&mut self, id: TargetId) -> Option<&mut Target> {
         if let Some((target, engine)) = self.live_target(id) {
             if let Some((members, _)) = target.scope.followed() {
@@ -200,7 +204,8 @@ impl Table {
         self.targets.get_mut(id)
     }
 
-    /// Takes a cut through all CPUs and threads, and passes it to `read` with the system-wide target `id`.
+    /// Takes a cut through all CPUs and threads, and passes it to `read` with the system-wide
+    /// target `id`.
     pub(super) fn with_cut<R>(
         &mut self,
         id: TargetId,
@@ -212,8 +217,8 @@ impl Table {
         let capacity = system_wide(targets, id)?.0.cut_capacity();
         engine.charge_on_all_cpus();
         let outcome = engine.accounting.with_cut(capacity, |cut| {
-            // Every thread that was charged before the cut has arrived by now. The exits must wait, since
-            // they would bring counts from after it.
+            // Every thread that was charged before the cut has arrived by now. The exits must wait,
+            // since they would bring counts from after it.
             targets.apply(engine.tracker.take_arrivals());
             let (scope, columns) = system_wide(targets, id)?;
             Ok::<R, Refusal>(read(scope, columns, cut)?)
@@ -223,7 +228,8 @@ impl Table {
         Ok((outcome, target))
     }
 
-    /// Sets the counts of the system-wide target `id` to zero, at one moment for threads and CPUs alike.
+    /// Sets the counts of the system-wide target `id` to zero, at one moment for threads and CPUs
+    /// alike.
     pub(super) fn restart_system_wide(&mut self, id: TargetId) -> Result<(), Refusal> {
         let (restart, target) = self.with_cut(id, |scope, _, cut| scope.start_of(cut))?;
         match &mut target.scope {

@@ -2,7 +2,8 @@
 
 //! A target: the part that all targets have, and a scope for the part that differs.
 //!
-//! A new kind of target is a new variant of [`Scope`]. The `match`es here are all that it has to answer.
+//! A new kind of target is a new variant of [`Scope`]. The `match`es here are all that it has to
+//! answer.
 
 use super::{
     engine::Engine, kernel_set::KernelSetScope, members::Members, process::ProcessScope,
@@ -30,8 +31,8 @@ pub(super) enum Scope {
 }
 
 impl Scope {
-    /// The threads that the target has the tracker follow, if it follows any, and their family unless
-    /// they are all threads.
+    /// The threads that the target has the tracker follow, if it follows any, and their family
+    /// unless they are all threads.
     pub(super) fn followed(&self) -> Option<(&Members, Option<&Family>)> {
         match self {
             Self::Process(scope) => Some((&scope.members, Some(&scope.family))),
@@ -71,8 +72,8 @@ pub(super) struct Target {
     pub(super) interest: Interest,
     /// Whether it ends when a descriptor is closed.
     pub(super) is_owned: bool,
-    /// Whether it holds counters. It stops doing so once its last thread has exited, and the counters
-    /// have been checked one last time.
+    /// Whether it holds counters. It stops doing so once its last thread has exited, and the
+    /// counters have been checked one last time.
     pub(super) is_live: bool,
     /// Whether its final totals have yet to be written to the kernel log.
     pub(super) announces: bool,
@@ -114,8 +115,8 @@ impl Target {
         }
     }
 
-    /// Records any thread that the hooks have missed. `missed_by_all` is why they last missed one that
-    /// every system-wide target should have had.
+    /// Records any thread that the hooks have missed. `missed_by_all` is why they last missed one
+    /// that every system-wide target should have had.
     pub(super) fn note_missed_threads(&mut self, missed_by_all: Option<Refusal>) {
         let flaw = match &self.scope {
             Scope::Process(scope) => scope.flaw(),

@@ -108,7 +108,8 @@ impl Log {
         thread.interest() >= self.threshold.load(Relaxed)
     }
 
-    /// Logs the slice of the `outgoing` thread, which has been charged, and begins the `incoming` one's.
+    /// Logs the slice of the `outgoing` thread, which has been charged, and begins the `incoming`
+    /// one's.
     #[inline(always)]
     pub(crate) fn switched<T: Traced>(
         &self,
@@ -130,8 +131,8 @@ impl Log {
         }
     }
 
-    /// Gives the records of `cpu` a column for each event of `pool`. The caller is that CPU, or it is
-    /// offline. `running` is the tally of the tracked thread there, if there is one.
+    /// Gives the records of `cpu` a column for each event of `pool`. The caller is that CPU, or it
+    /// is offline. `running` is the tally of the tracked thread there, if there is one.
     pub(crate) fn set_columns(
         &self,
         cpu: CpuId,
@@ -174,8 +175,8 @@ impl Log {
         drops.map(u64::from).sum()
     }
 
-    /// The reader's position after the next record of `cpu`, and that record's slice. With no slice,
-    /// the record is one of drops.
+    /// The reader's position after the next record of `cpu`, and that record's slice. With no
+    /// slice, the record is one of drops.
     fn next_of(
         &self,
         cpu: CpuId,

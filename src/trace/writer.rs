@@ -63,7 +63,8 @@ impl Writer {
         self.columns.get(..self.width.load(Relaxed)).unwrap_or(&[])
     }
 
-    /// Writes the record of the slice that `task` has just ended, and that is already in its `tally`.
+    /// Writes the record of the slice that `task` has just ended, and that is already in its
+    /// `tally`.
     #[inline(always)]
     pub(super) fn end_slice(
         &self,

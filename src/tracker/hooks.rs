@@ -4,15 +4,17 @@
 //!
 //! # Why attaching is exact
 //!
-//! The manager first announces a new target under the tracker's lock, and then walks the kernel's list
-//! of threads without it. Take any thread that should belong:
+//! The manager first announces a new target under the tracker's lock, and then walks the kernel's
+//! list of threads without it. Take any thread that should belong:
 //!
-//! 1. If its fork hook ran before the announcement, it is in the kernel's list, and the walk finds it.
-//! 2. If its fork hook runs afterwards, the hook adds it, whether or not the walk has reached its parent.
+//! 1. If its fork hook ran before the announcement, it is in the kernel's list, and the walk finds
+//!    it.
+//! 2. If its fork hook runs afterwards, the hook adds it, whether or not the walk has reached its
+//!    parent.
 //! 3. It can be met both ways, since it is in the list before its hook runs. It joins only once.
 //!
-//! The walk skips a thread that has begun to exit and is not in the table, because its exit hook may
-//! have run already. That test and the hook both take the lock, so no entry outlives its task.
+//! The walk skips a thread that has begun to exit and is not in the table, because its exit hook
+//! may have run already. That test and the hook both take the lock, so no entry outlives its task.
 
 use super::{
     membership::{Family, Membership},
@@ -86,8 +88,9 @@ struct Locked {
 
 /// Frees a page, for the sake of latency during a long run of allocations.
 ///
-/// The page allocator refills a CPU's free list with interrupts off, and doubles the batch at each refill
-/// until a page is freed. At its largest, one refill holds a real-time thread up for over half a millisecond.
+/// The page allocator refills a CPU's free list with interrupts off, and doubles the batch at each
+/// refill until a page is freed. At its largest, one refill holds a real-time thread up for over
+/// half a millisecond.
 fn keep_page_batches_small() {
     drop(kernel::page::Page::alloc_page(GFP_KERNEL | __GFP_NOWARN));
 }
@@ -123,7 +126,8 @@ impl Tracker {
         self.locked.lock().followed
     }
 
-    /// Takes all that the hooks have queued. A thread's arrival is never in a later batch than its exit.
+    /// Takes all that the hooks have queued. A thread's arrival is never in a later batch than its
+    /// exit.
     pub(crate) fn take_changes(&self) -> Changes {
         mem::take(&mut self.locked.lock().changes)
     }
@@ -143,9 +147,10 @@ impl Tracker {
 
     /// Starts to follow threads for a new target. It sleeps, and only one call may run at a time.
     ///
-    /// `prepare` runs before each thread that exists already is followed, so that `accept` can then take
-    /// the thread without failing. Threads that are forked meanwhile come as arrivals, and may come both
-    /// ways. After an error the caller still undoes the call, with [`Self::stop_following`].
+    /// `prepare` runs before each thread that exists already is followed, so that `accept` can then
+    /// take the thread without failing. Threads that are forked meanwhile come as arrivals, and may
+    /// come both ways. After an error the caller still undoes the call, with
+    /// [`Self::stop_following`].
     pub(crate) fn follow<P>(
         &self,
         following: Following<'_>,
@@ -205,8 +210,8 @@ impl Tracker {
     }
 
     /// Stops new threads from joining `family`, or with `None`, from being followed for one of the
-    /// targets that follow them all. The caller then takes the arrivals, and calls [`Self::release`]
-    /// for each of the target's threads.
+    /// targets that follow them all. The caller then takes the arrivals, and calls
+    /// [`Self::release`] for each of the target's threads.
     pub(crate) fn stop_following(&self, family: Option<&Family>) {
         let mut locked = self.locked.lock();
         match family {
@@ -215,7 +220,8 @@ impl Tracker {
         }
     }
 
-    /// Takes `thread` out of `family`, if one is given, and out of the table if no target follows it.
+    /// Takes `thread` out of `family`, if one is given, and out of the table if no target follows
+    /// it.
     pub(crate) fn release(&self, thread: &ThreadRef, family: Option<&Family>) {
         let locked = &mut *self.locked.lock();
         if let Some(family) = family {
@@ -240,8 +246,8 @@ impl Tracker {
         Ok(self.accounting.threads.insert(task, entry))
     }
 
-    /// Takes `thread` out of the table if it is alive and no target follows it, and returns whether it
-    /// did. No target keeps a reference to such a thread, so this happens once.
+    /// Takes `thread` out of the table if it is alive and no target follows it, and returns whether
+    /// it did. No target keeps a reference to such a thread, so this happens once.
     fn remove_if_unwanted(&self, locked: &mut Locked, thread: &ThreadRef) -> bool {
         let record = thread.extra.locked.lock();
         let is_wanted = locked.followers_of_all != 0 || !record.memberships.is_empty();
@@ -269,8 +275,8 @@ impl Tracker {
         mut each: impl FnMut(Membership),
     ) {
         if let Some(parent) = self.accounting.threads.get(parent) {
-            // The parent's lock is not held while `each` takes the child's. The tracker's lock keeps
-            // the list from changing.
+            // The parent's lock is not held while `each` takes the child's. The tracker's lock
+            // keeps the list from changing.
             let inherit = |index: usize| {
                 let record = parent.extra.locked.lock();
                 Some(record.memberships.get(index)?.inherited(is_thread))
@@ -298,8 +304,8 @@ impl Lifecycle for Tracker {
             .filter(|(task, _)| task::is_same_process(task, parent));
         let attaching = attaching.map(|(_, family)| family.clone());
 
-        // The child has an entry already if a walk has found it. Otherwise it gets one when the first
-        // target turns out to want it.
+        // The child has an entry already if a walk has found it. Otherwise it gets one when the
+        // first target turns out to want it.
         let mut entry = self.accounting.threads.get(child).map(Ok);
         let may_have_joined = entry.is_some() || attaching.is_some();
         let mut entry_for = |locked: &mut Locked| {

@@ -183,7 +183,8 @@ impl Membership {
     }
 }
 
-/// All the memberships of a thread. The list is boxed, so that a thread in no family spends one word.
+/// All the memberships of a thread. The list is boxed, so that a thread in no family spends one
+/// word.
 #[derive(Default)]
 pub(super) struct Memberships(Option<KBox<KVec<Membership>>>);
 

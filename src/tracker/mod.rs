@@ -2,11 +2,11 @@
 
 //! Following threads through fork, exec and exit.
 //!
-//! The tracker decides which threads are in the task table, and so get charged at context switches. Its
-//! hooks run in every fork and exit on the machine, so they do the least that they can: they add or
-//! remove one entry, and put that thread on a queue. They never add counts up, and know nothing of a
-//! target but its [`Family`]. The manager in `targets` empties the queues later, under its own mutex,
-//! which no hook takes.
+//! The tracker decides which threads are in the task table, and so get charged at context switches.
+//! Its hooks run in every fork and exit on the machine, so they do the least that they can: they
+//! add or remove one entry, and put that thread on a queue. They never add counts up, and know
+//! nothing of a target but its [`Family`]. The manager in `targets` empties the queues later, under
+//! its own mutex, which no hook takes.
 //!
 //! ```text
 //!   fork hook ──► task table ◄── context switch
@@ -17,9 +17,9 @@
 //!       └───────► manager ◄───────┘
 //! ```
 //!
-//! There are two kinds of spinlock here, and neither is ever held for more than one thread's worth of
-//! work. The tracker's lock makes each fork, exit and attachment of a thread atomic. Each thread's own
-//! lock, which nests inside it, guards that thread's memberships.
+//! There are two kinds of spinlock here, and neither is ever held for more than one thread's worth
+//! of work. The tracker's lock makes each fork, exit and attachment of a thread atomic. Each
+//! thread's own lock, which nests inside it, guards that thread's memberships.
 //!
 //! - `membership` is a thread's place in one process target.
 //! - `record` is what is kept for each thread, and the queue that links records together.

@@ -13,7 +13,8 @@ use kernel::{
     task::Task,
 };
 
-/// A reference to a thread's entry. The entry outlives the thread, until its counts have been added up.
+/// A reference to a thread's entry. The entry outlives the thread, until its counts have been added
+/// up.
 pub(crate) type ThreadRef = Arc<Entry<Thread<Record>>>;
 
 /// Identifies a process. Its number alone does not, since a new process can reuse the number while
@@ -118,8 +119,8 @@ pub(crate) type Arrivals = Queue<0>;
 /// Threads that have exited.
 pub(crate) type Exits = Queue<1>;
 
-/// A first-in, first-out queue of threads. It is linked through their records, so adding to it cannot
-/// fail. A thread is added to each kind of queue at most once. Iterating empties the queue.
+/// A first-in, first-out queue of threads. It is linked through their records, so adding to it
+/// cannot fail. A thread is added to each kind of queue at most once. Iterating empties the queue.
 #[derive(Default)]
 pub(crate) struct Queue<const LINK: usize> {
     head: Option<ThreadRef>,

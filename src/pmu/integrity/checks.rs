@@ -65,9 +65,9 @@ pub(crate) fn check<F: Fn() -> Reading>(
         let flags = core.overflowed(local);
         flags.map(|flags| flags >> expected.counter & 1 != 0)
     };
-    // Both modes preload a counter into the top half of its range, so only an overflow should take it
-    // to the bottom half. The second read rules out an overflow that an NMI has just handled, and the
-    // second attempt allows for a hypervisor that sets the flag late.
+    // Both modes preload a counter into the top half of its range, so only an overflow should take
+    // it to the bottom half. The second read rules out an overflow that an NMI has just handled,
+    // and the second attempt allows for a hypervisor that sets the flag late.
     let is_low = || width.has_wrapped((expected.read)());
     let is_zeroed = || is_low() && flag() == Some(false) && is_low();
     if phase != Phase::JustUnparked && is_zeroed() {

@@ -4,8 +4,9 @@
 //!
 //! A 32-bit counter loses a wrap if its overflow interrupt is held off for long enough. A tick that
 //! comes on time proves that this has not happened. For a `nohz_full` CPU the proof comes from the
-//! kernel's time accounting instead: interrupts are on in user mode and wake an idle CPU, so a stall
-//! can be no longer than the kernel time between two moments at which the CPU was outside the kernel.
+//! kernel's time accounting instead: interrupts are on in user mode and wake an idle CPU, so a
+//! stall can be no longer than the kernel time between two moments at which the CPU was outside the
+//! kernel.
 
 use super::thresholds::SHORTEST_WRAP_NS;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -42,8 +43,8 @@ impl Sample {
 pub(crate) struct StallBound(AtomicU32);
 
 impl StallBound {
-    /// For the CPU itself, at a check. Returns the longest that a stall since the last check can have
-    /// been, or a value that is past [`SHORTEST_WRAP_NS`] if any was that long.
+    /// For the CPU itself, at a check. Returns the longest that a stall since the last check can
+    /// have been, or a value that is past [`SHORTEST_WRAP_NS`] if any was that long.
     pub(crate) fn restart(&self, sample: Sample) -> u64 {
         sample.nanoseconds_since(self.0.swap(sample.kernel_time(), Relaxed))
     }

@@ -21,7 +21,8 @@ pub(crate) fn is_plausible(events: u64, nanoseconds: u64) -> bool {
 /// A counter that has passed through zero, as its handler or a check finds it.
 pub(crate) struct Overflow {
     pub(crate) width: Width,
-    /// Whether the PMU has overflow flags. If not, a counter that someone has zeroed looks the same.
+    /// Whether the PMU has overflow flags. If not, a counter that someone has zeroed looks the
+    /// same.
     pub(crate) is_flagged: bool,
     /// The events from the counter's last carry until now.
     pub(crate) events: u64,
@@ -43,8 +44,9 @@ pub(crate) enum Doubt {
 impl Overflow {
     /// Judges an overflow on a CPU that may have gone unchecked for any length of time.
     ///
-    /// An interrupt that comes promptly shows that the overflow is real and is the only one. Without
-    /// that, the counter must have been carried too recently for anything else to be possible.
+    /// An interrupt that comes promptly shows that the overflow is real and is the only one.
+    /// Without that, the counter must have been carried too recently for anything else to be
+    /// possible.
     pub(crate) fn doubt(&self) -> Option<Doubt> {
         if self.skid.is_some_and(|skid| skid <= LONGEST_SKID) {
             None
@@ -61,10 +63,10 @@ impl Overflow {
 /// How many milliseconds a 32-bit counter on a CPU with no tick may go uncarried before that CPU is
 /// interrupted, given that its fastest counter has just counted `events` in `nanoseconds`.
 ///
-/// The firmware may describe an overflow interrupt that never comes. At this rate one is due within 2^31
-/// events, so the wait is a quarter more than that: a working interrupt always comes first, and a missing
-/// one is found long before a wrap is lost. A rate that was measured briefly says little, so the wait is
-/// also at most four times as long as the measurement.
+/// The firmware may describe an overflow interrupt that never comes. At this rate one is due within
+/// 2^31 events, so the wait is a quarter more than that: a working interrupt always comes first,
+/// and a missing one is found long before a wrap is lost. A rate that was measured briefly says
+/// little, so the wait is also at most four times as long as the measurement.
 pub(crate) fn patience_ms(events: u64, nanoseconds: u64) -> u32 {
     // Both are scaled by 2^20, since a 32-bit kernel can't divide 64-bit numbers.
     let scaled = |value: u64| u32::try_from(value >> 20).unwrap_or(u32::MAX);

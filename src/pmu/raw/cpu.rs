@@ -234,7 +234,8 @@ impl RawCpu {
         }
         let count = overflowed.count_ones();
         context.cpu().add_overflows(count);
-        // If interrupts can be late, this one may be someone else's, with the overflow's still to come.
+        // If interrupts can be late, this one may be someone else's, with the overflow's still to
+        // come.
         let arrived = trigger == Trigger::Interrupt && !core.interrupts_late();
         self.late_nmis
             .expect(count.saturating_sub(arrived.into()), now);
@@ -290,7 +291,8 @@ impl RawCpu {
         self.late_nmis.expect(overflows, clock::now(context.local));
     }
 
-    /// Reloads every counter, which drops its overflows from the parked time and unmasks its interrupt.
+    /// Reloads every counter, which drops its overflows from the parked time and unmasks its
+    /// interrupt.
     pub(super) fn unmask(&mut self, context: &Context<'_>) {
         self.is_masked = false;
         if let Some((core, _)) = &self.taken {

@@ -48,7 +48,8 @@ impl RawCpus {
         }
     }
 
-    /// Runs `action` on this CPU's state, and then does the work of any NMI that found the state locked.
+    /// Runs `action` on this CPU's state, and then does the work of any NMI that found the state
+    /// locked.
     fn with_state<R>(
         &self,
         local: &Local,

@@ -49,7 +49,8 @@ impl Throttle {
         self.period
     }
 
-    /// Records an interrupt that came `skid` events after the overflow. Tells whether the period grew.
+    /// Records an interrupt that came `skid` events after the overflow. Tells whether the period
+    /// grew.
     pub(crate) fn interrupted(&mut self, skid: u64, now: u64) -> bool {
         let earned = now.saturating_sub(self.last);
         self.last = now;

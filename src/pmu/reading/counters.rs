@@ -74,8 +74,8 @@ impl Counters {
         self.cpus.local(local)
     }
 
-    /// Passes `charge` each tally column's events since this CPU's last delta. A parked CPU has none,
-    /// except for what was left over when it was parked.
+    /// Passes `charge` each tally column's events since this CPU's last delta. A parked CPU has
+    /// none, except for what was left over when it was parked.
     pub(crate) fn take_deltas(&self, local: &Local, mut charge: impl FnMut(usize, u64)) {
         let counters = self.local(local);
         let state = counters.state.load(Relaxed);
@@ -107,8 +107,8 @@ impl Counters {
         }
     }
 
-    /// The sum of all the deltas that `cpu` has taken of `slot`, from an arbitrary start. The caller
-    /// runs on that CPU, or else the CPU is offline.
+    /// The sum of all the deltas that `cpu` has taken of `slot`, from an arbitrary start. The
+    /// caller runs on that CPU, or else the CPU is offline.
     #[inline(always)]
     pub(crate) fn charged(&self, cpu: CpuId, slot: usize) -> u64 {
         let counters = self.of(cpu);
@@ -195,9 +195,9 @@ impl Counters {
 
     /// Unparks this CPU in software, if it is parked. The overflow interrupts stay masked.
     ///
-    /// The registers may have wrapped any number of times, so each carry is anchored at the register's
-    /// present value. The mark moves to the new total and the origin moves back by as much, which
-    /// leaves the parked time out of [`Self::charged`].
+    /// The registers may have wrapped any number of times, so each carry is anchored at the
+    /// register's present value. The mark moves to the new total and the origin moves back by as
+    /// much, which leaves the parked time out of [`Self::charged`].
     pub(crate) fn leave_parked_state(&self, local: &Local) {
         let counters = self.local(local);
         if !self.is_parked(local.cpu()) {
@@ -208,8 +208,8 @@ impl Counters {
                 let hot = &counters.slots[slot % SLOTS];
                 match self.mode {
                     Mode::Raw => {
-                        // SAFETY: In raw mode a slot is counting only if `can_read` has accepted its
-                        // counter on this CPU.
+                        // SAFETY: In raw mode a slot is counting only if `can_read` has accepted
+                        // its counter on this CPU.
                         let reading =
                             unsafe { Core::read_unchecked(local, Core::counter_of(slot)) };
                         hot.carry.absorb(counters.width(), reading);
@@ -341,8 +341,8 @@ impl Counters {
 
     /// # Safety
     ///
-    /// If `is_direct` is true, `Hal::can_read` has accepted the counter of `slot` on this CPU. If it is
-    /// false, the mode is shared.
+    /// If `is_direct` is true, `Hal::can_read` has accepted the counter of `slot` on this CPU. If
+    /// it is false, the mode is shared.
     unsafe fn add_slot_unchecked(&self, local: &Local, slot: usize, is_direct: bool) {
         let counters = self.local(local);
         let hot = &counters.slots[slot];
@@ -393,7 +393,8 @@ impl Counters {
     pub(crate) fn resume(&self, local: &Local) {
         let state = self.local(local).paused.swap(0, Relaxed);
         for slot in SlotSet(state & COUNTING).iter() {
-            // SAFETY: `pause` copied these bits from this CPU's state, where `add_slot` had set them.
+            // SAFETY: `pause` copied these bits from this CPU's state, where `add_slot` had set
+            // them.
             unsafe { self.add_slot_unchecked(local, slot, state & BY_CALLBACK << slot == 0) };
         }
     }
@@ -416,8 +417,8 @@ impl Counters {
     /// Saves the state of the counting `slot` for the next check to start from. Returns its total.
     pub(crate) fn save_checkpoint(&self, local: &Local, slot: usize) -> u64 {
         let mut checkpoint = self.checkpoint_now(local, slot);
-        // Reading the total through perf's callback is itself a carry, which the next check must not
-        // take for an overflow.
+        // Reading the total through perf's callback is itself a carry, which the next check must
+        // not take for an overflow.
         checkpoint.carried = self.carried(local, &self.local(local).slots[slot % SLOTS]);
         self.local(local).cold[slot % SLOTS].set_checkpoint(checkpoint);
         checkpoint.total

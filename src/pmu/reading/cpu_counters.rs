@@ -32,8 +32,9 @@ pub(super) const BY_CALLBACK: u32 = PARKED << 1;
 
 const _: () = assert!(BY_CALLBACK.leading_zeros() as usize >= SLOTS - 1);
 
-/// Identifies a CPU in its state word, so that the comparison that chooses the fast path also proves
-/// that the counters are the caller's own. That matters only where reading an absent counter traps.
+/// Identifies a CPU in its state word, so that the comparison that chooses the fast path also
+/// proves that the counters are the caller's own. That matters only where reading an absent counter
+/// traps.
 #[inline(always)]
 fn tag(cpu: CpuId) -> u32 {
     match Core::ABSENT_COUNTERS_TRAP {
@@ -79,15 +80,15 @@ impl ColdSlot {
     }
 }
 
-/// One CPU's counters. Only that CPU writes them, with interrupts off, except that any CPU may close
-/// a slot, and another CPU takes the leftover of one that is dead.
+/// One CPU's counters. Only that CPU writes them, with interrupts off, except that any CPU may
+/// close a slot, and another CPU takes the leftover of one that is dead.
 ///
 /// # Invariants
 ///
 /// - `state` holds the [`tag`] of the CPU that owns the counters.
-/// - A slot is *added for direct reads* if `state` or `paused` has its bit in [`COUNTING`] but not its
-///   [`BY_CALLBACK`] bit, or if the slot is open. For such a slot, `Hal::can_read` has returned true
-///   on the owning CPU for `Hal::counter_of(slot)`.
+/// - A slot is *added for direct reads* if `state` or `paused` has its bit in [`COUNTING`] but not
+///   its [`BY_CALLBACK`] bit, or if the slot is open. For such a slot, `Hal::can_read` has returned
+///   true on the owning CPU for `Hal::counter_of(slot)`.
 /// - In raw mode, every slot that is counting is added for direct reads.
 /// - A slot's cell holds only perf events that are bound to the owning CPU.
 #[derive(Default)]
@@ -117,8 +118,8 @@ impl CpuCounters {
         }
     }
 
-    /// The fast way to read these counters, which are the current CPU's. `None` means that the switch
-    /// has to use `Counters::take_deltas`.
+    /// The fast way to read these counters, which are the current CPU's. `None` means that the
+    /// switch has to use `Counters::take_deltas`.
     #[inline(always)]
     pub(crate) fn fast<'a>(&'a self, local: &'a Local) -> Option<FastCounters<'a>> {
         let state = self.state.load(Relaxed);
@@ -214,8 +215,8 @@ pub(crate) struct FastCounters<'a> {
 }
 
 impl FastCounters<'_> {
-    /// Passes `charge` each slot's events since the last delta. After `false`, an NMI may have torn a
-    /// read, and those charges are right only when added to the ones that [`Self::reread`] makes.
+    /// Passes `charge` each slot's events since the last delta. After `false`, an NMI may have torn
+    /// a read, and those charges are right only when added to the ones that [`Self::reread`] makes.
     #[inline(always)]
     #[must_use]
     pub(crate) fn take_deltas<R: Reader>(
@@ -258,7 +259,8 @@ impl FastCounters<'_> {
     #[inline(always)]
     fn ends_before(&self, slot: usize) -> bool {
         match Core::ABSENT_COUNTERS_TRAP {
-            // Slot 0 is often unused here, as it is only for cycles. Some later slot is in use then.
+            // Slot 0 is often unused here, as it is only for cycles. Some later slot is in use
+            // then.
             true => slot != 0 && self.state & COUNTING & u32::MAX << slot == 0,
             // With no tag, a comparison does it.
             false => self.state < 1 << slot,
@@ -274,7 +276,8 @@ impl FastCounters<'_> {
                 const _: [usize; SLOTS] = [$($slot),+];
                 $(if self.state & 1 << $slot != 0 {
                     let slot = &self.counters.slots[$slot];
-                    // SAFETY: `fast` saw this CPU's tag, this slot's bit and no callback bit in `state`.
+                    // SAFETY: `fast` saw this CPU's tag, this slot's bit and no callback bit in
+                    // `state`.
                     take($slot, unsafe { R::total(slot, $slot, context) });
                 } else if self.ends_before($slot) {
                     return;

@@ -122,8 +122,8 @@ impl Reader for RawReader {
             Core::RAW_NMI && context.retries,
             #[inline(always)]
             || {
-                // SAFETY: The slot was added for direct reads on this CPU, so `can_read` has accepted
-                // its counter.
+                // SAFETY: The slot was added for direct reads on this CPU, so `can_read` has
+                // accepted its counter.
                 unsafe { Core::read_unchecked(context.local, Core::counter_of(number)) }
             },
         )
@@ -143,8 +143,8 @@ impl Reader for SharedReader {
             #[inline(always)]
             || {
                 let counter = Core::perf_counter(event);
-                // SAFETY: The slot was added for direct reads on this CPU, so `can_read` has accepted
-                // a counter here. A slot's cell holds only events of the slot's own CPU.
+                // SAFETY: The slot was added for direct reads on this CPU, so `can_read` has
+                // accepted a counter here. A slot's cell holds only events of the slot's own CPU.
                 unsafe { Core::read_by_table(context.local, context.table, counter) }
             },
         )

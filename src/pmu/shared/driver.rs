@@ -21,12 +21,12 @@ use crate::{
 };
 use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 
-/// Whether a parked CPU's overflow interrupts are masked. Arm has a mask bit for each counter. On x86
-/// the bit is in a selector that perf owns, and a 48-bit counter takes hours to overflow.
+/// Whether a parked CPU's overflow interrupts are masked. Arm has a mask bit for each counter. On
+/// x86 the bit is in a selector that perf owns, and a 48-bit counter takes hours to overflow.
 const MASKS_OVERFLOWS: bool = cfg!(any(CONFIG_ARM64, CONFIG_ARM));
 
-/// Whether perf's driver stops its counters before the CPU loses power, and restarts them after. The
-/// Arm driver does, in a notifier that runs before pmccount's. The x86 drivers do neither.
+/// Whether perf's driver stops its counters before the CPU loses power, and restarts them after.
+/// The Arm driver does, in a notifier that runs before pmccount's. The x86 drivers do neither.
 const PERF_RESTORES_COUNTERS: bool = cfg!(any(CONFIG_ARM64, CONFIG_ARM));
 
 /// Asks perf for the counters, and checks that they stay as perf programmed them.
@@ -196,7 +196,8 @@ impl Driver for SharedDriver {
     }
 
     fn unmask_overflows(&self, local: &Local) {
-        // Restarting an event clears its overflow flag, preloads its counter and enables its interrupt.
+        // Restarting an event clears its overflow flag, preloads its counter and enables its
+        // interrupt.
         if MASKS_OVERFLOWS {
             self.counters.editing(local, || {
                 self.set_running(local, false);

@@ -2,9 +2,9 @@
 
 //! Safe access to the PMU's registers.
 //!
-//! On Arm, an access to a register that the core lacks is an undefined instruction, and the kernel has
-//! no way to recover from it. Cores of one machine can differ, so each access checks both the CPU and
-//! the counter's number.
+//! On Arm, an access to a register that the core lacks is an undefined instruction, and the kernel
+//! has no way to recover from it. Cores of one machine can differ, so each access checks both the
+//! CPU and the counter's number.
 
 #![allow(unsafe_code)]
 
@@ -33,8 +33,8 @@ impl Registers {
     pub(super) fn discover(local: &Local) -> Option<(Self, Monitors)> {
         let (version, midr) = instructions::identify(local);
         let version = version?;
-        // SAFETY: This CPU's ID registers have just reported a PMU of this version, and every version
-        // has PMCR.
+        // SAFETY: This CPU's ID registers have just reported a PMU of this version, and every
+        // version has PMCR.
         let (control, common_events) = unsafe {
             (
                 instructions::read(local, Register::Control),
@@ -87,8 +87,8 @@ impl Registers {
     /// Reads the counter that perf has given `event`, which may be one that raw mode never uses.
     pub(super) fn read_event(&self, local: &Local, event: LocalEvent<'_>) -> u64 {
         match local.number() == self.cpu {
-            // SAFETY: This CPU has an architectural PMU and the event is bound to this CPU, so perf's
-            // driver has given the event one of this PMU's counters, or the index -1.
+            // SAFETY: This CPU has an architectural PMU and the event is bound to this CPU, so
+            // perf's driver has given the event one of this PMU's counters, or the index -1.
             true => unsafe { Table::find().read(local, event.index()) },
             false => 0,
         }

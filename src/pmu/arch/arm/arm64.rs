@@ -31,8 +31,9 @@ macro_rules! mrs {
 
 macro_rules! msr {
     ($value:expr, $($name:expr),+) => {
-        // SAFETY: `write` requires that the register exists. None of the registers makes the CPU access
-        // memory, or opens the PMU to user mode. The barrier orders the write before the next access.
+        // SAFETY: `write` requires that the register exists. None of the registers makes the CPU
+        // access memory, or opens the PMU to user mode. The barrier orders the write before the
+        // next access.
         unsafe {
             asm!(concat!("msr ", $($name),+, ", {}"), "isb", in(reg) $value, options(nostack, preserves_flags))
         }

@@ -81,8 +81,9 @@ macro_rules! mrc {
 macro_rules! mcr {
     ($name:ident, $value:expr) => {
         // SAFETY: The functions that write a register require that it exists. None of the registers
-        // makes the CPU access memory, or opens the PMU to user mode. The `.inst` is ISB, which orders
-        // the write before the next access. The kernel's Rust target is ARMv6, which lacks that name.
+        // makes the CPU access memory, or opens the PMU to user mode. The `.inst` is ISB, which
+        // orders the write before the next access. The kernel's Rust target is ARMv6, which lacks
+        // that name.
         unsafe {
             asm!(
                 concat!("mcr p15, 0, {}, ", encoding!($name)), ".inst 0xf57ff06f",

@@ -93,8 +93,8 @@ impl Hal for Core {
 
     #[inline(always)]
     unsafe fn read_by_table(local: &Local, table: Self::Table, counter: u32) -> Reading {
-        // SAFETY: The caller guarantees that this CPU has a PMU, and that the number is -1, or is one
-        // that `can_read` has found or that perf's driver has given to an event of this CPU.
+        // SAFETY: The caller guarantees that this CPU has a PMU, and that the number is -1, or is
+        // one that `can_read` has found or that perf's driver has given to an event of this CPU.
         Reading(unsafe { table.read(local, counter) })
     }
 

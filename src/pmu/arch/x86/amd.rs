@@ -42,7 +42,8 @@ pub(crate) struct Cpuid {
     pub(crate) v2: (u32, u32),
 }
 
-/// Describes a CPU. CPUID has no bit for the four legacy counters, so they may turn out to be absent.
+/// Describes a CPU. CPUID has no bit for the four legacy counters, so they may turn out to be
+/// absent.
 pub(crate) fn perfmon(cpuid: &Cpuid) -> Option<Perfmon> {
     let signature = cpuid.signature.into();
     let family = BASE_FAMILY.get(signature) + EXTENDED_FAMILY.get(signature);

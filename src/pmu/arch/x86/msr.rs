@@ -2,8 +2,8 @@
 
 //! The PMU's model-specific registers.
 //!
-//! Only this file can make an [`Msr`], so its constants are all that pmccount can ever write. None of
-//! them makes the CPU access memory, as the registers of PEBS and the debug store would.
+//! Only this file can make an [`Msr`], so its constants are all that pmccount can ever write. None
+//! of them makes the CPU access memory, as the registers of PEBS and the debug store would.
 
 /// One register, or a row of registers with one for each counter.
 ///

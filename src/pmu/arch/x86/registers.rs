@@ -42,7 +42,8 @@ pub(super) fn cpuid(_: &Local, leaf: u32) -> CpuidResult {
 pub(super) fn rdmsr(_: &Local, msr: Msr) -> Option<u64> {
     let address = msr.address()?;
     let (low, high, done): (u32, u32, u32);
-    // SAFETY: Reading a PMU register changes nothing, and the exception table recovers from a fault.
+    // SAFETY: Reading a PMU register changes nothing, and the exception table recovers from a
+    // fault.
     unsafe {
         asm!(
             "2: rdmsr", "mov {done:e}, 1", "3:", recovery!(),
@@ -79,7 +80,8 @@ pub(super) fn rdpmc(_: &Local, index: u32) -> u64 {
     let value: u64;
     // SAFETY: Reading a counter changes nothing, and the exception table recovers from a fault.
     unsafe {
-        // The halves are joined here, or the compiler keeps both for longer and runs out of registers.
+        // The halves are joined here, or the compiler keeps both for longer and runs out of
+        // registers.
         asm!(
             "2: rdpmc", "3:", "shl rdx, 32", "or rax, rdx", recovery!(),
             kind = const RESUME_AFTER_FAULT,

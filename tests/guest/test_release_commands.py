@@ -58,9 +58,10 @@ def test_the_options_of_add_and_reset_take_effect(loaded):
     family = "/usr/bin/sh -c 'known 1000; true'"
     assert loaded.count(family, "cycles", "children=0")["children"] == 0
     assert loaded.count(family, "cycles", "children=1")["children"] == 1
-    result = loaded.count("known 100000", "instructions:u", "period=100000", UNPREEMPTED)
-    # The count is a little over ten periods, and it starts anywhere within one.
-    assert result["instructions:u"] == known(100_000) and result["overflows"] in (10, 11)
+    result = loaded.count("known 105000", "instructions:u", "period=100000", UNPREEMPTED)
+    # The count is ten and a half periods, which leaves room for each interrupt's skid. It starts
+    # anywhere within a period.
+    assert result["instructions:u"] == known(105_000) and result["overflows"] in (10, 11)
     pid = result["pid"]
     assert keyed(loaded.sh(f"control reset {pid}; cat $results/{pid}"))["instructions:u"] == 0
     for options, key, value in [

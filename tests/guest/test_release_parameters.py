@@ -54,9 +54,9 @@ def test_each_parameter_takes_effect_and_is_the_default_of_add(guest):
     assert status["why"] == "mode=raw was asked for"
     assert (status["period"], status["max_threads"], status["targets"]) == (100_000, 77, 3)
 
-    added = keyed(guest.sh(f"{UNPREEMPTED}; counted '' known 100000; cat $results/$(cat /tmp/pid)"))
-    assert (added["instructions:u"], added["cycles:u"]) == (known(100_000), 2 * known(100_000))
-    # The two counters pass a multiple of the period 10 and 20 times.
+    added = keyed(guest.sh(f"{UNPREEMPTED}; counted '' known 104000; cat $results/$(cat /tmp/pid)"))
+    assert (added["instructions:u"], added["cycles:u"]) == (known(104_000), 2 * known(104_000))
+    # The two counters go through 10.4 and 20.8 periods, which leaves room for each interrupt's skid.
     assert added["overflows"] >= 30
 
     # Only the targets of pid= have their totals logged, and each only once.

@@ -2,19 +2,8 @@
 
 //! The reasons for which a result can be `valid no`.
 
-use super::refusal::Refusal;
+use super::{refusal::Refusal, register::RegisterName};
 use core::fmt::{self, Display, Formatter};
-
-/// A register's name in the CPU's manual, and its index if it is one of a numbered series.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RegisterName(pub(crate) &'static str, pub(crate) Option<u32>);
-
-impl Display for RegisterName {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)?;
-        self.1.map_or(Ok(()), |number| write!(f, "{number}"))
-    }
-}
 
 /// Something that has made counts wrong, or may have. Each `u32` is the number of a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,8 +2,18 @@
 
 //! Named bit fields, used to build the values of registers and to print them.
 
-use super::flaw::RegisterName;
 use core::fmt::{self, Display, Formatter};
+
+/// A register's name in the CPU's manual, and its index if it is one of a numbered series.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RegisterName(pub(crate) &'static str, pub(crate) Option<u32>);
+
+impl Display for RegisterName {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)?;
+        self.1.map_or(Ok(()), |number| write!(f, "{number}"))
+    }
+}
 
 /// A named range of bits in a register.
 #[derive(Clone, Copy)]

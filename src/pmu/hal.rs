@@ -4,7 +4,11 @@
 
 use super::carry::{Reading, Width};
 use crate::{
-    abi::{event::Event, flaw::RegisterName, refusal::Refusal, register::Decoded},
+    abi::{
+        event::Event,
+        refusal::Refusal,
+        register::{Decoded, RegisterName},
+    },
     os::{
         cpu::Local,
         interrupt::Handler,
@@ -128,9 +132,12 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// Starts a counter that has been loaded.
     fn enable(&self, local: &Local, counter: u32, interrupt: bool);
 
-    /// Keeps the overflows of `counters` from interrupting, until each is loaded and enabled again.
+    /// Keeps the overflows of `counters` from interrupting.
     /// On x86 this masks the interrupt for all counters, so shared mode must not use it there.
     fn mask_interrupts(&self, local: &Local, counters: CounterSet);
+
+    /// Undoes [`Self::mask_interrupts`].
+    fn unmask_interrupts(&self, local: &Local, counters: CounterSet);
 
     /// Sets the value of a frozen counter.
     fn write(&self, local: &Local, counter: u32, value: Reading);

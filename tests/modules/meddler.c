@@ -176,8 +176,14 @@ static void reset_then_idle(void)
 /* Takes no interrupt for 2^32 cycles and more, at two instructions a turn and two cycles each. */
 static void stall(void)
 {
-	for (u32 turns = 1100000000; turns; turns--)
-		OPTIMIZER_HIDE_VAR(turns);
+	for (int part = 0; part < 4; part++) {
+		for (u32 turns = 275000000; turns; turns--)
+			OPTIMIZER_HIDE_VAR(turns);
+#ifndef CONFIG_X86
+		/* QEMU sets an event counter's overflow flag only at an access, such as this one. */
+		SET_CONTROL(CONTROL());
+#endif
+	}
 }
 
 static const struct {

@@ -2,23 +2,30 @@
 /*
  * `unjoined N TURNS`: N threads spin at once, and the first thread exits without waiting for them.
  *
- * pthread_join() takes a shorter path if the thread has already ended. With no join, the user-mode
- * instruction count is the same in every run.
+ * The C library's threads take locks and joins whose paths depend on timing. These are bare threads,
+ * so the user-mode instruction count is the same in every run.
  */
 
 #include <sys/syscall.h>
 
 #include "workload.h"
 
-static void *work(void *turns)
+enum { MOST_THREADS = 64 };
+
+static _Alignas(16) char stacks[MOST_THREADS][1024];
+
+static int work(void *turns)
 {
 	spin((unsigned long)turns);
-	return NULL;
+	return 0;
 }
 
 int main(int, char **argv)
 {
-	for (unsigned long left = number(argv[1]); left; left--)
-		start_thread(work, (void *)number(argv[2]));
+	int flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
+
+	MUST(number(argv[1]) <= MOST_THREADS);
+	for (unsigned long i = 0; i < number(argv[1]); i++)
+		MUST(clone(work, stacks[i] + sizeof(*stacks), flags, (void *)number(argv[2])) > 0);
 	syscall(SYS_exit, 0);
 }

@@ -296,11 +296,19 @@ impl RawCpu {
     pub(super) fn unmask(&mut self, context: &Context<'_>) {
         self.is_masked = false;
         if let Some((core, _)) = &self.taken {
-            core.freeze(context.local, self.counter_set());
+            // The counters stop and start together, so that they all miss the same instructions.
+            let (local, counters) = (context.local, self.counter_set());
+            let running = core.freeze(local, counters);
             self.absorb_all(core, context);
-            // Stale flags go first, so that none is taken for the overflow of a reloaded counter.
-            core.acknowledge(context.local, self.counter_set());
-            self.program_all(core, context);
+            for (slot, setting) in self.running() {
+                let value = context.preload(slot, setting.throttle.period());
+                core.write(local, Core::counter_of(slot), value);
+            }
+            core.acknowledge(local, counters);
+            if self.has_interrupt {
+                core.unmask_interrupts(local, counters);
+            }
+            core.thaw(local, running);
         }
     }
 

@@ -5,9 +5,8 @@
 use crate::{
     abi::{
         event::{Event, EventList},
-        flaw::RegisterName,
         refusal::Refusal,
-        register::Decoded,
+        register::{Decoded, RegisterName},
         terms,
     },
     pmu::arch::{

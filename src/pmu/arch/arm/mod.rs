@@ -18,9 +18,8 @@ pub(crate) use claim::Claimed;
 use crate::{
     abi::{
         event::{Event, Kind},
-        flaw::RegisterName,
         refusal::Refusal,
-        register::Decoded,
+        register::{Decoded, RegisterName},
     },
     os::{
         cpu::Local,
@@ -210,6 +209,10 @@ impl Hal for Core {
 
     fn mask_interrupts(&self, local: &Local, counters: CounterSet) {
         self.registers.write(local, InterruptClear, counters);
+    }
+
+    fn unmask_interrupts(&self, local: &Local, counters: CounterSet) {
+        self.registers.write(local, InterruptSet, counters);
     }
 
     fn write(&self, local: &Local, counter: u32, value: Reading) {

@@ -3,7 +3,7 @@
 //! The PMU's registers, by names that arm64 and ARMv7 share.
 
 use super::monitors::{pmcr, selector, COUNTER_BITS, CYCLE_COUNTER};
-use crate::abi::{flaw::RegisterName, register::Field};
+use crate::abi::register::{Field, RegisterName};
 use Register::*;
 
 /// A PMU register. Writing ones to a `Set` or a `Clear` sets or clears those bits, and both read

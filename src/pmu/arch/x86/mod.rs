@@ -15,7 +15,11 @@ mod registers;
 pub(crate) use claim::Claimed;
 
 use crate::{
-    abi::{event::Event, flaw::RegisterName, refusal::Refusal, register::Decoded},
+    abi::{
+        event::Event,
+        refusal::Refusal,
+        register::{Decoded, RegisterName},
+    },
     os::{
         cpu::Local,
         nmi,
@@ -227,6 +231,10 @@ impl Hal for Perfmon {
     fn mask_interrupts(&self, local: &Local, _: CounterSet) {
         // One write covers every counter, and the selectors keep the values that `status` shows.
         nmi::set_lvtpc(local, lvtpc::DELIVER_NMI | lvtpc::MASKED.mask() as u32);
+    }
+
+    fn unmask_interrupts(&self, local: &Local, _: CounterSet) {
+        nmi::set_lvtpc(local, lvtpc::DELIVER_NMI);
     }
 
     fn write(&self, local: &Local, counter: u32, value: Reading) {

@@ -145,17 +145,19 @@ def test_a_thread_is_followed_from_cpu_to_cpu(loaded, reference):
 def test_a_read_includes_the_slice_of_a_running_thread_and_interrupts_only_its_cpu(loaded):
     out = loaded.sh("""
         taskset -p 1 $$ >/dev/null
-        chrt -f 1 taskset 2 known 4000000000 & pid=$!
+        taskset 2 known 4000000000 & pid=$!
         await "grep -q known /proc/$pid/comm"
         control add $pid events=instructions:u
         cd /sys/kernel/tracing; echo >trace; echo 1 >events/csd/csd_queue_cpu/enable
+        # Only now, since the steps above wait for RCU, whose thread a real-time task can starve.
+        chrt -f -p 1 $pid
         for _ in $(seq 40); do
             while read -r key value; do
                 case $key in instr*|switches) printf '%s ' $value;; esac
             done <$results/$pid
             echo
         done
-        echo 0 >events/csd/csd_queue_cpu/enable
+        chrt -o -p 0 $pid; echo 0 >events/csd/csd_queue_cpu/enable
     """)
     reads = [line.split() for line in out.splitlines()]
     counts, switches = ([int(read[column]) for read in reads] for column in (0, 1))

@@ -145,19 +145,20 @@ def test_a_thread_is_followed_from_cpu_to_cpu(loaded, reference):
 def test_a_read_includes_the_slice_of_a_running_thread_and_interrupts_only_its_cpu(loaded):
     out = loaded.sh("""
         taskset -p 1 $$ >/dev/null
-        taskset 2 known 4000000000 & pid=$!
-        await "grep -q known /proc/$pid/comm"
+        # The target spins only once all is set up: see "Limits of the emulators" in testing.md.
+        chrt -f 1 taskset 2 sh -c 'kill -STOP $$; exec known 4000000000' & pid=$!
+        await_state $pid T
         control add $pid events=instructions:u
         cd /sys/kernel/tracing; echo >trace; echo 1 >events/csd/csd_queue_cpu/enable
-        # Only now, since the steps above wait for RCU, whose thread a real-time task can starve.
-        chrt -f -p 1 $pid
+        kill -CONT $pid; await "grep -q known /proc/$pid/comm"
         for _ in $(seq 40); do
             while read -r key value; do
                 case $key in instr*|switches) printf '%s ' $value;; esac
             done <$results/$pid
             echo
         done
-        chrt -o -p 0 $pid; echo 0 >events/csd/csd_queue_cpu/enable
+        echo 0 >tracing_on; kill $pid; wait
+        echo 0 >events/csd/csd_queue_cpu/enable; echo 1 >tracing_on
     """)
     reads = [line.split() for line in out.splitlines()]
     counts, switches = ([int(read[column]) for read in reads] for column in (0, 1))

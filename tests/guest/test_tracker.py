@@ -20,8 +20,8 @@ def test_attaching_misses_no_thread_and_keeps_none_that_has_gone(loaded):
 
 @pytest.mark.parametrize("event", ["instructions:u", "branch-misses"])
 def test_an_offline_cpu_brings_nothing_from_before_a_target_was_added(loaded, event):
-    # An open set keeps CPU 1 from being parked, and its event takes the first slot. Once the set has
-    # gone, `branch-misses` gets that slot.
+    # An open set keeps CPU 1 from being parked, and its event takes the first slot. Once the set
+    # has gone, `branch-misses` gets that slot.
     replace = "control add 2 children=0 events=cycles:k; rmmod client"
     rows = table(
         loaded.sh(f"""

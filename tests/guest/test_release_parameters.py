@@ -56,7 +56,7 @@ def test_each_parameter_takes_effect_and_is_the_default_of_add(guest):
 
     added = keyed(guest.sh(f"{UNPREEMPTED}; counted '' known 104000; cat $results/$(cat /tmp/pid)"))
     assert (added["instructions:u"], added["cycles:u"]) == (known(104_000), 2 * known(104_000))
-    # The two counters go through 10.4 and 20.8 periods, which leaves room for each interrupt's skid.
+    # The counters go through 10.4 and 20.8 periods, which leaves room for each interrupt's skid.
     assert added["overflows"] >= 30
 
     # Only the targets of pid= have their totals logged, and each only once.

@@ -34,6 +34,10 @@ impl TargetList {
         self.iter().filter(|target| target.is_live)
     }
 
+    fn live_mut(&mut self) -> impl Iterator<Item = &mut Target> {
+        self.iter_mut().filter(|target| target.is_live)
+    }
+
     pub(super) fn get_mut(&mut self, id: TargetId) -> Option<&mut Target> {
         self.iter_mut().find(|target| target.id == id)
     }
@@ -70,7 +74,7 @@ impl TargetList {
         let mut missed = changes.missed;
         for thread in changes.arrivals {
             kernel::task::might_sleep();
-            for target in self.iter_mut().filter(|target| target.is_live) {
+            for target in self.live_mut() {
                 let flaw = target.thread_arrived(&thread).err().map(Flaw::ThreadMissed);
                 missed += u64::from(flaw.is_some());
                 target.spoil(flaw);
@@ -78,11 +82,11 @@ impl TargetList {
         }
         for thread in changes.exits {
             kernel::task::might_sleep();
-            for target in self.iter_mut().filter(|target| target.is_live) {
+            for target in self.live_mut() {
                 target.thread_exited(&thread);
             }
         }
-        for target in self.iter_mut().filter(|target| target.is_live) {
+        for target in self.live_mut() {
             target.note_missed_threads(changes.missed_by_all);
         }
         self.missed_threads += missed;

@@ -58,6 +58,7 @@ codes! {
     TooManyEvents = "too-many-events", Invalid;
     NeedsProcess = "needs-process", Invalid;
     UnsupportedEvent = "unsupported-event", Invalid;
+    AmbiguousEvent = "ambiguous-event", Invalid;
     NeedsSharedMode = "needs-shared-mode", Invalid;
     NoOverflowInterrupt = "no-overflow-interrupt", Invalid;
     CannotProbe = "cannot-probe", Invalid;

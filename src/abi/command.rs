@@ -3,13 +3,12 @@
 //! The commands that can be written to `/dev/pmccount`, and their parser.
 
 use super::{
-    event::EventList,
     limits,
+    mode::Mode,
     mode_choice::ModeChoice,
     name::Name,
     refusal::Refusal,
     syntax::{self, is},
-    terms::Term,
 };
 
 /// When a target's counting begins.
@@ -22,11 +21,14 @@ pub(crate) enum Start {
 
 /// The options of `add`. `None` means that the option was not given, so its default applies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Options {
-    pub(crate) events: Option<EventList>,
+pub(crate) struct Options<'a> {
+    /// The text of the list, which is for `EventList::parse_into`.
+    pub(crate) events: Option<&'a [u8]>,
     pub(crate) children: Option<bool>,
     pub(crate) start: Option<Start>,
     pub(crate) mode: Option<ModeChoice>,
+    /// The mode that `auto` tries first.
+    pub(crate) prefer: Option<Mode>,
     pub(crate) period: Option<u64>,
     pub(crate) owned: Option<bool>,
 }
@@ -43,8 +45,8 @@ pub(crate) struct LogOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Command<'a> {
     /// `add PID`.
-    Add(u32, Options),
-    AddAll(Options),
+    Add(u32, Options<'a>),
+    AddAll(Options<'a>),
     Reset(Name),
     Remove(Name),
     TraceOn(LogOptions),
@@ -58,8 +60,8 @@ pub(crate) enum Command<'a> {
 }
 
 impl<'a> Command<'a> {
-    /// Parses a command. `terms` are the terms that `cpu/.../` accepts on this architecture.
-    pub(crate) fn parse(text: &'a [u8], terms: &[Term]) -> Result<Self, Refusal> {
+    /// Parses a command.
+    pub(crate) fn parse(text: &'a [u8]) -> Result<Self, Refusal> {
         if text.len() > limits::COMMAND_BYTES {
             return Err(Refusal::LongCommand);
         }
@@ -76,10 +78,10 @@ impl<'a> Command<'a> {
                 if !is(subject, "all") {
                     return Ok(Self::Add(
                         parse_pid(subject)?,
-                        Options::parse(words, terms)?,
+                        Options::parse(words)?,
                     ));
                 }
-                let options = Options::parse(words, terms)?;
+                let options = Options::parse(words)?;
                 return match (options.children, options.start) {
                     (None, None) => Ok(Self::AddAll(options)),
                     _ => Err(Refusal::NotForAll),
@@ -161,17 +163,19 @@ pub(crate) fn parse_pid(text: &[u8]) -> Result<u32, Refusal> {
         .ok_or(Refusal::BadPid(text.into()))
 }
 
-impl Options {
-    fn parse<'a>(words: impl Iterator<Item = &'a [u8]>, terms: &[Term]) -> Result<Self, Refusal> {
+impl<'a> Options<'a> {
+    fn parse(words: impl Iterator<Item = &'a [u8]>) -> Result<Self, Refusal> {
         let mut options = Self::default();
         for word in words {
             let unknown = Refusal::UnknownOption(word.into());
             let (key, value) = syntax::split_once(word, b'=').ok_or(unknown)?;
             let repeated = if is(key, "events") {
-                let events = EventList::parse(value, terms)?;
-                options.events.replace(events).is_some()
+                options.events.replace(value).is_some()
             } else if is(key, "mode") {
                 options.mode.replace(ModeChoice::parse(value)?).is_some()
+            } else if is(key, "prefer") {
+                let mode = Mode::parse(value).ok_or(unknown)?;
+                options.prefer.replace(mode).is_some()
             } else if is(key, "period") {
                 let period = syntax::digits(value, 10).filter(|&period| period <= limits::PERIOD);
                 options

@@ -1,74 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Hardware events and lists of them, named as perf names them.
+//! Events and lists of them, named as perf names them.
+//!
+//! An event is one column of a result. Most events have one encoding for all CPUs. On a machine
+//! with several kinds of core, an event can instead have a *part* for each kind that counts it:
+//!
+//! ```text
+//!   cycles:u                              on every CPU
+//!   cpu_atom/r20d1/                       on the small cores alone
+//!   cpu_atom/re/+cpu_core/r1ae/u          one event, which the two kinds encode differently
+//! ```
 
-use super::{limits::SLOTS, register::Field};
-use core::fmt::{self, Display, Formatter};
+use super::{
+    core_name::CoreName,
+    encoding::{Encoding, Kind, Named, Privilege, NAMED, NAMES},
+    limits::{KINDS, SLOTS},
+    register::Field,
+};
+use core::fmt::{self, Display, Formatter, Write};
 
-/// One of perf's generic hardware events. The value is its `perf_hw_id`.
+/// How the cores that are called `cores` count an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Named {
-    Cycles = 0,
-    Instructions = 1,
-    CacheReferences = 2,
-    CacheMisses = 3,
-    Branches = 4,
-    BranchMisses = 5,
+pub(crate) struct Part {
+    pub(crate) cores: CoreName,
+    pub(crate) kind: Kind,
 }
 
-/// Every accepted name of a generic event. The canonical names come first, in the order of
-/// `perf_hw_id`, so that an event's value is the index of its canonical name.
-pub(crate) const NAMES: [(&str, Named); 8] = [
-    ("cycles", Named::Cycles),
-    ("instructions", Named::Instructions),
-    ("cache-references", Named::CacheReferences),
-    ("cache-misses", Named::CacheMisses),
-    ("branches", Named::Branches),
-    ("branch-misses", Named::BranchMisses),
-    ("cpu-cycles", Named::Cycles),
-    ("branch-instructions", Named::Branches),
-];
-
-/// Which hardware event is counted: a generic one, or one given by the CPU's own code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Named(Named),
-    Raw(RawCode),
-}
-
-impl Kind {
-    /// The raw event with this code.
-    pub(crate) fn raw(code: u64) -> Self {
-        Self::Raw(RawCode(code.to_ne_bytes()))
-    }
-}
-
-/// The CPU's own code for an event, with its bits placed as in the event select register.
-///
-/// It is stored as bytes so that it needs no alignment. That more than halves the size of an
-/// [`Event`], which matters because lists of events are kept on the kernel stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RawCode([u8; 8]);
-
-impl RawCode {
-    /// Returns the code as an integer.
-    pub(crate) fn get(self) -> u64 {
-        u64::from_ne_bytes(self.0)
-    }
-}
-
-/// The privilege levels at which an event is counted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Privilege {
-    Both,
-    User,
-    Kernel,
-}
-
-/// What one counter counts: a hardware event, at one or both privilege levels.
+/// One thing that a user asks to have counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Event {
-    pub(crate) kind: Kind,
+    /// Sorted by name, with the unused ones last. A part for [`CoreName::ANY`] is the only one.
+    parts: [Option<Part>; KINDS],
     pub(crate) privilege: Privilege,
 }
 
@@ -77,112 +39,155 @@ pub(super) const NUMBER: Field = Field::bits("number", 59, 0);
 const IS_RAW: Field = Field::bit("raw", 60);
 const NOT_USER: Field = Field::bit("exclude_user", 61);
 const NOT_KERNEL: Field = Field::bit("exclude_kernel", 62);
+/// No CPU has a raw code with this bit, so it marks a number that is a digest of the event's name.
+const IS_DIGEST: Field = Field::bit("digest", 59);
 
 impl Event {
     /// The default event.
-    pub(crate) const CYCLES: Self = Self {
-        kind: Kind::Named(Named::Cycles),
-        privilege: Privilege::Both,
-    };
+    pub(crate) const CYCLES: Self = Self::everywhere(Encoding::CYCLES);
 
-    /// Whether the event is counted while the CPU runs user code.
-    pub(crate) fn in_user(self) -> bool {
-        self.privilege != Privilege::Kernel
+    /// The event that has the same `encoding` on every CPU.
+    pub(crate) const fn everywhere(encoding: Encoding) -> Self {
+        let (cores, kind) = (CoreName::ANY, encoding.kind);
+        Self::on(Part { cores, kind }, encoding.privilege)
     }
 
-    /// Whether the event is counted while the CPU runs kernel code.
-    pub(crate) fn in_kernel(self) -> bool {
-        self.privilege != Privilege::User
+    /// The event that has only `part`.
+    pub(crate) const fn on(part: Part, privilege: Privilege) -> Self {
+        let mut parts = [None; KINDS];
+        parts[0] = Some(part);
+        Self { parts, privilege }
     }
 
-    /// Whether running any kernel code causes this event. If so, a counter that doesn't advance
-    /// while the module watches it must be broken.
-    pub(crate) fn must_advance(self) -> bool {
-        self.in_kernel() && matches!(self.kind, Kind::Named(Named::Cycles | Named::Instructions))
+    /// Adds a part. Returns `None` if its cores have a part already, or if there is no room.
+    pub(crate) fn add_part(&mut self, part: Part) -> Option<()> {
+        let overlaps = |old: &Part| {
+            old.cores == part.cores || [old.cores, part.cores].contains(&CoreName::ANY)
+        };
+        if self.parts().any(overlaps) || self.parts[KINDS - 1].is_some() {
+            return None;
+        }
+        let place = self.parts().filter(|old| old.cores < part.cores).count();
+        self.parts.copy_within(place..KINDS - 1, place + 1);
+        self.parts[place] = Some(part);
+        Some(())
+    }
+
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.parts.iter().flatten()
+    }
+
+    /// What a counter is programmed with for `part`.
+    pub(crate) fn encoding_of(&self, part: &Part) -> Encoding {
+        Encoding {
+            kind: part.kind,
+            privilege: self.privilege,
+        }
+    }
+
+    /// The encoding of the event's first part, which stands for the event in a refusal.
+    pub(crate) fn first_encoding(&self) -> Encoding {
+        let first = self.parts().next();
+        first.map_or(Encoding::CYCLES, |part| self.encoding_of(part))
+    }
+
+    /// The event's encoding, if it is for every CPU.
+    pub(crate) fn uniform(&self) -> Option<Encoding> {
+        let part = self.parts().find(|part| part.cores == CoreName::ANY)?;
+        Some(self.encoding_of(part))
+    }
+
+    /// Whether this is the generic event `named` on every CPU, at any privilege levels.
+    pub(crate) fn is(&self, named: Named) -> bool {
+        self.uniform()
+            .is_some_and(|encoding| encoding.kind == Kind::Named(named))
     }
 
     /// Returns the `:k` form of this event, or `None` if the event excludes the kernel.
-    pub(crate) fn kernel_part(self) -> Option<Self> {
+    pub(crate) fn kernel_part(&self) -> Option<Self> {
         let privilege = Privilege::Kernel;
-        self.in_kernel().then_some(Self { privilege, ..self })
+        self.privilege
+            .in_kernel()
+            .then_some(Self { privilege, ..*self })
     }
 
-    /// Encodes the event as the 64-bit word that identifies it in the switch log.
-    pub(crate) fn code(self) -> u64 {
-        let kind = match self.kind {
-            Kind::Named(named) => named as u64,
-            Kind::Raw(code) => code.get() | IS_RAW.mask(),
+    /// The 64-bit word that identifies the event in the switch log. An event that does not fit,
+    /// such as one with several parts, is given a raw code that is a digest of its name.
+    pub(crate) fn code(&self) -> u64 {
+        let number = match self.uniform().map(|encoding| encoding.kind) {
+            Some(Kind::Named(named)) => named as u64,
+            Some(Kind::Raw(code)) if code.config1() == 0 => code.config() | IS_RAW.mask(),
+            _ => NUMBER.get(self.digest()) | IS_DIGEST.mask() | IS_RAW.mask(),
         };
-        kind | NOT_USER.when(!self.in_user()) | NOT_KERNEL.when(!self.in_kernel())
+        number
+            | NOT_USER.when(!self.privilege.in_user())
+            | NOT_KERNEL.when(!self.privilege.in_kernel())
     }
 
-    /// Decodes a word that [`Self::code`] returned.
-    pub(crate) fn from_code(code: u64) -> Self {
-        let number = NUMBER.get(code);
-        Self {
-            kind: match NAMES.get(number as usize) {
-                Some(&(_, named)) if !IS_RAW.is_set(code) => Kind::Named(named),
-                _ => Kind::raw(number),
-            },
-            privilege: match (NOT_USER.is_set(code), NOT_KERNEL.is_set(code)) {
-                (true, _) => Privilege::Kernel,
-                (_, true) => Privilege::User,
-                _ => Privilege::Both,
-            },
+    /// The 64-bit FNV-1a hash of the canonical name.
+    fn digest(&self) -> u64 {
+        struct Hash(u64);
+        impl Write for Hash {
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                for byte in text.bytes() {
+                    self.0 = (self.0 ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+                }
+                Ok(())
+            }
         }
+        let mut hash = Hash(0xcbf2_9ce4_8422_2325);
+        _ = write!(hash, "{self}");
+        hash.0
+    }
+}
+
+/// Decodes a word that [`Event::code`] returned, to the name that the switch log shows.
+pub(crate) fn decode(code: u64) -> Encoding {
+    let number = NUMBER.get(code);
+    Encoding {
+        kind: match NAMES[..NAMED].get(number as usize) {
+            Some(&(_, named)) if !IS_RAW.is_set(code) => Kind::Named(named),
+            _ => Kind::raw(number),
+        },
+        privilege: match (NOT_USER.is_set(code), NOT_KERNEL.is_set(code)) {
+            (true, _) => Privilege::Kernel,
+            (_, true) => Privilege::User,
+            _ => Privilege::Both,
+        },
     }
 }
 
 impl Display for Event {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self.kind {
-            Kind::Named(named) => f.write_str(NAMES[named as usize].0)?,
-            Kind::Raw(code) => write!(f, "r{:x}", code.get())?,
+        if let Some(encoding) = self.uniform() {
+            return encoding.fmt(f);
         }
-        f.write_str(match self.privilege {
-            Privilege::Both => "",
-            Privilege::User => ":u",
-            Privilege::Kernel => ":k",
-        })
+        for (index, Part { cores, kind }) in self.parts().enumerate() {
+            write!(f, "{}{cores}/{kind}/", if index == 0 { "" } else { "+" })?;
+        }
+        f.write_str(self.privilege.letter())
     }
 }
 
-/// One to [`SLOTS`] different events, in the order that the user gave them.
+/// Up to [`SLOTS`] different events, in the order that the user gave them.
+///
+/// A list is too large for a kernel stack, so the module fills one in place on the heap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct EventList {
     events: [Event; SLOTS],
     length: usize,
 }
 
-impl Default for EventList {
-    fn default() -> Self {
-        Self {
-            length: 1,
-            ..Self::EMPTY
-        }
-    }
-}
-
 impl EventList {
-    pub(super) const EMPTY: Self = Self {
+    pub(crate) const EMPTY: Self = Self {
         events: [Event::CYCLES; SLOTS],
         length: 0,
     };
 
-    /// Builds a list from the first [`SLOTS`] of `events`, without duplicates. Returns `None` if
-    /// `events` is empty.
-    pub(crate) fn of(events: impl Iterator<Item = Event>) -> Option<Self> {
-        let mut list = Self::EMPTY;
-        events
-            .take(SLOTS)
-            .try_for_each(|event| list.insert(event))?;
-        (list.length != 0).then_some(list)
-    }
-
     /// Appends `event` unless the list already has it. Returns `None` if there is no room.
-    pub(super) fn insert(&mut self, event: Event) -> Option<()> {
-        if !self.contains(&event) {
-            *self.events.get_mut(self.length)? = event;
+    pub(crate) fn insert(&mut self, event: &Event) -> Option<()> {
+        if !self.contains(event) {
+            *self.events.get_mut(self.length)? = *event;
             self.length += 1;
         }
         Some(())

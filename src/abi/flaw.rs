@@ -12,6 +12,8 @@ pub(crate) enum Flaw {
     Overwritten(u32, RegisterName),
     /// A counter changed by more than the CPU could have counted.
     Jumped(u32),
+    /// A running counter has stopped counting, as when a hypervisor takes it away.
+    StoodStill(u32),
     /// perf descheduled one of shared mode's pinned events.
     Evicted(u32),
     /// An overflow was handled so late that the counter may have wrapped a second time.
@@ -22,6 +24,10 @@ pub(crate) enum Flaw {
     ThreadMissed(Refusal),
     /// A target with `start=exec` exited without calling exec.
     NoExec,
+    /// The counters have been stopped for a shutdown, a reboot or a kexec.
+    ShutDown,
+    /// The first CPU of a second kind came online while counting. Only the split by kind is wrong.
+    NewKind,
 }
 
 impl Display for Flaw {
@@ -37,6 +43,10 @@ impl Display for Flaw {
                 f,
                 "a counter of CPU {cpu} jumped: it was reset or written by someone else"
             ),
+            Self::StoodStill(cpu) => write!(
+                f,
+                "a counter of CPU {cpu} stood still; a hypervisor or firmware has taken it away"
+            ),
             Self::Evicted(cpu) => write!(f, "perf took a pinned counter off CPU {cpu}"),
             Self::LateCarry(cpu) => write!(
                 f,
@@ -44,6 +54,10 @@ impl Display for Flaw {
             ),
             Self::CannotCount(why) => write!(f, "a CPU came online and does not count: {why}"),
             Self::ThreadMissed(why) => write!(f, "a thread could not be followed: {why}"),
+            Self::ShutDown => f.write_str("the counters were stopped for a shutdown"),
+            Self::NewKind => f.write_str(
+                "a second kind of core came online, and counting had begun without a split by kind",
+            ),
             Self::NoExec => f.write_str("the target exited before the exec that was to start it"),
         }
     }

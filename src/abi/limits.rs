@@ -6,6 +6,9 @@
 /// of the counter pool.
 pub(crate) const SLOTS: usize = 8;
 
+/// The most kinds of core that a machine may have, and so the most parts of an event.
+pub(crate) const KINDS: usize = 4;
+
 /// The most targets, including those that have ended but have not been removed.
 pub(crate) const TARGETS: usize = 512;
 

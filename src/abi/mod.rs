@@ -10,12 +10,13 @@
 
 #![forbid(unsafe_code)]
 
-mod event_parser;
-
 pub(crate) mod code;
 pub(crate) mod columns;
 pub(crate) mod command;
+pub(crate) mod core_name;
+pub(crate) mod encoding;
 pub(crate) mod event;
+pub(crate) mod event_parser;
 pub(crate) mod flaw;
 pub(crate) mod limits;
 pub(crate) mod mode;

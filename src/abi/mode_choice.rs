@@ -24,24 +24,40 @@ impl ModeChoice {
     }
 }
 
+impl Mode {
+    /// Parses the value of `prefer=`.
+    pub(super) fn parse(text: &[u8]) -> Option<Self> {
+        match ModeChoice::parse(text) {
+            Ok(ModeChoice::Only(mode)) => Some(mode),
+            _ => None,
+        }
+    }
+
+    /// The mode that this one is not.
+    pub(crate) fn other(self) -> Self {
+        match self {
+            Self::Raw => Self::Shared,
+            Self::Shared => Self::Raw,
+        }
+    }
+}
+
 /// The mode that the module chose, and why. It is shown as the `why` line of `status`.
 #[derive(Clone, Copy)]
 pub(crate) enum Decision {
     /// The user asked for this mode.
     Asked(Mode),
-    /// `auto` found the PMU free, and chose raw mode.
-    Free,
-    /// `auto` chose shared mode, because raw mode was refused for this reason.
-    FellBack(Refusal),
+    /// `auto` tried this mode first, and it worked.
+    Preferred(Mode),
+    /// `auto` chose this mode, because the other was refused for this reason.
+    FellBack(Mode, Refusal),
 }
 
 impl Decision {
     /// Returns the mode that was chosen.
     pub(crate) fn mode(&self) -> Mode {
         match *self {
-            Self::Asked(mode) => mode,
-            Self::Free => Mode::Raw,
-            Self::FellBack(_) => Mode::Shared,
+            Self::Asked(mode) | Self::Preferred(mode) | Self::FellBack(mode, _) => mode,
         }
     }
 }
@@ -50,8 +66,9 @@ impl Display for Decision {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Asked(mode) => write!(f, "mode={mode} was asked for"),
-            Self::Free => f.write_str("nothing else holds the PMU"),
-            Self::FellBack(refusal) => write!(f, "raw mode was refused: {refusal}"),
+            Self::Preferred(Mode::Raw) => f.write_str("nothing else holds the PMU"),
+            Self::Preferred(Mode::Shared) => f.write_str("prefer=shared was asked for"),
+            Self::FellBack(mode, why) => write!(f, "{} mode was refused: {why}", mode.other()),
         }
     }
 }

@@ -3,7 +3,7 @@
 //! The records of the switch log, and their text and binary formats, which docs/trace.md describes.
 
 use super::{
-    event::Event,
+    event,
     limits::SLOTS,
     text::{Comm, Decimal},
 };
@@ -50,7 +50,7 @@ pub(crate) struct Slice {
     pub(crate) why: SwitchReason,
 }
 
-/// The [`Event::code`] and the count of each event of a slice.
+/// The [`event::Event::code`] and the count of each event of a slice.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Counts {
     pairs: [(u64, u64); SLOTS],
@@ -149,8 +149,8 @@ impl Display for Record {
             "time={time} cpu={} pid={pid} tid={tid} ran={ran} why={why}",
             self.cpu
         )?;
-        for &(event, count) in counts.iter() {
-            write!(f, " {}={}", Event::from_code(event), Decimal(count))?;
+        for &(code, count) in counts.iter() {
+            write!(f, " {}={}", event::decode(code), Decimal(count))?;
         }
         writeln!(f, " comm={comm}")
     }

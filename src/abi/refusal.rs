@@ -7,10 +7,12 @@
 
 use super::{
     code::{Code, Errno},
-    event::Event,
+    core_name::CoreName,
+    encoding::Encoding,
     limits,
     mode::Mode,
     name::Name,
+    register::RegisterName,
     text::{Decimal, Excerpt},
 };
 use core::fmt::{self, Display, Formatter};
@@ -37,6 +39,7 @@ pub(crate) enum Refusal {
     UnknownModifier(Excerpt),
     UnknownTerm(Excerpt),
     BadTermValue(Excerpt),
+    BadPart(CoreName),
     TooManyEvents,
     NotForAll,
     BadTrace(Excerpt),
@@ -64,24 +67,33 @@ pub(crate) enum Refusal {
     CannotProbe(i32),
     NeedsSysAdmin,
     // Events
-    Unsupported(Event, u32),
-    ReservedBits(Event, u32),
-    NoFilter(Event, u32),
-    NeverCounts(Event, u32),
-    CountersTaken(Event, u32),
-    PoolFull(Event),
-    NeedsPerf(Event),
-    PerfRefused(Event, u32, i32),
+    Unsupported(Encoding, u32),
+    ReservedBits(Encoding, u32),
+    NoFilter(Encoding, u32),
+    NeverCounts(Encoding, u32),
+    CountersTaken(Encoding, u32),
+    PoolFull(Encoding),
+    NeedsPerf(Encoding),
+    NeedsConfig1(Encoding),
+    Ambiguous(Encoding),
+    UnknownKind(CoreName),
+    PerfRefused(Encoding, u32, i32),
     // The PMU
     PmuAbsent(u32),
     PmuFaults(u32),
     PmuKeepsNoValue(u32),
+    DeadCounter(RegisterName, u32),
+    TooManyKinds(u32),
     PmuRunning(u32),
     PmuWithoutInterrupt(u32),
     HeldByPerf,
     HeldByDriver(&'static str),
     ReservationIneffective,
+    LentToGuests,
+    OpenToUserMode,
     NoPerfDriver(u32),
+    /// The `&str` is the initcall of the driver, which covers other CPUs.
+    PartialPerfDriver(u32, &'static str),
     // Permissions, and the kernel's facilities
     NotPermitted,
     NoMemory,
@@ -99,14 +111,15 @@ impl Refusal {
             LongCommand | SeveralLines | UnknownOption(_) | UnknownMode(_) | ExtraWord(_)
             | Repeated(_) | BadPid(_) | BadPeriod | BadMaxThreads | BadTrace(_) | BadFunction
             | BadCodes(_) => Code::BadSyntax,
-            UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_) => {
+            UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_) | BadPart(_) | UnknownKind(_) => {
                 Code::BadEvent
             }
             TooManyEvents => Code::TooManyEvents,
             NotForAll => Code::NeedsProcess,
-            Unsupported(..) | ReservedBits(..) | NoFilter(..) | PerfRefused(..) => {
+            Unsupported(..) | ReservedBits(..) | NoFilter(..) | PerfRefused(..) | NeedsConfig1(_) => {
                 Code::UnsupportedEvent
             }
+            Ambiguous(_) => Code::AmbiguousEvent,
             NeedsPerf(_) => Code::NeedsSharedMode,
             PmuWithoutInterrupt(_) => Code::NoOverflowInterrupt,
             CannotProbe(_) => Code::CannotProbe,
@@ -122,11 +135,11 @@ impl Refusal {
             OtherMode(_) => Code::OtherMode,
             OtherPeriod(_) => Code::OtherPeriod,
             CountersTaken(..) | PoolFull(_) => Code::CountersTaken,
-            PmuRunning(_) | HeldByPerf | HeldByDriver(_) | ReservationIneffective => Code::PmuBusy,
+            PmuRunning(_) | HeldByPerf | HeldByDriver(_) | ReservationIneffective | LentToGuests | OpenToUserMode => Code::PmuBusy,
             LogInUse(_) | LogOwned | LogNotFree => Code::LogBusy,
-            PmuAbsent(_) => Code::NoPmu,
-            PmuFaults(_) | PmuKeepsNoValue(_) | NeverCounts(..) => Code::PmuNotWorking,
-            NoPerfDriver(_) => Code::NoPerfDriver,
+            PmuAbsent(_) | TooManyKinds(_) => Code::NoPmu,
+            PmuFaults(_) | PmuKeepsNoValue(_) | NeverCounts(..) | DeadCounter(..) => Code::PmuNotWorking,
+            NoPerfDriver(_) | PartialPerfDriver(..) => Code::NoPerfDriver,
             NoDebugfs | NoTracepoint(_) => Code::NoKernelFeature,
             NotPermitted => Code::NotPermitted,
             NeedsSysAdmin => Code::NeedsSysAdmin,
@@ -167,7 +180,7 @@ impl Display for Refusal {
             }
             UnknownOption(word) => say!(
                 "unknown option {word}; add takes events=LIST, children=0|1, start=now|exec, \
-                 mode=auto|raw|shared, period=N and owned=0|1"
+                 mode=auto|raw|shared, period=N, owned=0|1 and prefer=raw|shared"
             ),
             UnknownMode(word) => say!("unknown mode {word}; use auto, raw or shared"),
             ExtraWord(word) => say!("unexpected {word} after the command"),
@@ -180,14 +193,20 @@ impl Display for Refusal {
             BadMaxThreads => say!("max_threads must be from 1 to {}", limits::TASKS),
             UnknownEvent(word) => say!(
                 "unknown event {word}; use cycles, instructions, branches, branch-misses, \
-                 cache-references, cache-misses, rNNNN or cpu/event=N/"
+                 cache-references, cache-misses, rNNNN or cpu/event=N/; \
+                 pmccount list shows more"
             ),
             UnknownModifier(word) => say!("unknown event modifier {word}; use u or k"),
             UnknownTerm(word) => say!(
                 "unknown term {word} in cpu/.../; use event or config, and on x86 also umask, \
-                 edge, inv and cmask"
+                 edge, inv and cmask; config1 sets an extra register"
             ),
             BadTermValue(word) => say!("the value in {word} is not a number that fits its field"),
+            BadPart(cores) => say!(
+                "{cores}/.../ does not fit this event; join at most {} parts with +, each for \
+                 another kind of core",
+                limits::KINDS
+            ),
             TooManyEvents => say!("more than {} events; count them in turns", limits::SLOTS),
 
             NotForAll => say!("children=, start= and function need a process, not all"),
@@ -265,6 +284,18 @@ impl Display for Refusal {
             NeedsPerf(event) => {
                 say!("{event} has model-specific rules that only perf knows; use mode=shared")
             }
+            NeedsConfig1(event) => say!(
+                "{event} counts only what its extra register selects; give that value with \
+                 config1=, or use the vendor's name for the event"
+            ),
+            Ambiguous(event) => say!(
+                "{event} can mean a different event on each kind of core; name a kind from \
+                 /sys/kernel/debug/pmccount/cores, as in KIND/{}/",
+                event.kind
+            ),
+            UnknownKind(cores) => say!(
+                "no CPU is of the kind {cores}; /sys/kernel/debug/pmccount/cores lists the kinds"
+            ),
             PerfRefused(event, cpu, errno) => say!(
                 "perf cannot count {event} on CPU {cpu} (error {errno}); check it with perf stat"
             ),
@@ -274,6 +305,15 @@ impl Display for Refusal {
             PmuKeepsNoValue(cpu) => {
                 say!("CPU {cpu} has no PMU: its registers keep no value; {VIRTUAL_PMU_HINT}")
             }
+            DeadCounter(register, cpu) => say!(
+                "{register} of CPU {cpu} does not count; the hypervisor or the firmware may be \
+                 keeping it, so ask for fewer events"
+            ),
+            TooManyKinds(cpu) => say!(
+                "pmccount can tell {} kinds of core apart, and CPU {cpu} is of another; \
+                 take it offline",
+                limits::KINDS
+            ),
             PmuRunning(cpu) => say!(
                 "firmware or another tool is using the counters of CPU {cpu}; \
                  stop it, or use mode=shared"
@@ -293,6 +333,18 @@ impl Display for Refusal {
             ReservationIneffective => {
                 say!("reserving the counters does not keep perf off this PMU; use mode=shared")
             }
+            LentToGuests => say!(
+                "KVM lends the whole PMU to its guests (enable_mediated_pmu), and only perf \
+                 knows when; use mode=shared"
+            ),
+            OpenToUserMode => say!(
+                "perf's rdpmc setting is 2, with which perf zeroes counters that it is not \
+                 using; use mode=shared"
+            ),
+            PartialPerfDriver(cpu, initcall) => say!(
+                "perf's driver holds the PMU but leaves out CPU {cpu}, so neither mode can count; \
+                 boot with initcall_blacklist={initcall}"
+            ),
             NoPerfDriver(cpu) => say!(
                 "perf has no PMU driver for CPU {cpu}, and shared mode needs one; use mode=auto"
             ),

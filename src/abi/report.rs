@@ -3,13 +3,18 @@
 //! The text formats of a target's files in debugfs.
 
 use super::{
-    columns::Columns,
+    columns::{Columns, SlotSet},
+    core_name::CoreName,
     flaw::Flaw,
+    limits::KINDS,
     mode::Mode,
-    tally::{Tally, MIGRATIONS, OVERFLOWS, SWITCHES},
+    tally::{ByKind, Tally, MIGRATIONS, OVERFLOWS, SWITCHES},
     text::{Comm, Decimal},
 };
-use core::fmt::{self, Display, Formatter};
+use core::{
+    fmt::{self, Display, Formatter},
+    ops::Deref,
+};
 
 /// The state of a target or of one of its threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,22 +42,24 @@ const STATISTICS: [(&str, usize); 3] = [
     ("overflows", OVERFLOWS),
 ];
 
-/// The contents of the file `<pid>`.
-pub(crate) struct Totals {
+/// The contents of the file `<pid>`. `C` is a pointer to the target's columns.
+pub(crate) struct Totals<C> {
     pub(crate) pid: u32,
     pub(crate) comm: Comm,
     pub(crate) state: RunState,
     pub(crate) mode: Mode,
     pub(crate) flaw: Option<Flaw>,
-    pub(crate) columns: Columns,
+    pub(crate) columns: C,
     pub(crate) tally: Tally,
     pub(crate) threads: u64,
     pub(crate) children: u64,
     /// The longest period that was used in place of one that was too short, if any was.
     pub(crate) throttled: Option<u32>,
+    /// The slots whose events have not been seen to count.
+    pub(crate) unproven: SlotSet,
 }
 
-impl Display for Totals {
+impl<C: Deref<Target = Columns>> Display for Totals<C> {
     /// Prints one key and value on each line. `{:#}` prints them all on one line, for the kernel
     /// log.
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -77,6 +84,9 @@ impl Display for Totals {
         if let Some(period) = self.throttled {
             write!(f, "{separator}throttled {period}")?;
         }
+        let is_zero = |&slot: &usize| self.tally.0[slot] == 0;
+        let unproven = self.unproven.iter().filter(is_zero).collect();
+        write_unproven(f, separator, &self.columns, unproven)?;
         f.write_str(if f.alternate() { "" } else { "\n" })
     }
 }
@@ -94,21 +104,17 @@ pub(crate) struct Row {
 }
 
 /// The contents of the file `<pid>.threads`.
-pub(crate) struct ThreadTable<'a> {
-    pub(crate) totals: &'a Totals,
+pub(crate) struct ThreadTable<'a, C> {
+    pub(crate) totals: &'a Totals<C>,
     pub(crate) rows: &'a [Row],
 }
 
-impl Display for ThreadTable<'_> {
+impl<C: Deref<Target = Columns>> Display for ThreadTable<'_, C> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let columns = &self.totals.columns;
         write!(f, "{:>7} {:>7} {:7} valid", "pid", "tid", "state")?;
         write_headings(f, columns)?;
-        let valid = if self.totals.flaw.is_none() {
-            "yes"
-        } else {
-            "no"
-        };
+        let valid = yes_or_no(&self.totals.flaw);
         for row in self.rows {
             write!(
                 f,
@@ -134,8 +140,8 @@ pub(crate) struct Process {
 }
 
 /// The contents of the file `all`.
-pub(crate) struct ProcessTable<P> {
-    pub(crate) columns: Columns,
+pub(crate) struct ProcessTable<C, P> {
+    pub(crate) columns: C,
     pub(crate) flaw: Option<Flaw>,
     pub(crate) processes: P,
     pub(crate) ended: Tally,
@@ -143,11 +149,11 @@ pub(crate) struct ProcessTable<P> {
     pub(crate) total: Tally,
 }
 
-impl<P: core::ops::Deref<Target = [Process]>> Display for ProcessTable<P> {
+impl<C: Deref<Target = Columns>, P: Deref<Target = [Process]>> Display for ProcessTable<C, P> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{:>7} threads valid", "pid")?;
         write_headings(f, &self.columns)?;
-        let valid = if self.flaw.is_none() { "yes" } else { "no" };
+        let valid = yes_or_no(&self.flaw);
         let mut row = |pid: &dyn Display, threads: u32, tally, comm: &dyn Display| {
             write!(f, "{pid:>7} {threads:7} {valid:5}")?;
             write_counts(f, &self.columns, tally)?;
@@ -161,6 +167,82 @@ impl<P: core::ops::Deref<Target = [Process]>> Display for ProcessTable<P> {
         row(&"idle", 0, &self.idle, &"-")?;
         row(&"total", threads, &self.total, &"-")
     }
+}
+
+/// The contents of the file `all.validity`.
+pub(crate) struct SystemWideValidity<C> {
+    pub(crate) flaw: Option<Flaw>,
+    pub(crate) columns: C,
+    /// The slots whose events have not been seen to count.
+    pub(crate) unproven: SlotSet,
+}
+
+impl<C: Deref<Target = Columns>> Display for SystemWideValidity<C> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        Validity(self.flaw).fmt(f)?;
+        write_unproven(f, "\n", &self.columns, self.unproven)?;
+        writeln!(f)
+    }
+}
+
+/// One kind of core in a [`CoreTable`].
+#[derive(Clone, Copy)]
+pub(crate) struct CoreRow {
+    pub(crate) name: CoreName,
+    /// The slots whose events exist on this kind.
+    pub(crate) counted: SlotSet,
+}
+
+/// The contents of the files `<pid>.cores` and `all.cores`.
+pub(crate) struct CoreTable<C> {
+    pub(crate) columns: C,
+    pub(crate) flaw: Option<Flaw>,
+    /// Each row has the index of its kind in `counts`.
+    pub(crate) rows: [Option<CoreRow>; KINDS],
+    pub(crate) counts: ByKind,
+}
+
+impl<C: Deref<Target = Columns>> Display for CoreTable<C> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str("valid")?;
+        write_event_headings(f, &self.columns)?;
+        writeln!(f, " kind")?;
+        for (row, counts) in self.rows.iter().zip(&self.counts.0) {
+            let Some(row) = row else {
+                continue;
+            };
+            write!(f, "{:5}", yes_or_no(&self.flaw))?;
+            for (_, slot) in self.columns.iter() {
+                match row.counted.contains(slot) {
+                    true => write!(f, " {:>EVENT_WIDTH$}", Decimal(counts[slot])),
+                    false => write!(f, " {:>EVENT_WIDTH$}", "-"),
+                }?;
+            }
+            writeln!(f, " {}", row.name)?;
+        }
+        Ok(())
+    }
+}
+
+fn yes_or_no(flaw: &Option<Flaw>) -> &'static str {
+    match flaw {
+        None => "yes",
+        Some(_) => "no",
+    }
+}
+
+/// Prints `separator`, the key `unproven` and the events in `slots`, unless there are none.
+fn write_unproven(
+    f: &mut Formatter<'_>,
+    separator: &str,
+    columns: &Columns,
+    slots: SlotSet,
+) -> fmt::Result {
+    let events = columns.iter().filter(|&(_, slot)| slots.contains(slot));
+    events.enumerate().try_for_each(|(index, (event, _))| match index {
+        0 => write!(f, "{separator}unproven {event}"),
+        _ => write!(f, " {event}"),
+    })
 }
 
 /// Prints the `valid` line, followed by a `reason` line if there is a flaw.
@@ -189,16 +271,20 @@ fn printed_length(heading: impl Display) -> usize {
     fmt::write(&mut length, format_args!("{heading}")).map_or(0, |()| length.0)
 }
 
-/// The width of an event's column: enough for the longest name, and for 10^18 events.
+/// The width of an event's column: enough for 10^18 events.
 const EVENT_WIDTH: usize = 18;
 
-/// Prints the headings that both tables end with. `comm` is last, because a name may contain
-/// spaces.
-fn write_headings(f: &mut Formatter<'_>, columns: &Columns) -> fmt::Result {
-    for (event, _) in columns.iter() {
+fn write_event_headings(f: &mut Formatter<'_>, columns: &Columns) -> fmt::Result {
+    columns.events.iter().try_for_each(|event| {
         let padding = EVENT_WIDTH.saturating_sub(printed_length(event));
-        write!(f, " {:padding$}{event}", "")?;
-    }
+        write!(f, " {:padding$}{event}", "")
+    })
+}
+
+/// Prints the headings that the tables of threads and processes end with. `comm` is last, because a
+/// name may contain spaces.
+fn write_headings(f: &mut Formatter<'_>, columns: &Columns) -> fmt::Result {
+    write_event_headings(f, columns)?;
     STATISTICS
         .iter()
         .try_for_each(|(key, _)| write!(f, " {key:>10}"))?;

@@ -2,7 +2,7 @@
 
 //! A tally: the counts that have been charged to a thread, or a sum of such counts.
 
-use super::limits::SLOTS;
+use super::limits::{KINDS, SLOTS};
 use core::ops::{AddAssign, Sub, SubAssign};
 
 /// The column that counts counter overflows. Each column before it belongs to a slot of the counter
@@ -41,5 +41,38 @@ impl Sub<&Tally> for Tally {
     fn sub(mut self, other: &Tally) -> Tally {
         self -= other;
         self
+    }
+}
+
+/// The events of a tally, split by the kind of core that counted them. The first index is a kind's
+/// number, and the second is a slot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ByKind(pub(crate) [[u64; SLOTS]; KINDS]);
+
+impl ByKind {
+    /// Adds the events of `tally` to those of `kind`.
+    pub(crate) fn add(&mut self, kind: usize, tally: &Tally) {
+        for (count, operand) in self.0[kind].iter_mut().zip(tally.0) {
+            *count = count.wrapping_add(operand);
+        }
+    }
+
+    fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
+        let counts = self.0.as_flattened_mut().iter_mut();
+        for (count, &operand) in counts.zip(other.0.as_flattened()) {
+            *count = operation(*count, operand);
+        }
+    }
+}
+
+impl AddAssign<&ByKind> for ByKind {
+    fn add_assign(&mut self, other: &Self) {
+        self.combine(other, u64::wrapping_add);
+    }
+}
+
+impl SubAssign<&ByKind> for ByKind {
+    fn sub_assign(&mut self, other: &Self) {
+        self.combine(other, u64::wrapping_sub);
     }
 }

@@ -1,27 +1,58 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The terms of `cpu/.../` on each architecture, as perf's PMUs define them in sysfs.
+//! What each architecture's raw codes are made of, and which of them mean the same on every core.
 
-/// A term of `cpu/.../`: its name, and a mask of the bits of the raw code that hold its value.
-pub(crate) type Term = (&'static str, u64);
+/// Which field of `perf_event_attr` a term sets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Word {
+    Config = 0,
+    Config1 = 1,
+}
 
-/// The terms on x86. Bits 35 to 32 hold the high bits of AMD's 12-bit event number.
+/// A term of `cpu/.../`: its name, and the word and the mask of the bits that hold its value.
+pub(crate) type Term = (&'static str, Word, u64);
+
 #[cfg(any(target_arch = "x86_64", test))]
-pub(crate) const X86: &[Term] = &[
-    ("event", 0xf_0000_00ff),
-    ("umask", 0xff00),
-    ("edge", 1 << 18),
-    ("inv", 1 << 23),
-    ("cmask", 0xff00_0000),
-];
+pub(crate) mod x86 {
+    use crate::abi::terms::{Term, Word::*};
 
-/// The terms on Arm.
+    /// Bits 35 to 32 hold the high bits of AMD's 12-bit event number.
+    pub(crate) const TERMS: &[Term] = &[
+        ("event", Config, 0xf_0000_00ff),
+        ("umask", Config, 0xff00),
+        ("edge", Config, 1 << 18),
+        ("any", Config, 1 << 21),
+        ("inv", Config, 1 << 23),
+        ("cmask", Config, 0xff00_0000),
+        ("offcore_rsp", Config1, u64::MAX),
+        ("ldlat", Config1, 0xffff),
+        ("frontend", Config1, 0xff_ffff),
+    ];
+
+    /// Whether `code` is one of Intel's architectural events, or perf's code for a fixed counter
+    /// that every core has. AMD's dense cores have the same events as its others.
+    pub(crate) fn is_architectural(code: u64) -> bool {
+        let event_and_umasks = code & 0xff00_0000_ffff;
+        matches!(
+            event_and_umasks,
+            0x3c | 0xc0 | 0x13c | 0x4f2e | 0x412e | 0xc4 | 0xc5 | 0x100 | 0x200 | 0x300
+        )
+    }
+}
+
 #[cfg(any(target_arch = "aarch64", target_arch = "arm", test))]
-pub(crate) const ARM: &[Term] = &[("event", 0xffff)];
+pub(crate) mod arm {
+    use crate::abi::terms::{Term, Word::*};
 
-/// The terms of the architecture that this is built for.
-#[cfg(target_arch = "x86_64")]
-pub(crate) const TERMS: &[Term] = X86;
-/// The terms of the architecture that this is built for.
+    pub(crate) const TERMS: &[Term] = &[("event", Config, 0xffff)];
+
+    /// Whether `code` is in one of the ranges that the Arm ARM keeps for its common events.
+    pub(crate) fn is_architectural(code: u64) -> bool {
+        matches!(code, 0..0x40 | 0x4000..0x4040 | 0x8000..0xc000)
+    }
+}
+
 #[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
-pub(crate) const TERMS: &[Term] = ARM;
+pub(crate) use arm::{is_architectural, TERMS};
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86::{is_architectural, TERMS};

@@ -4,7 +4,8 @@
 
 use crate::abi::{
     columns::Columns,
-    event::{Event, EventList, Kind, Named},
+    encoding::Named,
+    event::EventList,
     limits::SLOTS,
     text::Decimal,
 };
@@ -77,12 +78,21 @@ struct Statistics {
     probes: Option<u64>,
 }
 
+/// Where one of the target's events is counted.
+#[derive(Clone, Copy)]
+struct Column {
+    slot: u8,
+    /// The slot that counts the event's kernel-mode part, if one does.
+    kernel_slot: Option<u8>,
+    /// Whether each instruction of a detour adds exactly one to the event.
+    counts_detours: bool,
+}
+
 /// The totals of some calls of a function: those of one thread, or of all a target's threads.
 #[derive(Clone, Copy)]
 pub(crate) struct Calls {
-    columns: Columns,
-    /// For each event, the slot that counts its kernel-mode part, if one does.
-    kernel_slots: [Option<u8>; SLOTS],
+    /// In the order of the target's events.
+    columns: [Option<Column>; SLOTS],
     statistics: [Statistics; SLOTS],
     returned: u64,
     /// Calls that were left by `longjmp`, exec or exit.
@@ -96,20 +106,20 @@ impl Calls {
     /// Makes empty totals for a target with `columns`. `kernel_parts` count the `:k` forms of its
     /// events.
     #[inline(never)]
-    pub(crate) fn new(columns: Columns, kernel_parts: Option<&Columns>) -> Self {
-        let mut kernel_slots = [None; SLOTS];
-        for (slot, event) in kernel_slots.iter_mut().zip(columns.events.iter()) {
-            let mut counted = kernel_parts
-                .into_iter()
-                .chain([&columns])
-                .flat_map(Columns::iter);
-            *slot = counted
-                .find(|&(part, _)| Some(part) == event.kernel_part())
-                .map(|part| part.1 as u8);
+    pub(crate) fn new(columns: &Columns, kernel_parts: Option<&Columns>) -> Self {
+        let mut places = [None; SLOTS];
+        for (place, (event, slot)) in places.iter_mut().zip(columns.iter()) {
+            let mut counted = kernel_parts.into_iter().chain([columns]).flat_map(Columns::iter);
+            let kernel_part = event.kernel_part();
+            let kernel_slot = counted.find(|&(part, _)| Some(part) == kernel_part.as_ref());
+            *place = Some(Column {
+                slot: slot as u8,
+                kernel_slot: kernel_slot.map(|(_, slot)| slot as u8),
+                counts_detours: event.privilege.in_user() && event.is(Named::Instructions),
+            });
         }
         Self {
-            columns,
-            kernel_slots,
+            columns: places,
             statistics: Default::default(),
             returned: 0,
             abandoned: 0,
@@ -117,10 +127,13 @@ impl Calls {
         }
     }
 
-    /// The kernel-mode forms of `events`, which are counted too in order to measure the probes'
-    /// cost.
-    pub(crate) fn kernel_parts(events: &EventList) -> Option<EventList> {
-        EventList::of(events.iter().filter_map(|event| event.kernel_part()))
+    /// Fills the empty list `parts` with the kernel-mode forms of `events`, which are counted too in
+    /// order to measure the probes' cost.
+    #[inline(never)]
+    pub(crate) fn kernel_parts(events: &EventList, parts: &mut EventList) {
+        for part in events.iter().filter_map(|event| event.kernel_part()) {
+            parts.insert(&part);
+        }
     }
 
     /// Forgets every call.
@@ -162,8 +175,9 @@ impl Calls {
             .syscalls
             .map_or([0; SLOTS], |(first, last)| minus(&last, &first));
         let outside_syscalls = minus(&span, &in_syscalls);
-        for (column, (event, slot)) in self.columns.iter().enumerate() {
-            let count = match counts_detours(event) {
+        for (column, place) in self.columns.iter().flatten().enumerate() {
+            let slot = usize::from(place.slot);
+            let count = match place.counts_detours {
                 true => span[slot].saturating_sub(extra),
                 false => span[slot],
             };
@@ -179,7 +193,7 @@ impl Calls {
             // Outside its system calls, a function is in the kernel for the probes, and now and
             // then for a fault or an interrupt. So the smallest such count is the cost of the
             // probes alone.
-            if let (Some(slot), 0) = (self.kernel_slots[column], inner_entries) {
+            if let (Some(slot), 0) = (place.kernel_slot, inner_entries) {
                 let cost = outside_syscalls[usize::from(slot)];
                 statistics.probes = Some(statistics.probes.map_or(cost, |min| min.min(cost)));
             }
@@ -188,17 +202,16 @@ impl Calls {
     }
 }
 
-/// Whether each instruction of a detour adds exactly one to `event`.
-fn counts_detours(event: Event) -> bool {
-    event.in_user() && event.kind == Kind::Named(Named::Instructions)
-}
+/// Prints the totals of some calls, with the names of the events that they were made for.
+pub(crate) struct CallReport<'a>(pub(crate) &'a Calls, pub(crate) &'a EventList);
 
-impl Display for Calls {
+impl Display for CallReport<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "calls {}", Decimal(self.returned))?;
-        writeln!(f, "abandoned {}", Decimal(self.abandoned))?;
-        writeln!(f, "skipped {}", Decimal(self.skipped))?;
-        for (event, statistics) in self.columns.events.iter().zip(self.statistics) {
+        let &Self(calls, events) = self;
+        writeln!(f, "calls {}", Decimal(calls.returned))?;
+        writeln!(f, "abandoned {}", Decimal(calls.abandoned))?;
+        writeln!(f, "skipped {}", Decimal(calls.skipped))?;
+        for (event, statistics) in events.iter().zip(&calls.statistics) {
             let max = statistics.min.map(|_| statistics.max);
             let lines = [
                 ("total", Some(statistics.total)),
@@ -206,7 +219,7 @@ impl Display for Calls {
                 ("max", max),
                 ("probes", statistics.probes),
             ];
-            for (name, value) in &lines[..if event.in_kernel() { 4 } else { 3 }] {
+            for (name, value) in &lines[..if event.privilege.in_kernel() { 4 } else { 3 }] {
                 match value {
                     Some(value) => writeln!(f, "{event}.{name} {}", Decimal(*value))?,
                     None => writeln!(f, "{event}.{name} unknown")?,

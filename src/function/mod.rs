@@ -14,6 +14,6 @@ mod calls;
 mod probes;
 mod stack;
 
-pub(crate) use calls::{Calls, Counts};
+pub(crate) use calls::{CallReport, Calls, Counts};
 pub(crate) use probes::{find_program, Caller, Callers, FunctionProbes};
 pub(crate) use stack::{CallStack, Function};

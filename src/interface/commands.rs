@@ -9,7 +9,6 @@ use crate::{
         limits,
         name::Name,
         refusal::{Coded, Refusal},
-        terms::TERMS,
     },
     errors::log_refusal,
     os::{
@@ -48,15 +47,17 @@ fn resolve(name: Name) -> Name {
 }
 
 impl Commands {
-    fn request(&self, descriptor: Descriptor, options: &Options) -> Request {
-        Request {
-            events: options.events.unwrap_or(self.defaults.events),
+    fn request(&self, descriptor: Descriptor, options: &Options<'_>) -> Result<Request, Refusal> {
+        let default_events = || Ok(Request::of(self.defaults.events.clone()));
+        Ok(Request {
+            events: options.events.map_or_else(default_events, Request::parse)?.events,
             children: options.children.unwrap_or(self.defaults.children),
             start: options.start.unwrap_or_default(),
             mode: options.mode,
+            prefer: options.prefer,
             period: options.period,
             owner: (options.owned == Some(true)).then_some(descriptor),
-        }
+        })
     }
 
     /// Carries out the command in `text`, and returns the name of the result that it was about, if
@@ -76,15 +77,16 @@ impl Commands {
             let name = resolve(name);
             action(name).map(|()| Some(name))
         };
-        match Command::parse(text, TERMS)? {
+        match Command::parse(text)? {
             Command::Add(pid, options) => {
+                let request = self.request(descriptor, &options)?;
                 let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
                 results
-                    .add(Some(&task), &self.request(descriptor, &options))
+                    .add(Some(&task), &request)
                     .map(Some)
             }
             Command::AddAll(options) => results
-                .add(None, &self.request(descriptor, &options))
+                .add(None, &self.request(descriptor, &options)?)
                 .map(Some),
             Command::Reset(name) => about(name, &|name| results.reset(name)),
             Command::Remove(name) => about(name, &|name| results.remove(name)),

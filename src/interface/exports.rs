@@ -9,7 +9,6 @@
 #![allow(unsafe_code)]
 
 use crate::{
-    abi::{event::EventList, terms::TERMS},
     errors::log_refusal,
     os::{
         cpu::{self, Local},
@@ -17,7 +16,7 @@ use crate::{
     },
     pmu::EventReader,
     sync::try_lock::TryLock,
-    targets::{Manager, SetReader, TargetId},
+    targets::{Manager, Request, SetReader, TargetId},
 };
 use kernel::{error::from_result, prelude::*, sync::Arc};
 
@@ -70,8 +69,8 @@ fn open(events: &CStr, flags: c_uint) -> Result<KBox<OpenSet>> {
     }
     let manager = with_manager(|manager| manager.clone()).ok_or(EINVAL)?;
     let room = KBox::new_uninit(GFP_KERNEL)?;
-    let (id, reader) = EventList::parse(events.to_bytes(), TERMS)
-        .and_then(|events| manager.add_kernel_set(events, flags & TASKS != 0))
+    let (id, reader) = Request::parse(events.to_bytes())
+        .and_then(|request| manager.add_kernel_set(&request, flags & TASKS != 0))
         .inspect_err(log_refusal)?;
     let module = module::Reference::new().inspect_err(|_| manager.remove(id))?;
     Ok(room.write(OpenSet {

@@ -10,6 +10,7 @@ use crate::{
         text::Escaped,
     },
     errors::failed_to,
+    function::CallReport,
     os::{
         debugfs::{Contents, File, Folder},
         text::Text,
@@ -24,6 +25,7 @@ enum Kind {
     Threads,
     Processes,
     Validity,
+    Cores,
     Function { offset: u64, path: KVec<u8> },
 }
 
@@ -36,6 +38,7 @@ impl Kind {
             Self::Totals | Self::Processes => "",
             Self::Threads => ".threads",
             Self::Validity => ".validity",
+            Self::Cores => ".cores",
             Self::Function { .. } => FUNCTION_SUFFIX,
         }
     }
@@ -54,7 +57,8 @@ impl Contents for TargetFile {
             Kind::Totals => self.totals(text),
             Kind::Threads => self.threads(text),
             Kind::Processes => write!(text, "{}", *self.manager.processes(self.id)?),
-            Kind::Validity => writeln!(text, "{}", Validity(self.manager.flaw(self.id)?)),
+            Kind::Validity => write!(text, "{}", self.manager.validity(self.id)?),
+            Kind::Cores => write!(text, "{}", *self.manager.cores(self.id)?),
             Kind::Function { offset, path } => self.function(text, *offset, path),
         }
     }
@@ -77,9 +81,10 @@ impl TargetFile {
 
     #[inline(never)]
     fn function(&self, text: &mut Text, offset: u64, path: &[u8]) -> Result {
-        let (calls, open, flaw) = self.manager.calls(self.id)?;
+        let result = self.manager.calls(self.id)?;
+        let calls = CallReport(&result.ended, &result.columns.events);
         writeln!(text, "file {}\noffset {offset:#x}", Escaped(path))?;
-        write!(text, "{}\nopen {open}\n{calls}", Validity(flaw))
+        write!(text, "{}\nopen {}\n{calls}", Validity(result.flaw), result.open)
     }
 }
 
@@ -102,8 +107,8 @@ impl Files {
             files: KVec::new(),
         };
         let kinds = match name.is_all() {
-            true => [Kind::Processes, Kind::Validity],
-            false => [Kind::Totals, Kind::Threads],
+            true => [Kind::Processes, Kind::Validity, Kind::Cores],
+            false => [Kind::Totals, Kind::Threads, Kind::Cores],
         };
         for kind in kinds {
             this.add(folder, manager, id, kind)?;

@@ -5,6 +5,7 @@
 //! This layer parses, names and formats. It asks the manager in `targets` for everything else.
 
 mod commands;
+mod cores;
 mod exports;
 mod files;
 mod parameters;

@@ -4,11 +4,11 @@
 
 use crate::{
     abi::{
-        command::parse_pid, event::EventList, limits, mode_choice::ModeChoice, refusal::Refusal,
+        command::parse_pid, limits, mode::Mode, mode_choice::ModeChoice, refusal::Refusal,
         syntax,
     },
     os::{parameters, task},
-    pmu,
+    pmu::{self, CoreMap},
     targets::{Request, Settings},
 };
 use kernel::{prelude::*, sync::aref::ARef, task::Task};
@@ -31,21 +31,19 @@ impl Parameters {
         if !(1..=limits::TASKS).contains(&given.max_threads) {
             return Err(Refusal::BadMaxThreads);
         }
-        let events = given
-            .events
-            .map(|text| EventList::parse(text, crate::abi::terms::TERMS));
         let settings = Settings {
-            mode: given.mode.map_or(Ok(ModeChoice::Auto), ModeChoice::parse)?,
             max_threads: given.max_threads,
             pmu: pmu::Settings {
+                mode: given.mode.map_or(Ok(ModeChoice::Auto), ModeChoice::parse)?,
+                prefer: Mode::Raw,
                 period: given.period,
                 fast_read: given.fast_read,
             },
+            cores: CoreMap::new()?,
         };
         let defaults = Request {
-            events: events.transpose()?.unwrap_or_default(),
             children: given.children,
-            ..Request::default()
+            ..Request::parse(given.events.unwrap_or(b"cycles"))?
         };
         let mut processes = KVec::<ARef<Task>>::new();
         for item in given.pid.into_iter().flat_map(syntax::items) {

@@ -2,7 +2,7 @@
 
 //! The folder of results, which gives the manager's targets their names and their files.
 
-use super::{files::Files, status::Status, trace::TraceFiles};
+use super::{cores::Cores, files::Files, status::Status, trace::TraceFiles};
 use crate::{
     abi::{name::Name, refusal::Refusal},
     errors::{failed_to, refused_as},
@@ -38,6 +38,7 @@ pub(super) struct Results {
     #[pin]
     trace: Mutex<Option<TraceFiles>>,
     _status: File<Status>,
+    _cores: File<Cores>,
     folder: Folder,
     manager: Arc<Manager>,
 }
@@ -59,7 +60,7 @@ fn vacate(listed: &mut [Listed], name: Name) -> Result {
 }
 
 impl Results {
-    /// Creates the folder, with only `status` in it.
+    /// Creates the folder, with only `status` and `cores` in it.
     #[inline(never)]
     pub(super) fn new(manager: Arc<Manager>) -> Result<Arc<Self>, Refusal> {
         let no_debugfs = refused_as(|_| Refusal::NoDebugfs);
@@ -67,10 +68,14 @@ impl Results {
         let status = folder
             .file(format_args!("status"), Status(manager.clone()))
             .map_err(&no_debugfs)?;
+        let cores = folder
+            .file(format_args!("cores"), Cores(manager.clone()))
+            .map_err(&no_debugfs)?;
         let results = pin_init!(Self {
             listed <- new_mutex!(KVec::new()),
             trace <- new_mutex!(None),
             _status: status,
+            _cores: cores,
             folder,
             manager,
         });

@@ -14,7 +14,7 @@ pub(super) struct Status(pub(super) Arc<Manager>);
 
 impl Contents for Status {
     fn render(&self, text: &mut Text) -> Result {
-        let summary = self.0.summary();
+        let summary = self.0.summary()?;
         let mode = summary.decision.mode();
         writeln!(
             text,
@@ -52,7 +52,7 @@ impl Contents for Status {
         ] {
             writeln!(text, "{key} {}", Decimal(value))?;
         }
-        for (slot, event, users) in summary.pool.iter() {
+        for (slot, event, users) in summary.pool.iter().flat_map(|pool| pool.iter()) {
             write!(text, "slot{slot} {event} targets={users}")?;
             if let Some(period) = summary.throttled[slot] {
                 write!(text, " throttled={period}")?;

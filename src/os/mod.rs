@@ -26,9 +26,12 @@ pub(crate) mod nohz;
 pub(crate) mod parameters;
 pub(crate) mod perf;
 pub(crate) mod power;
+pub(crate) mod reboot;
 pub(crate) mod release;
 #[cfg(CONFIG_X86)]
 pub(crate) mod reservation;
+#[cfg(CONFIG_X86)]
+pub(crate) mod settings;
 pub(crate) mod stream;
 pub(crate) mod task;
 pub(crate) mod task_list;

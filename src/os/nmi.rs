@@ -31,7 +31,8 @@ unsafe impl<H: Handler> Send for Nmi<H> {}
 unsafe impl<H: Handler> Sync for Nmi<H> {}
 
 impl<H: Handler> Nmi<H> {
-    /// Offers every local NMI to `handler`.
+    /// Offers every local NMI to `handler`, before the kernel's other handlers. perf's is active
+    /// while anyone records with Intel PT, and it acknowledges every overflow flag that it finds.
     pub(crate) fn new(handler: Arc<H>) -> Result<Self> {
         let handler = Installed::new(handler)?;
         let action = KBox::pin(Opaque::<bindings::nmiaction>::zeroed(), GFP_KERNEL)?;
@@ -42,6 +43,7 @@ impl<H: Handler> Nmi<H> {
             (*raw).list.next = &raw mut (*raw).list;
             (*raw).list.prev = &raw mut (*raw).list;
             (*raw).handler = Some(Self::call);
+            (*raw).flags = bindings::NMI_FLAG_FIRST as c_ulong;
             (*raw).name = NAME.as_char_ptr();
             bindings::__register_nmi_handler(bindings::NMI_LOCAL, raw)
         })?;

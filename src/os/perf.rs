@@ -3,7 +3,7 @@
 //! perf's kernel counters, which shared mode reads.
 
 use super::{bindings, cpu::Local};
-use crate::abi::event::{Event, Kind};
+use crate::abi::encoding::{Encoding, Kind};
 use core::{
     mem::ManuallyDrop,
     ptr::{self, NonNull},
@@ -24,16 +24,45 @@ pub(crate) struct Counter(NonNull<bindings::perf_event>);
 // SAFETY: Any thread may release a kernel counter.
 unsafe impl Send for Counter {}
 
+/// The attributes of a pinned counter of `event`.
+fn attributes(event: Encoding) -> bindings::perf_event_attr {
+    // SAFETY: `perf_event_attr` holds only integers, for which zero is a valid value.
+    let mut attr: bindings::perf_event_attr = unsafe { core::mem::zeroed() };
+    attr.size = size_of_val(&attr) as u32;
+    (attr.type_, attr.config) = match event.kind {
+        Kind::Named(named) => (bindings::PERF_TYPE_HARDWARE, named as u64),
+        Kind::Cache(cache) => (bindings::PERF_TYPE_HW_CACHE, cache.config().into()),
+        Kind::Raw(code) => (bindings::PERF_TYPE_RAW, code.config()),
+    };
+    attr.__bindgen_anon_3.config1 = event.kind.config1();
+    attr.set_pinned(1);
+    attr.set_exclude_user((!event.privilege.in_user()).into());
+    attr.set_exclude_kernel((!event.privilege.in_kernel()).into());
+    attr.set_exclude_hv((!event.privilege.in_kernel()).into());
+    attr
+}
+
 impl Counter {
     /// Starts counting `event` on `cpu`. If no counter is free this succeeds all the same, and
     /// the event is not [`PerfEvent::is_active`].
-    pub(crate) fn start(cpu: CpuId, event: Event) -> Result<Self> {
-        Self::create(cpu, event, true)
+    pub(crate) fn start(cpu: CpuId, event: Encoding, excludes_guests: bool) -> Result<Self> {
+        let mut attr = attributes(event);
+        attr.set_exclude_guest(excludes_guests.into());
+        match Self::create(cpu, &mut attr) {
+            // On Intel's hybrid CPUs, `PERF_TYPE_RAW` means the big cores' PMU alone.
+            Err(error) if error == ENOENT && attr.type_ == bindings::PERF_TYPE_RAW => {
+                attr.type_ = Self::trial(cpu)?.pmu_type();
+                Self::create(cpu, &mut attr)
+            }
+            outcome => outcome,
+        }
     }
 
     /// Asks whether perf could count cycles on `cpu`, without touching a register.
-    pub(crate) fn trial(cpu: CpuId) -> Result {
-        Self::create(cpu, Event::CYCLES, false).map(drop)
+    pub(crate) fn trial(cpu: CpuId) -> Result<Self> {
+        let mut attr = attributes(Encoding::CYCLES);
+        attr.set_disabled(1);
+        Self::create(cpu, &mut attr)
     }
 
     /// The CPU that the event counts on.
@@ -43,25 +72,39 @@ impl Counter {
         unsafe { CpuId::from_i32_unchecked((*self.0.as_ptr()).cpu) }
     }
 
-    fn create(cpu: CpuId, event: Event, enabled: bool) -> Result<Self> {
-        // SAFETY: `perf_event_attr` holds only integers, for which zero is a valid value.
-        let mut attr: bindings::perf_event_attr = unsafe { core::mem::zeroed() };
-        attr.size = size_of_val(&attr) as u32;
-        (attr.type_, attr.config) = match event.kind {
-            Kind::Named(named) => (bindings::PERF_TYPE_HARDWARE, named as u64),
-            Kind::Raw(code) => (bindings::PERF_TYPE_RAW, code.get()),
-        };
-        attr.set_pinned(1);
-        attr.set_disabled((!enabled).into());
-        attr.set_exclude_user((!event.in_user()).into());
-        attr.set_exclude_kernel((!event.in_kernel()).into());
-        attr.set_exclude_hv((!event.in_kernel()).into());
+    fn pmu_type(&self) -> u32 {
+        // SAFETY: This value keeps the event allocated, and a CPU's own PMU is never unregistered.
+        unsafe { bindings::pmccount_perf_pmu_type(self.0.as_ptr()) as u32 }
+    }
+
+    /// The name under which sysfs lists the event's PMU, if it is short enough.
+    #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
+    pub(crate) fn pmu_name(&self) -> Option<crate::abi::core_name::CoreName> {
+        // SAFETY: This value keeps the event allocated, a CPU's own PMU is never unregistered, and
+        // the shim returns a C string.
+        let name = unsafe { CStr::from_char_ptr(bindings::pmccount_perf_pmu_name(self.0.as_ptr())) };
+        crate::abi::core_name::CoreName::new(name.to_bytes())
+    }
+
+    /// Creates an event, leaving out guests if perf insists. It does on Apple's cores, and while
+    /// KVM lends the PMU to a guest.
+    fn create(cpu: CpuId, attr: &mut bindings::perf_event_attr) -> Result<Self> {
+        match Self::create_exactly(cpu, attr) {
+            Err(error) if error == EOPNOTSUPP && attr.exclude_guest() == 0 => {
+                attr.set_exclude_guest(1);
+                Self::create_exactly(cpu, attr)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn create_exactly(cpu: CpuId, attr: &mut bindings::perf_event_attr) -> Result<Self> {
         let (cpu, nothing) = (cpu.as_u32() as c_int, ptr::null_mut());
         // SAFETY: perf copies `attr`, and accepts a null task, callback and context for an event
         // that is bound to a CPU.
         let event = from_err_ptr(unsafe {
             bindings::perf_event_create_kernel_counter(
-                &mut attr,
+                attr,
                 cpu,
                 nothing,
                 None,
@@ -80,16 +123,31 @@ impl Drop for Counter {
     }
 }
 
-/// Whether perf could count on any CPU.
+/// Whether perf might count on any CPU. Only three errors show that it can't: the counters are
+/// reserved, no driver covers the CPU, or the CPU is offline.
 pub(crate) fn is_able() -> Result<bool, AllocError> {
     for cpu in super::cpu::all() {
         match Counter::trial(cpu) {
-            Ok(()) => return Ok(true),
             Err(error) if error == ENOMEM => return Err(AllocError),
-            Err(_) => {}
+            Err(error) if [EBUSY, ENOENT, ENODEV].contains(&error) => {}
+            _ => return Ok(true),
         }
     }
     Ok(false)
+}
+
+/// Whether KVM gives the whole PMU to each guest while it runs. KVM then refuses to create a guest
+/// while any perf event includes guests. This can sleep.
+pub(crate) fn is_lent_to_guests() -> bool {
+    #[cfg(all(CONFIG_X86, CONFIG_PERF_GUEST_MEDIATED_PMU))]
+    return [
+        c"module/kvm_intel/parameters/enable_mediated_pmu",
+        c"module/kvm_amd/parameters/enable_mediated_pmu",
+    ]
+    .into_iter()
+    .any(|path| super::settings::first_byte(c"sysfs", path) == Some(b'Y'));
+    #[cfg(not(all(CONFIG_X86, CONFIG_PERF_GUEST_MEDIATED_PMU)))]
+    false
 }
 
 /// Holds a [`Counter`] that code with interrupts off can read while another CPU replaces it.
@@ -168,7 +226,7 @@ macro_rules! field {
 impl PerfEvent {
     /// The CPU that the event is bound to.
     #[inline(always)]
-    fn cpu(&self) -> u32 {
+    pub(crate) fn cpu(&self) -> u32 {
         field!(self, cpu)
     }
 
@@ -214,6 +272,19 @@ impl PerfEvent {
     #[cfg(CONFIG_X86)]
     pub(crate) fn config(&self) -> u64 {
         field!(self, hw.__bindgen_anon_1.__bindgen_anon_1.config)
+    }
+
+    /// Whether perf's x86 driver programs a second register for the event, from `config1`.
+    #[cfg(CONFIG_X86)]
+    pub(crate) fn has_extra_register(&self) -> bool {
+        let address: u32 = field!(self, hw.__bindgen_anon_1.__bindgen_anon_1.extra_reg.reg);
+        address != 0
+    }
+
+    /// The `config1` that the event was created with.
+    #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
+    pub(crate) fn config1(&self) -> u64 {
+        field!(self, attr.__bindgen_anon_3.config1)
     }
 
     /// The value that perf's Arm driver has put in the selector.

@@ -9,6 +9,7 @@
 #include <linux/of.h>
 #include <linux/of_irq.h>
 #include <linux/perf_event.h>
+#include <linux/reboot.h>
 #include <linux/sched/clock.h>
 #include <linux/syscore_ops.h>
 #include <linux/timekeeping.h>
@@ -31,11 +32,15 @@ void pmccount_perf_read(struct perf_event *event);
 void pmccount_perf_pause(struct perf_event *event);
 void pmccount_perf_resume(struct perf_event *event);
 bool pmccount_perf_has_interrupt(struct perf_event *event);
+int pmccount_perf_pmu_type(struct perf_event *event);
+const char *pmccount_perf_pmu_name(struct perf_event *event);
 void pmccount_irq_work_init(struct irq_work *work, void (*run)(struct irq_work *));
 bool pmccount_is_nohz_full(unsigned int cpu);
 u64 pmccount_time_outside_kernel(unsigned int cpu);
 
 #ifdef CONFIG_X86
+int pmccount_first_byte(const char *filesystem, const char *path);
+void pmccount_make_deferrable(struct delayed_work *work);
 u32 pmccount_apic_read(u32 reg);
 void pmccount_apic_write(u32 reg, u32 value);
 #elif defined(CONFIG_ARM64) || defined(CONFIG_ARM)

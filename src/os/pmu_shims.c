@@ -3,8 +3,11 @@
 /* The macros and inline functions that src/pmu needs, as functions that Rust can call. */
 
 #include <linux/cpu.h>
+#include <linux/file.h>
+#include <linux/fs.h>
 #include <linux/irq.h>
 #include <linux/kernel_stat.h>
+#include <linux/mount.h>
 #include <linux/tick.h>
 #include <linux/topology.h>
 
@@ -69,6 +72,16 @@ bool pmccount_perf_has_interrupt(struct perf_event *event)
 	return !(event->pmu->capabilities & PERF_PMU_CAP_NO_INTERRUPT);
 }
 
+int pmccount_perf_pmu_type(struct perf_event *event)
+{
+	return event->pmu->type;
+}
+
+const char *pmccount_perf_pmu_name(struct perf_event *event)
+{
+	return event->pmu->name ?: "";
+}
+
 void pmccount_irq_work_init(struct irq_work *work, void (*run)(struct irq_work *))
 {
 	*work = IRQ_WORK_INIT_HARD(run);
@@ -86,6 +99,37 @@ u64 pmccount_time_outside_kernel(unsigned int cpu)
 }
 
 #ifdef CONFIG_X86
+
+/* The filesystem has to be built in, because put_filesystem() is not exported. */
+int pmccount_first_byte(const char *filesystem, const char *path)
+{
+	struct file_system_type *type = get_fs_type(filesystem);
+	struct vfsmount *mount;
+	struct file *file;
+	loff_t position = 0;
+	int result = -ENOENT;
+	u8 byte;
+
+	/* A task that is closing its files on its way out has left its namespaces. */
+	if (!current->nsproxy)
+		return -ESRCH;
+	mount = vfs_kern_mount(type, SB_KERNMOUNT, filesystem, NULL);
+	if (IS_ERR(mount))
+		return PTR_ERR(mount);
+	file = file_open_root_mnt(mount, path, O_RDONLY, 0);
+	if (!IS_ERR(file)) {
+		if (kernel_read(file, &byte, 1, &position) == 1)
+			result = byte;
+		__fput_sync(file);
+	}
+	mntput(mount);
+	return result;
+}
+
+void pmccount_make_deferrable(struct delayed_work *work)
+{
+	work->timer.flags |= TIMER_DEFERRABLE;
+}
 
 /* apic_read() and apic_write() go through static calls that modules cannot use. */
 u32 pmccount_apic_read(u32 reg)

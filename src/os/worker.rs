@@ -11,12 +11,12 @@ use kernel::{
     prelude::*,
     sync::Arc,
     time::{msecs_to_jiffies, Jiffies},
-    workqueue::{impl_has_delayed_work, DelayedWork, WorkItem},
+    workqueue::{impl_has_delayed_work, DelayedWork, Queue, WorkItem},
 };
 
 /// The work that a [`Worker`] does.
 pub(crate) trait Job: Send + Sync + 'static {
-    /// Runs on an unbound workqueue each time that the item is scheduled. It may sleep, but it must
+    /// Runs on a workqueue each time that the item is scheduled. It may sleep, but it must
     /// not drop its own [`Worker`], which would wait for it.
     fn run(&self);
 
@@ -32,6 +32,7 @@ pub(crate) struct Item {
     #[pin]
     work: DelayedWork<Self>,
     delay: Jiffies,
+    queue: &'static Queue,
     job: Arc<dyn Job>,
 }
 
@@ -59,7 +60,7 @@ impl Trigger {
     /// The kernel keeps both the delay's timer and the work off `nohz_full` CPUs.
     pub(crate) fn schedule(&self) {
         // This fails only if a run is pending already, or the worker has been dropped.
-        let _ = super::release::system_dfl().enqueue_delayed(self.0.clone(), self.0.delay);
+        let _ = self.0.queue.enqueue_delayed(self.0.clone(), self.0.delay);
     }
 }
 
@@ -74,9 +75,35 @@ impl Worker {
         delay_ms: u32,
         job: Arc<dyn Job>,
     ) -> Result<Self> {
+        Self::on(super::release::system_dfl(), work, delay_ms, job)
+    }
+
+    /// Like [`Self::new`], for a job that must wake no CPU. Once its delay has passed, it waits for
+    /// a CPU that is busy anyway, and runs there.
+    #[cfg(CONFIG_X86)]
+    pub(crate) fn deferrable(
+        work: impl PinInit<DelayedWork<Item>>,
+        delay_ms: u32,
+        job: Arc<dyn Job>,
+    ) -> Result<Self> {
+        // This queue is per-CPU, so the job runs where the timer has expired.
+        let this = Self::on(kernel::workqueue::system_freezable(), work, delay_ms, job)?;
+        let work = (&raw const this.0 .0.work).cast_mut().cast();
+        // SAFETY: `DelayedWork` is a transparent wrapper of an initialised `delayed_work`. Nothing
+        // has scheduled it yet, so nothing else uses its timer.
+        unsafe { super::bindings::pmccount_make_deferrable(work) };
+        Ok(this)
+    }
+
+    fn on(
+        queue: &'static Queue,
+        work: impl PinInit<DelayedWork<Item>>,
+        delay_ms: u32,
+        job: Arc<dyn Job>,
+    ) -> Result<Self> {
         let delay = msecs_to_jiffies(delay_ms);
-        let item = Arc::pin_init(pin_init!(Item { work <- work, delay, job }), GFP_KERNEL)?;
-        Ok(Self(Trigger(item)))
+        let item = pin_init!(Item { work <- work, delay, queue, job });
+        Ok(Self(Trigger(Arc::pin_init(item, GFP_KERNEL)?)))
     }
 
     /// The handle that schedules the job. Its clones may outlive the worker.

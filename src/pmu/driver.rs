@@ -2,12 +2,21 @@
 
 //! The operations that raw mode and shared mode each implement.
 
-use super::{integrity::checks::Phase, slots::SlotSet};
+use super::integrity::{checks::Phase, proof::Proved};
 use crate::{
-    abi::{event::Event, flaw::Flaw, refusal::Refusal},
+    abi::{columns::SlotSet, encoding::Encoding, flaw::Flaw, refusal::Refusal},
     os::cpu::Local,
 };
 use kernel::cpu::CpuId;
+
+/// A counter that is to be started.
+#[derive(Clone, Copy)]
+pub(super) struct Order {
+    pub(super) slot: usize,
+    pub(super) event: Encoding,
+    /// Whether it was asked for with no other event.
+    pub(super) is_alone: bool,
+}
 
 /// One mode's way of keeping counters running.
 ///
@@ -21,10 +30,11 @@ pub(super) trait Driver: Send + Sync {
     fn remove_cpu(&self, cpu: CpuId);
 
     /// The slots in which `cpu` could count `event`. The CPU may be parked.
-    fn slots_for(&self, cpu: CpuId, event: Event) -> Result<SlotSet, Refusal>;
+    fn slots_for(&self, cpu: CpuId, event: Encoding) -> Result<SlotSet, Refusal>;
 
-    /// Starts a counter in one of those slots, and adds the slot to the CPU's deltas.
-    fn start(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal>;
+    /// Starts a counter in one of those slots, proves that it counts, and adds the slot to the CPU's
+    /// deltas.
+    fn start(&self, cpu: CpuId, order: Order) -> Result<Proved, Refusal>;
 
     /// Removes the slot from the CPU's deltas and stops its counter, if it was started.
     fn stop(&self, cpu: CpuId, slot: usize);
@@ -32,6 +42,9 @@ pub(super) trait Driver: Send + Sync {
     /// Checks that the counters are still as they were programmed. Unless the CPU is parked, this
     /// also carries them.
     fn check(&self, local: &Local, phase: Phase) -> Result<(), Flaw>;
+
+    /// Checks that the counters of this active CPU still count.
+    fn check_progress(&self, local: &Local) -> Result<(), Flaw>;
 
     /// Whether the counters interrupt when they overflow. If not, only checks carry them.
     fn has_overflow_interrupt(&self, local: &Local) -> bool;

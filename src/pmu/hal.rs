@@ -5,7 +5,7 @@
 use super::carry::{Reading, Width};
 use crate::{
     abi::{
-        event::Event,
+        encoding::{Encoding, Named},
         refusal::Refusal,
         register::{Decoded, RegisterName},
     },
@@ -21,13 +21,16 @@ use kernel::{cpu::CpuId, sync::Arc};
 /// A set of counters, with a bit for each one's number.
 pub(crate) type CounterSet = u64;
 
+/// The counters that can count only one event each, such as Intel's fixed counters.
+pub(crate) const DEDICATED: CounterSet = u64::MAX << 31;
+
 /// One CPU's PMU. Its methods that take a `Local` are for the CPU that it was discovered on.
 ///
 /// Counters have the numbers that perf's driver gives them. The safe methods accept any number: a
 /// counter that the CPU lacks reads as zero and ignores writes. Only the two reads that a context
 /// switch uses leave that check to their caller.
 #[allow(unsafe_code)]
-pub(crate) trait Hal: Copy + Display + Send + 'static {
+pub(crate) trait Hal: Selectors + Copy + Display + Send + 'static {
     /// The counters' width, if it is the same on every CPU.
     const WIDTH: Option<Width>;
     /// Whether pmccount's own overflow interrupt is an NMI.
@@ -50,10 +53,15 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// Describes this CPU's PMU. It writes no register.
     fn discover(local: &Local) -> Result<Self, Refusal>;
 
-    /// The counter that raw mode uses for a slot of the pool.
-    fn counter_of(slot: usize) -> u32;
+    /// The counter that raw mode has to use for a slot of the pool. Arm has this rule so that a
+    /// switch can name each register in its instruction. On x86 any counter can serve any slot.
+    fn counter_of(slot: usize) -> Option<u32>;
 
-    /// Reads a counter, in as few instructions as possible if its number is a constant.
+    /// The number by which the two unchecked reads know `counter`.
+    fn read_number(counter: u32) -> u32;
+
+    /// Reads a counter by its [`Self::read_number`], in as few instructions as possible if that is
+    /// a constant.
     ///
     /// # Safety
     ///
@@ -87,7 +95,17 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     fn is_plain(&self, event: &PerfEvent) -> bool;
 
     /// An event that counts the same as `event`, if it would leave more counters for other tools.
-    fn perf_synonym(&self, _event: Event) -> Option<Event> {
+    fn perf_synonym(&self, _event: Encoding) -> Option<Encoding> {
+        None
+    }
+
+    /// Refuses `event`, which perf has made for `asked`, if it would count something else.
+    fn audit_perf_event(&self, _event: &PerfEvent, _asked: Encoding) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// The initcall by which perf's driver takes this PMU for good, if it does.
+    fn driver_initcall(&self) -> Option<&'static str> {
         None
     }
 
@@ -103,16 +121,15 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
     /// Whether an overflow's interrupt can come after an earlier interrupt has dealt with it.
     fn interrupts_late(&self) -> bool;
 
-    /// Whether `counter` exists and can count `event`.
-    fn can_count(&self, counter: u32, event: Event) -> bool;
+    /// Refuses `event`, naming `cpu`, if neither mode could count it. perf accepts some such events,
+    /// and then counts zero or something else.
+    fn validate(&self, event: Encoding, cpu: u32) -> Result<(), Refusal>;
 
-    /// Whether `event` may have rules that only perf's driver knows.
-    fn needs_perf(&self, _event: Event) -> bool {
-        false
-    }
+    /// The selector with which raw mode counts `event`, or a refusal that names `cpu`.
+    fn selector(&self, event: Encoding, cpu: u32) -> Result<u64, Refusal>;
 
-    /// The selector for `event`, or a refusal that names `cpu`.
-    fn selector(&self, event: Event, cpu: u32) -> Result<u64, Refusal>;
+    /// The counters on which raw mode may count `event`.
+    fn counters_for(&self, event: Encoding) -> CounterSet;
 
     /// Checks that the registers work and that no counter runs, and saves the global ones.
     fn take(&self, local: &Local) -> Result<Self::Globals, Refusal>;
@@ -122,9 +139,6 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
 
     /// Undoes [`Self::take`] and [`Self::prepare`].
     fn give_back(&self, local: &Local, found: Self::Globals);
-
-    /// The contents of a counter's selector.
-    fn read_selector(&self, local: &Local, counter: u32) -> u64;
 
     /// Stops a counter, clears its overflow, and sets its selector and its value.
     fn load(&self, local: &Local, counter: u32, selector: u64, value: Reading);
@@ -165,6 +179,29 @@ pub(crate) trait Hal: Copy + Display + Send + 'static {
 
     /// Passes each register to `show`.
     fn decode(&self, local: &Local, show: &mut dyn FnMut(Decoded));
+}
+
+/// Reading and changing what a running counter counts, for the proof that it does count.
+pub(crate) trait Selectors {
+    /// Whether the other methods can reach the selector of `counter`. perf knows some counters that
+    /// pmccount does not.
+    fn has_selector(&self, local: &Local, counter: u32) -> bool;
+
+    /// The contents of a counter's selector.
+    fn read_selector(&self, local: &Local, counter: u32) -> u64;
+
+    /// Replaces the contents of a counter's selector, without stopping the counter.
+    fn write_selector(&self, local: &Local, counter: u32, selector: u64);
+
+    /// Whether `counter` with `selector` counts an event that any loop causes: cycles, instructions
+    /// or branches.
+    fn counts_any_loop(&self, counter: u32, selector: u64) -> bool;
+
+    /// `selector` changed so that it counts the kernel too, or `None` if it does so already.
+    fn widened_to_kernel(&self, selector: u64) -> Option<u64>;
+
+    /// `selector` changed so that `counter` counts `event` at both privilege levels, if it can.
+    fn switched_to(&self, counter: u32, selector: u64, event: Named) -> Option<u64>;
 }
 
 /// The right to program the PMU, with its overflow interrupts. Dropping it gives both up.

@@ -9,10 +9,11 @@
 //! ```text
 //!   Pmu
 //!    |-- pool       which event is in which slot; starts and stops counters; CPU hotplug
+//!    |-- core_map   which CPU is of which kind; `kinds` says what an event means on each
 //!    |-- power      notifiers for the idle states and suspends that reset the PMU
 //!    `-- monitor    when each CPU is checked, and whether it is parked
 //!         |-- driver      raw/ programs the registers; shared/ asks perf for counters
-//!         |-- integrity   what a check looks at, and the first flaw that one has found
+//!         |-- integrity   the proof that a counter counts, the checks, and the first flaw found
 //!         `-- reading     the hot path, and the only part that a context switch calls
 //!              |-- carry       extends a register to 64 bits
 //!              `-- hal, arch   the registers of Intel, AMD, arm64 and ARMv7
@@ -23,7 +24,7 @@
 //! 1. [`Pmu::open`] chooses a mode and makes its driver. The pool adds each online CPU, and later
 //!    each CPU that comes online.
 //! 2. [`Pmu::acquire`] gives an event a slot. If the event is new, the driver starts a counter for
-//!    it on every CPU.
+//!    it on every CPU whose kind of core has the event, and proves that the counter counts.
 //! 3. A CPU that runs no tracked thread is *parked*. Its counters run, but it has no timer and its
 //!    overflow interrupts are masked, so pmccount leaves it alone. Nobody needs its counts, so it
 //!    doesn't matter that they wrap.
@@ -43,10 +44,12 @@
 
 mod arch;
 mod carry;
+mod core_map;
 mod describe;
 mod driver;
 mod hal;
 mod integrity;
+mod kinds;
 mod monitor;
 mod pool;
 mod power;
@@ -55,7 +58,9 @@ mod reading;
 mod shared;
 mod slots;
 
+pub(crate) use core_map::CoreMap;
 pub(crate) use describe::describe;
+pub(crate) use kinds::Kinds;
 pub(crate) use monitor::{Coverage, Occupancy};
 pub(crate) use reading::{
     counters::Counters,
@@ -63,12 +68,12 @@ pub(crate) use reading::{
     event_reader::EventReader,
     slot::{RawReader, Reader, SharedReader},
 };
-pub(crate) use slots::Pool;
+pub(crate) use slots::{Pool, SlotCodes};
 
 use crate::{
     abi::{
         code::Errno,
-        columns::Columns,
+        columns::{Columns, SlotSet},
         event::EventList,
         flaw::Flaw,
         mode::Mode,
@@ -79,10 +84,11 @@ use crate::{
     os::{
         cpu::{self, Local},
         hotplug,
+        reboot::RebootNotifier,
     },
 };
 use driver::Driver;
-use kernel::{prelude::*, sync::Arc};
+use kernel::{alloc::AllocError, prelude::*, sync::Arc};
 use monitor::Monitor;
 use pool::CounterPool;
 use power::PowerNotifiers;
@@ -90,6 +96,9 @@ use power::PowerNotifiers;
 /// The module's parameters that concern the counters.
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
+    pub(crate) mode: ModeChoice,
+    /// The mode that `auto` tries first.
+    pub(crate) prefer: Mode,
     pub(crate) period: u64,
     pub(crate) fast_read: bool,
 }
@@ -100,39 +109,55 @@ pub(crate) struct Pmu {
     // The fields are dropped in this order. Dropping the first removes every CPU, which stops its
     // counters and timers, and ends their references to the monitor.
     _hotplug: hotplug::Registration<CounterPool>,
+    _reboot: RebootNotifier<CounterPool>,
     _power: PowerNotifiers,
     pool: Arc<CounterPool>,
     decision: Decision,
 }
 
+/// When both modes have been refused: the refusal of the one that got further.
+fn most_telling(raw: Refusal, shared: Refusal) -> Refusal {
+    match shared {
+        Refusal::NoMemory => shared,
+        Refusal::NoPerfDriver(_) => raw,
+        _ if raw.errno() == Errno::Busy || matches!(raw, Refusal::NeedsPerf(_)) => shared,
+        _ => raw,
+    }
+}
+
 impl Pmu {
-    /// Takes the PMU in the mode that `choice` leads to, and acquires `events`.
+    /// Takes the PMU in the mode that `settings` lead to, and acquires `events`.
     pub(crate) fn open(
         settings: Settings,
-        choice: ModeChoice,
+        cores: &Arc<CoreMap>,
         events: &EventList,
-    ) -> Result<(Self, Columns), Refusal> {
-        let open = |decision| Self::open_as(settings, decision, events);
-        let raw = match choice {
-            ModeChoice::Only(mode) => return open(Decision::Asked(mode)),
-            ModeChoice::Auto => match open(Decision::Free) {
-                Err(refusal) if refusal != Refusal::NoMemory => refusal,
-                opened => return opened,
-            },
+    ) -> Result<(Self, Arc<Columns>), Refusal> {
+        let open = |decision| Self::open_as(settings, cores, decision, events);
+        if let ModeChoice::Only(mode) = settings.mode {
+            return open(Decision::Asked(mode));
+        }
+        let try_out = |decision: Decision| match decision.mode() {
+            Mode::Raw => arch::objection_to_raw_mode().map_or_else(|| open(decision), Err),
+            Mode::Shared => open(decision),
         };
-        // If both modes fail, report the refusal of the one that got further.
-        open(Decision::FellBack(raw)).map_err(|shared| match shared {
-            Refusal::NoPerfDriver(_) => raw,
-            _ if raw.errno() == Errno::Busy || matches!(raw, Refusal::NeedsPerf(_)) => shared,
-            _ => raw,
+        let first = match try_out(Decision::Preferred(settings.prefer)) {
+            Err(refusal) if refusal != Refusal::NoMemory => refusal,
+            opened => return opened,
+        };
+        try_out(Decision::FellBack(settings.prefer.other(), first)).map_err(|second| {
+            match settings.prefer {
+                Mode::Raw => most_telling(first, second),
+                Mode::Shared => most_telling(second, first),
+            }
         })
     }
 
     fn open_as(
         settings: Settings,
+        cores: &Arc<CoreMap>,
         decision: Decision,
         events: &EventList,
-    ) -> Result<(Self, Columns), Refusal> {
+    ) -> Result<(Self, Arc<Columns>), Refusal> {
         let counters = Arc::new(Counters::new(decision.mode())?, GFP_KERNEL)?;
         let driver: Arc<dyn Driver> = match decision.mode() {
             Mode::Raw => Arc::new(
@@ -146,23 +171,15 @@ impl Pmu {
         };
         let monitor = Monitor::new(driver, counters).map_err(|_| Refusal::NoMemory)?;
         let power = PowerNotifiers::new(&monitor)?;
-        let pool = CounterPool::new(monitor)?;
+        let pool = CounterPool::new(monitor, cores.clone())?;
+        let reboot = RebootNotifier::new(pool.clone())?;
         let hotplug =
             hotplug::Registration::new(pool.clone()).map_err(failed_to("tell of CPU hotplug"))?;
         pool.finish_opening()?;
-        // Zero could be the true count of these events, so use cycles to see that the PMU counts.
-        if !events.iter().any(|event| event.must_advance()) {
-            match pool.acquire(&EventList::default()) {
-                Ok(cycles) => pool.release(&cycles),
-                Err(refusal @ (Refusal::NeverCounts(..) | Refusal::NoMemory)) => {
-                    return Err(refusal)
-                }
-                Err(_) => {}
-            }
-        }
         let columns = pool.acquire(events)?;
         let pmu = Self {
             _hotplug: hotplug,
+            _reboot: reboot,
             _power: power,
             pool,
             decision,
@@ -182,7 +199,7 @@ impl Pmu {
 
     /// Has all of `events` counted on every CPU, or none of them. If they are all being counted
     /// already, no CPU is interrupted.
-    pub(crate) fn acquire(&self, events: &EventList) -> Result<Columns, Refusal> {
+    pub(crate) fn acquire(&self, events: &EventList) -> Result<Arc<Columns>, Refusal> {
         self.pool.acquire(events)
     }
 
@@ -191,9 +208,26 @@ impl Pmu {
         self.pool.release(columns);
     }
 
-    /// The events being counted.
-    pub(crate) fn pool(&self) -> Pool {
-        self.pool.slots()
+    /// A copy of the events being counted.
+    #[inline(never)]
+    pub(crate) fn pool(&self) -> Result<KBox<Pool>, AllocError> {
+        let room = KBox::new_uninit(GFP_KERNEL)?;
+        Ok(self.pool.with_slots(|pool| room.write(*pool)))
+    }
+
+    /// The codes of the events being counted.
+    pub(crate) fn codes(&self) -> SlotCodes {
+        self.pool.with_slots(Pool::codes)
+    }
+
+    /// The kinds of core that have been seen so far.
+    pub(crate) fn kinds(&self) -> Kinds {
+        self.pool.cores.kinds()
+    }
+
+    /// The slots whose events have not been seen to count, as of each CPU's last check.
+    pub(crate) fn unproven(&self) -> SlotSet {
+        self.pool.monitor.evidence.unproven()
     }
 
     /// Says where tracked threads are running. It is called once, before any thread is tracked.

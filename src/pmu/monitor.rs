@@ -25,6 +25,7 @@ use super::{
     driver::Driver,
     integrity::{
         checks::Phase,
+        evidence::Evidence,
         stall::{Sample, StallBound},
         thresholds::patience_ms,
         verdict::Verdict,
@@ -91,6 +92,8 @@ struct OnlineCpu {
     is_held: bool,
     /// `Counters::sum_of_deltas` at the last tick.
     deltas: u64,
+    /// The same at the last check before an idle state.
+    deltas_before_idle: u64,
 }
 
 #[derive(Default)]
@@ -109,6 +112,7 @@ pub(super) struct Monitor {
     pub(super) driver: Arc<dyn Driver>,
     pub(super) counters: Arc<Counters>,
     pub(super) verdict: Verdict,
+    pub(super) evidence: Evidence,
     /// Until this is set, no CPU counts as occupied.
     pub(super) occupancy: SetOnce<Arc<dyn Occupancy>>,
     coverage: AtomicU32,
@@ -131,6 +135,7 @@ impl Monitor {
         let monitor = Self {
             driver,
             verdict: Verdict::new(counters.clone()),
+            evidence: Evidence::default(),
             counters,
             occupancy: SetOnce::new(),
             coverage: AtomicU32::new(Coverage::TrackedThreads as u32),
@@ -163,6 +168,7 @@ impl Monitor {
             is_masked: false,
             is_held: false,
             deltas: 0,
+            deltas_before_idle: 0,
         });
         this.swap_cpu(cpu, &mut online, Some(this.clone()));
         Ok(())
@@ -229,6 +235,21 @@ impl Monitor {
         self.with_online(local, |online| self.check(local, online));
     }
 
+    /// Checks this CPU before an idle state, unless it has counted nothing for anyone since the last
+    /// such check. Waking up reprograms the counters, so a disturbance can then have done no harm.
+    ///
+    /// A CPU can enter such a state thousands of times a second, under a lock that all CPUs share.
+    pub(super) fn check_before_idle(&self, local: &Local) {
+        if self.counters.is_parked(local.cpu()) {
+            return;
+        }
+        self.with_online(local, |online| {
+            if !self.has_been_unused(local.cpu(), &mut online.deltas_before_idle) {
+                self.check(local, online);
+            }
+        });
+    }
+
     fn with_online<R>(&self, local: &Local, action: impl FnOnce(&mut OnlineCpu) -> R) -> Option<R> {
         let lock = &self.cpus.local(local).online;
         lock.try_with(|online| online.as_mut().map(action))?
@@ -275,12 +296,18 @@ impl Monitor {
         if core::mem::take(&mut online.is_masked) {
             self.driver.unmask_overflows(local);
         }
+        if let Err(flaw) = self.driver.check_progress(local) {
+            self.verdict.spoil(flaw);
+        }
         let patience = counters.counting().iter().map(|slot| {
             let last = self.counters.last_checkpoint(local, slot);
             let events = self
                 .counters
                 .save_checkpoint(local, slot)
                 .wrapping_sub(last.total);
+            if events != 0 {
+                self.evidence.saw(counters.kind(), slot);
+            }
             patience_ms(events, clock::now(local).saturating_sub(last.time))
         });
         let patience = patience.min().unwrap_or(u32::MAX);

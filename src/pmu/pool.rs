@@ -3,39 +3,47 @@
 //! The counter pool: keeps each event that some target wants running on every online CPU.
 
 use super::{
+    core_map::CoreMap,
+    driver::Order,
+    integrity::proof::Proved,
+    kinds::Kinds,
     monitor::{Coverage, Monitor},
-    slots::{Pool, SlotSet},
+    slots::Pool,
 };
 use crate::{
     abi::{
-        columns::Columns,
-        event::{Event, EventList, Kind, Named},
+        columns::{Columns, SlotSet},
+        encoding::{Encoding, Kind, Named},
+        event::{Event, EventList},
         flaw::Flaw,
-        limits::SLOTS,
         refusal::Refusal,
+        terms::is_architectural,
     },
     errors::failed_to,
     os::{
         cpu::{self, PerCpu},
         hotplug::Hotplug,
+        reboot::BeforeReboot,
     },
 };
 use kernel::{
     cpu::CpuId,
     new_mutex,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, UniqueArc},
 };
 
 /// The pool's fields that its mutex protects.
 struct Locked {
-    pool: Pool,
+    pool: KBox<Pool>,
     /// The CPUs that have been added. They stay online while the mutex is held, because the hotplug
     /// callback that removes a CPU takes the mutex too.
     is_added: PerCpu<bool>,
     /// While the PMU is being opened, the first reason for which a CPU could not be added. Later
     /// that is a flaw, since there is no caller to refuse.
     opening: Option<Result<(), Refusal>>,
+    /// The kernel is shutting down, so no CPU is added any more.
+    is_shut_down: bool,
 }
 
 impl Locked {
@@ -45,23 +53,37 @@ impl Locked {
     }
 }
 
+/// Puts `events` in the order in which they choose their counters: those that fit the fewest first.
+fn in_order_of_choice<'a>(
+    events: impl Iterator<Item = (usize, &'a Event)> + Clone,
+) -> impl Iterator<Item = (usize, &'a Event)> {
+    let rank = |event: &Event| match event.first_encoding().kind {
+        Kind::Named(Named::Cycles) => 0,
+        Kind::Raw(_) | Kind::Cache(_) => 1,
+        Kind::Named(_) => 2,
+    };
+    (0..3).flat_map(move |turn| events.clone().filter(move |&(_, event)| rank(event) == turn))
+}
+
 /// Starts and stops counters as events gain and lose their users, and as CPUs come and go.
 #[pin_data]
 pub(super) struct CounterPool {
     pub(super) monitor: Arc<Monitor>,
+    pub(super) cores: Arc<CoreMap>,
     #[pin]
     state: Mutex<Locked>,
 }
 
 impl CounterPool {
     #[inline(never)]
-    pub(super) fn new(monitor: Arc<Monitor>) -> Result<Arc<Self>, Refusal> {
+    pub(super) fn new(monitor: Arc<Monitor>, cores: Arc<CoreMap>) -> Result<Arc<Self>, Refusal> {
         let state = Locked {
-            pool: Pool::default(),
+            pool: KBox::new_uninit(GFP_KERNEL)?.write(Pool::EMPTY),
             is_added: PerCpu::new(|| false)?,
             opening: Some(Ok(())),
+            is_shut_down: false,
         };
-        let pool = pin_init!(Self { monitor, state <- new_mutex!(state) });
+        let pool = pin_init!(Self { monitor, cores, state <- new_mutex!(state) });
         Arc::pin_init(pool, GFP_KERNEL).map_err(|_| Refusal::NoMemory)
     }
 
@@ -70,9 +92,9 @@ impl CounterPool {
         self.state.lock().opening.take().unwrap_or(Ok(()))
     }
 
-    /// A copy of the slots' events and users.
-    pub(super) fn slots(&self) -> Pool {
-        self.state.lock().pool
+    /// Passes `read` the slots' events and users.
+    pub(super) fn with_slots<R>(&self, read: impl FnOnce(&Pool) -> R) -> R {
+        read(&self.state.lock().pool)
     }
 
     /// Changes the coverage, while no CPU is being added or removed.
@@ -82,35 +104,21 @@ impl CounterPool {
     }
 
     /// Adds a user to each of `events`, or to none. Only an event that is new interrupts the CPUs.
-    pub(super) fn acquire(&self, events: &EventList) -> Result<Columns, Refusal> {
-        // The events that fit the fewest counters choose first.
-        let rank = |event: Event| match event.kind {
-            Kind::Named(Named::Cycles) => 0,
-            Kind::Raw(_) => 1,
-            Kind::Named(_) => 2,
-        };
-        let ranked = |wanted| {
-            events
-                .iter()
-                .enumerate()
-                .filter(move |&(_, &event)| rank(event) == wanted)
-        };
+    pub(super) fn acquire(&self, events: &EventList) -> Result<Arc<Columns>, Refusal> {
+        let mut columns = UniqueArc::new_uninit(GFP_KERNEL)?.write(Columns::EMPTY);
+        columns.events = *events;
         let state = &mut *self.state.lock();
-        let mut slots = [0; SLOTS];
         let mut acquired = SlotSet::default();
-        for (position, &event) in (0..3).flat_map(ranked) {
+        for (position, event) in in_order_of_choice(events.iter().enumerate()) {
             let slot = state
                 .pool
                 .share(event)
-                .map_or_else(|| self.fill(state, event), Ok);
+                .map_or_else(|| self.fill(state, event, events.len() == 1), Ok);
             let slot = slot.inspect_err(|_| self.leave_slots(state, acquired))?;
-            slots[position] = slot as u8;
+            columns.slots[position] = slot as u8;
             acquired.0 |= 1 << slot;
         }
-        Ok(Columns {
-            events: *events,
-            slots,
-        })
+        Ok(columns.into())
     }
 
     /// Undoes [`Self::acquire`]. Only an event that loses its last user interrupts the CPUs.
@@ -128,34 +136,39 @@ impl CounterPool {
         result
     }
 
-    /// Starts `event` in a free slot that suits every CPU.
-    fn fill(&self, state: &mut Locked, event: Event) -> Result<usize, Refusal> {
+    /// How `cpu` counts `event`, or `None` if the event doesn't exist on its kind of core.
+    fn encoding_on(&self, kinds: &Kinds, cpu: CpuId, event: &Event) -> Option<Encoding> {
+        kinds.get(self.cores.known_kind_of(cpu)?)?.encoding_of(event)
+    }
+
+    /// Starts `event` in a free slot that suits every CPU on which the event exists.
+    fn fill(&self, state: &mut Locked, event: &Event, is_alone: bool) -> Result<usize, Refusal> {
+        let kinds = self.cores.kinds();
+        kinds.vet(event, is_architectural)?;
+        let on = |cpu| Some((cpu, self.encoding_on(&kinds, cpu, event)?));
         let mut candidates = state.pool.free();
-        let mut slot = candidates.iter().next().ok_or(Refusal::PoolFull(event))?;
-        for cpu in state.cpus() {
-            candidates.0 &= self.monitor.driver.slots_for(cpu, event)?.0;
-            slot = candidates
-                .iter()
-                .next()
-                .ok_or(Refusal::CountersTaken(event, cpu.as_u32()))?;
+        let full = Refusal::PoolFull(event.first_encoding());
+        let mut slot = candidates.iter().next().ok_or(full)?;
+        for (cpu, encoding) in state.cpus().filter_map(on) {
+            candidates.0 &= self.monitor.driver.slots_for(cpu, encoding)?.0;
+            let taken = Refusal::CountersTaken(encoding, cpu.as_u32());
+            slot = candidates.iter().next().ok_or(taken)?;
         }
         state.pool.fill(slot, event);
-        let started = state
-            .cpus()
-            .try_for_each(|cpu| self.changing(cpu, || self.start(cpu, slot, event)));
+        let started = state.cpus().filter_map(on).try_for_each(|(cpu, event)| {
+            self.changing(cpu, || self.start(cpu, Order { slot, event, is_alone }))
+        });
         started.inspect_err(|_| self.leave_slots(state, SlotSet(1 << slot)))?;
         Ok(slot)
     }
 
-    /// Starts one counter, and refuses it if it stands still for an event that can't be zero.
-    fn start(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
-        self.monitor.driver.start(cpu, slot, event)?;
-        let advances = |local: &_| {
-            let first = self.monitor.counters.now(local, slot);
-            (0..1000).any(|_| self.monitor.counters.now(local, slot) != first)
-        };
-        if event.must_advance() && cpu::run_on(cpu, advances) != Some(true) {
-            return Err(Refusal::NeverCounts(event, cpu.as_u32()));
+    /// Starts one counter, and records what its proof has shown.
+    fn start(&self, cpu: CpuId, order: Order) -> Result<(), Refusal> {
+        let proved = self.monitor.driver.start(cpu, order)?;
+        let kind = self.monitor.counters.of(cpu).kind();
+        self.monitor.evidence.started(kind, order.slot);
+        if proved == Proved::Event {
+            self.monitor.evidence.saw(kind, order.slot);
         }
         Ok(())
     }
@@ -170,6 +183,7 @@ impl CounterPool {
             for cpu in state.cpus() {
                 self.changing(cpu, || self.stop(cpu, unused));
             }
+            self.monitor.evidence.forget(unused);
         }
     }
 
@@ -179,26 +193,49 @@ impl CounterPool {
         }
     }
 
-    /// Takes the PMU of `cpu`, and starts every event of the pool on it.
+    /// Takes the PMU of `cpu`, and starts on it every event of the pool that exists there.
     fn add_cpu(&self, state: &mut Locked, cpu: CpuId) -> Result<(), Refusal> {
+        let kind = self.cores.kind_of(cpu)?;
+        let kind = kind.ok_or(Refusal::PmuAbsent(cpu.as_u32()))?;
+        self.monitor.counters.of(cpu).set_kind(kind);
         let driver = &self.monitor.driver;
         driver.add_cpu(cpu)?;
         Monitor::add_cpu(&self.monitor, cpu)
             .inspect_err(|_| driver.remove_cpu(cpu))
             .map_err(failed_to("start a timer"))?;
         *state.is_added.of_mut(cpu) = true;
+        let kinds = self.cores.kinds();
+        let events = state.pool.iter().map(|(slot, event, _)| (slot, event));
+        let is_alone = events.clone().count() == 1;
         self.changing(cpu, || {
-            state.pool.iter().try_for_each(|(slot, event, _)| {
-                driver.slots_for(cpu, event)?;
-                self.start(cpu, slot, event)
+            in_order_of_choice(events).try_for_each(|(slot, event)| {
+                // The CPU may be the first of a kind on which a raw code means something else.
+                kinds.vet(event, is_architectural)?;
+                self.encoding_on(&kinds, cpu, event).map_or(Ok(()), |event| {
+                    driver.slots_for(cpu, event)?;
+                    self.start(cpu, Order { slot, event, is_alone })
+                })
             })
         })
+    }
+
+    /// Stops the counters of `cpu` and gives its PMU back, if the CPU has been added.
+    fn remove_cpu(&self, state: &mut Locked, cpu: CpuId) {
+        if core::mem::take(state.is_added.of_mut(cpu)) {
+            self.monitor.hold(cpu);
+            self.stop(cpu, state.pool.iter().map(|(slot, ..)| slot).collect());
+            self.monitor.remove_cpu(cpu);
+            self.monitor.driver.remove_cpu(cpu);
+        }
     }
 }
 
 impl Hotplug for CounterPool {
     fn online(&self, cpu: CpuId) {
         let state = &mut *self.state.lock();
+        if state.is_shut_down {
+            return;
+        }
         let added = self.add_cpu(state, cpu);
         match (&mut state.opening, added) {
             (Some(opening), _) => *opening = opening.and(added),
@@ -208,12 +245,19 @@ impl Hotplug for CounterPool {
     }
 
     fn offline(&self, cpu: CpuId) {
+        self.remove_cpu(&mut self.state.lock(), cpu);
+    }
+}
+
+impl BeforeReboot for CounterPool {
+    /// A kernel that finds a counter running at boot takes it for the firmware's, and may leave the
+    /// whole PMU alone. So after a kexec, perf would not work.
+    fn shutting_down(&self) {
         let state = &mut *self.state.lock();
-        if core::mem::take(state.is_added.of_mut(cpu)) {
-            self.monitor.hold(cpu);
-            self.stop(cpu, state.pool.iter().map(|(slot, ..)| slot).collect());
-            self.monitor.remove_cpu(cpu);
-            self.monitor.driver.remove_cpu(cpu);
+        state.is_shut_down = true;
+        self.monitor.verdict.spoil(Flaw::ShutDown);
+        for cpu in cpu::all() {
+            self.remove_cpu(state, cpu);
         }
     }
 }

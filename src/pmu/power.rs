@@ -19,7 +19,11 @@ impl Power for CheckBeforeSleep {
     const IS_EARLY: bool = true;
 
     fn sleep(&self, local: &Local) {
-        self.0.check_here(local);
+        // On x86 this is called only for a suspend, which is rare enough to check every time.
+        match cfg!(CONFIG_X86) {
+            true => self.0.check_here(local),
+            false => self.0.check_before_idle(local),
+        }
     }
 
     fn wake(&self, _: &Local) {}

@@ -2,67 +2,55 @@
 
 //! The pool's slots. Targets that ask for the same event share one slot.
 
-use crate::abi::{event::Event, limits::SLOTS};
+use crate::abi::{columns::SlotSet, event::Event, limits::SLOTS};
 
-/// A set of the pool's slots.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct SlotSet(pub(crate) u32);
+/// For each slot that is in use, the [`Event::code`] of its event.
+pub(crate) type SlotCodes = [Option<u64>; SLOTS];
 
-impl SlotSet {
-    /// The slots, lowest first.
-    pub(crate) fn iter(self) -> impl Iterator<Item = usize> {
-        let mut rest = self.0;
-        core::iter::from_fn(move || {
-            let lowest = rest.trailing_zeros() as usize;
-            rest &= rest.wrapping_sub(1);
-            (lowest < SLOTS).then_some(lowest)
-        })
-    }
-
-    /// Whether `slot` is in the set.
-    pub(crate) fn contains(self, slot: usize) -> bool {
-        self.0.wrapping_shr(slot as u32) & 1 != 0
-    }
+/// The event of each slot, and its number of users. It is too large for a kernel stack.
+#[derive(Clone, Copy)]
+pub(crate) struct Pool {
+    events: [Event; SLOTS],
+    /// A slot with no user is free, and its event means nothing.
+    users: [u32; SLOTS],
 }
-
-impl FromIterator<usize> for SlotSet {
-    fn from_iter<I: IntoIterator<Item = usize>>(slots: I) -> Self {
-        Self(slots.into_iter().fold(0, |set, slot| set | 1 << slot))
-    }
-}
-
-/// The event of each slot, and its number of users.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Pool([Option<(Event, u32)>; SLOTS]);
 
 impl Pool {
+    pub(crate) const EMPTY: Self = Self {
+        events: [Event::CYCLES; SLOTS],
+        users: [0; SLOTS],
+    };
+
     /// The slots in use, with their events and users.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, Event, u32)> + '_ {
-        let slots = self.0.iter().enumerate();
-        slots.filter_map(|(slot, used)| used.map(|(event, users)| (slot, event, users)))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &Event, u32)> + Clone {
+        let slots = (0..SLOTS).filter(|&slot| self.users[slot] != 0);
+        slots.map(|slot| (slot, &self.events[slot], self.users[slot]))
+    }
+
+    pub(crate) fn codes(&self) -> SlotCodes {
+        core::array::from_fn(|slot| (self.users[slot] != 0).then(|| self.events[slot].code()))
     }
 
     /// The slots that are not in use.
     pub(crate) fn free(&self) -> SlotSet {
-        (0..SLOTS).filter(|&slot| self.0[slot].is_none()).collect()
+        (0..SLOTS).filter(|&slot| self.users[slot] == 0).collect()
     }
 
     /// Adds a user to the slot that counts `event`, if there is one.
-    pub(crate) fn share(&mut self, event: Event) -> Option<usize> {
-        let (slot, _, users) = self.iter().find(|&(_, counted, _)| counted == event)?;
-        self.0[slot] = Some((event, users + 1));
+    pub(crate) fn share(&mut self, event: &Event) -> Option<usize> {
+        let (slot, ..) = self.iter().find(|&(_, counted, _)| counted == event)?;
+        self.users[slot] += 1;
         Some(slot)
     }
 
     /// Gives a free slot its event and its first user.
-    pub(crate) fn fill(&mut self, slot: usize, event: Event) {
-        self.0[slot] = Some((event, 1));
+    pub(crate) fn fill(&mut self, slot: usize, event: &Event) {
+        (self.events[slot], self.users[slot]) = (*event, 1);
     }
 
     /// Takes a user from a slot, and tells whether that was the last.
     pub(crate) fn leave(&mut self, slot: usize) -> bool {
-        let before = self.0[slot].take();
-        self.0[slot] = before.and_then(|(event, users)| (users > 1).then(|| (event, users - 1)));
-        self.0[slot].is_none()
+        self.users[slot] = self.users[slot].saturating_sub(1);
+        self.users[slot] == 0
     }
 }

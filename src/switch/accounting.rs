@@ -16,7 +16,7 @@ use crate::{
         hotplug::{AfterDeath, Dead},
         task,
     },
-    pmu::{Counters, CpuCounters, Occupancy, Pool},
+    pmu::{Counters, CpuCounters, Occupancy, SlotCodes},
     sync::{projection::Projection, published::Published, task_table::TaskTable},
     trace::Log,
 };
@@ -40,11 +40,13 @@ pub(crate) struct Accounting<X> {
     untracked: PerCpu<Untracked>,
     pub(super) cut: Published<Cut>,
     pub(super) log: Published<Log>,
+    /// Whether each thread's tally is split by kind of core.
+    pub(crate) splits_by_kind: bool,
 }
 
 impl<X: Send + Sync> Accounting<X> {
     /// Makes the state for `counters`, with an empty table that is sized for `max_threads`.
-    pub(crate) fn new(counters: Arc<Counters>, max_threads: u32) -> Result<Self, AllocError> {
+    pub(crate) fn new(counters: Arc<Counters>, max_threads: u32, splits_by_kind: bool) -> Result<Self, AllocError> {
         let counters_of = |cpu| Projection::new(counters.clone(), |counters| counters.of(cpu));
         let threads = TaskTable::new(max_threads, counters_of).map_err(|_| AllocError)?;
         Ok(Self {
@@ -54,6 +56,7 @@ impl<X: Send + Sync> Accounting<X> {
             untracked: PerCpu::new(Untracked::default)?,
             cut: Published::new(),
             log: Published::new(),
+            splits_by_kind,
         })
     }
 
@@ -83,7 +86,7 @@ impl<X: Send + Sync> Accounting<X> {
         let incoming = cursor.find(next);
         if let Some(thread) = incoming.get() {
             self.counters.unpark(local);
-            thread.arrive(local);
+            thread.arrive_on_any_kind(local, || self.counters.local(local).kind());
         }
         let charge = match outgoing {
             Some(thread) => thread.tally.charge(),
@@ -204,9 +207,9 @@ impl<X: Send + Sync> Accounting<X> {
         }
     }
 
-    /// Sends slices to `log`, with a column for each event of `pool`, or stops logging them. This
+    /// Sends slices to `log`, with a column for each event in `codes`, or stops logging them. This
     /// interrupts every CPU.
-    pub(crate) fn log_to(&self, log: Option<&Arc<Log>>, pool: &Pool) {
+    pub(crate) fn log_to(&self, log: Option<&Arc<Log>>, codes: &SlotCodes) {
         let hotplug = HotplugLock::new();
         self.set_feature(LOG, log.is_some());
         self.log.set(log.cloned(), &hotplug);
@@ -217,10 +220,10 @@ impl<X: Send + Sync> Accounting<X> {
             let set_columns = |local: &Local| {
                 self.charge_so_far(local);
                 let running = self.threads.current(local);
-                log.set_columns(cpu, pool, running.map(|thread| (local, &thread.tally)));
+                log.set_columns(cpu, codes, running.map(|thread| (local, &thread.tally)));
             };
             if cpu::run_on(cpu, set_columns).is_none() {
-                log.set_columns(cpu, pool, None);
+                log.set_columns(cpu, codes, None);
             }
         }
     }

@@ -10,7 +10,7 @@
 
 use super::thread::Thread;
 use crate::{
-    abi::{limits::SLOTS, tally::Tally},
+    abi::{limits::SLOTS, tally::{ByKind, Tally}},
     os::cpu::PerCpu,
     pmu::Counters,
     sync::{
@@ -43,6 +43,8 @@ pub(crate) struct CpuTotals {
 #[derive(Default)]
 struct SavedCpu {
     is_saved: AtomicU32,
+    /// The number of its kind of core.
+    kind: AtomicU32,
     untracked: Untracked,
     counted: LiveTally,
 }
@@ -72,6 +74,7 @@ impl Cut {
     pub(super) fn save_cpu(&self, cpu: CpuId, counters: &Counters, untracked: &Untracked) {
         let saved = self.cpus.of(cpu);
         if saved.is_saved.swap(1, Relaxed) == 0 {
+            saved.kind.store(counters.of(cpu).kind() as u32, Relaxed);
             saved.untracked.idle.add(&untracked.idle.read());
             saved.untracked.teardown.add(&untracked.teardown.read());
             let counted = saved.counted.charge();
@@ -92,6 +95,14 @@ impl Cut {
     /// The tally of `thread` at the cut.
     pub(crate) fn tally_of<X>(&self, thread: &Thread<X>) -> Tally {
         self.threads.read(&thread.tally, &thread.bookmark)
+    }
+
+    /// Adds to `counts` what the counters of each kind of core had counted at the cut, from an
+    /// arbitrary start.
+    pub(crate) fn add_by_kind(&self, counts: &mut ByKind) {
+        for (_, saved) in self.cpus.iter() {
+            counts.add(saved.kind.load(Relaxed) as usize, &saved.counted.read());
+        }
     }
 
     /// The CPUs' totals at the cut.

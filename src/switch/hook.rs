@@ -23,10 +23,11 @@ use crate::{
 };
 use core::marker::PhantomData;
 
-/// The probe for the mode, raw or shared, whose counters `R` reads.
-pub(crate) struct Hook<R>(PhantomData<R>);
+/// The probe for the mode, raw or shared, whose counters `R` reads. With `SPLITS`, the tallies are
+/// split by kind of core. That is a constant so that a machine with one kind never tests it.
+pub(crate) struct Hook<R, const SPLITS: bool>(PhantomData<R>);
 
-impl<R: Reader, X: Send + Sync> OnSwitch<Accounting<X>> for Hook<R> {
+impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for Hook<R, SPLITS> {
     #[inline(always)]
     fn is_plain(accounting: &Accounting<X>) -> bool {
         accounting.features() == 0
@@ -34,7 +35,7 @@ impl<R: Reader, X: Send + Sync> OnSwitch<Accounting<X>> for Hook<R> {
 
     #[inline(always)]
     fn switched_plainly(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
-        switch::<R, X>(accounting, local, event);
+        switch::<R, X, SPLITS>(accounting, local, event);
     }
 
     #[inline(always)]
@@ -50,7 +51,7 @@ impl<R: Reader, X: Send + Sync> OnSwitch<Accounting<X>> for Hook<R> {
         let is_ordinary = accounting.features() & CHARGE_ALL == 0
             || outgoing.is_some() && accounting.cut.get(local).is_none();
         match is_ordinary {
-            true => switch::<R, X>(accounting, local, event),
+            true => switch::<R, X, SPLITS>(accounting, local, event),
             false => {
                 accounting.charge_slice(local.lend(), task::is_idle(event.previous), 1, event.next)
             }
@@ -63,7 +64,7 @@ impl<R: Reader, X: Send + Sync> OnSwitch<Accounting<X>> for Hook<R> {
 
 /// Handles a switch that needs nothing saved for a cut, and no slice charged to idle or teardown.
 #[inline(always)]
-fn switch<R: Reader, X: Send + Sync>(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
+fn switch<R: Reader, X: Send + Sync, const SPLITS: bool>(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
     let cursor = accounting.threads.cursor(local);
     let incoming = cursor.find(event.next);
     let fast = || cursor.cpu_data.fast(local);
@@ -77,6 +78,8 @@ fn switch<R: Reader, X: Send + Sync>(accounting: &Accounting<X>, local: &Local, 
                 return end_slice::<R, X>(counters, local.lend(), outgoing, incoming);
             }
         }
+        // The thread may be coming from another kind of core, which the slow path sees to.
+        Some(thread) if SPLITS && !thread.is_at_home(local) => {}
         Some(thread) => {
             if let Some(counters) = fast() {
                 thread.arrive(local);

@@ -3,9 +3,9 @@
 //! A tracked thread, as a context switch sees it.
 
 use crate::{
-    abi::tally::MIGRATIONS,
+    abi::tally::{ByKind, Tally, MIGRATIONS},
     os::cpu::Local,
-    sync::{live_tally::LiveTally, snapshot::Bookmark, table_entry::Entry},
+    sync::{live_tally::LiveTally, snapshot::Bookmark, split::Split, table_entry::Entry},
     trace::{Interest, Traced},
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -26,22 +26,26 @@ pub(crate) struct Thread<X> {
     pub(super) bookmark: Bookmark,
     /// The tally's tag is the number of the CPU on which the thread runs, or last ran.
     pub(crate) tally: LiveTally,
+    /// Only on a machine with several kinds of core. A switch touches it only at a migration.
+    split: Option<KBox<Split>>,
     #[pin]
     pub(crate) extra: X,
 }
 
-// With the `Arc`'s reference count, all that a switch touches of an entry is in two cache lines.
-static_assert!(size_of::<Entry<Thread<()>>>() + 8 <= 128);
+// All that an ordinary switch touches of an entry is in two cache lines. They also hold the `Arc`'s
+// reference count, which is no smaller than the pointer `split` that they may leave out.
+static_assert!(size_of::<Entry<Thread<()>>>() <= 128);
 
 impl<X> Thread<X> {
     /// Makes a thread that has counted nothing yet.
-    pub(crate) fn new(extra: impl PinInit<X>) -> impl PinInit<Self> {
+    pub(crate) fn new(split: Option<KBox<Split>>, extra: impl PinInit<X>) -> impl PinInit<Self> {
         let tally = LiveTally::default();
         tally.tag.store(NO_CPU, Relaxed);
         pin_init!(Self {
             interest: AtomicU32::new(Interest::None as u32),
             bookmark: Bookmark::default(),
             tally,
+            split,
             extra <- extra,
         })
     }
@@ -56,6 +60,40 @@ impl<X> Thread<X> {
                 .charge()
                 .add(MIGRATIONS, (last_cpu != NO_CPU).into());
         }
+    }
+
+    /// Whether the thread runs, or last ran, on this CPU.
+    #[inline(always)]
+    pub(super) fn is_at_home(&self, local: &Local) -> bool {
+        self.tally.tag.load(Relaxed) == local.number()
+    }
+
+    /// Like [`Self::arrive`], on a CPU whose kind of core `kind` gives.
+    #[inline(always)]
+    pub(super) fn arrive_on_any_kind(&self, local: &Local, kind: impl FnOnce() -> usize) {
+        if !self.is_at_home(local) {
+            self.arrive(local);
+            if let Some(split) = &self.split {
+                split.move_to(kind(), &self.tally);
+            }
+        }
+    }
+
+    /// Whether the thread's tally is split by kind of core.
+    pub(crate) fn is_split(&self) -> bool {
+        self.split.is_some()
+    }
+
+    /// Reads the tally, and fills `counts` with its split at the same moment. A tally that is not
+    /// split is all of the first kind.
+    pub(crate) fn read_by_kind(&self, counts: &mut ByKind) -> Tally {
+        let Some(split) = &self.split else {
+            let tally = self.tally.read();
+            *counts = ByKind::default();
+            counts.add(0, &tally);
+            return tally;
+        };
+        split.read(&self.tally, counts)
     }
 
     /// Notes a further target's `interest` in the thread.

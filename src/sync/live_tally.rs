@@ -58,12 +58,19 @@ impl LiveTally {
 
     /// Reads all the columns as they were between two updates.
     pub(crate) fn read(&self) -> Tally {
+        self.read_with(|| ()).0
+    }
+
+    /// The same, with what `read_more` finds in other data that is written only during an update.
+    #[inline(always)]
+    pub(crate) fn read_with<R>(&self, mut read_more: impl FnMut() -> R) -> (Tally, R) {
         loop {
             let before = self.sequence.load(Acquire);
             let tally = Tally(core::array::from_fn(|column| self.columns[column].get()));
+            let more = read_more();
             fence(Acquire);
             if before & 1 == 0 && self.sequence.load(Relaxed) == before {
-                return tally;
+                return (tally, more);
             }
             core::hint::spin_loop();
         }

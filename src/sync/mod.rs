@@ -9,6 +9,7 @@ pub(crate) mod projection;
 pub(crate) mod published;
 pub(crate) mod ring;
 pub(crate) mod snapshot;
+pub(crate) mod split;
 pub(crate) mod table_entry;
 pub(crate) mod task_table;
 pub(crate) mod try_lock;

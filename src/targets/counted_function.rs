@@ -4,7 +4,7 @@
 
 use super::{engine::Engine, members::Members};
 use crate::{
-    abi::{columns::Columns, refusal::Refusal},
+    abi::{columns::Columns, event::EventList, refusal::Refusal},
     function::{Caller, Callers, Calls, Counts, Function, FunctionProbes},
     os::{cpu, uprobe::Program},
     switch::Accounting,
@@ -45,7 +45,7 @@ pub(super) struct CountedFunction {
     ended: Calls,
     probes: Option<FunctionProbes<FamilyCallers>>,
     /// The extra counters that measure the probes' own cost.
-    kernel_parts: Option<Columns>,
+    kernel_parts: Option<Arc<Columns>>,
 }
 
 impl CountedFunction {
@@ -58,8 +58,10 @@ impl CountedFunction {
         offset: u64,
     ) -> Result<KBox<Self>, Refusal> {
         // With no counter to spare, the calls are still counted and the probes' cost is unknown.
-        let wanted = Calls::kernel_parts(&columns.events);
-        let kernel_parts = wanted.and_then(|events| engine.pmu.acquire(&events).ok());
+        let mut wanted = KBox::new_uninit(GFP_KERNEL)?.write(EventList::EMPTY);
+        Calls::kernel_parts(&columns.events, &mut wanted);
+        let has_kernel_parts = !wanted.is_empty();
+        let kernel_parts = has_kernel_parts.then(|| engine.pmu.acquire(&wanted).ok()).flatten();
         let started = Self::new(family, columns, &kernel_parts)
             .map_err(Refusal::from)
             .and_then(|mut this| {
@@ -73,7 +75,7 @@ impl CountedFunction {
                     offset,
                     function,
                     callers,
-                    wanted.is_some(),
+                    has_kernel_parts,
                 )?);
                 Ok(this)
             });
@@ -87,10 +89,10 @@ impl CountedFunction {
     fn new(
         family: &Arc<Family>,
         columns: &Columns,
-        kernel_parts: &Option<Columns>,
+        kernel_parts: &Option<Arc<Columns>>,
     ) -> Result<KBox<Self>, AllocError> {
         let function = Arc::new(
-            Function::new(Calls::new(*columns, kernel_parts.as_ref())),
+            Function::new(Calls::new(columns, kernel_parts.as_deref())),
             GFP_KERNEL,
         )?;
         Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self {
@@ -98,7 +100,7 @@ impl CountedFunction {
             function,
             family: family.clone(),
             probes: None,
-            kernel_parts: *kernel_parts,
+            kernel_parts: kernel_parts.clone(),
         }))
     }
 

@@ -6,7 +6,7 @@
 use super::request::{Request, Settings};
 use crate::{
     abi::{
-        columns::Columns, event::Event, limits::SLOTS, mode::Mode, mode_choice::ModeChoice,
+        columns::Columns, mode::Mode, mode_choice::ModeChoice,
         refusal::Refusal,
     },
     errors::failed_to,
@@ -16,7 +16,7 @@ use crate::{
         log,
         tracepoint::Probes,
     },
-    pmu::{self, Pmu, RawReader, SharedReader},
+    pmu::{self, Pmu, RawReader, SharedReader, SlotCodes},
     switch::{Accounting, Hook},
     trace::Log,
     tracker::{Record, ThreadRef, Tracker, Triggers},
@@ -34,8 +34,8 @@ pub(super) struct Engine {
     pub(super) accounting: Arc<Accounting<Record>>,
     /// The overflow period that all live targets share.
     pub(super) period: u64,
-    /// While switches are logged, the event in each slot of the log's columns.
-    logged_events: Option<[Option<Event>; SLOTS]>,
+    /// While switches are logged, the events that the log has columns for.
+    logged_events: Option<SlotCodes>,
 }
 
 impl Engine {
@@ -45,17 +45,16 @@ impl Engine {
         settings: &Settings,
         request: &Request,
         triggers: &Triggers,
-    ) -> Result<(KBox<Self>, Columns), Refusal> {
+    ) -> Result<(KBox<Self>, Arc<Columns>), Refusal> {
         let period = request.period.unwrap_or(settings.pmu.period);
-        let mode = request.mode.unwrap_or(settings.mode);
-        let (pmu, columns) = Pmu::open(
-            pmu::Settings {
-                period,
-                ..settings.pmu
-            },
-            mode,
-            &request.events,
-        )?;
+        let wanted = pmu::Settings {
+            mode: request.mode.unwrap_or(settings.pmu.mode),
+            // Only raw mode can keep to a period.
+            prefer: request.prefer.filter(|_| period == 0).unwrap_or(Mode::Raw),
+            period,
+            ..settings.pmu
+        };
+        let (pmu, columns) = Pmu::open(wanted, &settings.cores, &request.events)?;
         Ok((
             Self::around(pmu, period, settings.max_threads, triggers)?,
             columns,
@@ -69,18 +68,22 @@ impl Engine {
         max_threads: u32,
         triggers: &Triggers,
     ) -> Result<KBox<Self>, Refusal> {
+        let splits = pmu.kinds().count() > 1;
         let accounting = Arc::new(
-            Accounting::new(pmu.counters().clone(), max_threads)?,
+            Accounting::new(pmu.counters().clone(), max_threads, splits)?,
             GFP_KERNEL,
         )?;
         pmu.monitor(accounting.clone())?;
         let tracker = Tracker::new(accounting.clone(), max_threads, triggers.clone())?;
         let hotplug =
             DeathNotifier::new(accounting.clone()).map_err(failed_to("tell of CPU hotplug"))?;
-        let probes = match pmu.decision().mode() {
-            Mode::Raw => Probes::new::<Hook<RawReader>>(accounting.clone(), tracker.clone()),
-            Mode::Shared => Probes::new::<Hook<SharedReader>>(accounting.clone(), tracker.clone()),
-        }?;
+        let attach = match (pmu.decision().mode(), splits) {
+            (Mode::Raw, false) => Probes::new::<Hook<RawReader, false>>,
+            (Mode::Raw, true) => Probes::new::<Hook<RawReader, true>>,
+            (Mode::Shared, false) => Probes::new::<Hook<SharedReader, false>>,
+            (Mode::Shared, true) => Probes::new::<Hook<SharedReader, true>>,
+        };
+        let probes = attach(accounting.clone(), tracker.clone())?;
         let engine = Self {
             pmu,
             _probes: probes,
@@ -98,7 +101,7 @@ impl Engine {
     }
 
     /// Has the events of a further target counted, unless it conflicts with the live ones.
-    pub(super) fn acquire(&self, request: &Request) -> Result<Columns, Refusal> {
+    pub(super) fn acquire(&self, request: &Request) -> Result<Arc<Columns>, Refusal> {
         if matches!(request.mode, Some(ModeChoice::Only(asked)) if asked != self.mode()) {
             return Err(Refusal::OtherMode(self.mode()));
         }
@@ -151,18 +154,15 @@ impl Engine {
     /// Has switches written to `log` with the events that are now counted, or with `None` not
     /// logged. The CPUs are interrupted only if that is a change.
     pub(super) fn log_to(&mut self, log: Option<&Arc<Log>>) {
-        let pool = self.pmu.pool();
-        let mut events = [None; SLOTS];
-        pool.iter()
-            .for_each(|(slot, event, _)| events[slot] = Some(event));
-        let wanted = log.map(|_| events);
+        let codes = self.pmu.codes();
+        let wanted = log.map(|_| codes);
         if wanted == self.logged_events {
             return;
         }
         if let (Some(log), None) = (log, self.logged_events) {
             log.clear_columns();
         }
-        self.accounting.log_to(log, &pool);
+        self.accounting.log_to(log, &codes);
         self.logged_events = wanted;
     }
 }

@@ -10,15 +10,17 @@ use super::{
     summary::Summary,
     system_wide::{self, SystemWideScope},
     table::{self, Table},
-    target::Scope,
+    target::{CoreTable, Scope, Totals},
 };
 use crate::{
     abi::{
+        columns::Columns,
         command::{LogOptions, Start},
         event::EventList,
         flaw::Flaw,
         refusal::Refusal,
-        report::{Row, Totals},
+        report::{Row, SystemWideValidity},
+        tally::ByKind,
     },
     errors::failed_to,
     function::{self, Calls},
@@ -27,7 +29,7 @@ use crate::{
         task,
         worker::{Job, Worker},
     },
-    pmu::Pmu,
+    pmu::{CoreMap, Pmu},
     trace::Log,
     tracker::{Family, Triggers},
 };
@@ -58,6 +60,15 @@ impl Job for Mutex<Table> {
     }
 }
 
+/// What is known of a target's function.
+pub(crate) struct FunctionResult {
+    /// The calls that have ended, and the number that are in progress.
+    pub(crate) ended: Calls,
+    pub(crate) open: usize,
+    pub(crate) columns: Arc<Columns>,
+    pub(crate) flaw: Option<Flaw>,
+}
+
 /// Owns the targets. Dropping it ends them all, and waits for everything that it has started.
 pub(crate) struct Manager {
     settings: Settings,
@@ -69,7 +80,7 @@ pub(crate) struct Manager {
 impl Manager {
     /// Makes a manager with no targets, after checking that `events` can be counted.
     pub(crate) fn new(settings: Settings, events: &EventList) -> Result<Arc<Self>, Refusal> {
-        let decision = Pmu::open(settings.pmu, settings.mode, events)?.0.decision();
+        let decision = Pmu::open(settings.pmu, &settings.cores, events)?.0.decision();
         Self::around(settings, Table::new(decision)).map_err(failed_to("make a work item"))
     }
 
@@ -136,17 +147,13 @@ impl Manager {
             .0)
     }
 
-    /// Makes a target that keeps `events` counting for another module. With `follows_tasks`, every
+    /// Makes a target that keeps some events counting for another module. With `follows_tasks`, every
     /// thread gets a tally. The reader is good until the target is removed.
     pub(crate) fn add_kernel_set(
         &self,
-        events: EventList,
+        request: &Request,
         follows_tasks: bool,
     ) -> Result<(TargetId, SetReader), Refusal> {
-        let request = Request {
-            events,
-            ..Request::default()
-        };
         let members = follows_tasks.then(Members::default);
         let scope = Scope::KernelSet(KernelSetScope { members });
         let attach = |table: &mut Table, id| {
@@ -162,7 +169,7 @@ impl Manager {
             Ok(SetReader::new(engine, &target.columns, follows_tasks)?)
         };
         self.lock()
-            .add(&self.settings, &self.triggers, &request, scope, attach)
+            .add(&self.settings, &self.triggers, request, scope, attach)
     }
 
     /// Has a target's final totals written to the kernel log, when it ends or is removed.
@@ -231,13 +238,40 @@ impl Manager {
         Ok(rows)
     }
 
-    /// Why a target's result is `valid no`, as far as the checks so far have found.
-    pub(crate) fn flaw(&self, id: TargetId) -> Result<Option<Flaw>> {
+    /// A target's totals for each kind of core, up to this moment.
+    #[inline(never)]
+    pub(crate) fn cores(&self, id: TargetId) -> Result<KBox<CoreTable>> {
+        let mut table = self.lock();
+        let (counts, target) = if let Some((Scope::SystemWide(_), _)) = table.live_scope(id) {
+            table.with_cut(id, |scope, _, cut| scope.kinds_at(cut))?
+        } else {
+            let mut counts = KBox::new_uninit(GFP_KERNEL)?.write(ByKind::default());
+            let target = table.refreshed(id).ok_or(ESRCH)?;
+            if let Scope::Process(scope) = &mut target.scope {
+                scope.add_by_kind(&mut counts);
+            }
+            (counts, target)
+        };
+        Ok(target.core_table(&self.settings.cores.kinds(), &counts)?)
+    }
+
+    /// Which CPU is of which kind.
+    pub(crate) fn core_map(&self) -> &CoreMap {
+        &self.settings.cores
+    }
+
+    /// How far a target's result can be trusted, as far as the checks so far have found.
+    pub(crate) fn validity(&self, id: TargetId) -> Result<SystemWideValidity<Arc<Columns>>> {
         let mut table = self.lock();
         if let Some((target, engine)) = table.live_target(id) {
             target.note_counters(engine);
         }
-        Ok(table.targets.get_mut(id).ok_or(ESRCH)?.flaw)
+        let target = table.targets.get_mut(id).ok_or(ESRCH)?;
+        Ok(SystemWideValidity {
+            flaw: target.flaw,
+            columns: target.columns.clone(),
+            unproven: target.unproven,
+        })
     }
 
     /// Starts to count a live target's calls of the function at `offset` in the file `path`.
@@ -262,21 +296,26 @@ impl Manager {
         outcome
     }
 
-    /// The calls of a target's function that have ended, the number in progress, and any flaw.
+    /// The calls of a target's function, up to this moment.
     #[inline(never)]
-    pub(crate) fn calls(&self, id: TargetId) -> Result<(Calls, usize, Option<Flaw>)> {
+    pub(crate) fn calls(&self, id: TargetId) -> Result<FunctionResult> {
         let mut table = self.lock();
         let target = table.refreshed(id).ok_or(ESRCH)?;
         let Scope::Process(scope) = &target.scope else {
             return Err(ESRCH);
         };
-        let (calls, open) = scope.calls().ok_or(ESRCH)?;
-        Ok((calls, open, target.flaw))
+        let (ended, open) = scope.calls().ok_or(ESRCH)?;
+        Ok(FunctionResult {
+            ended,
+            open,
+            columns: target.columns.clone(),
+            flaw: target.flaw,
+        })
     }
 
     /// The state of the whole module, with the counters freshly checked.
-    pub(crate) fn summary(&self) -> Summary {
-        Summary::of(&self.lock(), &self.settings)
+    pub(crate) fn summary(&self) -> Result<Summary> {
+        Ok(Summary::of(&self.lock(), &self.settings)?)
     }
 
     /// Carries out `trace on` for `descriptor`.

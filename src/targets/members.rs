@@ -3,7 +3,8 @@
 //! A target's threads, each with the baseline that the target subtracts from the thread's tally.
 
 use crate::{
-    abi::{refusal::Refusal, tally::Tally},
+    abi::{refusal::Refusal, tally::{ByKind, Tally}},
+    switch::Baseline,
     tracker::{Following, ProcessKey, ThreadRef, Tracker},
 };
 use kernel::{
@@ -42,7 +43,7 @@ pub(super) struct Member {
     /// Whether another target was following the thread before this one was added.
     pub(super) has_history: bool,
     /// The part of the thread's tally that is not this target's. Most threads have none.
-    pub(super) baseline: Option<KBox<Tally>>,
+    pub(super) baseline: Option<KBox<Baseline>>,
 }
 
 impl Member {
@@ -64,15 +65,15 @@ impl Member {
     /// The baseline, which is allocated if there is none. After one success this cannot fail.
     pub(super) fn baseline_mut(&mut self) -> Result<&mut Tally, AllocError> {
         match &mut self.baseline {
-            Some(baseline) => Ok(baseline),
-            none => Ok(none.insert(KBox::new(Tally::default(), GFP_KERNEL)?)),
+            Some(baseline) => Ok(&mut baseline.tally),
+            none => Ok(&mut none.insert(Baseline::of(Tally::default())?).tally),
         }
     }
 
     /// The member's counts at the moment when its thread's tally was `tally`.
     pub(super) fn counts_at(&self, tally: Tally) -> Tally {
         match (self.is_counted, &self.baseline) {
-            (true, Some(baseline)) => tally - baseline,
+            (true, Some(baseline)) => tally - &baseline.tally,
             (true, None) => tally,
             (false, _) => Tally::default(),
         }
@@ -82,7 +83,21 @@ impl Member {
     pub(super) fn counts(&self) -> Tally {
         self.counts_at(self.thread.tally.read())
     }
+
+    /// Adds the same counts to `sum`, split by kind of core.
+    #[inline(never)]
+    pub(super) fn add_by_kind(&self, sum: &mut ByKind) {
+        if self.is_counted {
+            let mut counts = ByKind::default();
+            self.thread.read_by_kind(&mut counts);
+            *sum += &counts;
+            self.baseline.iter().for_each(|baseline| baseline.subtract_from(sum));
+        }
+    }
 }
+
+/// A baseline for each member, in the members' order.
+pub(super) type Baselines = KVVec<Option<KBox<Baseline>>>;
 
 /// Memory for one more member.
 pub(super) type Room = RBTreeNodeReservation<Key, Member>;
@@ -162,32 +177,22 @@ impl Members {
         (key.process == process).then(|| action(member))
     }
 
-    /// What `read` gives for each member, in the members' order.
-    pub(super) fn tallies(
+    /// The baseline that `make` gives for each member.
+    pub(super) fn baselines(
         &self,
-        read: impl Fn(&Member) -> Tally,
-    ) -> Result<KVVec<Tally>, AllocError> {
-        let mut tallies = KVVec::with_capacity(self.count, GFP_KERNEL)?;
+        make: impl Fn(&Member) -> Result<Option<KBox<Baseline>>, AllocError>,
+    ) -> Result<Baselines, AllocError> {
+        let mut baselines = KVVec::with_capacity(self.count, GFP_KERNEL)?;
         for member in self.iter() {
-            tallies.push(read(member), GFP_KERNEL)?;
+            baselines.push(make(member)?, GFP_KERNEL)?;
         }
-        Ok(tallies)
+        Ok(baselines)
     }
 
-    /// Makes `tallies` the baselines of the members that are counted. On an error no count changes.
-    pub(super) fn count_from(&mut self, tallies: &[Tally]) -> Result<(), AllocError> {
-        // A thread that has not run since it entered the table needs no baseline, and most have
-        // not.
-        for (member, tally) in self.iter_mut().zip(tallies) {
-            if member.is_counted && *tally != Tally::default() {
-                member.baseline_mut()?;
-            }
+    /// Gives the members their new `baselines`.
+    pub(super) fn count_from(&mut self, baselines: Baselines) {
+        for (member, baseline) in self.iter_mut().zip(baselines) {
+            member.baseline = baseline;
         }
-        for (member, tally) in self.iter_mut().zip(tallies) {
-            if let Some(baseline) = &mut member.baseline {
-                **baseline = *tally;
-            }
-        }
-        Ok(())
     }
 }

@@ -14,11 +14,12 @@ use crate::{
         limits,
         refusal::Refusal,
         report::{Row, RunState},
-        tally::Tally,
+        tally::{ByKind, Tally},
         text::Comm,
     },
     function::Calls,
     os::uprobe::Program,
+    switch::Baseline,
     tracker::{Family, Following, ThreadRef},
 };
 use kernel::{alloc::AllocError, prelude::*, sync::Arc, task::Task};
@@ -27,6 +28,7 @@ use kernel::{alloc::AllocError, prelude::*, sync::Arc, task::Task};
 #[derive(Default)]
 struct Ended {
     total: Tally,
+    by_kind: ByKind,
     /// The first [`limits::ENDED_ROWS`] of them.
     rows: KVVec<Row>,
     /// The sum of those that have no row, if there are any.
@@ -158,11 +160,11 @@ impl ProcessScope {
             // A thread that is running now will not be switched in, so its CPU has to be told. If
             // another target follows it, what it has counted so far is not this target's.
             engine.charge_on_all_cpus();
-            let tallies = self.members.tallies(|member| match member.has_history {
-                true => member.thread.tally.read(),
-                false => Tally::default(),
+            let baselines = self.members.baselines(|member| match member.has_history {
+                true => Baseline::now(&member.thread),
+                false => Ok(None),
             })?;
-            self.members.count_from(&tallies)?;
+            self.members.count_from(baselines);
         }
         Ok(())
     }
@@ -199,6 +201,7 @@ impl ProcessScope {
         if member.is_counted {
             row.state = RunState::Exited;
             self.ended.add(&row);
+            member.add_by_kind(&mut self.ended.by_kind);
         }
         if let Some(function) = &mut self.function {
             function.thread_exited(thread);
@@ -238,13 +241,22 @@ impl ProcessScope {
         sum
     }
 
+    /// Adds the same sum to `counts`, split by kind of core.
+    pub(super) fn add_by_kind(&mut self, counts: &mut ByKind) {
+        *counts += &self.ended.by_kind;
+        for member in self.members.iter_mut() {
+            self.census.notice_start(member, &self.family);
+            member.add_by_kind(counts);
+        }
+    }
+
     /// Sets every count to zero, or on an error changes none.
     pub(super) fn reset(&mut self) -> Result<(), AllocError> {
         for member in self.members.iter_mut() {
             self.census.notice_start(member, &self.family);
         }
-        let tallies = self.members.tallies(|member| member.thread.tally.read())?;
-        self.members.count_from(&tallies)?;
+        let baselines = self.members.baselines(|member| Baseline::now(&member.thread))?;
+        self.members.count_from(baselines);
         (self.census.threads, self.census.children) = (0, 0);
         let mut previous = None;
         for member in self.members.iter().filter(|member| member.is_counted) {

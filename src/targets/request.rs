@@ -3,30 +3,53 @@
 //! What the interface tells the manager, and how it names a target afterwards.
 
 use crate::{
-    abi::{command::Start, event::EventList, mode_choice::ModeChoice},
+    abi::{command::Start, event::EventList, mode::Mode, mode_choice::ModeChoice, refusal::Refusal, terms::TERMS},
     os::control::Descriptor,
-    pmu,
+    pmu::{self, CoreMap},
 };
+use kernel::{prelude::*, sync::{Arc, UniqueArc}};
 
-/// The module's parameters that hold for every target.
-#[derive(Clone, Copy)]
+/// The module's parameters that hold for every target, and what is known of the machine.
 pub(crate) struct Settings {
-    pub(crate) mode: ModeChoice,
     pub(crate) max_threads: u32,
     pub(crate) pmu: pmu::Settings,
+    pub(crate) cores: Arc<CoreMap>,
 }
 
 /// How a new target is to be counted.
-#[derive(Clone, Copy, Default)]
 pub(crate) struct Request {
-    pub(crate) events: EventList,
+    pub(crate) events: Arc<EventList>,
     pub(crate) children: bool,
     pub(crate) start: Start,
-    /// The mode and the period, if the request itself names them.
+    /// The mode, the mode that `auto` tries first, and the period, if the request itself names them.
     pub(crate) mode: Option<ModeChoice>,
+    pub(crate) prefer: Option<Mode>,
     pub(crate) period: Option<u64>,
     /// The descriptor whose closing ends the target. An owned target never conflicts with another.
     pub(crate) owner: Option<Descriptor>,
+}
+
+impl Request {
+    /// A request for the events in `text`, with no options.
+    #[inline(never)]
+    pub(crate) fn parse(text: &[u8]) -> Result<Self, Refusal> {
+        let mut events = UniqueArc::new_uninit(GFP_KERNEL)?.write(EventList::EMPTY);
+        events.parse_into(text, TERMS)?;
+        Ok(Self::of(events.into()))
+    }
+
+    /// A request for `events`, with no options.
+    pub(crate) fn of(events: Arc<EventList>) -> Self {
+        Self {
+            events,
+            children: false,
+            start: Start::Now,
+            mode: None,
+            prefer: None,
+            period: None,
+            owner: None,
+        }
+    }
 }
 
 /// Names a target. No two targets have the same ID while the module is loaded.

@@ -9,7 +9,7 @@ use crate::{
     pmu::Pool,
     trace::Log,
 };
-use kernel::sync::Arc;
+use kernel::{alloc::AllocError, prelude::*, sync::Arc};
 
 /// The state of the whole module at one moment.
 pub(crate) struct Summary {
@@ -17,7 +17,7 @@ pub(crate) struct Summary {
     pub(crate) decision: Decision,
     /// What is wrong with the counters, or else with any target that is not of one process.
     pub(crate) flaw: Option<Flaw>,
-    pub(crate) pool: Pool,
+    pub(crate) pool: Option<KBox<Pool>>,
     /// For each slot, the longest period that throttling has given it.
     pub(crate) throttled: [Option<u32>; SLOTS],
     pub(crate) targets: usize,
@@ -28,12 +28,12 @@ pub(crate) struct Summary {
     pub(crate) missed_threads: u64,
     pub(crate) log: Option<Arc<Log>>,
     /// For the oldest system-wide target: its events, and what threads have used after their exit.
-    pub(crate) teardown: Option<(Columns, Tally)>,
+    pub(crate) teardown: Option<(Arc<Columns>, Tally)>,
 }
 
 impl Summary {
     #[inline(never)]
-    pub(super) fn of(table: &Table, settings: &Settings) -> Self {
+    pub(super) fn of(table: &Table, settings: &Settings) -> Result<Self, AllocError> {
         let (engine, targets) = (table.engine.as_deref(), &table.targets);
         let pmu = engine.map(|engine| &engine.pmu);
         if let Some(pmu) = pmu {
@@ -43,13 +43,13 @@ impl Summary {
         let mut of_all_threads = targets
             .iter()
             .filter(|target| !matches!(target.scope, Scope::Process(_)));
-        Self {
+        Ok(Self {
             period: engine.map_or(settings.pmu.period, |engine| engine.period),
             decision: table.decision,
             flaw: pmu
                 .and_then(|pmu| pmu.flaw())
                 .or_else(|| of_all_threads.find_map(|target| target.flaw)),
-            pool: pmu.map(|pmu| pmu.pool()).unwrap_or_default(),
+            pool: pmu.map(|pmu| pmu.pool()).transpose()?,
             throttled: core::array::from_fn(|slot| pmu?.throttled(slot)),
             targets: targets.iter().count(),
             live_targets: targets.live().count(),
@@ -58,9 +58,9 @@ impl Summary {
             missed_threads: targets.missed_threads,
             log: table.log.peek().cloned(),
             teardown: targets.iter().find_map(|target| match &target.scope {
-                Scope::SystemWide(scope) => Some((target.columns, scope.teardown(engine?))),
+                Scope::SystemWide(scope) => Some((target.columns.clone(), scope.teardown(engine?))),
                 _ => None,
             }),
-        }
+        })
     }
 }

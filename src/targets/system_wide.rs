@@ -4,23 +4,22 @@
 
 use super::{
     engine::Engine,
-    members::{Member, Members},
+    members::{Baselines, Member, Members},
 };
 use crate::{
     abi::{
         columns::Columns,
         limits::SLOTS,
-        refusal::Refusal,
         report::{Process, ProcessTable},
-        tally::Tally,
+        tally::{ByKind, Tally},
     },
-    switch::{CpuTotals, Cut},
+    switch::{Baseline, CpuTotals, Cut},
     tracker::{ProcessKey, ThreadRef},
 };
-use kernel::{alloc::AllocError, prelude::*};
+use kernel::{alloc::AllocError, prelude::*, sync::Arc};
 
 /// The contents of the file `all`.
-pub(super) type Table = ProcessTable<KVVec<Process>>;
+pub(super) type Table = ProcessTable<Arc<Columns>, KVVec<Process>>;
 
 /// Every task on the machine.
 #[derive(Default)]
@@ -30,6 +29,8 @@ pub(super) struct SystemWideScope {
     ended: Tally,
     /// The CPUs' totals when counting started.
     at_start: CpuTotals,
+    /// What the counters of each kind of core had counted then.
+    kinds_at_start: ByKind,
 }
 
 impl SystemWideScope {
@@ -63,20 +64,31 @@ impl SystemWideScope {
     /// What [`Self::restart`] needs in order to count from `cut`, for the threads and the CPUs
     /// alike.
     pub(super) fn start_of(&self, cut: &Cut) -> Result<Restart, AllocError> {
-        Ok(Restart {
-            threads: self
-                .members
-                .tallies(|member| cut.tally_of(&member.thread))?,
-            cpus: KBox::new(cut.cpu_totals(), GFP_KERNEL)?,
-        })
+        let threads = self.members.baselines(|member| {
+            let tally = cut.tally_of(&member.thread);
+            (tally != Tally::default()).then(|| Baseline::of(tally)).transpose()
+        })?;
+        let mut kinds = KBox::new_uninit(GFP_KERNEL)?.write(ByKind::default());
+        cut.add_by_kind(&mut kinds);
+        let cpus = KBox::new(cut.cpu_totals(), GFP_KERNEL)?;
+        Ok(Restart { threads, cpus, kinds })
     }
 
-    /// Sets every count to zero as of `restart`, or on an error changes none. The members are the
-    /// same as they were for [`Self::start_of`].
-    pub(super) fn restart(&mut self, restart: &Restart) -> Result<(), Refusal> {
-        self.members.count_from(&restart.threads)?;
-        (self.ended, self.at_start) = (Tally::default(), *restart.cpus);
-        Ok(())
+    /// Sets every count to zero as of `restart`. The members are the same as they were for
+    /// [`Self::start_of`].
+    pub(super) fn restart(&mut self, restart: Restart) {
+        self.members.count_from(restart.threads);
+        self.ended = Tally::default();
+        self.at_start = *restart.cpus;
+        self.kinds_at_start = *restart.kinds;
+    }
+
+    /// What each kind of core has counted from the start to `cut`.
+    pub(super) fn kinds_at(&self, cut: &Cut) -> Result<KBox<ByKind>, AllocError> {
+        let mut counts = KBox::new_uninit(GFP_KERNEL)?.write(ByKind::default());
+        cut.add_by_kind(&mut counts);
+        *counts -= &self.kinds_at_start;
+        Ok(counts)
     }
 
     /// What threads have used after their exit, since counting started.
@@ -115,9 +127,9 @@ impl SystemWideScope {
 
     /// The whole table as of `cut`, with no flaw filled in.
     #[inline(never)]
-    pub(super) fn table_at(&self, cut: &Cut, columns: &Columns) -> Result<KBox<Table>, AllocError> {
+    pub(super) fn table_at(&self, cut: &Cut, columns: &Arc<Columns>) -> Result<KBox<Table>, AllocError> {
         let mut table = KBox::new_uninit(GFP_KERNEL)?.write(Table {
-            columns: *columns,
+            columns: columns.clone(),
             flaw: None,
             processes: self.processes_at(cut)?,
             ended: self.ended,
@@ -148,6 +160,7 @@ impl SystemWideScope {
 
 /// The totals at one cut, from which counting can start again.
 pub(super) struct Restart {
-    threads: KVVec<Tally>,
+    threads: Baselines,
     cpus: KBox<CpuTotals>,
+    kinds: KBox<ByKind>,
 }

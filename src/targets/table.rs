@@ -15,7 +15,7 @@ use super::{
     target::{Scope, Target},
 };
 use crate::{
-    abi::{columns::Columns, mode_choice::Decision, name::Name, refusal::Refusal},
+    abi::{columns::{Columns, SlotSet}, mode_choice::Decision, name::Name, refusal::Refusal},
     os::log,
     pmu::Coverage,
     switch::Cut,
@@ -23,7 +23,7 @@ use crate::{
     tracker::Triggers,
 };
 use core::mem::MaybeUninit;
-use kernel::{alloc::AllocError, prelude::*};
+use kernel::{alloc::AllocError, prelude::*, sync::Arc};
 
 /// The manager's fields that are protected by its mutex.
 pub(super) struct Table {
@@ -152,7 +152,7 @@ impl Table {
                 columns
             }
         };
-        Ok(self.enlist(room, request, scope, &columns))
+        Ok(self.enlist(room, request, scope, columns))
     }
 
     #[inline(never)]
@@ -161,20 +161,23 @@ impl Table {
         room: KBox<MaybeUninit<Target>>,
         request: &Request,
         scope: Scope,
-        columns: &Columns,
+        columns: Arc<Columns>,
     ) -> TargetId {
         let id = TargetId(self.next_id);
         self.next_id += 1;
         self.targets.push(room.write(Target {
             id,
             scope,
-            columns: *columns,
+            columns,
             mode: self.decision.mode(),
             interest: self.interest_for(request),
             is_owned: request.owner.is_some(),
             is_live: true,
             announces: false,
             throttled: None,
+            unproven: SlotSet::default(),
+            is_split: self.engine.as_ref().is_some_and(|engine| engine.accounting.splits_by_kind),
+            kinds: 0,
             flaw: None,
         }));
         id
@@ -209,7 +212,7 @@ impl Table {
     pub(super) fn with_cut<R>(
         &mut self,
         id: TargetId,
-        read: impl Fn(&SystemWideScope, &Columns, &Cut) -> Result<R, AllocError>,
+        read: impl Fn(&SystemWideScope, &Arc<Columns>, &Cut) -> Result<R, AllocError>,
     ) -> Result<(R, &mut Target), Refusal> {
         let (Some(engine), targets) = (&self.engine, &mut self.targets) else {
             return Err(NO_SYSTEM_WIDE_TARGET);
@@ -232,10 +235,10 @@ impl Table {
     /// alike.
     pub(super) fn restart_system_wide(&mut self, id: TargetId) -> Result<(), Refusal> {
         let (restart, target) = self.with_cut(id, |scope, _, cut| scope.start_of(cut))?;
-        match &mut target.scope {
-            Scope::SystemWide(scope) => scope.restart(&restart),
-            _ => Err(NO_SYSTEM_WIDE_TARGET),
+        if let Scope::SystemWide(scope) = &mut target.scope {
+            scope.restart(restart);
         }
+        Ok(())
     }
 
     /// Forgets a target, and stops following the threads that no other target wants.
@@ -288,7 +291,7 @@ const NO_SYSTEM_WIDE_TARGET: Refusal = Refusal::NoTarget(Name::ALL);
 fn system_wide(
     targets: &mut TargetList,
     id: TargetId,
-) -> Result<(&SystemWideScope, &Columns), Refusal> {
+) -> Result<(&SystemWideScope, &Arc<Columns>), Refusal> {
     match targets.get_mut(id) {
         Some(Target {
             scope: Scope::SystemWide(scope),

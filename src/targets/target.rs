@@ -11,17 +11,23 @@ use super::{
 };
 use crate::{
     abi::{
-        columns::Columns,
+        columns::{Columns, SlotSet},
         flaw::Flaw,
         mode::Mode,
         refusal::Refusal,
-        report::{Row, RunState, Totals},
+        report::{self, CoreRow, Row, RunState},
+        tally::ByKind,
     },
-    pmu::Coverage,
+    pmu::{Coverage, Kinds},
     trace::Interest,
     tracker::{Family, ThreadRef},
 };
-use kernel::prelude::*;
+use kernel::{alloc::AllocError, prelude::*, sync::Arc};
+
+/// The contents of the file `<pid>`.
+pub(crate) type Totals = report::Totals<Arc<Columns>>;
+/// The contents of the file `<pid>.cores` or `all.cores`.
+pub(crate) type CoreTable = report::CoreTable<Arc<Columns>>;
 
 /// Which threads a target counts, and how it adds them up.
 pub(super) enum Scope {
@@ -66,7 +72,7 @@ impl Scope {
 pub(super) struct Target {
     pub(super) id: TargetId,
     pub(super) scope: Scope,
-    pub(super) columns: Columns,
+    pub(super) columns: Arc<Columns>,
     pub(super) mode: Mode,
     /// The log's interest in the threads that it counts.
     pub(super) interest: Interest,
@@ -79,6 +85,11 @@ pub(super) struct Target {
     pub(super) announces: bool,
     /// The longest period that throttling has given any of its counters.
     pub(super) throttled: Option<u32>,
+    /// The slots whose events have not been seen to count.
+    pub(super) unproven: SlotSet,
+    /// Whether its threads' tallies are split by kind of core, and how many kinds it has known.
+    pub(super) is_split: bool,
+    pub(super) kinds: usize,
     /// The first reason why its result is `valid no`.
     pub(super) flaw: Option<Flaw>,
 }
@@ -125,9 +136,11 @@ impl Target {
         self.spoil(flaw);
     }
 
-    /// Records what the checks have found wrong with the counters, and whether they were throttled.
+    /// Records what the checks have found out about the counters.
     pub(super) fn note_counters(&mut self, engine: &Engine) {
         self.spoil(engine.pmu.flaw());
+        self.unproven = engine.pmu.unproven();
+        self.kinds = engine.pmu.kinds().count();
         let periods = self
             .columns
             .iter()
@@ -166,11 +179,33 @@ impl Target {
             },
             mode: self.mode,
             flaw: self.flaw,
-            columns: self.columns,
+            columns: self.columns.clone(),
             tally,
             threads: census.threads,
             children: census.children,
             throttled: self.throttled,
+            unproven: self.unproven,
         })
+    }
+
+    /// The target's table of `counts`, with a row for each of `kinds` that it has known.
+    #[inline(never)]
+    pub(super) fn core_table(&self, kinds: &Kinds, counts: &ByKind) -> Result<KBox<CoreTable>, AllocError> {
+        let row = |number| {
+            let kind = kinds.get(number).filter(|_| number < self.kinds)?;
+            let counted = self.columns.iter().filter(|(event, _)| kind.encoding_of(event).is_some());
+            Some(CoreRow {
+                name: kinds.name_of(kind),
+                counted: counted.map(|(_, slot)| slot).collect(),
+            })
+        };
+        // A system-wide target's split comes from the CPUs' totals, which are always kept apart.
+        let is_mixed = matches!(self.scope, Scope::Process(_)) && !self.is_split && self.kinds > 1;
+        Ok(KBox::new_uninit(GFP_KERNEL)?.write(CoreTable {
+            columns: self.columns.clone(),
+            flaw: self.flaw.or(is_mixed.then_some(Flaw::NewKind)),
+            rows: core::array::from_fn(row),
+            counts: *counts,
+        }))
     }
 }

@@ -13,7 +13,7 @@ use crate::{
         cpu::{Local, PerCpu},
         task,
     },
-    pmu::Pool,
+    pmu::SlotCodes,
     sync::live_tally::LiveTally,
 };
 use core::sync::atomic::{
@@ -131,15 +131,15 @@ impl Log {
         }
     }
 
-    /// Gives the records of `cpu` a column for each event of `pool`. The caller is that CPU, or it
+    /// Gives the records of `cpu` a column for each event in `codes`. The caller is that CPU, or it
     /// is offline. `running` is the tally of the tracked thread there, if there is one.
     pub(crate) fn set_columns(
         &self,
         cpu: CpuId,
-        pool: &Pool,
+        codes: &SlotCodes,
         running: Option<(&Local, &LiveTally)>,
     ) {
-        self.writers.of(cpu).set_columns(pool, running);
+        self.writers.of(cpu).set_columns(codes, running);
     }
 
     /// Makes each CPU start afresh at its next [`Self::set_columns`]. No CPU is writing to the log.

@@ -9,7 +9,7 @@ use crate::{
         record::{Slice, SwitchReason},
     },
     os::{clock, cpu::Local, task},
-    pmu::Pool,
+    pmu::SlotCodes,
     sync::{live_tally::LiveTally, ring::Ring, wide::Wide},
 };
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -102,28 +102,29 @@ impl Writer {
         }
     }
 
-    /// Gives the records a column for each event of `pool`. `running` is the tally of the tracked
+    /// Gives the records a column for each event in `codes`. `running` is the tally of the tracked
     /// thread on the CPU, if there is one.
-    pub(super) fn set_columns(&self, pool: &Pool, running: Option<(&Local, &LiveTally)>) {
+    pub(super) fn set_columns(&self, codes: &SlotCodes, running: Option<(&Local, &LiveTally)>) {
+        let events = (0..SLOTS).filter_map(|slot| Some((slot, codes[slot]?)));
         if let Some((local, _)) = running.filter(|_| self.columns().is_empty()) {
             self.began.set(clock::now(local));
         }
         // An event that was a column before keeps what it has counted of the slice in progress.
         let mut at_start = [0; SLOTS];
-        for (slot, event, _) in pool.iter() {
+        for (slot, code) in events.clone() {
             let is_same =
-                |old: &&Column| old.slot.load(Relaxed) == slot && old.code.get() == event.code();
+                |old: &&Column| old.slot.load(Relaxed) == slot && old.code.get() == code;
             at_start[slot] = match self.columns().iter().find(is_same) {
                 Some(old) => old.at_start.get(),
                 None => running.map_or(0, |(_, tally)| tally.column(slot)),
             };
         }
-        for (column, (slot, event, _)) in self.columns.iter().zip(pool.iter()) {
+        for (column, (slot, code)) in self.columns.iter().zip(events.clone()) {
             column.slot.store(slot, Relaxed);
-            column.code.set(event.code());
+            column.code.set(code);
             column.at_start.set(at_start[slot]);
         }
-        self.width.store(pool.iter().count(), Relaxed);
+        self.width.store(events.count(), Relaxed);
     }
 
     /// Forgets the columns, and with them the slice that was in progress when logging stopped.

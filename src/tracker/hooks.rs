@@ -27,7 +27,7 @@ use crate::{
         worker::Trigger,
     },
     switch::{Accounting, Thread},
-    sync::table_entry::Entry,
+    sync::{split::Split, table_entry::Entry},
 };
 use core::mem;
 use kernel::{
@@ -240,7 +240,9 @@ impl Tracker {
         if locked.changes.exits.len() >= limits::UNREAPED as usize {
             return Err(Refusal::TooManyExits);
         }
-        let entry = Entry::new(Thread::new(Record::new(task)), without_sleeping());
+        let new_split = || KBox::new(Split::default(), without_sleeping());
+        let split = self.accounting.splits_by_kind.then(new_split).transpose()?;
+        let entry = Entry::new(Thread::new(split, Record::new(task)), without_sleeping());
         let entry = entry.map_err(|_| Refusal::NoMemory)?;
         locked.followed += 1;
         Ok(self.accounting.threads.insert(task, entry))
@@ -343,7 +345,7 @@ impl Lifecycle for Tracker {
     fn will_exec(&self, task: &Task) {
         if let Some(thread) = self.accounting.threads.get(task) {
             let memberships = &mut thread.extra.locked.lock().memberships;
-            memberships.iter_mut().for_each(Membership::begin_exec);
+            memberships.iter_mut().for_each(|membership| membership.begin_exec(&thread));
         }
     }
 
@@ -357,10 +359,9 @@ impl Lifecycle for Tracker {
         }
         cpu::run_here(|local| {
             self.accounting.start_counting(local, || {
-                let tally = thread.tally.read();
                 memberships
                     .iter_mut()
-                    .for_each(|membership| membership.finish_exec(&tally));
+                    .for_each(|membership| membership.finish_exec(&thread));
                 thread.set_interest(memberships.interest());
             })
         });

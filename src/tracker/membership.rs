@@ -3,9 +3,10 @@
 //! A process target as the hooks see it, and a thread's place in one.
 
 use crate::{
-    abi::{flaw::Flaw, refusal::Refusal, tally::Tally},
+    abi::{flaw::Flaw, refusal::Refusal},
     function::{CallStack, Caller},
     os::atomic_context::without_sleeping,
+    switch::{Baseline, Thread},
     trace::Interest,
 };
 use core::{
@@ -83,7 +84,7 @@ enum Phase {
 /// How a family began to count a thread.
 pub(crate) struct Start {
     /// The thread's tally at that moment, unless it was zero.
-    pub(crate) baseline: Option<KBox<Tally>>,
+    pub(crate) baseline: Option<KBox<Baseline>>,
     /// Whether no other thread of its process had been counted.
     pub(crate) is_new_process: bool,
 }
@@ -96,7 +97,7 @@ pub(super) struct Membership {
     pub(super) is_own: bool,
     is_new_process: bool,
     /// The thread's tally at its exec, until the manager takes it.
-    baseline: Option<KBox<Tally>>,
+    baseline: Option<KBox<Baseline>>,
     calls: Option<KBox<CallStack>>,
 }
 
@@ -157,13 +158,13 @@ impl Membership {
     }
 
     /// Prepares for the thread's exec, from which no open call returns.
-    pub(super) fn begin_exec(&mut self) {
+    pub(super) fn begin_exec<X>(&mut self, thread: &Thread<X>) {
         if let Some(calls) = &mut self.calls {
             calls.unwind(0);
         }
         if self.phase == Phase::Waiting {
             // The baseline is allocated now, because it is filled in with interrupts off.
-            match KBox::new(Tally::default(), without_sleeping()) {
+            match Baseline::room_for(thread, without_sleeping()) {
                 Ok(baseline) => (self.phase, self.baseline) = (Phase::InExec, Some(baseline)),
                 Err(AllocError) => self.family.note_missed(Refusal::NoMemory),
             }
@@ -174,10 +175,10 @@ impl Membership {
         self.phase == Phase::InExec
     }
 
-    /// If the thread is in the exec that it was waiting for, starts to count it from `tally`.
-    pub(super) fn finish_exec(&mut self, tally: &Tally) {
+    /// If the thread is in the exec that it was waiting for, starts to count it from here.
+    pub(super) fn finish_exec<X>(&mut self, thread: &Thread<X>) {
         if let (Phase::InExec, Some(baseline)) = (self.phase, &mut self.baseline) {
-            **baseline = *tally;
+            baseline.take_from(thread);
             (self.phase, self.is_new_process) = (Phase::Counted, true);
         }
     }

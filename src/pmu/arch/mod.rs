@@ -8,6 +8,6 @@ mod arm;
 mod x86;
 
 #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
-pub(super) use arm::{Claimed, Core};
+pub(super) use arm::{identify, objection_to_raw_mode, Claimed, Core};
 #[cfg(CONFIG_X86)]
-pub(super) use x86::{Claimed, Core};
+pub(super) use x86::{identify, objection_to_raw_mode, Claimed, Core};

@@ -88,7 +88,7 @@ pub(crate) fn check<F: Fn() -> Reading>(
     if flag.unwrap_or_else(is_low) {
         let overflow = Overflow {
             width,
-            is_flagged: flag.is_some(),
+            is_flagged: core.has_overflow_flags(),
             events: now.total.wrapping_sub(now.carried),
             nanoseconds: now.time.saturating_sub(last.time.max(expected.carried_at)),
             skid: None,

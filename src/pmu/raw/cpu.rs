@@ -2,16 +2,18 @@
 
 //! One CPU's registers in raw mode: taking them, running counters on them, and giving them back.
 
-use super::{late_nmi::LateNmiWindow, throttle::Throttle};
+use super::{late_nmi::LateNmiWindow, placement, throttle::Throttle};
 use crate::{
-    abi::{event::Event, flaw::Flaw, limits::SLOTS, refusal::Refusal},
+    abi::{flaw::Flaw, limits::SLOTS, refusal::Refusal},
     os::{clock, cpu::Local},
     pmu::{
         arch::Core,
         carry::{Carried, Reading},
-        hal::{CounterSet, Hal},
+        driver::Order,
+        hal::{CounterSet, Hal, Selectors},
         integrity::{
             checks::{self, Expected, Phase},
+            proof::{self, Proved},
             thresholds::Overflow,
         },
         reading::{counters::Counters, cpu_counters::CpuCounters},
@@ -31,13 +33,9 @@ impl Context<'_> {
         self.counters.local(self.local)
     }
 
-    fn read(&self, core: &Core, slot: usize) -> Reading {
-        core.read(self.local, Core::counter_of(slot))
-    }
-
-    /// Brings the carry of `slot` up to date, and returns the counter's value.
-    fn absorb(&self, core: &Core, slot: usize) -> Reading {
-        let reading = self.read(core, slot);
+    /// Brings the carry of `slot` up to date, and returns the value of its `counter`.
+    fn absorb(&self, core: &Core, slot: usize, counter: u32) -> Reading {
+        let reading = core.read(self.local, counter);
         let carry = self.counters.carry(self.local, slot);
         carry.absorb(self.cpu().width(), reading);
         reading
@@ -61,6 +59,7 @@ pub(super) enum Trigger {
 /// How a running counter is programmed.
 #[derive(Clone, Copy)]
 struct Setting {
+    counter: u32,
     selector: u64,
     throttle: Throttle,
     /// When the counter's last overflow was handled.
@@ -116,47 +115,39 @@ impl RawCpu {
 
     fn counter_set(&self) -> CounterSet {
         self.running()
-            .fold(0, |set, (slot, _)| set | 1 << Core::counter_of(slot))
+            .fold(0, |set, (_, setting)| set | 1 << setting.counter)
     }
 
     /// Preloads the counter of `slot` for its period, and starts it.
     fn program(&self, core: &Core, context: &Context<'_>, slot: usize, setting: &Setting) {
         let value = context.preload(slot, setting.throttle.period());
-        core.load(
-            context.local,
-            Core::counter_of(slot),
-            setting.selector,
-            value,
-        );
+        core.load(context.local, setting.counter, setting.selector, value);
         let interrupts = self.has_interrupt && !self.is_masked;
-        core.enable(context.local, Core::counter_of(slot), interrupts);
+        core.enable(context.local, setting.counter, interrupts);
     }
 
-    /// Saves the registers of the counter for `slot`, and starts counting `event` on it.
+    /// Finds a counter that can be proved to count, saves its registers, and starts it.
     pub(super) fn start(
         &mut self,
         context: &Context<'_>,
-        slot: usize,
-        event: Event,
+        order: Order,
         period: u64,
-    ) -> Result<(), Refusal> {
-        let (core, local, counter) = (self.core(context)?, context.local, Core::counter_of(slot));
-        if !core.can_count(counter, event) {
-            return Err(Refusal::CountersTaken(event, local.number()));
-        }
+    ) -> Result<Proved, Refusal> {
+        let (core, local) = (self.core(context)?, context.local);
+        let selector = core.selector(order.event, local.number())?;
+        let free = core.counters_for(order.event) & !self.counter_set();
+        let (counter, proved) = placement::find_counter(&core, local, order, selector, free)?;
         let setting = Setting {
-            selector: core.selector(event, local.number())?,
+            counter,
+            selector,
             throttle: Throttle::new(period, core.longest_period(), clock::now(local)),
             carried_at: 0,
-            found: (
-                core.read_selector(local, counter),
-                context.read(&core, slot),
-            ),
+            found: (core.read_selector(local, counter), core.read(local, counter)),
         };
-        self.settings[slot] = Some(setting);
-        self.program(&core, context, slot, &setting);
-        context.counters.add_slot(local, slot, Some(&core));
-        Ok(())
+        self.settings[order.slot] = Some(setting);
+        self.program(&core, context, order.slot, &setting);
+        context.counters.add_slot(local, order.slot, Some((&core, counter)));
+        Ok(proved)
     }
 
     /// Stops the counter of `slot`, if it is running, and restores its registers.
@@ -164,10 +155,10 @@ impl RawCpu {
         let (Some((core, _)), Some(setting)) = (&self.taken, self.settings[slot].take()) else {
             return;
         };
-        let (local, counter) = (context.local, Core::counter_of(slot));
+        let (local, counter) = (context.local, setting.counter);
         core.freeze(local, 1 << counter);
         context.counters.remove_slot(local, slot);
-        let wrapped = core.width().has_wrapped(context.read(core, slot));
+        let wrapped = core.width().has_wrapped(core.read(local, counter));
         self.late_nmis.expect(wrapped.into(), clock::now(local));
         core.load(local, counter, setting.found.0, setting.found.1);
     }
@@ -178,8 +169,9 @@ impl RawCpu {
             Some(flags) => flags & self.counter_set(),
             None => self
                 .running()
-                .filter(|&(slot, _)| core.width().has_wrapped(context.read(core, slot)))
-                .fold(0, |set, (slot, _)| set | 1 << Core::counter_of(slot)),
+                .map(|(_, setting)| setting.counter)
+                .filter(|&counter| core.width().has_wrapped(core.read(context.local, counter)))
+                .fold(0, |set, counter| set | 1 << counter),
         }
     }
 
@@ -201,14 +193,15 @@ impl RawCpu {
         let running = core.freeze(local, self.counter_set());
         let overflowed = self.overflowed(core, context);
         for (slot, setting) in self.settings.iter_mut().enumerate() {
-            let counter = Core::counter_of(slot);
-            let Some(setting) = setting.as_mut().filter(|_| overflowed >> counter & 1 != 0) else {
+            let has_overflowed = |setting: &&mut Setting| overflowed >> setting.counter & 1 != 0;
+            let Some(setting) = setting.as_mut().filter(has_overflowed) else {
                 continue;
             };
+            let counter = setting.counter;
             // The register holds only the skid, the events since the overflow. The carry adds the
             // whole distance from the anchor, which is the rest of the period and then the skid.
             let anchor = context.counters.carry(local, slot).anchor();
-            let reading = context.absorb(core, slot);
+            let reading = context.absorb(core, slot, counter);
             let skid = reading.0 & core.width().0;
             if trigger == Trigger::Interrupt {
                 let checked_at = context.counters.last_checkpoint(local, slot).time;
@@ -253,10 +246,10 @@ impl RawCpu {
         let checked = self.running().try_for_each(|(slot, setting)| {
             let expected = Expected {
                 slot,
-                counter: Core::counter_of(slot),
+                counter: setting.counter,
                 selector: setting.selector,
                 carried_at: setting.carried_at,
-                read: || context.read(core, slot),
+                read: || core.read(context.local, setting.counter),
             };
             checks::check(context.counters, core, context.local, phase, expected)
         });
@@ -267,9 +260,20 @@ impl RawCpu {
         checked.and(self.flaw.map_or(Ok(()), Err))
     }
 
+    /// Checks that each counter still counts.
+    pub(super) fn check_progress(&mut self, context: &Context<'_>) -> Result<(), Flaw> {
+        let Some((core, _)) = self.taken.as_ref().filter(|_| !self.is_asleep) else {
+            return Ok(());
+        };
+        self.running().try_for_each(|(slot, &Setting { counter, .. })| {
+            let read = || core.read(context.local, counter);
+            proof::check_progress(context.counters, core, context.local, (slot, counter, true), read)
+        })
+    }
+
     fn absorb_all(&self, core: &Core, context: &Context<'_>) {
-        for (slot, _) in self.running() {
-            context.absorb(core, slot);
+        for (slot, setting) in self.running() {
+            context.absorb(core, slot, setting.counter);
         }
     }
 
@@ -302,7 +306,7 @@ impl RawCpu {
             self.absorb_all(core, context);
             for (slot, setting) in self.running() {
                 let value = context.preload(slot, setting.throttle.period());
-                core.write(local, Core::counter_of(slot), value);
+                core.write(local, setting.counter, value);
             }
             core.acknowledge(local, counters);
             if self.has_interrupt {

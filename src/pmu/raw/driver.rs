@@ -4,18 +4,17 @@
 
 use super::cpu::{Context, RawCpu, Trigger};
 use crate::{
-    abi::{event::Event, flaw::Flaw, limits::SLOTS, refusal::Refusal},
+    abi::{columns::SlotSet, encoding::Encoding, flaw::Flaw, limits::SLOTS, refusal::Refusal},
     os::{
         cpu::{self, Local, PerCpu},
         interrupt::Handler,
     },
     pmu::{
         arch::{Claimed, Core},
-        driver::Driver,
+        driver::{Driver, Order},
         hal::{Claim, Hal},
-        integrity::checks::Phase,
+        integrity::{checks::Phase, proof::Proved},
         reading::counters::Counters,
-        slots::SlotSet,
     },
     sync::try_lock::TryLock,
 };
@@ -143,21 +142,16 @@ impl Driver for RawDriver {
         cpu::run_on(cpu, |local| self.cpus.with_state(local, RawCpu::give_back));
     }
 
-    fn slots_for(&self, cpu: CpuId, event: Event) -> Result<SlotSet, Refusal> {
+    fn slots_for(&self, cpu: CpuId, event: Encoding) -> Result<SlotSet, Refusal> {
         let core = self.cpus.on(cpu, |state, context| state.core(context))?;
         core.selector(event, cpu.as_u32())?;
-        if core.needs_perf(event) {
-            return Err(Refusal::NeedsPerf(event));
-        }
-        Ok((0..SLOTS)
-            .filter(|&slot| core.can_count(Core::counter_of(slot), event))
-            .collect())
+        let able = core.counters_for(event);
+        let suits = |&slot: &usize| Core::counter_of(slot).is_none_or(|own| able >> own & 1 != 0);
+        Ok((0..SLOTS).filter(suits).collect())
     }
 
-    fn start(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
-        self.cpus.on(cpu, |state, context| {
-            state.start(context, slot, event, self.period)
-        })
+    fn start(&self, cpu: CpuId, order: Order) -> Result<Proved, Refusal> {
+        self.cpus.on(cpu, |state, context| state.start(context, order, self.period))
     }
 
     fn stop(&self, cpu: CpuId, slot: usize) {
@@ -174,6 +168,11 @@ impl Driver for RawDriver {
     fn check(&self, local: &Local, phase: Phase) -> Result<(), Flaw> {
         let check = |state: &mut RawCpu, context: &Context<'_>| state.check(context, phase);
         self.cpus.with_state(local, check).unwrap_or(Ok(()))
+    }
+
+    fn check_progress(&self, local: &Local) -> Result<(), Flaw> {
+        let checked = self.cpus.with_state(local, RawCpu::check_progress);
+        checked.unwrap_or(Ok(()))
     }
 
     fn has_overflow_interrupt(&self, local: &Local) -> bool {

@@ -5,6 +5,7 @@
 mod cpu;
 mod driver;
 mod late_nmi;
+mod placement;
 mod throttle;
 
 pub(super) use driver::RawDriver;

@@ -11,7 +11,7 @@ use super::{
     slot::{RawReader, SharedReader, Slot},
 };
 use crate::{
-    abi::{limits::SLOTS, mode::Mode, tally::OVERFLOWS},
+    abi::{columns::SlotSet, limits::SLOTS, mode::Mode, tally::OVERFLOWS},
     os::{
         clock,
         cpu::{Local, PerCpu},
@@ -23,7 +23,6 @@ use crate::{
         arch::Core,
         carry::{Carried, Carry},
         hal::Hal,
-        slots::SlotSet,
     },
     sync::try_lock::TryLock,
 };
@@ -208,10 +207,9 @@ impl Counters {
                 let hot = &counters.slots[slot % SLOTS];
                 match self.mode {
                     Mode::Raw => {
-                        // SAFETY: In raw mode a slot is counting only if `can_read` has accepted
-                        // its counter on this CPU.
-                        let reading =
-                            unsafe { Core::read_unchecked(local, Core::counter_of(slot)) };
+                        // SAFETY: The slot is this CPU's, and in raw mode every counting slot has
+                        // been added for direct reads.
+                        let reading = unsafe { hot.read_raw(local, slot) };
                         hot.carry.absorb(counters.width(), reading);
                     }
                     Mode::Shared => _ = self.read_by_callback(local, slot),
@@ -329,10 +327,18 @@ impl Counters {
 
     /// Includes `slot`, whose counter has started, in this CPU's deltas.
     ///
-    /// With this CPU's PMU as `direct`, the slot is read from its register. Otherwise it is read
-    /// through perf's callback, which only shared mode has.
-    pub(crate) fn add_slot(&self, local: &Local, slot: usize, direct: Option<&Core>) {
-        let is_direct = direct.is_some_and(|core| core.can_read(local, Core::counter_of(slot)));
+    /// With this CPU's PMU and the counter's number as `direct`, the slot is read from its register.
+    /// Otherwise it is read through perf's callback, which only shared mode has.
+    pub(crate) fn add_slot(&self, local: &Local, slot: usize, direct: Option<(&Core, u32)>) {
+        let counter = direct.and_then(|(core, counter)| {
+            let counter = Core::counter_of(slot).unwrap_or(counter);
+            core.can_read(local, counter).then_some(counter)
+        });
+        if let Some(counter) = counter {
+            let hot = &self.local(local).slots[slot];
+            hot.counter.store(Core::read_number(counter), Relaxed);
+        }
+        let is_direct = counter.is_some();
         if is_direct || self.mode == Mode::Shared {
             // SAFETY: `can_read` has just decided `is_direct`, and it is false only in shared mode.
             unsafe { self.add_slot_unchecked(local, slot, is_direct) };
@@ -352,7 +358,7 @@ impl Counters {
         hot.mark.set(total);
         hot.origin.add(total.wrapping_neg());
         if is_direct {
-            hot.open(self.mode, slot);
+            hot.open(self.mode);
         }
         // Either this load sees the flag, or `spoil` sets it later and then closes the slot.
         if self.spoiled.load(SeqCst) != 0 {
@@ -377,6 +383,21 @@ impl Counters {
         hot.origin.add(hot.mark.get());
         let bits = (1 | BY_CALLBACK) << slot;
         counters.state.fetch_and(!bits, Relaxed);
+    }
+
+    /// Runs `action`, and leaves whatever `slot` counts meanwhile out of this CPU's deltas.
+    pub(crate) fn leaving_out<R>(&self, local: &Local, slot: usize, action: impl FnOnce() -> R) -> R {
+        let counters = self.local(local);
+        let (was_counting, is_direct) = (counters.counting().contains(slot), counters.is_direct(slot));
+        self.editing(local, || {
+            self.remove_slot(local, slot);
+            let result = action();
+            if was_counting {
+                // SAFETY: Both bits come from this CPU's state, where `add_slot` had set them.
+                unsafe { self.add_slot_unchecked(local, slot, is_direct) };
+            }
+            result
+        })
     }
 
     /// Removes all of this CPU's slots, because the CPU is about to lose its registers.

@@ -4,13 +4,12 @@
 
 use super::slot::{ReadContext, Reader, Slot};
 use crate::{
-    abi::limits::SLOTS,
+    abi::{columns::SlotSet, limits::SLOTS},
     os::cpu::Local,
     pmu::{
         arch::Core,
         carry::{NmiFlag, Width},
         hal::Hal,
-        slots::SlotSet,
     },
     sync::wide::Wide,
 };
@@ -81,14 +80,15 @@ impl ColdSlot {
 }
 
 /// One CPU's counters. Only that CPU writes them, with interrupts off, except that any CPU may
-/// close a slot, and another CPU takes the leftover of one that is dead.
+/// close a slot, and another CPU takes the leftover of one that is dead, and the pool sets the kind.
 ///
 /// # Invariants
 ///
 /// - `state` holds the [`tag`] of the CPU that owns the counters.
 /// - A slot is *added for direct reads* if `state` or `paused` has its bit in [`COUNTING`] but not
 ///   its [`BY_CALLBACK`] bit, or if the slot is open. For such a slot, `Hal::can_read` has returned
-///   true on the owning CPU for `Hal::counter_of(slot)`.
+///   true on the owning CPU for the slot's `counter`, which is `Hal::counter_of(slot)` if that is
+///   `Some`.
 /// - In raw mode, every slot that is counting is added for direct reads.
 /// - A slot's cell holds only perf events that are bound to the owning CPU.
 #[derive(Default)]
@@ -105,6 +105,8 @@ pub(crate) struct CpuCounters {
     pub(super) edits: AtomicU32,
     /// The value of `state` before the CPU went into an idle state or a suspend.
     pub(super) paused: AtomicU32,
+    /// The number of the CPU's kind of core.
+    kind: AtomicU32,
 }
 
 impl CpuCounters {
@@ -137,6 +139,15 @@ impl CpuCounters {
 
     pub(crate) fn set_width(&self, width: Width) {
         self.width.set(width.0);
+    }
+
+    /// The number of the CPU's kind of core. It is set before the CPU's first counter starts.
+    pub(crate) fn kind(&self) -> usize {
+        self.kind.load(Relaxed) as usize
+    }
+
+    pub(crate) fn set_kind(&self, kind: usize) {
+        self.kind.store(kind as u32, Relaxed);
     }
 
     /// The slots whose counters are running.

@@ -41,14 +41,13 @@ pub(crate) struct Slot {
     pub(super) origin: Wide,
     /// How [`Self::count`] reads the counter.
     access: AtomicI32,
-    /// The number of the counter that [`Self::count`] reads in raw mode.
-    counter: AtomicU32,
+    /// In raw mode, the `Hal::read_number` of the slot's counter.
+    pub(super) counter: AtomicU32,
 }
 
 impl Slot {
-    /// Lets [`Self::count`] read the counter, which has started in slot `number` of the pool.
-    pub(super) fn open(&self, mode: Mode, number: usize) {
-        self.counter.store(Core::counter_of(number), Relaxed);
+    /// Lets [`Self::count`] read the counter, which has started.
+    pub(super) fn open(&self, mode: Mode) {
         let access = match mode {
             Mode::Raw => RAW,
             Mode::Shared => SHARED,
@@ -59,6 +58,19 @@ impl Slot {
     /// Makes [`Self::count`] return `None`. Any CPU may call this.
     pub(super) fn close(&self) {
         self.access.store(CLOSED, SeqCst);
+    }
+
+    /// In raw mode, reads the register of this slot, whose number in the pool is `number`.
+    ///
+    /// # Safety
+    ///
+    /// Where an absent counter traps, the slot is in the current CPU's `CpuCounters`, and has been
+    /// added for direct reads.
+    #[inline(always)]
+    pub(super) unsafe fn read_raw(&self, local: &Local, number: usize) -> Reading {
+        let counter = Core::counter_of(number).unwrap_or_else(|| self.counter.load(Relaxed));
+        // SAFETY: `add_slot` chose the counter in the same way, and `can_read` accepted it.
+        unsafe { Core::read_unchecked(local, counter) }
     }
 
     /// The CPU's count if the slot is open, for a caller that knows neither the mode nor the slot's
@@ -80,7 +92,7 @@ impl Slot {
                 || {
                     let counter = self.counter.load(Relaxed);
                     // SAFETY: The slot is this CPU's and is open, so `can_read` has accepted the
-                    // counter that `open` stored.
+                    // counter that is stored here.
                     unsafe { Core::read_by_table(context.local, context.table, counter) }
                 },
             ),
@@ -122,9 +134,9 @@ impl Reader for RawReader {
             Core::RAW_NMI && context.retries,
             #[inline(always)]
             || {
-                // SAFETY: The slot was added for direct reads on this CPU, so `can_read` has
-                // accepted its counter.
-                unsafe { Core::read_unchecked(context.local, Core::counter_of(number)) }
+                // SAFETY: The caller guarantees that the slot was added for direct reads on this
+                // CPU.
+                unsafe { slot.read_raw(context.local, number) }
             },
         )
     }

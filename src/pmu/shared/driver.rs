@@ -3,19 +3,18 @@
 //! The driver of shared mode.
 
 use crate::{
-    abi::{event::Event, flaw::Flaw, limits::SLOTS, refusal::Refusal},
+    abi::{columns::SlotSet, encoding::{Encoding, Kind, Named}, flaw::Flaw, limits::SLOTS, refusal::Refusal},
     os::{
         cpu::{self, Local, PerCpu},
-        perf::{Counter, LocalEvent},
+        perf::{self, Counter, LocalEvent},
     },
     pmu::{
         arch::Core,
-        carry::Carried,
-        driver::Driver,
-        hal::Hal,
-        integrity::checks::{self, Expected, Phase},
+        carry::{Carried, Reading, Width},
+        driver::{Driver, Order},
+        hal::{CounterSet, Hal},
+        integrity::{checks::{self, Expected, Phase}, proof::{self, Failure, Proved}},
         reading::counters::Counters,
-        slots::SlotSet,
     },
     sync::try_lock::TryLock,
 };
@@ -36,7 +35,10 @@ pub(crate) struct SharedDriver {
     counters: Arc<Counters>,
     /// Each CPU's PMU, or `None` if it is of a kind that only perf knows.
     cores: PerCpu<TryLock<Option<Core>>>,
+    /// The counters of each CPU that have been proved to count.
+    proved: PerCpu<TryLock<CounterSet>>,
     fast_read: bool,
+    excludes_guests: bool,
 }
 
 impl SharedDriver {
@@ -47,7 +49,9 @@ impl SharedDriver {
             _nmi: super::nmi::flag_nmis(counters.clone())?,
             counters,
             cores: PerCpu::new(TryLock::default)?,
+            proved: PerCpu::new(TryLock::default)?,
             fast_read,
+            excludes_guests: perf::is_lent_to_guests(),
         })
     }
 
@@ -67,27 +71,52 @@ impl SharedDriver {
         (before..=event.read_by_callback()).contains(&direct)
     }
 
-    fn start_as(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
-        let counter =
-            Counter::start(cpu, event).map_err(|error| self.explain(error, cpu, event))?;
-        self.counters.set_event(slot, counter);
-        let added = cpu::run_on(cpu, |local| {
-            let event = self.counters.event(local, slot);
-            let event = event.filter(|event| event.is_active())?;
-            self.counters.editing(local, || {
-                let direct = self.core(local).filter(|core| {
-                    self.fast_read
-                        && core.is_plain(&event)
-                        && Self::agrees_with_perf(core, local, event)
-                });
-                self.counters.add_slot(local, slot, direct.as_ref());
-            });
-            Some(())
-        });
-        added.flatten().ok_or_else(|| {
-            self.counters.release_event(cpu, slot);
-            Refusal::CountersTaken(event, cpu.as_u32())
-        })
+    /// Notes that the counter of `event` is being proved, and tells whether it has been before.
+    fn mark_as_proved(&self, local: &Local, event: LocalEvent<'_>) -> bool {
+        let bit = 1u64.wrapping_shl(event.index());
+        let mark = |proved: &mut CounterSet| core::mem::replace(proved, *proved | bit) & bit != 0;
+        self.proved.local(local).try_with(mark) == Some(true)
+    }
+
+    /// Proves an event whose register pmccount can't read, as far as perf's callback allows.
+    fn prove_by_callback(event: LocalEvent<'_>, asked: Encoding) -> Result<Proved, Failure> {
+        let is_loop_event = matches!(asked.kind, Kind::Named(Named::Cycles | Named::Instructions));
+        if !is_loop_event || !asked.privilege.in_kernel() {
+            return Ok(Proved::NotTheEvent);
+        }
+        let counts = proof::advances(Width::of(64), || Reading(event.read_by_callback()));
+        counts.then_some(Proved::Event).ok_or(Failure::Event)
+    }
+
+    /// Checks the event that perf has just started for `order`, and adds its slot to the deltas.
+    fn admit(&self, local: &Local, order: Order) -> Result<Proved, Refusal> {
+        let event = self.counters.event(local, order.slot);
+        let event = event.filter(|event| event.is_active());
+        let event = event.ok_or(Refusal::CountersTaken(order.event, local.number()))?;
+        if let Some(core) = self.core(local) {
+            core.audit_perf_event(&event, order.event)?;
+        }
+        let core = self.core(local).filter(|core| core.is_plain(&event));
+        let proof = match &core {
+            Some(core) => proof::prove(core, local, event.index(), || core.read_event(local, event)),
+            None => Self::prove_by_callback(event, order.event),
+        };
+        let proved = proof.map_err(|failure| failure.refusal(local, order.event))?;
+        self.mark_as_proved(local, event);
+        let direct = core.filter(|core| self.fast_read && Self::agrees_with_perf(core, local, event));
+        let direct = direct.as_ref().map(|core| (core, event.index()));
+        self.counters.add_slot(local, order.slot, direct);
+        Ok(proved)
+    }
+
+    /// Asks perf for exactly the encoding in `order`.
+    fn start_exactly(&self, cpu: CpuId, order: Order) -> Result<Proved, Refusal> {
+        let counter = Counter::start(cpu, order.event, self.excludes_guests)
+            .map_err(|error| self.explain(error, cpu, order.event))?;
+        self.counters.set_event(order.slot, counter);
+        cpu::run_on(cpu, |local| self.counters.editing(local, || self.admit(local, order)))
+            .unwrap_or(Err(Refusal::PmuAbsent(cpu.as_u32())))
+            .inspect_err(|_| self.counters.release_event(cpu, order.slot))
     }
 
     /// Has perf's driver stop all of pmccount's counters on this CPU, or reprogram and start them.
@@ -98,18 +127,24 @@ impl SharedDriver {
     }
 
     /// Turns the error from creating a perf event into a refusal that names the cause.
-    fn explain(&self, error: Error, cpu: CpuId, event: Event) -> Refusal {
+    fn explain(&self, error: Error, cpu: CpuId, event: Encoding) -> Refusal {
         let number = cpu.as_u32();
         if error == ENOMEM {
             Refusal::NoMemory
         } else if error == EBUSY {
             Refusal::CountersTaken(event, number)
+        } else if error == EINVAL && !matches!(event.kind, Kind::Raw(_)) {
+            // perf's tables give this error for a generic event that makes no sense on the model.
+            Refusal::Unsupported(event, number)
         } else if error != ENOENT {
             Refusal::PerfRefused(event, number, error.to_errno())
         } else if Counter::trial(cpu).is_ok() {
             Refusal::Unsupported(event, number)
-        } else if self.core_of(cpu).is_some() {
-            Refusal::NoPerfDriver(number)
+        } else if let Some(core) = self.core_of(cpu) {
+            match core.driver_initcall().filter(|_| perf::is_able() == Ok(true)) {
+                Some(initcall) => Refusal::PartialPerfDriver(number, initcall),
+                None => Refusal::NoPerfDriver(number),
+            }
         } else {
             Refusal::PmuAbsent(number)
         }
@@ -131,20 +166,18 @@ impl Driver for SharedDriver {
 
     fn remove_cpu(&self, _: CpuId) {}
 
-    fn slots_for(&self, cpu: CpuId, event: Event) -> Result<SlotSet, Refusal> {
-        // perf accepts a raw event that the core says it lacks, and then counts zero.
+    fn slots_for(&self, cpu: CpuId, event: Encoding) -> Result<SlotSet, Refusal> {
         if let Some(core) = self.core_of(cpu) {
-            core.selector(event, cpu.as_u32())?;
+            core.validate(event, cpu.as_u32())?;
         }
         Ok((0..SLOTS).collect())
     }
 
-    fn start(&self, cpu: CpuId, slot: usize, event: Event) -> Result<(), Refusal> {
-        let synonym = self.core_of(cpu).and_then(|core| core.perf_synonym(event));
-        if synonym.is_some_and(|synonym| self.start_as(cpu, slot, synonym).is_ok()) {
-            return Ok(());
-        }
-        self.start_as(cpu, slot, event)
+    fn start(&self, cpu: CpuId, order: Order) -> Result<Proved, Refusal> {
+        let synonym = self.core_of(cpu).and_then(|core| core.perf_synonym(order.event));
+        synonym
+            .and_then(|event| self.start_exactly(cpu, Order { event, ..order }).ok())
+            .map_or_else(|| self.start_exactly(cpu, order), Ok)
     }
 
     fn stop(&self, cpu: CpuId, slot: usize) {
@@ -178,6 +211,21 @@ impl Driver for SharedDriver {
             }
         }
         Ok(())
+    }
+
+    fn check_progress(&self, local: &Local) -> Result<(), Flaw> {
+        let Some(core) = self.core(local) else {
+            return Ok(());
+        };
+        self.counters.local(local).counting().iter().try_for_each(|slot| {
+            let event = self.counters.event(local, slot);
+            let Some(event) = event.filter(|event| event.is_running() && core.is_plain(event)) else {
+                return Ok(());
+            };
+            let place = (slot, event.index(), self.mark_as_proved(local, event));
+            let read = || core.read_event(local, event);
+            proof::check_progress(&self.counters, &core, local, place, read)
+        })
     }
 
     fn has_overflow_interrupt(&self, local: &Local) -> bool {

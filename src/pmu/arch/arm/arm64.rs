@@ -14,9 +14,6 @@ use super::{
 use crate::os::cpu::Local;
 use core::arch::{asm, global_asm};
 
-/// The function by which perf's driver takes the PMU at boot.
-pub(super) const DRIVER_INITCALL: &str = "armv8_pmu_driver_init";
-
 macro_rules! mrs {
     ($($name:expr),+) => {{
         let value: u64;

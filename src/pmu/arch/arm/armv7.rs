@@ -14,9 +14,6 @@ use super::{
 use crate::os::cpu::Local;
 use core::arch::asm;
 
-/// The function by which perf's driver takes the PMU at boot.
-pub(super) const DRIVER_INITCALL: &str = "armv7_pmu_driver_init";
-
 /// Each register's CRn, CRm and opc2.
 macro_rules! encoding {
     (MIDR) => {

@@ -2,12 +2,12 @@
 
 //! Taking an Arm PMU, which is possible only where perf's driver has not.
 
-use super::{instructions::DRIVER_INITCALL, monitors::is_cpu_pmu};
+use super::{access::Registers, monitors::is_cpu_pmu};
 use crate::{
     abi::refusal::Refusal,
     errors::failed_to,
     os::{
-        cpu::PerCpu,
+        cpu::{self, PerCpu},
         device_tree::{self, Irq},
         interrupt::Handler,
         irq::Irqs,
@@ -17,7 +17,19 @@ use crate::{
 };
 use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 
-const HELD: Refusal = Refusal::HeldByDriver(DRIVER_INITCALL);
+/// Why `auto` should not choose raw mode although it might work. Arm has no such reason.
+pub(crate) fn objection_to_raw_mode() -> Option<Refusal> {
+    None
+}
+
+/// The refusal for a PMU that perf's driver has taken. One that pmccount does not know, such as
+/// Apple's, could not be used without the driver either.
+fn held_by_driver() -> Refusal {
+    cpu::run_here(|local| match Registers::discover(local) {
+        Some((_, monitors)) => Refusal::HeldByDriver(monitors.driver_initcall()),
+        None => Refusal::HeldByPerf,
+    })
+}
 
 /// The PMU's overflow interrupts: one PPI for all CPUs, an SPI for each, or none.
 pub(crate) struct Claimed<H: Handler> {
@@ -27,7 +39,7 @@ pub(crate) struct Claimed<H: Handler> {
 
 fn refusal_for(error: Error) -> Refusal {
     match error == EBUSY {
-        true => HELD,
+        true => held_by_driver(),
         false => failed_to("give up the overflow interrupt")(error),
     }
 }
@@ -35,7 +47,7 @@ fn refusal_for(error: Error) -> Refusal {
 impl<H: Handler> Claim<H> for Claimed<H> {
     fn new(handler: Arc<H>) -> Result<Self, Refusal> {
         if perf::is_able()? {
-            return Err(HELD);
+            return Err(held_by_driver());
         }
         // With ACPI firmware no interrupt is found, and the tick carries the counters instead.
         let mut ppi = None;

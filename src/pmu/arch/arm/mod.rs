@@ -9,15 +9,17 @@ mod arm64;
 #[cfg(CONFIG_ARM)]
 mod armv7;
 mod claim;
+mod identity;
 mod instructions;
 mod monitors;
 mod register;
 
-pub(crate) use claim::Claimed;
+pub(crate) use claim::{objection_to_raw_mode, Claimed};
+pub(crate) use identity::identify;
 
 use crate::{
     abi::{
-        event::{Event, Kind},
+        encoding::{Encoding, Kind, Named},
         refusal::Refusal,
         register::{Decoded, RegisterName},
     },
@@ -27,7 +29,7 @@ use crate::{
     },
     pmu::{
         carry::{Reading, Width},
-        hal::{CounterSet, Hal},
+        hal::{CounterSet, Hal, Selectors},
     },
 };
 use access::Registers;
@@ -59,6 +61,36 @@ impl Display for Core {
     }
 }
 
+impl Selectors for Core {
+    fn has_selector(&self, local: &Local, counter: u32) -> bool {
+        // Without a privilege filter, PMCCNTR's selector reads as zero and ignores writes.
+        self.registers.has(local, Value(counter))
+    }
+
+    fn read_selector(&self, local: &Local, counter: u32) -> u64 {
+        self.registers.read(local, Selector(counter))
+    }
+
+    fn write_selector(&self, local: &Local, counter: u32, selector: u64) {
+        self.registers.write(local, Selector(counter), selector);
+    }
+
+    fn counts_any_loop(&self, counter: u32, selector: u64) -> bool {
+        counter == CYCLE_COUNTER || self.monitors.selects_loop_event(selector)
+    }
+
+    fn widened_to_kernel(&self, selector: u64) -> Option<u64> {
+        let widened = selector & !selector::P.mask() | selector::NSH.mask();
+        (self.monitors.has_filter() && selector::P.is_set(selector)).then_some(widened)
+    }
+
+    fn switched_to(&self, counter: u32, _: u64, event: Named) -> Option<u64> {
+        let code = self.monitors.code_of(event)?;
+        let levels = selector::NSH.when(self.monitors.has_filter());
+        (counter != CYCLE_COUNTER).then_some(u64::from(code) | levels)
+    }
+}
+
 #[allow(unsafe_code)]
 impl Hal for Core {
     const WIDTH: Option<Width> = Some(WIDTH);
@@ -80,8 +112,12 @@ impl Hal for Core {
     }
 
     #[inline(always)]
-    fn counter_of(slot: usize) -> u32 {
-        (slot as u32).checked_sub(1).unwrap_or(CYCLE_COUNTER)
+    fn counter_of(slot: usize) -> Option<u32> {
+        Some((slot as u32).checked_sub(1).unwrap_or(CYCLE_COUNTER))
+    }
+
+    fn read_number(counter: u32) -> u32 {
+        counter
     }
 
     #[inline(always)]
@@ -119,17 +155,21 @@ impl Hal for Core {
         event.index()
     }
 
-    fn is_plain(&self, _: &PerfEvent) -> bool {
-        // perf chains counters only for events that ask for 64 bits.
-        true
+    fn is_plain(&self, event: &PerfEvent) -> bool {
+        // `config1` can ask for 64 bits, for which perf may chain two counters.
+        event.config1() == 0
     }
 
-    fn perf_synonym(&self, event: Event) -> Option<Event> {
+    fn perf_synonym(&self, event: Encoding) -> Option<Encoding> {
         // perf's ARMv7 driver counts `cycles` on PMCCNTR alone, so there could be no second one,
         // not even for `perf stat`.
         let kind = Kind::raw(CPU_CYCLES.into());
-        (self.monitors.version == Version::V2 && event.kind == Event::CYCLES.kind)
-            .then_some(Event { kind, ..event })
+        (self.monitors.version == Version::V2 && event.kind == Encoding::CYCLES.kind)
+            .then_some(Encoding { kind, ..event })
+    }
+
+    fn driver_initcall(&self) -> Option<&'static str> {
+        Some(self.monitors.driver_initcall())
     }
 
     fn perf_selector(event: &PerfEvent) -> u64 {
@@ -148,12 +188,16 @@ impl Hal for Core {
         false
     }
 
-    fn can_count(&self, counter: u32, event: Event) -> bool {
-        self.monitors.can_count(counter, event)
+    fn validate(&self, event: Encoding, cpu: u32) -> Result<(), Refusal> {
+        self.monitors.vet(event, cpu)
     }
 
-    fn selector(&self, event: Event, cpu: u32) -> Result<u64, Refusal> {
+    fn selector(&self, event: Encoding, cpu: u32) -> Result<u64, Refusal> {
         self.monitors.encode(event, cpu)
+    }
+
+    fn counters_for(&self, event: Encoding) -> CounterSet {
+        self.monitors.able_counters(event)
     }
 
     fn take(&self, local: &Local) -> Result<Globals, Refusal> {
@@ -183,10 +227,6 @@ impl Hal for Core {
         self.registers.write(local, Control, found.control);
         self.registers.write(local, EnableSet, found.enabled);
         self.registers.write(local, InterruptSet, found.interrupts);
-    }
-
-    fn read_selector(&self, local: &Local, counter: u32) -> u64 {
-        self.registers.read(local, Selector(counter))
     }
 
     fn load(&self, local: &Local, counter: u32, selector: u64, value: Reading) {
@@ -235,11 +275,16 @@ impl Hal for Core {
     }
 
     fn has_overflow_flags(&self) -> bool {
-        true
+        !self.monitors.can_miss_overflow_flags()
     }
 
     fn overflowed(&self, local: &Local) -> Option<CounterSet> {
-        Some(self.registers.read(local, OverflowClear))
+        let flags = self.registers.read(local, OverflowClear);
+        // Where a flag can be missing, a counter that has left its preload behind has overflowed.
+        let unflagged = (0..self.monitors.counters)
+            .filter(|_| self.monitors.can_miss_overflow_flags())
+            .filter(|&counter| WIDTH.has_wrapped(self.read(local, counter)));
+        Some(unflagged.fold(flags, |set, counter| set | 1 << counter))
     }
 
     fn acknowledge(&self, local: &Local, counters: CounterSet) {

@@ -6,7 +6,7 @@
 //! for ARMv7-A, the chapter of the same name.
 
 use crate::abi::{
-    event::{Event, Kind, Named, Privilege},
+    encoding::{Encoding, Kind, Named, Privilege},
     refusal::Refusal,
     register::Field,
 };
@@ -61,11 +61,27 @@ const NOT_ARCHITECTURAL: u64 = 0xf;
 
 const IMPLEMENTER: Field = Field::bits("Implementer", 31, 24);
 const PART: Field = Field::bits("PartNum", 15, 4);
+/// The bits of MIDR that name a design of core. The rest are its variant and revision.
+pub(crate) const MODEL_BITS: u64 = 0xff0f_fff0;
+/// NVIDIA's Olympus, whose PMCCNTR goes on counting in WFI and WFE while CPU_CYCLES does not.
+const OLYMPUS: u64 = 0x4e0f_0100;
+/// The Cortex-A9, whose event counters can overflow without setting their flags (erratum 751469).
+const CORTEX_A9: u64 = 0x410f_c090;
 
 /// The event by which an event counter counts cycles.
 pub(crate) const CPU_CYCLES: u16 = 0x11;
-/// The common event numbers of the named events, in their order.
-const COMMON: [u16; 6] = [CPU_CYCLES, 0x08, 0x04, 0x03, 0x0c, 0x10];
+/// The common event numbers of the named events, in their order. No event counts reference cycles.
+const COMMON: [u16; 9] = [CPU_CYCLES, 0x08, 0x04, 0x03, 0x0c, 0x10, 0x1d, 0x23, 0x24];
+/// The common events that perf's PMUv3 driver uses for the loads and the load misses of each cache,
+/// in the order of `perf_hw_cache_id`.
+const CACHE_LOADS: [[u16; 2]; 6] = [
+    [0x04, 0x03],
+    [0x14, 0x01],
+    [0x36, 0x37],
+    [0x25, 0x05],
+    [0x26, 0x02],
+    [0x12, 0x10],
+];
 /// BR_RETIRED, which perf prefers to PC_WRITE_RETIRED for `branches`.
 const BRANCHES_RETIRED: u16 = 0x21;
 /// CHAIN counts the overflows of the counter before it, and no event.
@@ -156,56 +172,99 @@ impl Monitors {
             .is_none_or(|ids| ids[usize::from(code >> 5 & 1)] >> (half + (code & 31)) & 1 != 0)
     }
 
-    fn code_of(&self, named: Named) -> u16 {
+    /// Whether an event counter can overflow without setting its flag.
+    pub(crate) fn can_miss_overflow_flags(&self) -> bool {
+        self.midr & MODEL_BITS == CORTEX_A9
+    }
+
+    /// The function by which perf's driver takes this PMU at boot. It goes by the PMU's version, so
+    /// a 32-bit kernel on an ARMv8 core has the same one as a 64-bit kernel.
+    pub(crate) fn driver_initcall(&self) -> &'static str {
+        match self.version {
+            Version::V1 | Version::V2 => "armv7_pmu_driver_init",
+            Version::V3 | Version::V3p1 => "armv8_pmu_driver_init",
+        }
+    }
+
+    /// The code of a named event, if pmccount knows it. Before PMUv3, the events after
+    /// `branch-misses` have a different code on each core.
+    pub(crate) fn code_of(&self, named: Named) -> Option<u16> {
+        let is_v3 = self.version >= Version::V3;
         match v7_part(self.midr).1 {
-            Some((event, code)) if event == named => code,
+            Some((event, code)) if event == named => Some(code),
             _ if named == Named::Branches
                 && self.common_events.is_some()
                 && self.implements(BRANCHES_RETIRED) =>
             {
-                BRANCHES_RETIRED
+                Some(BRANCHES_RETIRED)
             }
-            _ => COMMON[named as usize],
+            _ if !is_v3 && named as u32 > Named::BranchMisses as u32 => None,
+            _ => COMMON.get(named as usize).copied(),
         }
     }
 
-    /// Whether `counter` can count `event`.
-    pub(crate) fn can_count(&self, counter: u32, event: Event) -> bool {
-        match counter {
-            CYCLE_COUNTER => event.kind == Kind::Named(Named::Cycles) && !self.shares_cycles,
-            _ => counter < self.counters,
+    /// The code of `event`, unless only perf knows how to count it on this core.
+    fn own_code(&self, event: Encoding) -> Option<u16> {
+        match event.kind {
+            Kind::Named(named) => self.code_of(named),
+            Kind::Cache(cache) => {
+                let [cache, operation, result, _] = cache.config().to_le_bytes().map(usize::from);
+                let code = CACHE_LOADS.get(cache)?[result];
+                let is_common = self.version >= Version::V3 && self.implements(code);
+                (operation == 0 && is_common).then_some(code)
+            }
+            Kind::Raw(code) => (code.config1() == 0).then_some(code.config() as u16),
         }
     }
 
-    /// The selector that counts `event`.
-    pub(crate) fn encode(&self, event: Event, cpu: u32) -> Result<u64, Refusal> {
+    /// Whether `selector` counts cycles, instructions or branches.
+    pub(crate) fn selects_loop_event(&self, selector: u64) -> bool {
+        let events = [Named::Cycles, Named::Instructions, Named::Branches];
+        let code = selector::EVENT.get(selector) as u16;
+        events.map(|event| self.code_of(event)).contains(&Some(code))
+    }
+
+    /// The counters that can count `event`, with a bit for each.
+    pub(crate) fn able_counters(&self, event: Encoding) -> u64 {
+        let takes_pmccntr = event.kind == Kind::Named(Named::Cycles)
+            && !self.shares_cycles
+            && self.midr & MODEL_BITS != OLYMPUS;
+        ((1 << self.counters) - 1) | u64::from(takes_pmccntr) << CYCLE_COUNTER
+    }
+
+    /// Refuses an event that neither mode could count.
+    pub(crate) fn vet(&self, event: Encoding, cpu: u32) -> Result<(), Refusal> {
         let largest = match self.version {
             Version::V1 | Version::V2 => 0xff,
             Version::V3 => 0x3ff,
             Version::V3p1 => 0xffff,
         };
-        let code = match event.kind {
-            Kind::Named(named) => self.code_of(named),
-            Kind::Raw(code) if code.get() > largest => {
+        let exists = match event.kind {
+            Kind::Raw(code) if code.config() > largest => {
                 return Err(Refusal::ReservedBits(event, cpu))
             }
-            Kind::Raw(code) if code.get() == CHAIN => return Err(Refusal::Unsupported(event, cpu)),
-            Kind::Raw(code) => code.get() as u16,
+            Kind::Raw(code) => code.config() != CHAIN && self.implements(code.config() as u16),
+            // Every PMU has a cycle counter, whatever PMCEID0 says.
+            Kind::Named(Named::Cycles) | Kind::Cache(_) => true,
+            Kind::Named(Named::RefCycles) => false,
+            Kind::Named(named) => self.code_of(named).is_none_or(|code| self.implements(code)),
         };
-        // Every PMU has a cycle counter, whatever PMCEID0 says.
-        if event.kind != Kind::Named(Named::Cycles) && !self.implements(code) {
-            return Err(Refusal::Unsupported(event, cpu));
+        match (exists, self.has_filter() || event.privilege == Privilege::Both) {
+            (false, _) => Err(Refusal::Unsupported(event, cpu)),
+            (true, false) => Err(Refusal::NoFilter(event, cpu)),
+            (true, true) => Ok(()),
         }
-        if !self.has_filter() {
-            return match event.privilege {
-                Privilege::Both => Ok(code.into()),
-                _ => Err(Refusal::NoFilter(event, cpu)),
-            };
-        }
+    }
+
+    /// The selector that counts `event`.
+    pub(crate) fn encode(&self, event: Encoding, cpu: u32) -> Result<u64, Refusal> {
+        self.vet(event, cpu)?;
+        let code = self.own_code(event).ok_or(Refusal::NeedsPerf(event))?;
+        let levels = event.privilege;
         Ok(u64::from(code)
-            | selector::U.when(!event.in_user())
-            | selector::P.when(!event.in_kernel())
-            | selector::NSH.when(event.in_kernel()))
+            | selector::U.when(!levels.in_user())
+            | selector::P.when(!levels.in_kernel())
+            | selector::NSH.when(levels.in_kernel() && self.has_filter()))
     }
 }
 

@@ -4,7 +4,7 @@
 
 use super::{
     msr::amd as msr,
-    perfmon::{selector, Global, Perfmon},
+    perfmon::{selector, Codes, Global, Perfmon, Special},
 };
 use crate::abi::register::Field;
 
@@ -30,7 +30,7 @@ const GLOBAL: Global = Global {
 };
 
 /// From Zen on, floating-point operations need a merged pair of counters.
-const PAIRED: &[(u64, u64)] = &[(0x003, selector::EVENT.mask() | selector::EVENT_HIGH.mask())];
+const PAIRED: &[Codes] = &[(0x003, selector::EVENT.mask() | selector::EVENT_HIGH.mask())];
 
 /// The CPUID values that matter. Those of a leaf that the CPU lacks are zero.
 pub(crate) struct Cpuid {
@@ -64,14 +64,17 @@ pub(crate) fn perfmon(cpuid: &Cpuid) -> Option<Perfmon> {
     } else {
         (0x077d, 0x077e)
     };
+    let codes = [0x76, 0xc0, references, misses, 0xc2, 0xc3];
     (family >= K7 && counters != 0).then_some(Perfmon {
         title,
         version: 0,
         counters,
+        reserved: 0,
+        fixed: 0,
         // This family ties each group of events to some of the counters, and only perf has the
         // table. The named events all count on the first three.
         counters_for_named: if family == BULLDOZER { 3 } else { counters },
-        counters_for_raw: if family == BULLDOZER { 0 } else { counters },
+        counters_for_raw: counters,
         bits: 48,
         full_width_writes: true,
         selectors,
@@ -79,9 +82,14 @@ pub(crate) fn perfmon(cpuid: &Cpuid) -> Option<Perfmon> {
         global: v2.then_some(GLOBAL),
         fixed_control: None,
         late_nmi: true,
-        named: [0x76, 0xc0, references, misses, 0xc2, 0xc3].map(Some),
+        named: core::array::from_fn(|number| codes.get(number).copied()),
         code_bits: selector::CODE | selector::EVENT_HIGH.mask(),
-        special: if family >= ZEN { PAIRED } else { &[] },
+        model_bits: 0,
+        special: match family {
+            BULLDOZER => Special::AllButNamed,
+            ZEN.. => Special::Listed([PAIRED, &[]]),
+            _ => Special::Listed([&[], &[]]),
+        },
         selector_fields: selector::FIELDS,
     })
 }

@@ -6,17 +6,22 @@
 mod amd;
 mod amd_probe;
 mod claim;
+mod identity;
 mod intel;
 mod intel_probe;
+mod intel_rules;
 mod msr;
 mod perfmon;
 mod registers;
+mod selectors;
+mod watchdog;
 
-pub(crate) use claim::Claimed;
+pub(crate) use claim::{objection_to_raw_mode, Claimed};
+pub(crate) use identity::identify;
 
 use crate::{
     abi::{
-        event::Event,
+        encoding::{Encoding, Kind},
         refusal::Refusal,
         register::{Decoded, RegisterName},
     },
@@ -27,37 +32,23 @@ use crate::{
     },
     pmu::{
         carry::{Reading, Width},
-        hal::{CounterSet, Hal},
+        hal::{CounterSet, Hal, Selectors},
     },
 };
-use msr::Msr;
-use perfmon::{lvtpc, selector, Perfmon};
-use registers::{cpuid, rdmsr, wrmsr};
+use msr::{intel::FIXED_VALUES, Msr};
+use perfmon::{fixed, lvtpc, selector, Perfmon};
+use registers::{cpuid, modify, rdmsr, read_existing, wrmsr};
 
 pub(crate) type Core = Perfmon;
 
-/// perf numbers Intel's fixed counters from here, as the global registers do.
-const FIRST_FIXED: u32 = 32;
-/// The number of ordinary fixed counters. The next one counts top-down slots, which perf scales.
-const PLAIN_FIXED: u32 = 3;
+/// In the argument of `rdpmc`: the rest is the number of a fixed counter.
+const RDPMC_FIXED: u32 = 1 << 30;
 
 /// The global registers as they were found.
 #[derive(Clone, Copy)]
 pub(crate) struct Globals {
     control: u64,
     lvtpc: u32,
-}
-
-/// Reads a register that [`Hal::take`], or perf, has found to exist.
-fn read_existing(local: &Local, msr: Msr) -> u64 {
-    rdmsr(local, msr).unwrap_or_default()
-}
-
-/// Clears the bits `clear` of a register and sets the bits `set`. Returns the old value.
-fn modify(local: &Local, msr: Msr, clear: u64, set: u64) -> u64 {
-    let old = read_existing(local, msr);
-    wrmsr(local, msr, old & !clear | set);
-    old
 }
 
 impl Perfmon {
@@ -111,8 +102,13 @@ impl Hal for Perfmon {
     }
 
     #[inline(always)]
-    fn counter_of(slot: usize) -> u32 {
-        slot as u32
+    fn counter_of(_: usize) -> Option<u32> {
+        None
+    }
+
+    fn read_number(counter: u32) -> u32 {
+        let number = counter.checked_sub(fixed::FIRST);
+        number.map_or(counter, |number| RDPMC_FIXED | number)
     }
 
     #[inline(always)]
@@ -136,8 +132,8 @@ impl Hal for Perfmon {
     }
 
     fn read(&self, local: &Local, counter: u32) -> Reading {
-        match counter < self.counters {
-            true => Reading(registers::rdpmc(local, counter)),
+        match self.has_selector(local, counter) {
+            true => Reading(registers::rdpmc(local, Self::read_number(counter))),
             false => Reading(0),
         }
     }
@@ -152,7 +148,21 @@ impl Hal for Perfmon {
     }
 
     fn is_plain(&self, event: &PerfEvent) -> bool {
-        event.index() < FIRST_FIXED + PLAIN_FIXED
+        event.index() < fixed::FIRST + msr::intel::FIXED_COUNTERS
+    }
+
+    fn audit_perf_event(&self, event: &PerfEvent, asked: Encoding) -> Result<(), Refusal> {
+        let Kind::Raw(code) = asked.kind else {
+            return Ok(());
+        };
+        // perf silently drops the bits that the model lacks, and a `config1` that it has no use for.
+        let dropped_bits = code.config() & self.model_bits & !event.config();
+        match (event.has_extra_register(), code.config1()) {
+            (true, 0) => Err(Refusal::NeedsConfig1(asked)),
+            (false, 1..) => Err(Refusal::ReservedBits(asked, event.cpu())),
+            _ if dropped_bits != 0 => Err(Refusal::ReservedBits(asked, event.cpu())),
+            _ => Ok(()),
+        }
     }
 
     fn perf_selector(event: &PerfEvent) -> u64 {
@@ -171,16 +181,16 @@ impl Hal for Perfmon {
         self.late_nmi
     }
 
-    fn can_count(&self, counter: u32, event: Event) -> bool {
-        self.accepts(counter, event)
+    fn validate(&self, event: Encoding, cpu: u32) -> Result<(), Refusal> {
+        self.vet(event, cpu)
     }
 
-    fn needs_perf(&self, event: Event) -> bool {
-        self.is_special(event)
-    }
-
-    fn selector(&self, event: Event, cpu: u32) -> Result<u64, Refusal> {
+    fn selector(&self, event: Encoding, cpu: u32) -> Result<u64, Refusal> {
         self.encode(event, cpu)
+    }
+
+    fn counters_for(&self, event: Encoding) -> CounterSet {
+        self.able_counters(event)
     }
 
     fn take(&self, local: &Local) -> Result<Globals, Refusal> {
@@ -210,19 +220,20 @@ impl Hal for Perfmon {
         nmi::set_lvtpc(local, found.lvtpc);
     }
 
-    fn read_selector(&self, local: &Local, counter: u32) -> u64 {
-        read_existing(local, self.selectors.of(counter))
-    }
-
     fn load(&self, local: &Local, counter: u32, selector: u64, value: Reading) {
-        let stopped = selector & !selector::EN.mask();
-        wrmsr(local, self.selectors.of(counter), stopped);
+        // A fixed counter has no enable bit but the global one.
+        if counter >= fixed::FIRST {
+            self.freeze(local, 1 << counter);
+        }
+        self.write_selector(local, counter, selector & !selector::EN.mask());
         self.write(local, counter, value);
         self.acknowledge(local, 1 << counter);
     }
 
     fn enable(&self, local: &Local, counter: u32, _interrupt: bool) {
-        modify(local, self.selectors.of(counter), 0, selector::EN.mask());
+        if counter < fixed::FIRST {
+            modify(local, self.selectors.of(counter), 0, selector::EN.mask());
+        }
         if let Some(global) = self.global {
             modify(local, global.control, 0, 1 << counter);
         }
@@ -240,12 +251,11 @@ impl Hal for Perfmon {
     fn write(&self, local: &Local, counter: u32, value: Reading) {
         // The legacy register takes the low half and extends its sign, which gives back the whole
         // of any preload that `longest_period` allows.
-        let value = if self.full_width_writes {
-            value.0
-        } else {
-            (value.0 as u32).into()
+        match counter.checked_sub(fixed::FIRST) {
+            Some(number) => wrmsr(local, FIXED_VALUES.of(number), value.0),
+            None if self.full_width_writes => wrmsr(local, self.values.of(counter), value.0),
+            None => wrmsr(local, self.values.of(counter), (value.0 as u32).into()),
         };
-        wrmsr(local, self.values.of(counter), value);
     }
 
     fn freeze(&self, local: &Local, counters: CounterSet) -> CounterSet {
@@ -293,12 +303,9 @@ impl Hal for Perfmon {
             {
                 return Err(RegisterName(self.selectors.name(), Some(counter)));
             }
-        } else if let (Some(fixed), Some(msr)) =
-            (counter.checked_sub(FIRST_FIXED), self.fixed_control)
-        {
-            // Each fixed counter has four bits, and the low two select its privilege levels.
-            let levels = selector::OS.get(selector) | selector::USR.get(selector) << 1;
-            if read_existing(local, msr) >> (4 * fixed) & 3 != levels {
+        } else if let Some(msr) = self.fixed_control.filter(|_| counter >= fixed::FIRST) {
+            let levels = selector::USR.mask() | selector::OS.mask();
+            if (self.read_selector(local, counter) ^ selector) & levels != 0 {
                 return Err(RegisterName(msr.name(), None));
             }
         }
@@ -311,8 +318,8 @@ impl Hal for Perfmon {
     }
 
     fn name_of(&self, counter: u32) -> RegisterName {
-        match counter.checked_sub(FIRST_FIXED) {
-            Some(fixed) => RegisterName("IA32_FIXED_CTR", Some(fixed)),
+        match counter.checked_sub(fixed::FIRST) {
+            Some(number) => RegisterName(FIXED_VALUES.name(), Some(number)),
             None => RegisterName(self.values.name(), Some(counter)),
         }
     }
@@ -343,6 +350,9 @@ impl Hal for Perfmon {
         for counter in 0..self.counters {
             show(self.selectors, Some(counter), self.selector_fields);
             show(self.values, Some(counter), &[]);
+        }
+        for number in (0..u64::BITS).filter(|number| self.fixed >> number & 1 != 0) {
+            show(FIXED_VALUES, Some(number), &[]);
         }
     }
 }

@@ -63,6 +63,10 @@ pub(crate) mod intel {
     pub(crate) const VALUES: Msr = Msr::row("IA32_PMC", 0xc1, 1, COUNTERS);
     /// The same counters, at the aliases that accept all their bits in a write.
     pub(crate) const FULL_WIDTH_VALUES: Msr = Msr::row("IA32_PMC", 0x4c1, 1, COUNTERS);
+    /// The fixed counters of instructions, cycles and reference cycles. The next one counts top-down
+    /// slots, which perf scales.
+    pub(crate) const FIXED_COUNTERS: u32 = 3;
+    pub(crate) const FIXED_VALUES: Msr = Msr::row("IA32_FIXED_CTR", 0x309, 1, FIXED_COUNTERS);
     pub(crate) const CAPABILITIES: Msr = Msr::single("IA32_PERF_CAPABILITIES", 0x345);
     pub(crate) const FIXED_CONTROL: Msr = Msr::single("IA32_FIXED_CTR_CTRL", 0x38d);
     pub(crate) const GLOBAL_STATUS: Msr = Msr::single("IA32_PERF_GLOBAL_STATUS", 0x38e);

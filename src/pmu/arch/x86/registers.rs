@@ -38,6 +38,14 @@ pub(super) fn cpuid(_: &Local, leaf: u32) -> CpuidResult {
     }
 }
 
+/// Whether CR4.PCE lets user mode execute `rdpmc`.
+pub(super) fn is_open_to_user_mode(_: &Local) -> bool {
+    let cr4: u64;
+    // SAFETY: The kernel may read CR4, and the read changes nothing.
+    unsafe { asm!("mov {}, cr4", out(reg) cr4, options(nomem, nostack, preserves_flags)) };
+    cr4 >> 8 & 1 != 0
+}
+
 /// Reads one of the PMU's registers, unless that faults.
 pub(super) fn rdmsr(_: &Local, msr: Msr) -> Option<u64> {
     let address = msr.address()?;
@@ -72,6 +80,18 @@ pub(super) fn wrmsr(_: &Local, msr: Msr, value: u64) -> bool {
         );
     }
     done != 0
+}
+
+/// Reads a register that pmccount or perf has found to exist.
+pub(super) fn read_existing(local: &Local, msr: Msr) -> u64 {
+    rdmsr(local, msr).unwrap_or_default()
+}
+
+/// Clears the bits `clear` of a register and sets the bits `set`. Returns the old value.
+pub(super) fn modify(local: &Local, msr: Msr, clear: u64, set: u64) -> u64 {
+    let old = read_existing(local, msr);
+    wrmsr(local, msr, old & !clear | set);
+    old
 }
 
 /// Reads a counter. After a fault the value means nothing.

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The file `cores`, which lists the machine's kinds of core.
+
+use crate::{
+    os::{cpu, debugfs::Contents, text::Text},
+    targets::Manager,
+};
+use kernel::{prelude::*, sync::Arc};
+
+pub(super) struct Cores(pub(super) Arc<Manager>);
+
+/// Writes ascending CPU numbers in the kernel's list format, such as `0,2-3`.
+fn write_cpu_list(text: &mut Text, cpus: impl Iterator<Item = u32>) -> Result {
+    let (mut cpus, mut separator) = (cpus.peekable(), "");
+    while let Some(first) = cpus.next() {
+        write!(text, "{separator}{first}")?;
+        let mut last = first;
+        while let Some(next) = cpus.next_if_eq(&(last + 1)) {
+            last = next;
+        }
+        if last != first {
+            write!(text, "-{last}")?;
+        }
+        separator = ",";
+    }
+    Ok(())
+}
+
+impl Contents for Cores {
+    fn render(&self, text: &mut Text) -> Result {
+        let map = self.0.core_map();
+        map.survey()?;
+        let kinds = map.kinds();
+        writeln!(text, "cpus model kind")?;
+        for (number, kind) in kinds.iter().enumerate() {
+            let cpus = cpu::all().filter(|&cpu| map.known_kind_of(cpu) == Some(number));
+            write_cpu_list(text, cpus.map(|cpu| cpu.as_u32()))?;
+            writeln!(text, " {:#x} {}", kind.model, kinds.name_of(kind))?;
+        }
+        Ok(())
+    }
+}

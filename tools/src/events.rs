@@ -2,14 +2,18 @@
 
 //! Helpers for events and event lists, and the ratios that are printed beside counts.
 
-use crate::abi::event::{Event, EventList, Kind, Named, Privilege};
+use crate::abi::{
+    encoding::{Encoding, Kind, Named, Privilege},
+    event::{Event, EventList},
+};
 
 pub(crate) use crate::abi::terms::TERMS;
 
 /// Parses a list of events with the module's own parser.
 pub fn parse(text: &str) -> Result<Vec<Event>, String> {
-    let list = EventList::parse(text.as_bytes(), TERMS);
-    list.map(|list| list.to_vec())
+    let mut list = EventList::EMPTY;
+    list.parse_into(text.as_bytes(), TERMS)
+        .map(|()| list.to_vec())
         .map_err(|refusal| refusal.to_string())
 }
 
@@ -34,15 +38,16 @@ pub fn format_list(events: &[Event]) -> String {
 
 /// Returns the generic event `name`, counted at both privilege levels.
 pub const fn named(name: Named) -> Event {
-    Event {
+    Event::everywhere(Encoding {
         kind: Kind::Named(name),
         privilege: Privilege::Both,
-    }
+    })
 }
 
 /// Returns `event` counted at the privilege levels `privilege`.
-pub const fn only(privilege: Privilege, event: Event) -> Event {
-    Event { privilege, ..event }
+pub const fn only(privilege: Privilege, mut event: Event) -> Event {
+    event.privilege = privilege;
+    event
 }
 
 /// The ratio of two events' counts, with the unit that perf prints for it.
@@ -55,7 +60,7 @@ pub struct Ratio {
 /// Returns the ratio to print beside `event`, if it has one and `count_of` has a count for the
 /// denominator at the same privilege levels.
 pub fn ratio(event: Event, count_of: impl Fn(Event) -> Option<u64>) -> Option<Ratio> {
-    let (denominator, scale, unit) = match event.kind {
+    let (denominator, scale, unit) = match event.uniform()?.kind {
         Kind::Named(Named::Instructions) => (Named::Cycles, 1.0, "insn per cycle"),
         Kind::Named(Named::BranchMisses) => (Named::Branches, 100.0, "% of all branches"),
         Kind::Named(Named::CacheMisses) => (Named::CacheReferences, 100.0, "% of all cache refs"),

@@ -3,7 +3,11 @@
 //! `pmccount list`, which shows the events that this machine can count.
 
 use crate::{
-    abi::event::{Event, Privilege, NAMES},
+    abi::{
+        encoding::{Privilege, NAMES},
+        event::Event,
+        terms::Word,
+    },
     events::{named, only, TERMS},
     module::{Module, Refused, Scope, Settings},
     process::Ending,
@@ -48,7 +52,8 @@ pub fn run() -> Result<Ending> {
     }
     let terms: Vec<_> = TERMS
         .iter()
-        .map(|(name, bits)| format!("{name}=0..{:#x}", (1u64 << bits.count_ones()) - 1))
+        .filter(|(_, word, _)| *word == Word::Config)
+        .map(|(name, _, bits)| format!("{name}=0..{:#x}", (1u64 << bits.count_ones()) - 1))
         .collect();
     writeln!(
         output,

@@ -2,7 +2,7 @@
 
 //! The `pmccount` command, which drives the kernel module and formats its results.
 
-#[allow(dead_code)] // Only the module uses much of this.
+#[allow(dead_code, unused_imports)] // Only the module uses much of this.
 #[path = "../../src/abi/mod.rs"]
 mod abi;
 

@@ -8,7 +8,7 @@
 //! programs, and never on the user's command.
 
 use super::execution::Sample;
-use crate::abi::event::{Event, Privilege};
+use crate::abi::{encoding::Privilege, event::Event};
 
 /// The fraction of perf's count that may be unexplained when the tools are said to agree.
 pub const TOLERANCE: f64 = 0.01;

@@ -18,7 +18,7 @@ pub use account::Account;
 pub use perf::Workload;
 
 use crate::{
-    abi::event::{Event, Privilege},
+    abi::{encoding::Privilege, event::Event},
     cli::Compare,
     events::{self, only},
     module::{Module, Refused, Scope, Settings},
@@ -131,7 +131,9 @@ impl Comparer<'_> {
                 calibrations,
             }])
         };
-        if !matches!(method, Method::Together(_)) || !events.iter().any(|event| event.in_kernel()) {
+        if !matches!(method, Method::Together(_))
+            || !events.iter().any(|event| event.privilege.in_kernel())
+        {
             return batch(vec![Calibration::default(); events.len()]);
         }
         let mut trials = [vec![plain], Vec::new(), Vec::new()];

@@ -4,7 +4,7 @@
 
 use super::account::{Account, Part, TOLERANCE};
 use crate::{
-    abi::event::Privilege,
+    abi::encoding::Privilege,
     output::{Output, FORMAT_VERSION},
     process::Ending,
     text::{self, grouped, signed},
@@ -73,7 +73,7 @@ fn table(output: &mut Output, account: &Account, is_together: bool) -> io::Resul
     if let Some(part) = account
         .parts
         .iter()
-        .find(|part| is_together && part.event.in_kernel())
+        .find(|part| is_together && part.event.privilege.in_kernel())
     {
         let [threads, stops, switches] =
             [part.threads, part.stops, part.switches].map(|mean| grouped(rounded(mean)));
@@ -147,7 +147,7 @@ pub fn json(output: &mut Output, command: &[OsString], comparison: &Comparison) 
                 object[privilege_name(part)] =
                     json!({ "pmccount": rounded(part.ours), "perf": part.perf.map(rounded) });
             }
-            if comparison.is_together && part.event.in_kernel() {
+            if comparison.is_together && part.event.privilege.in_kernel() {
                 let [start, exit, switch_code] =
                     part.explained().map(|amount| amount.round() as i64);
                 object["explained"] = json!({

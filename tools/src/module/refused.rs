@@ -75,7 +75,7 @@ impl std::error::Error for Refused {}
 mod tests {
     use super::*;
     use crate::abi::{
-        event::Event,
+        encoding::Encoding,
         mode::Mode,
         refusal::{Coded, Refusal},
     };
@@ -92,7 +92,7 @@ mod tests {
         );
         assert!(shown(Refusal::NoPerfDriver(0)).ends_with("; use --mode auto"));
         for refusal in [
-            Refusal::NeedsPerf(Event::CYCLES),
+            Refusal::NeedsPerf(Encoding::CYCLES),
             Refusal::PmuRunning(0),
             Refusal::HeldByPerf,
             Refusal::HeldByDriver("init"),

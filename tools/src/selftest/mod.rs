@@ -7,7 +7,8 @@ mod known;
 use crate::{
     abi::{
         code::Code,
-        event::{Event, Named, Privilege},
+        encoding::{Named, Privilege},
+        event::Event,
     },
     cli::Mode,
     compare::{Comparer, Workload},
@@ -300,13 +301,16 @@ fn verdict_for_error(error: &anyhow::Error) -> Verdict {
 
 #[test]
 fn a_counter_that_stands_still_is_a_failure_and_a_missing_driver_is_not() {
-    use crate::abi::refusal::{Coded, Refusal};
+    use crate::abi::{
+        encoding::Encoding,
+        refusal::{Coded, Refusal},
+    };
     let verdict = |refusal: Refusal| {
         verdict_for_error(&Refused::new(Some(Errno::NODEV), &Coded(&refusal).to_string()).into())
     };
     assert_eq!(verdict(Refusal::NoPerfDriver(12)), Verdict::Skipped);
     assert_eq!(
-        verdict(Refusal::NeverCounts(Event::CYCLES, 3)),
+        verdict(Refusal::NeverCounts(Encoding::CYCLES, 3)),
         Verdict::Failed
     );
     assert_eq!(verdict(Refusal::PmuAbsent(1)), Verdict::Skipped);

@@ -6,7 +6,7 @@ mod reading;
 mod report;
 
 use crate::{
-    abi::event::{Event, Named},
+    abi::{encoding::Named, event::Event},
     cli::Stat,
     events::named,
     module::{files::untrusted, Module, Refused, Scope, Target},

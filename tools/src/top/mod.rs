@@ -6,7 +6,7 @@ mod screen;
 mod table;
 
 use crate::{
-    abi::event::Named,
+    abi::encoding::Named,
     cli::Top,
     events::named,
     module::{

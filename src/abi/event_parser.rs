@@ -44,7 +44,7 @@ impl Event {
             let (list, rest) = syntax::split_once(rest, b'/').ok_or(unknown)?;
             let cores = CoreName::new(cores).ok_or(unknown)?;
             let kind = parse_name(list).map_or_else(|| parse_terms(list, terms), Ok)?;
-            Ok((Part { cores, kind }, rest))
+            Ok::<_, Refusal>((Part { cores, kind }, rest))
         };
         let (first, mut rest) = parse_part(text)?;
         let mut event = Self::on(first, Privilege::Both);

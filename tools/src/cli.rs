@@ -3,8 +3,8 @@
 //! The command line. clap turns the doc comments here into `--help` and the manual pages.
 
 use crate::{
-    abi::{event::Event, limits},
-    events,
+    abi::limits,
+    events::{distinct, BadEvent, Catalogue, Labelled, Resolver},
 };
 use clap::{value_parser, ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use std::{ffi::OsString, path::PathBuf};
@@ -36,8 +36,8 @@ pub enum Command {
     Top(Top),
     /// Save the counts at every context switch, as CSV or for Perfetto
     Trace(Trace),
-    /// Show the events that this machine can count
-    List,
+    /// Show the events that this machine can count, or search them for a word
+    List(List),
     /// Check that this machine can build, load and use the module
     Doctor,
     /// Check that the counts on this machine are correct, and print a report
@@ -52,17 +52,27 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Events {
-    /// The events to count, separated by commas: cycles, instructions:u, r3f24, cpu/event=0x24/
-    #[arg(short = 'e', long = "event", value_name = "LIST", value_parser = events::parse)]
-    lists: Vec<::std::vec::Vec<Event>>,
+    /// The events to count, separated by commas: cycles, instructions:u, dTLB-loads,
+    /// uops_issued.any, r3f24, cpu/event=0x24/; pmccount list shows this machine's
+    #[arg(short = 'e', long = "event", value_name = "LIST")]
+    lists: Vec<String>,
 }
 
 impl Events {
     /// Returns the events of every `-e` in order and without duplicates, or `None` if there was no
     /// `-e`.
-    pub fn given(&self) -> Option<Vec<Event>> {
-        let events = events::distinct(self.lists.concat());
-        (!events.is_empty()).then_some(events)
+    pub fn given(&self) -> Result<Option<Vec<Labelled>>, BadEvent> {
+        if self.lists.is_empty() {
+            return Ok(None);
+        }
+        let catalogue = Catalogue::read();
+        let lists = self
+            .lists
+            .iter()
+            .map(|list| Resolver(&catalogue).list(list));
+        Ok(Some(distinct(
+            lists.collect::<Result<Vec<_>, _>>()?.concat(),
+        )))
     }
 }
 
@@ -82,7 +92,8 @@ pub struct Subject {
     /// Count these running processes until they exit, COMMAND exits, or you press Ctrl-C
     #[arg(short, long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..=limits::TASKS.into()))]
     pub pid: Vec<u32>,
-    /// How to use the PMU [default: the module's mode parameter]
+    /// How to use the PMU [default: the module's mode parameter, or if that is auto, shared
+    /// mode wherever it works]
     #[arg(long)]
     pub mode: Option<Mode>,
     /// The command to run, and its arguments
@@ -117,6 +128,9 @@ pub struct Stat {
     /// Print the counts of each thread separately
     #[arg(long)]
     pub per_thread: bool,
+    /// Print the counts of each kind of core separately
+    #[arg(long, conflicts_with = "per_thread")]
+    pub per_core_type: bool,
     /// Also count the calls of this function, in the program or its libraries
     #[arg(long, value_name = "SYMBOL", conflicts_with = "interval")]
     pub function: Option<String>,
@@ -180,7 +194,8 @@ pub struct Top {
     /// The column to sort by
     #[arg(short, long, default_value = "cycles")]
     pub sort: Order,
-    /// How to use the PMU [default: the module's mode parameter]
+    /// How to use the PMU [default: the module's mode parameter, or if that is auto, shared
+    /// mode wherever it works]
     #[arg(long)]
     pub mode: Option<Mode>,
 }
@@ -223,6 +238,12 @@ pub struct Trace {
     pub size: u32,
     #[command(flatten)]
     pub subject: Subject,
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Show only the events whose name or description contains WORD
+    pub word: Option<String>,
 }
 
 #[test]

@@ -4,71 +4,260 @@
 
 use crate::{
     abi::{
-        encoding::{Privilege, NAMES},
+        code::Code,
+        encoding::{Cache, Encoding, Kind, Named, Privilege, NAMED, NAMES},
         event::Event,
-        terms::Word,
+        terms::TERMS,
     },
-    events::{named, only, TERMS},
+    cli::List,
+    events::{distinct, only, Alias, Catalogue, Resolver, CANONICAL_TERMS},
     module::{Module, Refused, Scope, Settings},
+    output::say,
     process::Ending,
+    text::{escape, quoted},
 };
 use anyhow::Result;
 use rustix::io::Errno;
-use std::io::{self, Write};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
 
-pub fn run() -> Result<Ending> {
-    let module = Module::open()?;
-    // Only `status` names the PMU. It interrupts every CPU, so it is read before anything is counted.
-    let status = module.status()?;
-    let add = |event| module.add(Scope::commands(), &[event], Settings::default());
-    // This target keeps the PMU claimed, so the module needn't claim it again for each event below.
-    let _held = add(Event::CYCLES);
-    // Adding a target makes the module try the event on every CPU. EBUSY means only that no counter
-    // is free, so the event exists.
-    let exists = |event| match add(event) {
-        Err(error) if Refused::is(&error, Errno::INVAL) || Refused::is(&error, Errno::NODEV) => {
-            Ok(false)
+/// One event of the listing.
+struct Entry {
+    /// The event's names. For an alias, they are followed by the event as the module spells it.
+    heading: String,
+    /// The description, which for an alias can differ between kinds of core.
+    lines: Vec<String>,
+}
+
+impl Entry {
+    /// Whether the entry contains `word`, in any letter case.
+    fn mentions(&self, word: &str) -> bool {
+        let word = word.trim().to_lowercase();
+        let mut texts = self.lines.iter().chain([&self.heading]);
+        texts.any(|text| text.to_lowercase().contains(&word))
+    }
+
+    fn print(&self) -> io::Result<()> {
+        let lines = self.lines.iter().map(|line| format!("\n      {line}"));
+        writeln!(
+            io::stdout(),
+            "  {}{}",
+            self.heading,
+            lines.collect::<String>()
+        )
+    }
+}
+
+fn describe_hardware(named: Named) -> &'static str {
+    match named {
+        Named::Cycles => "Clock cycles of the core, whose frequency can vary",
+        Named::Instructions => "Instructions that were completed",
+        Named::CacheReferences => "Cache accesses; which cache that is depends on the CPU",
+        Named::CacheMisses => "Those of the cache-references that missed",
+        Named::Branches => "Branch instructions that were completed",
+        Named::BranchMisses => "Branches that were mispredicted",
+        Named::BusCycles => "Cycles of the bus clock",
+        Named::StalledFrontend => "Cycles in which no instruction was ready to be issued",
+        Named::StalledBackend => "Cycles in which the execution units could take no instruction",
+        Named::RefCycles => "Cycles at a constant reference frequency, while the core is running",
+    }
+}
+
+fn describe_cache(event: Cache) -> String {
+    const CACHES: [&str; 7] = [
+        "the level 1 data cache",
+        "the level 1 instruction cache",
+        "the last-level cache",
+        "the data TLB",
+        "the instruction TLB",
+        "the branch predictor",
+        "the local NUMA node's memory",
+    ];
+    let [cache, operation, result, _] = event.config().to_le_bytes().map(usize::from);
+    let operation = ["Reads", "Writes", "Prefetches"][operation];
+    format!(
+        "{operation} that {} {}",
+        ["went to", "missed"][result],
+        CACHES[cache]
+    )
+}
+
+/// Returns perf's generic events: the hardware events, and then the cache events.
+fn generic_events() -> impl Iterator<Item = (Kind, Entry)> {
+    let hardware = NAMES[..NAMED].iter().map(|&(_, named)| {
+        let spellings = NAMES.iter().filter(|known| known.1 == named);
+        let heading = spellings
+            .map(|known| known.0)
+            .collect::<Vec<_>>()
+            .join(" OR ");
+        (Kind::Named(named), heading, describe_hardware(named).into())
+    });
+    let caches = Cache::all().map(|event| {
+        let kind = Kind::Cache(event);
+        (kind, kind.to_string(), describe_cache(event))
+    });
+    hardware.chain(caches).map(|(kind, heading, line)| {
+        let lines = vec![line];
+        (kind, Entry { heading, lines })
+    })
+}
+
+/// Returns an entry for each alias of the core PMUs, sorted by name.
+fn aliases(catalogue: &Catalogue) -> Vec<Entry> {
+    let mut by_name = BTreeMap::<_, Vec<_>>::new();
+    for pmu in catalogue.pmus.called("cpu") {
+        for alias in catalogue.aliases(pmu) {
+            let described = by_name.entry(&alias.name).or_default();
+            described.extend((!alias.description.is_empty()).then_some(alias));
         }
-        Err(error) if !Refused::is(&error, Errno::BUSY) => Err(error),
-        _ => Ok(true),
+    }
+    let is_generic = |name: &str| NAMES.iter().any(|known| known.0 == name);
+    by_name.retain(|name, _| !is_generic(name));
+    let entry = |(name, described): (&String, Vec<&Alias>)| {
+        let is_one_text = distinct(described.iter().map(|alias| &alias.description)).len() == 1;
+        let lines = described.iter().map(|alias| match is_one_text {
+            true => escape(alias.description.as_bytes()),
+            false => format!("{}: {}", alias.pmu, escape(alias.description.as_bytes())),
+        });
+        let mut lines = distinct(lines);
+        let heading = match Resolver(catalogue).event(name) {
+            Ok(resolved) => format!("{name} = {}", resolved.event),
+            Err(why) => {
+                lines.push(format!("Refused: {why}"));
+                name.clone()
+            }
+        };
+        Entry { heading, lines }
     };
+    by_name.into_iter().map(entry).collect()
+}
 
-    let (mut output, mut unsupported) = (io::stdout(), Vec::new());
+/// Prints how to give an event by its code, with the range of each term.
+fn print_terms(catalogue: &Catalogue) -> io::Result<()> {
+    let ranges = |terms: &mut dyn Iterator<Item = (&str, u64)>| {
+        let range = |(name, bits): (_, u64)| {
+            format!("{name}=0..{:#x}", u64::MAX >> bits.count_zeros().min(63))
+        };
+        terms.map(range).collect::<Vec<_>>().join(",")
+    };
+    let basic = TERMS
+        .iter()
+        .filter(|term| CANONICAL_TERMS.contains(&term.0));
+    let mut output = io::stdout();
     writeln!(
         output,
-        "PMU: {}\n\nEvents:",
+        "  rNNN, a raw code in hexadecimal\n  cpu/{}/",
+        ranges(&mut basic.map(|&(name, _, bits)| (name, bits)))
+    )?;
+    catalogue.pmus.cores.iter().try_for_each(|pmu| {
+        let terms = pmu.terms.iter().filter(|term| term.field <= 1);
+        let ranges = ranges(&mut terms.map(|term| (&*term.name, term.bits)));
+        writeln!(output, "  {}/{ranges}/", pmu.name)
+    })
+}
+
+/// Prints the PMU, and the kinds of core if there are several.
+fn print_machine(module: &Module) -> Result<()> {
+    let (status, mut output) = (module.status()?, io::stdout());
+    writeln!(
+        output,
+        "PMU: {}",
         status.get("cpu0 pmu").unwrap_or("unknown")
     )?;
-    for name in crate::events::distinct(NAMES.map(|(_, name)| name)) {
-        let spellings: Vec<_> = NAMES
-            .iter()
-            .filter(|known| known.1 == name)
-            .map(|known| known.0)
-            .collect();
-        match exists(named(name))? {
-            true => writeln!(output, "  {}", spellings.join(" OR "))?,
-            false => unsupported.push(spellings[0]),
+    let kinds = module.kinds()?;
+    for kind in kinds.iter().filter(|_| kinds.len() > 1) {
+        writeln!(
+            output,
+            "Kind of core: {}, on CPUs {}",
+            kind.name, kind.cpu_list
+        )?;
+    }
+    Ok(writeln!(output, "\nEvents:")?)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Support {
+    Counted,
+    NeedsSharedMode,
+    Missing,
+}
+
+/// Finds out whether `event` can be counted, by having the module try it on every CPU.
+fn support(module: &Module, event: Event) -> Result<Support> {
+    let Err(error) = module.add(Scope::commands(), &[event], Settings::default()) else {
+        return Ok(Support::Counted);
+    };
+    let is = |errno| Refused::is(&error, errno);
+    match Refused::code(&error) {
+        Some(Code::NeedsSharedMode) => Ok(Support::NeedsSharedMode),
+        _ if is(Errno::INVAL) || is(Errno::NODEV) => Ok(Support::Missing),
+        // This means only that no counter is free, so the event exists.
+        _ if is(Errno::BUSY) => Ok(Support::Counted),
+        _ => Err(error),
+    }
+}
+
+/// Runs the subcommand.
+pub fn run(options: &List) -> Result<Ending> {
+    let (module, catalogue, mut output) = (Module::open()?, Catalogue::read(), io::stdout());
+    let word = options.word.as_deref().unwrap_or_default();
+    if word.is_empty() {
+        // This reads `status`, which interrupts every CPU, so it comes before anything is counted.
+        print_machine(&module)?;
+    }
+    // This target keeps the PMU claimed, so the module needn't claim it again for each event below.
+    let held = module.add(Scope::commands(), &[Event::CYCLES], Settings::default());
+    let mut generic = Vec::new();
+    for (kind, entry) in generic_events().filter(|(_, entry)| entry.mentions(word)) {
+        let privilege = Privilege::Both;
+        let support = support(&module, Event::everywhere(Encoding { kind, privilege }))?;
+        if support == Support::Counted {
+            entry.print()?;
+        }
+        generic.push((kind, support));
+    }
+    let has_filter = support(&module, only(Privilege::User, Event::CYCLES))? != Support::Missing;
+    drop(held);
+
+    if word.is_empty() {
+        print_terms(&catalogue)?;
+        let advice = match has_filter {
+            true => "Add :u for user mode alone, or :k for kernel mode.",
+            false => "This CPU cannot tell user from kernel mode, so :u and :k are refused.",
+        };
+        writeln!(output, "\n{advice}")?;
+    }
+    for (wanted, title) in [
+        (Support::NeedsSharedMode, "Only in shared mode"),
+        (Support::Missing, "Not on this machine"),
+    ] {
+        let kinds = generic.iter().filter(|(_, support)| *support == wanted);
+        let names: Vec<_> = kinds.map(|(kind, _)| kind.to_string()).collect();
+        if !names.is_empty() {
+            writeln!(output, "{title}: {}.", names.join(", "))?;
         }
     }
-    let terms: Vec<_> = TERMS
-        .iter()
-        .filter(|(_, word, _)| *word == Word::Config)
-        .map(|(name, _, bits)| format!("{name}=0..{:#x}", (1u64 << bits.count_ones()) - 1))
-        .collect();
-    writeln!(
-        output,
-        "  rNNN, a raw code in hexadecimal\n  cpu/{}/\n",
-        terms.join(",")
-    )?;
-    match exists(only(Privilege::User, Event::CYCLES))? {
-        true => writeln!(output, "Add :u for user mode alone, or :k for kernel mode.")?,
-        false => writeln!(
+
+    let mut aliases = aliases(&catalogue);
+    aliases.retain(|entry| entry.mentions(word));
+    if word.is_empty() && !aliases.is_empty() {
+        writeln!(
             output,
-            "This CPU cannot tell user from kernel mode, so :u and :k are refused."
-        )?,
+            "\nThis CPU's own events, each with the module's name for it:"
+        )?;
     }
-    if !unsupported.is_empty() {
-        writeln!(output, "Not on this machine: {}.", unsupported.join(", "))?;
+    aliases.iter().try_for_each(Entry::print)?;
+    if let Err(why) = catalogue.vendor() {
+        writeln!(output, "Vendors' names are left out, because {why}.")?;
+    }
+    if generic.is_empty() && aliases.is_empty() {
+        say(format_args!(
+            "no event's name or description contains {}",
+            quoted(word)
+        ));
+        return Ok(Ending::FAILURE);
     }
     Ok(Ending::SUCCESS)
 }

@@ -23,9 +23,12 @@ mod text;
 mod top;
 mod trace;
 
+use abi::code::Code;
 use anyhow::Result;
 use clap::Parser;
 use cli::{Cli, Command};
+use events::BadEvent;
+use module::Refused;
 use process::{CannotRun, Ending};
 use std::io::ErrorKind;
 
@@ -35,7 +38,7 @@ fn run(command: Command) -> Result<Ending> {
         Command::Compare(options) => compare::run(&options),
         Command::Top(options) => top::run(&options),
         Command::Trace(options) => trace::run(&options),
-        Command::List => list::run(),
+        Command::List(options) => list::run(&options),
         Command::Doctor => doctor::run(),
         Command::Selftest => selftest::run(),
         Command::Manual { folder } => manual::write(&folder),
@@ -52,6 +55,9 @@ fn main() {
             return Ending::Signal(signal_hook::consts::SIGPIPE);
         }
         output::say(format_args!("{error:#}"));
+        if error.is::<BadEvent>() || Refused::code(&error) == Some(Code::BadEvent) {
+            return Ending::USAGE;
+        }
         error
             .downcast_ref()
             .map_or(Ending::TROUBLE, CannotRun::ending)

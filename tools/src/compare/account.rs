@@ -8,7 +8,10 @@
 //! programs, and never on the user's command.
 
 use super::execution::Sample;
-use crate::abi::{encoding::Privilege, event::Event};
+use crate::{
+    abi::{encoding::Privilege, event::Event},
+    events::Labelled,
+};
 
 /// The fraction of perf's count that may be unexplained when the tools are said to agree.
 pub const TOLERANCE: f64 = 0.01;
@@ -155,7 +158,7 @@ impl Calibration {
 
 /// The comparison of one event that the user asked for.
 pub struct Account {
-    pub event: Event,
+    pub event: Labelled,
     pub parts: Vec<Part>,
 }
 
@@ -240,7 +243,7 @@ mod tests {
                 ..run(Privilege::Kernel, excess, 20.0, 1000.0)
             };
             let account = Account {
-                event: Event::CYCLES,
+                event: Event::CYCLES.into(),
                 parts: vec![part],
             };
             (account.agrees(), calibration.is_limited)
@@ -280,7 +283,7 @@ mod tests {
             )
         };
         let account = |error: f64| Account {
-            event: Event::CYCLES,
+            event: Event::CYCLES.into(),
             parts: vec![
                 part(Privilege::User, error),
                 part(Privilege::Kernel, -error),

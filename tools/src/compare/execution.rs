@@ -2,7 +2,10 @@
 
 //! Counts one run of a workload with both tools.
 
-use super::perf::{Perf, Workload};
+use super::{
+    perf::{Perf, Workload},
+    set_id::SetIdWatch,
+};
 use crate::{
     abi::{event::Event, limits::DEFAULT_RING_KIB},
     cli::Mode,
@@ -12,6 +15,7 @@ use crate::{
     },
     process::{Ending, Running, Signals},
     scratch,
+    text::escape,
 };
 use anyhow::Result;
 use std::{collections::HashMap, process::Command};
@@ -38,6 +42,8 @@ pub struct Sample {
     /// The context switches from one of the workload's threads directly to another, through which
     /// perf leaves its counters running. `None` if the switch log could not tell.
     pub handovers: Option<u64>,
+    /// The first process that perf stopped counting, because it executed a set-ID program.
+    pub set_id_exec: Option<String>,
     pub ending: Ending,
 }
 
@@ -66,16 +72,30 @@ impl Sink for Handovers {
 }
 
 /// Reads the final result of `target`, and puts it beside perf's counts.
-fn sample(target: Target<'_>, perf: Vec<u64>, ending: Ending) -> Result<Sample> {
+fn sample(
+    target: Target<'_>,
+    perf: Vec<u64>,
+    ending: Ending,
+    watch: Option<SetIdWatch>,
+) -> Result<Sample> {
     let totals = target.checked_totals()?.trusted()?;
+    let rows = target.threads()?;
+    let set_id_exec = watch
+        .into_iter()
+        .flat_map(SetIdWatch::finish)
+        .find_map(|pid| {
+            let row = rows.iter().find(|row| row.tid == u64::from(pid))?;
+            Some(format!("process {pid} ('{}')", escape(&row.name)))
+        });
     // Past the module's limit, exited threads share one row. `children` has no such limit.
-    let threads = (target.threads()?.len() as u64).max(totals.number("children")?);
+    let threads = (rows.len() as u64).max(totals.number("children")?);
     Ok(Sample {
         ours: totals.counts(&target.events)?,
         perf,
         threads,
         switches: totals.number("switches")?,
         handovers: None,
+        set_id_exec,
         ending,
     })
 }
@@ -88,6 +108,9 @@ pub fn count(
     events: &[Event],
     workload: Workload<'_>,
 ) -> Result<Sample> {
+    // pmccount's own programs are not set-ID, and without perf nothing stops.
+    let is_watched = workload.input.is_none() && !matches!(method, Method::Alone);
+    let watch = is_watched.then(SetIdWatch::start).flatten();
     match method {
         Method::Together(perf) => {
             let log = Log::start(module, DEFAULT_RING_KIB)
@@ -105,7 +128,7 @@ pub fn count(
             let (counts, ending, target) = counted?;
             Ok(Sample {
                 handovers,
-                ..sample(target, counts, ending)?
+                ..sample(target, counts, ending, watch)?
             })
         }
         Method::Apart(perf) => {
@@ -115,14 +138,14 @@ pub fn count(
             let (_, second, target) = perf.stat(&[], workload, signals, |pid| {
                 module.add(Scope::CommandsOf(pid), events, Settings::default())
             })?;
-            sample(target, counts, first.or(second))
+            sample(target, counts, first.or(second), watch)
         }
         Method::Alone => {
             let target = module.add(Scope::commands(), events, Settings::default())?;
             let mut command = Command::new(&workload.words[0]);
             workload.connect(command.args(&workload.words[1..]), &scratch::file()?)?;
             let ending = signals.finish(&mut Running::spawn(&mut command)?)?;
-            sample(target, Vec::new(), ending)
+            sample(target, Vec::new(), ending, watch)
         }
     }
 }

@@ -5,22 +5,25 @@
 //! [`Comparer::split`] divides each event into its user-mode and kernel-mode parts.
 //! [`Comparer::compare`] then finds a [`Method`] that works on this machine, groups the events into
 //! batches that fit the counters, calibrates each batch, and runs the command once for each.
-//! `execution` counts one run, `account` explains the difference, and `report` prints it.
+//! `execution` counts one run, `account` explains the difference, and `report` prints it. `perf`
+//! runs perf, with the events that `perf_lines` spells for it, and `set_id` notices where it stops.
 
 mod account;
 mod execution;
 mod perf;
+mod perf_lines;
 mod report;
+mod set_id;
 
 pub use report::Comparison;
 
 pub use account::Account;
-pub use perf::Workload;
+pub use perf::{Perf, Workload};
 
 use crate::{
     abi::{encoding::Privilege, event::Event},
     cli::Compare,
-    events::{self, only},
+    events::{self, only, Labelled},
     module::{Module, Refused, Scope, Settings},
     output::{self, CANNOT_WRITE},
     process::{self, Ending, Run, Signals},
@@ -29,7 +32,7 @@ use crate::{
 use account::{Calibration, Part};
 use anyhow::{ensure, Context, Result};
 use execution::{Method, Sample};
-use perf::{NoFreeCounter, Perf};
+use perf_lines::NoFreeCounter;
 use rustix::io::Errno;
 use std::{env, io::Write, thread, time::Duration};
 
@@ -53,7 +56,7 @@ pub fn workload(naps: u32, threads: u32) -> Result<Ending> {
 /// An event that the user asked for, and the events that are counted for it: usually its `:u` and
 /// `:k` forms.
 pub struct Split {
-    event: Event,
+    event: Labelled,
     parts: Vec<Event>,
     /// Why the event could not be split by privilege level, if it could not.
     obstacle: Option<&'static str>,
@@ -150,19 +153,20 @@ impl Comparer<'_> {
     }
 
     /// Splits each of `events` by privilege level where possible. Fails if one cannot be counted.
-    pub fn split(&self, events: &[Event]) -> Result<Vec<Split>> {
+    pub fn split(&self, events: &[Labelled]) -> Result<Vec<Split>> {
         let can_count = |event| {
             self.module
                 .add(Scope::commands(), &[event], Settings::default())
                 .map(drop)
         };
-        let split = |&event: &Event| {
+        let split = |labelled: &Labelled| {
+            let event = labelled.event;
             let levels = [Privilege::User, Privilege::Kernel].map(|level| only(level, event));
             let obstacle = match (event.privilege == Privilege::Both).then(|| can_count(levels[0]))
             {
                 Some(Ok(())) => {
                     return Ok(Split {
-                        event,
+                        event: labelled.clone(),
                         parts: levels.into(),
                         obstacle: None,
                     })
@@ -171,11 +175,12 @@ impl Comparer<'_> {
                     Some("this CPU cannot tell user from kernel mode")
                 }
                 Some(Err(error)) if Refused::is(&error, Errno::BUSY) => Some("no counter is free"),
-                Some(Err(error)) => return Err(error),
-                None => None,
+                // The unsplit event's own refusal follows.
+                Some(Err(_)) | None => None,
             };
-            can_count(event).map(|()| Split {
-                event,
+            can_count(event).map_err(|error| Refused::with_labels(error, events))?;
+            Ok(Split {
+                event: labelled.clone(),
                 parts: vec![event],
                 obstacle,
             })
@@ -268,7 +273,7 @@ impl Comparer<'_> {
             notes.push("the switch log was in use or overflowed, so every switch is taken as one at which perf stops".into());
         }
         let account = |split: &Split| Account {
-            event: split.event,
+            event: split.event.clone(),
             parts: parts
                 .iter()
                 .filter(|part| split.parts.contains(&part.event))
@@ -277,10 +282,18 @@ impl Comparer<'_> {
         };
         let accounts: Vec<_> = splits.iter().map(account).collect();
         notes.extend(accounts.iter().filter_map(note_on_limit));
+        let stop = samples
+            .iter()
+            .find_map(|sample| sample.set_id_exec.as_ref());
+        notes.extend(stop.map(|process| format!(
+            "perf stopped counting {process} when it executed a set-user-ID or set-group-ID program, \
+             as Linux makes it do; pmccount went on counting that process and its children"
+        )));
         Ok(Comparison {
             accounts,
             notes,
             is_together,
+            has_perf_stopped: stop.is_some(),
             runs: samples.len() / batches.len(),
             ending,
         })
@@ -301,12 +314,15 @@ fn note_on_limit(account: &Account) -> Option<String> {
 
 /// Runs the subcommand.
 pub fn run(options: &Compare) -> Result<Ending> {
+    let events = options
+        .events
+        .given()?
+        .unwrap_or(vec![Event::CYCLES.into()]);
     process::find_program(&options.command[0])?;
     let mut comparer = Comparer {
         module: &Module::open()?,
         signals: &mut Signals::catch(true)?,
     };
-    let events = options.events.given().unwrap_or(vec![Event::CYCLES]);
     // Opening the output truncates it, so the events are checked first. It is opened before the
     // command runs, so that a bad path is reported at once.
     let splits = comparer.split(&events)?;

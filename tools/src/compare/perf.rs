@@ -1,37 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Runs `perf stat`, and parses its output.
+//! Runs `perf stat`.
 
+use super::perf_lines::Lines;
 use crate::{
     abi::event::Event,
-    events,
+    events::Pmus,
     process::{self, Ending, Running, Signals},
     scratch::{self, path_of},
     text,
 };
-use anyhow::{bail, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use rustix::pipe::{pipe_with, PipeFlags};
 use std::{
     ffi::OsString,
-    fmt,
     fs::File,
     io::{Read, Seek, Write},
     path::PathBuf,
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
-
-/// The error when perf could not schedule an event, or had to multiplex it.
-#[derive(Debug)]
-pub struct NoFreeCounter;
-
-impl fmt::Display for NoFreeCounter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("perf stat did not have a counter for each event throughout; stop other users of the counters, or give fewer events")
-    }
-}
-
-impl std::error::Error for NoFreeCounter {}
 
 /// A command to count.
 #[derive(Clone, Copy)]
@@ -57,60 +45,69 @@ impl Workload<'_> {
     }
 }
 
-/// Parses the output of `perf stat -x ';'`. The separator is not a comma, because perf's decimal
-/// mark follows the locale.
-fn parse(text: &str, events: &[Event]) -> Result<Vec<u64>> {
-    let lines = text
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .map(|line| line.split(';').collect::<Vec<_>>());
-    let lines: Vec<_> = lines
-        .filter(|columns| columns.len() >= 5 && !columns[2].is_empty())
-        .collect();
-    let count_of = |&event: &Event| {
-        // On a machine with two kinds of core there is a line for each, such as `cpu_atom/cycles/u`.
-        let is_event = |name: &str| match name.split('/').collect::<Vec<_>>()[..] {
-            [_, name, ""] => events::parse(name) == Ok(vec![event]),
-            [_, name, levels] => events::parse(&format!("{name}:{levels}")) == Ok(vec![event]),
-            _ => events::parse(name) == Ok(vec![event]),
-        };
-        let (mut sum, mut percent, mut parts) = (0, 0.0, 0);
-        for columns in lines.iter().filter(|columns| is_event(columns[2])) {
-            parts += 1;
-            match columns[0] {
-                "<not supported>" => bail!("perf cannot count {event} here"),
-                "<not counted>" => continue,
-                count => {
-                    sum += count.parse::<u64>().with_context(|| {
-                        format!("perf stat wrote {} for {event}", text::quoted(count))
-                    })?
-                }
-            }
-            percent += columns[4]
-                .replace(|mark: char| !mark.is_ascii_digit(), ".")
-                .parse::<f64>()
-                .unwrap_or(0.0);
-        }
-        match parts {
-            0 => bail!("perf stat gave no count of {event}"),
-            // perf rounds each line's percentage of running time to two decimal places.
-            _ if percent < 100.0 - 0.01 * f64::from(parts) + 0.005 => Err(NoFreeCounter.into()),
-            _ => Ok(sum),
-        }
-    };
-    events.iter().map(count_of).collect()
+/// The `perf` program, and the core PMUs that it counts on.
+pub struct Perf {
+    path: PathBuf,
+    pmus: Vec<String>,
 }
-
-/// The path of the `perf` program.
-pub struct Perf(PathBuf);
 
 impl Perf {
     /// Searches `PATH`.
     pub fn find() -> Result<Self> {
-        which::which("perf")
-            .map(Self)
-            .ok()
-            .context("perf is not on PATH; install it (apt install linux-perf)")
+        let path = which::which("perf").ok();
+        let path = path.context("perf is not on PATH; install it (apt install linux-perf)")?;
+        let pmus = Pmus::read();
+        let pmus: Vec<_> = pmus
+            .called("cpu")
+            .iter()
+            .map(|pmu| pmu.name.clone())
+            .collect();
+        ensure!(!pmus.is_empty(), "perf has no driver for this CPU");
+        Ok(Self { path, pmus })
+    }
+
+    /// Starts a command line that counts `lines`, and writes their counts to `counts`.
+    fn command(&self, lines: &Lines<'_>, counts: &File) -> Command {
+        let mut command = Command::new(&self.path);
+        command.args(["stat", "--no-scale", "-x", ";", "-o", &path_of(counts)]);
+        match lines.argument() {
+            list if list.is_empty() => command.arg("--null"),
+            list => command.args(["-e", &list]),
+        };
+        command
+    }
+
+    /// Counts `event` of the running process `pid` while `work` runs.
+    pub fn attach<T>(
+        &self,
+        event: Event,
+        pid: u32,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<(u64, T)> {
+        let (events, counts) = ([event], scratch::file()?);
+        let lines = Lines::new(&events, &self.pmus)?;
+        // perf counts while `cat` runs. An echo from `cat` shows that the counting has begun.
+        let mut command = self.command(&lines, &counts);
+        command.args(["-p", &pid.to_string(), "--", "cat"]);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut perf = command.spawn().context("cannot run perf")?;
+        let pipes = perf.stdin.as_mut().zip(perf.stdout.as_mut());
+        let echo = pipes.and_then(|(input, output)| {
+            input
+                .write_all(&[0])
+                .and_then(|()| output.read_exact(&mut [0]))
+                .ok()
+        });
+        let outcome = echo.context("perf stat failed").and_then(|()| work());
+        perf.wait()?;
+        let outcome = outcome?;
+        Ok((
+            lines.parse(&process::read_lossily(path_of(&counts))?)?[0],
+            outcome,
+        ))
     }
 
     /// Counts `events` of `workload`, and calls `attach` with perf's PID just before perf starts it.
@@ -129,25 +126,13 @@ impl Perf {
         };
         let ((mut pid_reader, pid_writer), (go_reader, mut go_writer), counts, errors) =
             (pipe()?, pipe()?, scratch::file()?, scratch::file()?);
-        let mut command = Command::new(&self.0);
-        command.args([
-            "stat",
-            "--no-scale",
-            "-x",
-            ";",
-            "-o",
-            &path_of(&counts),
-            "--pre",
-        ]);
-        command.arg(format!(
+        let lines = Lines::new(events, &self.pmus)?;
+        let mut command = self.command(&lines, &counts);
+        command.arg("--pre").arg(format!(
             "echo $PPID >{} && read -r _ <{}",
             path_of(&pid_writer),
             path_of(&go_reader)
         ));
-        match events {
-            [] => command.arg("--null"),
-            _ => command.args(["-e", &events::format_list(events)]),
-        };
         workload.connect(command.arg("--").args(workload.words), &errors)?;
         let failure = || {
             let said = process::read_lossily(path_of(&errors)).unwrap_or_default();
@@ -194,47 +179,6 @@ impl Perf {
         if !events.is_empty() && !written.contains(';') {
             bail!(failure());
         }
-        Ok((parse(&written, events)?, ending, attached))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(text: &str) -> Result<Vec<u64>> {
-        parse(text, &events::parse("cycles:u,r11").unwrap())
-    }
-
-    #[test]
-    fn any_decimal_mark_is_read() {
-        for mark in [".", ",", "\u{66b}"] {
-            let text = format!("# started\n\n5;;cycles:u;9;100{mark}00;;\n;;;;;0{mark}5;x\n7;;r11;9;100{mark}00;1{mark}5;y\n");
-            assert_eq!(read(&text).unwrap(), [5, 7]);
-        }
-    }
-
-    #[test]
-    fn two_kinds_of_core_are_summed() {
-        let text = "5;;cpu_core/cycles/u;9;66.66;;\n6;;cpu_atom/cycles/u;9;33.33;;\n<not counted>;;cpu_atom/r11/;0;0.00;;\n7;;cpu_core/r11/;9;100.00;;";
-        assert_eq!(read(text).unwrap(), [11, 7]);
-    }
-
-    #[test]
-    fn a_count_of_part_of_the_time_is_no_count() {
-        for line in ["7;;r11;9;99,99;;", "<not counted>;;r11;0;0.00;;"] {
-            assert!(read(&format!("5;;cycles:u;9;100.00;;\n{line}"))
-                .unwrap_err()
-                .is::<NoFreeCounter>());
-        }
-        for line in [
-            "",
-            "<not supported>;;r11;0;100.00;;",
-            "1.234;;r11;9;100.00;;",
-        ] {
-            assert!(!read(&format!("5;;cycles:u;9;100.00;;\n{line}"))
-                .unwrap_err()
-                .is::<NoFreeCounter>());
-        }
+        Ok((lines.parse(&written)?, ending, attached))
     }
 }

@@ -22,6 +22,8 @@ pub struct Comparison {
     pub notes: Vec<String>,
     /// Whether each count was made by both tools on one execution.
     pub is_together: bool,
+    /// Whether perf stopped counting part of the command, at the exec of a set-user-ID program.
+    pub has_perf_stopped: bool,
     pub runs: usize,
     pub ending: Ending,
 }
@@ -128,6 +130,7 @@ pub fn human_readable(
     match &comparison.accounts {
         all if all.iter().all(Account::agrees) => writeln!(output, "\n They agree: no more than {limit}% is unexplained.\n"),
         all if all.iter().any(|account| account.perf().is_none()) => writeln!(output),
+        _ if comparison.has_perf_stopped => writeln!(output, "\n They disagree, because perf did not count the whole command.\n"),
         _ => writeln!(output, "\n They disagree: over {limit}% is unexplained. Try -r 10, and then pmccount selftest.\n"),
     }
 }

@@ -57,6 +57,8 @@ mod tests {
         "CONFIG_RUSTC_VERSION_TEXT=\"rustc 0.1\"\n",
     );
 
+    const ARM: (&str, &str) = ("proc/cpuinfo", "CPU implementer\t: 0x41\n");
+
     /// Runs the check `topic` on a fake root directory that has only `files`.
     fn finding(topic: &str, files: &[(&str, &str)]) -> (Verdict, String) {
         let root = tempfile::tempdir().unwrap();
@@ -74,6 +76,27 @@ mod tests {
             found.verdict,
             format!("{}: {}", found.text, found.remedy.unwrap_or_default()),
         )
+    }
+
+    #[test]
+    fn an_arm_guest_in_a_cloud_is_told_from_a_physical_machine() {
+        for (vendor, product, is_guest) in [
+            ("Amazon EC2", "c7g.large", true),
+            ("Google", "Google Compute Engine", true),
+            ("Microsoft Corporation", "Virtual Machine", true),
+            ("Amazon EC2", "c7g.metal", false),
+            ("Microsoft Corporation", "Surface Pro X", false),
+        ] {
+            let files = [
+                ARM,
+                ("sys/class/dmi/id/sys_vendor", vendor),
+                ("sys/class/dmi/id/product_name", product),
+            ];
+            for topic in ["virtualisation", "pmu"] {
+                let (verdict, text) = finding(topic, &files);
+                assert_eq!(verdict == Verdict::Failed, is_guest, "{product}: {text}");
+            }
+        }
     }
 
     #[test]
@@ -119,9 +142,11 @@ mod tests {
             (
                 "watchdog",
                 &[("proc/sys/kernel/nmi_watchdog", "1\n")],
-                Note,
-                "nmi_watchdog=0",
+                Ok,
+                "shared mode works",
             ),
+            ("pmu", &[ARM], Note, "there is raw mode"),
+            ("pmu", &[("proc/cpuinfo", "flags : fpu")], Failed, "dmesg"),
             (
                 "signing",
                 &[("sys/kernel/security/lockdown", "none [integrity]")],

@@ -24,18 +24,41 @@ fn is_driver_turned_off(system: &System) -> bool {
         .any(|word| word.starts_with("initcall_blacklist=") && word.contains("pmu_driver_init"))
 }
 
+/// What hypervisors put in the firmware's description of a guest. Only x86 has a CPU flag for this.
+const GUEST_NAMES: [&str; 11] = [
+    "QEMU",
+    "KVM",
+    "VMware",
+    "Parallels",
+    "dummy-virt",
+    "OpenStack",
+    "Apple Virtualization",
+    "Amazon EC2",
+    "Google Compute Engine",
+    "Alibaba Cloud ECS",
+    // Hyper-V and Azure. Their vendor's name is on physical machines too.
+    "Virtual Machine",
+];
+
 /// Whether this is a virtual machine.
 pub fn is_guest(system: &System) -> bool {
-    let vendor = system.read("sys/class/dmi/id/sys_vendor")
-        + &system.read("sys/firmware/devicetree/base/compatible");
-    system
-        .read("proc/cpuinfo")
-        .split_whitespace()
-        .any(|flag| flag == "hypervisor")
+    let description = [
+        "sys/class/dmi/id/sys_vendor",
+        "sys/class/dmi/id/product_name",
+        "sys/firmware/devicetree/base/compatible",
+    ]
+    .map(|file| system.read(file));
+    let has_word = |word| description.iter().any(|text| text.contains(word));
+    let cpuinfo = system.read("proc/cpuinfo");
+    cpuinfo.split_whitespace().any(|flag| flag == "hypervisor")
         || system.has("sys/hypervisor/type")
-        || ["QEMU", "VMware", "Parallels", "dummy-virt"]
-            .iter()
-            .any(|name| vendor.contains(name))
+        // EC2's physical machines have product names such as `c7g.metal`.
+        || GUEST_NAMES.into_iter().any(has_word) && !has_word(".metal")
+}
+
+/// Whether this is an Arm machine. Its PMU's registers work even if the firmware doesn't describe it.
+fn is_arm(system: &System) -> bool {
+    system.read("proc/cpuinfo").contains("CPU implementer")
 }
 
 pub fn pmu(system: &System) -> Finding {
@@ -45,6 +68,10 @@ pub fn pmu(system: &System) -> Finding {
             "for those, boot without initcall_blacklist",
         ),
         [] if is_guest(system) => Finding::failed("the kernel found no PMU", VIRTUAL_PMU),
+        [] if is_arm(system) => Finding::note(
+            "perf has no driver for the PMU, so there is raw mode but no shared mode and no perf",
+            "for those, boot with a device tree that has a pmu node, and a kernel with CONFIG_ARM_PMU",
+        ),
         [] => Finding::failed(
             "the kernel found no PMU",
             "sudo dmesg | grep -i -e pmu -e perf, to see why",
@@ -67,10 +94,7 @@ pub fn virtualisation(system: &System) -> Finding {
 
 pub fn watchdog(system: &System) -> Finding {
     match &*system.read("proc/sys/kernel/nmi_watchdog") {
-        "1" => Finding::note(
-            "it is on and may hold a counter, and then the mode is shared",
-            "sudo sysctl kernel.nmi_watchdog=0",
-        ),
+        "1" => Finding::ok("it is on and may hold a counter; shared mode works beside it"),
         _ => Finding::ok("it is off"),
     }
 }
@@ -170,7 +194,7 @@ pub fn perf(_: &System) -> Finding {
     match which::which("perf") {
         Ok(path) => Finding::ok(text::quoted(path)),
         Err(_) => Finding::note(
-            "it is missing, and compare and selftest use it",
+            "it is missing, and compare, selftest and the vendors' names for events need it",
             "sudo apt install linux-perf",
         ),
     }

@@ -2,7 +2,11 @@
 
 //! The open control device, through which commands are sent, and the module's debugfs directory.
 
-use super::{files::KeyValues, load, refused::Refused};
+use super::{
+    files::{self, CoreKind, KeyValues},
+    load,
+    refused::Refused,
+};
 use crate::{process::read_lossily, text::quoted};
 use anyhow::{bail, Context, Result};
 use rustix::io::Errno;
@@ -72,6 +76,11 @@ impl Module {
     /// A target's validity then covers everything that it counted before this call.
     pub(super) fn check(&self) -> Result<()> {
         self.send("check").map(drop)
+    }
+
+    /// Returns the machine's kinds of core.
+    pub fn kinds(&self) -> Result<Vec<CoreKind>> {
+        files::kinds(&self.read("cores")?)
     }
 
     /// Reads `status`, which interrupts every CPU. Use it only to describe the machine: its `valid`

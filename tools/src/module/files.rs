@@ -2,7 +2,10 @@
 
 //! Parsers for the module's text files.
 
-use crate::{abi::event::Event, text};
+use crate::{
+    abi::{core_name::CoreName, event::Event},
+    text,
+};
 use anyhow::{Context, Result};
 
 /// The message for a file that lacks an expected key or column.
@@ -32,6 +35,12 @@ impl KeyValues {
             .iter()
             .map(|event| self.number(&event.to_string()))
             .collect()
+    }
+
+    /// Whether the total of `event` is a zero from a counter that has never been seen to count it.
+    pub fn is_unproven(&self, event: &Event) -> bool {
+        let mut names = self.get("unproven").unwrap_or_default().split(' ');
+        names.any(|name| name == event.to_string())
     }
 
     /// Returns the `reason` if the file does not say `valid yes`.
@@ -70,48 +79,139 @@ pub struct Row {
     pub name: Vec<u8>,
 }
 
-/// Parses a table. Columns are found by their headings, and the last column is the rest of the
-/// line.
+/// One line of a table, whose cells are found by their headings.
+struct Cells<'a> {
+    by_heading: Vec<(&'a str, &'a str)>,
+    /// The last column, which is the rest of the line.
+    last: &'a str,
+}
+
+impl<'a> Cells<'a> {
+    /// Splits each line of a table, other than the header.
+    fn of_table(text: &'a str) -> impl Iterator<Item = Self> {
+        let mut lines = text.lines();
+        let mut headings: Vec<_> = lines
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+            .collect();
+        headings.pop();
+        lines.map(move |mut last| {
+            let take_cell = |&heading| {
+                let cell;
+                (cell, last) = last.trim_start().split_once(' ').unwrap_or_default();
+                (heading, cell)
+            };
+            let by_heading = headings.iter().map(take_cell).collect();
+            Self { by_heading, last }
+        })
+    }
+
+    fn get(&self, key: &str) -> Option<&'a str> {
+        let found = self.by_heading.iter().find(|(heading, _)| *heading == key);
+        found.map(|&(_, cell)| cell)
+    }
+
+    fn number(&self, key: &str) -> Result<u64> {
+        let number = self.get(key).and_then(|cell| cell.parse().ok());
+        number.with_context(|| missing_key(key))
+    }
+
+    fn is_valid(&self) -> bool {
+        self.get("valid") == Some("yes")
+    }
+}
+
+/// Parses `<pid>.threads` or `all`.
 pub fn table(text: &str, events: &[Event]) -> Result<Vec<Row>> {
-    let mut lines = text.lines();
-    let headings: Vec<_> = lines
-        .next()
-        .unwrap_or_default()
-        .split_whitespace()
-        .collect();
     let events: Vec<_> = events.iter().map(Event::to_string).collect();
-    let row = |mut rest: &str| {
-        let mut cells = Vec::new();
-        for _ in 1..headings.len() {
-            let cell;
-            (cell, rest) = rest.trim_start().split_once(' ').unwrap_or_default();
-            cells.push(cell);
-        }
-        let cell = |key: &str| {
-            cells
-                .get(headings.iter().position(|&heading| heading == key)?)
-                .copied()
-        };
-        let number = |key: &str| {
-            cell(key)
-                .and_then(|cell| cell.parse::<u64>().ok())
-                .with_context(|| missing_key(key))
-        };
+    let row = |cells: Cells<'_>| {
+        let optional = |key| cells.get(key).map_or(Ok(0), |_| cells.number(key));
         Ok(Row {
-            pid: cell("pid").with_context(|| missing_key("pid"))?.into(),
-            tid: cell("tid").map_or(Ok(0), |_| number("tid"))?,
-            is_waiting: cell("state") == Some("waiting"),
-            threads: cell("threads").map_or(Ok(0), |_| number("threads"))?,
-            is_valid: cell("valid") == Some("yes"),
+            pid: cells.get("pid").with_context(|| missing_key("pid"))?.into(),
+            tid: optional("tid")?,
+            is_waiting: cells.get("state") == Some("waiting"),
+            threads: optional("threads")?,
+            is_valid: cells.is_valid(),
             counts: events
                 .iter()
-                .map(|event| number(event))
+                .map(|event| cells.number(event))
                 .collect::<Result<_>>()?,
-            switches: number("switches")?,
-            name: text::unescape(rest),
+            switches: cells.number("switches")?,
+            name: text::unescape(cells.last),
         })
     };
-    lines.map(row).collect()
+    Cells::of_table(text).map(row).collect()
+}
+
+/// A row of `<pid>.cores`.
+pub struct KindRow {
+    pub kind: String,
+    pub is_valid: bool,
+    /// The count of each event, or `None` if the event does not exist on this kind of core.
+    pub counts: Vec<Option<u64>>,
+}
+
+/// Parses `<pid>.cores`.
+pub fn kind_table(text: &str, events: &[Event]) -> Result<Vec<KindRow>> {
+    let row = |cells: Cells<'_>| {
+        let count = |key: String| {
+            (cells.get(&key) != Some("-"))
+                .then(|| cells.number(&key))
+                .transpose()
+        };
+        Ok(KindRow {
+            kind: cells.last.trim().into(),
+            is_valid: cells.is_valid(),
+            counts: events
+                .iter()
+                .map(Event::to_string)
+                .map(count)
+                .collect::<Result<_>>()?,
+        })
+    };
+    Cells::of_table(text).map(row).collect()
+}
+
+/// A row of `cores`: one kind of core.
+pub struct CoreKind {
+    pub name: CoreName,
+    pub model: String,
+    /// The kind's CPUs, as in `0,2-3`.
+    pub cpu_list: String,
+}
+
+impl CoreKind {
+    /// Whether `cpu` is of this kind.
+    pub fn has(&self, cpu: usize) -> bool {
+        self.cpu_list.split(',').any(|range| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            matches!((first.parse(), last.parse()), (Ok(first), Ok(last)) if (first..=last).contains(&cpu))
+        })
+    }
+}
+
+/// Parses `cores`.
+pub fn kinds(text: &str) -> Result<Vec<CoreKind>> {
+    let row = |cells: Cells<'_>| {
+        Some(CoreKind {
+            name: CoreName::new(cells.last.trim().as_bytes())?,
+            model: cells.get("model")?.into(),
+            cpu_list: cells.get("cpus")?.into(),
+        })
+    };
+    let kinds: Option<_> = Cells::of_table(text).map(row).collect();
+    kinds.with_context(|| missing_key("a kind of core"))
+}
+
+#[test]
+fn a_kinds_cpus_are_a_list_of_ranges() {
+    let kinds = kinds("cpus model kind\n0,2-3,10 40000001 cpu_core\n").unwrap();
+    let cpus: Vec<_> = (0..20).filter(|&cpu| kinds[0].has(cpu)).collect();
+    assert_eq!(
+        (kinds[0].name.as_str(), &cpus[..]),
+        ("cpu_core", &[0, 2, 3, 10][..])
+    );
 }
 
 #[test]
@@ -128,5 +228,5 @@ fn a_tables_last_column_may_be_empty_or_hold_spaces() {
         (8, &[90][..], &b" a  b"[..], true)
     );
     assert!(rows[1].name.is_empty() && rows[1].is_waiting && !rows[1].is_valid);
-    assert!(table(text, &crate::events::parse("instructions").unwrap()).is_err());
+    assert!(table(text, &crate::events::parse("instructions")).is_err());
 }

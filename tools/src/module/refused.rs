@@ -2,7 +2,7 @@
 
 //! The error for a command that the module has refused.
 
-use crate::abi::code::Code;
+use crate::{abi::code::Code, events::Labelled};
 use rustix::io::Errno;
 use std::fmt;
 
@@ -41,6 +41,27 @@ impl Refused {
     /// The code of `error`, if it is a refusal with a known code.
     pub fn code(error: &anyhow::Error) -> Option<Code> {
         error.downcast_ref::<Self>()?.code
+    }
+
+    /// If `error` is a refusal that mentions the encoding of one of `events`, adds the event's label.
+    pub fn with_labels(mut error: anyhow::Error, events: &[Labelled]) -> anyhow::Error {
+        if let Some(Self { sentence, .. }) = error.downcast_mut() {
+            let words = || {
+                sentence
+                    .split(' ')
+                    .map(|word| word.trim_end_matches([',', ';']))
+            };
+            let mentioned = events.iter().find_map(|each| {
+                let mut encodings = each
+                    .event
+                    .parts()
+                    .map(|part| each.event.encoding_of(part).to_string());
+                let encoding = encodings.find(|encoding| words().any(|word| word == encoding))?;
+                (encoding != each.label).then(|| format!(" ({encoding} stands for {each})"))
+            });
+            sentence.extend(mentioned);
+        }
+        error
     }
 
     /// Whether `error` is a refusal with `errno`.

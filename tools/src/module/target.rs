@@ -4,10 +4,14 @@
 
 use super::{
     connection::Module,
-    files::{self, KeyValues, Row},
+    files::{self, KeyValues, KindRow, Row},
     refused::Refused,
 };
-use crate::{abi::event::Event, cli::Mode, events};
+use crate::{
+    abi::event::Event,
+    cli::Mode,
+    events::{self, Labelled},
+};
 use anyhow::Result;
 use std::{fs::File, os::fd::AsRawFd};
 
@@ -60,7 +64,8 @@ impl Module {
             Scope::All => "all".into(),
         };
         let mode = match settings.mode {
-            None => "",
+            // Raw mode would shut perf out. The module ignores this unless its own mode is `auto`.
+            None => " prefer=shared",
             Some(Mode::Auto) => " mode=auto",
             Some(Mode::Raw) => " mode=raw",
             Some(Mode::Shared) => " mode=shared",
@@ -79,6 +84,17 @@ impl Module {
             scope,
             events: events.into(),
         })
+    }
+
+    /// Like [`Self::add`], but a refusal also calls the events by their labels.
+    pub fn add_labelled(
+        &self,
+        scope: Scope,
+        events: &[Labelled],
+        settings: Settings,
+    ) -> Result<Target<'_>> {
+        self.add(scope, &events::unlabelled(events), settings)
+            .map_err(|error| Refused::with_labels(error, events))
     }
 
     /// Adds a target with as many of `wanted` as can be counted together, preferring earlier
@@ -165,6 +181,12 @@ impl Target<'_> {
         )?;
         rows.retain(|row| !row.is_waiting);
         Ok(rows)
+    }
+
+    /// Returns a row for each kind of core.
+    pub fn by_kind(&self) -> Result<Vec<KindRow>> {
+        let text = self.module.read(&format!("{}.cores", self.name))?;
+        files::kind_table(&text, &self.events)
     }
 
     /// Returns the table of a system-wide target.

@@ -16,6 +16,8 @@ impl Ending {
     pub const SUCCESS: Self = Self::Code(0);
     /// A check failed.
     pub const FAILURE: Self = Self::Code(1);
+    /// The usage was wrong. clap exits with the same status.
+    pub const USAGE: Self = Self::Code(2);
     /// pmccount could not count, or the counts can't be trusted.
     pub const TROUBLE: Self = Self::Code(125);
 

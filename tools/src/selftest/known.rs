@@ -24,6 +24,19 @@ pub fn instructions(rounds: u64) -> u64 {
     rounds * (7 + 2_000_001 + 4) + 7 + 3
 }
 
+/// Returns the branches among those instructions: one for each turn of the loop, and one after each
+/// read and each write. Some CPUs count system calls too, which adds two in a million.
+pub fn branches(rounds: u64) -> u64 {
+    rounds * (1_000_000 + 2) + 1
+}
+
+/// A stretch of the program's run: some rounds, on one CPU or wherever the program is.
+#[derive(Clone, Copy)]
+pub struct Leg {
+    pub cpu: Option<usize>,
+    pub rounds: u64,
+}
+
 /// The program's executable, as a file in memory.
 pub struct KnownProgram(File);
 
@@ -55,7 +68,11 @@ impl KnownProgram {
 pub struct RunningProgram(Child);
 
 impl RunningProgram {
-    pub fn move_to(&self, cpu: usize) -> Result<()> {
+    pub fn pid(&self) -> u32 {
+        self.0.id()
+    }
+
+    fn move_to(&self, cpu: usize) -> Result<()> {
         let mut only = CpuSet::new();
         only.set(cpu);
         sched_setaffinity(Some(Pid::from_child(&self.0)), &only)
@@ -63,7 +80,7 @@ impl RunningProgram {
     }
 
     /// Makes the program run `rounds` rounds, and waits until it has finished them.
-    pub fn run(&mut self, rounds: u64) -> Result<()> {
+    fn run(&mut self, rounds: u64) -> Result<()> {
         let mut bytes = vec![0; rounds as usize];
         let (input, output) = self
             .0
@@ -78,6 +95,14 @@ impl RunningProgram {
             .and_then(|()| output.read_exact(&mut bytes))
             .ok()
             .context("the test program died")
+    }
+
+    /// Makes the program run each leg of `route` in turn.
+    pub fn follow(&mut self, route: &[Leg]) -> Result<()> {
+        route.iter().try_for_each(|leg| {
+            leg.cpu.map(|cpu| self.move_to(cpu)).transpose()?;
+            self.run(leg.rounds)
+        })
     }
 
     pub fn finish(mut self) -> Result<()> {

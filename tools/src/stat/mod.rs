@@ -2,13 +2,14 @@
 
 //! `pmccount stat`, which counts a command or running processes.
 
+mod entry;
 mod reading;
 mod report;
 
 use crate::{
     abi::{encoding::Named, event::Event},
     cli::Stat,
-    events::named,
+    events::{named, Labelled},
     module::{files::untrusted, Module, Refused, Scope, Target},
     output::{self, say},
     process::{self, Ending, Run, Running, Signals},
@@ -16,8 +17,9 @@ use crate::{
     text,
 };
 use anyhow::{ensure, Result};
-use reading::Reading;
-use report::{Missing, Report};
+use entry::Missing;
+use reading::{Reading, Split};
+use report::Report;
 use rustix::io::Errno;
 use std::time::{Duration, Instant};
 
@@ -78,7 +80,7 @@ impl Job<'_> {
         );
         loop {
             let ending = signals.wait(&mut running, next)?;
-            let mut now = Reading::take(targets, self.options.per_thread, began.elapsed())?;
+            let mut now = Reading::take(targets, Split::from(self.options), began.elapsed())?;
             // A check interrupts CPUs, so only the final result gets one.
             if ending.is_some() {
                 now.flaw = now.flaw.or(self.module.check_targets(targets)?);
@@ -103,15 +105,18 @@ impl Job<'_> {
 }
 
 pub fn run(options: &Stat) -> Result<Ending> {
+    let given = options.events.given()?;
     let processes = process::processes_of(&options.subject.pid)?;
     let module = Module::open()?;
     let function = prepare(options, &processes)?;
     let settings = options.subject.mode.into();
-    let (events, held, left_out) = match options.events.given() {
+    let (events, held, left_out) = match given {
         Some(events) => (events, None, Vec::new()),
-        None => module
-            .add_most_of(&DEFAULT_EVENTS, settings)
-            .map(|(held, left_out)| (held.events.clone(), Some(held), left_out))?,
+        None => {
+            let (held, left_out) = module.add_most_of(&DEFAULT_EVENTS, settings)?;
+            let events = held.events.iter().copied().map(Labelled::from).collect();
+            (events, Some(held), left_out)
+        }
     };
     let why = |error| {
         if Refused::is(error, Errno::INVAL) {
@@ -128,7 +133,7 @@ pub fn run(options: &Stat) -> Result<Ending> {
     let add_targets = || {
         scopes
             .iter()
-            .map(|&scope| module.add(scope, &events, settings))
+            .map(|&scope| module.add_labelled(scope, &events, settings))
             .collect::<Result<Vec<_>>>()
     };
     let mut signals = Signals::catch(!options.subject.command.is_empty())?;

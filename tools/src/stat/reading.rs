@@ -2,16 +2,64 @@
 
 //! The counts of some targets at one moment, and the statistics of several runs.
 
-use crate::module::Target;
+use crate::{abi::flaw::Flaw, cli::Stat, module::Target};
 use anyhow::Result;
 use std::{collections::BTreeMap, time::Duration};
 
-/// The counts of one thread, or the totals of all threads.
+/// How the totals are divided into lines.
+#[derive(Clone, Copy)]
+pub enum Split {
+    None,
+    ByThread,
+    ByKind,
+}
+
+impl From<&Stat> for Split {
+    fn from(options: &Stat) -> Self {
+        match (options.per_thread, options.per_core_type) {
+            (true, _) => Self::ByThread,
+            (_, true) => Self::ByKind,
+            _ => Self::None,
+        }
+    }
+}
+
+/// Whose counts a line has.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Total,
+    /// The thread with this ID.
+    Thread(u64),
+    /// The kind of core with this name.
+    Kind(String),
+}
+
+/// The counts of one thread, of one kind of core, or of everything.
 #[derive(Clone, Default)]
 pub struct Line {
+    /// A thread's name.
     pub name: Vec<u8>,
+    /// A thread's process.
     pid: Option<u64>,
-    pub counts: Vec<u64>,
+    /// The count of each event, or `None` if it does not exist on this line's kind of core.
+    pub counts: Vec<Option<u64>>,
+}
+
+impl Line {
+    fn of(counts: Vec<u64>) -> Self {
+        let counts = counts.into_iter().map(Some).collect();
+        Self {
+            counts,
+            ..Self::default()
+        }
+    }
+
+    /// Replaces each count with the result of `operation` on it and the same count of `other`.
+    fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
+        for (count, operand) in self.counts.iter_mut().zip(&other.counts) {
+            *count = count.map(|count| operation(count, operand.unwrap_or(0)));
+        }
+    }
 }
 
 /// The counts of all of `stat`'s targets at one moment.
@@ -22,66 +70,96 @@ pub struct Reading {
     pub mode: String,
     pub switches: u64,
     pub migrations: u64,
-    /// With `--per-thread`, a line for each thread ID. Otherwise a single line, whose key is
-    /// `None`.
-    pub lines: BTreeMap<Option<u64>, Line>,
+    pub lines: BTreeMap<Key, Line>,
+    /// For each event, whether its total is zero and it has never been seen to count.
+    pub unproven: Vec<bool>,
 }
 
 impl Reading {
-    fn add(&mut self, thread: Option<u64>, pid: Option<u64>, name: Vec<u8>, counts: &[u64]) {
-        let line = self.lines.entry(thread).or_insert_with(|| Line {
-            name,
-            pid,
-            counts: vec![0; counts.len()],
-        });
-        line.counts
-            .iter_mut()
-            .zip(counts)
-            .for_each(|(sum, count)| *sum += count);
+    fn add(&mut self, key: Key, line: Line) {
+        self.lines
+            .entry(key)
+            .and_modify(|sum| sum.combine(&line, u64::wrapping_add))
+            .or_insert(line);
     }
 
     /// Reads the current counts of `targets`, without having the counters checked.
-    pub fn take(targets: &[Target<'_>], per_thread: bool, elapsed: Duration) -> Result<Self> {
+    pub fn take(targets: &[Target<'_>], split: Split, elapsed: Duration) -> Result<Self> {
         let mut reading = Self {
             elapsed,
+            unproven: vec![true; targets[0].events.len()],
             ..Self::default()
         };
-        for target in targets {
-            let rows = if per_thread {
-                target.threads()?
-            } else {
-                Vec::new()
-            };
-            let totals = target.totals()?;
-            reading.flaw = reading.flaw.or(totals.flaw());
-            reading.mode = totals.get("mode").unwrap_or_default().into();
-            reading.switches += totals.number("switches")?;
-            reading.migrations += totals.number("migrations")?;
-            for row in rows {
-                reading.add(Some(row.tid), row.pid.parse().ok(), row.name, &row.counts);
-            }
-            if !per_thread {
-                reading.add(None, None, Vec::new(), &totals.counts(&target.events)?);
-            }
-        }
+        targets
+            .iter()
+            .try_for_each(|target| reading.add_target(target, split))?;
         Ok(reading)
+    }
+
+    fn add_target(&mut self, target: &Target<'_>, split: Split) -> Result<()> {
+        let (threads, kinds) = match split {
+            Split::None => (Vec::new(), Vec::new()),
+            Split::ByThread => (target.threads()?, Vec::new()),
+            Split::ByKind => (Vec::new(), target.by_kind()?),
+        };
+        // The totals are read last, so that their validity covers the rows too. Only one flaw
+        // spoils the rows of kinds and leaves the totals right.
+        let totals = target.totals()?;
+        let new_kind = kinds
+            .iter()
+            .any(|row| !row.is_valid)
+            .then(|| Flaw::NewKind.to_string());
+        self.flaw = self.flaw.take().or(totals.flaw()).or(new_kind);
+        self.mode = totals.get("mode").unwrap_or_default().into();
+        self.switches += totals.number("switches")?;
+        self.migrations += totals.number("migrations")?;
+        for (is_unproven, event) in self.unproven.iter_mut().zip(&target.events) {
+            *is_unproven &= totals.is_unproven(event);
+        }
+        for row in threads {
+            let (name, pid) = (row.name, row.pid.parse().ok());
+            self.add(
+                Key::Thread(row.tid),
+                Line {
+                    name,
+                    pid,
+                    ..Line::of(row.counts)
+                },
+            );
+        }
+        for row in kinds {
+            let counts = row.counts;
+            self.add(
+                Key::Kind(row.kind),
+                Line {
+                    counts,
+                    ..Line::default()
+                },
+            );
+        }
+        if let Split::None = split {
+            self.add(Key::Total, Line::of(totals.counts(&target.events)?));
+        }
+        Ok(())
     }
 
     /// Returns the counts of the interval from `before` to this reading.
     pub fn since(&self, before: &Self) -> Self {
         let mut delta = self.clone();
-        for (thread, earlier) in &before.lines {
+        for (key, earlier) in &before.lines {
             // If a thread's row has disappeared, its counts have moved. They are either in row 0,
             // which sums the ended threads past the limit, or under the process's ID, which a
             // thread takes over when it calls exec.
-            let new_row = [*thread, Some(0), earlier.pid]
-                .into_iter()
-                .find(|new_row| delta.lines.contains_key(new_row));
+            let new_row = [
+                Some(key.clone()),
+                Some(Key::Thread(0)),
+                earlier.pid.map(Key::Thread),
+            ]
+            .into_iter()
+            .flatten()
+            .find(|new_row| delta.lines.contains_key(new_row));
             if let Some(line) = new_row.and_then(|new_row| delta.lines.get_mut(&new_row)) {
-                line.counts
-                    .iter_mut()
-                    .zip(&earlier.counts)
-                    .for_each(|(count, earlier)| *count = count.saturating_sub(*earlier));
+                line.combine(earlier, u64::saturating_sub);
             }
         }
         delta
@@ -151,7 +229,14 @@ fn a_thread_that_changes_rows_is_not_counted_again() {
     let reading = |lines: &[(u64, u64)]| {
         let mut reading = Reading::default();
         for &(tid, count) in lines {
-            reading.add(Some(tid), Some(7), Vec::new(), &[count]);
+            let pid = Some(7);
+            reading.add(
+                Key::Thread(tid),
+                Line {
+                    pid,
+                    ..Line::of(vec![count])
+                },
+            );
         }
         reading
     };
@@ -159,7 +244,11 @@ fn a_thread_that_changes_rows_is_not_counted_again() {
     for now in [&[(7, 10), (7, 503)], &[(0, 503), (7, 10)]] {
         let delta = reading(now).since(&before);
         assert_eq!(
-            delta.lines.values().map(|line| line.counts[0]).sum::<u64>(),
+            delta
+                .lines
+                .values()
+                .filter_map(|line| line.counts[0])
+                .sum::<u64>(),
             3
         );
     }

@@ -1,130 +1,47 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The report of `stat`, as readable text, perf's separated columns or perf's JSON.
+//! The report of `stat`: which lines it has, and the headings and notes around them.
 
-use super::reading::{Mean, Reading};
+use super::{
+    entry::{Entry, Missing},
+    reading::{Key, Line, Mean, Reading},
+};
 use crate::{
     abi::event::Event,
     cli::Stat,
-    events::{self, Ratio},
+    events::{self, Labelled},
     module::files::KeyValues,
     output::{self, Output, CANNOT_WRITE, FORMAT_VERSION},
     symbol::Function,
-    text::{self, grouped, quoted},
+    text::{grouped, quoted},
 };
 use anyhow::{Context, Result};
-use serde_json::json;
 use std::io::{self, Write};
 
-/// Why a line has no count.
-#[derive(Clone, Copy)]
-pub enum Missing {
-    Unsupported,
-    Uncounted,
+const NOT_ON_THIS_KIND: &str = "the event does not exist on this kind of core";
+const UNPROVEN: &str = "an unproven event has never been seen to count here, so its zero may mean \
+    that the CPU or a hypervisor does not count it";
+
+/// Whether the event with the index `column` was unproven in every run.
+fn is_unproven(runs: &[Reading], column: usize) -> bool {
+    runs.iter().all(|run| run.unproven[column])
 }
 
-/// The data of one line of the report, in any format.
-#[derive(Clone)]
-struct Entry<'a> {
-    /// With `-I`, the end of the interval, in seconds since counting began.
-    time: Option<f64>,
-    /// With `--per-thread`, the thread's name and ID.
-    thread: Option<(&'a [u8], u64)>,
-    function: Option<&'a str>,
-    key: String,
-    count: Result<u64, Missing>,
-    spread: Option<f64>,
-    ratio: Option<Ratio>,
-    flaw: Option<&'a str>,
-}
-
-impl Entry<'_> {
-    fn format_count(&self, show: impl Fn(u64) -> String) -> String {
-        match self.count {
-            Ok(count) => show(count),
-            Err(Missing::Unsupported) => "<not supported>".into(),
-            Err(Missing::Uncounted) => "<not counted>".into(),
-        }
-    }
-
-    fn format_thread(&self, special: &str) -> Option<String> {
-        self.thread
-            .map(|(name, tid)| format!("{}-{tid}", text::escape_with(name, special)))
-    }
-
-    fn text(&self) -> String {
-        let time = self
-            .time
-            .map(|time| format!("{time:16.9}"))
-            .unwrap_or_default();
-        let thread = self
-            .format_thread("")
-            .map(|thread| format!("{thread:>24}"))
-            .unwrap_or_default();
-        let ratio = self
-            .ratio
-            .map(|ratio| format!("# {:7.2} {}", ratio.value, ratio.unit))
-            .unwrap_or_default();
-        let spread = self
-            .spread
-            .map(|spread| format!("( +- {spread:5.2}% )"))
-            .unwrap_or_default();
-        let line = format!(
-            "{time}{thread}{:>20}      {:24} {ratio:30} {spread}",
-            self.format_count(grouped),
-            self.key
-        );
-        line.trim_end().into()
-    }
-
-    /// Formats the columns of `perf stat -x`. The unit and the counter's running time are left
-    /// empty.
-    fn separated(&self, separator: &str) -> String {
-        let columns = [
-            self.time.map(|time| format!("{time:.9}")),
-            self.format_thread(&format!("{separator}\"#")),
-            Some(self.format_count(|count| count.to_string())),
-            Some(String::new()),
-            Some(self.key.clone()),
-            self.spread.map(|spread| format!("{spread:.2}%")),
-            Some(String::new()),
-            Some(if self.count.is_ok() { "100.00" } else { "0.00" }.into()),
-            Some(
-                self.ratio
-                    .map(|ratio| format!("{:.2}", ratio.value))
-                    .unwrap_or_default(),
-            ),
-            Some(self.ratio.map_or("", |ratio| ratio.unit).into()),
-        ];
-        columns
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(separator)
-    }
-
-    fn json(&self) -> String {
-        let mut object = json!({
-            "version": FORMAT_VERSION,
-            "interval": self.time,
-            "thread": self.format_thread(""),
-            "function": self.function,
-            "counter-value": self.format_count(|count| format!("{count}.000000")),
-            "count": self.count.ok(),
-            "unit": "",
-            "event": self.key,
-            "variance": self.spread,
-            "pcnt-running": if self.count.is_ok() { 100.0 } else { 0.0 },
-            "metric-value": self.ratio.map(|ratio| format!("{:.6}", ratio.value)),
-            "metric-unit": self.ratio.map(|ratio| ratio.unit),
-            "valid": self.count.is_ok(),
-            "reason": self.flaw,
-        });
-        if let Some(object) = object.as_object_mut() {
-            object.retain(|_, value| !value.is_null());
-        }
-        object.to_string()
-    }
+/// Says so if an event is counted on one kind of core alone, and its label doesn't name that kind.
+fn note_on_kinds(each: &Labelled) -> Option<String> {
+    let [part] = each.event.parts().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let is_named = each
+        .label
+        .to_ascii_lowercase()
+        .starts_with(part.cores.as_str());
+    (each.event.uniform().is_none() && !is_named).then(|| {
+        format!(
+            "only {} has {each}, so the time on other kinds of core is left out",
+            part.cores
+        )
+    })
 }
 
 enum Format {
@@ -136,7 +53,7 @@ enum Format {
 pub struct Report {
     output: Output,
     format: Format,
-    events: Vec<Event>,
+    events: Vec<Labelled>,
     /// The default events that the module refused, each with the refusal's sentence.
     missing: Vec<(Event, Missing, String)>,
     is_repeated: bool,
@@ -145,7 +62,7 @@ pub struct Report {
 impl Report {
     pub fn open(
         options: &Stat,
-        events: Vec<Event>,
+        events: Vec<Labelled>,
         missing: Vec<(Event, Missing, String)>,
     ) -> Result<Self> {
         let format = match &options.separator {
@@ -185,50 +102,75 @@ impl Report {
     }
 
     fn counts(&mut self, runs: &[Reading], time: Option<f64>) -> io::Result<()> {
-        let flaw = runs.iter().find_map(|run| run.flaw.as_deref());
         let left_out = self.missing.clone();
-        for (tid, line) in &runs[0].lines {
-            let mean =
-                |column: usize| Mean::of(runs.iter().map(|run| run.lines[tid].counts[column]));
-            let count_of = |event| {
-                Some(
-                    mean(
-                        self.events
-                            .iter()
-                            .position(|&known| known == event)
-                            .filter(|_| flaw.is_none())?,
-                    )
-                    .value,
-                )
-            };
-            let entry = |event: Event, count, spread| Entry {
-                time,
-                thread: tid.map(|tid| (&line.name[..], tid)),
-                function: None,
+        for (key, line) in &runs[0].lines {
+            let mut entries = self.entries(runs, time, key, line);
+            let template = entries[0].clone();
+            entries.extend(left_out.iter().map(|(event, why, sentence)| Entry {
                 key: event.to_string(),
-                count,
-                spread: self.is_repeated.then_some(spread),
-                ratio: events::ratio(event, count_of),
-                flaw,
-            };
-            let counted = self.events.iter().enumerate().map(|(column, &event)| {
-                entry(
-                    event,
-                    count_of(event).ok_or(Missing::Uncounted),
-                    mean(column).spread,
-                )
-            });
-            let missing = left_out.iter().map(|(event, why, sentence)| Entry {
+                count: Err(*why),
+                spread: self.is_repeated.then_some(0.0),
+                ratio: None,
                 flaw: Some(sentence),
-                ..entry(*event, Err(*why), 0.0)
-            });
-            counted
-                .chain(missing)
-                .collect::<Vec<_>>()
-                .iter()
-                .try_for_each(|entry| self.put(entry))?;
+                is_unproven: false,
+                ..template
+            }));
+            entries.iter().try_for_each(|entry| self.put(entry))?;
         }
         Ok(())
+    }
+
+    /// Returns an entry for each counted event of the first run's `line`.
+    fn entries<'a>(
+        &self,
+        runs: &'a [Reading],
+        time: Option<f64>,
+        key: &'a Key,
+        line: &'a Line,
+    ) -> Vec<Entry<'a>> {
+        let flaw = runs.iter().find_map(|run| run.flaw.as_deref());
+        let mean = |column: usize| {
+            let count_in = |run: &Reading| run.lines.get(key)?.counts[column];
+            Mean::of(runs.iter().map(|run| count_in(run).unwrap_or(0)))
+        };
+        let count = |column: usize| match (line.counts[column], flaw) {
+            (None, _) => Err(Missing::Unsupported),
+            (_, Some(_)) => Err(Missing::Uncounted),
+            _ => Ok(mean(column).value),
+        };
+        let proven_count_of = |event| {
+            let column = self.events.iter().position(|each| each.event == event)?;
+            count(column).ok().filter(|_| !is_unproven(runs, column))
+        };
+        let entry = |(column, each): (usize, &Labelled)| Entry {
+            time,
+            thread: match key {
+                Key::Thread(tid) => Some((&line.name, *tid)),
+                _ => None,
+            },
+            kind: match key {
+                Key::Kind(name) => Some(name),
+                _ => None,
+            },
+            function: None,
+            key: each.label.clone(),
+            count: count(column),
+            spread: self.is_repeated.then(|| mean(column).spread),
+            ratio: events::ratio(each.event, proven_count_of),
+            flaw: line.counts[column].map_or(Some(NOT_ON_THIS_KIND), |_| flaw),
+            is_unproven: count(column).is_ok() && is_unproven(runs, column),
+        };
+        self.events.iter().enumerate().map(entry).collect()
+    }
+
+    /// Returns what a reader must know in order not to misread the totals.
+    fn notes(&self, runs: &[Reading]) -> Vec<String> {
+        let mut notes: Vec<_> = self.events.iter().filter_map(note_on_kinds).collect();
+        let is_valid = runs.iter().all(|run| run.flaw.is_none());
+        if is_valid && (0..self.events.len()).any(|column| is_unproven(runs, column)) {
+            notes.push(UNPROVEN.into());
+        }
+        notes
     }
 
     fn calls(&mut self, function: &Function, calls: &KeyValues) -> io::Result<()> {
@@ -238,28 +180,34 @@ impl Report {
             quoted(&function.path)
         ))?;
         let flaw = calls.flaw();
-        let figures = self.events.iter().flat_map(|event| {
-            ["total", "min", "max", "probes"].map(|figure| format!("{event}.{figure}"))
+        let figures = self.events.iter().flat_map(|each| {
+            let keys = |figure| {
+                [&each.event.to_string(), &each.label].map(|name| format!("{name}.{figure}"))
+            };
+            ["total", "min", "max", "probes"].map(keys)
         });
+        // Each figure has a key in the module's file, and a label in the report.
         let keys: Vec<_> = ["calls", "open", "abandoned", "skipped"]
-            .map(String::from)
+            .map(|key| [key; 2].map(String::from))
             .into_iter()
             .chain(figures)
             .collect();
-        for key in keys.into_iter().filter(|key| calls.get(key).is_some()) {
+        for [key, label] in keys.into_iter().filter(|[key, _]| calls.get(key).is_some()) {
             self.put(&Entry {
                 time: None,
                 thread: None,
+                kind: None,
                 function: Some(&function.name),
                 count: calls
                     .number(&key)
                     .ok()
                     .filter(|_| flaw.is_none())
                     .ok_or(Missing::Uncounted),
-                key,
+                key: label,
                 spread: None,
                 ratio: None,
                 flaw: flaw.as_deref(),
+                is_unproven: false,
             })?;
         }
         Ok(())
@@ -310,6 +258,9 @@ impl Report {
                 grouped(mean(|run| run.migrations).value),
                 elapsed.value as f64 / 1e9,
             ))?;
+            for note in self.notes(runs) {
+                self.put_text_only(format_args!(" Note: {note}.\n"))?;
+            }
             self.output.flush()
         };
         print().context(CANNOT_WRITE)

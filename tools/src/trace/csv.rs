@@ -4,7 +4,7 @@
 
 use super::format::Format;
 use crate::{
-    abi::event::Event,
+    events::Labelled,
     module::log::{Body, Record},
     output::FORMAT_VERSION,
     text,
@@ -12,7 +12,7 @@ use crate::{
 use std::io::{self, Write};
 
 pub struct Csv {
-    pub events: Vec<Event>,
+    pub events: Vec<Labelled>,
 }
 
 fn write_row(output: &mut dyn Write, cells: impl IntoIterator<Item = String>) -> io::Result<()> {
@@ -33,7 +33,7 @@ impl Format for Csv {
             output,
             first
                 .into_iter()
-                .chain(self.events.iter().map(Event::to_string)),
+                .chain(self.events.iter().map(Labelled::to_string)),
         )
     }
 
@@ -56,7 +56,7 @@ impl Format for Csv {
         let counts = self
             .events
             .iter()
-            .map(|&event| Some(slice?.count(event)?.to_string()));
+            .map(|each| Some(slice?.count(each.event)?.to_string()));
         write_row(
             output,
             first

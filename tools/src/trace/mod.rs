@@ -9,6 +9,7 @@ mod perfetto;
 use crate::{
     abi::event::Event,
     cli::{Trace, TraceFormat},
+    events::Labelled,
     module::{
         files::untrusted,
         log::{Body, Log, Record, Sink},
@@ -36,7 +37,7 @@ struct TraceWriter {
 }
 
 impl TraceWriter {
-    fn open(options: &Trace, events: Vec<Event>) -> Result<Self> {
+    fn open(options: &Trace, events: Vec<Labelled>) -> Result<Self> {
         let is_perfetto = options
             .output
             .extension()
@@ -76,6 +77,10 @@ impl Sink for TraceWriter {
 }
 
 pub fn run(options: &Trace) -> Result<Ending> {
+    let events = options
+        .events
+        .given()?
+        .unwrap_or(vec![Event::CYCLES.into()]);
     let (subject, processes) = (
         &options.subject,
         process::processes_of(&options.subject.pid)?,
@@ -89,7 +94,6 @@ pub fn run(options: &Trace) -> Result<Ending> {
         Module::open()?,
         Signals::catch(!subject.command.is_empty())?,
     );
-    let events = options.events.given().unwrap_or(vec![Event::CYCLES]);
     let log = Log::start(&module, options.size)?;
     let scopes = if options.all {
         vec![Scope::All]
@@ -98,7 +102,7 @@ pub fn run(options: &Trace) -> Result<Ending> {
     };
     let targets = scopes
         .into_iter()
-        .map(|scope| module.add(scope, &events, subject.mode.into()));
+        .map(|scope| module.add_labelled(scope, &events, subject.mode.into()));
     let targets = targets.collect::<Result<Vec<_>>>()?;
     let reader = log.read_into(TraceWriter::open(options, events)?)?;
 

@@ -7,7 +7,7 @@
 
 use super::format::Format;
 use crate::{
-    abi::event::Event,
+    events::Labelled,
     module::log::{Body, Record},
     output::FORMAT_VERSION,
     text,
@@ -133,13 +133,13 @@ fn write_event(
 
 #[derive(Default)]
 pub struct Perfetto {
-    events: Vec<Event>,
+    events: Vec<Labelled>,
     /// The CPUs whose track descriptors have been written.
     described: HashSet<u32>,
 }
 
 impl Perfetto {
-    pub fn new(events: Vec<Event>) -> Self {
+    pub fn new(events: Vec<Labelled>) -> Self {
         Self {
             events,
             ..Self::default()
@@ -199,7 +199,7 @@ impl Format for Perfetto {
         let counts = self
             .events
             .iter()
-            .filter_map(|&event| Some(number(event, slice.count(event)?)));
+            .filter_map(|each| Some(number(each, slice.count(each.event)?)));
         let annotations = counts.chain([
             number("pid", slice.pid.into()),
             number("tid", slice.tid.into()),

@@ -1,54 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Helpers for events and event lists, and the ratios that are printed beside counts.
+//! The ratios that `stat` prints beside counts.
 
+use super::lists::{named, only};
 use crate::abi::{
-    encoding::{Encoding, Kind, Named, Privilege},
-    event::{Event, EventList},
+    encoding::{Kind, Named},
+    event::Event,
 };
-
-pub(crate) use crate::abi::terms::TERMS;
-
-/// Parses a list of events with the module's own parser.
-pub fn parse(text: &str) -> Result<Vec<Event>, String> {
-    let mut list = EventList::EMPTY;
-    list.parse_into(text.as_bytes(), TERMS)
-        .map(|()| list.to_vec())
-        .map_err(|refusal| refusal.to_string())
-}
-
-/// Removes duplicates, keeping the first of each in its original order.
-pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    items.into_iter().fold(Vec::new(), |mut kept, item| {
-        if !kept.contains(&item) {
-            kept.push(item);
-        }
-        kept
-    })
-}
-
-/// Formats `events` as a list that both the module and perf accept.
-pub fn format_list(events: &[Event]) -> String {
-    events
-        .iter()
-        .map(Event::to_string)
-        .collect::<Vec<_>>()
-        .join(",")
-}
-
-/// Returns the generic event `name`, counted at both privilege levels.
-pub const fn named(name: Named) -> Event {
-    Event::everywhere(Encoding {
-        kind: Kind::Named(name),
-        privilege: Privilege::Both,
-    })
-}
-
-/// Returns `event` counted at the privilege levels `privilege`.
-pub const fn only(privilege: Privilege, mut event: Event) -> Event {
-    event.privilege = privilege;
-    event
-}
 
 /// The ratio of two events' counts, with the unit that perf prints for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,7 +34,7 @@ pub fn ratio(event: Event, count_of: impl Fn(Event) -> Option<u64>) -> Option<Ra
 
 #[test]
 fn a_ratio_needs_both_events_at_the_same_privilege_levels() {
-    let events = parse("cycles,instructions,instructions:u,branches:k,branch-misses:k,cache-references,cache-misses").unwrap();
+    let events = super::lists::parse("cycles,instructions,instructions:u,branches:k,branch-misses:k,cache-references,cache-misses");
     let counts = [200, 300, 50, 40, 1, 0, 0];
     let count_of = |event| {
         events

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The description of the machine with which the report of `selftest` begins.
+
+use crate::{
+    doctor::{is_guest, System},
+    events::distinct,
+    module::Module,
+};
+use anyhow::Result;
+use std::io::{self, Write};
+
+/// Prints what can be known without the module.
+pub fn describe_machine() -> io::Result<()> {
+    let (system, names) = (System::at("/".into()), rustix::system::uname());
+    let mut output = io::stdout();
+    writeln!(output, "pmccount {} selftest", env!("CARGO_PKG_VERSION"))?;
+    writeln!(
+        output,
+        "kernel: {} {} {}",
+        system.release,
+        names.version().to_string_lossy(),
+        names.machine().to_string_lossy()
+    )?;
+    let keys = [
+        "vendor_id",
+        "cpu family",
+        "model",
+        "stepping",
+        "microcode",
+        "CPU implementer",
+        "CPU part",
+        "CPU revision",
+    ];
+    let cpuinfo = system.read("proc/cpuinfo");
+    let lines = cpuinfo
+        .lines()
+        .filter(|line| keys.iter().any(|key| line.starts_with(key)));
+    for line in distinct(lines) {
+        writeln!(
+            output,
+            "cpu: {}",
+            line.split_whitespace().collect::<Vec<_>>().join(" ")
+        )?;
+    }
+    writeln!(
+        output,
+        "online: {}\nvirtual machine: {}",
+        system.read("sys/devices/system/cpu/online"),
+        if is_guest(&system) { "yes" } else { "no" }
+    )
+}
+
+/// Prints the module's description of each PMU and each kind of core.
+pub fn describe_pmus(module: &Module) -> Result<()> {
+    let (status, mut output) = (module.status()?, io::stdout());
+    let pmus = status
+        .0
+        .lines()
+        .filter_map(|line| Some(line.split_once(" pmu ")?.1));
+    for pmu in distinct(pmus) {
+        writeln!(output, "pmu: {pmu}")?;
+    }
+    for kind in module.kinds()? {
+        writeln!(
+            output,
+            "kind: {}, model {}, on CPUs {}",
+            kind.name, kind.model, kind.cpu_list
+        )?;
+    }
+    Ok(writeln!(output)?)
+}

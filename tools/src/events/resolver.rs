@@ -105,10 +105,10 @@ impl Resolver<'_> {
     fn translate(&self, text: &str) -> Result<String> {
         if !text.contains('/') {
             let (name, modifiers) = text.split_at(text.find(':').unwrap_or(text.len()));
-            if name.is_empty() || name.contains('=') {
-                return Err(self.unknown(text));
-            }
-            return Ok(self.parts("cpu", name)? + modifiers);
+            return match parse_name(name.as_bytes()) {
+                Some(_) => Ok(text.into()),
+                None => Ok(self.parts_of_alias(&self.0.pmus.called("cpu"), name, &[])? + modifiers),
+            };
         }
         let [head, list, rest] = text.splitn(3, '/').collect::<Vec<_>>()[..] else {
             bail!("the event {} lacks its closing /", quoted(text));

@@ -69,8 +69,8 @@ def test_a_difference_that_nothing_explains_fails(guest):
 
 @pytest.mark.on("arm64")
 def test_a_difference_that_the_calibration_shares_is_not_explained_away(guest):
-    # This perf halves every kernel-mode count, including those of the calibration programs.
-    install_perf_that_edits(guest, """awk -F ';' -v OFS=';' '$3 ~ /:k/ { $1 = int($1 / 2) } 1'""")
+    # This perf halves the second event, which is the kernel's, for the calibration programs too.
+    install_perf_that_edits(guest, """awk -F ';' -v OFS=';' '$3 ~ /^line1_/ { $1 = int($1 / 2) } 1'""")
     report = compare(guest, "nap 1000 1000 1", "PATH=/tmp/bin:$PATH", status=1)
     assert report["events"][0]["unexplained_percent"] > 50
     assert "more than their boundaries can explain" in report["notes"][-1]
@@ -106,3 +106,44 @@ def test_an_event_that_can_only_share_a_counter_is_not_blamed_on_the_cpu(guest):
     others = "insmod pmccount.ko mode=raw pid=1 events=cycles,cycles:k,instructions,instructions:k;"
     report = compare(guest, "-e cycles known 1000", others, status=1)
     assert report["notes"][0] == "no counter is free, so cycles is not split"
+
+
+@pytest.mark.on("intel/alder-lake")
+@pytest.mark.boot(smp=2)
+def test_a_command_that_runs_on_two_kinds_of_core(guest):
+    job = "taskset 1 sh -c 'known 200000; exec taskset 2 known 100000'"
+    report = compare(guest, f"-e instructions:u,cpu_atom/event=0xd1,umask=0x20/u {job}")
+    everywhere, on_one_kind = report["events"]
+    assert report["same_execution"] and not report["notes"]
+    assert everywhere["user"]["pmccount"] == everywhere["user"]["perf"] > known(300_000)
+    assert on_one_kind["event"] == "cpu_atom/event=0xd1,umask=0x20/u"
+    assert on_one_kind["user"]["pmccount"] == on_one_kind["user"]["perf"] > 11 * known(100_000)
+
+
+@pytest.mark.on("arm64")
+def test_an_uncore_pmu_that_has_cycles_is_left_out(guest):
+    # perf finds PMUs in sysfs, so one that the kernel lacks will do. It has no events of a task.
+    add_uncore = """
+        devices=/sys/bus/event_source/devices; core=$(realpath $devices/armv8*)
+        mount -t tmpfs none $devices; ln -s $core $devices
+        mkdir -p $devices/arm_dsu_0/events $devices/arm_dsu_0/format; cd $devices/arm_dsu_0
+        echo 99 >type; echo 0 >cpumask; echo config:0-31 >format/event; echo event=0x11 >events/cycles
+        perf stat -x, -e cycles:u true
+        pmccount compare --json -o - -e cycles:u known 1000
+    """
+    outcome = guest.run(f"unshare -m sh -ec '{add_uncore}'")
+    assert "<not supported>,,arm_dsu_0/cycles/u" in outcome.err
+    (cycles,) = json.loads(outcome.out)["events"]
+    assert cycles["user"] == {"pmccount": 2 * known(1000), "perf": 2 * known(1000)}
+
+
+@pytest.mark.on("arm64")
+def test_it_says_where_a_set_user_id_program_stopped_perf(guest):
+    guest.sh("cp $(which known) /tmp/lifted; chown 1000 /tmp/lifted")
+    job = "-e instructions:u sh -c 'known 10; echo $$; exec /tmp/lifted 100000'"
+    guest.sh("chmod u+s /tmp/lifted")
+    outcome = guest.run(f"pmccount compare {job}")
+    assert outcome.status == 1 and "Try -r" not in outcome.err
+    assert f"perf stopped counting process {outcome.out.strip()} ('lifted')" in outcome.err
+    # A change of user is no set-ID exec, and perf goes on counting.
+    assert not compare(guest, "-e instructions:u /usr/bin/setpriv --reuid 1000 known 10")["notes"]

@@ -31,8 +31,8 @@ const TOPDOWN_SLOTS: u64 = 0x400;
 /// An event, before it is tied to a kind of core, and what it should count.
 type Candidate = (Kind, Privilege, Expected);
 
-/// Returns [`SLOTS`] events that a general counter can count. On x86 the last four are branches,
-/// which no fixed counter can.
+/// Returns [`SLOTS`] events that a general counter can count. The raw codes come first, because
+/// they may fit only the first four. On x86 the last two are branches, which fit no fixed counter.
 fn general_events() -> Vec<Candidate> {
     let is_intel = read_lossily("/proc/cpuinfo").is_ok_and(|text| text.contains("GenuineIntel"));
     let (instructions, branches) = (known::instructions(ROUNDS), known::branches(ROUNDS));
@@ -82,10 +82,9 @@ fn general_events() -> Vec<Candidate> {
             (Named::Cycles, 0x11, both, cycles),
         ],
     };
-    let spellings = |(named, code, privilege, expected)| {
-        [Kind::Named(named), Kind::raw(code)].map(|kind| (kind, privilege, expected))
-    };
-    events.into_iter().flat_map(spellings).collect()
+    let by_code = events.map(|(_, code, privilege, expected)| (Kind::raw(code), privilege, expected));
+    let by_name = events.map(|(named, _, privilege, expected)| (Kind::Named(named), privilege, expected));
+    [by_code, by_name].concat()
 }
 
 /// Returns the events of the kind `cores` that only a fixed counter can count.

@@ -128,8 +128,8 @@ def verdicts(report):
 @pytest.mark.on("arm64", "armv7")
 def test_selftest_passes_in_the_mode_that_an_arm_boot_allows(guest):
     found = verdicts(guest.sh("pmccount selftest"))
-    assert len(found) == 7 and "FAIL" not in found.values()
-    assert found[f"{guest.mode} count"] == found[f"{guest.mode} migration"] == "ok"
+    assert len(found) == 11 and "FAIL" not in found.values()
+    assert {found[f"{guest.mode} {topic}"] for topic in ("count", "counters", "migration")} == {"ok"}
     assert found["raw overflow" if guest.mode == "raw" else "perf stat"] == "ok"
 
 
@@ -139,8 +139,39 @@ def test_selftest_passes_in_the_mode_that_an_arm_boot_allows(guest):
 def test_selftest_passes_in_both_modes_on_every_cpu_of_an_x86(guest):
     report = guest.sh("pmccount selftest")
     found = verdicts(report)
-    assert found.pop("shared overflow") != "FAIL" and list(found.values()) == ["ok"] * 6
+    assert found.pop("shared overflow") != "FAIL" and list(found.values()) == ["ok"] * 10
     assert report.count("over 4 CPUs") == 2 and "\npmu: " in report
+    # Intel's model has four general counters and three fixed ones, and AMD's has six.
+    assert report.count(f" {7 if guest.cpu == 'intel' else 6} at once on CPU 0") == 2
+
+
+@pytest.mark.on("intel/alder-lake")
+@pytest.mark.mode("raw")
+@pytest.mark.boot(smp=2)
+def test_selftest_checks_each_kind_of_core(guest):
+    report = guest.sh("pmccount selftest")
+    found = verdicts(report)
+    assert found.pop("shared overflow") != "FAIL" and list(found.values()) == ["ok"] * 12
+    assert len(re.findall(r"counters .* on CPU 0; .* on CPU 1\n", report)) == 2
+    assert len(re.findall(r"kinds .* on cpu_core, .* on cpu_atom\n", report)) == 2
+
+
+@pytest.mark.on("intel/kvm")
+@pytest.mark.mode("raw")
+def test_selftest_exposes_a_hypervisors_filter_and_blames_the_pmu(guest):
+    outcome = guest.run("pmccount selftest")
+    assert outcome.status == 1 and verdicts(outcome.out)["raw count"] == "ok"
+    assert re.search(r"FAIL +raw branches.*\n.*perf counted 0.*PMU is at fault", outcome.out)
+
+
+@pytest.mark.on("arm64/two-pmus")
+@pytest.mark.mode("shared")
+@pytest.mark.boot(smp=2)
+def test_selftest_blames_the_pmu_when_perf_reads_the_same(guest):
+    # QEMU's Arm counters advance with the work of every CPU.
+    outcome = guest.run("pmccount selftest")
+    assert outcome.status == 1 and "perf reads the same, so the PMU is at fault" in outcome.out
+    assert "perf shares every failure" in outcome.out and "bug report" not in outcome.out
 
 
 @pytest.mark.on("arm64")

@@ -6,7 +6,7 @@ ARCH=amd64
 TRIPLE=x86_64-linux-gnu
 RUST_TARGET=x86_64-unknown-linux-gnu
 case $CPU in
-intel) MODELS=(v4 v1 v2 narrow v6 hybrid no-pmu zeros faults) ;;
+intel) MODELS=(v4 v1 v2 narrow v6 hybrid skylake sapphire-rapids alder-lake kvm no-pmu zeros faults) ;;
 amd) MODELS=(v2 core legacy late-nmi no-pmu) ;;
 esac
 FREE_PMU=nmi_watchdog=0
@@ -16,6 +16,10 @@ need_kernel() { use_stock_kernel arch/x86/boot/bzImage; }
 describe_machine() {
 	local core
 	case $CPU-$MODEL in
+	intel-skylake | intel-kvm) core=vendor=GenuineIntel,family=6,model=94,stepping=3 ;;
+	intel-sapphire-rapids) core=vendor=GenuineIntel,family=6,model=143,stepping=8 ;;
+	# Leaf 0x1A of CPUID gives each core's type.
+	intel-alder-lake) core=vendor=GenuineIntel,family=6,model=151,stepping=2,level=0x1a ;;
 	# No real CPU has this model number, so Linux relies on CPUID alone to describe the PMU.
 	intel-*) core=vendor=GenuineIntel,family=6,model=254 ;;
 	# PerfMonV2 came with family 25, but there Linux warns that the microcode is missing.

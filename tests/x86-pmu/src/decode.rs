@@ -42,6 +42,28 @@ pub fn kind(mut bytes: &[u8]) -> Kind {
     }
 }
 
+/// Whether the instruction at the start of `bytes` transfers control, or would if its condition
+/// held. Other instructions may follow it.
+pub fn is_branch(mut bytes: &[u8]) -> bool {
+    // The prefixes that `kind` skips, and the two REP prefixes, which a branch ignores.
+    while let [0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf2 | 0xf3, rest @ ..] =
+        bytes
+    {
+        bytes = rest;
+    }
+    match *bytes {
+        // Jcc, LOOP and JRCXZ.
+        [0x70..=0x7f | 0xe0..=0xe3, ..] | [0x0f, 0x80..=0x8f, ..] => true,
+        // Direct CALL and JMP, and RET, both near and far.
+        [0x9a | 0xe8..=0xeb | 0xc2 | 0xc3 | 0xca | 0xcb, ..] => true,
+        // Indirect CALL and JMP, both near and far.
+        [0xff, modrm, ..] => matches!((modrm >> 3) & 7, 2..=5),
+        // INT3, INT, INTO and IRET; SYSCALL, SYSRET, SYSENTER and SYSEXIT.
+        [0xcc..=0xcf, ..] | [0x0f, 0x05 | 0x07 | 0x34 | 0x35, ..] => true,
+        _ => false,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -50,6 +72,29 @@ mod tests {
     fn padding_prefixes_do_not_hide_an_instruction() {
         assert_eq!(kind(&[0x3e, 0x0f, 0x30]), Kind::Wrmsr);
         assert_eq!(kind(&[0x48, 0x0f, 0x33]), Kind::Rdpmc);
+    }
+
+    #[test]
+    fn every_transfer_of_control_is_a_branch() {
+        assert!(is_branch(&[0x75, 0xf3])); // jnz
+        assert!(is_branch(&[0x0f, 0x84, 0, 1, 0, 0])); // jz
+        assert!(is_branch(&[0xe2, 0xfe])); // loop
+        assert!(is_branch(&[0x2e, 0xe8, 0, 0, 0, 0])); // cs call
+        assert!(is_branch(&[0x41, 0xff, 0xd3])); // call *%r11
+        assert!(is_branch(&[0xf2, 0xff, 0x25, 0, 0, 0, 0])); // bnd jmp *0(%rip)
+        assert!(is_branch(&[0xf3, 0xc3, 0x90])); // rep ret, then nop
+        assert!(is_branch(&[0x0f, 0x05])); // syscall
+        assert!(is_branch(&[0x48, 0xcf])); // iretq
+    }
+
+    #[test]
+    fn the_neighbours_of_branches_are_not_branches() {
+        assert!(!is_branch(&[0xff, 0xc8])); // dec %eax
+        assert!(!is_branch(&[0xff, 0x30])); // push (%rax)
+        assert!(!is_branch(&[0xc9, 0xc3])); // leave, then ret
+        assert!(!is_branch(&[0xf3, 0xa4])); // rep movsb
+        assert!(!is_branch(&[0x0f, 0x94, 0xc0])); // setz %al
+        assert!(!is_branch(&[]));
     }
 
     #[test]

@@ -5,6 +5,7 @@
 
 use std::array;
 
+use crate::decode;
 use crate::pmu::Ring;
 use crate::qemu::{Cpu, Reg};
 
@@ -70,6 +71,19 @@ impl Frame {
             .is_some_and(|code| code & PAGE_FAULT_ON_FETCH != 0)
             && cpu.get(Reg::Cr2).wrapping_sub(self.rip) < LONGEST_INSTRUCTION;
         is_fault && is_canonical && !on_fetch
+    }
+
+    /// Whether the instruction at the return address is a branch.
+    pub fn returns_to_a_branch(&self, cpu: &Cpu) -> bool {
+        if let Some(bytes) = cpu.load::<{ LONGEST_INSTRUCTION as usize }>(self.rip) {
+            return decode::is_branch(&bytes);
+        }
+        // A shorter instruction may lie just before a page that is not mapped.
+        let bytes: Vec<u8> = (0..LONGEST_INSTRUCTION)
+            .map_while(|offset| cpu.load(self.rip.checked_add(offset)?))
+            .map(|[byte]| byte)
+            .collect();
+        decode::is_branch(&bytes)
     }
 
     pub fn set_return_address(&self, cpu: &Cpu, rip: u64) {

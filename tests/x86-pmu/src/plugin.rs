@@ -90,9 +90,13 @@ pub fn instrument(block: &Block) {
     let mut needs_fixup = false;
     let mut instructions = block
         .instructions()
-        .map(|instruction| (decode::kind(instruction.bytes(&mut [0; 15])), instruction))
+        .map(|instruction| {
+            let mut buffer = [0; 15];
+            let bytes = instruction.bytes(&mut buffer);
+            (decode::kind(bytes), decode::is_branch(bytes), instruction)
+        })
         .peekable();
-    while let Some((kind, instruction)) = instructions.next() {
+    while let Some((kind, is_branch, instruction)) = instructions.next() {
         if needs_fixup {
             instruction.call(catch_up);
         }
@@ -100,13 +104,13 @@ pub fn instrument(block: &Block) {
         if let Some(hook) = hook(kind, ring) {
             instruction.call(hook);
         }
-        uncounted += 1;
+        uncounted += meter::step(ring, is_branch);
         // A simple instruction leaves its count to the next one, unless that has a hook.
         let next_adds = instructions
             .peek()
-            .is_some_and(|(next, _)| hook(*next, ring).is_none());
+            .is_some_and(|(next, ..)| hook(*next, ring).is_none());
         if !(kind == Kind::Simple && next_adds) {
-            instruction.add(word, uncounted * meter::step(ring));
+            instruction.add(word, uncounted);
             uncounted = 0;
         }
     }

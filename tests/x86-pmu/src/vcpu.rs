@@ -11,7 +11,7 @@ use std::mem;
 use crate::apic::{Lvtpc, LVTPC_MSR};
 use crate::frame::{Frame, NON_CANONICAL};
 use crate::meter::Meter;
-use crate::pmu::{self, Fault, Leaf, Pmu, Ring};
+use crate::pmu::{Fault, Leaf, Pmu, Ring};
 use crate::qemu::{Cpu, Reg};
 
 const CR4_USER_RDPMC: u64 = 1 << 8;
@@ -79,9 +79,9 @@ impl Vcpu {
     }
 
     pub fn cpuid(&mut self, cpu: &Cpu) {
-        let leaf = cpu.get(Reg::Rax) as u32;
+        let (leaf, subleaf) = (cpu.get(Reg::Rax) as u32, cpu.get(Reg::Rcx) as u32);
         self.up_to_date(cpu, |this| {
-            this.fixup = this.pmu.cpuid(leaf).map(Fixup::Cpuid)
+            this.fixup = this.pmu.cpuid(leaf, subleaf).map(Fixup::Cpuid)
         });
     }
 
@@ -90,7 +90,7 @@ impl Vcpu {
             LVTPC_MSR => self.up_to_date(cpu, |this| {
                 this.fixup = Some(Fixup::Rdmsr(this.lvtpc.x2apic.into()));
             }),
-            msr if pmu::owns(msr) => self.up_to_date(cpu, |this| {
+            msr if self.pmu.owns(msr) => self.up_to_date(cpu, |this| {
                 this.fixup = Some(
                     this.pmu
                         .rdmsr(msr)
@@ -108,7 +108,7 @@ impl Vcpu {
                 self.catch_up(cpu);
                 self.lvtpc.x2apic = edx_eax(cpu) as u32;
             }
-            msr if pmu::owns(msr) => self.up_to_date(cpu, |this| {
+            msr if self.pmu.owns(msr) => self.up_to_date(cpu, |this| {
                 this.fixup = this.pmu.wrmsr(msr, edx_eax(cpu)).err().map(|_| fault(cpu));
             }),
             _ => {}
@@ -121,7 +121,7 @@ impl Vcpu {
         if ring == Ring::Kernel || cpu.get(Reg::Cr4) & CR4_USER_RDPMC != 0 {
             let index = cpu.get(Reg::Rcx) as u32;
             self.up_to_date(cpu, |this| {
-                this.fixup = Some(Fixup::Rdpmc(this.pmu.rdpmc(index)))
+                this.fixup = Some(Fixup::Rdpmc(this.pmu.execute_rdpmc(index, ring)))
             });
         }
     }
@@ -146,7 +146,7 @@ impl Vcpu {
         let mut unretired = frame
             .as_ref()
             .filter(|it| exception && it.cut_an_instruction_short(cpu))
-            .map(Frame::ring);
+            .map(|it| (it.ring(), it.returns_to_a_branch(cpu)));
         match (fixup, frame) {
             (Some(Fixup::Cpuid(leaf)), _) if unretired.is_none() => add_to_leaf(cpu, leaf),
             (Some(Fixup::Rdmsr(value)), _) if unretired.is_none() => set_edx_eax(cpu, value),
@@ -165,8 +165,8 @@ impl Vcpu {
             (Some(Fixup::Blame(rip)), Some(frame)) => frame.set_return_address(cpu, rip),
             _ => {}
         }
-        if let Some(ring) = unretired {
-            self.meter.retract(cpu, ring);
+        if let Some((ring, is_branch)) = unretired {
+            self.meter.retract(cpu, ring, is_branch);
         }
         self.up_to_date(cpu, |_| {});
     }

@@ -55,7 +55,7 @@ impl Amd {
 }
 
 impl Registers for Amd {
-    fn cpuid(&self, state: &State, leaf: u32) -> Option<Leaf> {
+    fn cpuid(&self, state: &State, leaf: u32, _subleaf: u32) -> Option<Leaf> {
         match leaf {
             0x8000_0001 if self.0 >= Generation::CoreExtension => {
                 Some([0, 0, CPUID_8000_0001_ECX_CORE_EXTENSION, 0])
@@ -101,8 +101,9 @@ impl Registers for Amd {
             return None;
         }
         match selector & (select::WHAT | SELECT_EXTENDED_EVENT) {
-            0x76 => Program::from_selector(selector, Event::Cycles),
+            0x76 => Program::from_selector(selector, Event::CYCLES),
             0xc0 => Program::from_selector(selector, Event::Instructions),
+            0xc2 => Program::from_selector(selector, Event::Branches),
             _ => None,
         }
     }

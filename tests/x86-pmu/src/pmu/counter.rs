@@ -19,22 +19,47 @@ impl Ring {
     }
 }
 
-/// Numbers of instructions.
-#[derive(Clone, Copy)]
-pub struct Retired {
+/// A number for each privilege level.
+#[derive(Clone, Copy, Default)]
+pub struct ByRing {
     pub user: u64,
     pub kernel: u64,
 }
 
+impl ByRing {
+    pub fn of(self, ring: Ring) -> u64 {
+        match ring {
+            Ring::User => self.user,
+            Ring::Kernel => self.kernel,
+        }
+    }
+}
+
+/// The work that a CPU has completed.
 #[derive(Clone, Copy)]
+pub struct Retired {
+    pub instructions: ByRing,
+    /// Those of the instructions that were branches.
+    pub branches: ByRing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Event {
-    Instructions = 1,
-    Cycles = 2,
+    Instructions,
+    Branches,
+    /// Any other event, which occurs this many times for each instruction.
+    PerInstruction(u64),
 }
 
 impl Event {
-    fn per_instruction(self) -> u64 {
-        self as u64
+    pub const CYCLES: Self = Self::PerInstruction(2);
+
+    /// The most that one instruction can add to a counter.
+    fn largest_step(self) -> u64 {
+        match self {
+            Self::Instructions | Self::Branches => 1,
+            Self::PerInstruction(times) => times,
+        }
     }
 }
 
@@ -75,17 +100,27 @@ impl Program {
         })
     }
 
+    pub fn counts_in(self, ring: Ring) -> bool {
+        match ring {
+            Ring::User => self.user,
+            Ring::Kernel => self.kernel,
+        }
+    }
+
     pub fn events_in(self, retired: Retired) -> u64 {
-        let counted = u64::from(self.user) * retired.user + u64::from(self.kernel) * retired.kernel;
-        counted * self.event.per_instruction()
+        let source = match self.event {
+            Event::Branches => retired.branches,
+            _ => retired.instructions,
+        };
+        let counted = u64::from(self.user) * source.user + u64::from(self.kernel) * source.kernel;
+        counted * self.event.largest_step()
     }
 
     /// The fewest instructions that can give so many events.
     pub fn instructions_for(self, events: u64) -> u64 {
-        if self.user || self.kernel {
-            events.div_ceil(self.event.per_instruction())
-        } else {
-            u64::MAX
+        match self.event.largest_step() {
+            step @ 1.. if self.user || self.kernel => events.div_ceil(step),
+            _ => u64::MAX,
         }
     }
 }

@@ -3,7 +3,9 @@
 //! One CPU's PMU: instructions and register accesses go in, values and interrupts come out.
 
 mod amd;
+mod cores;
 mod counter;
+mod host;
 mod intel;
 mod model;
 mod state;
@@ -11,22 +13,19 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use counter::{Retired, Ring};
+pub use counter::{ByRing, Retired, Ring};
 pub use model::MODELS;
 pub use state::{Fault, Leaf};
 
-use counter::Program;
+use counter::{Event, Program};
+use host::{Host, TAKEN_MSR};
 use model::{Defect, Model, Vendor};
-use state::{Registers, State};
-
-/// Whether an MSR is a PMU's, of either vendor. The other vendor's raise #GP.
-pub fn owns(msr: u32) -> bool {
-    intel::owns(msr) || amd::owns(msr)
-}
+use state::{only, Registers, State};
 
 pub struct Pmu {
     registers: Box<dyn Registers>,
     state: State,
+    host: Option<Host>,
     /// The instructions until an interrupt that is under way arrives.
     interrupt_in: Option<u64>,
 }
@@ -46,28 +45,61 @@ impl Pmu {
         Self {
             registers,
             state: State::at_reset(model, cpu),
+            host: model.is_guest.then(Host::default),
             interrupt_in: None,
         }
     }
 
+    /// Whether an MSR is a PMU's, of either vendor. Those that this CPU lacks raise #GP.
+    pub fn owns(&self, msr: u32) -> bool {
+        intel::owns(msr)
+            || amd::owns(msr)
+            || (self.state.core.is_some() && intel::is_model_specific(msr))
+            || (self.host.is_some() && msr == TAKEN_MSR)
+    }
+
     /// The bits that the PMU adds to a leaf.
-    pub fn cpuid(&self, leaf: u32) -> Option<Leaf> {
-        self.registers.cpuid(&self.state, leaf)
+    pub fn cpuid(&self, leaf: u32, subleaf: u32) -> Option<Leaf> {
+        self.registers.cpuid(&self.state, leaf, subleaf)
     }
 
     pub fn rdmsr(&self, msr: u32) -> Result<u64, Fault> {
+        if let (TAKEN_MSR, Some(host)) = (msr, &self.host) {
+            return Ok(host.has_taken_all.into());
+        }
         self.defect()
             .unwrap_or_else(|| self.registers.rdmsr(&self.state, msr))
     }
 
     pub fn wrmsr(&mut self, msr: u32, value: u64) -> Result<(), Fault> {
+        if let (TAKEN_MSR, Some(host)) = (msr, &mut self.host) {
+            host.has_taken_all = only(1, value)? == 1;
+            return Ok(());
+        }
         match self.defect() {
             Some(outcome) => outcome.map(drop),
             None => self.registers.wrmsr(&mut self.state, msr, value),
         }
     }
 
-    pub fn rdpmc(&self, index: u32) -> Result<u64, Fault> {
+    /// Runs an RDPMC in `ring`. A hypervisor emulates the instruction, and then adds one in
+    /// software to each counter of instructions, even one that is otherwise at rest.
+    pub fn execute_rdpmc(&mut self, index: u32, ring: Ring) -> Result<u64, Fault> {
+        let value = self.rdpmc(index)?;
+        if self.host.is_some() {
+            for counter in self.state.counters() {
+                let program = self
+                    .enabled(counter)
+                    .filter(|it| it.event == Event::Instructions && it.counts_in(ring));
+                if let Some(program) = program {
+                    self.advance(counter, program, 1);
+                }
+            }
+        }
+        Ok(value)
+    }
+
+    fn rdpmc(&self, index: u32) -> Result<u64, Fault> {
         self.defect()
             .unwrap_or_else(|| self.registers.rdpmc(&self.state, index))
     }
@@ -80,29 +112,42 @@ impl Pmu {
         })
     }
 
-    fn running(&self, counter: usize) -> Option<Program> {
+    /// What a counter has been told to count.
+    fn enabled(&self, counter: usize) -> Option<Program> {
         let enabled = self.state.global_control & (1 << counter) != 0;
         self.registers
             .program(&self.state, counter)
             .filter(|_| enabled)
     }
 
+    /// What a counter really counts.
+    fn running(&self, counter: usize) -> Option<Program> {
+        let is_backed = self
+            .host
+            .as_ref()
+            .is_none_or(|host| host.backs(&self.state, counter));
+        self.enabled(counter).filter(|_| is_backed)
+    }
+
+    fn advance(&mut self, counter: usize, program: Program, events: u64) {
+        let largest = self.state.largest_count();
+        let sum = self.state.counts[counter] + events;
+        self.state.counts[counter] = sum & largest;
+        if sum > largest {
+            self.state.global_status |= 1 << counter;
+            if program.interrupt {
+                self.interrupt_in.get_or_insert(self.state.model.latency);
+            }
+        }
+    }
+
     pub fn retire(&mut self, retired: Retired) {
         if let Some(left) = &mut self.interrupt_in {
-            *left = left.saturating_sub(retired.user + retired.kernel);
+            *left = left.saturating_sub(retired.instructions.user + retired.instructions.kernel);
         }
-        let largest = self.state.largest_count();
         for counter in self.state.counters() {
-            let Some(program) = self.running(counter) else {
-                continue;
-            };
-            let sum = self.state.counts[counter] + program.events_in(retired);
-            self.state.counts[counter] = sum & largest;
-            if sum > largest {
-                self.state.global_status |= 1 << counter;
-                if program.interrupt {
-                    self.interrupt_in.get_or_insert(self.state.model.latency);
-                }
+            if let Some(program) = self.running(counter) {
+                self.advance(counter, program, program.events_in(retired));
             }
         }
     }

@@ -2,6 +2,8 @@
 
 //! The PMUs that can be emulated.
 
+use super::cores::{Core, GOLDEN_COVE, GRACEMONT, SKYLAKE};
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Vendor {
     Intel {
@@ -26,6 +28,22 @@ pub enum Defect {
     Faults,
 }
 
+/// How the odd-numbered CPUs differ from the even ones, which the rest of a [`Model`] describes.
+#[derive(Clone, Copy)]
+pub enum OddCpus {
+    Same,
+    /// They have fewer general counters, and only their own leaf 0xA of CPUID says so.
+    Lesser {
+        general: usize,
+    },
+    /// They are the small cores of a hybrid CPU.
+    Small {
+        general: usize,
+        fixed: usize,
+        core: &'static Core,
+    },
+}
+
 #[derive(Clone, Copy)]
 pub struct Model {
     pub name: &'static str,
@@ -33,9 +51,14 @@ pub struct Model {
     /// Of every counter, in bits.
     pub width: u32,
     pub general: usize,
-    /// How many of the general counters the odd-numbered CPUs lack.
-    pub missing_on_odd_cpus: usize,
     pub fixed: usize,
+    /// The kind of core, on a model of a real CPU. The others have only architectural events.
+    pub core: Option<&'static Core>,
+    pub odd_cpus: OddCpus,
+    /// Whether the microcode uses general counter 3 unless MSR_TSX_FORCE_ABORT tells it not to.
+    pub tsx_force_abort: bool,
+    /// Whether a hypervisor supplies the counters, as `host.rs` describes.
+    pub is_guest: bool,
     /// The instructions between an overflow and its interrupt.
     pub latency: u64,
     pub defect: Option<Defect>,
@@ -53,8 +76,11 @@ const INTEL: Model = Model {
     vendor: intel(4, true),
     width: 48,
     general: 4,
-    missing_on_odd_cpus: 0,
     fixed: 3,
+    core: None,
+    odd_cpus: OddCpus::Same,
+    tsx_force_abort: false,
+    is_guest: false,
     latency: 0,
     defect: None,
 };
@@ -62,6 +88,15 @@ const INTEL: Model = Model {
 /// Without IA32_PERF_CAPABILITIES, which Linux reads with no guard against a fault.
 const BROKEN: Model = Model {
     vendor: intel(4, false),
+    ..INTEL
+};
+
+const SAPPHIRE_RAPIDS: Model = Model {
+    name: "intel-sapphire-rapids",
+    vendor: intel(5, true),
+    general: 8,
+    fixed: 4,
+    core: Some(&GOLDEN_COVE),
     ..INTEL
 };
 
@@ -73,7 +108,7 @@ const AMD: Model = Model {
     ..INTEL
 };
 
-pub const MODELS: [Model; 12] = [
+pub const MODELS: [Model; 16] = [
     INTEL,
     Model {
         name: "intel-v1",
@@ -103,7 +138,29 @@ pub const MODELS: [Model; 12] = [
     },
     Model {
         name: "intel-hybrid",
-        missing_on_odd_cpus: 2,
+        odd_cpus: OddCpus::Lesser { general: 2 },
+        ..INTEL
+    },
+    Model {
+        name: "intel-skylake",
+        core: Some(&SKYLAKE),
+        tsx_force_abort: true,
+        ..INTEL
+    },
+    SAPPHIRE_RAPIDS,
+    Model {
+        name: "intel-alder-lake",
+        odd_cpus: OddCpus::Small {
+            general: 6,
+            fixed: 3,
+            core: &GRACEMONT,
+        },
+        ..SAPPHIRE_RAPIDS
+    },
+    Model {
+        name: "intel-kvm",
+        core: Some(&SKYLAKE),
+        is_guest: true,
         ..INTEL
     },
     Model {

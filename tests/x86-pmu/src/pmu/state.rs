@@ -2,11 +2,15 @@
 
 //! What the registers of one CPU's PMU hold.
 
+use super::cores::{Core, Extra};
 use super::counter::Program;
-use super::model::Model;
+use super::model::{Model, OddCpus};
 
 /// The number of the first fixed counter. A counter's number is its bit in the global registers.
 pub const FIRST_FIXED: usize = 32;
+
+/// The bit of IA32_PERF_METRICS in the global registers.
+const METRICS_BIT: usize = 48;
 
 /// The access raises #GP(0).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,36 +40,71 @@ pub struct State {
     pub model: Model,
     /// How many general counters this CPU has.
     pub general: usize,
-    pub counts: [u64; FIRST_FIXED + 3],
+    /// How many fixed counters this CPU has.
+    pub fixed: usize,
+    /// This CPU's kind of core, on a model of a real CPU.
+    pub core: Option<&'static Core>,
+    pub is_odd: bool,
+    pub counts: [u64; FIRST_FIXED + 4],
     pub selectors: [u64; 8],
     pub fixed_control: u64,
     pub global_control: u64,
     pub global_status: u64,
+    pub extra: Extra<u64>,
+    /// MSR_TSX_FORCE_ABORT.
+    pub force_abort: u64,
+    /// IA32_PERF_METRICS, which keeps what is written to it and measures nothing.
+    pub metrics: u64,
 }
 
 impl State {
     pub fn at_reset(model: &Model, cpu: usize) -> Self {
-        let general = model.general - cpu % 2 * model.missing_on_odd_cpus;
+        let is_odd = cpu % 2 == 1;
+        let (general, fixed, core) = match model.odd_cpus {
+            OddCpus::Lesser { general } if is_odd => (general, model.fixed, model.core),
+            OddCpus::Small {
+                general,
+                fixed,
+                core,
+            } if is_odd => (general, fixed, Some(core)),
+            _ => (model.general, model.fixed, model.core),
+        };
         Self {
             model: *model,
             general,
-            counts: [0; FIRST_FIXED + 3],
+            fixed,
+            core,
+            is_odd,
+            counts: [0; FIRST_FIXED + 4],
             selectors: [0; 8],
             fixed_control: 0,
             // So that software which knows of no global control works.
             global_control: low_bits(general),
             global_status: 0,
+            extra: Extra::default(),
+            force_abort: 0,
+            metrics: 0,
         }
     }
 
     pub fn counters(&self) -> impl Iterator<Item = usize> + use<> {
-        (0..self.general).chain(FIRST_FIXED..FIRST_FIXED + self.model.fixed)
+        (0..self.general).chain(FIRST_FIXED..FIRST_FIXED + self.fixed)
     }
 
-    /// The counters' bits in the global registers. These include the counters that this CPU lacks
-    /// and others have, since Linux writes the first CPU's set to every CPU.
+    /// The counters' bits in the global registers.
     pub fn global_bits(&self) -> u64 {
-        low_bits(self.model.general) | (low_bits(self.model.fixed) << FIRST_FIXED)
+        let general = match self.model.odd_cpus {
+            // Linux takes these CPUs to be alike, and writes the first one's set to them all.
+            OddCpus::Lesser { .. } => self.model.general,
+            _ => self.general,
+        };
+        let metrics = u64::from(self.has_top_down()) << METRICS_BIT;
+        low_bits(general) | (low_bits(self.fixed) << FIRST_FIXED) | metrics
+    }
+
+    /// Whether this CPU has the fourth fixed counter, of top-down slots, and IA32_PERF_METRICS.
+    pub fn has_top_down(&self) -> bool {
+        self.fixed > 3
     }
 
     pub fn largest_count(&self) -> u64 {
@@ -79,14 +118,14 @@ impl State {
 
     /// The number of a fixed counter, if this CPU has it.
     pub fn fixed(&self, index: u32) -> Result<usize, Fault> {
-        require((index as usize) < self.model.fixed).map(|()| FIRST_FIXED + index as usize)
+        require((index as usize) < self.fixed).map(|()| FIRST_FIXED + index as usize)
     }
 }
 
 /// One vendor's view of the state.
 pub trait Registers: Send {
     /// The bits that the PMU adds to a leaf.
-    fn cpuid(&self, state: &State, leaf: u32) -> Option<Leaf>;
+    fn cpuid(&self, state: &State, leaf: u32, subleaf: u32) -> Option<Leaf>;
     fn rdmsr(&self, state: &State, msr: u32) -> Result<u64, Fault>;
     fn wrmsr(&self, state: &mut State, msr: u32, value: u64) -> Result<(), Fault>;
     fn rdpmc(&self, state: &State, index: u32) -> Result<u64, Fault>;

@@ -22,14 +22,17 @@ fn pmu_of(name: &str, cpu: usize) -> Pmu {
 fn pmu(name: &str, writes: &[(u32, u64)]) -> Pmu {
     let mut pmu = pmu_of(name, 0);
     for &(msr, value) in writes {
-        assert!(owns(msr));
+        assert!(pmu.owns(msr));
         pmu.wrmsr(msr, value).unwrap();
     }
     pmu
 }
 
 fn run(pmu: &mut Pmu, user: u64, kernel: u64) {
-    pmu.retire(Retired { user, kernel });
+    pmu.retire(Retired {
+        instructions: ByRing { user, kernel },
+        branches: ByRing::default(),
+    });
 }
 
 /// Counter 0 after 100 instructions in user mode and 7 in the kernel.
@@ -41,7 +44,7 @@ fn counted(name: &str, msr: u32, selector: u64) -> u64 {
 
 #[test]
 fn cpuid_describes_each_model() {
-    let leaf = |name, leaf| pmu(name, &[]).cpuid(leaf);
+    let leaf = |name, leaf| pmu(name, &[]).cpuid(leaf, 0);
     assert_eq!(leaf("intel-v1", 0xa), Some([0x0728_0201, 0, 0, 0]));
     assert_eq!(leaf("intel-v2", 0xa), Some([0x0728_0202, 0, 0, 0x503]));
     assert_eq!(leaf("intel-v4", 0xa), Some([0x0730_0404, 0, 0, 0x603]));
@@ -89,7 +92,7 @@ fn fixed_counters_need_their_global_bits() {
     pmu.wrmsr(GLOBAL_CTRL, 0x7_0000_0000).unwrap();
     run(&mut pmu, 100, 7);
     let counts = [0, 1, 2].map(|index| pmu.rdpmc(0x4000_0000 + index));
-    assert_eq!(counts, [Ok(100), Ok(14), Ok(214)]);
+    assert_eq!(counts, [Ok(100), Ok(14), Ok(321)]);
 }
 
 #[test]
@@ -222,7 +225,7 @@ fn what_a_model_lacks_faults() {
         ("amd-v2", PERF_CTL0 + 12, 0x4000_0000),
     ] {
         let mut pmu = pmu(name, &[]);
-        assert!(owns(msr));
+        assert!(pmu.owns(msr));
         assert_eq!(pmu.rdmsr(msr), Err(Fault), "{name} {msr:#x}");
         assert_eq!(pmu.wrmsr(msr, 0), Err(Fault), "{name} {msr:#x}");
         assert_eq!(pmu.rdpmc(index), Err(Fault), "{name} {index:#x}");
@@ -256,8 +259,8 @@ fn the_in_use_register_follows_the_selectors() {
 #[test]
 fn odd_hybrid_cpus_have_two_counters() {
     let (even, odd) = (pmu_of("intel-hybrid", 2), pmu_of("intel-hybrid", 3));
-    assert_eq!(even.cpuid(0xa).unwrap()[0], 0x0730_0404);
-    assert_eq!(odd.cpuid(0xa).unwrap()[0], 0x0730_0204);
+    assert_eq!(even.cpuid(0xa, 0).unwrap()[0], 0x0730_0404);
+    assert_eq!(odd.cpuid(0xa, 0).unwrap()[0], 0x0730_0204);
     assert_eq!(
         (even.rdmsr(PMC0 + 2), odd.rdmsr(PMC0 + 2)),
         (Ok(0), Err(Fault))
@@ -274,5 +277,5 @@ fn defective_models_advertise_a_pmu_that_does_not_work() {
     );
     let faults = pmu("intel-faults", &[]);
     assert_eq!([faults.rdmsr(PMC0), faults.rdpmc(0)], [Err(Fault); 2]);
-    assert!(zeros.cpuid(0xa).is_some() && faults.cpuid(0xa).is_some());
+    assert!(zeros.cpuid(0xa, 0).is_some() && faults.cpuid(0xa, 0).is_some());
 }

@@ -12,6 +12,10 @@ const FIXED_CTR_CTRL: u32 = 0x38d;
 const GLOBAL_STATUS: u32 = 0x38e;
 const GLOBAL_CTRL: u32 = 0x38f;
 const GLOBAL_STATUS_RESET: u32 = 0x390;
+const TSX_FORCE_ABORT: u32 = 0x10f;
+const OFFCORE_RSP_0: u32 = 0x1a6;
+const PERF_METRICS: u32 = 0x329;
+const HOST_TAKES_ALL: u32 = 0x4b56_4dff;
 const PERF_CTL0: u32 = 0xc001_0200;
 const PERF_CTR0: u32 = 0xc001_0201;
 
@@ -201,6 +205,10 @@ fn reserved_bits_and_read_only_registers_fault_and_stay_as_they_were() {
         ("intel-v4", GLOBAL_CTRL, 4),
         ("intel-v4", GLOBAL_STATUS, 0),
         ("intel-v4", GLOBAL_STATUS_RESET, 35),
+        ("intel-skylake", OFFCORE_RSP_0, 12),
+        ("intel-skylake", TSX_FORCE_ABORT, 1),
+        ("intel-skylake", GLOBAL_CTRL, 48),
+        ("intel-kvm", HOST_TAKES_ALL, 1),
         ("amd-core", PERF_CTL0, 19),
         ("amd-core", PERF_CTL0, 36),
         ("amd-v2", 0xc000_0301, 6),
@@ -220,6 +228,8 @@ fn what_a_model_lacks_faults() {
         ("intel-v4", PERFEVTSEL0 + 4, 4),
         ("intel-v4", 0x1900, 0x4000_0003),
         ("intel-v4", PERF_CTL0, 0x2000_0000),
+        ("intel-skylake", PERF_METRICS, 0x2000_0000),
+        ("intel-sapphire-rapids", TSX_FORCE_ABORT, 8),
         ("amd-legacy", PERF_CTL0, 4),
         ("amd-core", 0xc000_0301, 6),
         ("amd-v2", PERF_CTL0 + 12, 0x4000_0000),
@@ -278,4 +288,82 @@ fn defective_models_advertise_a_pmu_that_does_not_work() {
     let faults = pmu("intel-faults", &[]);
     assert_eq!([faults.rdmsr(PMC0), faults.rdpmc(0)], [Err(Fault); 2]);
     assert!(zeros.cpuid(0xa, 0).is_some() && faults.cpuid(0xa, 0).is_some());
+}
+
+/// The first four general counters after 100 instructions, when each has the same selector.
+fn first_four(pmu: &mut Pmu, selector: u64) -> [u64; 4] {
+    for index in 0..4 {
+        pmu.wrmsr(PMC0 + index, 0).unwrap();
+        pmu.wrmsr(PERFEVTSEL0 + index, selector).unwrap();
+    }
+    run(pmu, 100, 0);
+    [0, 1, 2, 3].map(|index| pmu.rdpmc(index).unwrap())
+}
+
+#[test]
+fn a_tied_event_counts_on_its_own_counter_alone() {
+    let mut skylake = pmu("intel-skylake", &[(TSX_FORCE_ABORT, 1)]);
+    assert_eq!(first_four(&mut skylake, 0x43_01c0), [0, 500, 0, 0]);
+    let [mut big, mut small] = [0, 1].map(|cpu| pmu_of("intel-alder-lake", cpu));
+    assert_eq!(first_four(&mut big, 0x43_01ce), [500, 0, 0, 0]);
+    assert_eq!(first_four(&mut small, 0x43_01ce), [0; 4]);
+}
+
+#[test]
+fn skylakes_fourth_counter_is_wrong_until_transactions_are_forced_to_abort() {
+    let mut pmu = pmu("intel-skylake", &[]);
+    assert_eq!(first_four(&mut pmu, 0x43_00c0), [100, 100, 100, 1300]);
+    pmu.wrmsr(TSX_FORCE_ABORT, 1).unwrap();
+    assert_eq!(first_four(&mut pmu, 0x43_00c0), [100; 4]);
+}
+
+#[test]
+fn an_off_core_event_counts_nothing_without_its_extra_register() {
+    let mut pmu = pmu("intel-sapphire-rapids", &[]);
+    assert_eq!(first_four(&mut pmu, 0x43_012a), [0; 4]);
+    pmu.wrmsr(OFFCORE_RSP_0, 0x1_0003).unwrap();
+    assert_eq!(first_four(&mut pmu, 0x43_012a), [300; 4]);
+    assert_eq!(first_four(&mut pmu, 0x43_012b), [0; 4]);
+}
+
+#[test]
+fn a_small_core_faults_on_the_counters_of_a_big_one() {
+    let [mut big, mut small] = [0, 1].map(|cpu| pmu_of("intel-alder-lake", cpu));
+    for (msr, value) in [(PMC0 + 6, 0), (FIXED_CTR0 + 3, 0), (GLOBAL_CTRL, 1 << 6)] {
+        assert_eq!(big.wrmsr(msr, value), Ok(()));
+        assert_eq!(small.wrmsr(msr, value), Err(Fault));
+    }
+}
+
+#[test]
+fn counters_stand_still_while_the_host_has_them() {
+    let mut pmu = pmu(
+        "intel-kvm",
+        &[
+            (PERFEVTSEL0, 0x43_003c),
+            (FIXED_CTR_CTRL, 0x30),
+            (GLOBAL_CTRL, 0x2_0000_0001),
+        ],
+    );
+    for (taken, count) in [(0, 200), (1, 200), (0, 400)] {
+        pmu.wrmsr(HOST_TAKES_ALL, taken).unwrap();
+        run(&mut pmu, 100, 0);
+        assert_eq!([pmu.rdpmc(0), pmu.rdpmc(0x4000_0001)], [Ok(count); 2]);
+        assert_eq!(pmu.rdmsr(PERFEVTSEL0), Ok(0x43_003c));
+    }
+}
+
+#[test]
+fn a_hypervisor_adds_an_instruction_for_each_rdpmc() {
+    // Instructions in the kernel, in user mode and on the dead counter, and then cycles.
+    let selectors = [0x42_00c0, 0x41_00c0, 0x43_00c0, 0x43_003c];
+    let writes: Vec<_> = (PERFEVTSEL0..).zip(selectors).collect();
+    for (name, counts) in [("intel-kvm", [1, 0, 1, 0]), ("intel-v4", [0; 4])] {
+        let mut pmu = pmu(name, &writes);
+        assert_eq!(pmu.execute_rdpmc(0, Ring::Kernel), Ok(0));
+        assert_eq!(
+            [0, 1, 2, 3].map(|index| pmu.rdmsr(PMC0 + index)),
+            counts.map(Ok)
+        );
+    }
 }

@@ -76,10 +76,7 @@ impl<'a> Command<'a> {
             verb if is(verb, "add") => {
                 let subject = next();
                 if !is(subject, "all") {
-                    return Ok(Self::Add(
-                        parse_pid(subject)?,
-                        Options::parse(words)?,
-                    ));
+                    return Ok(Self::Add(parse_pid(subject)?, Options::parse(words)?));
                 }
                 let options = Options::parse(words)?;
                 return match (options.children, options.start) {

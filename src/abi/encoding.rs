@@ -168,7 +168,12 @@ impl Display for Kind {
             }
             Self::Raw(code) if code.config1() == 0 => write!(f, "r{:x}", code.config()),
             Self::Raw(code) => {
-                write!(f, "config={:#x},config1={:#x}", code.config(), code.config1())
+                write!(
+                    f,
+                    "config={:#x},config1={:#x}",
+                    code.config(),
+                    code.config1()
+                )
             }
         }
     }

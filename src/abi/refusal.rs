@@ -111,14 +111,12 @@ impl Refusal {
             LongCommand | SeveralLines | UnknownOption(_) | UnknownMode(_) | ExtraWord(_)
             | Repeated(_) | BadPid(_) | BadPeriod | BadMaxThreads | BadTrace(_) | BadFunction
             | BadCodes(_) => Code::BadSyntax,
-            UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_) | BadPart(_) | UnknownKind(_) => {
-                Code::BadEvent
-            }
+            UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_)
+            | BadPart(_) | UnknownKind(_) => Code::BadEvent,
             TooManyEvents => Code::TooManyEvents,
             NotForAll => Code::NeedsProcess,
-            Unsupported(..) | ReservedBits(..) | NoFilter(..) | PerfRefused(..) | NeedsConfig1(_) => {
-                Code::UnsupportedEvent
-            }
+            Unsupported(..) | ReservedBits(..) | NoFilter(..) | PerfRefused(..)
+            | NeedsConfig1(_) => Code::UnsupportedEvent,
             Ambiguous(_) => Code::AmbiguousEvent,
             NeedsPerf(_) => Code::NeedsSharedMode,
             PmuWithoutInterrupt(_) => Code::NoOverflowInterrupt,
@@ -135,10 +133,17 @@ impl Refusal {
             OtherMode(_) => Code::OtherMode,
             OtherPeriod(_) => Code::OtherPeriod,
             CountersTaken(..) | PoolFull(_) => Code::CountersTaken,
-            PmuRunning(_) | HeldByPerf | HeldByDriver(_) | ReservationIneffective | LentToGuests | OpenToUserMode => Code::PmuBusy,
+            PmuRunning(_)
+            | HeldByPerf
+            | HeldByDriver(_)
+            | ReservationIneffective
+            | LentToGuests
+            | OpenToUserMode => Code::PmuBusy,
             LogInUse(_) | LogOwned | LogNotFree => Code::LogBusy,
             PmuAbsent(_) | TooManyKinds(_) => Code::NoPmu,
-            PmuFaults(_) | PmuKeepsNoValue(_) | NeverCounts(..) | DeadCounter(..) => Code::PmuNotWorking,
+            PmuFaults(_) | PmuKeepsNoValue(_) | NeverCounts(..) | DeadCounter(..) => {
+                Code::PmuNotWorking
+            }
             NoPerfDriver(_) | PartialPerfDriver(..) => Code::NoPerfDriver,
             NoDebugfs | NoTracepoint(_) => Code::NoKernelFeature,
             NotPermitted => Code::NotPermitted,

@@ -239,10 +239,12 @@ fn write_unproven(
     slots: SlotSet,
 ) -> fmt::Result {
     let events = columns.iter().filter(|&(_, slot)| slots.contains(slot));
-    events.enumerate().try_for_each(|(index, (event, _))| match index {
-        0 => write!(f, "{separator}unproven {event}"),
-        _ => write!(f, " {event}"),
-    })
+    events
+        .enumerate()
+        .try_for_each(|(index, (event, _))| match index {
+            0 => write!(f, "{separator}unproven {event}"),
+            _ => write!(f, " {event}"),
+        })
 }
 
 /// Prints the `valid` line, followed by a `reason` line if there is a flaw.

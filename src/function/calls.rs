@@ -3,11 +3,7 @@
 //! The arithmetic of counting one function from entry to return.
 
 use crate::abi::{
-    columns::Columns,
-    encoding::Named,
-    event::EventList,
-    limits::SLOTS,
-    text::Decimal,
+    columns::Columns, encoding::Named, event::EventList, limits::SLOTS, text::Decimal,
 };
 use core::fmt::{self, Display, Formatter};
 
@@ -109,7 +105,10 @@ impl Calls {
     pub(crate) fn new(columns: &Columns, kernel_parts: Option<&Columns>) -> Self {
         let mut places = [None; SLOTS];
         for (place, (event, slot)) in places.iter_mut().zip(columns.iter()) {
-            let mut counted = kernel_parts.into_iter().chain([columns]).flat_map(Columns::iter);
+            let mut counted = kernel_parts
+                .into_iter()
+                .chain([columns])
+                .flat_map(Columns::iter);
             let kernel_part = event.kernel_part();
             let kernel_slot = counted.find(|&(part, _)| Some(part) == kernel_part.as_ref());
             *place = Some(Column {

@@ -50,7 +50,10 @@ impl Commands {
     fn request(&self, descriptor: Descriptor, options: &Options<'_>) -> Result<Request, Refusal> {
         let default_events = || Ok(Request::of(self.defaults.events.clone()));
         Ok(Request {
-            events: options.events.map_or_else(default_events, Request::parse)?.events,
+            events: options
+                .events
+                .map_or_else(default_events, Request::parse)?
+                .events,
             children: options.children.unwrap_or(self.defaults.children),
             start: options.start.unwrap_or_default(),
             mode: options.mode,
@@ -81,9 +84,7 @@ impl Commands {
             Command::Add(pid, options) => {
                 let request = self.request(descriptor, &options)?;
                 let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
-                results
-                    .add(Some(&task), &request)
-                    .map(Some)
+                results.add(Some(&task), &request).map(Some)
             }
             Command::AddAll(options) => results
                 .add(None, &self.request(descriptor, &options)?)

@@ -84,7 +84,12 @@ impl TargetFile {
         let result = self.manager.calls(self.id)?;
         let calls = CallReport(&result.ended, &result.columns.events);
         writeln!(text, "file {}\noffset {offset:#x}", Escaped(path))?;
-        write!(text, "{}\nopen {}\n{calls}", Validity(result.flaw), result.open)
+        write!(
+            text,
+            "{}\nopen {}\n{calls}",
+            Validity(result.flaw),
+            result.open
+        )
     }
 }
 

@@ -4,8 +4,7 @@
 
 use crate::{
     abi::{
-        command::parse_pid, limits, mode::Mode, mode_choice::ModeChoice, refusal::Refusal,
-        syntax,
+        command::parse_pid, limits, mode::Mode, mode_choice::ModeChoice, refusal::Refusal, syntax,
     },
     os::{parameters, task},
     pmu::{self, CoreMap},

@@ -82,7 +82,8 @@ impl Counter {
     pub(crate) fn pmu_name(&self) -> Option<crate::abi::core_name::CoreName> {
         // SAFETY: This value keeps the event allocated, a CPU's own PMU is never unregistered, and
         // the shim returns a C string.
-        let name = unsafe { CStr::from_char_ptr(bindings::pmccount_perf_pmu_name(self.0.as_ptr())) };
+        let name =
+            unsafe { CStr::from_char_ptr(bindings::pmccount_perf_pmu_name(self.0.as_ptr())) };
         crate::abi::core_name::CoreName::new(name.to_bytes())
     }
 
@@ -103,13 +104,7 @@ impl Counter {
         // SAFETY: perf copies `attr`, and accepts a null task, callback and context for an event
         // that is bound to a CPU.
         let event = from_err_ptr(unsafe {
-            bindings::perf_event_create_kernel_counter(
-                attr,
-                cpu,
-                nothing,
-                None,
-                nothing.cast(),
-            )
+            bindings::perf_event_create_kernel_counter(attr, cpu, nothing, None, nothing.cast())
         })?;
         NonNull::new(event).map(Self).ok_or(EINVAL)
     }

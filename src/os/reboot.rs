@@ -34,7 +34,9 @@ impl<T: BeforeReboot> RebootNotifier<T> {
     pub(crate) fn new(owner: Arc<T>) -> Result<Self, AllocError> {
         let notifier = Opaque::<notifier_block>::zeroed();
         let instance = KBox::pin(Instance { notifier, owner }, GFP_KERNEL)?;
-        let notifier = core::ptr::from_ref(&*instance).cast_mut().cast::<notifier_block>();
+        let notifier = core::ptr::from_ref(&*instance)
+            .cast_mut()
+            .cast::<notifier_block>();
         // SAFETY: The notifier starts a pinned instance, and `drop` unregisters it before that is
         // freed. The call fails only for a notifier that is registered already.
         unsafe {
@@ -47,7 +49,11 @@ impl<T: BeforeReboot> RebootNotifier<T> {
     /// # Safety
     ///
     /// `notifier` starts a live `Instance<T>`.
-    unsafe extern "C" fn notify(notifier: *mut notifier_block, _: c_ulong, _: *mut c_void) -> c_int {
+    unsafe extern "C" fn notify(
+        notifier: *mut notifier_block,
+        _: c_ulong,
+        _: *mut c_void,
+    ) -> c_int {
         // SAFETY: The caller passes the start of a live instance.
         unsafe { &(*notifier.cast::<Instance<T>>()).owner }.shutting_down();
         bindings::NOTIFY_OK as c_int

@@ -9,6 +9,7 @@ use kernel::prelude::*;
 /// private mount, so it makes no difference what the caller has mounted. It can sleep.
 pub(crate) fn first_byte(filesystem: &CStr, path: &CStr) -> Option<u8> {
     // SAFETY: Both arguments are C strings, which the shim uses only during the call.
-    let byte = unsafe { bindings::pmccount_first_byte(filesystem.as_char_ptr(), path.as_char_ptr()) };
+    let byte =
+        unsafe { bindings::pmccount_first_byte(filesystem.as_char_ptr(), path.as_char_ptr()) };
     u8::try_from(byte).ok()
 }

@@ -81,16 +81,22 @@ impl Kinds {
 
     /// Refuses an event that names a kind which doesn't exist, or that could add two different
     /// events together. `is_architectural` tells whether a raw code means the same on every design.
-    pub(crate) fn vet(&self, event: &Event, is_architectural: fn(u64) -> bool) -> Result<(), Refusal> {
+    pub(crate) fn vet(
+        &self,
+        event: &Event,
+        is_architectural: fn(u64) -> bool,
+    ) -> Result<(), Refusal> {
         for part in event.parts() {
             let mut kinds = self.iter().filter(|kind| kind.counts(part));
             let first = kinds.clone().next();
             let model = first.ok_or(Refusal::UnknownKind(part.cores))?.model;
-            let has_two_parts = |kind: &CoreKind| event.parts().filter(|any| kind.counts(any)).count() > 1;
+            let has_two_parts =
+                |kind: &CoreKind| event.parts().filter(|any| kind.counts(any)).count() > 1;
             if kinds.clone().any(has_two_parts) {
                 return Err(Refusal::BadPart(part.cores));
             }
-            let is_own_code = matches!(part.kind, Kind::Raw(code) if !is_architectural(code.config()));
+            let is_own_code =
+                matches!(part.kind, Kind::Raw(code) if !is_architectural(code.config()));
             if is_own_code && kinds.any(|kind| kind.model != model) {
                 return Err(Refusal::Ambiguous(event.encoding_of(part)));
             }

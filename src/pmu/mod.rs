@@ -144,11 +144,11 @@ impl Pmu {
             Err(refusal) if refusal != Refusal::NoMemory => refusal,
             opened => return opened,
         };
-        try_out(Decision::FellBack(settings.prefer.other(), first)).map_err(|second| {
-            match settings.prefer {
-                Mode::Raw => most_telling(first, second),
-                Mode::Shared => most_telling(second, first),
-            }
+        try_out(Decision::FellBack(settings.prefer.other(), first)).map_err(|second| match settings
+            .prefer
+        {
+            Mode::Raw => most_telling(first, second),
+            Mode::Shared => most_telling(second, first),
         })
     }
 

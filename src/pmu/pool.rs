@@ -62,7 +62,11 @@ fn in_order_of_choice<'a>(
         Kind::Raw(_) | Kind::Cache(_) => 1,
         Kind::Named(_) => 2,
     };
-    (0..3).flat_map(move |turn| events.clone().filter(move |&(_, event)| rank(event) == turn))
+    (0..3).flat_map(move |turn| {
+        events
+            .clone()
+            .filter(move |&(_, event)| rank(event) == turn)
+    })
 }
 
 /// Starts and stops counters as events gain and lose their users, and as CPUs come and go.
@@ -138,7 +142,9 @@ impl CounterPool {
 
     /// How `cpu` counts `event`, or `None` if the event doesn't exist on its kind of core.
     fn encoding_on(&self, kinds: &Kinds, cpu: CpuId, event: &Event) -> Option<Encoding> {
-        kinds.get(self.cores.known_kind_of(cpu)?)?.encoding_of(event)
+        kinds
+            .get(self.cores.known_kind_of(cpu)?)?
+            .encoding_of(event)
     }
 
     /// Starts `event` in a free slot that suits every CPU on which the event exists.
@@ -156,7 +162,16 @@ impl CounterPool {
         }
         state.pool.fill(slot, event);
         let started = state.cpus().filter_map(on).try_for_each(|(cpu, event)| {
-            self.changing(cpu, || self.start(cpu, Order { slot, event, is_alone }))
+            self.changing(cpu, || {
+                self.start(
+                    cpu,
+                    Order {
+                        slot,
+                        event,
+                        is_alone,
+                    },
+                )
+            })
         });
         started.inspect_err(|_| self.leave_slots(state, SlotSet(1 << slot)))?;
         Ok(slot)
@@ -211,10 +226,18 @@ impl CounterPool {
             in_order_of_choice(events).try_for_each(|(slot, event)| {
                 // The CPU may be the first of a kind on which a raw code means something else.
                 kinds.vet(event, is_architectural)?;
-                self.encoding_on(&kinds, cpu, event).map_or(Ok(()), |event| {
-                    driver.slots_for(cpu, event)?;
-                    self.start(cpu, Order { slot, event, is_alone })
-                })
+                self.encoding_on(&kinds, cpu, event)
+                    .map_or(Ok(()), |event| {
+                        driver.slots_for(cpu, event)?;
+                        self.start(
+                            cpu,
+                            Order {
+                                slot,
+                                event,
+                                is_alone,
+                            },
+                        )
+                    })
             })
         })
     }

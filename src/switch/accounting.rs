@@ -46,7 +46,11 @@ pub(crate) struct Accounting<X> {
 
 impl<X: Send + Sync> Accounting<X> {
     /// Makes the state for `counters`, with an empty table that is sized for `max_threads`.
-    pub(crate) fn new(counters: Arc<Counters>, max_threads: u32, splits_by_kind: bool) -> Result<Self, AllocError> {
+    pub(crate) fn new(
+        counters: Arc<Counters>,
+        max_threads: u32,
+        splits_by_kind: bool,
+    ) -> Result<Self, AllocError> {
         let counters_of = |cpu| Projection::new(counters.clone(), |counters| counters.of(cpu));
         let threads = TaskTable::new(max_threads, counters_of).map_err(|_| AllocError)?;
         Ok(Self {

@@ -4,7 +4,10 @@
 
 use super::thread::Thread;
 use crate::abi::tally::{ByKind, Tally};
-use kernel::{alloc::{AllocError, Flags}, prelude::*};
+use kernel::{
+    alloc::{AllocError, Flags},
+    prelude::*,
+};
 
 /// A thread's tally at one moment, and its split by kind of core if the thread has one.
 pub(crate) struct Baseline {
@@ -15,12 +18,20 @@ pub(crate) struct Baseline {
 impl Baseline {
     /// Makes a baseline with no split, for a target that never reads a thread's.
     pub(crate) fn of(tally: Tally) -> Result<KBox<Self>, AllocError> {
-        KBox::new(Self { tally, by_kind: None }, GFP_KERNEL)
+        KBox::new(
+            Self {
+                tally,
+                by_kind: None,
+            },
+            GFP_KERNEL,
+        )
     }
 
     /// Makes a baseline of zero, with room for [`Self::take_from`] to fill in.
     pub(crate) fn room_for<X>(thread: &Thread<X>, flags: Flags) -> Result<KBox<Self>, AllocError> {
-        let by_kind = thread.is_split().then(|| KBox::new(ByKind::default(), flags));
+        let by_kind = thread
+            .is_split()
+            .then(|| KBox::new(ByKind::default(), flags));
         let (tally, by_kind) = (Tally::default(), by_kind.transpose()?);
         KBox::new(Self { tally, by_kind }, flags)
     }

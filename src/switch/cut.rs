@@ -10,7 +10,10 @@
 
 use super::thread::Thread;
 use crate::{
-    abi::{limits::SLOTS, tally::{ByKind, Tally}},
+    abi::{
+        limits::SLOTS,
+        tally::{ByKind, Tally},
+    },
     os::cpu::PerCpu,
     pmu::Counters,
     sync::{

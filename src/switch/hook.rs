@@ -64,7 +64,11 @@ impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for 
 
 /// Handles a switch that needs nothing saved for a cut, and no slice charged to idle or teardown.
 #[inline(always)]
-fn switch<R: Reader, X: Send + Sync, const SPLITS: bool>(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
+fn switch<R: Reader, X: Send + Sync, const SPLITS: bool>(
+    accounting: &Accounting<X>,
+    local: &Local,
+    event: Switch<'_>,
+) {
     let cursor = accounting.threads.cursor(local);
     let incoming = cursor.find(event.next);
     let fast = || cursor.cpu_data.fast(local);

@@ -37,7 +37,9 @@ impl Split {
             return;
         }
         let _update = tally.charge();
-        let offsets = self.offsets[previous % KINDS].iter().zip(&self.offsets[kind % KINDS]);
+        let offsets = self.offsets[previous % KINDS]
+            .iter()
+            .zip(&self.offsets[kind % KINDS]);
         for (slot, (left, entered)) in offsets.enumerate() {
             left.add(tally.column(slot));
             entered.add(tally.column(slot).wrapping_neg());

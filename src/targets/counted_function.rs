@@ -61,7 +61,9 @@ impl CountedFunction {
         let mut wanted = KBox::new_uninit(GFP_KERNEL)?.write(EventList::EMPTY);
         Calls::kernel_parts(&columns.events, &mut wanted);
         let has_kernel_parts = !wanted.is_empty();
-        let kernel_parts = has_kernel_parts.then(|| engine.pmu.acquire(&wanted).ok()).flatten();
+        let kernel_parts = has_kernel_parts
+            .then(|| engine.pmu.acquire(&wanted).ok())
+            .flatten();
         let started = Self::new(family, columns, &kernel_parts)
             .map_err(Refusal::from)
             .and_then(|mut this| {

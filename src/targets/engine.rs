@@ -5,10 +5,7 @@
 
 use super::request::{Request, Settings};
 use crate::{
-    abi::{
-        columns::Columns, mode::Mode, mode_choice::ModeChoice,
-        refusal::Refusal,
-    },
+    abi::{columns::Columns, mode::Mode, mode_choice::ModeChoice, refusal::Refusal},
     errors::failed_to,
     os::{
         cpu::{self, Local},

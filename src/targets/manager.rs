@@ -80,7 +80,9 @@ pub(crate) struct Manager {
 impl Manager {
     /// Makes a manager with no targets, after checking that `events` can be counted.
     pub(crate) fn new(settings: Settings, events: &EventList) -> Result<Arc<Self>, Refusal> {
-        let decision = Pmu::open(settings.pmu, &settings.cores, events)?.0.decision();
+        let decision = Pmu::open(settings.pmu, &settings.cores, events)?
+            .0
+            .decision();
         Self::around(settings, Table::new(decision)).map_err(failed_to("make a work item"))
     }
 

@@ -3,7 +3,10 @@
 //! A target's threads, each with the baseline that the target subtracts from the thread's tally.
 
 use crate::{
-    abi::{refusal::Refusal, tally::{ByKind, Tally}},
+    abi::{
+        refusal::Refusal,
+        tally::{ByKind, Tally},
+    },
     switch::Baseline,
     tracker::{Following, ProcessKey, ThreadRef, Tracker},
 };
@@ -91,7 +94,9 @@ impl Member {
             let mut counts = ByKind::default();
             self.thread.read_by_kind(&mut counts);
             *sum += &counts;
-            self.baseline.iter().for_each(|baseline| baseline.subtract_from(sum));
+            self.baseline
+                .iter()
+                .for_each(|baseline| baseline.subtract_from(sum));
         }
     }
 }

@@ -255,7 +255,9 @@ impl ProcessScope {
         for member in self.members.iter_mut() {
             self.census.notice_start(member, &self.family);
         }
-        let baselines = self.members.baselines(|member| Baseline::now(&member.thread))?;
+        let baselines = self
+            .members
+            .baselines(|member| Baseline::now(&member.thread))?;
         self.members.count_from(baselines);
         (self.census.threads, self.census.children) = (0, 0);
         let mut previous = None;

@@ -3,11 +3,17 @@
 //! What the interface tells the manager, and how it names a target afterwards.
 
 use crate::{
-    abi::{command::Start, event::EventList, mode::Mode, mode_choice::ModeChoice, refusal::Refusal, terms::TERMS},
+    abi::{
+        command::Start, event::EventList, mode::Mode, mode_choice::ModeChoice, refusal::Refusal,
+        terms::TERMS,
+    },
     os::control::Descriptor,
     pmu::{self, CoreMap},
 };
-use kernel::{prelude::*, sync::{Arc, UniqueArc}};
+use kernel::{
+    prelude::*,
+    sync::{Arc, UniqueArc},
+};
 
 /// The module's parameters that hold for every target, and what is known of the machine.
 pub(crate) struct Settings {

@@ -66,12 +66,18 @@ impl SystemWideScope {
     pub(super) fn start_of(&self, cut: &Cut) -> Result<Restart, AllocError> {
         let threads = self.members.baselines(|member| {
             let tally = cut.tally_of(&member.thread);
-            (tally != Tally::default()).then(|| Baseline::of(tally)).transpose()
+            (tally != Tally::default())
+                .then(|| Baseline::of(tally))
+                .transpose()
         })?;
         let mut kinds = KBox::new_uninit(GFP_KERNEL)?.write(ByKind::default());
         cut.add_by_kind(&mut kinds);
         let cpus = KBox::new(cut.cpu_totals(), GFP_KERNEL)?;
-        Ok(Restart { threads, cpus, kinds })
+        Ok(Restart {
+            threads,
+            cpus,
+            kinds,
+        })
     }
 
     /// Sets every count to zero as of `restart`. The members are the same as they were for
@@ -127,7 +133,11 @@ impl SystemWideScope {
 
     /// The whole table as of `cut`, with no flaw filled in.
     #[inline(never)]
-    pub(super) fn table_at(&self, cut: &Cut, columns: &Arc<Columns>) -> Result<KBox<Table>, AllocError> {
+    pub(super) fn table_at(
+        &self,
+        cut: &Cut,
+        columns: &Arc<Columns>,
+    ) -> Result<KBox<Table>, AllocError> {
         let mut table = KBox::new_uninit(GFP_KERNEL)?.write(Table {
             columns: columns.clone(),
             flaw: None,

@@ -15,7 +15,12 @@ use super::{
     target::{Scope, Target},
 };
 use crate::{
-    abi::{columns::{Columns, SlotSet}, mode_choice::Decision, name::Name, refusal::Refusal},
+    abi::{
+        columns::{Columns, SlotSet},
+        mode_choice::Decision,
+        name::Name,
+        refusal::Refusal,
+    },
     os::log,
     pmu::Coverage,
     switch::Cut,
@@ -165,21 +170,26 @@ impl Table {
     ) -> TargetId {
         let id = TargetId(self.next_id);
         self.next_id += 1;
-        self.targets.push(room.write(Target {
-            id,
-            scope,
-            columns,
-            mode: self.decision.mode(),
-            interest: self.interest_for(request),
-            is_owned: request.owner.is_some(),
-            is_live: true,
-            announces: false,
-            throttled: None,
-            unproven: SlotSet::default(),
-            is_split: self.engine.as_ref().is_some_and(|engine| engine.accounting.splits_by_kind),
-            kinds: 0,
-            flaw: None,
-        }));
+        self.targets.push(
+            room.write(Target {
+                id,
+                scope,
+                columns,
+                mode: self.decision.mode(),
+                interest: self.interest_for(request),
+                is_owned: request.owner.is_some(),
+                is_live: true,
+                announces: false,
+                throttled: None,
+                unproven: SlotSet::default(),
+                is_split: self
+                    .engine
+                    .as_ref()
+                    .is_some_and(|engine| engine.accounting.splits_by_kind),
+                kinds: 0,
+                flaw: None,
+            }),
+        );
         id
     }
 

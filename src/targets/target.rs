@@ -190,10 +190,17 @@ impl Target {
 
     /// The target's table of `counts`, with a row for each of `kinds` that it has known.
     #[inline(never)]
-    pub(super) fn core_table(&self, kinds: &Kinds, counts: &ByKind) -> Result<KBox<CoreTable>, AllocError> {
+    pub(super) fn core_table(
+        &self,
+        kinds: &Kinds,
+        counts: &ByKind,
+    ) -> Result<KBox<CoreTable>, AllocError> {
         let row = |number| {
             let kind = kinds.get(number).filter(|_| number < self.kinds)?;
-            let counted = self.columns.iter().filter(|(event, _)| kind.encoding_of(event).is_some());
+            let counted = self
+                .columns
+                .iter()
+                .filter(|(event, _)| kind.encoding_of(event).is_some());
             Some(CoreRow {
                 name: kinds.name_of(kind),
                 counted: counted.map(|(_, slot)| slot).collect(),

@@ -112,8 +112,7 @@ impl Writer {
         // An event that was a column before keeps what it has counted of the slice in progress.
         let mut at_start = [0; SLOTS];
         for (slot, code) in events.clone() {
-            let is_same =
-                |old: &&Column| old.slot.load(Relaxed) == slot && old.code.get() == code;
+            let is_same = |old: &&Column| old.slot.load(Relaxed) == slot && old.code.get() == code;
             at_start[slot] = match self.columns().iter().find(is_same) {
                 Some(old) => old.at_start.get(),
                 None => running.map_or(0, |(_, tally)| tally.column(slot)),

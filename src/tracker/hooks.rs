@@ -345,7 +345,9 @@ impl Lifecycle for Tracker {
     fn will_exec(&self, task: &Task) {
         if let Some(thread) = self.accounting.threads.get(task) {
             let memberships = &mut thread.extra.locked.lock().memberships;
-            memberships.iter_mut().for_each(|membership| membership.begin_exec(&thread));
+            memberships
+                .iter_mut()
+                .for_each(|membership| membership.begin_exec(&thread));
         }
     }
 

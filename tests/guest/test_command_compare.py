@@ -70,7 +70,9 @@ def test_a_difference_that_nothing_explains_fails(guest):
 @pytest.mark.on("arm64")
 def test_a_difference_that_the_calibration_shares_is_not_explained_away(guest):
     # This perf halves the second event, which is the kernel's, for the calibration programs too.
-    install_perf_that_edits(guest, """awk -F ';' -v OFS=';' '$3 ~ /^line1_/ { $1 = int($1 / 2) } 1'""")
+    install_perf_that_edits(
+        guest, """awk -F ';' -v OFS=';' '$3 ~ /^line1_/ { $1 = int($1 / 2) } 1'"""
+    )
     report = compare(guest, "nap 1000 1000 1", "PATH=/tmp/bin:$PATH", status=1)
     assert report["events"][0]["unexplained_percent"] > 50
     assert "more than their boundaries can explain" in report["notes"][-1]

@@ -107,7 +107,9 @@ def test_each_kind_counts_its_own_encoding_under_the_name_that_was_typed(guest):
     assert counts == {
         (kind, event): rate and rate * instructions
         for event, pair in rates.items()
-        for kind, instructions, rate in zip(("cpu_atom", "cpu_core"), (small, big), pair, strict=True)
+        for kind, instructions, rate in zip(
+            ("cpu_atom", "cpu_core"), (small, big), pair, strict=True
+        )
     }
 
 

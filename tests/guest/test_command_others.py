@@ -129,7 +129,9 @@ def verdicts(report):
 def test_selftest_passes_in_the_mode_that_an_arm_boot_allows(guest):
     found = verdicts(guest.sh("pmccount selftest"))
     assert len(found) == 11 and "FAIL" not in found.values()
-    assert {found[f"{guest.mode} {topic}"] for topic in ("count", "counters", "migration")} == {"ok"}
+    assert {found[f"{guest.mode} {topic}"] for topic in ("count", "counters", "migration")} == {
+        "ok"
+    }
     assert found["raw overflow" if guest.mode == "raw" else "perf stat"] == "ok"
 
 

@@ -13,7 +13,12 @@
 //! | `cache-misses`       | `cycles`, or else `instructions`     | the counter alone   |
 
 use crate::{
-    abi::{encoding::{Encoding, Named}, flaw::Flaw, refusal::Refusal, register::RegisterName},
+    abi::{
+        encoding::{Encoding, Named},
+        flaw::Flaw,
+        refusal::Refusal,
+        register::RegisterName,
+    },
     os::cpu::Local,
     pmu::{
         arch::Core,
@@ -112,8 +117,9 @@ pub(crate) fn check_progress(
     }
     let selector = core.read_selector(local, counter);
     let is_loop_event = core.counts_any_loop(counter, selector);
-    let has_moved =
-        || counters.checkpoint_now(local, slot).total != counters.last_checkpoint(local, slot).total;
+    let has_moved = || {
+        counters.checkpoint_now(local, slot).total != counters.last_checkpoint(local, slot).total
+    };
     let counts = if is_loop_event && core.widened_to_kernel(selector).is_none() {
         advances(core.width(), read)
     } else if !is_proved || is_loop_event && !has_moved() {

@@ -142,11 +142,16 @@ impl RawCpu {
             selector,
             throttle: Throttle::new(period, core.longest_period(), clock::now(local)),
             carried_at: 0,
-            found: (core.read_selector(local, counter), core.read(local, counter)),
+            found: (
+                core.read_selector(local, counter),
+                core.read(local, counter),
+            ),
         };
         self.settings[order.slot] = Some(setting);
         self.program(&core, context, order.slot, &setting);
-        context.counters.add_slot(local, order.slot, Some((&core, counter)));
+        context
+            .counters
+            .add_slot(local, order.slot, Some((&core, counter)));
         Ok(proved)
     }
 
@@ -265,10 +270,17 @@ impl RawCpu {
         let Some((core, _)) = self.taken.as_ref().filter(|_| !self.is_asleep) else {
             return Ok(());
         };
-        self.running().try_for_each(|(slot, &Setting { counter, .. })| {
-            let read = || core.read(context.local, counter);
-            proof::check_progress(context.counters, core, context.local, (slot, counter, true), read)
-        })
+        self.running()
+            .try_for_each(|(slot, &Setting { counter, .. })| {
+                let read = || core.read(context.local, counter);
+                proof::check_progress(
+                    context.counters,
+                    core,
+                    context.local,
+                    (slot, counter, true),
+                    read,
+                )
+            })
     }
 
     fn absorb_all(&self, core: &Core, context: &Context<'_>) {

@@ -151,7 +151,9 @@ impl Driver for RawDriver {
     }
 
     fn start(&self, cpu: CpuId, order: Order) -> Result<Proved, Refusal> {
-        self.cpus.on(cpu, |state, context| state.start(context, order, self.period))
+        self.cpus.on(cpu, |state, context| {
+            state.start(context, order, self.period)
+        })
     }
 
     fn stop(&self, cpu: CpuId, slot: usize) {

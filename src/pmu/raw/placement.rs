@@ -30,8 +30,16 @@ fn candidates(order: Order, free: CounterSet) -> impl Iterator<Item = u32> {
 
 /// Runs the proof on `counter`, which is stopped, and leaves its registers as they were.
 fn try_out(core: &Core, local: &Local, counter: u32, selector: u64) -> Result<Proved, Failure> {
-    let found = (core.read_selector(local, counter), core.read(local, counter));
-    core.load(local, counter, selector, core.width().preload(core.longest_period()));
+    let found = (
+        core.read_selector(local, counter),
+        core.read(local, counter),
+    );
+    core.load(
+        local,
+        counter,
+        selector,
+        core.width().preload(core.longest_period()),
+    );
     core.enable(local, counter, false);
     let proof = proof::prove(core, local, counter, || core.read(local, counter));
     core.freeze(local, 1 << counter);

@@ -386,9 +386,15 @@ impl Counters {
     }
 
     /// Runs `action`, and leaves whatever `slot` counts meanwhile out of this CPU's deltas.
-    pub(crate) fn leaving_out<R>(&self, local: &Local, slot: usize, action: impl FnOnce() -> R) -> R {
+    pub(crate) fn leaving_out<R>(
+        &self,
+        local: &Local,
+        slot: usize,
+        action: impl FnOnce() -> R,
+    ) -> R {
         let counters = self.local(local);
-        let (was_counting, is_direct) = (counters.counting().contains(slot), counters.is_direct(slot));
+        let (was_counting, is_direct) =
+            (counters.counting().contains(slot), counters.is_direct(slot));
         self.editing(local, || {
             self.remove_slot(local, slot);
             let result = action();

@@ -3,7 +3,13 @@
 //! The driver of shared mode.
 
 use crate::{
-    abi::{columns::SlotSet, encoding::{Encoding, Kind, Named}, flaw::Flaw, limits::SLOTS, refusal::Refusal},
+    abi::{
+        columns::SlotSet,
+        encoding::{Encoding, Kind, Named},
+        flaw::Flaw,
+        limits::SLOTS,
+        refusal::Refusal,
+    },
     os::{
         cpu::{self, Local, PerCpu},
         perf::{self, Counter, LocalEvent},
@@ -13,7 +19,10 @@ use crate::{
         carry::{Carried, Reading, Width},
         driver::{Driver, Order},
         hal::{CounterSet, Hal},
-        integrity::{checks::{self, Expected, Phase}, proof::{self, Failure, Proved}},
+        integrity::{
+            checks::{self, Expected, Phase},
+            proof::{self, Failure, Proved},
+        },
         reading::counters::Counters,
     },
     sync::try_lock::TryLock,
@@ -98,12 +107,15 @@ impl SharedDriver {
         }
         let core = self.core(local).filter(|core| core.is_plain(&event));
         let proof = match &core {
-            Some(core) => proof::prove(core, local, event.index(), || core.read_event(local, event)),
+            Some(core) => {
+                proof::prove(core, local, event.index(), || core.read_event(local, event))
+            }
             None => Self::prove_by_callback(event, order.event),
         };
         let proved = proof.map_err(|failure| failure.refusal(local, order.event))?;
         self.mark_as_proved(local, event);
-        let direct = core.filter(|core| self.fast_read && Self::agrees_with_perf(core, local, event));
+        let direct =
+            core.filter(|core| self.fast_read && Self::agrees_with_perf(core, local, event));
         let direct = direct.as_ref().map(|core| (core, event.index()));
         self.counters.add_slot(local, order.slot, direct);
         Ok(proved)
@@ -114,9 +126,11 @@ impl SharedDriver {
         let counter = Counter::start(cpu, order.event, self.excludes_guests)
             .map_err(|error| self.explain(error, cpu, order.event))?;
         self.counters.set_event(order.slot, counter);
-        cpu::run_on(cpu, |local| self.counters.editing(local, || self.admit(local, order)))
-            .unwrap_or(Err(Refusal::PmuAbsent(cpu.as_u32())))
-            .inspect_err(|_| self.counters.release_event(cpu, order.slot))
+        cpu::run_on(cpu, |local| {
+            self.counters.editing(local, || self.admit(local, order))
+        })
+        .unwrap_or(Err(Refusal::PmuAbsent(cpu.as_u32())))
+        .inspect_err(|_| self.counters.release_event(cpu, order.slot))
     }
 
     /// Has perf's driver stop all of pmccount's counters on this CPU, or reprogram and start them.
@@ -141,7 +155,10 @@ impl SharedDriver {
         } else if Counter::trial(cpu).is_ok() {
             Refusal::Unsupported(event, number)
         } else if let Some(core) = self.core_of(cpu) {
-            match core.driver_initcall().filter(|_| perf::is_able() == Ok(true)) {
+            match core
+                .driver_initcall()
+                .filter(|_| perf::is_able() == Ok(true))
+            {
                 Some(initcall) => Refusal::PartialPerfDriver(number, initcall),
                 None => Refusal::NoPerfDriver(number),
             }
@@ -174,7 +191,9 @@ impl Driver for SharedDriver {
     }
 
     fn start(&self, cpu: CpuId, order: Order) -> Result<Proved, Refusal> {
-        let synonym = self.core_of(cpu).and_then(|core| core.perf_synonym(order.event));
+        let synonym = self
+            .core_of(cpu)
+            .and_then(|core| core.perf_synonym(order.event));
         synonym
             .and_then(|event| self.start_exactly(cpu, Order { event, ..order }).ok())
             .map_or_else(|| self.start_exactly(cpu, order), Ok)
@@ -217,15 +236,20 @@ impl Driver for SharedDriver {
         let Some(core) = self.core(local) else {
             return Ok(());
         };
-        self.counters.local(local).counting().iter().try_for_each(|slot| {
-            let event = self.counters.event(local, slot);
-            let Some(event) = event.filter(|event| event.is_running() && core.is_plain(event)) else {
-                return Ok(());
-            };
-            let place = (slot, event.index(), self.mark_as_proved(local, event));
-            let read = || core.read_event(local, event);
-            proof::check_progress(&self.counters, &core, local, place, read)
-        })
+        self.counters
+            .local(local)
+            .counting()
+            .iter()
+            .try_for_each(|slot| {
+                let event = self.counters.event(local, slot);
+                let Some(event) = event.filter(|event| event.is_running() && core.is_plain(event))
+                else {
+                    return Ok(());
+                };
+                let place = (slot, event.index(), self.mark_as_proved(local, event));
+                let read = || core.read_event(local, event);
+                proof::check_progress(&self.counters, &core, local, place, read)
+            })
     }
 
     fn has_overflow_interrupt(&self, local: &Local) -> bool {

@@ -82,8 +82,10 @@ fn general_events() -> Vec<Candidate> {
             (Named::Cycles, 0x11, both, cycles),
         ],
     };
-    let by_code = events.map(|(_, code, privilege, expected)| (Kind::raw(code), privilege, expected));
-    let by_name = events.map(|(named, _, privilege, expected)| (Kind::Named(named), privilege, expected));
+    let by_code =
+        events.map(|(_, code, privilege, expected)| (Kind::raw(code), privilege, expected));
+    let by_name =
+        events.map(|(named, _, privilege, expected)| (Kind::Named(named), privilege, expected));
     [by_code, by_name].concat()
 }
 

@@ -221,7 +221,9 @@ impl Monitors {
     pub(crate) fn selects_loop_event(&self, selector: u64) -> bool {
         let events = [Named::Cycles, Named::Instructions, Named::Branches];
         let code = selector::EVENT.get(selector) as u16;
-        events.map(|event| self.code_of(event)).contains(&Some(code))
+        events
+            .map(|event| self.code_of(event))
+            .contains(&Some(code))
     }
 
     /// The counters that can count `event`, with a bit for each.
@@ -249,7 +251,10 @@ impl Monitors {
             Kind::Named(Named::RefCycles) => false,
             Kind::Named(named) => self.code_of(named).is_none_or(|code| self.implements(code)),
         };
-        match (exists, self.has_filter() || event.privilege == Privilege::Both) {
+        match (
+            exists,
+            self.has_filter() || event.privilege == Privilege::Both,
+        ) {
             (false, _) => Err(Refusal::Unsupported(event, cpu)),
             (true, false) => Err(Refusal::NoFilter(event, cpu)),
             (true, true) => Ok(()),

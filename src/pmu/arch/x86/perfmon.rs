@@ -172,7 +172,10 @@ impl Perfmon {
     pub(crate) fn selects_loop_event(&self, selector: u64) -> bool {
         let code = u16::try_from(selector & (self.code_bits | self.model_bits)).ok();
         let events = [Named::Cycles, Named::Instructions, Named::Branches];
-        code.is_some() && events.map(|event| self.named[event as usize]).contains(&code)
+        code.is_some()
+            && events
+                .map(|event| self.named[event as usize])
+                .contains(&code)
     }
 
     /// The counters that can count `event`, with a bit for each.

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../../src/abi/mod.rs"]
 mod abi;
 #[path = "../../host/src/any_input.rs"]

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use crate::{
-    abi::{columns::Columns, event::EventList},
-    for_all,
-    function::calls::{Calls, Counts, Detour, Progress},
+    abi::columns::Columns,
+    events, for_all,
+    function::calls::{CallReport, Calls, Counts, Detour, Progress},
 };
 use proptest::collection::vec;
 
@@ -19,14 +19,18 @@ fn counts(user: u64, kernel: u64) -> Counts {
 }
 
 fn calls() -> Calls {
-    let columns = |text: &[u8], slot| Columns {
-        events: EventList::parse(text, &[]).unwrap(),
+    let columns = |text, slot| Columns {
+        events: events(text),
         slots: [slot; 8],
     };
     Calls::new(
-        columns(b"instructions", 0),
-        Some(&columns(b"instructions:k", 1)),
+        &columns("instructions", 0),
+        Some(&columns("instructions:k", 1)),
     )
+}
+
+fn report(calls: &Calls) -> String {
+    CallReport(calls, &events("instructions")).to_string()
 }
 
 #[test]
@@ -39,7 +43,7 @@ fn the_probes_cost_leaves_out_system_calls_and_the_odd_interrupt() {
     let second = progress.enter(counts(1_000, 100_000));
     calls.add(&second, &mut progress, &counts(1_594, 114_000), TRAP);
     assert_eq!(
-        calls.to_string(),
+        report(&calls),
         "calls 2\nabandoned 0\nskipped 0\ninstructions.total 75193\ninstructions.min 14593\n\
          instructions.max 60600\ninstructions.probes 10007\n"
     );
@@ -51,7 +55,7 @@ fn a_call_inside_one_that_never_returns_is_still_in_the_total() {
     progress.enter(counts(0, 0));
     let inner = progress.enter(counts(50, 0));
     calls.add(&inner, &mut progress, &counts(61, 0), TRAP);
-    assert!(calls.to_string().contains("instructions.total 10\n"));
+    assert!(report(&calls).contains("instructions.total 10\n"));
 }
 
 /// Adds one thread's calls to `totals`. Each is its user and kernel instructions, and how it ends.
@@ -77,6 +81,6 @@ fn merging_two_threads_totals_equals_adding_all_their_calls_to_one() {
         merged.merge(&other);
         add_thread(&mut together, &first);
         add_thread(&mut together, &second);
-        assert_eq!(merged.to_string(), together.to_string());
+        assert_eq!(report(&merged), report(&together));
     });
 }

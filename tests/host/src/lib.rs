@@ -4,7 +4,7 @@
 
 #![cfg(test)]
 
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../../src/abi/mod.rs"]
 mod abi;
 #[allow(dead_code)]
@@ -12,20 +12,33 @@ mod module;
 use module::{function, pmu, sync, trace};
 
 mod any_input;
+mod arm_encodings;
 mod calls;
 mod carry;
-mod encodings;
 mod integrity;
+mod kinds;
 mod log;
 mod output;
 mod pacing;
 mod sharing;
 mod syntax;
+mod x86_encodings;
 
+use abi::{encoding::Encoding, event::EventList, terms};
 use proptest::{
     strategy::Strategy,
     test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
 };
+
+/// Parses a list of events that is known to be right.
+fn events(text: &str) -> EventList {
+    any_input::parse_events(text.as_bytes(), terms::x86::TERMS).unwrap()
+}
+
+/// The same for one event that has one encoding.
+fn encoding(text: &str) -> Encoding {
+    events(text)[0].first_encoding()
+}
 
 /// Checks `property` on the same 512 values each time.
 fn for_all<S: Strategy>(values: S, property: impl Fn(S::Value)) {

@@ -2,11 +2,11 @@
 
 use crate::{
     abi::{
-        event::{Event, EventList},
+        event,
         record::{Record, Slice, SwitchReason},
         text::Comm,
     },
-    for_all,
+    events, for_all,
     sync::{ring::Ring, wide::Wide},
     trace::stored::{words_for, Stored, MOST_WORDS},
 };
@@ -76,7 +76,7 @@ fn every_record_is_read_whole_or_counted_as_dropped_while_the_writer_runs() {
 
 #[test]
 fn a_slice_has_the_documented_text_and_bytes() {
-    let events = EventList::parse(b"instructions:u,r3f24:k", &[]).unwrap();
+    let events = events("instructions:u,r3f24:k");
     let ring = ring::<MOST_WORDS>(64);
     let slice = Slice {
         began: 700,
@@ -124,8 +124,8 @@ fn a_slice_has_the_documented_text_and_bytes() {
 
 #[test]
 fn an_event_is_unchanged_by_encoding_and_decoding() {
-    let text = b"cycles,branch-misses:k,cache-misses:u,r0,r5:u,rfffffffffffffff";
-    for &event in EventList::parse(text, &[]).unwrap().iter() {
-        assert_eq!(Event::from_code(event.code()), event);
+    let text = "cycles,branch-misses:k,cache-misses:u,r0,r5:u,rfffffffffffffff";
+    for event in events(text).iter() {
+        assert_eq!(Some(event::decode(event.code())), event.uniform());
     }
 }

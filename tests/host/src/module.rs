@@ -10,6 +10,7 @@ pub(crate) mod function {
 #[path = "../../../src/pmu"]
 pub(crate) mod pmu {
     pub(crate) mod carry;
+    pub(crate) mod kinds;
     pub(crate) mod slots;
 
     pub(crate) mod arch {
@@ -19,6 +20,7 @@ pub(crate) mod pmu {
         pub(crate) mod x86 {
             pub(crate) mod amd;
             pub(crate) mod intel;
+            pub(crate) mod intel_rules;
             pub(crate) mod msr;
             pub(crate) mod perfmon;
         }
@@ -39,6 +41,7 @@ pub(crate) mod pmu {
 pub(crate) mod sync {
     pub(crate) mod live_tally;
     pub(crate) mod ring;
+    pub(crate) mod split;
     pub(crate) mod wide;
 }
 

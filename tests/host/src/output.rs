@@ -2,15 +2,15 @@
 
 use crate::{
     abi::{
-        columns::Columns,
-        event::EventList,
+        columns::{Columns, SlotSet},
+        core_name::CoreName,
         flaw::Flaw,
         mode::Mode,
-        report::{RunState, Totals},
-        tally::Tally,
+        report::{CoreRow, CoreTable, RunState, Totals},
+        tally::{ByKind, Tally},
         text::{Comm, Decimal, Escaped},
     },
-    for_all,
+    events, for_all,
 };
 use proptest::{collection::vec, prelude::*};
 
@@ -50,21 +50,22 @@ fn any_name_is_printable_and_can_be_recovered() {
     });
 }
 
-fn totals() -> Totals {
+fn totals() -> Totals<Box<Columns>> {
     Totals {
         pid: 1234,
         comm: Comm(*b"gzip\0old\0\0\0\0\0\0\0\0"),
         state: RunState::Exited,
         mode: Mode::Raw,
         flaw: None,
-        columns: Columns {
-            events: EventList::parse(b"cycles,instructions:u", &[]).unwrap(),
+        columns: Box::new(Columns {
+            events: events("cycles,instructions:u"),
             slots: [3, 1, 0, 0, 0, 0, 0, 0],
-        },
+        }),
         tally: Tally([9, 412_007, 9, 700_123, 9, 9, 9, 9, 0, 12, 1]),
         threads: 1,
         children: 0,
         throttled: None,
+        unproven: SlotSet::default(),
     }
 }
 
@@ -87,4 +88,34 @@ fn valid_no_is_followed_by_its_reason() {
         .to_string()
         .contains("\nvalid no\nreason perf took a pinned counter off CPU 2\n"));
     assert!(!format!("{flawed:#}").contains('\n'));
+}
+
+#[test]
+fn only_a_total_of_zero_is_shown_as_unproven() {
+    let mut totals = totals();
+    totals.unproven = SlotSet(0b1010);
+    assert!(!totals.to_string().contains("unproven"));
+    totals.tally.0[1] = 0;
+    assert!(totals.to_string().ends_with("\nunproven instructions:u\n"));
+}
+
+#[test]
+fn a_kind_of_core_that_lacks_an_event_shows_a_dash_and_not_zero() {
+    let row = |name, counted| {
+        let (name, counted) = (CoreName::of(name), SlotSet(counted));
+        Some(CoreRow { name, counted })
+    };
+    let mut table = CoreTable {
+        columns: totals().columns,
+        flaw: None,
+        rows: Default::default(),
+        counts: ByKind::default(),
+    };
+    (table.rows[0], table.rows[1]) = (row("cpu_core", 0b1010), row("cpu_atom", 0b1000));
+    (table.counts.0[0][3], table.counts.0[1][3]) = (70, 30);
+    let text = table.to_string();
+    assert_eq!(
+        text.split_whitespace().collect::<Vec<_>>().join(" "),
+        "valid cycles instructions:u kind yes 70 0 cpu_core yes 30 - cpu_atom"
+    );
 }

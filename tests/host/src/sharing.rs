@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use crate::{
-    abi::{event::EventList, tally::SWITCHES},
+    abi::tally::SWITCHES,
+    events,
     pmu::slots::Pool,
     sync::live_tally::LiveTally,
 };
@@ -9,16 +10,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[test]
 fn a_slot_is_freed_by_its_last_user() {
-    let events = EventList::parse(b"cycles,cycles:u", &[]).unwrap();
-    let mut pool = Pool::default();
-    pool.fill(2, events[0]);
+    let events = events("cycles,cycles:u");
+    let mut pool = Pool::EMPTY;
+    pool.fill(2, &events[0]);
     assert_eq!(
-        (pool.share(events[0]), pool.share(events[1])),
+        (pool.share(&events[0]), pool.share(&events[1])),
         (Some(2), None)
     );
     assert!(!pool.leave(2) && !pool.free().contains(2));
     assert!(pool.leave(2) && pool.free().contains(2));
-    assert_eq!(pool.share(events[0]), None);
+    assert_eq!(pool.share(&events[0]), None);
 }
 
 #[test]

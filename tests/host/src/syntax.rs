@@ -4,20 +4,19 @@ use crate::{
     abi::{
         code::{Code, Errno},
         command::{Command, LogOptions, Options, Start},
-        event::EventList,
         mode::Mode,
         mode_choice::ModeChoice,
         name::Name,
         refusal::{Coded, Refusal},
         terms,
     },
-    for_all,
+    any_input::parse_events,
+    events, for_all,
 };
 use proptest::{collection::vec, prelude::*, sample::select};
 
 fn canonical(text: &str) -> String {
-    let events = EventList::parse(text.as_bytes(), terms::X86).unwrap();
-    events
+    events(text)
         .iter()
         .map(ToString::to_string)
         .collect::<Vec<_>>()
@@ -25,11 +24,16 @@ fn canonical(text: &str) -> String {
 }
 
 fn command(text: &str) -> Command<'_> {
-    Command::parse(text.as_bytes(), terms::X86).unwrap()
+    Command::parse(text.as_bytes()).unwrap()
 }
 
 fn refusal(text: &str) -> String {
-    let refusal = Command::parse(text.as_bytes(), terms::X86).unwrap_err();
+    let refusal = match Command::parse(text.as_bytes()) {
+        Ok(Command::Add(_, options)) => {
+            parse_events(options.events.unwrap(), terms::x86::TERMS).unwrap_err()
+        }
+        other => other.unwrap_err(),
+    };
     assert_eq!(refusal.errno(), Errno::Invalid);
     refusal.to_string()
 }
@@ -54,6 +58,15 @@ fn events_have_perfs_spellings() {
         // The example in perf-list's manual for AMD's extended event bits.
         ("cpu/event=0x28f,umask=0x03/", "r20000038f"),
         ("cpu/config=0x1a8/", "r1a8"),
+        ("ref-cycles:u,idle-cycles-backend", "ref-cycles:u,stalled-cycles-backend"),
+        ("l1d-miss,dtlb,LLC-misses-write", "L1-dcache-load-misses,dTLB-loads,LLC-store-misses"),
+        ("branch-load-misses:k", "branch-load-misses:k"),
+        (
+            "cpu/event=0xb7,umask=1,offcore_rsp=0x10001/u",
+            "cpu/config=0x1b7,config1=0x10001/u",
+        ),
+        ("cpu/cycles/,cpu_atom/cycles/", "cycles,cpu_atom/cycles/"),
+        ("CPU_CORE/r1ae/+cpu_atom/event=0xe/u", "cpu_atom/re/+cpu_core/r1ae/u"),
     ] {
         assert_eq!(canonical(text), name);
         assert_eq!(canonical(name), name);
@@ -62,7 +75,7 @@ fn events_have_perfs_spellings() {
 
 #[test]
 fn arm_has_wider_events_and_no_umask() {
-    let parse = |text: &str| EventList::parse(text.as_bytes(), terms::ARM);
+    let parse = |text: &str| parse_events(text.as_bytes(), terms::arm::TERMS);
     assert_eq!(parse("cpu/event=0x4004/"), parse("r4004"));
     assert!(parse("cpu/event=8,umask=1/")
         .unwrap_err()
@@ -72,22 +85,22 @@ fn arm_has_wider_events_and_no_umask() {
 
 #[test]
 fn a_command_may_be_spaced_and_cased_freely() {
-    let expected = Command::Add(
-        12,
-        Options {
-            events: EventList::parse(b"r3f24,cycles:u", terms::X86).ok(),
-            children: Some(false),
-            start: Some(Start::Exec),
-            mode: Some(ModeChoice::Only(Mode::Raw)),
-            ..Options::default()
-        },
-    );
+    let expected = Options {
+        children: Some(false),
+        start: Some(Start::Exec),
+        mode: Some(ModeChoice::Only(Mode::Raw)),
+        ..Options::default()
+    };
     for text in [
         "add 12 events=r3f24,cycles:u children=0 start=exec mode=raw",
         "  ADD\t012  Mode = RAW start=Exec events= r3f24 , cycles :u children =0 \r\n",
         "add 12 events=cpu/event=0x24, umask=0x3f/, cycles:u children=0 start=exec mode=raw\n\0",
     ] {
-        assert_eq!(command(text), expected);
+        let Command::Add(12, mut options) = command(text) else {
+            panic!("{text:?} is not add 12");
+        };
+        let list = parse_events(options.events.take().unwrap(), terms::x86::TERMS);
+        assert_eq!((options, list), (expected, Ok(events("r3f24,cycles:u"))));
     }
     assert_eq!(
         command("remove 7.2\n"),
@@ -155,6 +168,7 @@ const PUBLISHED_CODES: &[(&str, i32)] = &[
     ("too-many-events", EINVAL),
     ("needs-process", EINVAL),
     ("unsupported-event", EINVAL),
+    ("ambiguous-event", EINVAL),
     ("needs-shared-mode", EINVAL),
     ("no-overflow-interrupt", EINVAL),
     ("cannot-probe", EINVAL),
@@ -285,7 +299,11 @@ fn a_refusal_names_what_is_wrong() {
         ("add 1 events=", "unknown event ''"),
         ("add 1 events=cycles,", "unknown event ''"),
         ("add 1 events=cycels", "unknown event 'cycels'"),
-        ("add 1 events=ref-cycles", "unknown event 'ref-cycles'"),
+        ("add 1 events=iTLB-stores", "unknown event 'iTLB-stores'"),
+        ("add 1 events=LLC-load-store", "unknown event"),
+        ("add 1 events=a/r1/+a/r2/", "each for another kind of core"),
+        ("add 1 events=cpu/r1/+a/r2/", "each for another kind of core"),
+        ("add 1 prefer=auto", "unknown option 'prefer=auto'"),
         ("add 1 events=r10000000000000000", "unknown event"),
         ("add 1 events=cycles:p", "unknown event modifier 'p'"),
         ("add 1 events=cpu/event=1", "unknown event 'cpu/event=1'"),
@@ -320,6 +338,11 @@ fn any_input_gives_a_command_or_one_printable_line() {
         "remove ",
         "events=",
         "cpu/",
+        "cpu_atom/",
+        "+",
+        "config1=",
+        "LLC-",
+        "misses",
         "event=",
         "/",
         ",",

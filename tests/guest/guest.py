@@ -5,6 +5,8 @@ import shlex
 
 X86 = ("intel", "amd")
 RESULTS = "/sys/kernel/debug/pmccount"
+# The meddler's file: a write disturbs the PMU, and a read shows its registers.
+ACT = "/sys/module/meddler/parameters/act"
 # Moves a script and its children to the real-time class, where ordinary tasks cannot preempt them.
 UNPREEMPTED = "chrt -f -p 1 $$"
 # Runs a command with no timer interrupts, after `Guest.load_tickless`. tickless.c says how.
@@ -24,6 +26,11 @@ UNTHROTTLED = """(
 def known(turns):
     """The user-mode instructions of `known TURNS`, from its source."""
     return 10 * turns + 7 * len(str(turns)) + 9
+
+
+def known_branches(turns):
+    """Its branches on x86: one a turn, two a digit, one after the digits, and the system call."""
+    return turns + 2 * len(str(turns)) + 2
 
 
 def value_of(text):

@@ -9,6 +9,11 @@ pytestmark = [pytest.mark.mode("shared"), pytest.mark.boot(smp=2)]
 PMUS = ("armv8_cortex_a72", "armv8_cortex_a53")
 
 
+def is_known(count):
+    """With several CPUs, QEMU's Arm counters also advance a little with the others."""
+    return 0 <= count - known(100_000) < known(100_000) // 10
+
+
 def cpus_of_each_pmu(guest):
     lines = guest.sh("cd /sys/bus/event_source/devices; grep -H . */cpus").split()
     return dict(line.split("/cpus:") for line in lines)
@@ -24,7 +29,7 @@ def test_each_kind_of_core_has_its_own_pmu(guest):
 def test_only_the_pmu_of_the_core_counts_a_known_program(guest, cpu):
     own, other = (f"{pmu}/inst_retired/u" for pmu in (PMUS[cpu], PMUS[1 - cpu]))
     counts = guest.perf("known 100000", f"{own},{other}", f"taskset -c {cpu}")
-    assert counts == {own: known(100_000), other: "<not counted>"}
+    assert is_known(counts[own]) and counts[other] == "<not counted>"
 
 
 @pytest.mark.on("arm64/two-pmus")
@@ -43,4 +48,4 @@ def test_each_pmu_gets_its_overflow_interrupts(guest, cpu):
 def test_with_one_spi_perf_counts_on_the_first_cpu_alone(guest):
     assert list(cpus_of_each_pmu(guest).values()) == ["0"]
     counts = [guest.perf("known 100000", "instructions:u", f"taskset -c {cpu}") for cpu in (0, 1)]
-    assert counts == [{"instructions:u": known(100_000)}, {"instructions:u": "<not counted>"}]
+    assert is_known(counts[0]["instructions:u"]) and counts[1]["instructions:u"] == "<not counted>"

@@ -4,9 +4,8 @@ import re
 from errno import EBUSY, EIO
 
 import pytest
-from guest import UNTHROTTLED, keyed, known, perf_counts
+from guest import ACT, UNTHROTTLED, keyed, known, perf_counts
 
-ACT = "/sys/module/meddler/parameters/act"
 EVENTS = "cycles,instructions:u"
 # A test suspend stops just short of the firmware. meddler.ko resets the PMU in its place.
 SUSPEND = """
@@ -112,6 +111,28 @@ def test_an_idle_state_that_resets_the_pmu_loses_nothing(meddled):
 def test_an_idle_state_does_not_hide_a_reset_that_came_before_it(meddled):
     meddled.load()
     assert "written by someone else" in spoiled_by(meddled, f"echo stumble >{ACT}")
+
+
+@pytest.mark.on("arm64")
+@pytest.mark.boot(smp=4)
+def test_a_cpu_that_has_run_no_target_is_not_checked_before_an_idle_state(meddled):
+    meddled.load()
+    pid = meddled.start("taskset 1 sleep 1000")
+    # A check would find this reset, which has harmed no count.
+    meddled.sh(f"""
+        await_name {pid} sleep; control add {pid}; usleep 100000
+        taskset 2 sh -c 'echo stumble >{ACT}'; kill {pid}; await "grep exited $results/{pid}"
+    """)
+    assert meddled.result(pid)["valid"] == "yes"
+
+
+@pytest.mark.on("intel")
+@pytest.mark.mode("raw")
+def test_a_handler_that_acknowledges_every_overflow_flag_hides_none(guest):
+    guest.sh("insmod meddler.ko acknowledges=1")
+    guest.load("period=99999")
+    result = guest.count("known 1000000", "instructions:u")
+    assert result["instructions:u"] == known(1_000_000) and result["overflows"] >= 100
 
 
 @pytest.mark.boot(smp=4)

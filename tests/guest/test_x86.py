@@ -6,6 +6,8 @@ import pytest
 from guest import TICKLESS_SCRIPT, UNTHROTTLED, known, perf_counts
 
 EVENTS = "cycles:u,instructions:u"
+# No fixed counter takes any of these.
+THREE_GENERAL = "branches,branches:u,branches:k"
 OLDER = ("intel/v1", "intel/v2", "intel/narrow", "amd/core", "amd/legacy", "amd/late-nmi")
 
 
@@ -149,7 +151,7 @@ def test_cores_of_two_kinds_all_count_or_the_refusal_names_the_core(loaded):
     for mask in (1, 2):
         result = loaded.count("known 1000", EVENTS, prefix=f"taskset -p {mask} $$ >/dev/null")
         assert result["instructions:u"] == known(1000)
-    errno, reply = loaded.tell(f"add 1 events={EVENTS},cycles")
+    errno, reply = loaded.tell(f"add 1 events={THREE_GENERAL}")
     assert errno == EBUSY and "CPU 1 has none left" in reply
 
 
@@ -158,7 +160,7 @@ def test_cores_of_two_kinds_all_count_or_the_refusal_names_the_core(loaded):
 @pytest.mark.boot(smp=2)
 def test_a_core_that_comes_online_with_too_few_counters_makes_the_result_invalid(loaded):
     online = "/sys/devices/system/cpu/cpu1/online"
-    loaded.sh(f"echo 0 >{online}; control add 1 events={EVENTS},cycles; echo 1 >{online}")
+    loaded.sh(f"echo 0 >{online}; control add 1 events={THREE_GENERAL}; echo 1 >{online}")
     result = loaded.result(1)
     assert result["valid"] == "no" and "came online and does not count" in result["reason"]
     assert "CPU 1 has none left" in result["reason"]

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from guest import UNTHROTTLED, known
+from guest import UNTHROTTLED, known, known_branches
 
 # For each model, what the driver should say at boot: version, width and general counters.
 MODELS = {
@@ -30,9 +30,7 @@ GRACEMONT = (None, 0x01B7, 11)
 
 TURNS = 100_000
 INSTRUCTIONS = known(TURNS)
-# From the source of `known`: one for each turn, two for each digit, one at the end of the digits,
-# and the system call.
-BRANCHES = TURNS + 2 * len(str(TURNS)) + 2
+BRANCHES = known_branches(TURNS)
 
 
 def user_counts(guest, events, pmu="cpu", cpu=0):

@@ -4,11 +4,12 @@
 
 use std::{env, fs, io, path::Path};
 
-const FILES: [&str; 6] = [
+const FILES: [&str; 7] = [
     "abi/tally.rs",
     "sync/live_tally.rs",
     "sync/ring.rs",
     "sync/snapshot.rs",
+    "sync/split.rs",
     "sync/task_table.rs",
     "sync/wide.rs",
 ];

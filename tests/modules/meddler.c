@@ -83,6 +83,27 @@ static int note_nmi(unsigned int type, struct pt_regs *regs)
 	return NMI_HANDLED;
 }
 
+/* Acknowledges every overflow flag, as perf's handler does while anyone records with Intel PT. */
+static int acknowledge_all(unsigned int type, struct pt_regs *regs)
+{
+	wrmsrq_safe(0x390, peek(0x38e));
+	return NMI_DONE;
+}
+
+static bool acknowledges;
+module_param(acknowledges, bool, 0444);
+
+/* Has the emulated hypervisor take every counter for itself, or give them back. */
+static void take_counters(void)
+{
+	wrmsrq_safe(0x4b564dff, 1);
+}
+
+static void return_counters(void)
+{
+	wrmsrq_safe(0x4b564dff, 0);
+}
+
 static void send_nmi(void)
 {
 	register_nmi_handler(NMI_UNKNOWN, note_nmi, 0, "meddler");
@@ -149,6 +170,22 @@ static void occupy(void)
 	SET_CONTROL(BIT(0));
 }
 
+#ifdef CONFIG_ARM64
+/*
+ * For a kernel at EL2. Reserves the event counters for EL2 and leaves them disabled there, so that
+ * they stand still while the cycle counter runs, as they can in ARMv7's Secure state.
+ */
+static void take_counters(void)
+{
+	sysreg_clear_set(mdcr_el2, MDCR_EL2_HPMN | MDCR_EL2_HPME, 0);
+}
+
+static void return_counters(void)
+{
+	sysreg_clear_set(mdcr_el2, 0, FIELD_GET(GENMASK(15, 11), CONTROL()));
+}
+#endif
+
 static int show(char *text, const struct kernel_param *unused)
 {
 	return sprintf(text, "%llx %llx %llx %llx %llx %llx\n", (u64)CONTROL(),
@@ -198,6 +235,10 @@ static const struct {
 	{ "doze", deep_idle },
 	{ "stumble", reset_then_idle },
 	{ "stall", stall },
+#ifndef CONFIG_ARM
+	{ "take", take_counters },
+	{ "return", return_counters },
+#endif
 };
 
 static int act(const char *name, const struct kernel_param *unused)
@@ -239,7 +280,19 @@ static int lose_power(void *unused)
 	return 0;
 }
 
-static const struct syscore_ops power_ops = { .suspend = lose_power };
+/* Prints the registers as the next kernel would find them after a kexec. */
+static void report_at_shutdown(void *unused)
+{
+	char text[128];
+
+	show(text, NULL);
+	pr_err("at shutdown: %s", text);
+}
+
+static const struct syscore_ops power_ops = {
+	.suspend = lose_power,
+	.shutdown = report_at_shutdown,
+};
 static struct syscore power = { .ops = &power_ops };
 static int state;
 
@@ -249,11 +302,19 @@ static int __init meddler_init(void)
 	if (state < 0)
 		return state;
 	register_syscore(&power);
+#ifdef CONFIG_X86
+	if (acknowledges)
+		register_nmi_handler(NMI_LOCAL, acknowledge_all, 0, "meddler");
+#endif
 	return 0;
 }
 
 static void __exit meddler_exit(void)
 {
+#ifdef CONFIG_X86
+	if (acknowledges)
+		unregister_nmi_handler(NMI_LOCAL, "meddler");
+#endif
 	unregister_syscore(&power);
 	cpuhp_remove_state_nocalls(state);
 }

@@ -32,8 +32,9 @@ macro_rules! include_module {
 
 mod abi {
     /// With one slot, a tally has few columns, and so there are fewer orders to explore.
-    mod limits {
-        pub(super) const SLOTS: usize = 1;
+    pub(crate) mod limits {
+        pub(crate) const SLOTS: usize = 1;
+        pub(crate) const KINDS: usize = 2;
     }
     include_module!(tally);
 }
@@ -41,6 +42,7 @@ mod abi {
 include_module!(wide, loom_core as core);
 include_module!(live_tally, loom_core as core);
 include_module!(snapshot, loom_core as core);
+include_module!(split, loom_core as core);
 include_module!(task_table, loom_core as core, kernel as kernel);
 use stand_ins::{os, table_entry};
 

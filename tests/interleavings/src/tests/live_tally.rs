@@ -2,7 +2,7 @@
 
 //! The seqcount: one CPU's charges against another's read.
 
-use crate::{abi::tally::SWITCHES, live_tally::LiveTally, race};
+use crate::{abi::tally::{ByKind, SWITCHES}, live_tally::LiveTally, race, split::Split};
 
 #[test]
 fn a_reader_sees_whole_charges() {
@@ -15,5 +15,25 @@ fn a_reader_sees_whole_charges() {
     };
     race(LiveTally::default, write, LiveTally::read, |tally, read| {
         assert_eq!((read.0[0], tally.read().0[0]), (10 * read.0[SWITCHES], 20));
+    });
+}
+
+#[test]
+fn a_reader_sees_a_whole_move_between_kinds_of_core() {
+    let make = || {
+        let tally = LiveTally::default();
+        tally.charge().add(0, 100);
+        (tally, Split::default())
+    };
+    let write = |(tally, split): &(LiveTally, Split)| {
+        split.move_to(1, tally);
+        tally.charge().add(0, 30);
+    };
+    let read = |(tally, split): &(LiveTally, Split)| {
+        let mut counts = ByKind::default();
+        (split.read(tally, &mut counts).0[0], counts.0)
+    };
+    race(make, write, read, |_, (total, by_kind)| {
+        assert_eq!(by_kind, [[100], [total - 100]]);
     });
 }

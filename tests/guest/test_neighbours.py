@@ -1,0 +1,80 @@
+"""How pmccount gets on with the PMU's other users: perf, the watchdog, KVM, the next kernel."""
+
+import re
+import subprocess
+
+import pytest
+from guest import known
+from machine import CHECKOUT
+
+pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("raw")]
+
+RDPMC = "/sys/bus/event_source/devices/cpu/rdpmc"
+
+
+def decision(guest):
+    status = guest.result("status")
+    return status["mode"], status["why"]
+
+
+def test_prefer_shared_leaves_perf_working_and_auto_alone_stays_raw(guest):
+    guest.sh("insmod pmccount.ko; control add 1 prefer=shared")
+    assert decision(guest) == ("shared", "prefer=shared was asked for")
+    assert guest.perf("known 1000", "instructions:u") == {"instructions:u": known(1000)}
+    guest.sh("control remove 1; control add 1")
+    assert decision(guest)[0] == "raw"
+
+
+@pytest.mark.on("arm64")
+def test_prefer_shared_takes_raw_mode_where_perf_has_no_driver(guest):
+    guest.sh("insmod pmccount.ko; control add 1 prefer=shared")
+    mode, why = decision(guest)
+    assert mode == "raw" and why.startswith("shared mode was refused")
+
+
+def test_auto_is_shared_while_perf_would_zero_the_counters(guest):
+    try:
+        guest.sh(f"echo 2 >{RDPMC}; perf stat -e cycles,branches true; insmod pmccount.ko")
+        guest.mode = "shared"
+        assert guest.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
+    finally:
+        guest.sh(f"echo 1 >{RDPMC}")
+
+
+@pytest.mark.kernel("")
+def test_where_kvm_lends_out_the_pmu_only_the_host_is_counted(guest):
+    guest.sh("insmod kvm_intel.ko")
+    assert "enable_mediated_pmu" in guest.refused_load("mode=raw")[1]
+    guest.sh("insmod pmccount.ko")
+    guest.mode = "shared"
+    assert guest.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
+
+
+@pytest.mark.kernel("")
+def test_the_log_says_that_a_watchdog_cannot_start_beside_raw_mode(guest):
+    guest.load("pid=1")
+    try:
+        guest.sh("""
+            echo 1 >/proc/sys/kernel/nmi_watchdog; await "dmesg | grep -q 'watchdog cannot start'"
+        """)
+    finally:
+        guest.sh("echo 0 >/proc/sys/kernel/nmi_watchdog")
+    (line,) = (line for line in guest.log() if "watchdog cannot start" in line)
+    assert "use mode=shared" in line
+
+
+@pytest.mark.kernel("")
+def test_the_counters_are_stopped_before_the_next_kernel_starts(guest):
+    script = """
+        insmod meddler.ko; insmod pmccount.ko mode=raw pid=1 events=branches,branches:u
+        echo "<3>while counting: $(cat /sys/module/meddler/parameters/act)" >/dev/kmsg; reboot -f
+    """
+    meddler = guest.machine.test_modules / "tests/modules/meddler.ko"
+    command = [CHECKOUT / "scripts/vm", *guest.machine.boot.options(), "--copy", meddler]
+    log = subprocess.run([*command, "--", script], capture_output=True, text=True).stderr
+
+    def enable_bits(moment):
+        selectors = re.search(rf"{moment}: (\w+) \w+ (\w+)", log).groups()
+        return [int(selector, 16) >> 22 & 1 for selector in selectors]
+
+    assert (enable_bits("while counting"), enable_bits("at shutdown")) == ([1, 1], [0, 0])

@@ -32,7 +32,9 @@ pub(crate) fn check(input: &[u8]) {
 }
 
 fn check_refusal(refusal: Option<Refusal>) {
-    let text = refusal.map(|refusal| refusal.to_string()).unwrap_or_default();
+    let text = refusal
+        .map(|refusal| refusal.to_string())
+        .unwrap_or_default();
     assert!(text.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
 }
 
@@ -44,7 +46,10 @@ fn check_events(text: &[u8]) {
         return;
     };
     let names: Vec<_> = events.iter().map(Event::to_string).collect();
-    assert_eq!(parse_events(names.join(",").as_bytes(), terms::x86::TERMS), parsed);
+    assert_eq!(
+        parse_events(names.join(",").as_bytes(), terms::x86::TERMS),
+        parsed
+    );
     for event in events.iter() {
         let decoded = event::decode(event.code());
         let fits = |kind: Kind| !matches!(kind, Kind::Cache(_)) && kind.config1() == 0;

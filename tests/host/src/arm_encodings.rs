@@ -103,13 +103,28 @@ fn only_a_cpus_pmu_is_taken_from_the_device_tree() {
 #[test]
 fn generic_events_have_perfs_codes_or_are_left_to_perf() {
     let a53 = core(Some(Version::V3), 0x410f_d034, Some([0x7fff_ffff, 0]));
-    for (text, code) in [("L1-dcache-load-misses", 0x03), ("L1-icache-loads", 0x14), ("iTLB-load-misses", 0x02), ("bus-cycles", 0x1d)] {
-        assert_eq!(a53.encode(encoding(text), 0), Ok(0x0800_0000 | code), "{text}");
+    for (text, code) in [
+        ("L1-dcache-load-misses", 0x03),
+        ("L1-icache-loads", 0x14),
+        ("iTLB-load-misses", 0x02),
+        ("bus-cycles", 0x1d),
+    ] {
+        assert_eq!(
+            a53.encode(encoding(text), 0),
+            Ok(0x0800_0000 | code),
+            "{text}"
+        );
     }
     // The Cortex-A53 has a code of its own for prefetches, and no core has reference cycles.
     let [prefetches, reference] = ["L1-dcache-prefetch-misses", "ref-cycles"].map(encoding);
-    assert_eq!(a53.encode(prefetches, 0), Err(Refusal::NeedsPerf(prefetches)));
-    assert_eq!(a53.vet(reference, 0), Err(Refusal::Unsupported(reference, 0)));
+    assert_eq!(
+        a53.encode(prefetches, 0),
+        Err(Refusal::NeedsPerf(prefetches))
+    );
+    assert_eq!(
+        a53.vet(reference, 0),
+        Err(Refusal::Unsupported(reference, 0))
+    );
 }
 
 #[test]

@@ -28,21 +28,36 @@ fn kinds(cores: &[(Option<&str>, u32)]) -> Kinds {
 }
 
 fn names(kinds: &Kinds) -> Vec<String> {
-    kinds.iter().map(|kind| kinds.name_of(kind).to_string()).collect()
+    kinds
+        .iter()
+        .map(|kind| kinds.name_of(kind).to_string())
+        .collect()
 }
 
 #[test]
 fn a_code_that_each_design_defines_for_itself_needs_a_kind() {
-    let board = kinds(&[(Some("armv8_cortex_a53"), A53), (Some("armv8_cortex_a73"), A73)]);
+    let board = kinds(&[
+        (Some("armv8_cortex_a53"), A53),
+        (Some("armv8_cortex_a73"), A73),
+    ]);
     let vet = |text| board.vet(&events(text)[0], arm::is_architectural);
     // 0xC2 is a prefetch's linefill on the Cortex-A53, and a read of a tag RAM on the Cortex-A73.
     assert_eq!(vet("rc2"), Err(Refusal::Ambiguous(encoding("rc2"))));
-    for text in ["r11", "r4005", "branch-misses", "armv8_cortex_a53/rc2/", "midr_410fd090/rc2/"] {
+    for text in [
+        "r11",
+        "r4005",
+        "branch-misses",
+        "armv8_cortex_a53/rc2/",
+        "midr_410fd090/rc2/",
+    ] {
         assert_eq!(vet(text), Ok(()), "{text}");
     }
     let [absent, twice] = ["cpu_atom", "armv8_cortex_a53"].map(CoreName::of);
     assert_eq!(vet("cpu_atom/rc2/"), Err(Refusal::UnknownKind(absent)));
-    assert_eq!(vet("armv8_cortex_a53/rc2/+midr_410fd030/rc3/"), Err(Refusal::BadPart(twice)));
+    assert_eq!(
+        vet("armv8_cortex_a53/rc2/+midr_410fd030/rc3/"),
+        Err(Refusal::BadPart(twice))
+    );
 }
 
 #[test]
@@ -50,20 +65,30 @@ fn two_designs_behind_one_pmu_or_none_are_still_two_kinds() {
     for pmu in [Some("armv8_pmuv3"), None] {
         let board = kinds(&[(pmu, A53), (pmu, A73), (pmu, A53)]);
         assert_eq!(names(&board), ["midr_410fd030", "midr_410fd090"]);
-        assert!(board.vet(&events("armv8_pmuv3/rc2/")[0], arm::is_architectural).is_err());
+        assert!(board
+            .vet(&events("armv8_pmuv3/rc2/")[0], arm::is_architectural)
+            .is_err());
     }
 }
 
 #[test]
 fn each_kind_counts_its_own_part_or_nothing() {
-    let laptop = kinds(&[(Some("cpu_core"), 0x4000_0001), (Some("cpu_atom"), 0x2000_0001)]);
+    let laptop = kinds(&[
+        (Some("cpu_core"), 0x4000_0001),
+        (Some("cpu_atom"), 0x2000_0001),
+    ]);
     let on_each = |text| {
         laptop.vet(&events(text)[0], x86::is_architectural)?;
         let kinds = laptop.iter();
-        Ok(kinds.map(|kind| kind.encoding_of(&events(text)[0])).collect::<Vec<_>>())
+        Ok(kinds
+            .map(|kind| kind.encoding_of(&events(text)[0]))
+            .collect::<Vec<_>>())
     };
     let [big, small] = ["r1ae:u", "re:u"].map(|text| Some(encoding(text)));
-    assert_eq!(on_each("cpu_atom/re/+cpu_core/r1ae/u"), Ok(vec![big, small]));
+    assert_eq!(
+        on_each("cpu_atom/re/+cpu_core/r1ae/u"),
+        Ok(vec![big, small])
+    );
     assert_eq!(on_each("cpu_atom/re/u"), Ok(vec![None, small]));
     assert_eq!(on_each("r20d1"), Err(Refusal::Ambiguous(encoding("r20d1"))));
 }
@@ -71,7 +96,9 @@ fn each_kind_counts_its_own_part_or_nothing() {
 #[test]
 fn a_kind_past_the_limit_has_no_number() {
     let mut kinds = Kinds::default();
-    let numbers: Vec<_> = (0..=KINDS as u32).map(|model| kinds.number_of(CoreKind::new(None, model))).collect();
+    let numbers: Vec<_> = (0..=KINDS as u32)
+        .map(|model| kinds.number_of(CoreKind::new(None, model)))
+        .collect();
     assert_eq!(numbers[KINDS - 1..], [Some(KINDS - 1), None]);
 }
 

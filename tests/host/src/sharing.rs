@@ -1,11 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use crate::{
-    abi::tally::SWITCHES,
-    events,
-    pmu::slots::Pool,
-    sync::live_tally::LiveTally,
-};
+use crate::{abi::tally::SWITCHES, events, pmu::slots::Pool, sync::live_tally::LiveTally};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[test]

@@ -58,15 +58,24 @@ fn events_have_perfs_spellings() {
         // The example in perf-list's manual for AMD's extended event bits.
         ("cpu/event=0x28f,umask=0x03/", "r20000038f"),
         ("cpu/config=0x1a8/", "r1a8"),
-        ("ref-cycles:u,idle-cycles-backend", "ref-cycles:u,stalled-cycles-backend"),
-        ("l1d-miss,dtlb,LLC-misses-write", "L1-dcache-load-misses,dTLB-loads,LLC-store-misses"),
+        (
+            "ref-cycles:u,idle-cycles-backend",
+            "ref-cycles:u,stalled-cycles-backend",
+        ),
+        (
+            "l1d-miss,dtlb,LLC-misses-write",
+            "L1-dcache-load-misses,dTLB-loads,LLC-store-misses",
+        ),
         ("branch-load-misses:k", "branch-load-misses:k"),
         (
             "cpu/event=0xb7,umask=1,offcore_rsp=0x10001/u",
             "cpu/config=0x1b7,config1=0x10001/u",
         ),
         ("cpu/cycles/,cpu_atom/cycles/", "cycles,cpu_atom/cycles/"),
-        ("CPU_CORE/r1ae/+cpu_atom/event=0xe/u", "cpu_atom/re/+cpu_core/r1ae/u"),
+        (
+            "CPU_CORE/r1ae/+cpu_atom/event=0xe/u",
+            "cpu_atom/re/+cpu_core/r1ae/u",
+        ),
     ] {
         assert_eq!(canonical(text), name);
         assert_eq!(canonical(name), name);
@@ -302,7 +311,10 @@ fn a_refusal_names_what_is_wrong() {
         ("add 1 events=iTLB-stores", "unknown event 'iTLB-stores'"),
         ("add 1 events=LLC-load-store", "unknown event"),
         ("add 1 events=a/r1/+a/r2/", "each for another kind of core"),
-        ("add 1 events=cpu/r1/+a/r2/", "each for another kind of core"),
+        (
+            "add 1 events=cpu/r1/+a/r2/",
+            "each for another kind of core",
+        ),
         ("add 1 prefer=auto", "unknown option 'prefer=auto'"),
         ("add 1 events=r10000000000000000", "unknown event"),
         ("add 1 events=cycles:p", "unknown event modifier 'p'"),

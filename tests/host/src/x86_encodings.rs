@@ -19,7 +19,12 @@ const FOUR_AND_THREE: [u32; 4] = [0x0730_0404, 0, 0, 0x603];
 
 fn intel(signature: u32, pmu: [u32; 4], features: u32) -> Option<Perfmon> {
     let has_full_width_writes = signature == SKYLAKE;
-    let cpuid = intel::Cpuid { signature, pmu, features, core: 0 };
+    let cpuid = intel::Cpuid {
+        signature,
+        pmu,
+        features,
+        core: 0,
+    };
     intel::perfmon(&cpuid, u64::from(has_full_width_writes) << 13)
 }
 
@@ -105,16 +110,28 @@ fn is_left_to_perf(perfmon: Perfmon, text: &str) -> bool {
 #[test]
 fn events_with_rules_of_their_own_are_left_to_perf() {
     for (signature, special, plain) in [
-        (SKYLAKE, "r1b7 r1bb r1c0:u r1cd r1c6 r100 r400", "rc0 r3f24 r20d1 r10e"),
+        (
+            SKYLAKE,
+            "r1b7 r1bb r1c0:u r1cd r1c6 r100 r400",
+            "rc0 r3f24 r20d1 r10e",
+        ),
         // Sandy Bridge, whose memory events corrupt the sibling thread's counter.
         (0x2_06a7, "r81d0 r1d1 r2d2 r1d3 r148", "r10e"),
         // Sapphire Rapids.
-        (0x8_06f8, "r1ce r40ad r4c2 r5d0 r12a r12b r8000", "r1ae r20d1"),
+        (
+            0x8_06f8,
+            "r1ce r40ad r4c2 r5d0 r12a r12b r8000",
+            "r1ae r20d1",
+        ),
         // Lunar Lake and a later family, for which no list is kept.
         (0xb_06d1, "r1ae r20d1", "rc0 branch-misses"),
         (0x30_0f00, "r1ae", "r3c"),
         // Events whose encoding only perf has.
-        (SKYLAKE, "LLC-loads stalled-cycles-frontend cpu/event=0xe,config1=1/", "bus-cycles"),
+        (
+            SKYLAKE,
+            "LLC-loads stalled-cycles-frontend cpu/event=0xe,config1=1/",
+            "bus-cycles",
+        ),
         // AnyThread, EQ and UMASK2, which only some models have.
         (SKYLAKE, "r20003c r100000010e r1000000010e", "r180010e"),
     ] {
@@ -124,7 +141,10 @@ fn events_with_rules_of_their_own_are_left_to_perf() {
             assert_eq!(perfmon.vet(encoding(text), 0), Ok(()));
         }
         for text in plain.split(' ') {
-            assert!(perfmon.encode(encoding(text), 0).is_ok(), "{signature:#x} {text}");
+            assert!(
+                perfmon.encode(encoding(text), 0).is_ok(),
+                "{signature:#x} {text}"
+            );
         }
     }
     let zen2 = amd(0x83_0f10, 1 << 23, (0, 0));
@@ -166,8 +186,17 @@ fn a_hybrid_cpus_cores_have_the_names_of_perfs_pmus() {
         (0xb_06e0, 0, 0x2000_0001, None),
         (0x9_0672, 1 << 15, 0, None),
     ] {
-        let cpuid = intel::Cpuid { signature, features, core, ..Default::default() };
-        assert_eq!(cpuid.hybrid_name(), name.map(CoreName::of), "{signature:#x} {core:#x}");
+        let cpuid = intel::Cpuid {
+            signature,
+            features,
+            core,
+            ..Default::default()
+        };
+        assert_eq!(
+            cpuid.hybrid_name(),
+            name.map(CoreName::of),
+            "{signature:#x} {core:#x}"
+        );
     }
 }
 

@@ -15,9 +15,10 @@ const VERSION: Field = Field::bits("version", 7, 0);
 const COUNTERS: Field = Field::bits("counters", 15, 8);
 const WIDTH: Field = Field::bits("width", 23, 16);
 const KNOWN_EVENTS: Field = Field::bits("events", 31, 24);
-/// In its EDX: how many fixed counters there are, and their width.
+/// In its EDX: how many fixed counters there are, their width, and whether AnyThread is gone.
 const FIXED_COUNTERS: Field = Field::bits("fixed", 4, 0);
 const FIXED_WIDTH: Field = Field::bits("fixed_width", 12, 5);
+const NO_ANY_THREAD: Field = Field::bit("anythread_deprecated", 15);
 
 /// The CPUID leaf of the extended features, and three bits of its EDX.
 pub(crate) const FEATURES_LEAF: u32 = 7;
@@ -112,7 +113,7 @@ impl Cpuid {
 
 /// Describes a CPU from CPUID, and from IA32_PERF_CAPABILITIES or zero.
 pub(crate) fn perfmon(cpuid: &Cpuid, capabilities: u64) -> Option<Perfmon> {
-    let [eax, ebx, ..] = cpuid.pmu.map(u64::from);
+    let [eax, ebx, _, edx] = cpuid.pmu.map(u64::from);
     let [version, counters, bits] = [VERSION, COUNTERS, WIDTH].map(|field| field.get(eax) as u32);
     if version == 0 || counters == 0 || !(32..=64).contains(&bits) {
         return None;
@@ -146,7 +147,7 @@ pub(crate) fn perfmon(cpuid: &Cpuid, capabilities: u64) -> Option<Perfmon> {
         late_nmi: false,
         named,
         code_bits: selector::CODE,
-        model_bits: selector::ANY.mask() | LATER_BITS,
+        model_bits: selector::ANY.when(!NO_ANY_THREAD.is_set(edx)) | LATER_BITS,
         special: intel_rules::special_codes(version, cpuid.model()),
         selector_fields: &selector::FIELDS[..selector::FIELDS.len() - 1],
     })

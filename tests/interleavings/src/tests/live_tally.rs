@@ -2,7 +2,12 @@
 
 //! The seqcount: one CPU's charges against another's read.
 
-use crate::{abi::tally::{ByKind, SWITCHES}, live_tally::LiveTally, race, split::Split};
+use crate::{
+    abi::tally::{ByKind, SWITCHES},
+    live_tally::LiveTally,
+    race,
+    split::Split,
+};
 
 #[test]
 fn a_reader_sees_whole_charges() {

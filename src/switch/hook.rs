@@ -40,24 +40,34 @@ impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for 
 
     #[inline(always)]
     fn switched(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
+        let cursor = accounting.threads.cursor(local);
+        let charges_all = accounting.features() & CHARGE_ALL != 0;
+        let Some(outgoing) = cursor.get() else {
+            match charges_all {
+                true => accounting.charge_slice(
+                    local.lend(),
+                    task::is_idle(event.previous),
+                    1,
+                    event.next,
+                ),
+                false => switch::<R, X, SPLITS>(accounting, local, event),
+            }
+            if let Some(log) = accounting.log.get(local) {
+                log.switched(local, None, cursor.get());
+            }
+            return;
+        };
         let why = match event.is_involuntary() {
             true => SwitchReason::Preempted,
             false => SwitchReason::Slept,
         };
-        let cursor = accounting.threads.cursor(local);
-        let outgoing = cursor.get().map(|thread| (thread, event.previous, why));
-        // With all tasks counted, the fast path still does for a thread's slice, except during a
-        // cut.
-        let is_ordinary = accounting.features() & CHARGE_ALL == 0
-            || outgoing.is_some() && accounting.cut.get(local).is_none();
-        match is_ordinary {
-            true => switch::<R, X, SPLITS>(accounting, local, event),
-            false => {
-                accounting.charge_slice(local.lend(), task::is_idle(event.previous), 1, event.next)
-            }
+        // The fast path does for any thread's slice, except during a cut.
+        match charges_all && accounting.cut.get(local).is_some() {
+            true => accounting.charge_slice(local.lend(), false, 1, event.next),
+            false => switch::<R, X, SPLITS>(accounting, local, event),
         }
         if let Some(log) = accounting.log.get(local) {
-            log.switched(local, outgoing, cursor.get());
+            log.switched(local, Some((outgoing, event.previous, why)), cursor.get());
         }
     }
 }

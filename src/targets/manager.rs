@@ -159,7 +159,7 @@ impl Manager {
         let members = follows_tasks.then(Members::default);
         let scope = Scope::KernelSet(KernelSetScope { members });
         let attach = |table: &mut Table, id| {
-            let (target, engine) = table.live_target(id).ok_or(Refusal::NoMemory)?;
+            let (target, engine) = table.live_target(id).ok_or(table::UNKNOWN_ID)?;
             if let Scope::KernelSet(KernelSetScope {
                 members: Some(members),
             }) = &mut target.scope
@@ -286,7 +286,7 @@ impl Manager {
     ) -> Result<(), Refusal> {
         let program = function::find_program(path)?;
         let table = &mut *self.lock();
-        let target = table.targets.get_mut(id).ok_or(Refusal::Exited(0))?;
+        let target = table.targets.get_mut(id).ok_or(table::UNKNOWN_ID)?;
         let Scope::Process(scope) = &mut target.scope else {
             return Err(Refusal::NotForAll);
         };

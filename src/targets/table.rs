@@ -225,7 +225,7 @@ impl Table {
         read: impl Fn(&SystemWideScope, &Arc<Columns>, &Cut) -> Result<R, AllocError>,
     ) -> Result<(R, &mut Target), Refusal> {
         let (Some(engine), targets) = (&self.engine, &mut self.targets) else {
-            return Err(NO_SYSTEM_WIDE_TARGET);
+            return Err(UNKNOWN_ID);
         };
         let capacity = system_wide(targets, id)?.0.cut_capacity();
         engine.charge_on_all_cpus();
@@ -236,7 +236,7 @@ impl Table {
             let (scope, columns) = system_wide(targets, id)?;
             Ok::<R, Refusal>(read(scope, columns, cut)?)
         })?;
-        let target = targets.get_mut(id).ok_or(NO_SYSTEM_WIDE_TARGET)?;
+        let target = targets.get_mut(id).ok_or(UNKNOWN_ID)?;
         target.note_counters(engine);
         Ok((outcome, target))
     }
@@ -296,7 +296,9 @@ impl Table {
     }
 }
 
-const NO_SYSTEM_WIDE_TARGET: Refusal = Refusal::NoTarget(Name::ALL);
+/// For an ID that names no suitable target. The interface keeps an ID only while its target exists,
+/// so no user meets this.
+pub(super) const UNKNOWN_ID: Refusal = Refusal::NoTarget(Name::ALL);
 
 fn system_wide(
     targets: &mut TargetList,
@@ -308,7 +310,7 @@ fn system_wide(
             columns,
             ..
         }) => Ok((scope, columns)),
-        _ => Err(NO_SYSTEM_WIDE_TARGET),
+        _ => Err(UNKNOWN_ID),
     }
 }
 

@@ -129,7 +129,8 @@ def test_an_uncore_pmu_that_has_cycles_is_left_out(guest):
         devices=/sys/bus/event_source/devices; core=$(realpath $devices/armv8*)
         mount -t tmpfs none $devices; ln -s $core $devices
         mkdir -p $devices/arm_dsu_0/events $devices/arm_dsu_0/format; cd $devices/arm_dsu_0
-        echo 99 >type; echo 0 >cpumask; echo config:0-31 >format/event; echo event=0x11 >events/cycles
+        echo 99 >type; echo 0 >cpumask; echo config:0-31 >format/event
+        echo event=0x11 >events/cycles
         perf stat -x, -e cycles:u true
         pmccount compare --json -o - -e cycles:u known 1000
     """

@@ -147,6 +147,10 @@ fn events_with_rules_of_their_own_are_left_to_perf() {
             );
         }
     }
+    // From Ice Lake on, CPUID says that AnyThread is gone.
+    let ice_lake = intel(0x7_06e5, [0x0830_0805, 0, 0xf, 0x8604], 0).unwrap();
+    let any = encoding("r20003c");
+    assert_eq!(ice_lake.vet(any, 0), Err(Refusal::ReservedBits(any, 0)));
     let zen2 = amd(0x83_0f10, 1 << 23, (0, 0));
     assert!(is_left_to_perf(zen2, "rff03") && !is_left_to_perf(zen2, "cpu/event=0x103/"));
 }

@@ -62,6 +62,8 @@ impl Counter {
     pub(crate) fn trial(cpu: CpuId) -> Result<Self> {
         let mut attr = attributes(Encoding::CYCLES);
         attr.set_disabled(1);
+        // An event that includes guests can keep KVM from creating one. Some Arm PMUs refuse this bit.
+        attr.set_exclude_guest(cfg!(CONFIG_X86).into());
         Self::create(cpu, &mut attr)
     }
 

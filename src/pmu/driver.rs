@@ -2,7 +2,10 @@
 
 //! The operations that raw mode and shared mode each implement.
 
-use super::integrity::{checks::Phase, proof::Proved};
+use super::integrity::{
+    checks::Phase,
+    proof::{Effort, Proved},
+};
 use crate::{
     abi::{columns::SlotSet, encoding::Encoding, flaw::Flaw, refusal::Refusal},
     os::cpu::Local,
@@ -44,7 +47,7 @@ pub(super) trait Driver: Send + Sync {
     fn check(&self, local: &Local, phase: Phase) -> Result<(), Flaw>;
 
     /// Checks that the counters of this active CPU still count.
-    fn check_progress(&self, local: &Local) -> Result<(), Flaw>;
+    fn check_progress(&self, local: &Local, effort: Effort) -> Result<(), Flaw>;
 
     /// Whether the counters interrupt when they overflow. If not, only checks carry them.
     fn has_overflow_interrupt(&self, local: &Local) -> bool;

@@ -88,6 +88,7 @@ use crate::{
     },
 };
 use driver::Driver;
+use integrity::proof::Effort;
 use kernel::{alloc::AllocError, prelude::*, sync::Arc};
 use monitor::Monitor;
 use pool::CounterPool;
@@ -246,14 +247,15 @@ impl Pmu {
     /// Checks this CPU's counters, or only their selectors if it is parked. The `sched_switch` hook
     /// must not call this.
     pub(crate) fn check_here(&self, local: &Local) {
-        self.pool.monitor.check_here(local);
+        self.pool.monitor.check_here(local, Effort::Routine);
     }
 
     /// Interrupts and checks each CPU that is not parked. Afterwards [`Self::flaw`] covers every
     /// slice that had ended before the call.
     pub(crate) fn check_active_cpus(&self) {
+        let monitor = &*self.pool.monitor;
         for cpu in cpu::all().filter(|&cpu| !self.counters().is_parked(cpu)) {
-            cpu::run_on(cpu, |local| self.check_here(local));
+            cpu::run_on(cpu, |local| monitor.check_here(local, Effort::Final));
         }
     }
 

@@ -26,6 +26,7 @@ use super::{
     integrity::{
         checks::Phase,
         evidence::Evidence,
+        proof::Effort,
         stall::{Sample, StallBound},
         thresholds::patience_ms,
         verdict::Verdict,
@@ -92,8 +93,6 @@ struct OnlineCpu {
     is_held: bool,
     /// `Counters::sum_of_deltas` at the last tick.
     deltas: u64,
-    /// The same at the last check before an idle state.
-    deltas_before_idle: u64,
 }
 
 #[derive(Default)]
@@ -168,7 +167,6 @@ impl Monitor {
             is_masked: false,
             is_held: false,
             deltas: 0,
-            deltas_before_idle: 0,
         });
         this.swap_cpu(cpu, &mut online, Some(this.clone()));
         Ok(())
@@ -231,8 +229,8 @@ impl Monitor {
 /// The methods that a CPU calls for itself, with interrupts off.
 impl Monitor {
     /// Checks this CPU's counters, without parking or unparking it.
-    pub(super) fn check_here(&self, local: &Local) {
-        self.with_online(local, |online| self.check(local, online));
+    pub(super) fn check_here(&self, local: &Local, effort: Effort) {
+        self.with_online(local, |online| self.check(local, online, effort));
     }
 
     /// Checks this CPU before an idle state, unless it has counted nothing for anyone since the last
@@ -240,14 +238,9 @@ impl Monitor {
     ///
     /// A CPU can enter such a state thousands of times a second, under a lock that all CPUs share.
     pub(super) fn check_before_idle(&self, local: &Local) {
-        if self.counters.is_parked(local.cpu()) {
-            return;
+        if self.counters.has_charged_since_pause(local) || self.is_needed(local.cpu()) {
+            self.check_here(local, Effort::Least);
         }
-        self.with_online(local, |online| {
-            if !self.has_been_unused(local.cpu(), &mut online.deltas_before_idle) {
-                self.check(local, online);
-            }
-        });
     }
 
     fn with_online<R>(&self, local: &Local, action: impl FnOnce(&mut OnlineCpu) -> R) -> Option<R> {
@@ -272,7 +265,7 @@ impl Monitor {
     }
 
     /// Checks this CPU's counters, and finishes unparking the CPU if that has been begun.
-    fn check(&self, local: &Local, online: &mut OnlineCpu) {
+    fn check(&self, local: &Local, online: &mut OnlineCpu, effort: Effort) {
         let (cpu, counters) = (local.cpu(), self.counters.local(local));
         // Only a switch of a tracked thread would lower the flag otherwise.
         counters.nmis.lower();
@@ -296,7 +289,7 @@ impl Monitor {
         if core::mem::take(&mut online.is_masked) {
             self.driver.unmask_overflows(local);
         }
-        if let Err(flaw) = self.driver.check_progress(local) {
+        if let Err(flaw) = self.driver.check_progress(local, effort) {
             self.verdict.spoil(flaw);
         }
         let patience = counters.counting().iter().map(|slot| {
@@ -319,10 +312,10 @@ impl Monitor {
     fn reconsider(&self, local: &Local, online: &mut OnlineCpu) {
         if online.is_held || self.is_needed(local.cpu()) {
             self.counters.leave_parked_state(local);
-            self.check(local, online);
+            self.check(local, online, Effort::Routine);
             self.supervise(local, online);
         } else if !self.counters.is_parked(local.cpu()) {
-            self.check(local, online);
+            self.check(local, online, Effort::Final);
             online.ticker.stop();
             self.park(local, online);
         }
@@ -381,7 +374,7 @@ impl AfterUnpark for Monitor {
     fn unparked(&self, local: &Local) {
         self.with_online(local, |online| {
             if !self.counters.is_parked(local.cpu()) {
-                self.check(local, online);
+                self.check(local, online, Effort::Least);
                 self.supervise(local, online);
             }
         });
@@ -393,7 +386,7 @@ impl Tick for Monitor {
 
     fn tick(&self, local: &Local) -> bool {
         let goes_on = self.with_online(local, |online| {
-            self.check(local, online);
+            self.check(local, online, Effort::Routine);
             if self.has_been_unused(local.cpu(), &mut online.deltas) && !online.is_held {
                 self.park(local, online);
             }

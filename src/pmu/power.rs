@@ -6,7 +6,7 @@
 //! are registered. The first to be called checks the counters, before perf's driver stops them. The
 //! second has pmccount's driver save and restore them, after perf's driver has done its own part.
 
-use super::monitor::Monitor;
+use super::{integrity::proof::Effort, monitor::Monitor};
 use crate::os::{
     cpu::Local,
     power::{Power, Registration},
@@ -21,7 +21,7 @@ impl Power for CheckBeforeSleep {
     fn sleep(&self, local: &Local) {
         // On x86 this is called only for a suspend, which is rare enough to check every time.
         match cfg!(CONFIG_X86) {
-            true => self.0.check_here(local),
+            true => self.0.check_here(local, Effort::Final),
             false => self.0.check_before_idle(local),
         }
     }

@@ -90,7 +90,7 @@ impl<X: Send + Sync> Accounting<X> {
         let incoming = cursor.find(next);
         if let Some(thread) = incoming.get() {
             self.counters.unpark(local);
-            thread.arrive_on_any_kind(local, || self.counters.local(local).kind());
+            thread.arrive_on_any_kind(local, || self.counters.local(local).known_kind());
         }
         let charge = match outgoing {
             Some(thread) => thread.tally.charge(),

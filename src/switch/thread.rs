@@ -68,15 +68,20 @@ impl<X> Thread<X> {
         self.tally.tag.load(Relaxed) == local.number()
     }
 
-    /// Like [`Self::arrive`], on a CPU whose kind of core `kind` gives.
+    /// Like [`Self::arrive`], on a CPU whose kind of core `kind` gives. While a CPU is coming online
+    /// its kind is not known, and a split thread's arrival is left to its next switch there.
     #[inline(always)]
-    pub(super) fn arrive_on_any_kind(&self, local: &Local, kind: impl FnOnce() -> usize) {
-        if !self.is_at_home(local) {
-            self.arrive(local);
-            if let Some(split) = &self.split {
-                split.move_to(kind(), &self.tally);
-            }
+    pub(super) fn arrive_on_any_kind(&self, local: &Local, kind: impl FnOnce() -> Option<usize>) {
+        if self.is_at_home(local) {
+            return;
         }
+        if let Some(split) = &self.split {
+            let Some(kind) = kind() else {
+                return;
+            };
+            split.move_to(kind, &self.tally);
+        }
+        self.arrive(local);
     }
 
     /// Whether the thread's tally is split by kind of core.

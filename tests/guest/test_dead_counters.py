@@ -56,6 +56,11 @@ def test_a_counter_that_the_host_takes_away_makes_the_result_invalid(hosted, eve
     assert result["valid"] == "no" and "stood still" in result["reason"]
 
 
+def test_a_counter_that_stops_between_its_last_count_and_the_exit_is_found(hosted):
+    script = f"counted events=cycles:u sh -c 'known 1000; echo take >{ACT}'"
+    assert "stood still" in keyed(hosted.sh(f"{script}; cat $results/$(cat /tmp/pid)"))["reason"]
+
+
 @pytest.mark.on("arm64/el2")
 def test_a_cycle_counter_that_runs_proves_nothing_of_the_event_counters(hosted):
     assert hosted.count("known 1000", "cycles,r23")["unproven"] == "r23"

@@ -37,6 +37,18 @@ pub(crate) enum Proved {
     NotTheEvent,
 }
 
+/// How readily a check changes a selector, which is the only way to prove a counter that leaves out
+/// the kernel. Under a hypervisor that is slow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// Never, because the check can come thousands of times a second.
+    Least,
+    /// If the counter has not moved since the last check.
+    Routine,
+    /// Always, because no later check will cover what has been counted.
+    Final,
+}
+
 /// Why a proof has failed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Failure {
@@ -102,14 +114,12 @@ pub(crate) fn prove(
 
 /// Checks that the running `counter` of `slot` still counts. `is_proved` is false if perf has moved
 /// the slot's event to a counter that has not been proved yet.
-///
-/// Changing a selector is slow under a hypervisor, so a counter that leaves out the kernel is proved
-/// again only if it has not moved since the last check.
 pub(crate) fn check_progress(
     counters: &Counters,
     core: &Core,
     local: &Local,
     (slot, counter, is_proved): (usize, u32, bool),
+    effort: Effort,
     read: impl Fn() -> Reading,
 ) -> Result<(), Flaw> {
     if !core.has_selector(local, counter) {
@@ -120,9 +130,10 @@ pub(crate) fn check_progress(
     let has_moved = || {
         counters.checkpoint_now(local, slot).total != counters.last_checkpoint(local, slot).total
     };
+    let is_in_doubt = || effort == Effort::Final || effort == Effort::Routine && !has_moved();
     let counts = if is_loop_event && core.widened_to_kernel(selector).is_none() {
         advances(core.width(), read)
-    } else if !is_proved || is_loop_event && !has_moved() {
+    } else if !is_proved || is_loop_event && is_in_doubt() {
         counters.leaving_out(local, slot, || prove(core, local, counter, read).is_ok())
     } else {
         true

@@ -13,7 +13,7 @@ use crate::{
         hal::{CounterSet, Hal, Selectors},
         integrity::{
             checks::{self, Expected, Phase},
-            proof::{self, Proved},
+            proof::{self, Effort, Proved},
             thresholds::Overflow,
         },
         reading::{counters::Counters, cpu_counters::CpuCounters},
@@ -266,7 +266,11 @@ impl RawCpu {
     }
 
     /// Checks that each counter still counts.
-    pub(super) fn check_progress(&mut self, context: &Context<'_>) -> Result<(), Flaw> {
+    pub(super) fn check_progress(
+        &mut self,
+        context: &Context<'_>,
+        effort: Effort,
+    ) -> Result<(), Flaw> {
         let Some((core, _)) = self.taken.as_ref().filter(|_| !self.is_asleep) else {
             return Ok(());
         };
@@ -278,6 +282,7 @@ impl RawCpu {
                     core,
                     context.local,
                     (slot, counter, true),
+                    effort,
                     read,
                 )
             })

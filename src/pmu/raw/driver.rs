@@ -13,7 +13,10 @@ use crate::{
         arch::{Claimed, Core},
         driver::{Driver, Order},
         hal::{Claim, Hal},
-        integrity::{checks::Phase, proof::Proved},
+        integrity::{
+            checks::Phase,
+            proof::{Effort, Proved},
+        },
         reading::counters::Counters,
     },
     sync::try_lock::TryLock,
@@ -172,8 +175,10 @@ impl Driver for RawDriver {
         self.cpus.with_state(local, check).unwrap_or(Ok(()))
     }
 
-    fn check_progress(&self, local: &Local) -> Result<(), Flaw> {
-        let checked = self.cpus.with_state(local, RawCpu::check_progress);
+    fn check_progress(&self, local: &Local, effort: Effort) -> Result<(), Flaw> {
+        let checked = self.cpus.with_state(local, |state, context| {
+            state.check_progress(context, effort)
+        });
         checked.unwrap_or(Ok(()))
     }
 

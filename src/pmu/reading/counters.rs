@@ -79,6 +79,7 @@ impl Counters {
         let counters = self.local(local);
         let state = counters.state.load(Relaxed);
         if state & PARKED == 0 {
+            counters.has_charged.store(1, Relaxed);
             for slot in SlotSet(state & COUNTING).iter() {
                 // SAFETY: The slot comes from this CPU's counting bits.
                 let total = unsafe { self.total(local, slot) };
@@ -411,9 +412,16 @@ impl Counters {
         let counters = self.local(local);
         let state = counters.state.load(Relaxed);
         counters.paused.fetch_or(state, Relaxed);
+        counters.has_charged.store(0, Relaxed);
         for slot in SlotSet(state & COUNTING).iter() {
             self.remove_slot(local, slot);
         }
+    }
+
+    /// Whether this CPU has taken deltas since its last [`Self::pause`]. A pause leaves a leftover,
+    /// so the first deltas after it are never taken by the fast path, which keeps no such record.
+    pub(crate) fn has_charged_since_pause(&self, local: &Local) -> bool {
+        self.local(local).has_charged.load(Relaxed) != 0
     }
 
     /// Adds the slots that [`Self::pause`] removed, once their counters are running again.

@@ -105,7 +105,9 @@ pub(crate) struct CpuCounters {
     pub(super) edits: AtomicU32,
     /// The value of `state` before the CPU went into an idle state or a suspend.
     pub(super) paused: AtomicU32,
-    /// The number of the CPU's kind of core.
+    /// Nonzero if the general way has been used to take deltas since the last pause.
+    pub(super) has_charged: AtomicU32,
+    /// One more than the number of the CPU's kind of core, or zero until that is known.
     kind: AtomicU32,
 }
 
@@ -142,12 +144,17 @@ impl CpuCounters {
     }
 
     /// The number of the CPU's kind of core. It is set before the CPU's first counter starts.
+    pub(crate) fn known_kind(&self) -> Option<usize> {
+        (self.kind.load(Relaxed) as usize).checked_sub(1)
+    }
+
+    /// The same, where any number will do for a CPU that has counted nothing.
     pub(crate) fn kind(&self) -> usize {
-        self.kind.load(Relaxed) as usize
+        self.known_kind().unwrap_or(0)
     }
 
     pub(crate) fn set_kind(&self, kind: usize) {
-        self.kind.store(kind as u32, Relaxed);
+        self.kind.store(kind as u32 + 1, Relaxed);
     }
 
     /// The slots whose counters are running.

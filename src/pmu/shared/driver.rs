@@ -21,7 +21,7 @@ use crate::{
         hal::{CounterSet, Hal},
         integrity::{
             checks::{self, Expected, Phase},
-            proof::{self, Failure, Proved},
+            proof::{self, Effort, Failure, Proved},
         },
         reading::counters::Counters,
     },
@@ -232,7 +232,7 @@ impl Driver for SharedDriver {
         Ok(())
     }
 
-    fn check_progress(&self, local: &Local) -> Result<(), Flaw> {
+    fn check_progress(&self, local: &Local, effort: Effort) -> Result<(), Flaw> {
         let Some(core) = self.core(local) else {
             return Ok(());
         };
@@ -248,7 +248,7 @@ impl Driver for SharedDriver {
                 };
                 let place = (slot, event.index(), self.mark_as_proved(local, event));
                 let read = || core.read_event(local, event);
-                proof::check_progress(&self.counters, &core, local, place, read)
+                proof::check_progress(&self.counters, &core, local, place, effort, read)
             })
     }
 

@@ -22,6 +22,9 @@ install_command() {
 	made=$(mktemp -d)
 	"$BUILT_COMMAND" manual "$made"
 	install -D -t "$prefix/bin" "$BUILT_COMMAND"
+	# With this folder first on PATH, `perf stat` is pmccount's.
+	mkdir -p "$prefix/libexec/pmccount"
+	ln -sfn ../../bin/pmccount "$prefix/libexec/pmccount/perf"
 	install -D -m 644 -t "$prefix/share/man/man1" "$made"/*.1
 	for pair in "${COMPLETIONS[@]}"; do install -D -m 644 "$made/${pair%:*}" "$prefix/${pair#*:}"; done
 	rm -rf "$made"
@@ -30,5 +33,6 @@ install_command() {
 uninstall_command() {
 	local prefix=$1 pair
 	rm -f "$prefix/bin/pmccount" "$prefix"/share/man/man1/pmccount{,-*}.1
+	rm -rf "$prefix/libexec/pmccount"
 	for pair in "${COMPLETIONS[@]}"; do rm -f "$prefix/${pair#*:}"; done
 }

@@ -17,6 +17,8 @@ pub(crate) enum Start {
     #[default]
     Now,
     Exec,
+    /// At the first `resume`.
+    Paused,
 }
 
 /// The options of `add`. `None` means that the option was not given, so its default applies.
@@ -25,6 +27,8 @@ pub(crate) struct Options<'a> {
     /// The text of the list, which is for `EventList::parse_into`.
     pub(crate) events: Option<&'a [u8]>,
     pub(crate) children: Option<bool>,
+    pub(crate) threads: Option<bool>,
+    pub(crate) details: Option<bool>,
     pub(crate) start: Option<Start>,
     pub(crate) mode: Option<ModeChoice>,
     /// The mode that `auto` tries first.
@@ -48,6 +52,8 @@ pub(crate) enum Command<'a> {
     Add(u32, Options<'a>),
     AddAll(Options<'a>),
     Reset(Name),
+    Pause(Name),
+    Resume(Name),
     Remove(Name),
     TraceOn(LogOptions),
     TraceOff,
@@ -55,6 +61,8 @@ pub(crate) enum Command<'a> {
     Function(Name, u64, &'a [u8]),
     /// `codes on` or `codes off`: whether this descriptor's refusals start with their code.
     Codes(bool),
+    /// `quiet on` or `quiet off`: whether this descriptor's commands stay out of the kernel log.
+    Quiet(bool),
     /// `check`: checks the counters of each CPU that has run a target since its last check.
     Check,
 }
@@ -79,8 +87,8 @@ impl<'a> Command<'a> {
                     return Ok(Self::Add(parse_pid(subject)?, Options::parse(words)?));
                 }
                 let options = Options::parse(words)?;
-                return match (options.children, options.start) {
-                    (None, None) => Ok(Self::AddAll(options)),
+                return match (options.children.or(options.threads), options.start) {
+                    (None, None | Some(Start::Paused)) => Ok(Self::AddAll(options)),
                     _ => Err(Refusal::NotForAll),
                 };
             }
@@ -90,13 +98,12 @@ impl<'a> Command<'a> {
                 word => return Err(Refusal::BadTrace(word.into())),
             },
             _ if is(syntax::first_word(text).0, "function") => return parse_function(text),
-            verb if is(verb, "codes") => match next() {
-                word if is(word, "on") => Self::Codes(true),
-                word if is(word, "off") => Self::Codes(false),
-                word => return Err(Refusal::BadCodes(word.into())),
-            },
+            verb if is(verb, "codes") => Self::Codes(parse_switch("codes", next())?),
+            verb if is(verb, "quiet") => Self::Quiet(parse_switch("quiet", next())?),
             verb if is(verb, "check") => Self::Check,
             verb if is(verb, "reset") => Self::Reset(Name::parse(next())?),
+            verb if is(verb, "pause") => Self::Pause(Name::parse(next())?),
+            verb if is(verb, "resume") => Self::Resume(Name::parse(next())?),
             verb if is(verb, "remove") => Self::Remove(Name::parse(next())?),
             verb => return Err(Refusal::UnknownCommand(verb.into())),
         };
@@ -104,6 +111,14 @@ impl<'a> Command<'a> {
             Some(extra) => Err(Refusal::ExtraWord(extra.into())),
             None => Ok(command),
         }
+    }
+}
+
+/// Parses the `on` or `off` after the command `verb`.
+fn parse_switch(verb: &'static str, word: &[u8]) -> Result<bool, Refusal> {
+    match is(word, "on") || is(word, "off") {
+        true => Ok(is(word, "on")),
+        false => Err(Refusal::BadSwitch(verb, word.into())),
     }
 }
 
@@ -161,6 +176,19 @@ pub(crate) fn parse_pid(text: &[u8]) -> Result<u32, Refusal> {
 }
 
 impl<'a> Options<'a> {
+    /// The boolean option that is called `key`, if there is one.
+    fn flag(&mut self, key: &[u8]) -> Option<&mut Option<bool>> {
+        let flags = [
+            ("children", &mut self.children),
+            ("threads", &mut self.threads),
+            ("details", &mut self.details),
+            ("owned", &mut self.owned),
+        ];
+        flags
+            .into_iter()
+            .find_map(|(name, flag)| is(key, name).then_some(flag))
+    }
+
     fn parse(words: impl Iterator<Item = &'a [u8]>) -> Result<Self, Refusal> {
         let mut options = Self::default();
         for word in words {
@@ -179,20 +207,16 @@ impl<'a> Options<'a> {
                     .period
                     .replace(period.ok_or(Refusal::BadPeriod)?)
                     .is_some()
-            } else if is(key, "children") {
-                options
-                    .children
-                    .replace(parse_flag(value).ok_or(unknown)?)
-                    .is_some()
-            } else if is(key, "owned") {
-                options
-                    .owned
-                    .replace(parse_flag(value).ok_or(unknown)?)
-                    .is_some()
-            } else if is(key, "start") && is(value, "now") {
-                options.start.replace(Start::Now).is_some()
-            } else if is(key, "start") && is(value, "exec") {
-                options.start.replace(Start::Exec).is_some()
+            } else if let Some(flag) = options.flag(key) {
+                flag.replace(parse_flag(value).ok_or(unknown)?).is_some()
+            } else if is(key, "start") {
+                let starts = [
+                    ("now", Start::Now),
+                    ("exec", Start::Exec),
+                    ("paused", Start::Paused),
+                ];
+                let found = starts.into_iter().find(|(name, _)| is(value, name));
+                options.start.replace(found.ok_or(unknown)?.1).is_some()
             } else {
                 return Err(unknown);
             };

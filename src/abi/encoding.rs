@@ -95,6 +95,15 @@ impl Cache {
         (0..CACHES.len() * 6).filter_map(|at| Self::new(at / 6, at % 6 / 2, at % 2 != 0))
     }
 
+    /// The event that counts all the accesses of which this one may count only the misses.
+    #[allow(dead_code)] // Only the `pmccount` command works out ratios.
+    pub(crate) fn accesses(self) -> Self {
+        Self {
+            is_miss: false,
+            ..self
+        }
+    }
+
     /// The event's `config` in a `perf_event_attr` of type `PERF_TYPE_HW_CACHE`.
     pub(crate) fn config(self) -> u32 {
         u32::from_le_bytes([self.cache, self.operation, self.is_miss.into(), 0])
@@ -199,7 +208,7 @@ impl Privilege {
     }
 
     /// perf's modifier for these levels, which is empty for both.
-    pub(super) fn letter(self) -> &'static str {
+    pub(crate) fn letter(self) -> &'static str {
         match self {
             Self::Both => "",
             Self::User => "u",

@@ -19,8 +19,11 @@ const WHOLE_WORDS: &[Term] = &[
 
 impl EventList {
     /// Appends the events in `text`, which are separated by commas, and drops duplicates. `terms`
-    /// are the terms that `cpu/.../` accepts on this architecture.
+    /// are the terms that `cpu/.../` accepts on this architecture. `none` is the empty list.
     pub(crate) fn parse_into(&mut self, text: &[u8], terms: &[Term]) -> Result<(), Refusal> {
+        if is(text.trim_ascii(), "none") {
+            return Ok(());
+        }
         syntax::items(text).try_for_each(|item| {
             self.insert(&Event::parse(item, terms)?)
                 .ok_or(Refusal::TooManyEvents)

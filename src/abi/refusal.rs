@@ -44,7 +44,8 @@ pub(crate) enum Refusal {
     NotForAll,
     BadTrace(Excerpt),
     BadFunction,
-    BadCodes(Excerpt),
+    /// The `&str` is the command that takes `on` or `off`.
+    BadSwitch(&'static str, Excerpt),
     // Targets
     NoProcess(u32),
     Exited(u32),
@@ -110,7 +111,7 @@ impl Refusal {
             UnknownCommand(_) => Code::UnknownCommand,
             LongCommand | SeveralLines | UnknownOption(_) | UnknownMode(_) | ExtraWord(_)
             | Repeated(_) | BadPid(_) | BadPeriod | BadMaxThreads | BadTrace(_) | BadFunction
-            | BadCodes(_) => Code::BadSyntax,
+            | BadSwitch(..) => Code::BadSyntax,
             UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_)
             | BadPart(_) | UnknownKind(_) => Code::BadEvent,
             TooManyEvents => Code::TooManyEvents,
@@ -181,11 +182,12 @@ impl Display for Refusal {
             LongCommand => say!("a command has at most {} bytes", limits::COMMAND_BYTES),
             SeveralLines => say!("this write has several lines; send one command a write"),
             UnknownCommand(word) => {
-                say!("unknown command {word}; use add, reset, remove, trace or function")
+                say!("unknown command {word}; use add, reset, remove, trace or function; there are also pause, resume, check, codes and quiet")
             }
             UnknownOption(word) => say!(
                 "unknown option {word}; add takes events=LIST, children=0|1, start=now|exec, \
-                 mode=auto|raw|shared, period=N, owned=0|1 and prefer=raw|shared"
+                 mode=auto|raw|shared, period=N, owned=0|1 and prefer=raw|shared, \
+                 and also start=paused, threads=0|1 and details=0|1"
             ),
             UnknownMode(word) => say!("unknown mode {word}; use auto, raw or shared"),
             ExtraWord(word) => say!("unexpected {word} after the command"),
@@ -221,7 +223,7 @@ impl Display for Refusal {
                 limits::RING_KIB
             ),
             BadFunction => say!("use: function PID OFFSET PATH"),
-            BadCodes(word) => say!("cannot understand {word}; use codes on or codes off"),
+            BadSwitch(verb, word) => say!("cannot understand {word}; use {verb} on or {verb} off"),
 
             NoProcess(pid) => say!("no process has PID {pid}; give one that is running"),
             Exited(pid) => say!("process {pid} has exited; add it first, with start=exec"),

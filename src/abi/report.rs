@@ -4,12 +4,11 @@
 
 use super::{
     columns::{Columns, SlotSet},
-    core_name::CoreName,
     flaw::Flaw,
-    limits::KINDS,
     mode::Mode,
-    tally::{ByKind, Tally, MIGRATIONS, OVERFLOWS, SWITCHES},
+    tally::{Tally, MIGRATIONS, OVERFLOWS, SWITCHES},
     text::{Comm, Decimal},
+    usage::{Usage, USAGE_KEYS},
 };
 use core::{
     fmt::{self, Display, Formatter},
@@ -22,14 +21,25 @@ pub(crate) enum RunState {
     /// Added with `start=exec`, and not counted until it calls exec.
     Waiting,
     Running,
+    Paused,
     Exited,
 }
 
 impl RunState {
+    /// The state of a target or a thread that has not exited.
+    pub(crate) fn of_live(has_started: bool, is_paused: bool) -> Self {
+        match (has_started, is_paused) {
+            (false, _) => Self::Waiting,
+            (true, false) => Self::Running,
+            (true, true) => Self::Paused,
+        }
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",
             Self::Running => "running",
+            Self::Paused => "paused",
             Self::Exited => "exited",
         }
     }
@@ -57,6 +67,8 @@ pub(crate) struct Totals<C> {
     pub(crate) throttled: Option<u32>,
     /// The slots whose events have not been seen to count.
     pub(crate) unproven: SlotSet,
+    /// Only a target with `details=1` has this.
+    pub(crate) usage: Option<Usage>,
 }
 
 impl<C: Deref<Target = Columns>> Display for Totals<C> {
@@ -81,6 +93,13 @@ impl<C: Deref<Target = Columns>> Display for Totals<C> {
         for (key, column) in STATISTICS {
             write!(f, "{separator}{key} {}", Decimal(self.tally.0[column]))?;
         }
+        for (key, count) in self
+            .usage
+            .iter()
+            .flat_map(|usage| USAGE_KEYS.iter().zip(usage.0))
+        {
+            write!(f, "{separator}{key} {}", Decimal(count))?;
+        }
         if let Some(period) = self.throttled {
             write!(f, "{separator}throttled {period}")?;
         }
@@ -101,6 +120,17 @@ pub(crate) struct Row {
     pub(crate) state: RunState,
     pub(crate) comm: Comm,
     pub(crate) tally: Tally,
+    /// Numbers the target's threads from 1, in the order in which it met them.
+    pub(crate) serial: u32,
+    pub(crate) details: Details,
+}
+
+/// What `details=1` adds to a thread's row.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Details {
+    pub(crate) usage: Usage,
+    /// The thread's number in the PID namespace of the process that added the target.
+    pub(crate) local_tid: u32,
 }
 
 /// The contents of the file `<pid>.threads`.
@@ -114,6 +144,12 @@ impl<C: Deref<Target = Columns>> Display for ThreadTable<'_, C> {
         let columns = &self.totals.columns;
         write!(f, "{:>7} {:>7} {:7} valid", "pid", "tid", "state")?;
         write_headings(f, columns)?;
+        let has_details = self.totals.usage.is_some();
+        if has_details {
+            write_usage_headings(f)?;
+            write!(f, " {:>9} {:>9}", "local-tid", "serial")?;
+        }
+        writeln!(f, " comm")?;
         let valid = yes_or_no(&self.totals.flaw);
         for row in self.rows {
             write!(
@@ -124,6 +160,14 @@ impl<C: Deref<Target = Columns>> Display for ThreadTable<'_, C> {
                 row.state.name()
             )?;
             write_counts(f, columns, &row.tally)?;
+            if has_details {
+                let Details { usage, local_tid } = row.details;
+                usage
+                    .0
+                    .iter()
+                    .try_for_each(|&count| write_wide(f, Some(count)))?;
+                write!(f, " {local_tid:9} {:9}", row.serial)?;
+            }
             writeln!(f, " {}", row.comm)?;
         }
         Ok(())
@@ -153,6 +197,7 @@ impl<C: Deref<Target = Columns>, P: Deref<Target = [Process]>> Display for Proce
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{:>7} threads valid", "pid")?;
         write_headings(f, &self.columns)?;
+        writeln!(f, " comm")?;
         let valid = yes_or_no(&self.flaw);
         let mut row = |pid: &dyn Display, threads: u32, tally, comm: &dyn Display| {
             write!(f, "{pid:>7} {threads:7} {valid:5}")?;
@@ -185,46 +230,7 @@ impl<C: Deref<Target = Columns>> Display for SystemWideValidity<C> {
     }
 }
 
-/// One kind of core in a [`CoreTable`].
-#[derive(Clone, Copy)]
-pub(crate) struct CoreRow {
-    pub(crate) name: CoreName,
-    /// The slots whose events exist on this kind.
-    pub(crate) counted: SlotSet,
-}
-
-/// The contents of the files `<pid>.cores` and `all.cores`.
-pub(crate) struct CoreTable<C> {
-    pub(crate) columns: C,
-    pub(crate) flaw: Option<Flaw>,
-    /// Each row has the index of its kind in `counts`.
-    pub(crate) rows: [Option<CoreRow>; KINDS],
-    pub(crate) counts: ByKind,
-}
-
-impl<C: Deref<Target = Columns>> Display for CoreTable<C> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str("valid")?;
-        write_event_headings(f, &self.columns)?;
-        writeln!(f, " kind")?;
-        for (row, counts) in self.rows.iter().zip(&self.counts.0) {
-            let Some(row) = row else {
-                continue;
-            };
-            write!(f, "{:5}", yes_or_no(&self.flaw))?;
-            for (_, slot) in self.columns.iter() {
-                match row.counted.contains(slot) {
-                    true => write!(f, " {:>EVENT_WIDTH$}", Decimal(counts[slot])),
-                    false => write!(f, " {:>EVENT_WIDTH$}", "-"),
-                }?;
-            }
-            writeln!(f, " {}", row.name)?;
-        }
-        Ok(())
-    }
-}
-
-fn yes_or_no(flaw: &Option<Flaw>) -> &'static str {
+pub(super) fn yes_or_no(flaw: &Option<Flaw>) -> &'static str {
     match flaw {
         None => "yes",
         Some(_) => "no",
@@ -276,26 +282,38 @@ fn printed_length(heading: impl Display) -> usize {
 /// The width of an event's column: enough for 10^18 events.
 const EVENT_WIDTH: usize = 18;
 
-fn write_event_headings(f: &mut Formatter<'_>, columns: &Columns) -> fmt::Result {
+/// Prints `count` in a column as wide as an event's, or a dash if there is none.
+pub(super) fn write_wide(f: &mut Formatter<'_>, count: Option<u64>) -> fmt::Result {
+    match count {
+        Some(count) => write!(f, " {:>EVENT_WIDTH$}", Decimal(count)),
+        None => write!(f, " {:>EVENT_WIDTH$}", "-"),
+    }
+}
+
+pub(super) fn write_usage_headings(f: &mut Formatter<'_>) -> fmt::Result {
+    USAGE_KEYS
+        .iter()
+        .try_for_each(|key| write!(f, " {key:>EVENT_WIDTH$}"))
+}
+
+pub(super) fn write_event_headings(f: &mut Formatter<'_>, columns: &Columns) -> fmt::Result {
     columns.events.iter().try_for_each(|event| {
         let padding = EVENT_WIDTH.saturating_sub(printed_length(event));
         write!(f, " {:padding$}{event}", "")
     })
 }
 
-/// Prints the headings that the tables of threads and processes end with. `comm` is last, because a
-/// name may contain spaces.
+/// Prints the headings for [`write_counts`].
 fn write_headings(f: &mut Formatter<'_>, columns: &Columns) -> fmt::Result {
     write_event_headings(f, columns)?;
     STATISTICS
         .iter()
-        .try_for_each(|(key, _)| write!(f, " {key:>10}"))?;
-    writeln!(f, " comm")
+        .try_for_each(|(key, _)| write!(f, " {key:>10}"))
 }
 
 fn write_counts(f: &mut Formatter<'_>, columns: &Columns, tally: &Tally) -> fmt::Result {
     for (_, slot) in columns.iter() {
-        write!(f, " {:>EVENT_WIDTH$}", Decimal(tally.0[slot]))?;
+        write_wide(f, Some(tally.0[slot]))?;
     }
     STATISTICS
         .iter()

@@ -16,7 +16,7 @@ use crate::{
         task,
         text::Text,
     },
-    targets::{Manager, Request},
+    targets::{Change, Manager, Request},
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -33,28 +33,46 @@ pub(super) struct Commands {
 pub(super) struct DescriptorSettings {
     /// Whether the reply to a refused command starts with the refusal's code.
     codes: bool,
+    /// Whether refusals and remarks stay out of the kernel log.
+    is_quiet: bool,
 }
 
 /// The result that the writer means by `name`.
 ///
 /// Results are named by PIDs in the initial namespace. A writer in another namespace gives its own
 /// number for a process while the process lives, and afterwards the name that `add` replied with.
-fn resolve(name: Name) -> Name {
-    match task::find(name.pid).filter(|_| name == Name::of(name.pid)) {
-        Some(task) => Name::of(task::pid(&task)),
+/// A thread's number means its process, unless the thread is a target of its own.
+fn resolve(results: &Results, name: Name) -> Name {
+    match task::find(name.pid)
+        .filter(|_| name == Name::of(name.pid))
+        .map(|task| task::ids(&task))
+    {
+        Some((_, tid)) if results.has(Name::of(tid)) => Name::of(tid),
+        Some((pid, _)) => Name::of(pid),
         None => name,
     }
 }
 
 impl Commands {
-    fn request(&self, descriptor: Descriptor, options: &Options<'_>) -> Result<Request, Refusal> {
+    fn request(
+        &self,
+        descriptor: Descriptor,
+        settings: &DescriptorSettings,
+        options: &Options<'_>,
+    ) -> Result<Request, Refusal> {
         let default_events = || Ok(Request::of(self.defaults.events.clone()));
+        let threads = options.threads.unwrap_or(true);
         Ok(Request {
             events: options
                 .events
                 .map_or_else(default_events, Request::parse)?
                 .events,
-            children: options.children.unwrap_or(self.defaults.children),
+            children: options
+                .children
+                .unwrap_or(self.defaults.children && threads),
+            threads,
+            details: options.details == Some(true),
+            is_quiet: settings.is_quiet,
             start: options.start.unwrap_or_default(),
             mode: options.mode,
             prefer: options.prefer,
@@ -77,19 +95,21 @@ impl Commands {
         }
         let results = &self.results;
         let about = |name, action: &dyn Fn(Name) -> Result<(), Refusal>| {
-            let name = resolve(name);
+            let name = resolve(results, name);
             action(name).map(|()| Some(name))
         };
         match Command::parse(text)? {
             Command::Add(pid, options) => {
-                let request = self.request(descriptor, &options)?;
+                let request = self.request(descriptor, settings, &options)?;
                 let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
                 results.add(Some(&task), &request).map(Some)
             }
             Command::AddAll(options) => results
-                .add(None, &self.request(descriptor, &options)?)
+                .add(None, &self.request(descriptor, settings, &options)?)
                 .map(Some),
-            Command::Reset(name) => about(name, &|name| results.reset(name)),
+            Command::Reset(name) => about(name, &|name| results.rebase(name, Change::Reset)),
+            Command::Pause(name) => about(name, &|name| results.rebase(name, Change::Pause)),
+            Command::Resume(name) => about(name, &|name| results.rebase(name, Change::Resume)),
             Command::Remove(name) => about(name, &|name| results.remove(name)),
             Command::Function(..) if !task::may_administer() => Err(Refusal::NeedsSysAdmin),
             Command::Function(name, offset, path) => {
@@ -102,6 +122,10 @@ impl Commands {
             Command::TraceOff => self.manager.stop_log(descriptor).map(|()| None),
             Command::Codes(on) => {
                 settings.codes = on;
+                Ok(None)
+            }
+            Command::Quiet(on) => {
+                settings.is_quiet = on;
                 Ok(None)
             }
             Command::Check => {
@@ -133,7 +157,10 @@ impl Service for Commands {
             Err(refusal) if settings.codes => writeln!(reply, "{}", Coded(refusal)),
             Err(refusal) => writeln!(reply, "{refusal}"),
         };
-        Ok(outcome.map(drop).inspect_err(log_refusal)?)
+        if !settings.is_quiet {
+            outcome.as_ref().err().into_iter().for_each(log_refusal);
+        }
+        Ok(outcome.map(drop)?)
     }
 
     fn closed(&self, descriptor: Descriptor) {

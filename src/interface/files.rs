@@ -26,6 +26,7 @@ enum Kind {
     Processes,
     Validity,
     Cores,
+    Cpus,
     Function { offset: u64, path: KVec<u8> },
 }
 
@@ -39,6 +40,7 @@ impl Kind {
             Self::Threads => ".threads",
             Self::Validity => ".validity",
             Self::Cores => ".cores",
+            Self::Cpus => ".cpus",
             Self::Function { .. } => FUNCTION_SUFFIX,
         }
     }
@@ -59,6 +61,7 @@ impl Contents for TargetFile {
             Kind::Processes => write!(text, "{}", *self.manager.processes(self.id)?),
             Kind::Validity => write!(text, "{}", self.manager.validity(self.id)?),
             Kind::Cores => write!(text, "{}", *self.manager.cores(self.id)?),
+            Kind::Cpus => self.cpus(text),
             Kind::Function { offset, path } => self.function(text, *offset, path),
         }
     }
@@ -74,9 +77,21 @@ impl TargetFile {
     fn threads(&self, text: &mut Text) -> Result {
         let (totals, mut rows) = self.manager.threads(self.id)?;
         // The target's own process comes first, and the row of unlisted threads, with PID 0, last.
-        rows.sort_unstable_by_key(|row| (row.pid != totals.pid, row.pid.wrapping_sub(1), row.tid));
+        rows.sort_unstable_by_key(|row| {
+            (
+                row.pid != totals.pid,
+                row.pid.wrapping_sub(1),
+                row.tid,
+                row.serial,
+            )
+        });
         let (totals, rows) = (&totals, &*rows);
         write!(text, "{}", ThreadTable { totals, rows })
+    }
+
+    #[inline(never)]
+    fn cpus(&self, text: &mut Text) -> Result {
+        write!(text, "{}", self.manager.cpus(self.id)?)
     }
 
     #[inline(never)]
@@ -115,7 +130,8 @@ impl Files {
             true => [Kind::Processes, Kind::Validity, Kind::Cores],
             false => [Kind::Totals, Kind::Threads, Kind::Cores],
         };
-        for kind in kinds {
+        let cpus = name.is_all().then_some(Kind::Cpus);
+        for kind in Iterator::chain(kinds.into_iter(), cpus) {
             this.add(folder, manager, id, kind)?;
         }
         Ok(this)

@@ -9,9 +9,8 @@ use crate::{
     os::{
         control::Descriptor,
         debugfs::{File, Folder},
-        task,
     },
-    targets::{Manager, Request, TargetId},
+    targets::{Change, Manager, Request, TargetId},
 };
 use kernel::{
     new_mutex,
@@ -89,7 +88,7 @@ impl Results {
         let (id, name) = match task {
             Some(task) => (
                 self.manager.add_process(task, request)?,
-                Name::of(task::pid(task)),
+                Name::of(request.number_of(task)),
             ),
             None => (self.manager.add_system_wide(request)?, Name::ALL),
         };
@@ -111,10 +110,16 @@ impl Results {
             .for_each(|result| self.manager.announce(result.id));
     }
 
-    /// Sets the counts of the target `name` to zero.
-    pub(super) fn reset(&self, name: Name) -> Result<(), Refusal> {
+    /// Whether a target has this name.
+    pub(super) fn has(&self, name: Name) -> bool {
+        position(&self.listed.lock(), name).is_ok()
+    }
+
+    /// Resets, pauses or resumes the target `name`.
+    pub(super) fn rebase(&self, name: Name, change: Change) -> Result<(), Refusal> {
         let listed = self.listed.lock();
-        self.manager.reset(listed[position(&listed, name)?].id)
+        self.manager
+            .rebase(listed[position(&listed, name)?].id, change)
     }
 
     /// Has the target `name` count its calls of the function at `offset` in the file `path`.

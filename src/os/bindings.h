@@ -28,6 +28,16 @@ bool pmccount_is_leader(struct task_struct *task);
 bool pmccount_is_new(struct task_struct *task);
 bool pmccount_shares_mm(void);
 u64 pmccount_process_start_time(struct task_struct *task);
+u32 pmccount_tid_in(struct task_struct *task, struct pid_namespace *namespace);
+
+/* The scheduler's account of a task, in nanoseconds. The last three mean nothing unless it runs. */
+struct pmccount_times {
+	u64 accounted;
+	bool is_running;
+	u64 since_update, since_switch, since_tick;
+};
+void pmccount_task_times(struct task_struct *task, struct pmccount_times *times);
+unsigned long pmccount_cpu_faults(unsigned int cpu, bool major);
 
 enum { PMCCOUNT_LOOKUP_FOLLOW = LOOKUP_FOLLOW };
 bool pmccount_is_regular(const struct path *path);

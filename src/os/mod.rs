@@ -38,4 +38,5 @@ pub(crate) mod task_list;
 pub(crate) mod text;
 pub(crate) mod tracepoint;
 pub(crate) mod uprobe;
+pub(crate) mod usage;
 pub(crate) mod worker;

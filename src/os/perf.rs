@@ -93,7 +93,10 @@ impl Counter {
     /// KVM lends the PMU to a guest.
     fn create(cpu: CpuId, attr: &mut bindings::perf_event_attr) -> Result<Self> {
         match Self::create_exactly(cpu, attr) {
-            Err(error) if error == EOPNOTSUPP && attr.exclude_guest() == 0 => {
+            Err(error)
+                if error.to_errno() == -(kernel::bindings::EOPNOTSUPP as c_int)
+                    && attr.exclude_guest() == 0 =>
+            {
                 attr.set_exclude_guest(1);
                 Self::create_exactly(cpu, attr)
             }

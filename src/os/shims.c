@@ -2,8 +2,11 @@
 
 /* Wraps the kernel's macros and inline functions so that Rust can call them. No logic belongs here. */
 
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/ratelimit.h>
+#include <linux/sched/clock.h>
+#include <linux/tick.h>
 
 #include "../../include/pmccount.h"
 #include "bindings.h"
@@ -94,6 +97,39 @@ bool pmccount_is_leader(struct task_struct *task)
 u64 pmccount_process_start_time(struct task_struct *task)
 {
 	return pid_alive(task) ? READ_ONCE(task->group_leader)->start_time : 0;
+}
+
+u32 pmccount_tid_in(struct task_struct *task, struct pid_namespace *namespace)
+{
+	return task_pid_nr_ns(task, namespace);
+}
+
+void pmccount_task_times(struct task_struct *task, struct pmccount_times *times)
+{
+	unsigned int cpu = task_cpu(task);
+	u64 now;
+
+	times->accounted = READ_ONCE(task->se.sum_exec_runtime);
+	smp_rmb();
+	times->is_running = READ_ONCE(task->on_cpu);
+	now = cpu_clock(cpu);
+	times->since_update = now - READ_ONCE(task->se.exec_start);
+	times->since_switch = U64_MAX;
+#ifdef CONFIG_SCHED_INFO
+	times->since_switch = now - READ_ONCE(task->sched_info.last_arrival);
+#endif
+	times->since_tick = U64_MAX;
+	if (!tick_nohz_full_cpu(cpu))
+		div64_u64_rem(ktime_get_mono_fast_ns(), TICK_NSEC, &times->since_tick);
+}
+
+unsigned long pmccount_cpu_faults(unsigned int cpu, bool major)
+{
+#ifdef CONFIG_VM_EVENT_COUNTERS
+	return READ_ONCE(per_cpu(vm_event_states, cpu).event[major ? PGMAJFAULT : PGFAULT]);
+#else
+	return 0;
+#endif
 }
 
 bool pmccount_is_new(struct task_struct *task)

@@ -5,6 +5,7 @@
 use super::bindings;
 use crate::abi::text::Comm;
 use kernel::{
+    pid_namespace::PidNamespace,
     prelude::*,
     sync::{aref::ARef, rcu},
     task::Task,
@@ -54,6 +55,12 @@ pub(crate) fn ids(task: &Task) -> (u32, u32) {
             (&raw const (*task.as_ptr()).pid).read_volatile() as u32,
         )
     }
+}
+
+/// The thread ID of `task` in `namespace`, or 0 if it has none there.
+pub(crate) fn tid_in(task: &Task, namespace: &PidNamespace) -> u32 {
+    // SAFETY: The references keep the task and the namespace alive.
+    unsafe { bindings::pmccount_tid_in(task.as_ptr().cast(), namespace.as_ptr().cast()) }
 }
 
 /// The process ID of `task`, in the initial namespace.

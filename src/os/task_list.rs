@@ -110,6 +110,11 @@ pub(crate) fn threads_of(task: &Task) -> Result<Tasks, AllocError> {
     List::ThreadsOf(task).to_vec()
 }
 
+/// A list of `task` alone.
+pub(crate) fn only(task: &Task) -> Result<Tasks, AllocError> {
+    Tasks::from_elem(task.into(), 1, GFP_KERNEL)
+}
+
 /// Every thread but the idle tasks.
 pub(crate) fn all_threads() -> Result<Tasks, AllocError> {
     let mut tasks = Tasks::new();

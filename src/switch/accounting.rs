@@ -42,6 +42,8 @@ pub(crate) struct Accounting<X> {
     pub(super) log: Published<Log>,
     /// Whether each thread's tally is split by kind of core.
     pub(crate) splits_by_kind: bool,
+    /// How many times a CPU has gone offline.
+    deaths: AtomicU32,
 }
 
 impl<X: Send + Sync> Accounting<X> {
@@ -61,6 +63,7 @@ impl<X: Send + Sync> Accounting<X> {
             cut: Published::new(),
             log: Published::new(),
             splits_by_kind,
+            deaths: AtomicU32::new(0),
         })
     }
 
@@ -90,7 +93,7 @@ impl<X: Send + Sync> Accounting<X> {
         let incoming = cursor.find(next);
         if let Some(thread) = incoming.get() {
             self.counters.unpark(local);
-            thread.arrive_on_any_kind(local, || self.counters.local(local).known_kind());
+            thread.arrive_on_any_kind(local, self.counters.local(local));
         }
         let charge = match outgoing {
             Some(thread) => thread.tally.charge(),
@@ -187,7 +190,7 @@ impl<X: Send + Sync> Accounting<X> {
         mut read: impl FnMut(&Cut) -> Result<R, E>,
     ) -> Result<R, E> {
         loop {
-            let cut = Cut::new(capacity)?;
+            let cut = Cut::new(capacity, &self.deaths)?;
             self.publish(&cut);
             let outcome = read(&cut);
             let is_complete = cut.is_complete();
@@ -247,6 +250,7 @@ impl<X: Send + Sync + 'static> AfterDeath for Accounting<X> {
     /// switch, from the stopper thread to the idle task. The CPU's counters had been stopped before
     /// that.
     fn cpu_died(&self, dead: Dead<'_>) {
+        self.deaths.fetch_add(1, Relaxed);
         self.threads.clear_current(dead.cpu());
         // With interrupts off, no reader of the seqcount can preempt its writer.
         cpu::run_here(|_| {

@@ -3,7 +3,10 @@
 //! A baseline: the part of a thread's tally that some target leaves out.
 
 use super::thread::Thread;
-use crate::abi::tally::{ByKind, Tally};
+use crate::abi::{
+    tally::{ByKind, Tally},
+    usage::Usage,
+};
 use kernel::{
     alloc::{AllocError, Flags},
     prelude::*,
@@ -12,7 +15,8 @@ use kernel::{
 /// A thread's tally at one moment, and its split by kind of core if the thread has one.
 pub(crate) struct Baseline {
     pub(crate) tally: Tally,
-    by_kind: Option<KBox<ByKind>>,
+    pub(crate) by_kind: Option<KBox<ByKind>>,
+    pub(crate) usage: Usage,
 }
 
 impl Baseline {
@@ -22,6 +26,7 @@ impl Baseline {
             Self {
                 tally,
                 by_kind: None,
+                usage: Usage::default(),
             },
             GFP_KERNEL,
         )
@@ -33,7 +38,14 @@ impl Baseline {
             .is_split()
             .then(|| KBox::new(ByKind::default(), flags));
         let (tally, by_kind) = (Tally::default(), by_kind.transpose()?);
-        KBox::new(Self { tally, by_kind }, flags)
+        KBox::new(
+            Self {
+                tally,
+                by_kind,
+                usage: Usage::default(),
+            },
+            flags,
+        )
     }
 
     /// Makes this the baseline of all that `thread` has been charged so far.

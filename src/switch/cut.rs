@@ -11,10 +11,12 @@
 use super::thread::Thread;
 use crate::{
     abi::{
+        core_report::CpuRow,
         limits::SLOTS,
-        tally::{ByKind, Tally},
+        tally::{Tally, MIGRATIONS, SWITCHES},
+        usage::Usage,
     },
-    os::cpu::PerCpu,
+    os::{cpu::PerCpu, usage},
     pmu::Counters,
     sync::{
         live_tally::LiveTally,
@@ -46,8 +48,9 @@ pub(crate) struct CpuTotals {
 #[derive(Default)]
 struct SavedCpu {
     is_saved: AtomicU32,
-    /// The number of its kind of core.
+    /// The number of its kind of core, or [`u32::MAX`] if that is not known.
     kind: AtomicU32,
+    usage: Usage,
     untracked: Untracked,
     counted: LiveTally,
 }
@@ -56,18 +59,28 @@ struct SavedCpu {
 pub(crate) struct Cut {
     cpus: PerCpu<SavedCpu>,
     threads: Snapshot<KVVec<Preserved>>,
+    /// How many times a CPU had gone offline, from an arbitrary start.
+    pub(crate) deaths: u32,
 }
 
 impl Cut {
     /// Makes a cut during which up to `capacity` different threads may run.
-    pub(super) fn new(capacity: usize) -> Result<Arc<Self>, AllocError> {
+    pub(super) fn new(capacity: usize, deaths: &AtomicU32) -> Result<Arc<Self>, AllocError> {
+        let with_usage = |cpu| {
+            Ok(SavedCpu {
+                usage: usage::of_cpu(cpu),
+                ..SavedCpu::default()
+            })
+        };
+        let cpus = PerCpu::try_new(with_usage)?;
         let mut copies = KVVec::with_capacity(capacity, GFP_KERNEL)?;
         for _ in 0..capacity {
             copies.push(Preserved::default(), GFP_KERNEL)?;
         }
         let cut = Self {
-            cpus: PerCpu::new(SavedCpu::default)?,
+            cpus,
             threads: Snapshot::new(copies),
+            deaths: deaths.load(Relaxed),
         };
         Arc::new(cut, GFP_KERNEL)
     }
@@ -77,11 +90,17 @@ impl Cut {
     pub(super) fn save_cpu(&self, cpu: CpuId, counters: &Counters, untracked: &Untracked) {
         let saved = self.cpus.of(cpu);
         if saved.is_saved.swap(1, Relaxed) == 0 {
-            saved.kind.store(counters.of(cpu).kind() as u32, Relaxed);
+            let own = counters.of(cpu);
+            saved.kind.store(
+                own.known_kind().map_or(u32::MAX, |kind| kind as u32),
+                Relaxed,
+            );
             saved.untracked.idle.add(&untracked.idle.read());
             saved.untracked.teardown.add(&untracked.teardown.read());
             let counted = saved.counted.charge();
             (0..SLOTS).for_each(|slot| counted.add(slot, counters.charged(cpu, slot)));
+            counted.add(SWITCHES, own.switches.get());
+            counted.add(MIGRATIONS, own.migrations.get());
         }
     }
 
@@ -100,12 +119,16 @@ impl Cut {
         self.threads.read(&thread.tally, &thread.bookmark)
     }
 
-    /// Adds to `counts` what the counters of each kind of core had counted at the cut, from an
-    /// arbitrary start.
-    pub(crate) fn add_by_kind(&self, counts: &mut ByKind) {
-        for (_, saved) in self.cpus.iter() {
-            counts.add(saved.kind.load(Relaxed) as usize, &saved.counted.read());
-        }
+    /// What each possible CPU had counted at the cut, from an arbitrary start.
+    pub(crate) fn cpu_rows(&self) -> impl Iterator<Item = CpuRow> + '_ {
+        self.cpus.iter().map(|(cpu, saved)| CpuRow {
+            cpu: cpu.as_u32(),
+            kind: Some(saved.kind.load(Relaxed))
+                .filter(|&kind| kind != u32::MAX)
+                .map(|kind| kind as usize),
+            tally: saved.counted.read(),
+            usage: saved.usage,
+        })
     }
 
     /// The CPUs' totals at the cut.

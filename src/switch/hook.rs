@@ -42,6 +42,9 @@ impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for 
     fn switched(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
         let cursor = accounting.threads.cursor(local);
         let charges_all = accounting.features() & CHARGE_ALL != 0;
+        if charges_all {
+            cursor.cpu_data.switches.add(1);
+        }
         let Some(outgoing) = cursor.get() else {
             match charges_all {
                 true => accounting.charge_slice(
@@ -96,7 +99,7 @@ fn switch<R: Reader, X: Send + Sync, const SPLITS: bool>(
         Some(thread) if SPLITS && !thread.is_at_home(local) => {}
         Some(thread) => {
             if let Some(counters) = fast() {
-                thread.arrive(local);
+                thread.arrive(local, cursor.cpu_data);
                 return match cursor.get() {
                     Some(outgoing) => end_slice::<R, X>(counters, local.lend(), outgoing, incoming),
                     None => begin_slice::<R, X>(counters, local.lend(), incoming),

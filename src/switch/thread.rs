@@ -5,6 +5,7 @@
 use crate::{
     abi::tally::{ByKind, Tally, MIGRATIONS},
     os::cpu::Local,
+    pmu::CpuCounters,
     sync::{live_tally::LiveTally, snapshot::Bookmark, split::Split, table_entry::Entry},
     trace::{Interest, Traced},
 };
@@ -52,13 +53,13 @@ impl<X> Thread<X> {
 
     /// Notes that the thread now runs on this CPU, and counts a migration if it last ran elsewhere.
     #[inline(always)]
-    pub(super) fn arrive(&self, local: &Local) {
+    pub(super) fn arrive(&self, local: &Local, cpu: &CpuCounters) {
         let last_cpu = self.tally.tag.load(Relaxed);
         if last_cpu != local.number() {
             self.tally.tag.store(local.number(), Relaxed);
-            self.tally
-                .charge()
-                .add(MIGRATIONS, (last_cpu != NO_CPU).into());
+            let migrations = (last_cpu != NO_CPU).into();
+            self.tally.charge().add(MIGRATIONS, migrations);
+            cpu.migrations.add(migrations);
         }
     }
 
@@ -68,20 +69,20 @@ impl<X> Thread<X> {
         self.tally.tag.load(Relaxed) == local.number()
     }
 
-    /// Like [`Self::arrive`], on a CPU whose kind of core `kind` gives. While a CPU is coming online
+    /// Like [`Self::arrive`], on any kind of core. While a CPU is coming online
     /// its kind is not known, and a split thread's arrival is left to its next switch there.
     #[inline(always)]
-    pub(super) fn arrive_on_any_kind(&self, local: &Local, kind: impl FnOnce() -> Option<usize>) {
+    pub(super) fn arrive_on_any_kind(&self, local: &Local, cpu: &CpuCounters) {
         if self.is_at_home(local) {
             return;
         }
         if let Some(split) = &self.split {
-            let Some(kind) = kind() else {
+            let Some(kind) = cpu.known_kind() else {
                 return;
             };
             split.move_to(kind, &self.tally);
         }
-        self.arrive(local);
+        self.arrive(local, cpu);
     }
 
     /// Whether the thread's tally is split by kind of core.

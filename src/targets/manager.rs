@@ -6,11 +6,12 @@ use super::{
     kernel_set::{KernelSetScope, SetReader},
     members::Members,
     process::ProcessScope,
+    rebase::Change,
     request::{Request, Settings, TargetId},
     summary::Summary,
     system_wide::{self, SystemWideScope},
     table::{self, Table},
-    target::{CoreTable, Scope, Totals},
+    target::{CoreTable, CpuTable, Scope, Totals},
 };
 use crate::{
     abi::{
@@ -26,12 +27,11 @@ use crate::{
     function::{self, Calls},
     os::{
         control::Descriptor,
-        task,
         worker::{Job, Worker},
     },
     pmu::{CoreMap, Pmu},
     trace::Log,
-    tracker::{Family, Triggers},
+    tracker::{Family, Rules, Triggers},
 };
 use kernel::{
     new_delayed_work, new_mutex,
@@ -117,15 +117,21 @@ impl Manager {
     /// Makes a target of `task`'s process.
     pub(crate) fn add_process(&self, task: &Task, request: &Request) -> Result<TargetId, Refusal> {
         let mut table = self.lock();
-        let waits_for_exec = request.start == Start::Exec;
-        let family = Family::new(
-            request.children,
-            waits_for_exec,
-            table.interest_for(request),
-        )?;
-        let scope = Scope::Process(ProcessScope::new(task::pid(task), family)?);
+        let family = Family::new(Rules {
+            is_one_thread: !request.threads,
+            includes_children: request.children,
+            waits_for_exec: request.start == Start::Exec,
+            interest: table.interest_for(request),
+            details: request.details.then(|| current!().get_pid_ns()).flatten(),
+        })?;
+        let is_paused = request.start == Start::Paused;
+        let scope = Scope::Process(ProcessScope::new(
+            request.number_of(task),
+            family,
+            is_paused,
+        )?);
         let attach = |table: &mut Table, id| match table.live_scope(id) {
-            Some((Scope::Process(scope), engine)) => scope.attach(engine, task, waits_for_exec),
+            Some((Scope::Process(scope), engine)) => scope.attach(engine, task),
             _ => Ok(()),
         };
         Ok(table
@@ -135,13 +141,13 @@ impl Manager {
 
     /// Makes a target of every task, present and future.
     pub(crate) fn add_system_wide(&self, request: &Request) -> Result<TargetId, Refusal> {
-        let scope = Scope::SystemWide(SystemWideScope::new()?);
+        let scope = Scope::SystemWide(SystemWideScope::new(request.start == Start::Paused)?);
         let attach = |table: &mut Table, id| {
             if let Some((Scope::SystemWide(scope), engine)) = table.live_scope(id) {
                 scope.members.follow_all(&engine.tracker)?;
             }
             // The threads have joined one by one. This gives them and the CPUs one start.
-            table.restart_system_wide(id)
+            table.rebase_system_wide(id, Change::Reset)
         };
         Ok(self
             .lock()
@@ -184,14 +190,14 @@ impl Manager {
         }
     }
 
-    /// Sets a target's counts to zero, or on an error changes nothing.
-    pub(crate) fn reset(&self, id: TargetId) -> Result<(), Refusal> {
+    /// Resets, pauses or resumes a target, or on an error changes nothing.
+    pub(crate) fn rebase(&self, id: TargetId, change: Change) -> Result<(), Refusal> {
         let mut table = self.lock();
         if let Some((Scope::SystemWide(_), _)) = table.live_scope(id) {
-            return table.restart_system_wide(id);
+            return table.rebase_system_wide(id, change);
         }
         match table.refreshed(id).map(|target| &mut target.scope) {
-            Some(Scope::Process(scope)) => Ok(scope.reset()?),
+            Some(Scope::Process(scope)) => Ok(scope.rebase(change)?),
             _ => Ok(()),
         }
     }
@@ -255,6 +261,21 @@ impl Manager {
             (counts, target)
         };
         Ok(target.core_table(&self.settings.cores.kinds(), &counts)?)
+    }
+
+    /// A system-wide target's totals for each CPU, at one cut.
+    #[inline(never)]
+    pub(crate) fn cpus(&self, id: TargetId) -> Result<CpuTable> {
+        let mut table = self.lock();
+        let ((rows, knows_faults), target) =
+            table.with_cut(id, |scope, _, cut| scope.cpus_at(cut))?;
+        Ok(CpuTable {
+            columns: target.columns.clone(),
+            flaw: target.flaw,
+            kinds: target.core_rows(&self.settings.cores.kinds()),
+            rows,
+            knows_faults,
+        })
     }
 
     /// Which CPU is of which kind.

@@ -2,13 +2,16 @@
 
 //! A target's threads, each with the baseline that the target subtracts from the thread's tally.
 
+use super::rebase::{Change, Rebase};
 use crate::{
     abi::{
         refusal::Refusal,
+        report::Details,
         tally::{ByKind, Tally},
+        usage::Usage,
     },
     switch::Baseline,
-    tracker::{Following, ProcessKey, ThreadRef, Tracker},
+    tracker::{Family, Following, ProcessKey, ThreadRef, Tracker},
 };
 use kernel::{
     alloc::AllocError,
@@ -45,6 +48,10 @@ pub(super) struct Member {
     pub(super) is_own: bool,
     /// Whether another target was following the thread before this one was added.
     pub(super) has_history: bool,
+    /// Whether the thread's tally is taken to be zero, because the target is paused.
+    pub(super) is_paused: bool,
+    /// The thread's place in the order in which the target met its threads.
+    pub(super) serial: u32,
     /// The part of the thread's tally that is not this target's. Most threads have none.
     pub(super) baseline: Option<KBox<Baseline>>,
 }
@@ -57,6 +64,8 @@ impl Member {
             is_counted: true,
             is_own: false,
             has_history: false,
+            is_paused: false,
+            serial: 0,
             baseline: None,
         }
     }
@@ -75,6 +84,11 @@ impl Member {
 
     /// The member's counts at the moment when its thread's tally was `tally`.
     pub(super) fn counts_at(&self, tally: Tally) -> Tally {
+        let tally = if self.is_paused {
+            Tally::default()
+        } else {
+            tally
+        };
         match (self.is_counted, &self.baseline) {
             (true, Some(baseline)) => tally - &baseline.tally,
             (true, None) => tally,
@@ -87,13 +101,27 @@ impl Member {
         self.counts_at(self.thread.tally.read())
     }
 
-    /// Adds the same counts to `sum`, split by kind of core.
+    /// The member's time and page faults up to now, and its number, as a member of `family`.
+    pub(super) fn details(&self, family: &Family) -> Details {
+        let mut details = self.thread.extra.details_in(family);
+        if self.is_paused || !self.is_counted {
+            details.usage = Usage::default();
+        }
+        if let Some(baseline) = &self.baseline {
+            details.usage = details.usage.since(&baseline.usage);
+        }
+        details
+    }
+
+    /// Adds the member's counts to `sum`, split by kind of core.
     #[inline(never)]
     pub(super) fn add_by_kind(&self, sum: &mut ByKind) {
         if self.is_counted {
-            let mut counts = ByKind::default();
-            self.thread.read_by_kind(&mut counts);
-            *sum += &counts;
+            if !self.is_paused {
+                let mut counts = ByKind::default();
+                self.thread.read_by_kind(&mut counts);
+                *sum += &counts;
+            }
             self.baseline
                 .iter()
                 .for_each(|baseline| baseline.subtract_from(sum));
@@ -117,9 +145,26 @@ pub(super) fn make_room() -> Result<Room, AllocError> {
 pub(super) struct Members {
     tree: RBTree<Key, Member>,
     count: usize,
+    /// How many threads have ever been members.
+    met: u32,
+    pub(super) is_paused: bool,
 }
 
 impl Members {
+    /// Makes an empty set, for a target that is paused or not.
+    pub(super) fn new(is_paused: bool) -> Self {
+        Self {
+            is_paused,
+            ..Self::default()
+        }
+    }
+
+    /// How `change` is to be applied to these members.
+    pub(super) fn rebase_for(&self, change: Change) -> Rebase {
+        let is_paused = self.is_paused;
+        Rebase { change, is_paused }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.count
     }
@@ -146,7 +191,16 @@ impl Members {
             return None;
         };
         self.count += 1;
-        Some(place.insert(member, room))
+        self.met = self.met.wrapping_add(1);
+        let (is_paused, serial) = (self.is_paused, self.met);
+        Some(place.insert(
+            Member {
+                is_paused,
+                serial,
+                ..member
+            },
+            room,
+        ))
     }
 
     pub(super) fn remove(&mut self, thread: &ThreadRef) -> Option<Member> {
@@ -194,10 +248,11 @@ impl Members {
         Ok(baselines)
     }
 
-    /// Gives the members their new `baselines`.
-    pub(super) fn count_from(&mut self, baselines: Baselines) {
+    /// Gives the members their new `baselines`, which are for a target that is paused or not.
+    pub(super) fn count_from(&mut self, baselines: Baselines, is_paused: bool) {
+        self.is_paused = is_paused;
         for (member, baseline) in self.iter_mut().zip(baselines) {
-            member.baseline = baseline;
+            (member.baseline, member.is_paused) = (baseline, is_paused);
         }
     }
 }

@@ -21,7 +21,7 @@
 //! - `target` is the part that all targets have, with a scope for the part that differs.
 //! - `process`, `system_wide` and `kernel_set` are the scopes. `counted_function` belongs to a
 //!   process.
-//! - `members` is a target's threads, each with its baseline.
+//! - `members` is a target's threads, each with its baseline. `rebase` changes the baselines.
 //! - `engine` is the counters and the hooks, which exist only while some target is live.
 //! - `request` is what the interface passes in.
 
@@ -32,6 +32,7 @@ mod list;
 mod manager;
 mod members;
 mod process;
+mod rebase;
 mod request;
 mod summary;
 mod system_wide;
@@ -40,4 +41,5 @@ mod target;
 
 pub(crate) use kernel_set::SetReader;
 pub(crate) use manager::Manager;
+pub(crate) use rebase::Change;
 pub(crate) use request::{Request, Settings, TargetId};

@@ -6,6 +6,7 @@ use super::{
     counted_function::CountedFunction,
     engine::Engine,
     members::{make_room, Member, Members, Room},
+    rebase::Change,
 };
 use crate::{
     abi::{
@@ -13,9 +14,10 @@ use crate::{
         flaw::Flaw,
         limits,
         refusal::Refusal,
-        report::{Row, RunState},
+        report::{Details, Row, RunState},
         tally::{ByKind, Tally},
         text::Comm,
+        usage::Usage,
     },
     function::Calls,
     os::uprobe::Program,
@@ -28,28 +30,37 @@ use kernel::{alloc::AllocError, prelude::*, sync::Arc, task::Task};
 #[derive(Default)]
 struct Ended {
     total: Tally,
+    usage: Usage,
     by_kind: ByKind,
     /// The first [`limits::ENDED_ROWS`] of them.
     rows: KVVec<Row>,
     /// The sum of those that have no row, if there are any.
-    unlisted: Option<Tally>,
+    unlisted: Option<(Tally, Usage)>,
 }
 
 impl Ended {
     fn add(&mut self, row: &Row) {
         self.total += &row.tally;
+        self.usage += &row.details.usage;
         if self.rows.len() == limits::ENDED_ROWS || self.rows.push(*row, GFP_KERNEL).is_err() {
-            *self.unlisted.get_or_insert_default() += &row.tally;
+            let (tally, usage) = self.unlisted.get_or_insert_default();
+            *tally += &row.tally;
+            *usage += &row.details.usage;
         }
     }
 
     fn rows(&self) -> impl Iterator<Item = Row> + '_ {
-        let unlisted = self.unlisted.iter().map(|&tally| Row {
+        let unlisted = self.unlisted.iter().map(|&(tally, usage)| Row {
             pid: 0,
             tid: 0,
             state: RunState::Exited,
             comm: Comm(*b"(others)\0\0\0\0\0\0\0\0"),
             tally,
+            serial: 0,
+            details: Details {
+                usage,
+                local_tid: 0,
+            },
         });
         Iterator::chain(self.rows.iter().copied(), unlisted)
     }
@@ -76,7 +87,8 @@ impl Census {
             return;
         }
         if let Some(start) = member.thread.extra.take_start(family) {
-            (member.is_counted, member.baseline) = (true, start.baseline);
+            member.is_counted = true;
+            member.baseline = start.baseline.filter(|_| !member.is_paused);
             self.has_started = true;
             self.threads += u64::from(member.is_own);
             self.children += u64::from(!member.is_own && start.is_new_process);
@@ -93,13 +105,11 @@ impl Census {
         Row {
             pid: member.process().pid,
             tid,
-            state: if member.is_counted {
-                RunState::Running
-            } else {
-                RunState::Waiting
-            },
+            state: RunState::of_live(member.is_counted, member.is_paused),
             comm,
             tally: member.counts(),
+            serial: member.serial,
+            details: member.details(family),
         }
     }
 }
@@ -118,10 +128,14 @@ pub(super) struct ProcessScope {
 impl ProcessScope {
     /// Makes the scope of process `pid`, with no threads yet.
     #[inline(never)]
-    pub(super) fn new(pid: u32, family: Arc<Family>) -> Result<KBox<Self>, AllocError> {
+    pub(super) fn new(
+        pid: u32,
+        family: Arc<Family>,
+        is_paused: bool,
+    ) -> Result<KBox<Self>, AllocError> {
         Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self {
             family,
-            members: Members::default(),
+            members: Members::new(is_paused),
             census: Census {
                 pid,
                 ..Census::default()
@@ -134,12 +148,7 @@ impl ProcessScope {
 
     /// Follows the threads of `task`'s process, and starts to count them unless they wait for an
     /// exec.
-    pub(super) fn attach(
-        &mut self,
-        engine: &Engine,
-        task: &Task,
-        waits_for_exec: bool,
-    ) -> Result<(), Refusal> {
+    pub(super) fn attach(&mut self, engine: &Engine, task: &Task) -> Result<(), Refusal> {
         let family = self.family.clone();
         let following = Following::Process(task, &family);
         engine
@@ -156,15 +165,18 @@ impl ProcessScope {
         if self.has_ended() && family.is_empty() {
             return Err(Refusal::Exited(self.census.pid));
         }
-        if !waits_for_exec {
+        if !family.rules.waits_for_exec {
             // A thread that is running now will not be switched in, so its CPU has to be told. If
             // another target follows it, what it has counted so far is not this target's.
             engine.charge_on_all_cpus();
-            let baselines = self.members.baselines(|member| match member.has_history {
-                true => Baseline::now(&member.thread),
-                false => Ok(None),
-            })?;
-            self.members.count_from(baselines);
+            let is_paused = self.members.is_paused;
+            let baselines =
+                self.members
+                    .baselines(|member| match member.has_history && !is_paused {
+                        true => Baseline::now(&member.thread),
+                        false => Ok(None),
+                    })?;
+            self.members.count_from(baselines, is_paused);
         }
         Ok(())
     }
@@ -230,15 +242,16 @@ impl ProcessScope {
     }
 
     /// Adds up the threads, those that have exited included, and passes the row of each to `each`.
-    pub(super) fn sum(&mut self, mut each: impl FnMut(Row)) -> Tally {
-        let mut sum = self.ended.total;
+    pub(super) fn sum(&mut self, mut each: impl FnMut(Row)) -> (Tally, Usage) {
+        let (mut sum, mut usage) = (self.ended.total, self.ended.usage);
         for member in self.members.iter_mut() {
             let row = self.census.row_of(member, &self.family);
             sum += &row.tally;
+            usage += &row.details.usage;
             each(row);
         }
         self.ended.rows().for_each(each);
-        sum
+        (sum, usage)
     }
 
     /// Adds the same sum to `counts`, split by kind of core.
@@ -250,15 +263,35 @@ impl ProcessScope {
         }
     }
 
-    /// Sets every count to zero, or on an error changes none.
-    pub(super) fn reset(&mut self) -> Result<(), AllocError> {
+    /// Resets, pauses or resumes the counts, or on an error changes nothing.
+    pub(super) fn rebase(&mut self, change: Change) -> Result<(), AllocError> {
         for member in self.members.iter_mut() {
             self.census.notice_start(member, &self.family);
         }
-        let baselines = self
-            .members
-            .baselines(|member| Baseline::now(&member.thread))?;
-        self.members.count_from(baselines);
+        let rebase = self.members.rebase_for(change);
+        let baselines = self.members.baselines(|member| {
+            let usage = member.thread.extra.details_in(&self.family).usage;
+            let has_run =
+                usage != Usage::default() || member.thread.tally.read() != Tally::default();
+            if !member.is_counted || !has_run {
+                return Ok(None);
+            }
+            let mut baseline = Baseline::room_for(&member.thread, GFP_KERNEL)?;
+            baseline.take_from(&member.thread);
+            baseline.usage = usage;
+            rebase.apply_to_thread(&mut baseline, member.baseline.as_deref());
+            Ok(Some(baseline))
+        })?;
+        self.members.count_from(baselines, rebase.ends_paused());
+        if change == Change::Reset {
+            self.forget_the_past();
+        }
+        Ok(())
+    }
+
+    /// Forgets the threads that have exited, and the calls so far.
+    #[inline(never)]
+    fn forget_the_past(&mut self) {
         (self.census.threads, self.census.children) = (0, 0);
         let mut previous = None;
         for member in self.members.iter().filter(|member| member.is_counted) {
@@ -271,7 +304,6 @@ impl ProcessScope {
             function.reset();
             self.forget_live_calls();
         }
-        Ok(())
     }
 
     fn forget_live_calls(&self) {

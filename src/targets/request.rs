@@ -7,12 +7,13 @@ use crate::{
         command::Start, event::EventList, mode::Mode, mode_choice::ModeChoice, refusal::Refusal,
         terms::TERMS,
     },
-    os::control::Descriptor,
+    os::{control::Descriptor, task},
     pmu::{self, CoreMap},
 };
 use kernel::{
     prelude::*,
     sync::{Arc, UniqueArc},
+    task::Task,
 };
 
 /// The module's parameters that hold for every target, and what is known of the machine.
@@ -26,6 +27,12 @@ pub(crate) struct Settings {
 pub(crate) struct Request {
     pub(crate) events: Arc<EventList>,
     pub(crate) children: bool,
+    /// Whether the other threads of the task's process are counted too.
+    pub(crate) threads: bool,
+    /// Whether the time and the page faults of each thread are wanted.
+    pub(crate) details: bool,
+    /// Whether nothing is to be said in the kernel log.
+    pub(crate) is_quiet: bool,
     pub(crate) start: Start,
     /// The mode, the mode that `auto` tries first, and the period, if the request itself names them.
     pub(crate) mode: Option<ModeChoice>,
@@ -44,11 +51,24 @@ impl Request {
         Ok(Self::of(events.into()))
     }
 
+    /// The number by which the target of `task` is known.
+    pub(crate) fn number_of(&self, task: &Task) -> u32 {
+        let (pid, tid) = task::ids(task);
+        if self.threads {
+            pid
+        } else {
+            tid
+        }
+    }
+
     /// A request for `events`, with no options.
     pub(crate) fn of(events: Arc<EventList>) -> Self {
         Self {
             events,
             children: false,
+            threads: true,
+            details: false,
+            is_quiet: false,
             start: Start::Now,
             mode: None,
             prefer: None,

@@ -5,14 +5,17 @@
 use super::{
     engine::Engine,
     members::{Baselines, Member, Members},
+    rebase::{Change, Rebase},
 };
 use crate::{
     abi::{
         columns::Columns,
+        core_report::CpuRow,
         limits::SLOTS,
         report::{Process, ProcessTable},
         tally::{ByKind, Tally},
     },
+    os::usage,
     switch::{Baseline, CpuTotals, Cut},
     tracker::{ProcessKey, ThreadRef},
 };
@@ -27,17 +30,22 @@ pub(super) struct SystemWideScope {
     pub(super) members: Members,
     /// The counts of the processes whose threads have all exited.
     ended: Tally,
-    /// The CPUs' totals when counting started.
+    /// The baseline of all the CPUs' totals, and that of each CPU.
     at_start: CpuTotals,
-    /// What the counters of each kind of core had counted then.
-    kinds_at_start: ByKind,
+    cpus_at_start: KVVec<CpuRow>,
+    /// [`Cut::deaths`] at the last reset.
+    deaths: u32,
 }
 
 impl SystemWideScope {
     /// Makes the scope, with no threads yet.
     #[inline(never)]
-    pub(super) fn new() -> Result<KBox<Self>, AllocError> {
-        Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self::default()))
+    pub(super) fn new(is_paused: bool) -> Result<KBox<Self>, AllocError> {
+        let members = Members::new(is_paused);
+        Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self {
+            members,
+            ..Self::default()
+        }))
     }
 
     /// Passes the final counts of `thread` to another thread of its process, so that the process's
@@ -61,45 +69,94 @@ impl SystemWideScope {
         self.members.len() / 4 + 256
     }
 
-    /// What [`Self::restart`] needs in order to count from `cut`, for the threads and the CPUs
-    /// alike.
-    pub(super) fn start_of(&self, cut: &Cut) -> Result<Restart, AllocError> {
+    /// What `read` returns, or zero while the target is paused.
+    fn reading<T: Default>(&self, read: impl FnOnce() -> T) -> T {
+        match self.members.is_paused {
+            true => T::default(),
+            false => read(),
+        }
+    }
+
+    /// The baselines that `change` leads to at `cut`, for the threads and the CPUs alike.
+    pub(super) fn baselines_for(
+        &self,
+        change: Change,
+        cut: &Cut,
+    ) -> Result<NewBaselines, AllocError> {
+        let rebase = self.members.rebase_for(change);
         let threads = self.members.baselines(|member| {
-            let tally = cut.tally_of(&member.thread);
+            let mut tally = cut.tally_of(&member.thread);
+            let old = member.baseline.as_ref();
+            rebase.apply(&mut tally.0, old.map_or(&[], |old| &old.tally.0));
             (tally != Tally::default())
                 .then(|| Baseline::of(tally))
                 .transpose()
         })?;
-        let mut kinds = KBox::new_uninit(GFP_KERNEL)?.write(ByKind::default());
-        cut.add_by_kind(&mut kinds);
-        let cpus = KBox::new(cut.cpu_totals(), GFP_KERNEL)?;
-        Ok(Restart {
+        let mut cpus = KVVec::new();
+        for (index, mut row) in cut.cpu_rows().enumerate() {
+            let old = self.cpus_at_start.get(index);
+            rebase.apply(&mut row.tally.0, old.map_or(&[], |old| &old.tally.0));
+            rebase.apply(&mut row.usage.0, old.map_or(&[], |old| &old.usage.0));
+            cpus.push(row, GFP_KERNEL)?;
+        }
+        let mut totals = KBox::new(cut.cpu_totals(), GFP_KERNEL)?;
+        rebase.apply(&mut totals.idle.0, &self.at_start.idle.0);
+        rebase.apply(&mut totals.teardown.0, &self.at_start.teardown.0);
+        rebase.apply(&mut totals.counted.0, &self.at_start.counted.0);
+        Ok(NewBaselines {
+            rebase,
             threads,
+            totals,
             cpus,
-            kinds,
+            deaths: cut.deaths,
         })
     }
 
-    /// Sets every count to zero as of `restart`. The members are the same as they were for
-    /// [`Self::start_of`].
-    pub(super) fn restart(&mut self, restart: Restart) {
-        self.members.count_from(restart.threads);
-        self.ended = Tally::default();
-        self.at_start = *restart.cpus;
-        self.kinds_at_start = *restart.kinds;
+    /// Takes on `new`. The members are the same as they were for [`Self::baselines_for`].
+    pub(super) fn rebase(&mut self, new: NewBaselines) {
+        self.members
+            .count_from(new.threads, new.rebase.ends_paused());
+        (self.at_start, self.cpus_at_start) = (*new.totals, new.cpus);
+        if new.rebase.change == Change::Reset {
+            (self.ended, self.deaths) = (Tally::default(), new.deaths);
+        }
     }
 
-    /// What each kind of core has counted from the start to `cut`.
+    fn cpu_rows<'a>(&'a self, cut: &'a Cut) -> impl Iterator<Item = CpuRow> + 'a {
+        cut.cpu_rows()
+            .zip(&self.cpus_at_start)
+            .map(|(row, start)| CpuRow {
+                tally: self.reading(|| row.tally) - &start.tally,
+                usage: usage::unwrapped(self.reading(|| row.usage) - &start.usage),
+                ..row
+            })
+    }
+
+    /// What each CPU has counted up to `cut`, and whether the page faults in that are right.
+    #[inline(never)]
+    pub(super) fn cpus_at(&self, cut: &Cut) -> Result<(KVVec<CpuRow>, bool), AllocError> {
+        let mut rows = KVVec::new();
+        self.cpu_rows(cut)
+            .try_for_each(|row| rows.push(row, GFP_KERNEL))?;
+        Ok((
+            rows,
+            cfg!(CONFIG_VM_EVENT_COUNTERS) && cut.deaths == self.deaths,
+        ))
+    }
+
+    /// What each kind of core has counted up to `cut`.
+    #[inline(never)]
     pub(super) fn kinds_at(&self, cut: &Cut) -> Result<KBox<ByKind>, AllocError> {
         let mut counts = KBox::new_uninit(GFP_KERNEL)?.write(ByKind::default());
-        cut.add_by_kind(&mut counts);
-        *counts -= &self.kinds_at_start;
+        for row in self.cpu_rows(cut) {
+            counts.add(row.kind.unwrap_or(0), &row.tally);
+        }
         Ok(counts)
     }
 
-    /// What threads have used after their exit, since counting started.
+    /// What threads have used after their exit, while the target has been counting.
     pub(super) fn teardown(&self, engine: &Engine) -> Tally {
-        engine.accounting.teardown() - &self.at_start.teardown
+        self.reading(|| engine.accounting.teardown()) - &self.at_start.teardown
     }
 
     /// One row for each process, as of `cut`. A thread that has exited during this read is still in
@@ -153,7 +210,7 @@ impl SystemWideScope {
             total,
             ..
         } = &mut *table;
-        let cpus = cut.cpu_totals();
+        let cpus = self.reading(|| cut.cpu_totals());
         *idle = cpus.idle - &self.at_start.idle;
         *ended += &(cpus.teardown - &self.at_start.teardown);
         // The events' totals come from the counters. Switches, migrations and overflows have no
@@ -168,9 +225,11 @@ impl SystemWideScope {
     }
 }
 
-/// The totals at one cut, from which counting can start again.
-pub(super) struct Restart {
+/// The baselines that one change leads to.
+pub(super) struct NewBaselines {
+    rebase: Rebase,
     threads: Baselines,
-    cpus: KBox<CpuTotals>,
-    kinds: KBox<ByKind>,
+    totals: KBox<CpuTotals>,
+    cpus: KVVec<CpuRow>,
+    deaths: u32,
 }

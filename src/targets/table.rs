@@ -10,6 +10,7 @@
 use super::{
     engine::Engine,
     list::TargetList,
+    rebase::Change,
     request::{Request, Settings, TargetId},
     system_wide::SystemWideScope,
     target::{Scope, Target},
@@ -133,7 +134,11 @@ impl Table {
         let id = self.create(settings, triggers, request, scope)?;
         self.reconfigure();
         let attached = attach(self, id).inspect_err(|_| self.remove(id, triggers))?;
-        if let Some(engine) = self.engine.as_ref().filter(|_| is_first) {
+        if let Some(engine) = self
+            .engine
+            .as_ref()
+            .filter(|_| is_first && !request.is_quiet)
+        {
             engine.explain_mode();
         }
         Ok((id, attached))
@@ -241,12 +246,17 @@ impl Table {
         Ok((outcome, target))
     }
 
-    /// Sets the counts of the system-wide target `id` to zero, at one moment for threads and CPUs
+    /// Resets, pauses or resumes the system-wide target `id`, at one moment for threads and CPUs
     /// alike.
-    pub(super) fn restart_system_wide(&mut self, id: TargetId) -> Result<(), Refusal> {
-        let (restart, target) = self.with_cut(id, |scope, _, cut| scope.start_of(cut))?;
+    pub(super) fn rebase_system_wide(
+        &mut self,
+        id: TargetId,
+        change: Change,
+    ) -> Result<(), Refusal> {
+        let (baselines, target) =
+            self.with_cut(id, |scope, _, cut| scope.baselines_for(change, cut))?;
         if let Scope::SystemWide(scope) = &mut target.scope {
-            scope.restart(restart);
+            scope.rebase(baselines);
         }
         Ok(())
     }

@@ -12,10 +12,12 @@ use super::{
 use crate::{
     abi::{
         columns::{Columns, SlotSet},
+        core_report::{self, CoreRow, CpuRow},
         flaw::Flaw,
+        limits::KINDS,
         mode::Mode,
         refusal::Refusal,
-        report::{self, CoreRow, Row, RunState},
+        report::{self, Row, RunState},
         tally::ByKind,
     },
     pmu::{Coverage, Kinds},
@@ -27,7 +29,9 @@ use kernel::{alloc::AllocError, prelude::*, sync::Arc};
 /// The contents of the file `<pid>`.
 pub(crate) type Totals = report::Totals<Arc<Columns>>;
 /// The contents of the file `<pid>.cores` or `all.cores`.
-pub(crate) type CoreTable = report::CoreTable<Arc<Columns>>;
+pub(crate) type CoreTable = core_report::CoreTable<Arc<Columns>>;
+/// The contents of the file `all.cpus`.
+pub(crate) type CpuTable = core_report::CpuTable<Arc<Columns>, KVVec<CpuRow>>;
 
 /// Which threads a target counts, and how it adds them up.
 pub(super) enum Scope {
@@ -168,14 +172,13 @@ impl Target {
         let Scope::Process(scope) = &mut self.scope else {
             return None;
         };
-        let (tally, census) = (scope.sum(each), &scope.census);
+        let ((tally, usage), census) = (scope.sum(each), &scope.census);
         Some(Totals {
             pid: census.pid,
             comm: census.comm,
-            state: match (self.is_live, census.has_started) {
-                (false, _) => RunState::Exited,
-                (true, true) => RunState::Running,
-                (true, false) => RunState::Waiting,
+            state: match self.is_live {
+                true => RunState::of_live(census.has_started, scope.members.is_paused),
+                false => RunState::Exited,
             },
             mode: self.mode,
             flaw: self.flaw,
@@ -185,6 +188,22 @@ impl Target {
             children: census.children,
             throttled: self.throttled,
             unproven: self.unproven,
+            usage: scope.family.rules.details.as_ref().map(|_| usage),
+        })
+    }
+
+    /// The name and the counted slots of each of `kinds` that the target has known.
+    pub(super) fn core_rows(&self, kinds: &Kinds) -> [Option<CoreRow>; KINDS] {
+        core::array::from_fn(|number| {
+            let kind = kinds.get(number).filter(|_| number < self.kinds)?;
+            let counted = self
+                .columns
+                .iter()
+                .filter(|(event, _)| kind.encoding_of(event).is_some());
+            Some(CoreRow {
+                name: kinds.name_of(kind),
+                counted: counted.map(|(_, slot)| slot).collect(),
+            })
         })
     }
 
@@ -195,23 +214,12 @@ impl Target {
         kinds: &Kinds,
         counts: &ByKind,
     ) -> Result<KBox<CoreTable>, AllocError> {
-        let row = |number| {
-            let kind = kinds.get(number).filter(|_| number < self.kinds)?;
-            let counted = self
-                .columns
-                .iter()
-                .filter(|(event, _)| kind.encoding_of(event).is_some());
-            Some(CoreRow {
-                name: kinds.name_of(kind),
-                counted: counted.map(|(_, slot)| slot).collect(),
-            })
-        };
         // A system-wide target's split comes from the CPUs' totals, which are always kept apart.
         let is_mixed = matches!(self.scope, Scope::Process(_)) && !self.is_split && self.kinds > 1;
         Ok(KBox::new_uninit(GFP_KERNEL)?.write(CoreTable {
             columns: self.columns.clone(),
             flaw: self.flaw.or(is_mixed.then_some(Flaw::NewKind)),
-            rows: core::array::from_fn(row),
+            rows: self.core_rows(kinds),
             counts: *counts,
         }))
     }

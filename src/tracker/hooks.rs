@@ -61,7 +61,7 @@ pub(crate) struct Changes {
 /// The threads that one target has the tracker follow.
 #[derive(Clone, Copy)]
 pub(crate) enum Following<'a> {
-    /// The threads of this task's process, as members of this family.
+    /// This task, or all the threads of its process, as members of this family.
     Process(&'a Task, &'a Arc<Family>),
     /// Every thread.
     All,
@@ -158,6 +158,9 @@ impl Tracker {
         mut accept: impl FnMut(P, Attached),
     ) -> Result<(), Refusal> {
         let (tasks, family) = match following {
+            Following::Process(task, family) if family.rules.is_one_thread => {
+                (task_list::only(task), Some(family))
+            }
             Following::Process(task, family) => {
                 self.locked.lock().attaching = Some((task.into(), family.clone()));
                 (task_list::threads_of(task), Some(family))
@@ -199,8 +202,12 @@ impl Tracker {
         match family {
             // The thread has been forked during this walk.
             Some(family) if thread.extra.is_own_in(family).is_some() => has_history = false,
-            Some(family) => Self::join(&thread, Membership::original(family))
-                .inspect_err(|_| _ = self.remove_if_unwanted(locked, &thread))?,
+            Some(family) => {
+                let mut membership = Membership::original(family);
+                membership.start_details(task);
+                Self::join(&thread, membership)
+                    .inspect_err(|_| _ = self.remove_if_unwanted(locked, &thread))?;
+            }
             None => {}
         }
         Ok(Some(Attached {
@@ -363,7 +370,7 @@ impl Lifecycle for Tracker {
             self.accounting.start_counting(local, || {
                 memberships
                     .iter_mut()
-                    .for_each(|membership| membership.finish_exec(&thread));
+                    .for_each(|membership| membership.finish_exec(&thread, task));
                 thread.set_interest(memberships.interest());
             })
         });
@@ -378,7 +385,7 @@ impl Lifecycle for Tracker {
         let has_ended_a_family = {
             let mut record = thread.extra.locked.lock();
             record.identity.freeze();
-            record.memberships.end()
+            record.memberships.end(task)
         };
         locked.followed -= 1;
         locked.changes.exits.push(thread);

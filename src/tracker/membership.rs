@@ -3,9 +3,9 @@
 //! A process target as the hooks see it, and a thread's place in one.
 
 use crate::{
-    abi::{flaw::Flaw, refusal::Refusal},
+    abi::{flaw::Flaw, refusal::Refusal, report::Details, usage::Usage},
     function::{CallStack, Caller},
-    os::atomic_context::without_sleeping,
+    os::{atomic_context::without_sleeping, task, usage},
     switch::{Baseline, Thread},
     trace::Interest,
 };
@@ -15,17 +15,30 @@ use core::{
 };
 use kernel::{
     alloc::AllocError,
+    pid_namespace::PidNamespace,
     prelude::*,
-    sync::{Arc, SetOnce},
+    sync::{aref::ARef, Arc, SetOnce},
+    task::Task,
 };
+
+/// Who belongs to a family, and what is kept of them.
+pub(crate) struct Rules {
+    /// Whether the family starts with one thread, and not with its whole process.
+    pub(crate) is_one_thread: bool,
+    /// Whether the processes that members fork belong too. With `is_one_thread`, this decides for
+    /// their new threads as well.
+    pub(crate) includes_children: bool,
+    /// Whether a thread of the original process is counted only from its next exec.
+    pub(crate) waits_for_exec: bool,
+    /// The log's interest in a thread that is counted.
+    pub(crate) interest: Interest,
+    /// If the members' [`Details`] are wanted, the namespace in which to number them.
+    pub(crate) details: Option<ARef<PidNamespace>>,
+}
 
 /// The threads of a process target: those of one process, and perhaps of its descendants.
 pub(crate) struct Family {
-    includes_children: bool,
-    /// Whether a thread of the original process is counted only from its next exec.
-    waits_for_exec: bool,
-    /// The log's interest in a thread that is counted.
-    interest: Interest,
+    pub(crate) rules: Rules,
     /// How many threads belong. This and `is_closed` change under the tracker's lock.
     size: AtomicU32,
     /// Set when the target is being removed. From then on no new thread joins.
@@ -36,15 +49,9 @@ pub(crate) struct Family {
 
 impl Family {
     /// Makes a family with no threads.
-    pub(crate) fn new(
-        includes_children: bool,
-        waits_for_exec: bool,
-        interest: Interest,
-    ) -> Result<Arc<Self>, AllocError> {
+    pub(crate) fn new(rules: Rules) -> Result<Arc<Self>, AllocError> {
         let family = Self {
-            includes_children,
-            waits_for_exec,
-            interest,
+            rules,
             size: AtomicU32::new(0),
             is_closed: AtomicU32::new(0),
             missed: SetOnce::new(),
@@ -99,6 +106,9 @@ pub(super) struct Membership {
     /// The thread's tally at its exec, until the manager takes it.
     baseline: Option<KBox<Baseline>>,
     calls: Option<KBox<CallStack>>,
+    /// While the thread lives, the usage here is what it had when counting began. At its exit, this
+    /// becomes the final result.
+    pub(super) details: Details,
 }
 
 impl Membership {
@@ -110,12 +120,13 @@ impl Membership {
             is_new_process,
             baseline: None,
             calls: None,
+            details: Details::default(),
         }
     }
 
     /// The membership of a thread of the process that `family` is being made for.
     pub(super) fn original(family: &Arc<Family>) -> Self {
-        let phase = match family.waits_for_exec {
+        let phase = match family.rules.waits_for_exec {
             true => Phase::Waiting,
             false => Phase::Counted,
         };
@@ -125,9 +136,30 @@ impl Membership {
     /// The membership of a thread or a process that this member has forked, if that belongs too.
     pub(super) fn inherited(&self, is_thread: bool) -> Option<Self> {
         let family = &self.family;
-        let belongs =
-            (is_thread || family.includes_children) && family.is_closed.load(Relaxed) == 0;
+        let is_wanted = family.rules.includes_children || is_thread && !family.rules.is_one_thread;
+        let belongs = is_wanted && family.is_closed.load(Relaxed) == 0;
         belongs.then(|| Self::new(family, self.phase, self.is_own && is_thread, !is_thread))
+    }
+
+    /// Leaves out of the details all that `task`, which is this member, has used so far.
+    pub(super) fn start_details(&mut self, task: &Task) {
+        if self.family.rules.details.is_some() {
+            self.details.usage = usage::of_task(task);
+        }
+    }
+
+    /// The present details of `task`, which is this member and has not exited.
+    pub(super) fn details_of(&self, task: &Task) -> Details {
+        let Some(namespace) = &self.family.rules.details else {
+            return Details::default();
+        };
+        Details {
+            usage: match self.phase {
+                Phase::Counted => usage::of_task(task).since(&self.details.usage),
+                _ => Usage::default(),
+            },
+            local_tid: task::tid_in(task, namespace),
+        }
     }
 
     fn is_of(&self, family: &Family) -> bool {
@@ -137,7 +169,7 @@ impl Membership {
     /// The interest that this membership gives the log in the thread.
     pub(super) fn interest(&self) -> Interest {
         match self.phase {
-            Phase::Counted => self.family.interest,
+            Phase::Counted => self.family.rules.interest,
             _ => Interest::None,
         }
     }
@@ -176,10 +208,11 @@ impl Membership {
     }
 
     /// If the thread is in the exec that it was waiting for, starts to count it from here.
-    pub(super) fn finish_exec<X>(&mut self, thread: &Thread<X>) {
+    pub(super) fn finish_exec<X>(&mut self, thread: &Thread<X>, task: &Task) {
         if let (Phase::InExec, Some(baseline)) = (self.phase, &mut self.baseline) {
             baseline.take_from(thread);
             (self.phase, self.is_new_process) = (Phase::Counted, true);
+            self.start_details(task);
         }
     }
 }
@@ -227,10 +260,12 @@ impl Memberships {
         }
     }
 
-    /// Notes that the thread has exited, and returns whether it was the last of any family.
-    pub(super) fn end(&mut self) -> bool {
-        let was_last =
-            |membership: &mut Membership| membership.family.size.fetch_sub(1, Relaxed) == 1;
+    /// Notes that `task` is exiting, and returns whether it was the last of any family.
+    pub(super) fn end(&mut self, task: &Task) -> bool {
+        let was_last = |membership: &mut Membership| {
+            membership.details = membership.details_of(task);
+            membership.family.size.fetch_sub(1, Relaxed) == 1
+        };
         self.iter_mut().map(was_last).filter(|&last| last).count() != 0
     }
 

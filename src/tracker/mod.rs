@@ -30,5 +30,5 @@ mod membership;
 mod record;
 
 pub(crate) use hooks::{Changes, Following, Tracker, Triggers};
-pub(crate) use membership::Family;
+pub(crate) use membership::{Family, Rules};
 pub(crate) use record::{ProcessKey, Record, ThreadRef};

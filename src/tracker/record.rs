@@ -4,7 +4,11 @@
 
 use super::membership::{Family, Memberships, Start};
 use crate::{
-    abi::text::Comm, function::Caller, os::task, switch::Thread, sync::table_entry::Entry,
+    abi::{report::Details, text::Comm},
+    function::Caller,
+    os::task,
+    switch::Thread,
+    sync::table_entry::Entry,
 };
 use kernel::{
     new_spinlock,
@@ -96,6 +100,23 @@ impl Record {
             .memberships
             .of(family)
             .map(|membership| membership.is_own)
+    }
+
+    /// What the thread has used since `family` began to count it, and its number for that family.
+    pub(crate) fn details_in(&self, family: &Family) -> Details {
+        if family.rules.details.is_none() {
+            return Details::default();
+        }
+        let Locked {
+            identity,
+            memberships,
+            ..
+        } = &mut *self.locked.lock();
+        match (memberships.of(family), identity) {
+            (Some(membership), Identity::Live(task)) => membership.details_of(task),
+            (Some(membership), Identity::Exited { .. }) => membership.details,
+            (None, _) => Details::default(),
+        }
     }
 
     /// How `family` began to count the thread, if it has. Only the first answer has the baseline.

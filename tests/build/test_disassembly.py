@@ -110,7 +110,8 @@ def outside(graph, roots):
 
 
 def test_a_switch_reaches_no_panic_allocator_or_lock(graph):
-    assert len(hooks(graph, "switch")) == 2
+    # There is a hook for each mode, with and without the split by kind of core.
+    assert len(hooks(graph, "switch")) == 4
     assert outside(graph, hooks(graph, "switch")) == set()
 
 

@@ -86,6 +86,7 @@ def test_make_install_and_uninstall_follow_destdir_and_prefix(tmp_path):
         f"lib/modules/{KERNELS[0]}-amd64/updates/pmccount.ko",
         "opt/bin/pmccount",
         "opt/include/pmccount/pmccount.h",
+        "opt/libexec/pmccount/perf",
         "opt/share/man/man1/pmccount.1",
         "opt/share/fish/vendor_completions.d/pmccount.fish",
     }

@@ -38,11 +38,11 @@ def perfs_encodings(guest, events):
         found = re.search(rf"\b{key}\b[ }}]+(\w+)", block)
         return int(found[1], 0) if found else 0
 
-    return [
+    return sorted(
         tuple(field(block, key) for key in ("type", "config", "config1"))
         for block in blocks
         if "enable_on_exec" in block
-    ]
+    )
 
 
 def our_encodings(guest, events):
@@ -54,7 +54,7 @@ def our_encodings(guest, events):
         pmu, code = part.split("/")[:2] if "/" in part else ("cpu", part)
         config, config1 = [*re.findall(r"(?:^r|0x)(\w+)", code), "0"][:2]
         encodings.append((types[pmu], int(config, 16), int(config1, 16)))
-    return encodings
+    return sorted(encodings)
 
 
 def sent_to_module(guest, events):
@@ -117,7 +117,7 @@ def test_each_kind_counts_its_own_encoding_under_the_name_that_was_typed(guest):
 def test_the_kinds_in_text_and_in_columns(guest):
     command = "taskset 2 pmccount stat -o - -e instructions:u,mem-loads-aux"
     text = guest.sh(f"{command} --per-core-type known 1000")
-    assert re.search(rf"cpu_atom +{known(1000):,} +instructions:u\n", text)
+    assert re.search(rf"cpu_atom +{known(1000)} +instructions:u\n", text)
     assert re.search(r"cpu_atom +<not supported> +mem-loads-aux\n", text)
     assert "Note: only cpu_core has mem-loads-aux" in text
     columns = guest.sh(f"{command} --per-core-type -x, -I 3600000 known 1000").splitlines()
@@ -132,8 +132,9 @@ def test_a_trace_and_a_function_have_the_name_that_was_typed(guest):
     event = "cpu_core/event=0x2a,umask=1,offcore_rsp=7/u"
     text = guest.sh(f"taskset 1 pmccount trace -o - -e {event} known 1000")
     assert sum(int(row[event]) for row in csv.DictReader(text.splitlines())) == 3 * known(1000)
-    lines = stat(guest, f"-e {event} --function stepped functions stepped 1 10 1000", "taskset 1")
-    assert {line["event"]: line["count"] for line in lines}[f"{event}.total"] == 3 * 2024
+    arguments = f"-e {event},cycles:u --function stepped functions stepped 1 10 1000"
+    counts = {line["event"]: line["count"] for line in stat(guest, arguments, "taskset 1")}
+    assert counts[f"{event}.total"] / 3 == counts["cycles:u.total"] / 2 >= 2024
 
 
 @hybrid

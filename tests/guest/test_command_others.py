@@ -100,8 +100,8 @@ def test_list_shows_what_the_cpu_has(guest):
     has = re.findall(r"^  ([a-z-]+)(?: OR|$)", listing, re.MULTILINE)
     is_a9 = guest.machine.boot.model == "a9"
     assert "cycles" in has and ("instructions" in has) != is_a9 != ("Add :u" in listing)
-    # QEMU's PMUv3 says that it lacks branches. An earlier PMU has no way to.
-    assert ("branches" in has) == (guest.cpu != "arm64")
+    # QEMU's PMUv3 says that it lacks branches. On an earlier PMU, the proof finds that out.
+    assert ("branches" in has) == guest.is_x86
     assert ("umask=0..0xff" in listing) == guest.is_x86
 
 
@@ -127,8 +127,12 @@ def verdicts(report):
 
 @pytest.mark.on("arm64", "armv7")
 def test_selftest_passes_in_the_mode_that_an_arm_boot_allows(guest):
-    found = verdicts(guest.sh("pmccount selftest"))
-    assert len(found) == 11 and "FAIL" not in found.values()
+    outcome = guest.run("pmccount selftest")
+    found = verdicts(outcome.out)
+    # A Cortex-A15 has to count branches, and QEMU's does not.
+    failed = [f"{guest.mode} branches"] if guest.cpu == "armv7" else []
+    assert [topic for topic in found if found[topic] == "FAIL"] == failed
+    assert (len(found), outcome.status) == (11, len(failed))
     assert {found[f"{guest.mode} {topic}"] for topic in ("count", "counters", "migration")} == {
         "ok"
     }

@@ -27,7 +27,7 @@ def test_it_loads_the_module_and_counts_a_command_from_its_exec(guest):
         f"pmccount stat --mode {guest.mode} -e cycles:u,instructions:u known 100000"
     )
     assert (outcome.status, outcome.out) == (0, "") and f"in {guest.mode} mode" in outcome.err
-    assert re.search(rf" {known(100_000):,} +instructions:u +# +0.50 insn per cycle", outcome.err)
+    assert re.search(rf" {known(100_000)} +instructions:u +# +0.50 insn per cycle", outcome.err)
     assert guest.sh("ls $results") == "cores\nstatus\n"
 
 

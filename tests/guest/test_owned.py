@@ -23,9 +23,8 @@ def test_owned_targets_are_in_no_ones_way_and_end_with_the_descriptor(loaded):
         exec 3>&-
         echo *; echo ---; cat 1
     """).split("---\n")
-    assert (
-        during == "1.threads 1@3.threads all@5 all@5.validity\n" and after == "1 1.threads status\n"
-    )
+    assert during == "1.threads 1@3.threads all@5 all@5.cores all@5.cpus all@5.validity\n"
+    assert after == "1 1.cores 1.threads cores status\n"
     assert keyed(result)["valid"] == "yes"
 
 

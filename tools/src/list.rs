@@ -10,7 +10,9 @@ use crate::{
         terms::TERMS,
     },
     cli::List,
-    events::{distinct, only, Alias, Catalogue, Resolver, CANONICAL_TERMS},
+    events::{
+        distinct, only, Alias, Catalogue, Resolver, Software, CANONICAL_TERMS, SOFTWARE_NAMES,
+    },
     module::{Module, Refused, Scope, Settings},
     output::say,
     process::Ending,
@@ -101,6 +103,27 @@ fn generic_events() -> impl Iterator<Item = (Kind, Entry)> {
     hardware.chain(caches).map(|(kind, heading, line)| {
         let lines = vec![line];
         (kind, Entry { heading, lines })
+    })
+}
+
+fn software_events() -> impl Iterator<Item = Entry> {
+    SOFTWARE_NAMES.into_iter().map(|(names, event)| {
+        let line = match event {
+            Software::Clock => "The time on a CPU",
+            Software::Faults => "Page faults",
+            Software::MinorFaults => "Page faults that needed no input",
+            Software::MajorFaults => "Page faults that waited for input",
+            Software::Switches => "Context switches",
+            Software::Migrations => "Moves to another CPU",
+            Software::Duration => "The nanoseconds from the start to the end",
+            Software::UserTime => "The nanoseconds in user mode",
+            Software::SystemTime => "The nanoseconds in the kernel",
+            Software::Nothing => "Nothing",
+        };
+        Entry {
+            heading: names.join(" OR "),
+            lines: vec![line.into()],
+        }
     })
 }
 
@@ -240,6 +263,17 @@ pub fn run(options: &List) -> Result<Ending> {
         }
     }
 
+    let software: Vec<_> = software_events()
+        .filter(|entry| entry.mentions(word))
+        .collect();
+    if word.is_empty() {
+        writeln!(
+            output,
+            "\nSoftware events, which only stat takes, and which need no counter:"
+        )?;
+    }
+    software.iter().try_for_each(Entry::print)?;
+
     let mut aliases = aliases(&catalogue);
     aliases.retain(|entry| entry.mentions(word));
     if word.is_empty() && !aliases.is_empty() {
@@ -252,7 +286,7 @@ pub fn run(options: &List) -> Result<Ending> {
     if let Err(why) = catalogue.vendor() {
         writeln!(output, "Vendors' names are left out, because {why}.")?;
     }
-    if generic.is_empty() && aliases.is_empty() {
+    if generic.is_empty() && software.is_empty() && aliases.is_empty() {
         say(format_args!(
             "no event's name or description contains {}",
             quoted(word)

@@ -2,45 +2,132 @@
 
 //! Output files, messages on standard error, progress bars and the verdicts of checks.
 
-use crate::text::quoted;
+use crate::{process, text::quoted};
 use anyhow::{Context, Result};
 use console::{style, StyledObject};
 use indicatif::{ProgressBar, ProgressStyle};
+use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use std::{
     fmt::Display,
     fs::File,
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, IsTerminal, Write},
+    os::{fd::AsFd, unix::fs::MetadataExt},
     path::Path,
+    time::Duration,
 };
 
 /// The version number that is written into every saved format. docs/command.md describes the
 /// formats.
 pub const FORMAT_VERSION: u32 = 1;
 
+/// How long a reader may take nothing, once a signal has asked this process to end.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// A pipe that has any room takes this many bytes without waiting.
+const PIPE_BUF: usize = 4096;
+
+/// Whether a write to `file` would go ahead, after waiting at most `time`.
+pub fn has_room(file: impl AsFd, time: Duration) -> bool {
+    let timeout = Timespec::try_from(time).ok();
+    matches!(
+        poll(&mut [PollFd::new(&file, PollFlags::OUT)], timeout.as_ref()),
+        Ok(1..)
+    )
+}
+
+/// A file whose writes give up if its reader has stalled and a signal has arrived.
+pub struct Interruptible(File);
+
+impl Write for Interruptible {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        loop {
+            let is_last_chance = process::has_been_signalled();
+            if has_room(&self.0, PATIENCE) {
+                return self.0.write(&bytes[..bytes.len().min(PIPE_BUF)]);
+            }
+            if is_last_chance {
+                return Err(io::Error::new(
+                    io::ErrorKind::TimedOut,
+                    "its reader has stopped reading",
+                ));
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// A buffered output. The caller must flush it to learn of write errors.
-pub type Output = BufWriter<Box<dyn Write + Send>>;
+pub type Output = BufWriter<Interruptible>;
+
+/// Where an [`Output`] goes.
+#[derive(Clone, Copy)]
+pub enum Destination<'a> {
+    /// A descriptor that this process was started with.
+    Descriptor(i32),
+    /// A file, and whether to add to its end.
+    File(&'a Path, bool),
+}
+
+impl Destination<'_> {
+    pub fn open(self) -> Result<Output> {
+        let file = match self {
+            Self::Descriptor(number) => process::inherited_file(number)?,
+            Self::File(path, appends) => {
+                let opened = File::options()
+                    .create(true)
+                    .write(true)
+                    .append(appends)
+                    .truncate(!appends)
+                    .open(path);
+                opened.with_context(|| {
+                    format!(
+                        "give -o a file that can be written; cannot create {}",
+                        quoted(path)
+                    )
+                })?
+            }
+        };
+        Ok(BufWriter::new(Interruptible(file)))
+    }
+}
 
 /// Opens a report's destination: the file `path`, standard output for `-`, or standard error for
 /// `None`.
 pub fn open(path: Option<&Path>) -> Result<Output> {
-    Ok(BufWriter::new(match path {
-        None => Box::new(io::stderr()),
-        Some(path) if path == Path::new("-") => Box::new(io::stdout()),
-        Some(path) => Box::new(File::create(path).with_context(|| {
-            format!(
-                "give -o a file that can be written; cannot create {}",
-                quoted(path)
-            )
-        })?),
-    }))
+    match path {
+        None => Destination::Descriptor(2),
+        Some(path) if path == Path::new("-") => Destination::Descriptor(1),
+        Some(path) => Destination::File(path, false),
+    }
+    .open()
+}
+
+pub fn is_terminal(output: &Output) -> bool {
+    output.get_ref().0.is_terminal()
+}
+
+/// Whether `output` and standard error are the same file.
+pub fn is_standard_error(output: &Output) -> bool {
+    let identity = |file: &File| file.metadata().map(|file| (file.dev(), file.ino())).ok();
+    process::inherited_file(2).is_ok_and(|error| identity(&error) == identity(&output.get_ref().0))
 }
 
 /// The message for a failed write to an [`Output`].
 pub const CANNOT_WRITE: &str = "cannot write the output; free some space, or give -o another file";
 
-/// Prints a message on standard error. A failure to print it is ignored.
+/// Prints a line on standard error. A failure to print it is ignored.
+pub fn say_plainly(line: impl Display) {
+    if let Ok(mut output) = open(None) {
+        _ = writeln!(output, "{line}");
+    }
+}
+
+/// The same, with this program's name before it.
 pub fn say(message: impl Display) {
-    _ = writeln!(io::stderr(), "pmccount: {message}");
+    say_plainly(format_args!("pmccount: {message}"));
 }
 
 /// Returns a progress bar, which is drawn only on a terminal and only if there are several runs.

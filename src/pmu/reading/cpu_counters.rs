@@ -107,6 +107,10 @@ pub(crate) struct CpuCounters {
     pub(super) paused: AtomicU32,
     /// Nonzero if the general way has been used to take deltas since the last pause.
     pub(super) has_charged: AtomicU32,
+    /// The switches on this CPU while all tasks were counted, and the migrations of tracked threads
+    /// to it.
+    pub(crate) switches: Wide,
+    pub(crate) migrations: Wide,
     /// One more than the number of the CPU's kind of core, or zero until that is known.
     kind: AtomicU32,
 }

@@ -42,7 +42,7 @@ fn check_events(text: &[u8]) {
     // Arm's one term is as x86's first, so x86's cover it.
     let parsed = parse_events(text, terms::x86::TERMS);
     check_refusal(parsed.err());
-    let Ok(events) = parsed else {
+    let Some(events) = parsed.ok().filter(|events| !events.is_empty()) else {
         return;
     };
     let names: Vec<_> = events.iter().map(Event::to_string).collect();

@@ -4,9 +4,10 @@ use crate::{
     abi::{
         columns::{Columns, SlotSet},
         core_name::CoreName,
+        core_report::{CoreRow, CoreTable},
         flaw::Flaw,
         mode::Mode,
-        report::{CoreRow, CoreTable, RunState, Totals},
+        report::{RunState, Totals},
         tally::{ByKind, Tally},
         text::{Comm, Decimal, Escaped},
     },
@@ -66,6 +67,7 @@ fn totals() -> Totals<Box<Columns>> {
         children: 0,
         throttled: None,
         unproven: SlotSet::default(),
+        usage: None,
     }
 }
 

@@ -167,6 +167,9 @@ fn codes_and_check_are_commands() {
     assert_eq!(command("codes on\n"), Command::Codes(true));
     assert_eq!(command(" Codes  OFF"), Command::Codes(false));
     assert_eq!(command("check\n"), Command::Check);
+    assert_eq!(command("Quiet ON\r\n"), Command::Quiet(true));
+    assert_eq!(command("pause all"), Command::Pause(Name::ALL));
+    assert_eq!(command(" RESUME 7 "), Command::Resume(Name::of(7)));
 }
 
 /// Programs depend on these, so a code may be added here but never changed or removed.
@@ -315,6 +318,9 @@ fn a_refusal_names_what_is_wrong() {
             "add 1 events=cpu/r1/+a/r2/",
             "each for another kind of core",
         ),
+        ("add all threads=0", "need a process, not all"),
+        ("add 1 events=none,cycles", "unknown event 'none'"),
+        ("quiet 1", "use quiet on or quiet off"),
         ("add 1 prefer=auto", "unknown option 'prefer=auto'"),
         ("add 1 events=r10000000000000000", "unknown event"),
         ("add 1 events=cycles:p", "unknown event modifier 'p'"),

@@ -26,7 +26,7 @@ use crate::{
     events::{self, only, Labelled},
     module::{Module, Refused, Scope, Settings},
     output::{self, CANNOT_WRITE},
-    process::{self, Ending, Run, Signals},
+    process::{self, Ending, Role, Run, Signals},
     scratch,
 };
 use account::{Calibration, Part};
@@ -67,6 +67,41 @@ struct Batch {
     events: Vec<Event>,
     /// One for each of `events`.
     calibrations: Vec<Calibration>,
+}
+
+/// Splits each of `events` by privilege level where possible. Fails if one cannot be counted.
+pub fn split(module: &Module, events: &[Labelled]) -> Result<Vec<Split>> {
+    let can_count = |event| {
+        module
+            .add(Scope::commands(), &[event], Settings::default())
+            .map(drop)
+    };
+    let split = |labelled: &Labelled| {
+        let event = labelled.event;
+        let levels = [Privilege::User, Privilege::Kernel].map(|level| only(level, event));
+        let obstacle = match (event.privilege == Privilege::Both).then(|| can_count(levels[0])) {
+            Some(Ok(())) => {
+                return Ok(Split {
+                    event: labelled.clone(),
+                    parts: levels.into(),
+                    obstacle: None,
+                })
+            }
+            Some(Err(error)) if Refused::is(&error, Errno::INVAL) => {
+                Some("this CPU cannot tell user from kernel mode")
+            }
+            Some(Err(error)) if Refused::is(&error, Errno::BUSY) => Some("no counter is free"),
+            // The unsplit event's own refusal follows.
+            Some(Err(_)) | None => None,
+        };
+        can_count(event).map_err(|error| Refused::with_labels(error, events))?;
+        Ok(Split {
+            event: labelled.clone(),
+            parts: vec![event],
+            obstacle,
+        })
+    };
+    events.iter().map(split).collect()
 }
 
 /// Plans and runs comparisons.
@@ -150,42 +185,6 @@ impl Comparer<'_> {
             Calibration::from_programs(&trials.each_ref().map(median))
         };
         batch(events.iter().enumerate().map(calibrate).collect())
-    }
-
-    /// Splits each of `events` by privilege level where possible. Fails if one cannot be counted.
-    pub fn split(&self, events: &[Labelled]) -> Result<Vec<Split>> {
-        let can_count = |event| {
-            self.module
-                .add(Scope::commands(), &[event], Settings::default())
-                .map(drop)
-        };
-        let split = |labelled: &Labelled| {
-            let event = labelled.event;
-            let levels = [Privilege::User, Privilege::Kernel].map(|level| only(level, event));
-            let obstacle = match (event.privilege == Privilege::Both).then(|| can_count(levels[0]))
-            {
-                Some(Ok(())) => {
-                    return Ok(Split {
-                        event: labelled.clone(),
-                        parts: levels.into(),
-                        obstacle: None,
-                    })
-                }
-                Some(Err(error)) if Refused::is(&error, Errno::INVAL) => {
-                    Some("this CPU cannot tell user from kernel mode")
-                }
-                Some(Err(error)) if Refused::is(&error, Errno::BUSY) => Some("no counter is free"),
-                // The unsplit event's own refusal follows.
-                Some(Err(_)) | None => None,
-            };
-            can_count(event).map_err(|error| Refused::with_labels(error, events))?;
-            Ok(Split {
-                event: labelled.clone(),
-                parts: vec![event],
-                obstacle,
-            })
-        };
-        events.iter().map(split).collect()
     }
 
     /// Finds the best method that works. Unless that is [`Method::Together`], a note says why.
@@ -319,14 +318,15 @@ pub fn run(options: &Compare) -> Result<Ending> {
         .given()?
         .unwrap_or(vec![Event::CYCLES.into()]);
     process::find_program(&options.command[0])?;
-    let mut comparer = Comparer {
-        module: &Module::open()?,
-        signals: &mut Signals::catch(true)?,
-    };
+    let module = &Module::open()?;
     // Opening the output truncates it, so the events are checked first. It is opened before the
     // command runs, so that a bad path is reported at once.
-    let splits = comparer.split(&events)?;
+    let splits = split(module, &events)?;
     let mut output = output::open(options.output.as_deref())?;
+    let mut comparer = Comparer {
+        module,
+        signals: &mut Signals::catch(Role::Counted)?,
+    };
     let comparison = comparer.compare(
         &splits,
         options.repeat,

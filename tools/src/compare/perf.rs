@@ -54,7 +54,7 @@ pub struct Perf {
 impl Perf {
     /// Searches `PATH`.
     pub fn find() -> Result<Self> {
-        let path = which::which("perf").ok();
+        let path = crate::real_perf::find();
         let path = path.context("perf is not on PATH; install it (apt install linux-perf)")?;
         let pmus = Pmus::read();
         let pmus: Vec<_> = pmus

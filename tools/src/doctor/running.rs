@@ -191,9 +191,9 @@ pub fn module(system: &System) -> Finding {
 }
 
 pub fn perf(_: &System) -> Finding {
-    match which::which("perf") {
-        Ok(path) => Finding::ok(text::quoted(path)),
-        Err(_) => Finding::note(
+    match crate::real_perf::find() {
+        Some(path) => Finding::ok(text::quoted(path)),
+        None => Finding::note(
             "it is missing, and compare, selftest and the vendors' names for events need it",
             "sudo apt install linux-perf",
         ),

@@ -28,7 +28,10 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 
 /// Formats `events` as a list that the module accepts.
 pub fn format_list(events: &[Event]) -> String {
-    distinct(events.iter().map(Event::to_string)).join(",")
+    match events {
+        [] => "none".into(),
+        _ => distinct(events.iter().map(Event::to_string)).join(","),
+    }
 }
 
 /// Returns the generic event `name`, counted at both privilege levels.

@@ -39,7 +39,7 @@ pub const CANONICAL_TERMS: [&str; 6] = ["event", "umask", "edge", "inv", "cmask"
 
 /// The error for an event that can't be resolved, which is a mistake of usage.
 #[derive(Debug)]
-pub struct BadEvent(String);
+pub struct BadEvent(pub String);
 
 impl fmt::Display for BadEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

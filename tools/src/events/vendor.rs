@@ -6,23 +6,20 @@
 
 use super::pmus::Alias;
 use crate::text;
-use anyhow::{bail, ensure, Context, Result};
+use anyhow::{ensure, Context, Result};
 use serde_json::Value;
-use std::{
-    io::ErrorKind,
-    process::{Command, Stdio},
-};
+use std::process::{Command, Stdio};
 
 /// Runs `perf list` for the events of PMUs, and returns what it prints.
 fn perf_list(options: &[&str]) -> Result<String> {
-    let mut command = Command::new("perf");
+    let perf = crate::real_perf::find()
+        .context("perf is not on PATH; install it (apt install linux-perf)")?;
+    let mut command = Command::new(perf);
     command.arg("list").args(options).arg("pmu");
-    let output = match command.stdin(Stdio::null()).output() {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            bail!("perf is not on PATH; install it (apt install linux-perf)")
-        }
-        output => output.context("cannot run perf")?,
-    };
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .context("cannot run perf")?;
     let first_line = output
         .stderr
         .trim_ascii()

@@ -35,8 +35,11 @@ impl Module {
             device,
             directory: debugfs.join("pmccount"),
         };
-        match module.send("codes on") {
-            // A module without `codes` also lacks `check` and the `.validity` files.
+        match module
+            .send("codes on")
+            .and_then(|_| module.send("quiet on"))
+        {
+            // A module without these lacks other commands and files too.
             Err(error) if Refused::is(&error, Errno::INVAL) => bail!(MODULE_TOO_OLD),
             reply => reply.map(|_| module),
         }

@@ -13,6 +13,16 @@ fn missing_key(key: &str) -> String {
     format!("the module gave no number for {key}; install a module and a command of one release")
 }
 
+/// The context switches, migrations, nanoseconds on a CPU, page faults and major faults of a row. Each
+/// is `None` if the row lacks it.
+pub type Usage = [Option<u64>; 5];
+
+/// Makes a [`Usage`] from the value that `get` gives for each of its keys.
+fn usage_from<'a>(get: impl Fn(&str) -> Option<&'a str>) -> Usage {
+    let [clock, faults, major] = crate::abi::usage::USAGE_KEYS;
+    ["switches", "migrations", clock, faults, major].map(|key| get(key)?.parse().ok())
+}
+
 /// The text of a file that has a key and a value on each line.
 pub struct KeyValues(pub String);
 
@@ -35,6 +45,10 @@ impl KeyValues {
             .iter()
             .map(|event| self.number(&event.to_string()))
             .collect()
+    }
+
+    pub fn usage(&self) -> Usage {
+        usage_from(|key| self.get(key))
     }
 
     /// Whether the total of `event` is a zero from a counter that has never been seen to count it.
@@ -70,7 +84,12 @@ pub struct Row {
     pub pid: String,
     /// The thread's ID. It is 0 in `all`.
     pub tid: u64,
+    /// With `details=1`, the thread's ID in this process's namespace, and its serial in the target.
+    pub local_tid: u64,
+    pub serial: u64,
+    pub usage: Usage,
     pub is_waiting: bool,
+    pub has_exited: bool,
     /// The process's number of threads. It is 0 in `<pid>.threads`.
     pub threads: u64,
     pub is_valid: bool,
@@ -117,6 +136,16 @@ impl<'a> Cells<'a> {
         number.with_context(|| missing_key(key))
     }
 
+    /// The count of each event, or `None` for one that the row's kind of core lacks.
+    fn counts_of_kind(&self, events: &[Event]) -> Result<Vec<Option<u64>>> {
+        let count = |key: String| {
+            (self.get(&key) != Some("-"))
+                .then(|| self.number(&key))
+                .transpose()
+        };
+        events.iter().map(Event::to_string).map(count).collect()
+    }
+
     fn is_valid(&self) -> bool {
         self.get("valid") == Some("yes")
     }
@@ -130,6 +159,10 @@ pub fn table(text: &str, events: &[Event]) -> Result<Vec<Row>> {
         Ok(Row {
             pid: cells.get("pid").with_context(|| missing_key("pid"))?.into(),
             tid: optional("tid")?,
+            local_tid: optional("local-tid")?,
+            serial: optional("serial")?,
+            usage: usage_from(|key| cells.get(key)),
+            has_exited: cells.get("state") == Some("exited"),
             is_waiting: cells.get("state") == Some("waiting"),
             threads: optional("threads")?,
             is_valid: cells.is_valid(),
@@ -155,19 +188,31 @@ pub struct KindRow {
 /// Parses `<pid>.cores`.
 pub fn kind_table(text: &str, events: &[Event]) -> Result<Vec<KindRow>> {
     let row = |cells: Cells<'_>| {
-        let count = |key: String| {
-            (cells.get(&key) != Some("-"))
-                .then(|| cells.number(&key))
-                .transpose()
-        };
         Ok(KindRow {
             kind: cells.last.trim().into(),
             is_valid: cells.is_valid(),
-            counts: events
-                .iter()
-                .map(Event::to_string)
-                .map(count)
-                .collect::<Result<_>>()?,
+            counts: cells.counts_of_kind(events)?,
+        })
+    };
+    Cells::of_table(text).map(row).collect()
+}
+
+/// A row of `all.cpus`.
+pub struct CpuRow {
+    pub cpu: u32,
+    pub kind: String,
+    pub counts: Vec<Option<u64>>,
+    pub usage: Usage,
+}
+
+/// Parses `all.cpus`.
+pub fn cpu_table(text: &str, events: &[Event]) -> Result<Vec<CpuRow>> {
+    let row = |cells: Cells<'_>| {
+        Ok(CpuRow {
+            cpu: cells.number("cpu")? as u32,
+            kind: cells.last.trim().into(),
+            counts: cells.counts_of_kind(events)?,
+            usage: usage_from(|key| cells.get(key)),
         })
     };
     Cells::of_table(text).map(row).collect()

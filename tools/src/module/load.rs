@@ -14,7 +14,8 @@ use std::{
 
 const DEVICE: &str = "/dev/pmccount";
 const NEEDS_ROOT: &str =
-    "counting needs root, because counters are a side channel; run this with sudo";
+    "counting needs root: counters are a side channel, so the module's device and \
+    files admit no other user, even one with CAP_PERFMON; run this with sudo";
 
 /// Returns the mount point of debugfs, given the text of `/proc/mounts`.
 pub fn find_debugfs(mounts: &str) -> Option<PathBuf> {

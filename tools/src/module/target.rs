@@ -4,7 +4,7 @@
 
 use super::{
     connection::Module,
-    files::{self, KeyValues, KindRow, Row},
+    files::{self, CpuRow, KeyValues, KindRow, Row},
     refused::Refused,
 };
 use crate::{
@@ -23,6 +23,10 @@ pub enum Scope {
     /// The commands that a process starts from now on, each from its exec. The process itself never
     /// calls exec, so it is never counted.
     CommandsOf(u32),
+    /// A running thread, and if it `inherits`, the threads and processes that it goes on to create.
+    Thread { tid: u32, inherits: bool },
+    /// The one thread of a process, from its next exec.
+    NextProgramOf(u32),
     /// Every task on the machine.
     All,
 }
@@ -47,11 +51,18 @@ impl Scope {
 pub struct Settings {
     pub mode: Option<Mode>,
     pub period: Option<u64>,
+    /// Whether each thread's time, page faults and identity are wanted.
+    pub details: bool,
+    /// Whether nothing is counted until [`Target::set_paused`] says so.
+    pub is_paused: bool,
 }
 
 impl From<Option<Mode>> for Settings {
     fn from(mode: Option<Mode>) -> Self {
-        Self { mode, period: None }
+        Self {
+            mode,
+            ..Self::default()
+        }
     }
 }
 
@@ -61,7 +72,17 @@ impl Module {
         let subject = match scope {
             Scope::Process(pid) => format!("{pid} children=1"),
             Scope::CommandsOf(pid) => format!("{pid} children=1 start=exec"),
+            Scope::Thread { tid, inherits } => {
+                format!("{tid} threads=0 children={}", u8::from(inherits))
+            }
+            Scope::NextProgramOf(pid) => format!("{pid} threads=0 children=0 start=exec"),
             Scope::All => "all".into(),
+        };
+        let waits_for_exec = matches!(scope, Scope::CommandsOf(_) | Scope::NextProgramOf(_));
+        let start = if settings.is_paused && !waits_for_exec {
+            " start=paused"
+        } else {
+            ""
         };
         let mode = match settings.mode {
             // Raw mode would shut perf out. The module ignores this unless its own mode is `auto`.
@@ -75,15 +96,20 @@ impl Module {
             .map(|period| format!(" period={period}"))
             .unwrap_or_default();
         let name = self.send(&format!(
-            "add {subject} owned=1 events={}{mode}{period}",
-            events::format_list(events)
+            "add {subject} owned=1 events={} details={}{start}{mode}{period}",
+            events::format_list(events),
+            u8::from(settings.details)
         ))?;
-        Ok(Target {
+        let target = Target {
             module: self,
             name,
             scope,
             events: events.into(),
-        })
+        };
+        if settings.is_paused && waits_for_exec {
+            target.set_paused(true)?;
+        }
+        Ok(target)
     }
 
     /// Like [`Self::add`], but a refusal also calls the events by their labels.
@@ -166,11 +192,32 @@ impl Target<'_> {
 
     /// Why this target's counts can't be trusted, or `None` if no flaw has been found so far.
     pub fn flaw(&self) -> Result<Option<String>> {
-        let file = match self.scope {
-            Scope::All => KeyValues(self.module.read(&format!("{}.validity", self.name))?),
-            Scope::Process(_) | Scope::CommandsOf(_) => self.totals()?,
-        };
-        Ok(file.flaw())
+        Ok(self.verdict()?.flaw())
+    }
+
+    /// The file that says whether this target is valid, and which of its events are unproven.
+    pub fn verdict(&self) -> Result<KeyValues> {
+        match self.scope {
+            Scope::All => self
+                .module
+                .read(&format!("{}.validity", self.name))
+                .map(KeyValues),
+            _ => self.totals(),
+        }
+    }
+
+    /// Stops or starts counting.
+    pub fn set_paused(&self, is_paused: bool) -> Result<()> {
+        let verb = if is_paused { "pause" } else { "resume" };
+        self.module.send(&format!("{verb} {}", self.name)).map(drop)
+    }
+
+    /// Returns a row for each CPU of a system-wide target.
+    pub fn by_cpu(&self) -> Result<Vec<CpuRow>> {
+        files::cpu_table(
+            &self.module.read(&format!("{}.cpus", self.name))?,
+            &self.events,
+        )
     }
 
     /// Returns a row for each thread, except those that are still waiting for their exec.

@@ -50,6 +50,29 @@ impl Ending {
     }
 }
 
+/// The C library's words for a signal that can end a process.
+pub fn describe_signal(number: i32) -> String {
+    const WORDS: [&str; 15] = [
+        "Hangup",
+        "Interrupt",
+        "Quit",
+        "Illegal instruction",
+        "Trace/breakpoint trap",
+        "Aborted",
+        "Bus error",
+        "Floating point exception",
+        "Killed",
+        "User defined signal 1",
+        "Segmentation fault",
+        "User defined signal 2",
+        "Broken pipe",
+        "Alarm clock",
+        "Terminated",
+    ];
+    let words = WORDS.get((number as usize).wrapping_sub(1));
+    words.map_or(format!("Signal {number}"), |&words| words.into())
+}
+
 impl From<ExitStatus> for Ending {
     fn from(status: ExitStatus) -> Self {
         status

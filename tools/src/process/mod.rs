@@ -2,14 +2,16 @@
 
 //! Running commands, waiting for processes, and handling signals meanwhile.
 
+mod descriptors;
 mod ending;
 mod procfs;
 mod repeat;
 mod running;
 mod signals;
 
-pub use ending::Ending;
-pub use procfs::{processes_of, read_lossily, status_field};
+pub use descriptors::inherited_file;
+pub use ending::{describe_signal, Ending};
+pub use procfs::{children_of, processes_of, read_lossily, status_field, threads_of};
 pub use repeat::{repeat, Run};
-pub use running::{find_program, CannotRun, Running};
-pub use signals::Signals;
+pub use running::{find_program, wait_and_become, CannotRun, Running};
+pub use signals::{has_been_signalled, keep_exit_statuses, Role, Signals, Woken};

@@ -27,3 +27,24 @@ pub fn processes_of(threads: &[u32]) -> Result<Vec<u32>> {
     let processes: Result<Vec<u32>> = threads.iter().copied().map(process_of).collect();
     processes.map(crate::events::distinct)
 }
+
+/// The IDs of a process's threads.
+pub fn threads_of(pid: u32) -> Vec<u32> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
+}
+
+/// The PIDs of a process's children, if the kernel has `CONFIG_PROC_CHILDREN`.
+pub fn children_of(pid: u32) -> Vec<u32> {
+    let of_thread =
+        |tid| read_lossily(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
+    let list: String = threads_of(pid).into_iter().map(of_thread).collect();
+    list.split_whitespace()
+        .filter_map(|child| child.parse().ok())
+        .collect()
+}

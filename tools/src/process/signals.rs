@@ -14,16 +14,71 @@ use rustix::{
     process::{self, Signal},
 };
 use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
+    consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
     iterator::{backend::SignalDelivery, exfiltrator::WithRawSiginfo},
 };
-use std::{os::unix::net::UnixStream, time::Instant};
+use std::{
+    ffi::OsString,
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::net::UnixStream,
+    },
+    sync::{
+        atomic::{AtomicBool, Ordering::Relaxed},
+        Arc, LazyLock,
+    },
+    time::Instant,
+};
+
+/// Set by the handler of each caught signal, for code that can't reach the [`Signals`].
+static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// Whether a signal has asked this process to end.
+pub fn has_been_signalled() -> bool {
+    SIGNALLED.load(Relaxed)
+}
+
+/// Catches SIGCHLD. If that were ignored, as a parent can leave it, no child's status could be read.
+pub fn keep_exit_statuses() -> Result<()> {
+    signal_hook::flag::register(SIGCHLD, Arc::default())
+        .map(drop)
+        .context("cannot catch signals")
+}
+
+/// What the command is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// There is no command.
+    None,
+    /// It only decides for how long something else is counted.
+    Timer,
+    Counted,
+}
+
+impl Role {
+    pub fn of(command: &[OsString], is_counted: bool) -> Self {
+        match (command.is_empty(), is_counted) {
+            (true, _) => Self::None,
+            (false, false) => Self::Timer,
+            (false, true) => Self::Counted,
+        }
+    }
+}
+
+/// What has ended a wait.
+pub enum Woken {
+    Ended(Ending),
+    TimedOut,
+    Readable,
+}
 
 /// Catches the signals that would kill this process, so that it can print its report first.
 pub struct Signals {
     delivery: SignalDelivery<UnixStream, WithRawSiginfo>,
     /// Whether any of the signals has arrived.
     pub interrupted: bool,
+    /// The last one that has.
+    pub last: Option<i32>,
 }
 
 impl Signals {
@@ -31,23 +86,33 @@ impl Signals {
     ///
     /// A command inherits an ignored signal across exec, but not a handler. So if there is a
     /// command, signals that are already ignored are left ignored. Otherwise only SIGHUP is, so
-    /// that nohup works.
-    pub fn catch(has_command: bool) -> Result<Self> {
+    /// that nohup works. A script's `&` ignores SIGINT, and that signal is still how the script ends a
+    /// timer.
+    pub fn catch(command: Role) -> Result<Self> {
         let status = read_lossily("/proc/self/status").context("mount /proc; cannot read it")?;
         let ignored =
             status_field(&status, "SigIgn").and_then(|mask| u64::from_str_radix(mask, 16).ok());
         let stays_ignored = |signal| {
-            (has_command || signal == SIGHUP) && ignored.unwrap_or(0) >> (signal - 1) & 1 != 0
+            let may_stay = match command {
+                Role::None => signal == SIGHUP,
+                Role::Timer => signal != SIGINT,
+                Role::Counted => true,
+            };
+            may_stay && ignored.unwrap_or(0) >> (signal - 1) & 1 != 0
         };
         let signals = [SIGHUP, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2]
             .into_iter()
             .filter(|&signal| !stays_ignored(signal));
         let delivery = UnixStream::pair().and_then(|(read, write)| {
+            for signal in signals.clone() {
+                signal_hook::flag::register(signal, SIGNALLED.clone())?;
+            }
             SignalDelivery::with_pipe(read, write, WithRawSiginfo, signals)
         });
         Ok(Self {
             delivery: delivery.context("cannot catch signals")?,
             interrupted: false,
+            last: None,
         })
     }
 
@@ -55,15 +120,15 @@ impl Signals {
     /// arrived since the handlers were installed.
     pub fn forward_pending(&mut self, running: Option<&Running>) -> bool {
         for signal in self.delivery.pending() {
-            self.interrupted = true;
+            (self.interrupted, self.last) = (true, Some(signal.si_signo));
             // `si_code` is at most 0 if a process sent the signal. A signal from the terminal has
             // already reached the command, except for SIGHUP, which goes only to the session
             // leader.
             let is_leader = || process::getsid(None) == Ok(process::getpid());
             let needs_forwarding = signal.si_code <= 0 || signal.si_signo == SIGHUP && is_leader();
             let signal = Signal::from_named_raw(signal.si_signo).filter(|_| needs_forwarding);
-            if let Some((command, signal)) = running.and_then(Running::command).zip(signal) {
-                _ = process::kill_process(command, signal);
+            if let Some((running, signal)) = running.zip(signal) {
+                running.signal(signal);
             }
         }
         self.interrupted
@@ -76,37 +141,65 @@ impl Signals {
         running: &mut Running,
         until: Option<Instant>,
     ) -> Result<Option<Ending>> {
+        Ok(match self.wait_for_input(running, until, None)? {
+            Woken::Ended(ending) => Some(ending),
+            Woken::TimedOut | Woken::Readable => None,
+        })
+    }
+
+    /// Like [`Self::wait`], but `input` becoming readable ends the wait too.
+    pub fn wait_for_input(
+        &mut self,
+        running: &mut Running,
+        until: Option<Instant>,
+        input: Option<BorrowedFd<'_>>,
+    ) -> Result<Woken> {
         loop {
             if self.forward_pending(Some(running)) && running.child.is_none() {
-                return Ok(Some(Ending::SUCCESS));
+                return Ok(Woken::Ended(Ending::SUCCESS));
             }
             let timeout = until
                 .map(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())));
-            let mut files = vec![PollFd::new(self.delivery.get_read(), PollFlags::IN)];
-            files.extend(
-                running
-                    .pidfds
-                    .last()
-                    .map(|pidfd| PollFd::new(pidfd, PollFlags::IN)),
-            );
+            let watched = [
+                Some(self.delivery.get_read().as_fd()),
+                running.pidfds.last().map(AsFd::as_fd),
+                input,
+            ];
+            let mut files: Vec<_> = watched
+                .iter()
+                .flatten()
+                .map(|file| PollFd::new(file, PollFlags::IN))
+                .collect();
             match poll(&mut files, timeout.transpose()?.as_ref()) {
-                Ok(0) => return Ok(None),
                 Ok(_) | Err(Errno::INTR) => {}
                 Err(error) => return Err(error).context("cannot wait"),
             }
-            if files
-                .get(1)
-                .is_some_and(|pidfd| !pidfd.revents().is_empty())
-            {
+            let mut events = files.iter().map(|file| !file.revents().is_empty());
+            let [_, has_exited, has_input] =
+                watched.map(|file| file.is_some() && events.next() == Some(true));
+            if has_exited {
                 running.pidfds.pop();
                 // Ctrl-C may have killed the command before this process noticed its own SIGINT.
                 self.forward_pending(None);
-                match &mut running.child {
-                    Some(child) => return Ok(Some(child.wait()?.into())),
-                    None if running.pidfds.is_empty() => return Ok(Some(Ending::SUCCESS)),
+                match running.child.take() {
+                    Some(mut child) => return Ok(Woken::Ended(child.wait()?.into())),
+                    None if running.pidfds.is_empty() => return Ok(Woken::Ended(Ending::SUCCESS)),
                     None => {}
                 }
+            } else if until.is_some_and(|until| until <= Instant::now()) {
+                return Ok(Woken::TimedOut);
+            } else if has_input {
+                return Ok(Woken::Readable);
             }
+        }
+    }
+
+    /// Sends the command SIGTERM and waits for it. With no command, this returns at once.
+    pub fn terminate(&mut self, running: &mut Running) -> Result<Ending> {
+        running.signal(Signal::TERM);
+        match running.child {
+            Some(_) => self.finish(running),
+            None => Ok(Ending::SUCCESS),
         }
     }
 
@@ -126,7 +219,7 @@ mod tests {
         let mut child = Command::new("true").spawn().unwrap();
         child.wait().unwrap();
         let mut running = Running::start(&[], &[child.id()]).unwrap();
-        let ending = Signals::catch(false).unwrap().finish(&mut running);
+        let ending = Signals::catch(Role::None).unwrap().finish(&mut running);
         assert!(matches!(ending, Ok(Ending::Code(0))));
     }
 }

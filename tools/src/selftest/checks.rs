@@ -133,6 +133,7 @@ fn forced_overflows(bench: &Bench) -> Result<Finding> {
     let settings = Settings {
         mode: Some(Mode::Raw),
         period: Some(PERIOD),
+        ..Settings::default()
     };
     let trial = instructions_along(&ANYWHERE);
     bench.judge(&trial, &[cycles], settings, |finding, _, totals| {
@@ -187,7 +188,7 @@ pub fn agreement(bench: &Bench, signals: &mut Signals) -> Result<Finding> {
         module: &bench.module,
         signals,
     };
-    let splits = comparer.split(&[Event::CYCLES.into()])?;
+    let splits = crate::compare::split(&bench.module, &[Event::CYCLES.into()])?;
     let comparison = comparer.compare(&splits, 1, workload)?;
     let account = &comparison.accounts[0];
     let (Some(perf), Some(share), true) = (

@@ -17,7 +17,7 @@ use crate::{
     cli::Mode,
     module::{Module, Refused},
     output::Verdict,
-    process::{Ending, Signals},
+    process::{Ending, Role, Signals},
 };
 use anyhow::{ensure, Result};
 use bench::{Bench, Finding};
@@ -72,7 +72,7 @@ pub fn run() -> Result<Ending> {
     // The machine is described first, because the description matters most when the module won't
     // load.
     machine::describe_machine()?;
-    let (bench, mut signals) = (Bench::new(Module::open()?)?, Signals::catch(false)?);
+    let (bench, mut signals) = (Bench::new(Module::open()?)?, Signals::catch(Role::None)?);
     machine::describe_pmus(&bench.module)?;
 
     let mut score = Score::default();

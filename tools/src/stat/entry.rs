@@ -1,42 +1,106 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One line of `stat`'s report, as readable text, perf's separated columns or perf's JSON.
+//! The data of a report, in no particular format.
 
-use crate::{
-    events::Ratio,
-    output::FORMAT_VERSION,
-    text::{self, grouped},
-};
-use serde_json::json;
+use super::{cpu_time::CpuTime, plan::Missing, topology::Level};
+use crate::{events::Ratio, text};
+use std::time::Duration;
 
-/// Why a line has no count.
+/// Whose count an entry has.
 #[derive(Clone, Copy)]
-pub enum Missing {
-    Unsupported,
-    Uncounted,
+pub enum Owner<'a> {
+    Everything,
+    /// The thread with this name and ID.
+    Thread(&'a [u8], u64),
+    Kind(&'a str),
+    /// A group of CPUs: its level, its name, and how many CPUs it has.
+    Cpus(Level, &'a str, usize),
+    /// The calls of the function with this name.
+    Function(&'a str),
 }
 
-/// The data of one line of the report, in any format.
+impl Owner<'_> {
+    /// The owner's key and value in JSON.
+    pub fn key_and_value(self) -> Option<(&'static str, String)> {
+        match self {
+            Self::Everything => None,
+            Self::Thread(..) => Some(("thread", self.columns("").concat())),
+            Self::Kind(name) => Some(("core-type", name.into())),
+            Self::Cpus(level, name, _) => {
+                Some((level.word(), name.trim_start_matches("CPU").into()))
+            }
+            Self::Function(name) => Some(("function", name.into())),
+        }
+    }
+
+    /// How many CPUs the owner has, if reports show that.
+    pub fn cpu_count(self) -> Option<usize> {
+        match self {
+            Self::Cpus(level, _, count) if level != Level::Cpu => Some(count),
+            _ => None,
+        }
+    }
+
+    /// The columns that name the owner. The characters in `special` are escaped in a thread's name.
+    pub fn columns(self, special: &str) -> Vec<String> {
+        let name = match self {
+            Self::Everything | Self::Function(_) => None,
+            Self::Thread(name, tid) => Some(format!("{}-{tid}", text::escape_with(name, special))),
+            Self::Kind(name) | Self::Cpus(_, name, _) => Some(name.into()),
+        };
+        name.into_iter()
+            .chain(self.cpu_count().map(|count| count.to_string()))
+            .collect()
+    }
+}
+
+/// One line of the report.
 #[derive(Clone)]
 pub struct Entry<'a> {
-    /// With `-I`, the end of the interval, in seconds since counting began.
-    pub time: Option<f64>,
-    /// With `--per-thread`, the thread's name and ID.
-    pub thread: Option<(&'a [u8], u64)>,
-    /// With `--per-core-type`, the kind of core.
-    pub kind: Option<&'a str>,
-    pub function: Option<&'a str>,
-    pub key: String,
+    /// With `-I`, the end of the interval, since counting began.
+    pub time: Option<Duration>,
+    pub owner: Owner<'a>,
+    pub label: String,
     pub count: Result<u64, Missing>,
+    /// Whether the count is of nanoseconds that are shown as milliseconds.
+    pub is_clock: bool,
+    /// The nanoseconds for which the owner was on a CPU, and the event was counted.
+    pub running: Option<u64>,
     pub spread: Option<f64>,
     pub ratio: Option<Ratio>,
-    pub flaw: Option<&'a str>,
+    /// Why there is no count.
+    pub reason: Option<&'a str>,
     /// Whether the count is a zero of an event that has never been seen to count.
     pub is_unproven: bool,
 }
 
-impl Entry<'_> {
-    fn format_count(&self, show: impl Fn(u64) -> String) -> String {
+impl<'a> Entry<'a> {
+    /// An entry for a figure that is not an event's count.
+    pub fn figure(owner: Owner<'a>, label: String, count: Result<u64, Missing>) -> Self {
+        Self {
+            time: None,
+            owner,
+            label,
+            count,
+            is_clock: false,
+            running: None,
+            spread: None,
+            ratio: None,
+            reason: None,
+            is_unproven: false,
+        }
+    }
+
+    pub fn unit(&self) -> &'static str {
+        if self.is_clock {
+            "msec"
+        } else {
+            ""
+        }
+    }
+
+    /// The count as `show` writes it, or perf's words for one that is missing.
+    pub fn count_as(&self, show: impl Fn(u64) -> String) -> String {
         match self.count {
             Ok(count) => show(count),
             Err(Missing::Unsupported) => "<not supported>".into(),
@@ -44,99 +108,37 @@ impl Entry<'_> {
         }
     }
 
-    fn format_thread(&self, special: &str) -> Option<String> {
-        self.thread
-            .map(|(name, tid)| format!("{}-{tid}", text::escape_with(name, special)))
+    /// The count for people, or for `-x`.
+    pub fn count_in(&self, digits: &crate::digits::Digits) -> String {
+        self.count_as(|count| {
+            if self.is_clock {
+                digits.milliseconds(count)
+            } else {
+                digits.whole(count)
+            }
+        })
     }
 
-    /// The thread or the kind of core, which share a column.
-    fn format_owner(&self, special: &str) -> Option<String> {
-        self.format_thread(special).or(self.kind.map(String::from))
+    /// The count as JSON's `counter-value`.
+    pub fn counter_value(&self) -> String {
+        self.count_as(|count| match self.is_clock {
+            true => format!("{}.{:06}", count / 1_000_000, count % 1_000_000),
+            false => format!("{count}.000000"),
+        })
     }
+}
 
-    /// The ratio's unit, or in its place a remark on the count.
-    fn remark(&self) -> &'static str {
-        match self.ratio {
-            Some(ratio) => ratio.unit,
-            None if self.is_unproven => "unproven",
-            None => "",
-        }
-    }
-
-    pub fn text(&self) -> String {
-        let time = self
-            .time
-            .map(|time| format!("{time:16.9}"))
-            .unwrap_or_default();
-        let owner = self
-            .format_owner("")
-            .map(|owner| format!("{owner:>24}"))
-            .unwrap_or_default();
-        let ratio = self
-            .ratio
-            .map(|ratio| format!("# {:7.2} {}", ratio.value, ratio.unit))
-            .or(self.is_unproven.then(|| format!("# {}", self.remark())))
-            .unwrap_or_default();
-        let spread = self
-            .spread
-            .map(|spread| format!("( +- {spread:5.2}% )"))
-            .unwrap_or_default();
-        let line = format!(
-            "{time}{owner}{:>20}      {:24} {ratio:30} {spread}",
-            self.format_count(grouped),
-            self.key
-        );
-        line.trim_end().into()
-    }
-
-    /// Formats the columns of `perf stat -x`. The unit and the counter's running time are left
-    /// empty.
-    pub fn separated(&self, separator: &str) -> String {
-        let columns = [
-            self.time.map(|time| format!("{time:.9}")),
-            self.format_owner(&format!("{separator}\"#")),
-            Some(self.format_count(|count| count.to_string())),
-            Some(String::new()),
-            Some(self.key.clone()),
-            self.spread.map(|spread| format!("{spread:.2}%")),
-            Some(String::new()),
-            Some(if self.count.is_ok() { "100.00" } else { "0.00" }.into()),
-            Some(
-                self.ratio
-                    .map(|ratio| format!("{:.2}", ratio.value))
-                    .unwrap_or_default(),
-            ),
-            Some(self.remark().into()),
-        ];
-        columns
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(separator)
-    }
-
-    pub fn json(&self) -> String {
-        let mut object = json!({
-            "version": FORMAT_VERSION,
-            "interval": self.time,
-            "thread": self.format_thread(""),
-            "core-type": self.kind,
-            "function": self.function,
-            "counter-value": self.format_count(|count| format!("{count}.000000")),
-            "count": self.count.ok(),
-            "unit": "",
-            "event": self.key,
-            "variance": self.spread,
-            "pcnt-running": if self.count.is_ok() { 100.0 } else { 0.0 },
-            "metric-value": self.ratio.map(|ratio| format!("{:.6}", ratio.value)),
-            "metric-unit": self.ratio.map(|ratio| ratio.unit),
-            "valid": self.count.is_ok(),
-            "reason": self.flaw,
-            "unproven": self.is_unproven.then_some(true),
-        });
-        if let Some(object) = object.as_object_mut() {
-            object.retain(|_, value| !value.is_null());
-        }
-        object.to_string()
-    }
+/// What a report says about the runs as a whole.
+pub struct Summary<'a> {
+    /// What was counted, such as `'gzip file'`.
+    pub subject: &'a str,
+    pub mode: Option<&'a str>,
+    /// The time that each run took.
+    pub elapsed: Vec<Duration>,
+    /// Whether several runs were asked for. A signal may have left only one.
+    pub is_repeated: bool,
+    /// The user and system time of a command that was run once.
+    pub cpu_time: Option<CpuTime>,
+    /// The mean number of context switches and of migrations, unless nothing was counted.
+    pub switches_and_migrations: Option<[u64; 2]>,
 }

@@ -1,38 +1,56 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `pmccount stat`, which counts a command or running processes.
+//! `pmccount stat` and `pmccount perf stat`, which count a command, running tasks or CPUs.
+//!
+//! The two are one implementation, in three parts:
+//!
+//! - **Options.** `manner` says which of the two this is. `subject` and `topology` work out what to
+//!   count, `wanted` which events, and `plan` which of those fit in each run of the command.
+//! - **Counting.** `job` adds the targets for a run, and `session` follows the run to its end, with
+//!   `control` for a program that turns counting on and off. The result is a `reading`.
+//! - **Output.** `table` turns readings into an `entry` for each line, `layout` turns entries into
+//!   text, and `report` puts them together with the `notes`.
 
+mod control;
+mod cpu_time;
 mod entry;
+mod job;
+mod layout;
+mod manner;
+mod mean;
+mod notes;
+mod plan;
 mod reading;
 mod report;
+mod session;
+mod subject;
+mod table;
+mod topology;
+mod wanted;
+
+pub use manner::Manner;
 
 use crate::{
-    abi::{encoding::Named, event::Event},
     cli::Stat,
-    events::{named, Labelled},
-    module::{files::untrusted, Module, Refused, Scope, Target},
-    output::{self, say},
-    process::{self, Ending, Run, Running, Signals},
+    events::{Software, Source},
+    module::{files::untrusted, Module, Target},
+    output::{self, say, say_plainly},
+    process::{self, Ending, Role, Run, Signals},
     symbol::{self, Function},
-    text,
 };
 use anyhow::{ensure, Result};
-use entry::Missing;
-use reading::{Reading, Split};
+use control::Control;
+use job::{Job, Ready};
+use manner::Mistake;
+use plan::{Fate, Plan};
 use report::Report;
-use rustix::io::Errno;
-use std::time::{Duration, Instant};
-
-/// The events that are counted without `-e`. Those that the machine can't count are left out.
-const DEFAULT_EVENTS: [Event; 4] = [
-    named(Named::Cycles),
-    named(Named::Instructions),
-    named(Named::Branches),
-    named(Named::BranchMisses),
-];
+use session::Session;
+use subject::Subject;
+use table::Passes;
+use wanted::Wanted;
 
 /// Checks that the command exists, and looks up the function if `--function` was given.
-fn prepare(options: &Stat, processes: &[u32]) -> Result<Option<Function>> {
+fn find_function(options: &Stat, processes: &[u32]) -> Result<Option<Function>> {
     let program = options
         .subject
         .command
@@ -57,132 +75,209 @@ fn prepare(options: &Stat, processes: &[u32]) -> Result<Option<Function>> {
     symbol::find(name, &files).map(Some)
 }
 
-/// What stays the same from one run to the next.
-struct Job<'a> {
-    module: &'a Module,
-    options: &'a Stat,
-    processes: Vec<u32>,
-    report: Report,
+/// Says what each event stands for, or why it is not counted.
+fn explain(plan: &Plan) {
+    for (Wanted { label, source, .. }, fate) in &plan.events {
+        match (fate, source) {
+            (Fate::LeftOut(_, why) | Fate::NoRoom(why), _) => {
+                say(format_args!("{label} is not counted: {why}"))
+            }
+            (Fate::Pass(pass), Source::Hardware(event)) => {
+                say(format_args!("{label} is {event}, in pass {}", pass + 1))
+            }
+            (Fate::Pass(_), _) => say(format_args!("{label} takes no counter")),
+        }
+    }
 }
 
-impl Job<'_> {
-    /// Counts one run, printing its intervals if there are any.
-    fn run_once(&mut self, targets: &[Target<'_>], signals: &mut Signals) -> Result<Run<Reading>> {
-        let began = Instant::now();
-        let mut running = Running::start(&self.options.subject.command, &self.processes)?;
-        let interval = self
-            .options
-            .interval
-            .map(|length| Duration::from_millis(length.into()));
-        let (mut before, mut next) = (
-            Reading::default(),
-            interval.map(|interval| began + interval),
+/// Counts runs of the command, each in all its passes.
+struct Runner<'a> {
+    job: Job<'a>,
+    session: Session<'a>,
+    /// The first run, which is made ready before the report is opened.
+    first: Option<Ready<'a>>,
+    /// The targets of the last run.
+    targets: Vec<Target<'a>>,
+}
+
+impl Runner<'_> {
+    fn run(&mut self, signals: &mut Signals) -> Result<Run<Passes>> {
+        let mut whole = Run {
+            counts: Vec::new(),
+            ending: Ending::SUCCESS,
+            was_killed: false,
+            is_invalid: false,
+        };
+        for pass in 0..self.job.plan.passes.len() {
+            // The next pass needs the last one's counters.
+            let previous = self
+                .targets
+                .drain(..)
+                .next()
+                .filter(|_| self.job.plan.anchor.is_none());
+            let ready = self
+                .first
+                .take()
+                .map_or_else(|| self.job.prepare(pass, previous), Ok)?;
+            self.targets = ready.targets;
+            let run = self.session.count(&self.targets, ready.held, signals)?;
+            if run.ending == Ending::SUCCESS {
+                self.job.finish();
+            }
+            whole.counts.push(run.counts);
+            whole = Run {
+                counts: whole.counts,
+                ending: whole.ending.or(run.ending),
+                was_killed: run.was_killed,
+                is_invalid: run.is_invalid,
+            };
+            if run.was_killed || run.is_invalid || signals.interrupted {
+                break;
+            }
+        }
+        Ok(whole)
+    }
+
+    /// Says so if the last run's command has left processes running.
+    fn note_on_survivors(&self, runs: &[Passes]) -> Result<Option<String>> {
+        let has_children = runs
+            .last()
+            .and_then(|run| run.last())
+            .is_some_and(|last| last.children > 1);
+        if !has_children
+            || !matches!(self.job.subject, Subject::Command)
+            || !self.session.report.shows_notes()
+        {
+            return Ok(None);
+        }
+        let rows = self.targets[0].threads()?;
+        let running = crate::events::distinct(
+            rows.iter()
+                .filter(|row| !row.has_exited)
+                .map(|row| &row.pid),
         );
-        loop {
-            let ending = signals.wait(&mut running, next)?;
-            let mut now = Reading::take(targets, Split::from(self.options), began.elapsed())?;
-            // A check interrupts CPUs, so only the final result gets one.
-            if ending.is_some() {
-                now.flaw = now.flaw.or(self.module.check_targets(targets)?);
-            }
-            if let Some(interval) = interval {
-                self.report.interval(&now.since(&before))?;
-                // Each deadline is based on the previous one, so that the intervals don't drift.
-                // Missed deadlines are not made up for.
-                next = next.map(|last| (last + interval).max(Instant::now()));
-            }
-            if let Some(ending) = ending {
-                return Ok(Run {
-                    is_invalid: now.flaw.is_some(),
-                    was_killed: matches!(ending, Ending::Signal(_)),
-                    counts: now,
-                    ending,
-                });
-            }
-            before = now;
-        }
+        Ok((!running.is_empty()).then(|| format!(
+            "the command ended with {} of its children still running, whose later work is left out", running.len()
+        )))
     }
 }
 
-pub fn run(options: &Stat) -> Result<Ending> {
-    let given = options.events.given()?;
-    let processes = process::processes_of(&options.subject.pid)?;
-    let module = Module::open()?;
-    let function = prepare(options, &processes)?;
-    let settings = options.subject.mode.into();
-    let (events, held, left_out) = match given {
-        Some(events) => (events, None, Vec::new()),
-        None => {
-            let (held, left_out) = module.add_most_of(&DEFAULT_EVENTS, settings)?;
-            let events = held.events.iter().copied().map(Labelled::from).collect();
-            (events, Some(held), left_out)
+/// The exit status in perf's manner, which also names the signal that has killed the command.
+fn perfs_ending(ending: Ending, options: &Stat, signals: &Signals) -> Ending {
+    match (ending, options.subject.command.first(), signals.last) {
+        (Ending::Signal(number), Some(program), last) => {
+            say_plainly(format_args!(
+                "{}: {}",
+                crate::text::escape(program.as_encoded_bytes()),
+                process::describe_signal(number)
+            ));
+            last.map_or(Ending::Code(128 + number), Ending::Signal)
         }
-    };
-    let why = |error| {
-        if Refused::is(error, Errno::INVAL) {
-            Missing::Unsupported
-        } else {
-            Missing::Uncounted
-        }
-    };
-    let missing = left_out
-        .iter()
-        .map(|(event, error)| (*event, why(error), error.to_string()))
-        .collect();
-    let scopes = Scope::each(&processes);
-    let add_targets = || {
-        scopes
-            .iter()
-            .map(|&scope| module.add_labelled(scope, &events, settings))
-            .collect::<Result<Vec<_>>>()
-    };
-    let mut signals = Signals::catch(!options.subject.command.is_empty())?;
-    let mut targets = add_targets()?;
-    drop(held);
-    if let Some(function) = &function {
-        targets[0].count_function(&function.file, function.offset)?;
+        (_, None, Some(number)) => Ending::Signal(number),
+        _ => ending,
     }
+}
 
-    let heading = match &processes[..] {
-        [] => format!("'{}'", text::command(&options.subject.command)),
-        _ => format!(
-            "process id '{}'",
-            processes
-                .iter()
-                .map(u32::to_string)
-                .collect::<Vec<_>>()
-                .join(",")
-        ),
+pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
+    manner.check(options)?;
+    let subject = &Subject::of(options)?;
+    let wanted = Wanted::all(options, manner, subject.is_cpus())?;
+    let control = options
+        .when
+        .control
+        .as_deref()
+        .map(Control::open)
+        .transpose();
+    let control = control.map_err(|error| Mistake::Options(format!("{error:#}")))?;
+    let module = (!options.null).then(Module::open).transpose()?;
+    let mut function = find_function(options, subject.tasks().0)?;
+    let (plan, held) = match &module {
+        Some(module) => Plan::fit(module, options.subject.mode.into(), wanted, options.passes)?,
+        None => (Plan::untried(wanted), None),
     };
-    let report = Report::open(options, events.clone(), missing)?;
-    let mut job = Job {
-        module: &module,
+    if options.output.verbose != 0 {
+        explain(&plan);
+    }
+    // The anchor's target stays throughout, so that the module does not stop between passes.
+    let (_anchor, held) = if options.passes {
+        (held, None)
+    } else {
+        (None, held)
+    };
+    let job = Job {
         options,
-        processes,
-        report,
+        subject,
+        module: module.as_ref(),
+        plan: &plan,
     };
-    let runs = options.repeat.unwrap_or(1);
-    let bar = output::progress(runs);
-    let (readings, ending) = process::repeat(runs, &bar, &mut signals, |run, signals| {
-        if run != 0 {
-            // Each run gets new targets, so that children left over from the last run aren't
-            // counted.
-            targets = add_targets()?;
-        }
-        job.run_once(&targets, signals)
-    })?;
-    drop(bar);
-
-    let calls = function
-        .map(|function| targets[0].calls().map(|calls| (function, calls)))
-        .transpose()?;
-    drop(targets);
-    if options.interval.is_none() {
-        job.report.totals(&heading, &readings, calls.as_ref())?;
+    let first = job.prepare(0, held)?;
+    if let Some(function) = &function {
+        first.targets[0].count_function(&function.file, function.offset)?;
     }
-    let Some(reason) = readings.iter().find_map(|reading| reading.flaw.as_ref()) else {
-        return Ok(ending);
+    let note_on_children = subject.note_on_children();
+
+    // Opening a FIFO can wait for ever, so signals are not caught before then.
+    let report = Report::open(options, manner, &plan)?;
+    let signals = &mut Signals::catch(Role::of(
+        &options.subject.command,
+        matches!(subject, Subject::Command),
+    ))?;
+    let is_cpu_time = |(each, _): &(Wanted, Fate)| {
+        matches!(
+            each.source,
+            Source::Software(Software::UserTime | Software::SystemTime)
+        )
     };
-    say(untrusted(reason));
-    Ok(Ending::TROUBLE)
+    let needs_cpu_time = plan.events.iter().any(is_cpu_time);
+    let session = Session {
+        options,
+        subject,
+        module: job.module,
+        report,
+        control,
+        needs_cpu_time,
+    };
+    let mut runner = Runner {
+        job,
+        session,
+        first: Some(first),
+        targets: Vec::new(),
+    };
+    loop {
+        let count = options.when.repeat.unwrap_or(1).max(1);
+        let bar = output::progress(if manner == Manner::Native { count } else { 1 });
+        let (runs, mut ending) =
+            process::repeat(count, &bar, signals, |_, signals| runner.run(signals))?;
+        drop(bar);
+        if manner == Manner::Perf {
+            ending = perfs_ending(ending, options, signals);
+        }
+        let calls = function
+            .take()
+            .map(|function| anyhow::Ok((function, runner.targets[0].calls()?)))
+            .transpose()?;
+        let notes = note_on_children
+            .clone()
+            .into_iter()
+            .chain(runner.note_on_survivors(&runs)?)
+            .collect();
+        // With `-r 0`, perf prints each run and goes on until it is interrupted.
+        let goes_on = options.when.repeat == Some(0) && !signals.interrupted;
+        if !goes_on {
+            runner.targets.clear();
+        }
+        runner
+            .session
+            .report
+            .totals(subject, &runs, calls.as_ref(), notes)?;
+        match runs
+            .iter()
+            .flatten()
+            .find_map(|reading| reading.flaw.as_ref())
+        {
+            Some(reason) => return Err(untrusted(reason)),
+            None if !goes_on => return Ok(ending),
+            None => {}
+        }
+    }
 }

@@ -1,255 +1,247 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The counts of some targets at one moment, and the statistics of several runs.
+//! The counts of `stat`'s targets at one moment, divided into lines.
 
-use crate::{abi::flaw::Flaw, cli::Stat, module::Target};
+use super::{
+    cpu_time::{self, CpuTime},
+    subject::{Split, Subject},
+    topology::Place,
+};
+use crate::{
+    abi::{event::Event, flaw::Flaw},
+    events::{Software, Source},
+    module::{
+        files::{KeyValues, Usage},
+        Target,
+    },
+};
 use anyhow::Result;
 use std::{collections::BTreeMap, time::Duration};
-
-/// How the totals are divided into lines.
-#[derive(Clone, Copy)]
-pub enum Split {
-    None,
-    ByThread,
-    ByKind,
-}
-
-impl From<&Stat> for Split {
-    fn from(options: &Stat) -> Self {
-        match (options.per_thread, options.per_core_type) {
-            (true, _) => Self::ByThread,
-            (_, true) => Self::ByKind,
-            _ => Self::None,
-        }
-    }
-}
 
 /// Whose counts a line has.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     Total,
-    /// The thread with this ID.
-    Thread(u64),
+    /// The index of a target, and the serial of one of its threads. A thread's ID would not do, since
+    /// it can change and be reused. Serial 0 is the sum of the ended threads that have no row.
+    Thread(usize, u64),
     /// The kind of core with this name.
     Kind(String),
+    Cpus(Place),
 }
 
-/// The counts of one thread, of one kind of core, or of everything.
+/// The counts of one thread, one kind of core, some CPUs, or everything.
 #[derive(Clone, Default)]
 pub struct Line {
-    /// A thread's name.
+    /// A thread's name and ID.
     pub name: Vec<u8>,
-    /// A thread's process.
-    pid: Option<u64>,
-    /// The count of each event, or `None` if it does not exist on this line's kind of core.
-    pub counts: Vec<Option<u64>>,
+    pub tid: u64,
+    /// How many CPUs the line adds up.
+    pub cpus: usize,
+    /// The count of each hardware event, or `None` if it does not exist on this line's kind of core.
+    counts: Vec<Option<u64>>,
+    usage: Usage,
 }
 
 impl Line {
-    fn of(counts: Vec<u64>) -> Self {
-        let counts = counts.into_iter().map(Some).collect();
+    fn of(counts: impl IntoIterator<Item = impl Into<Option<u64>>>, usage: Usage) -> Self {
+        let counts = counts.into_iter().map(Into::into).collect();
         Self {
             counts,
+            usage,
             ..Self::default()
         }
     }
 
     /// Replaces each count with the result of `operation` on it and the same count of `other`.
-    fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
-        for (count, operand) in self.counts.iter_mut().zip(&other.counts) {
-            *count = count.map(|count| operation(count, operand.unwrap_or(0)));
+    fn combine(&mut self, other: &Self, operation: fn(Option<u64>, u64) -> Option<u64>) {
+        let operands = other.counts.iter().chain(&other.usage);
+        for (count, operand) in self.counts.iter_mut().chain(&mut self.usage).zip(operands) {
+            *count = operand.map_or(*count, |operand| operation(*count, operand));
         }
     }
 }
 
-/// The counts of all of `stat`'s targets at one moment.
+/// The counts of all of `stat`'s targets at one moment, or over one interval.
 #[derive(Clone, Default)]
 pub struct Reading {
+    /// The time since counting began, and the time that the counts cover.
     pub elapsed: Duration,
+    pub duration: Duration,
+    pub cpu_time: Option<CpuTime>,
     pub flaw: Option<String>,
-    pub mode: String,
+    pub mode: Option<String>,
     pub switches: u64,
     pub migrations: u64,
+    /// How many processes have been counted besides the targets' own.
+    pub children: u64,
     pub lines: BTreeMap<Key, Line>,
-    /// For each event, whether its total is zero and it has never been seen to count.
-    pub unproven: Vec<bool>,
+    events: Vec<Event>,
+    /// The events whose total is zero, and which have never been seen to count.
+    pub unproven: Vec<Event>,
 }
 
 impl Reading {
     fn add(&mut self, key: Key, line: Line) {
-        self.lines
-            .entry(key)
-            .and_modify(|sum| sum.combine(&line, u64::wrapping_add))
-            .or_insert(line);
+        let add = |sum: &mut Line| {
+            sum.combine(&line, |sum, count| {
+                Some(sum.unwrap_or(0).wrapping_add(count))
+            });
+            sum.cpus += line.cpus;
+        };
+        self.lines.entry(key).and_modify(add).or_insert(line);
     }
 
     /// Reads the current counts of `targets`, without having the counters checked.
-    pub fn take(targets: &[Target<'_>], split: Split, elapsed: Duration) -> Result<Self> {
+    pub fn take(
+        targets: &[Target<'_>],
+        subject: &Subject,
+        split: Split,
+        elapsed: Duration,
+    ) -> Result<Self> {
+        let events = targets
+            .first()
+            .map(|target| target.events.clone())
+            .unwrap_or_default();
         let mut reading = Self {
             elapsed,
-            unproven: vec![true; targets[0].events.len()],
+            duration: elapsed,
+            unproven: events.clone(),
+            events,
             ..Self::default()
         };
-        targets
-            .iter()
-            .try_for_each(|target| reading.add_target(target, split))?;
+        for (index, target) in targets.iter().enumerate() {
+            // The verdict is read last, so that it covers the rows.
+            let verdict = match subject {
+                Subject::Cpus(cpus) => reading.add_cpus(target, cpus, split),
+                _ => reading.add_tasks(index, target, split),
+            }?;
+            reading.flaw = verdict.flaw().or(reading.flaw);
+            reading.mode = verdict.get("mode").map(String::from);
+            reading.unproven.retain(|event| verdict.is_unproven(event));
+        }
         Ok(reading)
     }
 
-    fn add_target(&mut self, target: &Target<'_>, split: Split) -> Result<()> {
-        let (threads, kinds) = match split {
-            Split::None => (Vec::new(), Vec::new()),
-            Split::ByThread => (target.threads()?, Vec::new()),
-            Split::ByKind => (Vec::new(), target.by_kind()?),
-        };
-        // The totals are read last, so that their validity covers the rows too. Only one flaw
-        // spoils the rows of kinds and leaves the totals right.
+    fn add_cpus(
+        &mut self,
+        target: &Target<'_>,
+        cpus: &BTreeMap<u32, Option<Place>>,
+        split: Split,
+    ) -> Result<KeyValues> {
+        for row in target.by_cpu()? {
+            let key = match (cpus.get(&row.cpu), split) {
+                (None, _) => continue,
+                (Some(Some(place)), _) => Key::Cpus(place.clone()),
+                (_, Split::ByKind) => Key::Kind(row.kind),
+                _ => Key::Total,
+            };
+            let [switches, migrations, ..] = row.usage.map(Option::unwrap_or_default);
+            (self.switches, self.migrations) =
+                (self.switches + switches, self.migrations + migrations);
+            self.add(
+                key,
+                Line {
+                    cpus: 1,
+                    ..Line::of(row.counts, row.usage)
+                },
+            );
+        }
+        target.verdict()
+    }
+
+    fn add_tasks(&mut self, index: usize, target: &Target<'_>, split: Split) -> Result<KeyValues> {
+        if split == Split::ByThread {
+            for row in target.threads()? {
+                let line = Line {
+                    name: row.name,
+                    tid: row.local_tid,
+                    ..Line::of(row.counts, row.usage)
+                };
+                self.add(Key::Thread(index, row.serial), line);
+            }
+        }
+        if split == Split::ByKind {
+            for row in target.by_kind()? {
+                // Only this flaw spoils the rows of kinds and leaves the totals right.
+                self.flaw = self
+                    .flaw
+                    .take()
+                    .or((!row.is_valid).then(|| Flaw::NewKind.to_string()));
+                self.add(Key::Kind(row.kind), Line::of(row.counts, Usage::default()));
+            }
+        }
         let totals = target.totals()?;
-        let new_kind = kinds
-            .iter()
-            .any(|row| !row.is_valid)
-            .then(|| Flaw::NewKind.to_string());
-        self.flaw = self.flaw.take().or(totals.flaw()).or(new_kind);
-        self.mode = totals.get("mode").unwrap_or_default().into();
         self.switches += totals.number("switches")?;
         self.migrations += totals.number("migrations")?;
-        for (is_unproven, event) in self.unproven.iter_mut().zip(&target.events) {
-            *is_unproven &= totals.is_unproven(event);
-        }
-        for row in threads {
-            let (name, pid) = (row.name, row.pid.parse().ok());
+        self.children += totals.number("children")?;
+        if split == Split::None {
             self.add(
-                Key::Thread(row.tid),
-                Line {
-                    name,
-                    pid,
-                    ..Line::of(row.counts)
-                },
+                Key::Total,
+                Line::of(totals.counts(&target.events)?, totals.usage()),
             );
         }
-        for row in kinds {
-            let counts = row.counts;
-            self.add(
-                Key::Kind(row.kind),
-                Line {
-                    counts,
-                    ..Line::default()
-                },
-            );
+        Ok(totals)
+    }
+
+    /// The count of `source` in the line `key`, or `None` if it has none.
+    pub fn count(&self, key: &Key, source: Source) -> Option<u64> {
+        let line = self.lines.get(key);
+        let [switches, migrations, clock, faults, major] =
+            line.map_or(Usage::default(), |line| line.usage);
+        let nanoseconds = |time: Duration| time.as_nanos() as u64;
+        match source {
+            Source::Hardware(event) => {
+                line?.counts[self.events.iter().position(|&counted| counted == event)?]
+            }
+            Source::Software(Software::Clock) => clock,
+            Source::Software(Software::Faults) => faults,
+            Source::Software(Software::MinorFaults) => Some(faults?.saturating_sub(major?)),
+            Source::Software(Software::MajorFaults) => major,
+            Source::Software(Software::Switches) => switches,
+            Source::Software(Software::Migrations) => migrations,
+            Source::Software(Software::Duration) => Some(nanoseconds(self.duration)),
+            Source::Software(Software::UserTime) => Some(nanoseconds(self.cpu_time?[0])),
+            Source::Software(Software::SystemTime) => Some(nanoseconds(self.cpu_time?[1])),
+            Source::Software(Software::Nothing) => Some(0),
+            Source::Unavailable(_) => None,
         }
-        if let Split::None = split {
-            self.add(Key::Total, Line::of(totals.counts(&target.events)?));
-        }
-        Ok(())
     }
 
     /// Returns the counts of the interval from `before` to this reading.
     pub fn since(&self, before: &Self) -> Self {
         let mut delta = self.clone();
+        delta.duration = self.elapsed - before.elapsed;
+        delta.cpu_time =
+            cpu_time::between(before.cpu_time.or(Some(CpuTime::default())), self.cpu_time);
         for (key, earlier) in &before.lines {
-            // If a thread's row has disappeared, its counts have moved. They are either in row 0,
-            // which sums the ended threads past the limit, or under the process's ID, which a
-            // thread takes over when it calls exec.
-            let new_row = [
-                Some(key.clone()),
-                Some(Key::Thread(0)),
-                earlier.pid.map(Key::Thread),
-            ]
-            .into_iter()
-            .flatten()
-            .find(|new_row| delta.lines.contains_key(new_row));
-            if let Some(line) = new_row.and_then(|new_row| delta.lines.get_mut(&new_row)) {
-                line.combine(earlier, u64::saturating_sub);
+            let key = match key {
+                // A thread has ended past the limit on rows, and its counts have moved to the sum.
+                &Key::Thread(target, _) if !delta.lines.contains_key(key) => {
+                    &Key::Thread(target, 0)
+                }
+                key => key,
+            };
+            if let Some(line) = delta.lines.get_mut(key) {
+                line.combine(earlier, |count, earlier| {
+                    Some(count?.saturating_sub(earlier))
+                });
             }
         }
         delta
     }
 }
 
-/// The mean of a count over several runs.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Mean {
-    pub value: u64,
-    /// The standard error as a percentage of the mean, which is what perf prints after `+-`.
-    pub spread: f64,
-}
-
-impl Mean {
-    pub fn of(samples: impl Iterator<Item = u64>) -> Self {
-        let samples: Vec<_> = samples.collect();
-        let (runs, sum) = (
-            samples.len().max(1),
-            samples.iter().copied().map(u128::from).sum::<u128>(),
-        );
-        let mean = sum as f64 / runs as f64;
-        let squares: f64 = samples
-            .iter()
-            .map(|&sample| (sample as f64 - mean).powi(2))
-            .sum();
-        let error = (squares / (runs as f64 * (runs as f64 - 1.0))).sqrt();
-        Self {
-            value: ((sum + runs as u128 / 2) / runs as u128) as u64,
-            spread: if runs > 1 && sum != 0 {
-                100.0 * error / mean
-            } else {
-                0.0
-            },
-        }
-    }
-}
-
 #[test]
-fn the_spread_is_the_standard_error_of_the_mean() {
-    let of = |samples: &[u64]| Mean::of(samples.iter().copied());
-    assert_eq!(
-        of(&[90, 110]),
-        Mean {
-            value: 100,
-            spread: 10.0
-        }
-    );
-    assert_eq!(
-        of(&[u64::MAX - 1]),
-        Mean {
-            value: u64::MAX - 1,
-            spread: 0.0
-        }
-    );
-    assert_eq!(
-        of(&[0, 0]),
-        Mean {
-            value: 0,
-            spread: 0.0
-        }
-    );
-}
-
-#[test]
-fn a_thread_that_changes_rows_is_not_counted_again() {
-    let reading = |lines: &[(u64, u64)]| {
+fn a_thread_that_loses_its_row_is_not_counted_again() {
+    let reading = |lines: [(u64, u64); 2]| {
         let mut reading = Reading::default();
-        for &(tid, count) in lines {
-            let pid = Some(7);
-            reading.add(
-                Key::Thread(tid),
-                Line {
-                    pid,
-                    ..Line::of(vec![count])
-                },
-            );
+        for (serial, count) in lines {
+            reading.add(Key::Thread(0, serial), Line::of([count], Usage::default()));
         }
         reading
     };
-    let before = reading(&[(7, 10), (8, 500)]);
-    for now in [&[(7, 10), (7, 503)], &[(0, 503), (7, 10)]] {
-        let delta = reading(now).since(&before);
-        assert_eq!(
-            delta
-                .lines
-                .values()
-                .filter_map(|line| line.counts[0])
-                .sum::<u64>(),
-            3
-        );
-    }
+    let delta = reading([(0, 503), (1, 10)]).since(&reading([(1, 10), (2, 500)]));
+    let counts: Vec<_> = delta.lines.values().map(|line| line.counts[0]).collect();
+    assert_eq!(counts, [Some(3), Some(0)]);
 }

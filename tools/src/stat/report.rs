@@ -1,268 +1,277 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The report of `stat`: which lines it has, and the headings and notes around them.
+//! The report of `stat`: where it goes, and which parts it has.
 
 use super::{
-    entry::{Entry, Missing},
-    reading::{Key, Line, Mean, Reading},
+    entry::{Entry, Owner, Summary},
+    layout::{self, Layout, Native, Perf},
+    manner::{Manner, Mistake},
+    mean::Mean,
+    notes,
+    plan::{Missing, Plan},
+    reading::Reading,
+    subject::{Split, Subject},
+    table::{Passes, Table},
 };
 use crate::{
-    abi::event::Event,
-    cli::Stat,
-    events::{self, Labelled},
+    cli::{Reporting, Stat},
+    digits::Digits,
     module::files::KeyValues,
-    output::{self, Output, CANNOT_WRITE, FORMAT_VERSION},
+    output::{self, say, Destination, Output, CANNOT_WRITE},
     symbol::Function,
-    text::{grouped, quoted},
+    text::quoted,
 };
 use anyhow::{Context, Result};
-use std::io::{self, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    path::Path,
+};
 
-const NOT_ON_THIS_KIND: &str = "the event does not exist on this kind of core";
-const UNPROVEN: &str = "an unproven event has never been seen to count here, so its zero may mean \
-    that the CPU or a hypervisor does not count it";
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
-/// Whether the event with the index `column` was unproven in every run.
-fn is_unproven(runs: &[Reading], column: usize) -> bool {
-    runs.iter().all(|run| run.unproven[column])
-}
-
-/// Says so if an event is counted on one kind of core alone, and its label doesn't name that kind.
-fn note_on_kinds(each: &Labelled) -> Option<String> {
-    let [part] = each.event.parts().collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let is_named = each
-        .label
-        .to_ascii_lowercase()
-        .starts_with(part.cores.as_str());
-    (each.event.uniform().is_none() && !is_named).then(|| {
-        format!(
-            "only {} has {each}, so the time on other kinds of core is left out",
-            part.cores
-        )
-    })
-}
-
-enum Format {
-    Text,
-    Separated(String),
-    Json,
-}
-
-pub struct Report {
+pub struct Report<'a> {
+    options: &'a Stat,
+    manner: Manner,
+    plan: &'a Plan,
     output: Output,
-    format: Format,
-    events: Vec<Labelled>,
-    /// The default events that the module refused, each with the refusal's sentence.
-    missing: Vec<(Event, Missing, String)>,
-    is_repeated: bool,
+    digits: Digits,
+    layout: Box<dyn Layout>,
+    /// Whether a note on standard error could be taken for a line of the report by a script.
+    shares_standard_error: bool,
+    /// How many intervals have been printed.
+    intervals: usize,
 }
 
-impl Report {
-    pub fn open(
-        options: &Stat,
-        events: Vec<Labelled>,
-        missing: Vec<(Event, Missing, String)>,
-    ) -> Result<Self> {
-        let format = match &options.separator {
-            Some(separator) => Format::Separated(separator.clone()),
-            None if options.json => Format::Json,
-            None => Format::Text,
-        };
-        let mut output = output::open(options.output.as_deref())?;
-        if options.output.is_some() && !options.json {
-            // perf starts a file with a comment too.
-            writeln!(output, "# pmccount stat, version {FORMAT_VERSION}").context(CANNOT_WRITE)?;
+fn destination(options: &Reporting, manner: Manner) -> Destination<'_> {
+    match (options.file.as_deref(), options.log_fd) {
+        _ if options.quiet => Destination::File(Path::new("/dev/null"), false),
+        (Some(path), _) if path != Path::new("-") => Destination::File(path, options.append),
+        (Some(_), _) if manner == Manner::Native => Destination::Descriptor(1),
+        (None, Some(number @ 1..)) => Destination::Descriptor(number),
+        _ => Destination::Descriptor(2),
+    }
+}
+
+/// An entry for each figure in the file `calls`.
+fn entries_of_calls<'a>(
+    plan: &Plan,
+    function: &'a Function,
+    calls: &KeyValues,
+    flaw: Option<&'a str>,
+) -> Vec<Entry<'a>> {
+    let hardware = plan
+        .events
+        .iter()
+        .filter_map(|(each, _)| Some((each.event()?.to_string(), &each.label)));
+    let figures = hardware.flat_map(|(event, label)| {
+        ["total", "min", "max", "probes"]
+            .map(|figure| [&event, label].map(|name| format!("{name}.{figure}")))
+    });
+    // Each figure has a key in the module's file, and a label in the report.
+    let keys = ["calls", "open", "abandoned", "skipped"].map(|key| [key; 2].map(String::from));
+    let entry = |[key, label]: [String; 2]| {
+        let count = calls
+            .number(&key)
+            .ok()
+            .filter(|_| flaw.is_none())
+            .ok_or(Missing::Uncounted);
+        Entry {
+            reason: flaw,
+            ..Entry::figure(Owner::Function(&function.name), label, count)
         }
-        Ok(Self {
+    };
+    keys.into_iter()
+        .chain(figures)
+        .filter(|[key, _]| calls.get(key).is_some())
+        .map(entry)
+        .collect()
+}
+
+impl<'a> Report<'a> {
+    pub fn open(options: &'a Stat, manner: Manner, plan: &'a Plan) -> Result<Self> {
+        let destination = destination(&options.output, manner);
+        let output = destination
+            .open()
+            .map_err(|error| Mistake::Other(format!("{error:#}")))?;
+        let digits = match Digits::of_locale() {
+            digits if options.output.no_big_num => digits.ungrouped(),
+            digits if manner == Manner::Native && output::is_terminal(&output) => {
+                digits.always_grouped()
+            }
+            digits => digits,
+        };
+        let layout: Box<dyn Layout> = match manner {
+            Manner::Native => Box::new(Native(digits.clone())),
+            Manner::Perf => Box::new(Perf {
+                digits: digits.clone(),
+                split: options.into(),
+            }),
+        };
+        let shares_standard_error =
+            output::is_standard_error(&output) && !io::stderr().is_terminal();
+        let mut report = Self {
+            options,
+            manner,
+            plan,
             output,
-            format,
-            events,
-            missing,
-            is_repeated: options.repeat.is_some_and(|runs| runs > 1),
-        })
-    }
-
-    fn put(&mut self, entry: &Entry<'_>) -> io::Result<()> {
-        let line = match &self.format {
-            Format::Text => entry.text(),
-            Format::Separated(separator) => entry.separated(separator),
-            Format::Json => entry.json(),
+            digits,
+            layout,
+            shares_standard_error,
+            intervals: 0,
         };
-        writeln!(self.output, "{line}")
+        let is_file = matches!(destination, Destination::File(..))
+            || manner == Manner::Native && options.output.file.is_some();
+        if is_file && !options.output.json {
+            write!(report.output, "{}", report.layout.file_comment()).context(CANNOT_WRITE)?;
+        }
+        Ok(report)
     }
 
-    /// Prints a heading or footer, which only the text format has.
-    fn put_text_only(&mut self, text: std::fmt::Arguments<'_>) -> io::Result<()> {
-        match self.format {
-            Format::Text => writeln!(self.output, "{text}"),
-            _ => Ok(()),
+    fn is_text(&self) -> bool {
+        !self.options.output.json && self.options.output.separator.is_none()
+    }
+
+    /// Whether there is anywhere to put a note.
+    pub fn shows_notes(&self) -> bool {
+        !self.options.output.quiet && (self.is_text() || !self.shares_standard_error)
+    }
+
+    /// Prints a heading or a footer, which only the text format has.
+    fn put_text(&mut self, text: &str) -> io::Result<()> {
+        match self.is_text() {
+            true => self.output.write_all(text.as_bytes()),
+            false => Ok(()),
         }
     }
 
-    fn counts(&mut self, runs: &[Reading], time: Option<f64>) -> io::Result<()> {
-        let left_out = self.missing.clone();
-        for (key, line) in &runs[0].lines {
-            let mut entries = self.entries(runs, time, key, line);
-            let template = entries[0].clone();
-            entries.extend(left_out.iter().map(|(event, why, sentence)| Entry {
-                key: event.to_string(),
-                count: Err(*why),
-                spread: self.is_repeated.then_some(0.0),
-                ratio: None,
-                flaw: Some(sentence),
-                is_unproven: false,
-                ..template
-            }));
-            entries.iter().try_for_each(|entry| self.put(entry))?;
-        }
-        Ok(())
-    }
-
-    /// Returns an entry for each counted event of the first run's `line`.
-    fn entries<'a>(
-        &self,
-        runs: &'a [Reading],
-        time: Option<f64>,
-        key: &'a Key,
-        line: &'a Line,
-    ) -> Vec<Entry<'a>> {
-        let flaw = runs.iter().find_map(|run| run.flaw.as_deref());
-        let mean = |column: usize| {
-            let count_in = |run: &Reading| run.lines.get(key)?.counts[column];
-            Mean::of(runs.iter().map(|run| count_in(run).unwrap_or(0)))
-        };
-        let count = |column: usize| match (line.counts[column], flaw) {
-            (None, _) => Err(Missing::Unsupported),
-            (_, Some(_)) => Err(Missing::Uncounted),
-            _ => Ok(mean(column).value),
-        };
-        let proven_count_of = |event| {
-            let column = self.events.iter().position(|each| each.event == event)?;
-            count(column).ok().filter(|_| !is_unproven(runs, column))
-        };
-        let entry = |(column, each): (usize, &Labelled)| Entry {
-            time,
-            thread: match key {
-                Key::Thread(tid) => Some((&line.name, *tid)),
-                _ => None,
-            },
-            kind: match key {
-                Key::Kind(name) => Some(name),
-                _ => None,
-            },
-            function: None,
-            key: each.label.clone(),
-            count: count(column),
-            spread: self.is_repeated.then(|| mean(column).spread),
-            ratio: events::ratio(each.event, proven_count_of),
-            flaw: line.counts[column].map_or(Some(NOT_ON_THIS_KIND), |_| flaw),
-            is_unproven: count(column).is_ok() && is_unproven(runs, column),
-        };
-        self.events.iter().enumerate().map(entry).collect()
-    }
-
-    /// Returns what a reader must know in order not to misread the totals.
-    fn notes(&self, runs: &[Reading]) -> Vec<String> {
-        let mut notes: Vec<_> = self.events.iter().filter_map(note_on_kinds).collect();
-        let is_valid = runs.iter().all(|run| run.flaw.is_none());
-        if is_valid && (0..self.events.len()).any(|column| is_unproven(runs, column)) {
-            notes.push(UNPROVEN.into());
-        }
-        notes
-    }
-
-    fn calls(&mut self, function: &Function, calls: &KeyValues) -> io::Result<()> {
-        self.put_text_only(format_args!(
-            "\n Calls of {} in {}:\n",
-            quoted(&function.name),
-            quoted(&function.path)
-        ))?;
-        let flaw = calls.flaw();
-        let figures = self.events.iter().flat_map(|each| {
-            let keys = |figure| {
-                [&each.event.to_string(), &each.label].map(|name| format!("{name}.{figure}"))
+    fn put(&mut self, entries: &[Entry<'_>]) -> io::Result<()> {
+        let options = &self.options.output;
+        for entry in entries
+            .iter()
+            .filter(|entry| !(options.hide_zero_events && entry.count == Ok(0)))
+        {
+            let line = match &options.separator {
+                Some(separator) => {
+                    let is_summary =
+                        entry.time.is_none() && options.summary && !options.no_csv_summary;
+                    let mut columns = Vec::from_iter(is_summary.then(|| "summary".into()));
+                    columns.extend(self.layout.columns(entry, &format!("{separator}\"#")));
+                    columns.join(separator)
+                }
+                None if options.json => self.layout.json(entry),
+                None => self.layout.text(entry),
             };
-            ["total", "min", "max", "probes"].map(keys)
-        });
-        // Each figure has a key in the module's file, and a label in the report.
-        let keys: Vec<_> = ["calls", "open", "abandoned", "skipped"]
-            .map(|key| [key; 2].map(String::from))
-            .into_iter()
-            .chain(figures)
-            .collect();
-        for [key, label] in keys.into_iter().filter(|[key, _]| calls.get(key).is_some()) {
-            self.put(&Entry {
-                time: None,
-                thread: None,
-                kind: None,
-                function: Some(&function.name),
-                count: calls
-                    .number(&key)
-                    .ok()
-                    .filter(|_| flaw.is_none())
-                    .ok_or(Missing::Uncounted),
-                key: label,
-                spread: None,
-                ratio: None,
-                flaw: flaw.as_deref(),
-                is_unproven: false,
-            })?;
+            writeln!(self.output, "{line}")?;
         }
         Ok(())
+    }
+
+    fn table<'t>(&self, runs: &'t [Passes]) -> Table<'t>
+    where
+        'a: 't,
+    {
+        Table {
+            plan: self.plan,
+            manner: self.manner,
+            split: Split::from(self.options),
+            runs,
+            time: None,
+            is_repeated: self.options.when.repeat.is_some_and(|runs| runs > 1),
+        }
     }
 
     /// Prints the counts of one interval.
-    pub fn interval(&mut self, delta: &Reading) -> Result<()> {
-        let printed = self.counts(
-            std::slice::from_ref(delta),
-            Some(delta.elapsed.as_secs_f64()),
-        );
+    pub fn interval(&mut self, delta: Reading) -> Result<()> {
+        let (time, runs) = (Some(delta.elapsed), [vec![delta]]);
+        let table = Table {
+            time,
+            is_repeated: false,
+            ..self.table(&runs)
+        };
+        let heading = match self.options.output.interval_clear {
+            true => format!("{CLEAR_SCREEN}{}", self.layout.interval_heading(0)),
+            false => self.layout.interval_heading(self.intervals),
+        };
+        self.intervals += 1;
+        let printed = self
+            .put_text(&heading)
+            .and_then(|()| self.put(&table.entries()));
         printed
             .and_then(|()| self.output.flush())
             .context(CANNOT_WRITE)
     }
 
-    /// Prints the totals of one run, or their means over several runs.
+    /// Prints the totals of one run, or their means over several runs, and then `notes`.
     pub fn totals(
         &mut self,
-        heading: &str,
-        runs: &[Reading],
+        subject: &Subject,
+        runs: &[Passes],
         calls: Option<&(Function, KeyValues)>,
+        mut notes: Vec<String>,
     ) -> Result<()> {
-        let mean = |of: fn(&Reading) -> u64| Mean::of(runs.iter().map(of));
+        let (table, heading) = (self.table(runs), subject.heading(self.options));
+        let mean = |of: fn(&Reading) -> u64| Mean::of(runs.iter().map(|run| of(&run[0]))).value;
+        let summary = Summary {
+            subject: &heading,
+            mode: runs[0][0].mode.as_deref(),
+            elapsed: runs.iter().map(|run| run[0].elapsed).collect(),
+            is_repeated: table.is_repeated,
+            cpu_time: runs[0][0]
+                .cpu_time
+                .filter(|_| matches!(subject, Subject::Command)),
+            switches_and_migrations: (!self.options.null)
+                .then(|| [mean(|run| run.switches), mean(|run| run.migrations)]),
+        };
+        let (entries, passes) = (table.entries(), table.passes());
+        notes.extend(notes::on_counts(self.plan, &entries, &passes));
         let mut print = || {
-            let how_many = if self.is_repeated {
-                format!(" ({} runs)", runs.len())
-            } else {
-                String::new()
-            };
-            self.put_text_only(format_args!(
-                "\n Performance counter stats for {heading}{how_many}, in {} mode:\n",
-                runs[0].mode
-            ))?;
-            self.counts(runs, None)?;
-            if let Some((function, calls)) = calls {
-                self.calls(function, calls)?;
+            if self.intervals == 0 || self.options.output.summary {
+                self.put_totals(&summary, &[entries.as_slice(), &passes].concat(), calls)?;
             }
-            let elapsed = mean(|run| run.elapsed.as_nanos() as u64);
-            let spread = if self.is_repeated {
-                format!("  ( +- {:5.2}% )", elapsed.spread)
-            } else {
-                String::new()
-            };
-            self.put_text_only(format_args!(
-                "\n{:>20}      context-switches\n{:>20}      cpu-migrations\n{:20.9}      seconds time elapsed{spread}\n",
-                grouped(mean(|run| run.switches).value),
-                grouped(mean(|run| run.migrations).value),
-                elapsed.value as f64 / 1e9,
-            ))?;
-            for note in self.notes(runs) {
-                self.put_text_only(format_args!(" Note: {note}.\n"))?;
+            for note in notes
+                .iter()
+                .filter(|_| self.shows_notes())
+                .collect::<Vec<_>>()
+            {
+                match self.is_text() {
+                    true => writeln!(self.output, " Note: {note}.\n")?,
+                    false => say(note),
+                }
             }
             self.output.flush()
         };
         print().context(CANNOT_WRITE)
+    }
+
+    fn put_totals(
+        &mut self,
+        summary: &Summary<'_>,
+        entries: &[Entry<'_>],
+        calls: Option<&(Function, KeyValues)>,
+    ) -> io::Result<()> {
+        // After intervals, perf's totals follow with no heading.
+        if self.intervals == 0 || self.manner == Manner::Native {
+            self.put_text(&self.layout.heading(summary))?;
+        }
+        self.put(entries)?;
+        if let Some((function, calls)) = calls {
+            self.put_text(&format!(
+                "\n Calls of {} in {}:\n\n",
+                quoted(&function.name),
+                quoted(&function.path)
+            ))?;
+            self.put(&entries_of_calls(
+                self.plan,
+                function,
+                calls,
+                calls.flaw().as_deref(),
+            ))?;
+        }
+        let table = self
+            .options
+            .output
+            .table
+            .then(|| layout::table_of_runs(summary, &self.digits));
+        self.put_text(&self.layout.footer(summary, &table.unwrap_or_default()))
     }
 }

@@ -13,8 +13,8 @@ use crate::{
         files::{untrusted, Row},
         Module, Scope, Target,
     },
-    output::CANNOT_WRITE,
-    process::{Ending, Running, Signals},
+    output::{self, Output, CANNOT_WRITE},
+    process::{Ending, Role, Running, Signals},
 };
 use anyhow::{Context, Result};
 use screen::Screen;
@@ -55,8 +55,7 @@ impl Sampler<'_> {
     }
 }
 
-fn print(title: &str, table: &Table) -> io::Result<()> {
-    let mut output = io::BufWriter::new(io::stdout());
+fn print(output: &mut Output, title: &str, table: &Table) -> io::Result<()> {
     writeln!(
         output,
         "{title}\n{}",
@@ -72,7 +71,7 @@ fn print(title: &str, table: &Table) -> io::Result<()> {
 
 pub fn run(options: &Top) -> Result<Ending> {
     let (module, settings) = (&Module::open()?, options.mode.into());
-    let mut signals = Signals::catch(false)?;
+    let mut signals = Signals::catch(Role::None)?;
     let target = module.add(
         Scope::All,
         &module
@@ -93,6 +92,7 @@ pub fn run(options: &Top) -> Result<Ending> {
     let tables = 0..options.iterations.map_or(u64::MAX, u64::from);
 
     if options.batch || !io::stdout().is_terminal() {
+        let mut output = output::Destination::Descriptor(1).open()?;
         for _ in tables {
             if signals
                 .wait(
@@ -105,7 +105,7 @@ pub fn run(options: &Top) -> Result<Ending> {
             }
             let (title, mut table) = sampler.next()?;
             table.sort(options.sort, false);
-            print(&title, &table).context(CANNOT_WRITE)?;
+            print(&mut output, &title, &table).context(CANNOT_WRITE)?;
         }
         return Ok(Ending::SUCCESS);
     }

@@ -16,7 +16,7 @@ use crate::{
         Module, Scope,
     },
     output::{self, say, Output, CANNOT_WRITE},
-    process::{self, Ending, Running, Signals},
+    process::{self, Ending, Role, Running, Signals},
     text::{grouped, quoted},
 };
 use anyhow::{Context, Result};
@@ -90,10 +90,7 @@ pub fn run(options: &Trace) -> Result<Ending> {
         .first()
         .map(|name| process::find_program(name))
         .transpose()?;
-    let (module, mut signals) = (
-        Module::open()?,
-        Signals::catch(!subject.command.is_empty())?,
-    );
+    let module = Module::open()?;
     let log = Log::start(&module, options.size)?;
     let scopes = if options.all {
         vec![Scope::All]
@@ -104,7 +101,13 @@ pub fn run(options: &Trace) -> Result<Ending> {
         .into_iter()
         .map(|scope| module.add_labelled(scope, &events, subject.mode.into()));
     let targets = targets.collect::<Result<Vec<_>>>()?;
-    let reader = log.read_into(TraceWriter::open(options, events)?)?;
+    // Opening a FIFO can wait for ever, so signals are not caught before then.
+    let writer = TraceWriter::open(options, events)?;
+    let mut signals = Signals::catch(Role::of(
+        &subject.command,
+        processes.is_empty() && !options.all,
+    ))?;
+    let reader = log.read_into(writer)?;
 
     let mut running = Running::start(&subject.command, &processes)?;
     if subject.command.is_empty() {

@@ -45,8 +45,7 @@ pub(crate) mod selector {
 /// One fixed counter's four bits in IA32_FIXED_CTR_CTRL. The rest of the module sees them as a
 /// selector, so these functions convert.
 pub(crate) mod fixed {
-    use super::selector;
-    use crate::abi::register::Field;
+    use crate::{abi::register::Field, pmu::arch::x86::perfmon::selector};
 
     /// perf numbers the fixed counters from here, as the global registers do.
     pub(crate) const FIRST: u32 = 32;
@@ -235,10 +234,6 @@ impl Display for Perfmon {
             f,
             ", {} counters of {} bits, {writes} writes",
             self.counters, self.bits
-        )?;
-        match self.fixed.count_ones() {
-            0 => Ok(()),
-            count => write!(f, ", {count} fixed counters"),
-        }
+        )
     }
 }

@@ -2,6 +2,12 @@
 
 //! The command line. clap turns the doc comments here into `--help` and the manual pages.
 
+mod parse;
+mod stat;
+
+pub use parse::{parse, Invocation, PERF_USAGE};
+pub use stat::{Reporting, Stat};
+
 use crate::{
     abi::limits,
     events::{distinct, BadEvent, Catalogue, Labelled, Resolver},
@@ -28,8 +34,11 @@ The module is loaded with modprobe, or from the file that PMCCOUNT_MODULE names.
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Count a command or a running process, as perf stat does
-    Stat(Stat),
+    /// Count a command, running processes or CPUs, as perf stat does
+    Stat(Box<Stat>),
+    /// Run a perf stat command line unchanged, with perf's output and exit statuses
+    #[command(subcommand)]
+    Perf(Perf),
     /// Count one execution with both pmccount and perf stat, and explain the difference
     Compare(Compare),
     /// Show a live table of processes by cycles and instructions
@@ -48,6 +57,18 @@ pub enum Command {
     /// Run the small program that compare uses for calibration
     #[command(hide = true)]
     Workload { naps: u32, threads: u32 },
+    /// Stop until SIGCONT, and then become the command, for stat -i
+    #[command(hide = true)]
+    Hold {
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Perf {
+    /// Count as perf stat does, and print what it prints
+    Stat(Box<Stat>),
 }
 
 #[derive(Args)]
@@ -55,7 +76,7 @@ pub struct Events {
     /// The events to count, separated by commas: cycles, instructions:u, dTLB-loads,
     /// uops_issued.any, r3f24, cpu/event=0x24/; pmccount list shows this machine's
     #[arg(short = 'e', long = "event", value_name = "LIST")]
-    lists: Vec<String>,
+    pub lists: Vec<String>,
 }
 
 impl Events {
@@ -103,51 +124,6 @@ pub struct Subject {
 
 /// The largest value of `-r`.
 const MAX_RUNS: i64 = 100_000;
-
-#[derive(Args)]
-#[command(group = ArgGroup::new("what").args(["pid", "command"]).required(true).multiple(true))]
-pub struct Stat {
-    #[command(flatten)]
-    pub events: Events,
-    /// Run the command N times, and print the mean and its standard error
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_RUNS),
-        conflicts_with_all = ["pid", "interval", "per_thread", "function"])]
-    pub repeat: Option<u32>,
-    /// Print the counts for each interval of MS milliseconds, instead of the totals
-    #[arg(short = 'I', long = "interval-print", value_name = "MS", value_parser = value_parser!(u32).range(1..))]
-    pub interval: Option<u32>,
-    /// Print perf stat's columns, separated by SEP
-    #[arg(short = 'x', long = "field-separator", value_name = "SEP", value_parser = parse_separator)]
-    pub separator: Option<String>,
-    /// Print one JSON object on each line, with perf stat's keys
-    #[arg(short, long, alias = "json-output", conflicts_with = "separator")]
-    pub json: bool,
-    /// Write the report to FILE instead of standard error
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// Print the counts of each thread separately
-    #[arg(long)]
-    pub per_thread: bool,
-    /// Print the counts of each kind of core separately
-    #[arg(long, conflicts_with = "per_thread")]
-    pub per_core_type: bool,
-    /// Also count the calls of this function, in the program or its libraries
-    #[arg(long, value_name = "SYMBOL", conflicts_with = "interval")]
-    pub function: Option<String>,
-    /// Look for the function only in this file, such as a library that is loaded with dlopen
-    #[arg(long, value_name = "FILE", requires = "function")]
-    pub object: Option<PathBuf>,
-    #[command(flatten)]
-    pub subject: Subject,
-}
-
-fn parse_separator(text: &str) -> Result<String, &'static str> {
-    match text {
-        "" => Err("give at least one character"),
-        "\\t" => Ok("\t".into()),
-        _ => Ok(text.into()),
-    }
-}
 
 #[derive(Args)]
 pub struct Compare {

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Writes numbers as the user's locale does.
+
+use num_format::{CustomFormat, Grouping, Locale, SystemLocale, ToFormattedString};
+
+/// A way to write numbers.
+#[derive(Clone)]
+pub struct Digits {
+    grouping: Option<CustomFormat>,
+    decimal_mark: String,
+}
+
+impl Digits {
+    /// No groups, and a point before the fraction.
+    pub fn plain() -> Self {
+        Self {
+            grouping: None,
+            decimal_mark: ".".into(),
+        }
+    }
+
+    /// As `LC_NUMERIC` says. Like the C library, this takes a locale that is not installed to be C.
+    pub fn of_locale() -> Self {
+        SystemLocale::default().map_or(Self::plain(), |locale| Self {
+            decimal_mark: locale.decimal().into(),
+            grouping: (locale.grouping() != Grouping::Posix && !locale.separator().is_empty())
+                .then(|| locale.into()),
+        })
+    }
+
+    /// The same, without groups.
+    pub fn ungrouped(self) -> Self {
+        Self {
+            grouping: None,
+            ..self
+        }
+    }
+
+    /// The same, with commas between the thousands if it has no groups of its own.
+    pub fn always_grouped(self) -> Self {
+        let commas = (self.decimal_mark == ".").then(|| Locale::en.into());
+        Self {
+            grouping: self.grouping.or(commas),
+            ..self
+        }
+    }
+
+    pub fn whole(&self, number: u64) -> String {
+        match &self.grouping {
+            Some(format) => number.to_formatted_string(format),
+            None => number.to_string(),
+        }
+    }
+
+    /// Writes `number` with `places` digits after the decimal mark, and no groups.
+    pub fn fraction(&self, number: f64, places: usize) -> String {
+        format!("{number:.places$}")
+            .replace('.', &self.decimal_mark)
+            .replace("NaN", "nan")
+    }
+
+    /// Writes `nanoseconds` as milliseconds, with groups and two places.
+    pub fn milliseconds(&self, nanoseconds: u64) -> String {
+        let hundredths = nanoseconds.saturating_add(5_000) / 10_000;
+        format!(
+            "{}{}{:02}",
+            self.whole(hundredths / 100),
+            self.decimal_mark,
+            hundredths % 100
+        )
+    }
+}
+
+#[test]
+fn a_count_keeps_every_digit_and_milliseconds_round() {
+    let digits = Digits::plain().always_grouped();
+    assert_eq!(digits.whole(u64::MAX), "18,446,744,073,709,551,615");
+    assert_eq!(digits.milliseconds(1_999_995_000), "2,000.00");
+    assert_eq!(digits.ungrouped().milliseconds(1_234_054_999), "1234.05");
+}

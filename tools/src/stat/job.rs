@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What happens before and after each run: `--pre`, `--sync`, adding the targets, and `--post`.
+
+use super::{
+    plan::{suggest_passes, Plan},
+    subject::Subject,
+};
+use crate::{
+    cli::Stat,
+    module::{Module, Scope, Settings, Target},
+    output::say,
+    process::Running,
+};
+use anyhow::{ensure, Context, Result};
+use std::{ffi::OsStr, process::Command};
+
+/// Sets up runs.
+pub struct Job<'a> {
+    pub options: &'a Stat,
+    pub subject: &'a Subject,
+    pub module: Option<&'a Module>,
+    pub plan: &'a Plan,
+}
+
+/// A run that is ready to start.
+pub struct Ready<'a> {
+    pub targets: Vec<Target<'a>>,
+    /// With `-i`, the command's process. It waits before its exec.
+    pub held: Option<Running>,
+}
+
+fn run_in_shell(flag: &str, script: &OsStr) -> Result<()> {
+    let status = Command::new("/bin/sh").arg("-c").arg(script).status();
+    let status = status.with_context(|| format!("cannot run /bin/sh for {flag}"))?;
+    ensure!(
+        status.success(),
+        "the command of {flag} failed, with {status}"
+    );
+    Ok(())
+}
+
+impl<'a> Job<'a> {
+    /// Gets ready for one run of `pass`.
+    ///
+    /// Each run has new targets, so that children left over from the last run aren't counted.
+    /// `previous` keeps the module counting until the first of them has been added.
+    pub fn prepare(&self, pass: usize, mut previous: Option<Target<'a>>) -> Result<Ready<'a>> {
+        let Stat { when, what, .. } = self.options;
+        if let Some(script) = &when.pre {
+            run_in_shell("--pre", script)?;
+        }
+        if when.sync {
+            rustix::fs::sync();
+        }
+        let Some(module) = self.module else {
+            return Ok(Ready {
+                targets: Vec::new(),
+                held: None,
+            });
+        };
+        let is_alone = what.no_inherit && matches!(self.subject, Subject::Command);
+        let held = is_alone
+            .then(|| Running::hold(&self.options.subject.command))
+            .transpose()?;
+        let scopes = match held.as_ref().and_then(Running::child_pid) {
+            Some(pid) => vec![Scope::NextProgramOf(pid)],
+            None => self.subject.scopes(!what.no_inherit),
+        };
+        let settings = Settings {
+            details: true,
+            is_paused: when.delay.is_some_and(|delay| delay != 0),
+            ..self.options.subject.mode.into()
+        };
+        let events = self.plan.labelled(pass);
+        let add = |scope| {
+            module
+                .add_labelled(scope, &events, settings)
+                .inspect(|_| previous = None)
+        };
+        let targets = scopes
+            .into_iter()
+            .map(add)
+            .collect::<Result<_>>()
+            .map_err(suggest_passes)?;
+        Ok(Ready { targets, held })
+    }
+
+    /// Finishes a run that has succeeded. As in perf, a failure of `--post` changes nothing.
+    pub fn finish(&self) {
+        if let Some(Err(error)) = self
+            .options
+            .when
+            .post
+            .as_ref()
+            .map(|script| run_in_shell("--post", script))
+        {
+            say(format_args!("{error:#}"));
+        }
+    }
+}

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a reader must know in order not to misread the totals.
+
+use super::{
+    entry::Entry,
+    plan::{Fate, Plan},
+    wanted::{Need, Wanted},
+};
+
+const UNPROVEN: &str = "an unproven event has never been seen to count here, so its zero may mean \
+    that the CPU or a hypervisor does not count it";
+
+/// Says so if an event is counted on one kind of core alone, and its label doesn't name that kind.
+fn on_kinds(wanted: &Wanted) -> Option<String> {
+    let event = wanted.event().filter(|event| event.uniform().is_none())?;
+    let [part] = event.parts().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let is_named = wanted
+        .label
+        .to_ascii_lowercase()
+        .starts_with(part.cores.as_str());
+    (!is_named).then(|| {
+        format!(
+            "only {} has {}, so the time on other kinds of core is left out",
+            part.cores, wanted.label
+        )
+    })
+}
+
+/// Says so if some events have not fitted the counters.
+fn on_room(plan: &Plan) -> Option<String> {
+    let lacks_room = |(each, fate): &&(Wanted, Fate)| {
+        each.need != Need::Hidden && matches!(fate, Fate::NoRoom(_))
+    };
+    let count = plan.events.iter().filter(lacks_room).count();
+    (count != 0).then(|| {
+        format!(
+            "{count} of the events did not fit the counters, and pmccount never estimates; \
+         --passes runs the command once for each set that fits"
+        )
+    })
+}
+
+/// Says how far the passes differed, given the entries that `Table::passes` makes.
+fn on_passes(passes: &[Entry<'_>]) -> Option<String> {
+    let [count, least, most] = passes else {
+        return None;
+    };
+    let (count, most) = (
+        count.count.ok().filter(|&count| count > 1)?,
+        most.count.ok()?,
+    );
+    let percent = 100.0 * (most - least.count.ok()?) as f64 / most.max(1) as f64;
+    let anchor = least
+        .label
+        .trim_start_matches("passes.")
+        .trim_end_matches(".min");
+    Some(format!("the counts come from {count} runs of the command, whose {anchor} differed by {percent:.4}%"))
+}
+
+/// The notes on a report with these `entries`.
+pub fn on_counts(plan: &Plan, entries: &[Entry<'_>], passes: &[Entry<'_>]) -> Vec<String> {
+    let kinds = plan.events.iter().filter_map(|(each, _)| on_kinds(each));
+    let unproven = entries
+        .iter()
+        .any(|entry| entry.is_unproven)
+        .then(|| UNPROVEN.into());
+    kinds
+        .chain(unproven)
+        .chain(on_room(plan))
+        .chain(on_passes(passes))
+        .collect()
+}

@@ -8,6 +8,7 @@ mod abi;
 
 mod cli;
 mod compare;
+mod descriptors;
 mod digits;
 mod doctor;
 mod events;

@@ -2,7 +2,7 @@
 
 //! Output files, messages on standard error, progress bars and the verdicts of checks.
 
-use crate::{process, text::quoted};
+use crate::{descriptors::inherited_file, text::quoted};
 use anyhow::{Context, Result};
 use console::{style, StyledObject};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -13,12 +13,19 @@ use std::{
     io::{self, BufWriter, IsTerminal, Write},
     os::{fd::AsFd, unix::fs::MetadataExt},
     path::Path,
+    sync::{
+        atomic::{AtomicBool, Ordering::Relaxed},
+        Arc, LazyLock,
+    },
     time::Duration,
 };
 
 /// The version number that is written into every saved format. docs/command.md describes the
 /// formats.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// Set by the handler of each signal that asks this process to end.
+pub static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// How long a reader may take nothing, once a signal has asked this process to end.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -41,7 +48,7 @@ pub struct Interruptible(File);
 impl Write for Interruptible {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         loop {
-            let is_last_chance = process::has_been_signalled();
+            let is_last_chance = SIGNALLED.load(Relaxed);
             if has_room(&self.0, PATIENCE) {
                 return self.0.write(&bytes[..bytes.len().min(PIPE_BUF)]);
             }
@@ -74,7 +81,7 @@ pub enum Destination<'a> {
 impl Destination<'_> {
     pub fn open(self) -> Result<Output> {
         let file = match self {
-            Self::Descriptor(number) => process::inherited_file(number)?,
+            Self::Descriptor(number) => inherited_file(number)?,
             Self::File(path, appends) => {
                 let opened = File::options()
                     .create(true)
@@ -112,7 +119,7 @@ pub fn is_terminal(output: &Output) -> bool {
 /// Whether `output` and standard error are the same file.
 pub fn is_standard_error(output: &Output) -> bool {
     let identity = |file: &File| file.metadata().map(|file| (file.dev(), file.ino())).ok();
-    process::inherited_file(2).is_ok_and(|error| identity(&error) == identity(&output.get_ref().0))
+    inherited_file(2).is_ok_and(|error| identity(&error) == identity(&output.get_ref().0))
 }
 
 /// The message for a failed write to an [`Output`].

@@ -2,16 +2,14 @@
 
 //! Running commands, waiting for processes, and handling signals meanwhile.
 
-mod descriptors;
 mod ending;
 mod procfs;
 mod repeat;
 mod running;
 mod signals;
 
-pub use descriptors::inherited_file;
 pub use ending::{describe_signal, Ending};
 pub use procfs::{children_of, processes_of, read_lossily, status_field, threads_of};
 pub use repeat::{repeat, Run};
 pub use running::{find_program, wait_and_become, CannotRun, Running};
-pub use signals::{has_been_signalled, keep_exit_statuses, Role, Signals, Woken};
+pub use signals::{keep_exit_statuses, Role, Signals, Woken};

@@ -7,6 +7,7 @@ use super::{
     procfs::{read_lossily, status_field},
     running::Running,
 };
+use crate::output::SIGNALLED;
 use anyhow::{Context, Result};
 use rustix::{
     event::{poll, PollFd, PollFlags, Timespec},
@@ -23,20 +24,9 @@ use std::{
         fd::{AsFd, BorrowedFd},
         unix::net::UnixStream,
     },
-    sync::{
-        atomic::{AtomicBool, Ordering::Relaxed},
-        Arc, LazyLock,
-    },
+    sync::Arc,
     time::Instant,
 };
-
-/// Set by the handler of each caught signal, for code that can't reach the [`Signals`].
-static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
-/// Whether a signal has asked this process to end.
-pub fn has_been_signalled() -> bool {
-    SIGNALLED.load(Relaxed)
-}
 
 /// Catches SIGCHLD. If that were ignored, as a parent can leave it, no child's status could be read.
 pub fn keep_exit_statuses() -> Result<()> {

@@ -3,8 +3,8 @@
 //! `--control`: perf's protocol by which a program turns counting on and off.
 
 use crate::{
+    descriptors::inherited_file,
     output::say,
-    process::inherited_file,
     text::{escape, quoted},
 };
 use anyhow::{bail, Context, Result};

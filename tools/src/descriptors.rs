@@ -2,7 +2,6 @@
 
 //! Using a descriptor that is known only by its number.
 
-use super::procfs::{read_lossily, status_field};
 use anyhow::{Context, Result};
 use rustix::process::{getpid, pidfd_getfd, pidfd_open, PidfdFlags, PidfdGetfdFlags};
 use std::{fs::File, io, os::fd::AsFd};
@@ -18,8 +17,10 @@ pub fn inherited_file(number: i32) -> Result<File> {
             .map_err(io::Error::from),
     };
     // Everything that this process opens for itself is closed at an exec, so it can't be inherited.
-    let flags = read_lossily(format!("/proc/self/fdinfo/{number}")).unwrap_or_default();
-    let flags = status_field(&flags, "flags").and_then(|octal| u32::from_str_radix(octal, 8).ok());
+    let flags = std::fs::read_to_string(format!("/proc/self/fdinfo/{number}")).unwrap_or_default();
+    let flags = flags
+        .lines()
+        .find_map(|line| u32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
     let is_own =
         flags.is_none_or(|flags| flags & rustix::fs::OFlags::CLOEXEC.bits() != 0) && number > 2;
     let duplicate = duplicate.ok().filter(|_| !is_own);

@@ -191,6 +191,13 @@ impl<S: Send + Sync + 'static, L: Lifecycle> Probes<S, L> {
     }
 }
 
+impl<S, L> Probes<S, L> {
+    /// Unregisters the probes. Some may be running still, so dropping this value waits all the same.
+    pub(crate) fn detach(&mut self) {
+        self.probes.fill_with(|| None);
+    }
+}
+
 impl<S, L> Drop for Probes<S, L> {
     fn drop(&mut self) {
         remove(&mut self.probes);

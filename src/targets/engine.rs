@@ -20,12 +20,13 @@ use crate::{
 };
 use kernel::{prelude::*, sync::Arc};
 
+/// The probes of an engine. Dropping them waits for grace periods, which can take a tenth of a second.
+pub(super) type Hooks = Probes<Accounting<Record>, Tracker>;
+
 /// The PMU, the switch path and the tracker, connected to the kernel.
 pub(super) struct Engine {
-    // The fields are dropped in this order. The PMU goes first, because perf may be waiting for it
-    // and removing the probes is slow.
     pub(super) pmu: Pmu,
-    _probes: Probes<Accounting<Record>, Tracker>,
+    probes: Hooks,
     _hotplug: DeathNotifier<Accounting<Record>>,
     pub(super) tracker: Arc<Tracker>,
     pub(super) accounting: Arc<Accounting<Record>>,
@@ -83,7 +84,7 @@ impl Engine {
         let probes = attach(accounting.clone(), tracker.clone())?;
         let engine = Self {
             pmu,
-            _probes: probes,
+            probes,
             _hotplug: hotplug,
             tracker,
             accounting,
@@ -91,6 +92,16 @@ impl Engine {
             logged_events: None,
         };
         Ok(KBox::new(engine, GFP_KERNEL)?)
+    }
+
+    /// Gives the PMU back and detaches the hooks, which are returned for the caller to drop.
+    #[inline(never)]
+    pub(super) fn stop(this: KBox<Self>) -> Hooks {
+        let Self { pmu, mut probes, .. } = KBox::into_inner(this);
+        // The PMU goes first, because perf may be waiting for it.
+        drop(pmu);
+        probes.detach();
+        probes
     }
 
     pub(super) fn mode(&self) -> Mode {

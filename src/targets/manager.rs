@@ -47,15 +47,14 @@ const REAP_DELAY_MS: u32 = 100;
 /// The hooks cannot sleep, so they leave the threads that have exited to this job.
 impl Job for Mutex<Table> {
     fn run(&self) {
-        let accounting = {
+        let (accounting, detached) = {
             let mut table = self.lock();
             table.catch_up();
-            table
-                .engine
-                .as_ref()
-                .map(|engine| engine.accounting.clone())
+            let accounting = table.engine.as_ref().map(|engine| engine.accounting.clone());
+            (accounting, core::mem::take(&mut table.detached))
         };
-        // This waits for two RCU grace periods, so it is done without the mutex.
+        // Each of these waits for two grace periods, so they are done without the mutex.
+        drop(detached);
         accounting.inspect(|accounting| accounting.threads.sweep());
     }
 }
@@ -382,5 +381,6 @@ impl Drop for Manager {
         while let Some(id) = first(&table) {
             table.remove(id, &self.triggers);
         }
+        table.detached.clear();
     }
 }

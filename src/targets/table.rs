@@ -8,7 +8,7 @@
 //! engine starts with the first live target, and stops with the last.
 
 use super::{
-    engine::Engine,
+    engine::{Engine, Hooks},
     list::TargetList,
     rebase::Change,
     request::{Request, Settings, TargetId},
@@ -36,6 +36,9 @@ pub(super) struct Table {
     pub(super) targets: TargetList,
     /// There is an engine exactly while some target is live.
     pub(super) engine: Option<KBox<Engine>>,
+    /// The detached hooks of engines that have stopped. The manager's job drops them, so that no
+    /// command has to wait for that.
+    pub(super) detached: KVec<Hooks>,
     /// The mode in use, or the last one, and why it was chosen.
     pub(super) decision: Decision,
     pub(super) log: LogControl,
@@ -47,6 +50,7 @@ impl Table {
         Self {
             targets: TargetList::default(),
             engine: None,
+            detached: KVec::new(),
             decision,
             log: LogControl::default(),
             next_id: 0,
@@ -80,8 +84,9 @@ impl Table {
     /// Makes the engine do what the live targets and the log need, or stops it if no target is
     /// live.
     pub(super) fn reconfigure(&mut self) {
-        if self.targets.live().next().is_none() {
-            self.engine = None;
+        if let Some(engine) = self.engine.take_if(|_| self.targets.live().next().is_none()) {
+            // Without memory, the hooks are dropped here.
+            _ = self.detached.push(Engine::stop(engine), GFP_KERNEL);
         }
         let Some(engine) = &mut self.engine else {
             return;
@@ -288,7 +293,7 @@ impl Table {
                     .for_each(|member| engine.tracker.release(&member.thread, family));
             }
             self.reconfigure();
-            // The job frees the entries that have left the task table.
+            // The job frees the entries that have left the task table, and any detached hooks.
             triggers.soon.schedule();
         }
     }

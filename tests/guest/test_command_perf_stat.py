@@ -31,8 +31,6 @@ EXACT = [
     f"-e '{{cycles,instructions}}:u',branches:uD,cpu/event=0xc0,name=retired/u {KNOWN}",
     f"--all-user -e instructions --append --output=/tmp/out {KNOWN}",
     f"{E} --no-big-num -d --pre 'known 5' --post 'echo post' {KNOWN}",
-    f"{E} -i spawn 3 100000",
-    f"{E} --no-scale --hide-zero-events -e major-faults /tmp/no-interpreter",
     f"{E} -D -1 --control fifo:/tmp/ctl,/tmp/ack {PHASES}",
     f"{E} --delay=-1 --control fd:3,4 {PHASES}",
     f"{E},task-clock -D -1 {KNOWN}",
@@ -40,8 +38,11 @@ EXACT = [
     f"-n {KNOWN}",
     f"--null -r 2 {KNOWN}",
 ]
-# Those for which only the lines, the names and the exit status are.
+# Those for which only the lines, the names and the exit status are. A C program's start-up reads the
+# environment, to which perf adds.
 INEXACT = [
+    f"{E} -i spawn 3 100000",
+    f"{E} --no-scale --hide-zero-events -e major-faults /tmp/no-interpreter",
     f"--all-kernel -e cycles {KNOWN}",
     f"{E} sh -c 'exit 7'",
     f"{E} sh -c 'kill -SEGV $$'",
@@ -86,6 +87,7 @@ def run(guest, tool, arguments, locale="C"):
 
 def shape(text):
     """The lines of a report, with N for each figure."""
+    text = re.sub(r" Note: an unproven.*\n\n", "", text)
     text = re.sub(r"# started on .*", "# started on", text)
     # These depend on the figures: a spread of zero, a bar, perf's multiplexing and a verdict.
     text = re.sub(r" +\( \+- *[\d.,]+% \)| +\([\d.,]+%\)|(?<=\)) #+$", "", text, flags=re.MULTILINE)
@@ -140,6 +142,15 @@ def test_the_lines_of_text_are_perfs_to_the_byte(loaded):
         )
         assert ours.splitlines()[:7] == perfs.splitlines()[:7]
         assert user_counts(ours) == [str(count)]
+
+
+def test_no_inherit_leaves_out_children_and_threads(loaded):
+    def count(arguments):
+        return int(user_counts(run(loaded, "pmccount perf", f"{E} {arguments}")[1])[0])
+
+    assert count(f"-i {KNOWN}") == known(100_000)
+    for command in ("spawn 3 1000000", "threads 3 1000000"):
+        assert count(f"-i {command}") < 1_000_000 < 6_000_000 < count(command)
 
 
 def test_each_mistake_has_perfs_exit_status(loaded):

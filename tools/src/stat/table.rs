@@ -68,7 +68,7 @@ impl<'a> Table<'a> {
         };
         let count_of = |source| {
             let is_usable = self.flaw().is_none()
-                && !self.is_unproven(pass, source)
+                && (self.manner == Manner::Perf || !self.is_unproven(pass, source))
                 && (source != CLOCK || is_asked_for(CLOCK));
             self.mean(pass, key, source)
                 .filter(|_| is_usable)

@@ -118,7 +118,8 @@ void pmccount_task_times(struct task_struct *task, struct pmccount_times *times)
 #ifdef CONFIG_SCHED_INFO
 	times->since_switch = now - READ_ONCE(task->sched_info.last_arrival);
 #endif
-	times->since_tick = U64_MAX;
+	/* Another CPU does the scheduler's tick for a nohz_full one, once a second. */
+	times->since_tick = NSEC_PER_SEC;
 	if (!tick_nohz_full_cpu(cpu))
 		div64_u64_rem(ktime_get_mono_fast_ns(), TICK_NSEC, &times->since_tick);
 }

@@ -111,9 +111,14 @@ pub(crate) struct Pmu {
     // counters and timers, and ends their references to the monitor.
     _hotplug: hotplug::Registration<CounterPool>,
     _reboot: RebootNotifier<CounterPool>,
-    _power: PowerNotifiers,
+    power: PowerNotifiers,
     pool: Arc<CounterPool>,
     decision: Decision,
+}
+
+/// What is left of a [`Pmu`] that has been closed. It does nothing, but dropping it can be slow.
+pub(crate) struct Remains {
+    _power: Option<PowerNotifiers>,
 }
 
 /// When both modes have been refused: the refusal of the one that got further.
@@ -181,11 +186,22 @@ impl Pmu {
         let pmu = Self {
             _hotplug: hotplug,
             _reboot: reboot,
-            _power: power,
+            power,
             pool,
             decision,
         };
         Ok((pmu, columns))
+    }
+
+    /// Stops the counters as a drop does, but leaves the slow part of that for the caller to drop.
+    pub(crate) fn close(self) -> Remains {
+        // On Arm, unregistering each power notifier waits for a grace period. The notifiers keep the
+        // driver, so they can be left only if that holds nothing which the next driver will need.
+        let can_wait = cfg!(any(CONFIG_ARM64, CONFIG_ARM)) && self.decision.mode() == Mode::Shared;
+        drop(self._hotplug);
+        Remains {
+            _power: can_wait.then_some(self.power),
+        }
     }
 
     /// The mode, and why it was chosen.

@@ -16,7 +16,10 @@ use crate::{
         tally::{Tally, MIGRATIONS, SWITCHES},
         usage::Usage,
     },
-    os::{cpu::PerCpu, usage},
+    os::{
+        cpu::{HotplugLock, PerCpu},
+        usage,
+    },
     pmu::Counters,
     sync::{
         live_tally::LiveTally,
@@ -72,7 +75,10 @@ impl Cut {
                 ..SavedCpu::default()
             })
         };
-        let cpus = PerCpu::try_new(with_usage)?;
+        // A dead CPU's faults are moved after its death is counted, and the lock keeps the two together.
+        let hotplug = HotplugLock::new();
+        let (cpus, deaths) = (PerCpu::try_new(with_usage)?, deaths.load(Relaxed));
+        drop(hotplug);
         let mut copies = KVVec::with_capacity(capacity, GFP_KERNEL)?;
         for _ in 0..capacity {
             copies.push(Preserved::default(), GFP_KERNEL)?;
@@ -80,7 +86,7 @@ impl Cut {
         let cut = Self {
             cpus,
             threads: Snapshot::new(copies),
-            deaths: deaths.load(Relaxed),
+            deaths,
         };
         Arc::new(cut, GFP_KERNEL)
     }

@@ -20,8 +20,11 @@ use crate::{
 };
 use kernel::{prelude::*, sync::Arc};
 
-/// The probes of an engine. Dropping them waits for grace periods, which can take a tenth of a second.
-pub(super) type Hooks = Probes<Accounting<Record>, Tracker>;
+type Hooks = Probes<Accounting<Record>, Tracker>;
+
+/// What is left of an engine that has stopped. Dropping it waits for grace periods, which can take a
+/// tenth of a second.
+pub(super) type Remains = (pmu::Remains, Hooks);
 
 /// The PMU, the switch path and the tracker, connected to the kernel.
 pub(super) struct Engine {
@@ -94,14 +97,16 @@ impl Engine {
         Ok(KBox::new(engine, GFP_KERNEL)?)
     }
 
-    /// Gives the PMU back and detaches the hooks, which are returned for the caller to drop.
+    /// Gives the PMU back and detaches the hooks.
     #[inline(never)]
-    pub(super) fn stop(this: KBox<Self>) -> Hooks {
-        let Self { pmu, mut probes, .. } = KBox::into_inner(this);
+    pub(super) fn stop(this: KBox<Self>) -> Remains {
+        let Self {
+            pmu, mut probes, ..
+        } = KBox::into_inner(this);
         // The PMU goes first, because perf may be waiting for it.
-        drop(pmu);
+        let pmu = pmu.close();
         probes.detach();
-        probes
+        (pmu, probes)
     }
 
     pub(super) fn mode(&self) -> Mode {

@@ -47,14 +47,17 @@ const REAP_DELAY_MS: u32 = 100;
 /// The hooks cannot sleep, so they leave the threads that have exited to this job.
 impl Job for Mutex<Table> {
     fn run(&self) {
-        let (accounting, detached) = {
+        let (accounting, remains) = {
             let mut table = self.lock();
             table.catch_up();
-            let accounting = table.engine.as_ref().map(|engine| engine.accounting.clone());
-            (accounting, core::mem::take(&mut table.detached))
+            let accounting = table
+                .engine
+                .as_ref()
+                .map(|engine| engine.accounting.clone());
+            (accounting, core::mem::take(&mut table.remains))
         };
         // Each of these waits for two grace periods, so they are done without the mutex.
-        drop(detached);
+        drop(remains);
         accounting.inspect(|accounting| accounting.threads.sweep());
     }
 }
@@ -381,6 +384,6 @@ impl Drop for Manager {
         while let Some(id) = first(&table) {
             table.remove(id, &self.triggers);
         }
-        table.detached.clear();
+        table.remains.clear();
     }
 }

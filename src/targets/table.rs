@@ -8,7 +8,7 @@
 //! engine starts with the first live target, and stops with the last.
 
 use super::{
-    engine::{Engine, Hooks},
+    engine::{Engine, Remains},
     list::TargetList,
     rebase::Change,
     request::{Request, Settings, TargetId},
@@ -36,9 +36,9 @@ pub(super) struct Table {
     pub(super) targets: TargetList,
     /// There is an engine exactly while some target is live.
     pub(super) engine: Option<KBox<Engine>>,
-    /// The detached hooks of engines that have stopped. The manager's job drops them, so that no
+    /// The remains of engines that have stopped. The manager's job drops them, so that no
     /// command has to wait for that.
-    pub(super) detached: KVec<Hooks>,
+    pub(super) remains: KVec<Remains>,
     /// The mode in use, or the last one, and why it was chosen.
     pub(super) decision: Decision,
     pub(super) log: LogControl,
@@ -50,7 +50,7 @@ impl Table {
         Self {
             targets: TargetList::default(),
             engine: None,
-            detached: KVec::new(),
+            remains: KVec::new(),
             decision,
             log: LogControl::default(),
             next_id: 0,
@@ -84,9 +84,12 @@ impl Table {
     /// Makes the engine do what the live targets and the log need, or stops it if no target is
     /// live.
     pub(super) fn reconfigure(&mut self) {
-        if let Some(engine) = self.engine.take_if(|_| self.targets.live().next().is_none()) {
-            // Without memory, the hooks are dropped here.
-            _ = self.detached.push(Engine::stop(engine), GFP_KERNEL);
+        if let Some(engine) = self
+            .engine
+            .take_if(|_| self.targets.live().next().is_none())
+        {
+            // Without memory, the remains are dropped here.
+            _ = self.remains.push(Engine::stop(engine), GFP_KERNEL);
         }
         let Some(engine) = &mut self.engine else {
             return;
@@ -293,7 +296,7 @@ impl Table {
                     .for_each(|member| engine.tracker.release(&member.thread, family));
             }
             self.reconfigure();
-            // The job frees the entries that have left the task table, and any detached hooks.
+            // The job frees the entries that have left the task table, and any remains.
             triggers.soon.schedule();
         }
     }

@@ -33,7 +33,9 @@ def perfs_encodings(guest, events):
     """The type, config and config1 of each perf_event_attr that perf opens for `events`."""
     text = guest.sh(f"perf stat -vv -e {','.join(events)} true 2>&1")
     # In the middle of its first event, perf tries out each PMU's generic cycles.
-    text = re.sub(r"-+\nperf_event_attr:\n  type +0 .*?sys_perf_event_open.*?\n", "", text, flags=re.S)
+    text = re.sub(
+        r"-+\nperf_event_attr:\n  type +0 .*?sys_perf_event_open.*?\n", "", text, flags=re.S
+    )
     blocks = (block.partition("\n---")[0] for block in text.split("perf_event_attr:\n")[1:])
 
     def field(block, key):

@@ -120,6 +120,24 @@ def test_cap_perfmon_alone_is_told_why_it_is_not_enough(loaded):
     assert "even one with CAP_PERFMON" in loaded.run(f"{user} {STAT} true").err
 
 
+def test_the_calls_of_post_are_not_the_commands(loaded):
+    program = "functions stepped 1 10 1000"
+    report = rows(loaded, f"--function stepped --post '{program}' {program}")
+    assert {row["event"]: row["count"] for row in report}["calls"] == 2
+
+
+def test_an_order_during_the_delay_and_between_short_intervals_is_obeyed(loaded):
+    ask = "printf enable >/tmp/ctl; read -r _ </tmp/ack"
+    options = f"-I 1 -D 100 --control fifo:/tmp/ctl,/tmp/ack sh -c '{ask}; sleep 0.1; {ask}'"
+    assert len(rows(loaded, options, "rm -f /tmp/ctl /tmp/ack; mkfifo /tmp/ctl /tmp/ack;")) > 2
+
+
+def test_a_run_that_cannot_start_does_not_lose_those_before_it(loaded):
+    once = "--pre '[ ! -e /tmp/ran ] && touch /tmp/ran'"
+    outcome = loaded.run(f"rm -f /tmp/ran; {STAT} -x, -r 3 {once} known 1000")
+    assert outcome.status == 125 and f"\n{known(1000)},," in outcome.err
+
+
 def test_a_mistake_in_what_or_when_is_named(loaded):
     for arguments, status, words in [
         ("-C 7 true", 125, "CPU 7 is not online"),

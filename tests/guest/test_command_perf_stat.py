@@ -38,8 +38,8 @@ EXACT = [
     f"-n {KNOWN}",
     f"--null -r 2 {KNOWN}",
 ]
-# Those for which only the lines, the names and the exit status are. A C program's start-up reads the
-# environment, to which perf adds.
+# Those for which only the lines, the names and the exit status are. A C program's start-up reads
+# the environment, to which perf adds.
 INEXACT = [
     f"{E} -i spawn 3 100000",
     f"{E} --no-scale --hide-zero-events -e major-faults /tmp/no-interpreter",
@@ -212,6 +212,6 @@ def test_passes_keep_groups_together_and_report_how_far_they_differ(loaded):
     steady, _ = counts(KNOWN)
     assert (steady["passes"], steady["bus-cycles:u"]) == (2, 3 * known(100_000))
     assert steady["passes.instructions:u.min"] == steady["passes.instructions:u.max"]
-    growing, said = counts("sh -c 'read n </tmp/n; echo 300000 >/tmp/n; exec known $n'")
+    growing, said = counts("sh -c 'read n; echo 300000 >/tmp/n; exec known $n' </tmp/n")
     difference = growing["passes.instructions:u.max"] - growing["passes.instructions:u.min"]
     assert difference == pytest.approx(2_000_000, abs=1000) and "differed by " in said

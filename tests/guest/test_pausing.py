@@ -12,9 +12,9 @@ def count_phases(guest, name, outside, inside):
     """Runs `phases`, which resumes and pauses the target `name`. Returns the target's file."""
     return guest.sh(f"""
         exec 3<>/dev/pmccount 4<&3
-        taskset 1 sh -c 'echo {name} >/tmp/name; echo add {name} start=paused details=1 \\
-            events=instructions:u >/dev/pmccount; exec phases "resume {name}" "pause {name}" $0 $1' \\
-            {outside} {inside}
+        taskset 1 sh -c 'echo {name} >/tmp/name
+            echo add {name} start=paused details=1 events=instructions:u >/dev/pmccount
+            exec phases "resume {name}" "pause {name}" {outside} {inside}'
         cat $results/$(cat /tmp/name)
     """)
 

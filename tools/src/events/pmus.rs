@@ -55,8 +55,10 @@ pub struct Pmu {
     pub aliases: Vec<Alias>,
 }
 
+/// Reads an attribute. On a hybrid CPU, the kernel pads some with NULs.
 fn read(path: PathBuf) -> Option<String> {
-    Some(fs::read_to_string(path).ok()?.trim().into())
+    let text = fs::read_to_string(path).ok()?;
+    Some(text.replace('\0', "").trim().into())
 }
 
 /// Returns the names in a directory, sorted. A missing directory has none.

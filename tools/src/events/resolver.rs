@@ -171,7 +171,7 @@ impl Resolver<'_> {
         let pmus = &self.0.pmus;
         ensure!(
             !pmus.others.iter().any(|other| other == head),
-            "{head} is not a core PMU, and pmccount counts no other; use perf stat for it"
+            "{head} is not a core PMU, and pmccount counts no other; use perf itself for it"
         );
         // perf also takes an event's name in the place of the PMU's, as in `cycles//u`.
         let is_event = parse_name(head.as_bytes()).is_some()
@@ -198,6 +198,12 @@ impl Resolver<'_> {
     /// The error for a name that was not found, with the likeliest cause.
     fn unknown(&self, name: &str) -> anyhow::Error {
         let unknown = Refusal::UnknownEvent(name.as_bytes().into());
+        if name.is_empty() || name.contains(' ') {
+            return anyhow!(
+                "unknown event {}; put one comma between each two events",
+                quoted(name)
+            );
+        }
         let mut cores = self.0.pmus.cores.iter();
         if let Some(pmu) = cores.find(|pmu| self.0.find(pmu, name).is_some()) {
             return anyhow!("that kind of core has no {name}; {} has it", pmu.name);
@@ -211,7 +217,7 @@ impl Resolver<'_> {
             self.0.nearest(name),
         ) {
             (Some(alias), _) => anyhow!(
-                "{name} is an event of {}, which is not a core PMU; use perf stat for it",
+                "{name} is an event of {}, which is not a core PMU; use perf itself for it",
                 alias.pmu
             ),
             (_, Some(near)) => anyhow!("unknown event {}; did you mean {near}?", quoted(name)),
@@ -258,7 +264,7 @@ mod tests {
                 ("format/inv", "config:23"),
                 ("format/ldlat", "config1:0-15"),
                 ("format/acr_mask", "config2:0-63"),
-                ("events/mem-loads", "event=0xcd,umask=0x1,ldlat=3"),
+                ("events/mem-loads", "event=0xcd,umask=0x1,ldlat=3\0\0"),
                 ("events/total-slots", "event=0x3c"),
                 ("events/total-slots.scale", "4"),
             ] {

@@ -154,7 +154,7 @@ impl Selector<'_> {
         }
         ensure!(
             !has("G") || has("H"),
-            "the modifier G counts guests alone, which pmccount can't; use perf stat for it"
+            "the modifier G counts guests alone, which pmccount can't; use perf itself for it"
         );
         let leaves_out_part_of_a_cpu = has("I") || has("H") && !has("G");
         ensure!(
@@ -188,7 +188,7 @@ impl Selector<'_> {
                     .exists()
                 {
                     true => anyhow!(
-                        "{} is a tracepoint, and pmccount counts none; use perf stat for it",
+                        "{} is a tracepoint, and pmccount counts none; use perf itself for it",
                         quoted(typed)
                     ),
                     false => error,

@@ -50,7 +50,7 @@ impl Software {
     pub fn find(name: &str, privilege: Privilege) -> Option<Result<Self, &'static str>> {
         if ONLY_FOR_PERF.contains(&name) {
             return Some(Err(
-                "the kernel counts it only for perf; use perf stat for it",
+                "the kernel counts it only for perf; use perf itself for it",
             ));
         }
         let &(_, event) = SOFTWARE_NAMES

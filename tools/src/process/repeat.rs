@@ -31,7 +31,14 @@ pub fn repeat<T>(
     let (mut complete, mut first_incomplete, mut killed, mut ending) =
         (Vec::new(), None, 0, Ending::SUCCESS);
     for number in 0..runs {
-        let result = run(number, signals)?;
+        let result = match run(number, signals) {
+            // The runs so far are still worth a report.
+            Err(error) if !complete.is_empty() => {
+                bar.suspend(|| say(format_args!("stopping after {number} runs: {error:#}")));
+                return Ok((complete, Ending::TROUBLE));
+            }
+            result => result?,
+        };
         ending = ending.or(result.ending);
         killed += u32::from(result.was_killed && !signals.interrupted);
         if result.is_invalid || !(result.was_killed || signals.interrupted) {
@@ -40,7 +47,7 @@ pub fn repeat<T>(
             first_incomplete.get_or_insert(result.counts);
         }
         bar.inc(1);
-        if result.is_invalid || signals.interrupted {
+        if result.is_invalid || signals.forward_pending(None) {
             break;
         }
     }

@@ -176,10 +176,10 @@ impl Signals {
                     None if running.pidfds.is_empty() => return Ok(Woken::Ended(Ending::SUCCESS)),
                     None => {}
                 }
-            } else if until.is_some_and(|until| until <= Instant::now()) {
-                return Ok(Woken::TimedOut);
             } else if has_input {
                 return Ok(Woken::Readable);
+            } else if until.is_some_and(|until| until <= Instant::now()) {
+                return Ok(Woken::TimedOut);
             }
         }
     }

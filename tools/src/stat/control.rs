@@ -20,9 +20,6 @@ use std::{
 /// perf sends the string's terminating NUL too, and programs read all five bytes.
 const ACKNOWLEDGEMENT: &[u8] = b"ack\n\0";
 
-/// The longest command. The rest of a longer one is dropped.
-const LONGEST: usize = 64;
-
 /// What a program has asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -37,8 +34,6 @@ pub struct Control {
     /// `None` once its writers have all closed it.
     orders: Option<File>,
     acknowledgements: Option<File>,
-    /// The start of a command whose end has not come yet.
-    unfinished: Vec<u8>,
 }
 
 /// Opens a FIFO for reading and writing, which never waits for the other side.
@@ -64,7 +59,7 @@ fn open_descriptor(number: &str) -> Result<File> {
 }
 
 fn parse(command: &[u8]) -> Option<Order> {
-    match command.trim_ascii() {
+    match &command.trim_ascii().to_ascii_lowercase()[..] {
         b"enable" => Some(Order::Enable),
         b"disable" => Some(Order::Disable),
         b"ping" | b"stop" | b"evlist" => Some(Order::Ping),
@@ -97,7 +92,6 @@ impl Control {
             acknowledgements: (!acknowledgements.is_empty())
                 .then(|| open(acknowledgements))
                 .transpose()?,
-            unfinished: Vec::new(),
         })
     }
 
@@ -106,9 +100,9 @@ impl Control {
         self.orders.as_ref().map(AsFd::as_fd)
     }
 
-    /// Reads once, and returns the orders that are complete.
+    /// Reads once, and returns the orders. As in perf, the last needs no newline.
     pub fn receive(&mut self) -> Result<Vec<Order>> {
-        let mut bytes = [0; 256];
+        let mut bytes = [0; 4096];
         let length = self
             .orders
             .as_ref()
@@ -117,16 +111,8 @@ impl Control {
         if length == 0 {
             self.orders = None;
         }
-        let mut orders = Vec::new();
-        // The end of the file ends a command too.
-        for &byte in &bytes[..length.max(1)] {
-            match byte {
-                b'\n' | 0 => orders.extend(parse(&std::mem::take(&mut self.unfinished))),
-                _ if self.unfinished.len() < LONGEST => self.unfinished.push(byte),
-                _ => {}
-            }
-        }
-        Ok(orders)
+        let commands = bytes[..length].split(|&byte| byte == b'\n' || byte == 0);
+        Ok(commands.filter_map(parse).collect())
     }
 
     /// Tells the program that its order has been carried out, unless it has stopped listening.

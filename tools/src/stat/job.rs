@@ -8,12 +8,13 @@ use super::{
 };
 use crate::{
     cli::Stat,
-    module::{Module, Scope, Settings, Target},
+    module::{Module, Refused, Scope, Settings, Target},
     output::say,
     process::Running,
 };
 use anyhow::{ensure, Context, Result};
-use std::{ffi::OsStr, process::Command};
+use rustix::io::Errno;
+use std::{ffi::OsStr, process::Command, time::Instant};
 
 /// Sets up runs.
 pub struct Job<'a> {
@@ -24,10 +25,13 @@ pub struct Job<'a> {
 }
 
 /// A run that is ready to start.
+#[derive(Default)]
 pub struct Ready<'a> {
     pub targets: Vec<Target<'a>>,
     /// With `-i`, the command's process. It waits before its exec.
     pub held: Option<Running>,
+    /// When the targets began to count, unless they wait for the command.
+    pub counting_since: Option<Instant>,
 }
 
 fn run_in_shell(flag: &str, script: &OsStr) -> Result<()> {
@@ -54,10 +58,7 @@ impl<'a> Job<'a> {
             rustix::fs::sync();
         }
         let Some(module) = self.module else {
-            return Ok(Ready {
-                targets: Vec::new(),
-                held: None,
-            });
+            return Ok(Ready::default());
         };
         let is_alone = what.no_inherit && matches!(self.subject, Subject::Command);
         let held = is_alone
@@ -73,17 +74,28 @@ impl<'a> Job<'a> {
             ..self.options.subject.mode.into()
         };
         let events = self.plan.labelled(pass);
-        let add = |scope| {
-            module
-                .add_labelled(scope, &events, settings)
-                .inspect(|_| previous = None)
-        };
-        let targets = scopes
-            .into_iter()
-            .map(add)
-            .collect::<Result<_>>()
-            .map_err(suggest_passes)?;
-        Ok(Ready { targets, held })
+        let mut targets = Vec::new();
+        for (index, &scope) in scopes.iter().enumerate() {
+            let has_others = !targets.is_empty() || index + 1 < scopes.len();
+            match module.add_labelled(scope, &events, settings) {
+                Ok(target) => targets.push(target),
+                // With `-i`, each of a process's threads is a target, and some may have just exited.
+                Err(error) if what.no_inherit && has_others && Refused::is(&error, Errno::SRCH) => {
+                }
+                Err(error) => return Err(suggest_passes(error)),
+            }
+            previous.take_if(|_| !targets.is_empty());
+        }
+        ensure!(
+            !targets.is_empty(),
+            "the process has exited; give one that is running"
+        );
+        let counting_since = (!matches!(self.subject, Subject::Command)).then(Instant::now);
+        Ok(Ready {
+            targets,
+            held,
+            counting_since,
+        })
     }
 
     /// Finishes a run that has succeeded. As in perf, a failure of `--post` changes nothing.

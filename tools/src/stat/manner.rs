@@ -70,6 +70,7 @@ impl Manner {
             .first()
             .is_some_and(|word| word == "record" || word == "report");
         let rules = [
+            (options.split.per_thread && when.repeat.is_some_and(|runs| runs > 1), "each run has threads of its own, so give only one of -r and --per-thread"),
             (self == Self::Native && !has_subject, "give a command to count, or --pid, --tid, --all-cpus or --cpu"),
             (self == Self::Native && when.repeat == Some(0), "give -r a number in 1..=100000"),
             (self == Self::Perf && is_subcommand, "perf stat record and report are not supported; save a report with -o, or use perf itself"),

@@ -6,7 +6,7 @@
 //!
 //! - **Options.** `manner` says which of the two this is. `subject` and `topology` work out what to
 //!   count, `wanted` which events, and `plan` which of those fit in each run of the command.
-//! - **Counting.** `job` adds the targets for a run, and `session` follows the run to its end, with
+//! - **Counting.** `runner` goes through the passes. `job` adds the targets for each, and `session` follows the run to its end, with
 //!   `control` for a program that turns counting on and off. The result is a `reading`.
 //! - **Output.** `table` turns readings into an `entry` for each line, `layout` turns entries into
 //!   text, and `report` puts them together with the `notes`.
@@ -22,6 +22,7 @@ mod notes;
 mod plan;
 mod reading;
 mod report;
+mod runner;
 mod session;
 mod subject;
 mod table;
@@ -33,20 +34,20 @@ pub use manner::Manner;
 use crate::{
     cli::Stat,
     events::{Software, Source},
-    module::{files::untrusted, Module, Target},
+    module::{files::untrusted, Module},
     output::{self, say, say_plainly},
-    process::{self, Ending, Role, Run, Signals},
+    process::{self, Ending, Role, Signals},
     symbol::{self, Function},
 };
 use anyhow::{ensure, Result};
 use control::Control;
-use job::{Job, Ready};
+use job::Job;
 use manner::Mistake;
 use plan::{Fate, Plan};
 use report::Report;
+use runner::Runner;
 use session::Session;
 use subject::Subject;
-use table::Passes;
 use wanted::Wanted;
 
 /// Checks that the command exists, and looks up the function if `--function` was given.
@@ -87,78 +88,6 @@ fn explain(plan: &Plan) {
             }
             (Fate::Pass(_), _) => say(format_args!("{label} takes no counter")),
         }
-    }
-}
-
-/// Counts runs of the command, each in all its passes.
-struct Runner<'a> {
-    job: Job<'a>,
-    session: Session<'a>,
-    /// The first run, which is made ready before the report is opened.
-    first: Option<Ready<'a>>,
-    /// The targets of the last run.
-    targets: Vec<Target<'a>>,
-}
-
-impl Runner<'_> {
-    fn run(&mut self, signals: &mut Signals) -> Result<Run<Passes>> {
-        let mut whole = Run {
-            counts: Vec::new(),
-            ending: Ending::SUCCESS,
-            was_killed: false,
-            is_invalid: false,
-        };
-        for pass in 0..self.job.plan.passes.len() {
-            // The next pass needs the last one's counters.
-            let previous = self
-                .targets
-                .drain(..)
-                .next()
-                .filter(|_| self.job.plan.anchor.is_none());
-            let ready = self
-                .first
-                .take()
-                .map_or_else(|| self.job.prepare(pass, previous), Ok)?;
-            self.targets = ready.targets;
-            let run = self.session.count(&self.targets, ready.held, signals)?;
-            if run.ending == Ending::SUCCESS {
-                self.job.finish();
-            }
-            whole.counts.push(run.counts);
-            whole = Run {
-                counts: whole.counts,
-                ending: whole.ending.or(run.ending),
-                was_killed: run.was_killed,
-                is_invalid: run.is_invalid,
-            };
-            if run.was_killed || run.is_invalid || signals.interrupted {
-                break;
-            }
-        }
-        Ok(whole)
-    }
-
-    /// Says so if the last run's command has left processes running.
-    fn note_on_survivors(&self, runs: &[Passes]) -> Result<Option<String>> {
-        let has_children = runs
-            .last()
-            .and_then(|run| run.last())
-            .is_some_and(|last| last.children > 1);
-        if !has_children
-            || !matches!(self.job.subject, Subject::Command)
-            || !self.session.report.shows_notes()
-        {
-            return Ok(None);
-        }
-        let rows = self.targets[0].threads()?;
-        let running = crate::events::distinct(
-            rows.iter()
-                .filter(|row| !row.has_exited)
-                .map(|row| &row.pid),
-        );
-        Ok((!running.is_empty()).then(|| format!(
-            "the command ended with {} of its children still running, whose later work is left out", running.len()
-        )))
     }
 }
 
@@ -214,7 +143,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
     if let Some(function) = &function {
         first.targets[0].count_function(&function.file, function.offset)?;
     }
-    let note_on_children = subject.note_on_children();
+    let subject_note = subject.note_on_children();
 
     // Opening a FIFO can wait for ever, so signals are not caught before then.
     let report = Report::open(options, manner, &plan)?;
@@ -237,12 +166,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         control,
         needs_cpu_time,
     };
-    let mut runner = Runner {
-        job,
-        session,
-        first: Some(first),
-        targets: Vec::new(),
-    };
+    let mut runner = Runner::new(job, session, first);
     loop {
         let count = options.when.repeat.unwrap_or(1).max(1);
         let bar = output::progress(if manner == Manner::Native { count } else { 1 });
@@ -252,19 +176,16 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         if manner == Manner::Perf {
             ending = perfs_ending(ending, options, signals);
         }
-        let calls = function
-            .take()
-            .map(|function| anyhow::Ok((function, runner.targets[0].calls()?)))
-            .transpose()?;
-        let notes = note_on_children
-            .clone()
-            .into_iter()
-            .chain(runner.note_on_survivors(&runs)?)
+        let calls = function.take().zip(runner.calls.take());
+        let notes = subject_note
+            .iter()
+            .cloned()
+            .chain(notes::on_survivors(runner.survivors))
             .collect();
         // With `-r 0`, perf prints each run and goes on until it is interrupted.
         let goes_on = options.when.repeat == Some(0) && !signals.interrupted;
         if !goes_on {
-            runner.targets.clear();
+            runner.previous = None;
         }
         runner
             .session

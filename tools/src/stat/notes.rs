@@ -7,9 +7,24 @@ use super::{
     plan::{Fate, Plan},
     wanted::{Need, Wanted},
 };
+use crate::events::distinct;
 
 const UNPROVEN: &str = "an unproven event has never been seen to count here, so its zero may mean \
     that the CPU or a hypervisor does not count it";
+
+/// Why a software event has no count in some line.
+pub const NOT_KNOWN: &str = "the kernel does not give this count for each kind of core, for a task that has gone, or for CPUs once one has gone offline";
+
+/// Says `what` of the entries that `is_meant` accepts, if there are any, and names their events.
+fn on_some(entries: &[Entry<'_>], what: &str, is_meant: fn(&Entry<'_>) -> bool) -> Option<String> {
+    let labels = distinct(
+        entries
+            .iter()
+            .filter(|entry| is_meant(entry))
+            .map(|entry| &*entry.label),
+    );
+    (!labels.is_empty()).then(|| format!("{what} ({})", labels.join(", ")))
+}
 
 /// Says so if an event is counted on one kind of core alone, and its label doesn't name that kind.
 fn on_kinds(wanted: &Wanted) -> Option<String> {
@@ -60,15 +75,19 @@ fn on_passes(passes: &[Entry<'_>]) -> Option<String> {
     Some(format!("the counts come from {count} runs of the command, whose {anchor} differed by {percent:.4}%"))
 }
 
+/// Says so if the command has left this many processes running.
+pub fn on_survivors(count: usize) -> Option<String> {
+    (count != 0).then(|| format!("the command ended with {count} of its children still running, whose later work is left out"))
+}
+
 /// The notes on a report with these `entries`.
 pub fn on_counts(plan: &Plan, entries: &[Entry<'_>], passes: &[Entry<'_>]) -> Vec<String> {
     let kinds = plan.events.iter().filter_map(|(each, _)| on_kinds(each));
-    let unproven = entries
-        .iter()
-        .any(|entry| entry.is_unproven)
-        .then(|| UNPROVEN.into());
+    let unproven = on_some(entries, UNPROVEN, |entry| entry.is_unproven);
+    let unknown = on_some(entries, NOT_KNOWN, |entry| entry.reason == Some(NOT_KNOWN));
     kinds
         .chain(unproven)
+        .chain(unknown)
         .chain(on_room(plan))
         .chain(on_passes(passes))
         .collect()

@@ -211,7 +211,7 @@ impl Reading {
     /// Returns the counts of the interval from `before` to this reading.
     pub fn since(&self, before: &Self) -> Self {
         let mut delta = self.clone();
-        delta.duration = self.elapsed - before.elapsed;
+        delta.duration = self.elapsed.saturating_sub(before.elapsed);
         delta.cpu_time =
             cpu_time::between(before.cpu_time.or(Some(CpuTime::default())), self.cpu_time);
         for (key, earlier) in &before.lines {

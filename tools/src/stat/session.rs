@@ -5,6 +5,7 @@
 use super::{
     control::{Control, Order},
     cpu_time::{self, CpuTime},
+    job::Ready,
     reading::Reading,
     report::Report,
     subject::{Split, Subject},
@@ -60,19 +61,16 @@ fn set_counting(targets: &[Target<'_>], is_on: bool) -> Result<()> {
 }
 
 impl Session<'_> {
-    /// Counts one run with `targets`. `held` is the command, if it has been started and is waiting.
-    pub fn count(
-        &mut self,
-        targets: &[Target<'_>],
-        held: Option<Running>,
-        signals: &mut Signals,
-    ) -> Result<Run<Reading>> {
+    /// Counts one run that has been made ready.
+    pub fn count(&mut self, ready: &mut Ready<'_>, signals: &mut Signals) -> Result<Run<Reading>> {
         if self.options.when.delay.is_some_and(|delay| delay != 0) {
             say_plainly("Events disabled");
         }
-        let (cpu_time, began) = (self.cpu_time(), Instant::now());
+        // Running tasks and CPUs have been counted since their targets were added.
+        let began = ready.counting_since.unwrap_or_else(Instant::now);
+        let (cpu_time, targets) = (self.cpu_time(), &ready.targets[..]);
         let (processes, threads) = self.subject.tasks();
-        let mut running = match held {
+        let mut running = match ready.held.take() {
             Some(held) => held.release(),
             None if self.options.subject.command.is_empty() => Running::follow(processes, threads)?,
             None => Running::start(&self.options.subject.command, &[])?,
@@ -165,6 +163,9 @@ impl Session<'_> {
                 Woken::TimedOut => return Ok(None),
                 Woken::Readable => self.obey(progress)?,
             }
+            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                return Ok(None);
+            }
         }
     }
 
@@ -183,7 +184,7 @@ impl Session<'_> {
                 Some(progress.began + milliseconds(delay as u32)),
             )?;
             set_counting(progress.targets, true)?;
-            progress.began = Instant::now();
+            (progress.began, progress.before.elapsed) = (Instant::now(), Duration::ZERO);
         }
         let period = when
             .interval

@@ -6,6 +6,7 @@ use super::{
     entry::{Entry, Owner},
     manner::Manner,
     mean::Mean,
+    notes::NOT_KNOWN,
     plan::{Fate, Missing, Plan},
     reading::{Key, Line, Reading},
     subject::Split,
@@ -16,7 +17,6 @@ use crate::events::{Ratio, Software, Source};
 use std::time::Duration;
 
 const NOT_ON_THIS_KIND: &str = "the event does not exist on this kind of core";
-const NOT_KNOWN: &str = "the kernel does not give this count for these tasks or CPUs";
 const CLOCK: Source = Source::Software(Software::Clock);
 
 /// The readings of one run: one for each pass.
@@ -47,11 +47,13 @@ impl<'a> Table<'a> {
     }
 
     fn mean(&self, pass: usize, key: &Key, source: Source) -> Option<Mean> {
-        self.readings(pass).next()?.count(key, source)?;
-        Some(Mean::of(
-            self.readings(pass)
-                .map(|reading| reading.count(key, source).unwrap_or(0)),
-        ))
+        let counts: Option<Vec<_>> = self
+            .readings(pass)
+            .map(|reading| reading.count(key, source))
+            .collect();
+        counts
+            .filter(|counts| !counts.is_empty())
+            .map(|counts| Mean::of(counts.into_iter()))
     }
 
     fn is_unproven(&self, pass: usize, source: Source) -> bool {

@@ -63,6 +63,7 @@ class Machine(TypedDict):
     cases: dict[str, Figures]
     targets: dict[str, dict[str, Figures]]
     waits: NotRequired[dict[str, Figures]]
+    start_up: NotRequired[Figures]
 
 
 def read_waits(path: Path) -> dict[str, Figures]:
@@ -179,6 +180,9 @@ def tables(results: dict[str, Machine]) -> str:
             text += table([heading, *TOOLS.values()], rows) + "\n"
         if "waits" in result:
             text += waits_table(machine, result["waits"])
+        if "start_up" in result:
+            rows = [[f"`{tool} true`", f"{ms:.0f}"] for tool, ms in result["start_up"].items()]
+            text += table([f"{machine}, two CPUs", "ms"], rows) + "\n"
     columns = {
         f"{machine} {mode}": found
         for machine, result in results.items()
@@ -230,6 +234,9 @@ def main(folder: Path) -> None:
         results.setdefault(path.name.split(".")[0], empty)["cases"] |= cases
     for path in folder.glob("*.waits"):
         results[path.stem]["waits"] = read_waits(path)
+    for path in folder.glob("*.start"):
+        lines = (line.split(maxsplit=1) for line in path.read_text().splitlines())
+        results[path.stem]["start_up"] = {tool: 1000 * float(seconds) for seconds, tool in lines}
     for result in results.values():
         result["targets"] = {mode: targets(result["cases"], mode) for mode in ("raw", "shared")}
     (folder / "results.json").write_text(

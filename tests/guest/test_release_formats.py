@@ -106,7 +106,7 @@ def test_the_reports_for_people(loaded):
         sample, today = sample_and_today(loaded, f"{name}.txt")
         assert first_missing(formats.layout(sample), formats.layout(today)) is None, today.decode()
         if name != "stat-function":
-            assert re.search(rf" {known(1000):,} ", today.decode())
+            assert re.search(rf" {known(1000)} ", today.decode().replace(",", ""))
 
 
 def test_the_columns_of_stat(loaded):

@@ -1,7 +1,9 @@
 def pytest_addoption(parser):
     parser.addoption("--cpu", action="append", choices=("arm64", "intel", "amd", "armv7"))
     parser.addoption("--kernel", default="", help="the guests' kernel, as for scripts/vm")
-    parser.addoption("--long", action="store_true", help="run the stress tests at full size")
+    parser.addoption(
+        "--long", action="store_true", help="run every test on every CPU, at full size"
+    )
 
 
 def pytest_configure(config):

@@ -40,7 +40,7 @@ impl Split {
         let offsets = self.offsets[previous % KINDS]
             .iter()
             .zip(&self.offsets[kind % KINDS]);
-        for (slot, (left, entered)) in offsets.enumerate() {
+        for (slot, (left, entered)) in (0..SLOTS).zip(offsets) {
             left.add(tally.column(slot));
             entered.add(tally.column(slot).wrapping_neg());
         }

@@ -39,7 +39,7 @@ def pytest_generate_tests(metafunc):
     settings = []
     kernel = metafunc.config.getoption("kernel")
     is_short = not kernel and not metafunc.config.getoption("long")
-    names = marked("on", marked("short_on", CPUS) if is_short else CPUS)
+    names = marked("short_on", marked("on", CPUS)) if is_short else marked("on", CPUS)
     for name in names if kernel in marked("kernel", [kernel]) else ():
         cpu, _, model = name.partition("/")
         if cpu not in (metafunc.config.getoption("cpu") or CPUS):

@@ -20,6 +20,7 @@ def by_pid(text):
 
 @pytest.mark.boot(smp=4)
 @pytest.mark.quick
+@pytest.mark.short_on("intel")
 def test_the_rows_add_up_exactly_while_tasks_come_go_and_switch(loaded):
     # Under this load, hotplug stalls QEMU's ARMv7 guests even with no module loaded.
     online = "/dev/null" if loaded.cpu == "armv7" else "/sys/devices/system/cpu/cpu2/online"
@@ -43,6 +44,7 @@ def test_the_rows_add_up_exactly_while_tasks_come_go_and_switch(loaded):
     assert not loaded.result("status")["teardown"].startswith("cycles=0 ")
 
 
+@pytest.mark.short_on("intel")
 def test_present_and_future_processes_have_rows_and_the_ended_share_one(loaded):
     loaded.sh(f"held known 1000000; echo $pid >/tmp/pid; {ADD}")
     pid = int(loaded.sh("cat /tmp/pid"))

@@ -28,6 +28,7 @@ END
     """)
 
 
+@pytest.mark.short_on("arm64", "intel")
 def test_the_switch_code_accounts_for_a_program_that_sleeps(guest):
     report = compare(guest, "nap 1000 1000 1")
     (cycles,) = report["events"]
@@ -37,6 +38,7 @@ def test_the_switch_code_accounts_for_a_program_that_sleeps(guest):
     assert cycles["explained"]["perf_stops"] == cycles["explained"]["switches"] > 500
 
 
+@pytest.mark.short_on("arm64", "intel")
 def test_a_ping_pong_agrees_since_perf_does_not_stop_within_a_family(guest):
     (cycles,) = compare(guest, "pingpong 2000")["events"]
     assert cycles["agree"] and cycles["unexplained_percent"] <= 1

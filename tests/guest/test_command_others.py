@@ -126,6 +126,7 @@ def verdicts(report):
 
 
 @pytest.mark.on("arm64", "armv7")
+@pytest.mark.short_on("arm64")
 def test_selftest_passes_in_the_mode_that_an_arm_boot_allows(guest):
     outcome = guest.run("pmccount selftest")
     found = verdicts(outcome.out)
@@ -142,6 +143,7 @@ def test_selftest_passes_in_the_mode_that_an_arm_boot_allows(guest):
 @pytest.mark.on("intel", "amd")
 @pytest.mark.mode("raw")
 @pytest.mark.boot(smp=4)
+@pytest.mark.short_on("intel")
 def test_selftest_passes_in_both_modes_on_every_cpu_of_an_x86(guest):
     report = guest.sh("pmccount selftest")
     found = verdicts(report)

@@ -64,6 +64,7 @@ def test_a_new_event_does_not_hide_a_write_that_came_before_it(meddled):
 
 
 @pytest.mark.on("arm64", "armv7")
+@pytest.mark.short_on("arm64")
 def test_a_wrap_that_is_lost_with_interrupts_off_makes_the_result_invalid(meddled):
     meddled.load()
     assert "may have wrapped twice" in spoiled_by(meddled, f"echo stall >{ACT}")
@@ -136,6 +137,7 @@ def test_a_handler_that_acknowledges_every_overflow_flag_hides_none(guest):
 
 
 @pytest.mark.boot(smp=4)
+@pytest.mark.short_on("arm64", "intel")
 def test_cpus_that_come_online_count_and_ones_that_go_lose_nothing(meddled):
     online = "/sys/devices/system/cpu/cpu$cpu/online"
     meddled.sh(f"for cpu in 1 2 3; do echo 0 >{online}; done")

@@ -46,6 +46,7 @@ def test_a_known_loop_is_counted_exactly_in_every_context(loaded):
 
 
 @pytest.mark.boot(smp=4)
+@pytest.mark.short_on("arm64", "intel")
 def test_a_region_is_right_across_sleeps_and_migrations(loaded):
     loaded.sh("insmod client.ko")
     if loaded.is_x86:

@@ -58,6 +58,7 @@ def test_a_program_agrees(loaded, reference, command):
     assert_agree(loaded, *count_with_both(loaded, reference, command))
 
 
+@pytest.mark.short_on("arm64", "intel")
 def test_a_tiny_program_agrees(loaded, reference):
     # An interrupt between the two tools' starts is counted by only one, and here that would show.
     loaded.load_tickless()
@@ -76,16 +77,18 @@ def test_a_tiny_program_agrees(loaded, reference):
 
 
 @pytest.mark.boot(smp=4)
+@pytest.mark.short_on("arm64", "intel")
 def test_eight_threads_on_four_cpus_agree(loaded, reference):
     if loaded.is_x86 or loaded.mode == "shared":
         assert_agree(loaded, *count_with_both(loaded, reference, "unjoined 8 10000000"))
         return
     # QEMU's Arm counters also advance with the other CPUs' work, which no two runs have in common.
     # The threads take turns, which leaves only the kernel's background work, but not equality.
+    # Kernel mode is left out: there two runs under perf alone differ by a quarter.
     ours, perf = count_with_both(loaded, reference, "relay 8 4000000 5000")
     assert ours["instructions:u"] >= 8 * 2 * 4_000_000
-    for event in ["instructions:u", "cycles"]:
-        assert loaded.is_debug or ours[event] == pytest.approx(perf[event], rel=0.01), event
+    if not loaded.is_debug:
+        assert ours["instructions:u"] == pytest.approx(perf["instructions:u"], rel=0.01)
 
 
 @pytest.mark.mode("shared")
@@ -141,6 +144,7 @@ def test_switches_are_as_perf_counts_them(loaded):
 
 
 @pytest.mark.mode("shared")
+@pytest.mark.short_on("arm64", "intel")
 def test_the_demo_shows_both_tools(guest):
     shown = guest.sh("./demo")
     assert "They agree" in shown

@@ -127,6 +127,7 @@ def test_an_exec_from_a_thread_that_is_not_the_leader_is_followed(loaded):
 
 
 @pytest.mark.boot(smp=4)
+@pytest.mark.short_on("arm64", "intel")
 def test_a_thread_is_followed_from_cpu_to_cpu(loaded, reference):
     result = loaded.count(
         "wander 12 1000000", "instructions:u", prefix="taskset -p 1 $$ >/dev/null"
@@ -142,6 +143,7 @@ def test_a_thread_is_followed_from_cpu_to_cpu(loaded, reference):
 
 
 @pytest.mark.boot(smp=4)
+@pytest.mark.short_on("arm64", "intel")
 def test_a_read_includes_the_slice_of_a_running_thread_and_interrupts_only_its_cpu(loaded):
     out = loaded.sh("""
         taskset -p 1 $$ >/dev/null
@@ -231,6 +233,7 @@ def test_a_kernel_thread_is_counted(guest):
     assert result["instructions:k"] > 0
 
 
+@pytest.mark.short_on("intel", "armv7")
 def test_thousands_of_short_children_are_all_counted_in_bounded_rows(loaded):
     result = loaded.count("spawn 4200 500", "instructions:u")
     rows = loaded.threads(result["pid"])

@@ -61,6 +61,7 @@ def test_each_switch_is_logged_as_ftrace_sees_it(loaded):
 
 @pytest.mark.boot(smp=4)
 @pytest.mark.quick
+@pytest.mark.short_on("intel")
 def test_a_threads_records_add_up_to_its_total_even_while_it_is_read(loaded):
     loaded.sh("control trace on")
     pid = loaded.sh(f"""

@@ -67,6 +67,17 @@ def test_a_late_nmi_is_not_unknown_even_after_the_counter_has_stopped(guest):
     assert "unknown reason" not in guest.sh("rmmod pmccount; dmesg")
 
 
+@pytest.mark.on("amd/late-nmi")
+@pytest.mark.mode("raw")
+def test_a_late_nmi_is_not_unknown_if_its_overflow_came_just_before_an_unparking(guest):
+    # A load parks the CPU and soon unparks it. The NMI is 2,000 cycles late, so with one of these
+    # periods the first overflow comes between the two, and its NMI after both.
+    guest.sh(f"""for period in $(seq 6000 1500 45000); do
+        {guest.insmod("period=$period events=cycles pid=1")}; rmmod pmccount
+    done""")
+    assert "unknown reason" not in guest.sh("dmesg")
+
+
 @pytest.mark.on("intel", "intel/v2")
 @pytest.mark.mode("raw")
 def test_the_classic_set_up_by_hand_gives_the_right_total(guest):

@@ -118,6 +118,7 @@ def test_a_filtered_event_and_a_dead_counter_stay_at_rest(guest):
     assert user_counts(guest, ["r20d1"] * 4) == [rate * INSTRUCTIONS for rate in (7, 7, 0, 7)]
 
 
+@pytest.mark.short_on("intel", "intel/v1", "intel/skylake", "amd", "amd/late-nmi")
 def test_perf_record_gets_samples_through_the_nmi(guest):
     samples = guest.sh(f"""
         {UNTHROTTLED}

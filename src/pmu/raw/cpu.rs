@@ -321,6 +321,11 @@ impl RawCpu {
             let (local, counters) = (context.local, self.counter_set());
             let running = core.freeze(local, counters);
             self.absorb_all(core, context);
+            // The interrupt of a recent overflow may reach the APIC only after the unmasking.
+            if core.interrupts_late() {
+                let overflows = self.overflowed(core, context).count_ones();
+                self.late_nmis.expect(overflows, clock::now(local));
+            }
             for (slot, setting) in self.running() {
                 let value = context.preload(slot, setting.throttle.period());
                 core.write(local, setting.counter, value);

@@ -2,7 +2,9 @@
 
 //! Reading information about processes from `/proc`.
 
+use crate::abi::refusal::Refusal;
 use anyhow::{anyhow, Result};
+use itertools::Itertools;
 use std::{fs, io, path::Path};
 
 /// Returns the value of `key`, given the text of `/proc/PID/status`.
@@ -22,10 +24,10 @@ pub fn processes_of(threads: &[u32]) -> Result<Vec<u32>> {
     let process_of = |thread| {
         let status = read_lossily(format!("/proc/{thread}/status")).unwrap_or_default();
         let process = status_field(&status, "Tgid").and_then(|number| number.parse().ok());
-        process.ok_or_else(|| anyhow!("{}", crate::abi::refusal::Refusal::NoProcess(thread)))
+        process.ok_or_else(|| anyhow!("{}", Refusal::NoProcess(thread)))
     };
-    let processes: Result<Vec<u32>> = threads.iter().copied().map(process_of).collect();
-    processes.map(crate::events::distinct)
+    let processes: Vec<u32> = threads.iter().copied().map(process_of).try_collect()?;
+    Ok(processes.into_iter().unique().collect())
 }
 
 /// The IDs of a process's threads.

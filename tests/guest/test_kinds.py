@@ -53,6 +53,8 @@ def test_a_thread_that_migrates_is_split_exactly(loaded):
         assert (result[ON_BIG], result[ON_SMALL]) == (7 * big, 11 * small)
         return big, small
 
+    # The C library's start-up takes a few more instructions at some addresses of the stack.
+    loaded.sh("echo 0 >/proc/sys/kernel/randomize_va_space")
     # Of 201 spins, 101 are on the big core. A turn of a spin is two instructions.
     short, long = (instructions_by_kind(201, turns) for turns in (1000, 3000))
     assert (long[0] - short[0], long[1] - short[1]) == (101 * 4000, 100 * 4000)

@@ -2,7 +2,10 @@
 
 //! Reads the command line, which may have come through a link called `perf`.
 
-use super::{stat::LEFT_OUT, Cli, Command};
+use super::{
+    commands::{Cli, Command},
+    stat::LEFT_OUT,
+};
 use crate::{output::say, process::Ending};
 use clap::{
     error::{ContextKind, ErrorKind},

@@ -2,7 +2,7 @@
 
 //! The options of `pmccount stat` and `pmccount perf stat`, which are perf's and a few more.
 
-use super::{Events, Subject, MAX_RUNS};
+use super::common::{Events, Subject, MAX_RUNS};
 use crate::abi::limits;
 use clap::{value_parser, ArgAction, ArgGroup, Args};
 use std::{ffi::OsString, path::PathBuf};

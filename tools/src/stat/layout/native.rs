@@ -2,7 +2,7 @@
 
 //! The layout of `pmccount stat`.
 
-use super::Layout;
+use super::parts::Layout;
 use crate::{
     digits::Digits,
     output::FORMAT_VERSION,

@@ -2,7 +2,7 @@
 
 //! The layout of `perf stat` in Linux 7.3, down to the width of each column.
 
-use super::Layout;
+use super::parts::Layout;
 use crate::{
     digits::Digits,
     stat::{

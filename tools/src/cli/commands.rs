@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The subcommands, and the options of those that have only a few.
+
+use super::{
+    common::{Events, Mode, Subject, MAX_RUNS},
+    stat::Stat,
+};
+use crate::abi::limits;
+use clap::{value_parser, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use std::{ffi::OsString, path::PathBuf};
+
+/// Count hardware events exactly, for each process
+///
+/// pmccount uses a kernel module to read the CPU's performance counters at each context switch, and
+/// loads that module if necessary. Every subcommand except doctor needs root.
+#[derive(Parser)]
+#[command(name = "pmccount", version, after_long_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const EXIT_STATUS: &str = "pmccount exits with the status of the command that it counted. Its own \
+statuses are 1 if a check failed, 2 for bad usage, 125 if it could not count or the counts cannot be \
+trusted, 126 if the command could not be run, and 127 if the command was not found.
+
+The module is loaded with modprobe, or from the file that PMCCOUNT_MODULE names.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Count a command, running processes or CPUs, as perf stat does
+    Stat(Box<Stat>),
+    /// Run a perf stat command line unchanged, with perf's output and exit statuses
+    #[command(subcommand)]
+    Perf(Perf),
+    /// Count one execution with both pmccount and perf stat, and explain the difference
+    Compare(Compare),
+    /// Show a live table of processes by cycles and instructions
+    Top(Top),
+    /// Save the counts at every context switch, as CSV or for Perfetto
+    Trace(Trace),
+    /// Show the events that this machine can count, or search them for a word
+    List(List),
+    /// Check that this machine can build, load and use the module
+    Doctor,
+    /// Check that the counts on this machine are correct, and print a report
+    Selftest,
+    /// Write the manual pages and the shell completions to a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
+    /// Run the small program that compare uses for calibration
+    #[command(hide = true)]
+    Workload { naps: u32, threads: u32 },
+    /// Stop until SIGCONT, and then become the command, for stat -i
+    #[command(hide = true)]
+    Hold {
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Perf {
+    /// Count as perf stat does, and print what it prints
+    Stat(Box<Stat>),
+}
+
+#[derive(Args)]
+pub struct Compare {
+    #[command(flatten)]
+    pub events: Events,
+    /// Run the command N times, and compare the means
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=MAX_RUNS))]
+    pub repeat: u32,
+    /// Print one JSON object
+    #[arg(short, long)]
+    pub json: bool,
+    /// Write the report to FILE instead of standard error
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// The command to run, and its arguments
+    #[arg(trailing_var_arg = true, required = true)]
+    pub command: Vec<OsString>,
+}
+
+/// The column to sort by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Order {
+    Pid,
+    Cycles,
+    Instructions,
+    /// Instructions per cycle
+    #[value(alias = "ratio")]
+    Ipc,
+    Switches,
+    Name,
+}
+
+#[derive(Args)]
+pub struct Top {
+    /// Print plain tables; this is the default when the output is not a terminal
+    #[arg(short, long)]
+    pub batch: bool,
+    /// Stop after N tables
+    #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub iterations: Option<u32>,
+    /// The time between tables, from 0.01 to 3600 seconds
+    #[arg(short, long, value_name = "SECONDS", default_value = "1", value_parser = parse_delay)]
+    pub delay: f64,
+    /// The column to sort by
+    #[arg(short, long, default_value = "cycles")]
+    pub sort: Order,
+    /// How to use the PMU [default: the module's mode parameter, or if that is auto, shared
+    /// mode wherever it works]
+    #[arg(long)]
+    pub mode: Option<Mode>,
+}
+
+fn parse_delay(text: &str) -> Result<f64, &'static str> {
+    let seconds = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|seconds| (0.01..=3600.0).contains(seconds));
+    seconds.ok_or("give seconds from 0.01 to 3600, with a point for a fraction")
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum TraceFormat {
+    /// One row for each time that a thread ran on a CPU
+    Csv,
+    /// A trace for Perfetto's viewer, with a track for each CPU
+    Perfetto,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("what").args(["pid", "all", "command"]).required(true).multiple(true))]
+pub struct Trace {
+    #[command(flatten)]
+    pub events: Events,
+    /// The file format [default: perfetto if FILE ends in .pftrace or .perfetto-trace, otherwise
+    /// csv]
+    #[arg(long)]
+    pub format: Option<TraceFormat>,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    /// Trace every task until COMMAND exits or you press Ctrl-C
+    #[arg(short, long, alias = "all-cpus", conflicts_with = "pid")]
+    pub all: bool,
+    /// The size of each CPU's ring buffer, in KiB
+    #[arg(long, value_name = "KIB", default_value_t = limits::DEFAULT_RING_KIB,
+        value_parser = value_parser!(u32).range(1..=limits::RING_KIB.into()))]
+    pub size: u32,
+    #[command(flatten)]
+    pub subject: Subject,
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Show only the events whose name or description contains WORD
+    pub word: Option<String>,
+}
+
+#[test]
+fn the_options_are_consistent() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := pmccount.o
-pmccount-y := src/pmccount.o src/os/shims.o src/os/pmu_shims.o
+pmccount-y := src/pmccount.o src/os/shims.o src/os/pmu_shims.o src/os/cgroup_shims.o
 
 # For src/os/release.rs.
 rustflags-y += --cfg linux_$(VERSION)_$(PATCHLEVEL)

@@ -10,15 +10,17 @@ COMPLETIONS=(
 	pmccount.fish:share/fish/vendor_completions.d/pmccount.fish
 )
 
+UNIT=lib/systemd/system/pmccount-serve.service
+
 build_command() {
 	command -v "${CARGO:=cargo}" >/dev/null ||
 		die "cargo is missing; install it (apt install cargo), or run make command before sudo"
 	"$CARGO" build --release --locked --manifest-path "$CHECKOUT/tools/Cargo.toml"
 }
 
-# Installs the command, its manual pages and its completions under the folder PREFIX.
+# install_command DESTDIR PREFIX: installs the command, its manual pages, its completions and its unit.
 install_command() {
-	local prefix=$1 made pair
+	local prefix=$1$2 made pair unit
 	made=$(mktemp -d)
 	"$BUILT_COMMAND" manual "$made"
 	install -D -t "$prefix/bin" "$BUILT_COMMAND"
@@ -27,12 +29,14 @@ install_command() {
 	ln -sfn ../../bin/pmccount "$prefix/libexec/pmccount/perf"
 	install -D -m 644 -t "$prefix/share/man/man1" "$made"/*.1
 	for pair in "${COMPLETIONS[@]}"; do install -D -m 644 "$made/${pair%:*}" "$prefix/${pair#*:}"; done
+	unit=$(<"$CHECKOUT/packaging/${UNIT##*/}")
+	install -D -m 644 /dev/stdin "$prefix/$UNIT" <<<"${unit//@PREFIX@/"$2"}"
 	rm -rf "$made"
 }
 
 uninstall_command() {
 	local prefix=$1 pair
-	rm -f "$prefix/bin/pmccount" "$prefix"/share/man/man1/pmccount{,-*}.1
+	rm -f "$prefix/bin/pmccount" "$prefix/$UNIT" "$prefix"/share/man/man1/pmccount{,-*}.1
 	rm -rf "$prefix/libexec/pmccount"
 	for pair in "${COMPLETIONS[@]}"; do rm -f "$prefix/${pair#*:}"; done
 }

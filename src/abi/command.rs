@@ -29,6 +29,8 @@ pub(crate) struct Options<'a> {
     pub(crate) children: Option<bool>,
     pub(crate) threads: Option<bool>,
     pub(crate) details: Option<bool>,
+    /// Whether `irq` is `split`, and not `include`.
+    pub(crate) splits_interrupts: Option<bool>,
     pub(crate) start: Option<Start>,
     pub(crate) mode: Option<ModeChoice>,
     /// The mode that `auto` tries first.
@@ -209,6 +211,11 @@ impl<'a> Options<'a> {
                     .is_some()
             } else if let Some(flag) = options.flag(key) {
                 flag.replace(parse_flag(value).ok_or(unknown)?).is_some()
+            } else if is(key, "irq") && (is(value, "split") || is(value, "include")) {
+                options
+                    .splits_interrupts
+                    .replace(is(value, "split"))
+                    .is_some()
             } else if is(key, "start") {
                 let starts = [
                     ("now", Start::Now),

@@ -3,17 +3,17 @@
 //! The text formats of the files that split a target's counts by kind of core, or by CPU.
 
 use super::{
-    columns::{Columns, SlotSet},
+    columns::{Columns, Count, SlotSet},
     core_name::CoreName,
     flaw::Flaw,
     limits::KINDS,
     report::{write_event_headings, write_usage_headings, write_wide, yes_or_no},
+    sheet::Sheet,
     tally::{ByKind, Tally, MIGRATIONS, SWITCHES},
-    text::Decimal,
     usage::Usage,
 };
 use core::{
-    fmt::{self, Display, Formatter},
+    fmt::{self, Display, Formatter, Write},
     ops::Deref,
 };
 
@@ -27,14 +27,14 @@ pub(crate) struct CoreRow {
 
 impl CoreRow {
     /// Prints the count of each event, or a dash for one that this kind lacks.
-    fn write_events(
+    fn write_events<'a>(
         &self,
-        f: &mut Formatter<'_>,
-        columns: &Columns,
+        f: &mut Sheet<'_, '_>,
+        mut shown: impl Iterator<Item = Count<'a>>,
         counts: &[u64],
     ) -> fmt::Result {
-        columns.iter().try_for_each(|(_, slot)| {
-            write_wide(f, self.counted.contains(slot).then(|| counts[slot]))
+        shown.try_for_each(|Count { slot, column, .. }| {
+            write_wide(f, self.counted.contains(slot).then(|| counts[column]))
         })
     }
 }
@@ -50,18 +50,20 @@ pub(crate) struct CoreTable<C> {
 
 impl<C: Deref<Target = Columns>> Display for CoreTable<C> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str("valid")?;
-        write_event_headings(f, &self.columns)?;
-        writeln!(f, " kind")?;
-        for (row, counts) in self.rows.iter().zip(&self.counts.0) {
-            let Some(row) = row else {
-                continue;
-            };
-            write!(f, "{:5}", yes_or_no(&self.flaw))?;
-            row.write_events(f, &self.columns, counts)?;
-            writeln!(f, " {}", row.name)?;
-        }
-        Ok(())
+        Sheet::fill(f, |f| {
+            f.write_str("valid")?;
+            write_event_headings(f, self.columns.wholes(""))?;
+            writeln!(f, " kind")?;
+            for (row, counts) in self.rows.iter().zip(&self.counts.0) {
+                let Some(row) = row else {
+                    continue;
+                };
+                write!(f, "{:5}", yes_or_no(&self.flaw))?;
+                row.write_events(f, self.columns.wholes(""), counts)?;
+                writeln!(f, " {}", row.name)?;
+            }
+            Ok(())
+        })
     }
 }
 
@@ -87,27 +89,29 @@ pub(crate) struct CpuTable<C, R> {
 
 impl<C: Deref<Target = Columns>, R: Deref<Target = [CpuRow]>> Display for CpuTable<C, R> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str("  cpu valid")?;
-        write_event_headings(f, &self.columns)?;
-        write!(f, " {:>10} {:>10}", "switches", "migrations")?;
-        write_usage_headings(f)?;
-        writeln!(f, " kind")?;
-        for row in self.rows.iter() {
-            let Some(kind) = row.kind.and_then(|number| self.kinds[number].as_ref()) else {
-                continue;
-            };
-            write!(f, "{:5} {:5}", row.cpu, yes_or_no(&self.flaw))?;
-            kind.write_events(f, &self.columns, &row.tally.0)?;
-            for column in [SWITCHES, MIGRATIONS] {
-                write!(f, " {:>10}", Decimal(row.tally.0[column]))?;
+        Sheet::fill(f, |f| {
+            f.write_str("  cpu valid")?;
+            write_event_headings(f, self.columns.counts())?;
+            write!(f, " {:>10} {:>10}", "switches", "migrations")?;
+            write_usage_headings(f)?;
+            writeln!(f, " kind")?;
+            for row in self.rows.iter() {
+                let Some(kind) = row.kind.and_then(|number| self.kinds[number].as_ref()) else {
+                    continue;
+                };
+                write!(f, "{:5} {:5}", row.cpu, yes_or_no(&self.flaw))?;
+                kind.write_events(f, self.columns.counts(), &row.tally.0)?;
+                for column in [SWITCHES, MIGRATIONS] {
+                    f.cell(row.tally.0[column], 10)?;
+                }
+                let [clock, faults @ ..] = row.usage.0;
+                write_wide(f, Some(clock))?;
+                for count in faults {
+                    write_wide(f, self.knows_faults.then_some(count))?;
+                }
+                writeln!(f, " {}", kind.name)?;
             }
-            let [clock, faults @ ..] = row.usage.0;
-            write_wide(f, Some(clock))?;
-            for count in faults {
-                write_wide(f, self.knows_faults.then_some(count))?;
-            }
-            writeln!(f, " {}", kind.name)?;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

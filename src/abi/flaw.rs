@@ -28,6 +28,9 @@ pub(crate) enum Flaw {
     ShutDown,
     /// The first CPU of a second kind came online while counting. Only the split by kind is wrong.
     NewKind,
+    /// An exec, an exit or a change to the cgroups could not be recorded. Only the split by program
+    /// and by cgroup is wrong.
+    LabelLost,
 }
 
 impl Display for Flaw {
@@ -57,6 +60,9 @@ impl Display for Flaw {
             Self::ShutDown => f.write_str("the counters were stopped for a shutdown"),
             Self::NewKind => f.write_str(
                 "a second kind of core came online, and counting had begun without a split by kind",
+            ),
+            Self::LabelLost => f.write_str(
+                "the kernel was short of memory, so a change of program or cgroup was not recorded",
             ),
             Self::NoExec => f.write_str("the target exited before the exec that was to start it"),
         }

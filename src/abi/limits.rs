@@ -15,8 +15,24 @@ pub(crate) const TARGETS: usize = 512;
 /// The most ended threads of one target that keep their own row in `<pid>.threads`.
 pub(crate) const ENDED_ROWS: usize = 4096;
 
+/// With `details=1`, the most programs whose later ended threads are summed in a row of their own.
+pub(crate) const ENDED_PROGRAM_ROWS: usize = 256;
+
+/// The most program names that have a row in one target's `.programs`.
+pub(crate) const PROGRAM_ROWS: usize = 4096;
+
+/// The most cgroups that have a row in `all.cgroups`, and the longest path of one, in bytes.
+pub(crate) const CGROUP_ROWS: usize = 1 << 16;
+pub(crate) const CGROUP_PATH_BYTES: usize = 4096;
+
+/// Once the paths of a target's cgroups take this many bytes, a new cgroup gets no row.
+pub(crate) const ALL_CGROUP_PATH_BYTES: usize = 16 << 20;
+
+/// The most cgroups that keep their row in `all.cgroups.removed` once the kernel has freed them.
+pub(crate) const FREED_CGROUP_ROWS: usize = 4096;
+
 /// The most ended threads, of all targets together, that can be waiting for their counts to be
-/// added up.
+/// added up. As many execs and changes to cgroups can be waiting besides.
 pub(crate) const UNREAPED: u32 = 1 << 18;
 
 /// The longest command, in bytes.

@@ -187,7 +187,7 @@ impl Display for Refusal {
             UnknownOption(word) => say!(
                 "unknown option {word}; add takes events=LIST, children=0|1, start=now|exec, \
                  mode=auto|raw|shared, period=N, owned=0|1 and prefer=raw|shared, \
-                 and also start=paused, threads=0|1 and details=0|1"
+                 and also start=paused, threads=0|1, details=0|1 and irq=include|split"
             ),
             UnknownMode(word) => say!("unknown mode {word}; use auto, raw or shared"),
             ExtraWord(word) => say!("unexpected {word} after the command"),

@@ -3,15 +3,16 @@
 //! The text formats of a target's files in debugfs.
 
 use super::{
-    columns::{Columns, SlotSet},
+    columns::{Columns, Count, SlotSet},
     flaw::Flaw,
     mode::Mode,
+    sheet::Sheet,
     tally::{Tally, MIGRATIONS, OVERFLOWS, SWITCHES},
     text::{Comm, Decimal},
     usage::{Usage, USAGE_KEYS},
 };
 use core::{
-    fmt::{self, Display, Formatter},
+    fmt::{self, Display, Formatter, Write},
     ops::Deref,
 };
 
@@ -85,8 +86,9 @@ impl<C: Deref<Target = Columns>> Display for Totals<C> {
         )?;
         f.write_str(separator)?;
         Validity(self.flaw).fmt(f)?;
-        for (event, slot) in self.columns.iter() {
-            write!(f, "{separator}{event} {}", Decimal(self.tally.0[slot]))?;
+        for count in self.columns.counts() {
+            let (event, suffix, value) = (count.event, count.suffix, self.tally.0[count.column]);
+            write!(f, "{separator}{event}{suffix} {}", Decimal(value))?;
         }
         write!(f, "{separator}threads {}", Decimal(self.threads))?;
         write!(f, "{separator}children {}", Decimal(self.children))?;
@@ -113,8 +115,7 @@ impl<C: Deref<Target = Columns>> Display for Totals<C> {
 /// One thread's row in `<pid>.threads`.
 #[derive(Clone, Copy)]
 pub(crate) struct Row {
-    /// `pid` and `tid` are both 0 in the row that sums the ended threads that have no row of their
-    /// own.
+    /// `pid` and `tid` are both 0 in a row that sums ended threads that have no row of their own.
     pub(crate) pid: u32,
     pub(crate) tid: u32,
     pub(crate) state: RunState,
@@ -136,41 +137,43 @@ pub(crate) struct Details {
 /// The contents of the file `<pid>.threads`.
 pub(crate) struct ThreadTable<'a, C> {
     pub(crate) totals: &'a Totals<C>,
-    pub(crate) rows: &'a [Row],
+    pub(crate) rows: &'a [&'a Row],
 }
 
 impl<C: Deref<Target = Columns>> Display for ThreadTable<'_, C> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let columns = &self.totals.columns;
-        write!(f, "{:>7} {:>7} {:7} valid", "pid", "tid", "state")?;
-        write_headings(f, columns)?;
-        let has_details = self.totals.usage.is_some();
-        if has_details {
-            write_usage_headings(f)?;
-            write!(f, " {:>9} {:>9}", "local-tid", "serial")?;
-        }
-        writeln!(f, " comm")?;
-        let valid = yes_or_no(&self.totals.flaw);
-        for row in self.rows {
-            write!(
-                f,
-                "{:7} {:7} {:7} {valid:5}",
-                row.pid,
-                row.tid,
-                row.state.name()
-            )?;
-            write_counts(f, columns, &row.tally)?;
+        Sheet::fill(f, |f| {
+            let columns = &self.totals.columns;
+            write!(f, "{:>7} {:>7} {:7} valid", "pid", "tid", "state")?;
+            write_headings(f, columns)?;
+            let has_details = self.totals.usage.is_some();
             if has_details {
-                let Details { usage, local_tid } = row.details;
-                usage
-                    .0
-                    .iter()
-                    .try_for_each(|&count| write_wide(f, Some(count)))?;
-                write!(f, " {local_tid:9} {:9}", row.serial)?;
+                write_usage_headings(f)?;
+                write!(f, " {:>9} {:>9}", "local-tid", "serial")?;
             }
-            writeln!(f, " {}", row.comm)?;
-        }
-        Ok(())
+            writeln!(f, " comm")?;
+            let valid = yes_or_no(&self.totals.flaw);
+            for row in self.rows {
+                write!(
+                    f,
+                    "{:7} {:7} {:7} {valid:5}",
+                    row.pid,
+                    row.tid,
+                    row.state.name()
+                )?;
+                write_counts(f, columns, &row.tally)?;
+                if has_details {
+                    let Details { usage, local_tid } = row.details;
+                    usage
+                        .0
+                        .iter()
+                        .try_for_each(|&count| write_wide(f, Some(count)))?;
+                    write!(f, " {local_tid:9} {:9}", row.serial)?;
+                }
+                writeln!(f, " {}", row.comm)?;
+            }
+            Ok(())
+        })
     }
 }
 
@@ -178,6 +181,8 @@ impl<C: Deref<Target = Columns>> Display for ThreadTable<'_, C> {
 #[derive(Clone, Copy)]
 pub(crate) struct Process {
     pub(crate) pid: u32,
+    /// The low 32 bits of its start time, which tell it from another process with the same PID.
+    pub(crate) started: u32,
     pub(crate) threads: u32,
     pub(crate) comm: Comm,
     pub(crate) tally: Tally,
@@ -187,6 +192,8 @@ pub(crate) struct Process {
 pub(crate) struct ProcessTable<C, P> {
     pub(crate) columns: C,
     pub(crate) flaw: Option<Flaw>,
+    /// Whether the table has the column `started`.
+    pub(crate) has_details: bool,
     pub(crate) processes: P,
     pub(crate) ended: Tally,
     pub(crate) idle: Tally,
@@ -195,22 +202,38 @@ pub(crate) struct ProcessTable<C, P> {
 
 impl<C: Deref<Target = Columns>, P: Deref<Target = [Process]>> Display for ProcessTable<C, P> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{:>7} threads valid", "pid")?;
-        write_headings(f, &self.columns)?;
-        writeln!(f, " comm")?;
-        let valid = yes_or_no(&self.flaw);
-        let mut row = |pid: &dyn Display, threads: u32, tally, comm: &dyn Display| {
-            write!(f, "{pid:>7} {threads:7} {valid:5}")?;
-            write_counts(f, &self.columns, tally)?;
-            writeln!(f, " {comm}")
-        };
-        for process in self.processes.iter() {
-            row(&process.pid, process.threads, &process.tally, &process.comm)?;
-        }
-        let threads = self.processes.iter().map(|process| process.threads).sum();
-        row(&"ended", 0, &self.ended, &"-")?;
-        row(&"idle", 0, &self.idle, &"-")?;
-        row(&"total", threads, &self.total, &"-")
+        Sheet::fill(f, |f| {
+            write!(f, "{:>7} threads valid", "pid")?;
+            write_headings(f, &self.columns)?;
+            if self.has_details {
+                write!(f, " {:>10}", "started")?;
+            }
+            writeln!(f, " comm")?;
+            let valid = yes_or_no(&self.flaw);
+            let mut row =
+                |pid: &dyn Display, started: u32, threads: u32, tally, comm: &dyn Display| {
+                    write!(f, "{pid:>7} {threads:7} {valid:5}")?;
+                    write_counts(f, &self.columns, tally)?;
+                    if self.has_details {
+                        write!(f, " {started:10}")?;
+                    }
+                    writeln!(f, " {comm}")
+                };
+            for process in self.processes.iter() {
+                let Process {
+                    pid,
+                    started,
+                    threads,
+                    comm,
+                    tally,
+                } = process;
+                row(pid, *started, *threads, tally, comm)?;
+            }
+            let threads = self.processes.iter().map(|process| process.threads).sum();
+            row(&"ended", 0, 0, &self.ended, &"-")?;
+            row(&"idle", 0, 0, &self.idle, &"-")?;
+            row(&"total", 0, threads, &self.total, &"-")
+        })
     }
 }
 
@@ -283,39 +306,46 @@ fn printed_length(heading: impl Display) -> usize {
 const EVENT_WIDTH: usize = 18;
 
 /// Prints `count` in a column as wide as an event's, or a dash if there is none.
-pub(super) fn write_wide(f: &mut Formatter<'_>, count: Option<u64>) -> fmt::Result {
+#[inline(always)]
+pub(super) fn write_wide(f: &mut Sheet<'_, '_>, count: Option<u64>) -> fmt::Result {
     match count {
-        Some(count) => write!(f, " {:>EVENT_WIDTH$}", Decimal(count)),
+        Some(count) => f.cell(count, EVENT_WIDTH),
         None => write!(f, " {:>EVENT_WIDTH$}", "-"),
     }
 }
 
-pub(super) fn write_usage_headings(f: &mut Formatter<'_>) -> fmt::Result {
+pub(super) fn write_usage_headings(f: &mut Sheet<'_, '_>) -> fmt::Result {
     USAGE_KEYS
         .iter()
         .try_for_each(|key| write!(f, " {key:>EVENT_WIDTH$}"))
 }
 
-pub(super) fn write_event_headings(f: &mut Formatter<'_>, columns: &Columns) -> fmt::Result {
-    columns.events.iter().try_for_each(|event| {
-        let padding = EVENT_WIDTH.saturating_sub(printed_length(event));
-        write!(f, " {:padding$}{event}", "")
+pub(super) fn write_event_headings<'a>(
+    f: &mut Sheet<'_, '_>,
+    mut counts: impl Iterator<Item = Count<'a>>,
+) -> fmt::Result {
+    counts.try_for_each(|Count { event, suffix, .. }| {
+        let padding = EVENT_WIDTH.saturating_sub(printed_length(event) + suffix.len());
+        write!(f, " {:padding$}{event}{suffix}", "")
     })
 }
 
 /// Prints the headings for [`write_counts`].
-fn write_headings(f: &mut Formatter<'_>, columns: &Columns) -> fmt::Result {
-    write_event_headings(f, columns)?;
+pub(super) fn write_headings(f: &mut Sheet<'_, '_>, columns: &Columns) -> fmt::Result {
+    write_event_headings(f, columns.counts())?;
     STATISTICS
         .iter()
         .try_for_each(|(key, _)| write!(f, " {key:>10}"))
 }
 
-fn write_counts(f: &mut Formatter<'_>, columns: &Columns, tally: &Tally) -> fmt::Result {
+pub(super) fn write_counts(f: &mut Sheet<'_, '_>, columns: &Columns, tally: &Tally) -> fmt::Result {
     for (_, slot) in columns.iter() {
-        write_wide(f, Some(tally.0[slot]))?;
+        f.cell(tally.0[slot], EVENT_WIDTH)?;
+        for kind in columns.parts() {
+            f.cell(tally.0[kind.column(slot)], EVENT_WIDTH)?;
+        }
     }
     STATISTICS
         .iter()
-        .try_for_each(|&(_, column)| write!(f, " {:>10}", Decimal(tally.0[column])))
+        .try_for_each(|&(_, column)| f.cell(tally.0[column], 10))
 }

@@ -19,12 +19,42 @@ const POWERS_OF_TEN: [u64; 20] = {
     powers
 };
 
-impl Display for Decimal {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut digits = [b'0'; POWERS_OF_TEN.len()];
-        let length = POWERS_OF_TEN.partition_point(|&power| power <= self.0.max(1));
-        let mut rest = self.0;
-        for (digit, &power) in digits.iter_mut().zip(POWERS_OF_TEN[..length].iter().rev()) {
+/// The digits that are found by a 32-bit division. Those before them are found by subtraction.
+const LOW_DIGITS: usize = 9;
+
+impl Decimal {
+    /// The number of digits, or `width` if that is more.
+    #[inline(always)]
+    pub(super) fn length_or(self, width: usize) -> usize {
+        let longer = POWERS_OF_TEN.iter().skip(width);
+        width + longer.take_while(|&&power| power <= self.0).count()
+    }
+
+    /// Puts the digits at the end of `text`, which has room for them.
+    #[inline(always)]
+    pub(super) fn put_at_end_of(self, text: &mut [u8]) {
+        let mut rest = match self.0 < POWERS_OF_TEN[LOW_DIGITS] {
+            true => self.0 as u32,
+            false => self.put_high_digits(text),
+        };
+        for digit in text.iter_mut().rev() {
+            (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+            if rest == 0 {
+                break;
+            }
+        }
+    }
+
+    /// Puts the digits at the end of `text`, with zeros for the low ones, and returns the value of those.
+    #[inline(never)]
+    fn put_high_digits(self, text: &mut [u8]) -> u32 {
+        let (mut rest, length) = (self.0, self.length_or(LOW_DIGITS));
+        let start = text.len().saturating_sub(length);
+        text[start..].fill(b'0');
+        for (digit, &power) in text[start..]
+            .iter_mut()
+            .zip(POWERS_OF_TEN[LOW_DIGITS..length].iter().rev())
+        {
             for bit in (0..4).rev() {
                 if rest >> bit >= power {
                     rest -= power << bit;
@@ -32,13 +62,47 @@ impl Display for Decimal {
                 }
             }
         }
-        f.pad(core::str::from_utf8(&digits[..length]).map_err(|_| fmt::Error)?)
+        rest as u32
+    }
+}
+
+impl Display for Decimal {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let text = &mut [0; POWERS_OF_TEN.len()][..self.length_or(1)];
+        self.put_at_end_of(text);
+        f.pad(core::str::from_utf8(text).map_err(|_| fmt::Error)?)
+    }
+}
+
+/// Prints a part of a whole as a percentage with two decimals, rounded down.
+pub(crate) struct Percent(pub(crate) u64, pub(crate) u64);
+
+impl Display for Percent {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        // This is a binary search, in place of a division.
+        let fits =
+            |share: u32| u128::from(share) * u128::from(self.1) <= u128::from(self.0) * 10_000;
+        let share = (0..14).rev().fold(0, |share, bit| match share | 1 << bit {
+            more if more <= 10_000 && self.1 != 0 && fits(more) => more,
+            _ => share,
+        });
+        write!(f, "{:4}.{:02}", share / 100, share % 100)
     }
 }
 
 /// Prints bytes as printable ASCII from which they can be recovered. A backslash becomes `\\`. A
 /// byte that is not printable ASCII, or a space at either end, becomes `\xNN`.
 pub(crate) struct Escaped<'a>(pub(crate) &'a [u8]);
+
+impl Escaped<'_> {
+    /// Whether the bytes are sure to be printed as they are.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.0
+            .iter()
+            .all(|&byte| byte.is_ascii_graphic() && byte != b'\\')
+    }
+}
 
 impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -55,10 +119,23 @@ impl Display for Escaped<'_> {
 }
 
 /// A task's name (`task_struct::comm`), which ends at its first NUL.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Comm(pub(crate) [u8; 16]);
 
 impl Comm {
+    /// The name of a row that sums what has no row of its own.
+    pub(crate) const OTHERS: Self = Self(*b"(others)\0\0\0\0\0\0\0\0");
+
+    /// The first 15 bytes of `name`, which is as much as the kernel keeps.
+    pub(crate) fn of(name: &[u8]) -> Self {
+        let mut comm = Self::default();
+        comm.0[..15]
+            .iter_mut()
+            .zip(name)
+            .for_each(|(place, &byte)| *place = byte);
+        comm
+    }
+
     /// Zeroes the bytes after the first NUL, which may be left over from a longer, earlier name.
     pub(crate) fn zero_padded(mut self) -> Self {
         let length = self.0.iter().take_while(|&&byte| byte != 0).count();

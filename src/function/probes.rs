@@ -12,7 +12,7 @@ use crate::{
     os::{
         address_space::{AddressSpace, Users},
         task,
-        tracepoint::{OnSyscall, SyscallProbes},
+        tracepoint::{self, OnSyscall, ProbeSet},
         uprobe::{Probed, Program, Return, Uprobe, Verdict},
     },
     sync::try_lock::TryLock,
@@ -115,7 +115,7 @@ impl<C: Callers> OnSyscall for Handlers<C> {
 /// The probes on one function. Dropping this removes them, and waits for handlers that are running.
 pub(crate) struct FunctionProbes<C: Callers> {
     _uprobe: Uprobe<Handlers<C>>,
-    _syscalls: Option<SyscallProbes<Handlers<C>>>,
+    _syscalls: Option<ProbeSet<Handlers<C>>>,
 }
 
 impl<C: Callers> FunctionProbes<C> {
@@ -139,7 +139,7 @@ impl<C: Callers> FunctionProbes<C> {
             GFP_KERNEL,
         )?;
         let syscalls = watch_syscalls
-            .then(|| SyscallProbes::new(handlers.clone()))
+            .then(|| tracepoint::probe_syscalls(handlers.clone()))
             .transpose()?;
         let uprobe = Uprobe::new(program, offset, handlers.clone());
         // If a filter is using the list just now, it stays until the probes go.

@@ -72,6 +72,7 @@ impl Commands {
                 .unwrap_or(self.defaults.children && threads),
             threads,
             details: options.details == Some(true),
+            splits_interrupts: options.splits_interrupts == Some(true),
             is_quiet: settings.is_quiet,
             start: options.start.unwrap_or_default(),
             mode: options.mode,

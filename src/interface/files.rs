@@ -27,6 +27,9 @@ enum Kind {
     Validity,
     Cores,
     Cpus,
+    Programs,
+    Cgroups,
+    RemovedCgroups,
     Function { offset: u64, path: KVec<u8> },
 }
 
@@ -41,6 +44,9 @@ impl Kind {
             Self::Validity => ".validity",
             Self::Cores => ".cores",
             Self::Cpus => ".cpus",
+            Self::Programs => ".programs",
+            Self::Cgroups => ".cgroups",
+            Self::RemovedCgroups => ".cgroups.removed",
             Self::Function { .. } => FUNCTION_SUFFIX,
         }
     }
@@ -62,6 +68,9 @@ impl Contents for TargetFile {
             Kind::Validity => write!(text, "{}", self.manager.validity(self.id)?),
             Kind::Cores => write!(text, "{}", *self.manager.cores(self.id)?),
             Kind::Cpus => self.cpus(text),
+            Kind::Programs => write!(text, "{}", *self.manager.programs(self.id)?),
+            Kind::Cgroups => write!(text, "{}", *self.manager.cgroups(self.id, false)?),
+            Kind::RemovedCgroups => write!(text, "{}", *self.manager.cgroups(self.id, true)?),
             Kind::Function { offset, path } => self.function(text, *offset, path),
         }
     }
@@ -75,8 +84,13 @@ impl TargetFile {
 
     #[inline(never)]
     fn threads(&self, text: &mut Text) -> Result {
-        let (totals, mut rows) = self.manager.threads(self.id)?;
-        // The target's own process comes first, and the row of unlisted threads, with PID 0, last.
+        let (totals, unsorted) = self.manager.threads(self.id)?;
+        // Sorting the rows themselves would take too much stack.
+        let mut rows = KVVec::with_capacity(unsorted.len(), GFP_KERNEL)?;
+        unsorted
+            .iter()
+            .try_for_each(|row| rows.push(row, GFP_KERNEL))?;
+        // The target's own process comes first, and the rows of unlisted threads, with PID 0, last.
         rows.sort_unstable_by_key(|row| {
             (
                 row.pid != totals.pid,
@@ -116,22 +130,31 @@ pub(super) struct Files {
 
 impl Files {
     /// Creates the files that the target `id` has from the start.
+    #[inline(never)]
     pub(super) fn new(
         folder: &Folder,
         name: Name,
         manager: &Arc<Manager>,
         id: TargetId,
+        has_details: bool,
     ) -> Result<Self> {
         let mut this = Self {
             name,
             files: KVec::new(),
         };
-        let kinds = match name.is_all() {
-            true => [Kind::Processes, Kind::Validity, Kind::Cores],
-            false => [Kind::Totals, Kind::Threads, Kind::Cores],
-        };
-        let cpus = name.is_all().then_some(Kind::Cpus);
-        for kind in Iterator::chain(kinds.into_iter(), cpus) {
+        let (is_all, has_cgroups) = (name.is_all(), name.is_all() && cfg!(CONFIG_CGROUPS));
+        let kinds = [
+            (!is_all, Kind::Totals),
+            (!is_all, Kind::Threads),
+            (is_all, Kind::Processes),
+            (is_all, Kind::Validity),
+            (is_all, Kind::Cpus),
+            (true, Kind::Cores),
+            (true, Kind::Programs),
+            (has_cgroups, Kind::Cgroups),
+            (has_cgroups && has_details, Kind::RemovedCgroups),
+        ];
+        for (_, kind) in kinds.into_iter().filter(|&(is_wanted, _)| is_wanted) {
             this.add(folder, manager, id, kind)?;
         }
         Ok(this)

@@ -95,7 +95,7 @@ impl Results {
         let (owner, serial) = (request.owner, request.owner.map_or(0, |_| id.serial()));
         let name = Name { serial, ..name };
         let files = vacate(listed, name)
-            .and_then(|()| Files::new(&self.folder, name, &self.manager, id))
+            .and_then(|()| Files::new(&self.folder, name, &self.manager, id, request.details))
             .inspect_err(|_| self.manager.remove(id))
             .map_err(failed_to("make the target's files"))?;
         listed.push(Listed { id, owner, files }, GFP_KERNEL)?;

@@ -17,6 +17,12 @@ extern u32 pmccount_max_threads;
 unsigned long pmccount_irq_save(void);
 void pmccount_irq_restore(unsigned long flags);
 bool pmccount_irqs_disabled(void);
+bool pmccount_in_nmi(void);
+bool pmccount_in_serving_softirq(void);
+void pmccount_raw_lock_init(raw_spinlock_t *lock);
+void pmccount_raw_lock(raw_spinlock_t *lock);
+void pmccount_raw_unlock(raw_spinlock_t *lock);
+void pmccount_call_init(struct __call_single_data *call, smp_call_func_t function, void *data);
 bool pmccount_is_loaded(void);
 bool pmccount_may_log(void);
 void pmccount_tracepoint_synchronize(void);
@@ -26,7 +32,10 @@ struct task_struct *pmccount_next_process(struct task_struct *task);
 bool pmccount_is_listed(struct task_struct *task);
 bool pmccount_is_leader(struct task_struct *task);
 bool pmccount_is_new(struct task_struct *task);
+bool pmccount_is_dead(struct task_struct *task);
+bool pmccount_in_execve(void);
 bool pmccount_shares_mm(void);
+struct task_struct *pmccount_leader(struct task_struct *task);
 u64 pmccount_process_start_time(struct task_struct *task);
 u32 pmccount_tid_in(struct task_struct *task, struct pid_namespace *namespace);
 
@@ -38,6 +47,18 @@ struct pmccount_times {
 };
 void pmccount_task_times(struct task_struct *task, struct pmccount_times *times);
 unsigned long pmccount_cpu_faults(unsigned int cpu, bool major);
+
+/* These are in cgroup_shims.c. The name is good for as long as the caller is an RCU reader. */
+struct cgroup;
+struct pmccount_cgroup {
+	u64 id, parent;
+	const char *name;
+	bool is_v2, is_online;
+};
+void pmccount_describe_cgroup(struct cgroup *cgroup, struct pmccount_cgroup *facts);
+u64 pmccount_root_cgroup_id(void);
+u64 pmccount_task_cgroup_id(struct task_struct *task);
+struct cgroup *pmccount_next_cgroup(struct cgroup *previous);
 
 enum { PMCCOUNT_LOOKUP_FOLLOW = LOOKUP_FOLLOW };
 bool pmccount_is_regular(const struct path *path);

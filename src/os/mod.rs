@@ -7,6 +7,7 @@
 pub(crate) mod address_space;
 pub(crate) mod atomic_context;
 mod bindings;
+pub(crate) mod cgroup;
 pub(crate) mod clock;
 pub(crate) mod control;
 pub(crate) mod cpu;
@@ -17,6 +18,8 @@ pub(crate) mod hotplug;
 pub(crate) mod interrupt;
 #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
 pub(crate) mod irq;
+pub(crate) mod irq_lock;
+pub(crate) mod irq_probes;
 pub(crate) mod irq_work;
 pub(crate) mod log;
 pub(crate) mod module;
@@ -26,8 +29,10 @@ pub(crate) mod nohz;
 pub(crate) mod parameters;
 pub(crate) mod perf;
 pub(crate) mod power;
+mod probe;
 pub(crate) mod reboot;
 pub(crate) mod release;
+pub(crate) mod remote_call;
 #[cfg(CONFIG_X86)]
 pub(crate) mod reservation;
 #[cfg(CONFIG_X86)]

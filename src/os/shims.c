@@ -49,6 +49,36 @@ bool pmccount_irqs_disabled(void)
 	return irqs_disabled();
 }
 
+bool pmccount_in_nmi(void)
+{
+	return in_nmi();
+}
+
+bool pmccount_in_serving_softirq(void)
+{
+	return in_serving_softirq();
+}
+
+void pmccount_raw_lock_init(raw_spinlock_t *lock)
+{
+	raw_spin_lock_init(lock);
+}
+
+void pmccount_raw_lock(raw_spinlock_t *lock)
+{
+	raw_spin_lock(lock);
+}
+
+void pmccount_raw_unlock(raw_spinlock_t *lock)
+{
+	raw_spin_unlock(lock);
+}
+
+void pmccount_call_init(struct __call_single_data *call, smp_call_func_t function, void *data)
+{
+	INIT_CSD(call, function, data);
+}
+
 bool pmccount_is_loaded(void)
 {
 	return READ_ONCE(THIS_MODULE->state) == MODULE_STATE_LIVE;
@@ -94,9 +124,14 @@ bool pmccount_is_leader(struct task_struct *task)
 }
 
 /* The caller is an RCU reader. The leader is not freed while one of its threads is alive. */
+struct task_struct *pmccount_leader(struct task_struct *task)
+{
+	return pid_alive(task) ? READ_ONCE(task->group_leader) : task;
+}
+
 u64 pmccount_process_start_time(struct task_struct *task)
 {
-	return pid_alive(task) ? READ_ONCE(task->group_leader)->start_time : 0;
+	return pid_alive(task) ? pmccount_leader(task)->start_time : 0;
 }
 
 u32 pmccount_tid_in(struct task_struct *task, struct pid_namespace *namespace)
@@ -136,6 +171,16 @@ unsigned long pmccount_cpu_faults(unsigned int cpu, bool major)
 bool pmccount_is_new(struct task_struct *task)
 {
 	return smp_load_acquire(&task->__state) == TASK_NEW;
+}
+
+bool pmccount_is_dead(struct task_struct *task)
+{
+	return smp_load_acquire(&task->__state) == TASK_DEAD && !smp_load_acquire(&task->on_cpu);
+}
+
+bool pmccount_in_execve(void)
+{
+	return current->in_execve;
 }
 
 /* The current task has an address space. Each thread that runs in it holds one reference. */

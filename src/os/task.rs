@@ -82,6 +82,20 @@ pub(crate) fn is_exiting(task: &Task) -> bool {
     flags & bindings::PF_EXITING != 0
 }
 
+/// Whether `task` has left a CPU for the last time.
+pub(crate) fn is_dead(task: &Task) -> bool {
+    // SAFETY: The reference keeps the task's memory, and the shim only reads its state.
+    unsafe { bindings::pmccount_is_dead(task.as_ptr().cast()) }
+}
+
+/// The name of `task`'s process, which is that of its leader.
+pub(crate) fn process_name(task: &Task) -> Comm {
+    let _rcu = rcu::read_lock();
+    // SAFETY: The reference keeps the task alive, and this is an RCU reader, so the task that the
+    // shim returns is in memory until `_rcu` is dropped.
+    comm(unsafe { &*bindings::pmccount_leader(task.as_ptr().cast()).cast() }).zero_padded()
+}
+
 /// The name of `task`. During a rename it may mix the old name and the new, as it does for C code.
 #[inline(always)]
 pub(crate) fn comm(task: &Task) -> Comm {

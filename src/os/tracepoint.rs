@@ -2,20 +2,11 @@
 
 //! Probes on the scheduler's tracepoints.
 
+pub(crate) use super::probe::{ProbeError, ProbeSet};
+
 use super::{bindings, cpu::Local};
-use core::ptr;
-use kernel::{error::to_result, prelude::*, sync::Arc, task::Task};
-
-// The probes take references where the tracepoints pass pointers, and CFI would trap on that
-// mismatch.
-#[cfg(CONFIG_CFI)]
-compile_error!("pmccount does not support kernels built with CONFIG_CFI");
-
-/// Why a probe could not be attached.
-pub(crate) enum ProbeError {
-    NoSuchTracepoint(&'static str),
-    NotRegistered(Error),
-}
+use crate::abi::text::Comm;
+use kernel::{prelude::*, sync::Arc, task::Task};
 
 /// One context switch.
 #[derive(Clone, Copy)]
@@ -36,14 +27,24 @@ impl Switch<'_> {
     }
 }
 
+/// One of the functions of [`OnSwitch`].
+pub(crate) enum SwitchPath {
+    Plain,
+    ForAll,
+    Slow,
+}
+
 /// The handler of `sched_switch`. It runs under the runqueue's lock, so it must not lock, allocate,
 /// print or wake anything.
 pub(crate) trait OnSwitch<T> {
-    /// Whether [`Self::switched_plainly`] can handle the next switch.
-    fn is_plain(data: &T) -> bool;
+    /// Which of the three functions is to handle the next switch.
+    fn path(data: &T) -> SwitchPath;
 
     /// The fast path: handles a context switch on this CPU in the common case.
     fn switched_plainly(data: &T, local: &Local, switch: Switch<'_>);
+
+    /// A second fast path, for the common case while every task is counted.
+    fn switched_for_all(data: &T, local: &Local, switch: Switch<'_>);
 
     /// The slow path: handles any context switch on this CPU.
     fn switched(data: &T, local: &Local, switch: Switch<'_>);
@@ -57,151 +58,40 @@ pub(crate) trait Lifecycle: Send + Sync + 'static {
     /// The current task is about to replace its program.
     fn will_exec(&self, task: &Task);
 
-    /// The current task is being renamed, which in an exec is just after perf starts counting.
-    fn renamed(&self, task: &Task);
+    /// The current task is taking the `name` of its new program, just after perf starts counting.
+    fn did_exec(&self, task: &Task, name: Comm);
+
+    /// The current task has its new name and program, and is about to return to user mode.
+    fn finished_exec(&self, task: &Task);
 
     /// The current task is exiting, and perf is about to stop counting it.
     fn exited(&self, task: &Task);
 }
 
-/// # Invariants
-///
-/// `function` is registered on `tracepoint` with `data`.
-struct Probe {
-    tracepoint: *mut bindings::tracepoint,
-    function: *mut c_void,
-    data: *mut c_void,
-}
+/// The scheduler's probes, with the data of the switch and that of fork, exec and exit.
+pub(crate) type SchedulerProbes<S, L> = ProbeSet<(Arc<S>, Arc<L>)>;
 
-impl Probe {
-    /// # Safety
-    ///
-    /// `function` must take `data` and then the tracepoint's arguments. `data` must stay valid
-    /// until the probe has been dropped and the tracepoints synchronised.
-    unsafe fn new<T>(
-        name: &'static str,
-        function: *const (),
-        data: &T,
-    ) -> Result<Self, ProbeError> {
-        type Search = (&'static str, *mut bindings::tracepoint);
-
-        /// # Safety
-        ///
-        /// `tracepoint` is one of the kernel's, and `search` points to a `Search`.
-        unsafe extern "C" fn compare(tracepoint: *mut bindings::tracepoint, search: *mut c_void) {
-            // SAFETY: The kernel's tracepoints and their names are static. `search` points to the
-            // local variable in `new`, which nothing else uses during the walk.
-            let (name, search) = unsafe {
-                (
-                    CStr::from_char_ptr((*tracepoint).name),
-                    &mut *search.cast::<Search>(),
-                )
-            };
-            if name.to_bytes() == search.0.as_bytes() {
-                search.1 = tracepoint;
-            }
-        }
-
-        // The scheduler's tracepoints are not exported, so they are found by name.
-        let mut search: Search = (name, ptr::null_mut());
-        // SAFETY: `compare` is passed a pointer to a `Search`, and is called only before this
-        // returns.
-        unsafe { bindings::for_each_kernel_tracepoint(Some(compare), (&raw mut search).cast()) };
-        let tracepoint = search.1;
-        if tracepoint.is_null() {
-            return Err(ProbeError::NoSuchTracepoint(name));
-        }
-        let (function, data) = (
-            function.cast_mut().cast(),
-            ptr::from_ref(data).cast_mut().cast(),
-        );
-        // SAFETY: `tracepoint` is one of the kernel's. The caller guarantees that `function` has
-        // its prototype, and that `data` outlives every call.
-        to_result(unsafe { bindings::tracepoint_probe_register(tracepoint, function, data) })
-            .map_err(ProbeError::NotRegistered)?;
-        Ok(Self {
-            tracepoint,
-            function,
-            data,
-        })
-    }
-}
-
-impl Drop for Probe {
-    fn drop(&mut self) {
-        // SAFETY: `new` registered this function and data on this tracepoint, and only this `drop`
-        // unregisters them.
-        unsafe { bindings::tracepoint_probe_unregister(self.tracepoint, self.function, self.data) };
-    }
-}
-
-/// Unregisters `probes`, and waits for those that are running.
-fn remove(probes: &mut [Option<Probe>]) {
-    probes.fill_with(|| None);
-    // SAFETY: The shim takes no arguments, and only waits for grace periods.
-    unsafe { bindings::pmccount_tracepoint_synchronize() };
-}
-
-/// The scheduler's probes. Dropping it waits for those that are running.
-pub(crate) struct Probes<S, L> {
-    probes: [Option<Probe>; 5],
+/// Calls `F` with `switches` at each switch, and `lifecycle` at each fork, exec and exit.
+pub(crate) fn probe_scheduler<F: OnSwitch<S>, S: Send + Sync + 'static, L: Lifecycle>(
     switches: Arc<S>,
     lifecycle: Arc<L>,
-}
-
-// SAFETY: Any thread may unregister a probe, and the bounds make the `Arc` fields `Send`.
-unsafe impl<S: Send + Sync, L: Lifecycle> Send for Probes<S, L> {}
-// SAFETY: `Probes` has no method that takes `&self`, so a shared reference gives access to nothing.
-unsafe impl<S, L> Sync for Probes<S, L> {}
-
-impl<S: Send + Sync + 'static, L: Lifecycle> Probes<S, L> {
-    /// Calls `F` with `switches` at each switch, and `lifecycle` at each fork, exec and exit.
-    pub(crate) fn new<F: OnSwitch<S>>(
-        switches: Arc<S>,
-        lifecycle: Arc<L>,
-    ) -> Result<Self, ProbeError> {
-        let mut this = Self {
-            probes: Default::default(),
-            switches,
-            lifecycle,
-        };
-        let (switches, life) = (&*this.switches, &*this.lifecycle);
-        // SAFETY: Each function has the prototype of its tracepoint, in `trace/events/sched.h` or
-        // `task.h`. `this` keeps the data until its `drop` has synchronised, on an error too.
-        unsafe {
-            this.probes[0] = Some(Probe::new(
-                "sched_switch",
-                switch::<S, F> as *const (),
-                switches,
-            )?);
-            this.probes[1] = Some(Probe::new(
-                "sched_process_exit",
-                exit::<L> as *const (),
-                life,
-            )?);
-            this.probes[2] = Some(Probe::new("task_newtask", fork::<L> as *const (), life)?);
-            this.probes[3] = Some(Probe::new("task_rename", rename::<L> as *const (), life)?);
-            this.probes[4] = Some(Probe::new(
-                "sched_prepare_exec",
-                exec::<L> as *const (),
-                life,
-            )?);
-        }
-        Ok(this)
+) -> Result<SchedulerProbes<S, L>, ProbeError> {
+    let data = Arc::new((switches, lifecycle), GFP_KERNEL);
+    let mut probes = ProbeSet::new(data.map_err(|_| ProbeError::NotRegistered(ENOMEM))?);
+    // SAFETY: `switch` takes an `&S`, and then has the prototype in `trace/events/sched.h`.
+    unsafe { probes.add::<S>("sched_switch", switch::<S, F> as *const (), |data| &data.0) }?;
+    for (name, function) in [
+        ("sched_process_exit", exit::<L> as *const ()),
+        ("task_newtask", fork::<L> as *const ()),
+        ("sched_process_exec", end_exec::<L> as *const ()),
+        ("task_rename", rename::<L> as *const ()),
+        ("sched_prepare_exec", exec::<L> as *const ()),
+    ] {
+        // SAFETY: Each function takes an `&L`, and then has the prototype of its tracepoint, in
+        // `trace/events/sched.h` or `task.h`.
+        unsafe { probes.add::<L>(name, function, |data| &data.1) }?;
     }
-}
-
-impl<S, L> Probes<S, L> {
-    /// Unregisters the probes. Some may be running still, so dropping this value waits all the same.
-    pub(crate) fn detach(&mut self) {
-        self.probes.fill_with(|| None);
-    }
-}
-
-impl<S, L> Drop for Probes<S, L> {
-    fn drop(&mut self) {
-        remove(&mut self.probes);
-    }
+    Ok(probes)
 }
 
 impl<'a> Switch<'a> {
@@ -241,15 +131,39 @@ unsafe extern "C" fn switch<S, F: OnSwitch<S>>(
     next: &Task,
     state: c_uint,
 ) {
-    if !F::is_plain(data) {
-        // With the same arguments this is a jump, so the fast path has no registers to save.
-        // SAFETY: This is `switch`, and it passes its own arguments.
-        return unsafe { switch_slowly::<S, F>(data, preempted, previous, next, state) };
+    // With the same arguments each call is a jump, so the fast path has no registers to save.
+    match F::path(data) {
+        SwitchPath::Plain => {}
+        SwitchPath::ForAll => {
+            // SAFETY: This is `switch`, and it passes its own arguments.
+            return unsafe { switch_for_all::<S, F>(data, preempted, previous, next, state) };
+        }
+        SwitchPath::Slow => {
+            // SAFETY: This is `switch`, and it passes its own arguments.
+            return unsafe { switch_slowly::<S, F>(data, preempted, previous, next, state) };
+        }
     }
     // SAFETY: The `sched_switch` tracepoint passed these arguments, and the results end with this
     // call.
     let (local, switch) = unsafe { Switch::of(preempted, previous, next, state) };
     F::switched_plainly(data, &local, switch);
+}
+
+/// # Safety
+///
+/// Only [`switch`] may call this, with its own arguments.
+#[cfg_attr(CONFIG_X86, inline(never))]
+#[cfg_attr(any(CONFIG_ARM64, CONFIG_ARM), inline(always))]
+unsafe extern "C" fn switch_for_all<S, F: OnSwitch<S>>(
+    data: &S,
+    preempted: bool,
+    previous: &Task,
+    next: &Task,
+    state: c_uint,
+) {
+    // SAFETY: `switch` passed on the tracepoint's arguments, and the results end with this call.
+    let (local, switch) = unsafe { Switch::of(preempted, previous, next, state) };
+    F::switched_for_all(data, &local, switch);
 }
 
 /// # Safety
@@ -264,7 +178,7 @@ unsafe extern "C" fn switch_slowly<S, F: OnSwitch<S>>(
     next: &Task,
     state: c_uint,
 ) {
-    // SAFETY: `switch` passed on the tracepoint's arguments, and the results end with this call.
+    // SAFETY: The caller passed on the tracepoint's arguments, and the results end with this call.
     let (local, switch) = unsafe { Switch::of(preempted, previous, next, state) };
     F::switched(data, &local, switch);
 }
@@ -281,9 +195,19 @@ extern "C" fn exec<L: Lifecycle>(data: &L, task: &Task, _: *mut kernel::bindings
     data.will_exec(task);
 }
 
-extern "C" fn rename<L: Lifecycle>(data: &L, task: &Task, _: *const c_char) {
-    if *task == **current!() {
-        data.renamed(task);
+extern "C" fn end_exec<L: Lifecycle>(data: &L, task: &Task, _old_pid: c_int, _: *mut c_void) {
+    data.finished_exec(task);
+}
+
+/// # Safety
+///
+/// `name` must be a C string.
+unsafe extern "C" fn rename<L: Lifecycle>(data: &L, task: &Task, name: *const c_char) {
+    // SAFETY: The shim only reads a flag of the current task.
+    if *task == **current!() && unsafe { bindings::pmccount_in_execve() } {
+        // SAFETY: The tracepoint passes the new name, which lasts until it returns.
+        let name = unsafe { CStr::from_char_ptr(name) };
+        data.did_exec(task, Comm::of(name.to_bytes()));
     }
 }
 
@@ -297,36 +221,15 @@ pub(crate) trait OnSyscall: Send + Sync + 'static {
     fn at_syscall(&self, task: &Task);
 }
 
-/// The probes on system calls. While they are registered, every task's system calls take the
-/// kernel's slow path.
-pub(crate) struct SyscallProbes<T> {
-    probes: [Option<Probe>; 2],
-    data: Arc<T>,
-}
-
-// SAFETY: Any thread may unregister a probe, and the bounds make the `Arc` fields `Send`.
-unsafe impl<T: OnSyscall> Send for SyscallProbes<T> {}
-
-impl<T: OnSyscall> SyscallProbes<T> {
-    /// Calls `data` at each system call's entry and exit, until the result is dropped.
-    pub(crate) fn new(data: Arc<T>) -> Result<Self, ProbeError> {
-        let mut this = Self {
-            probes: Default::default(),
-            data,
-        };
-        for (probe, name) in this.probes.iter_mut().zip(["sys_enter", "sys_exit"]) {
-            // SAFETY: Both tracepoints have this prototype, in `trace/events/syscalls.h`. `this`
-            // keeps the data until its `drop` has synchronised, on an error too.
-            *probe = Some(unsafe { Probe::new(name, syscall::<T> as *const (), &*this.data) }?);
-        }
-        Ok(this)
+/// Calls `data` at each system call's entry and exit, until the result is dropped. Meanwhile every
+/// task's system calls take the kernel's slow path.
+pub(crate) fn probe_syscalls<T: OnSyscall>(data: Arc<T>) -> Result<ProbeSet<T>, ProbeError> {
+    let mut probes = ProbeSet::new(data);
+    for name in ["sys_enter", "sys_exit"] {
+        // SAFETY: Both tracepoints have this prototype, in `trace/events/syscalls.h`.
+        unsafe { probes.add(name, syscall::<T> as *const (), |data| data) }?;
     }
-}
-
-impl<T> Drop for SyscallProbes<T> {
-    fn drop(&mut self) {
-        remove(&mut self.probes);
-    }
+    Ok(probes)
 }
 
 /// # Safety

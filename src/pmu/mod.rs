@@ -89,7 +89,11 @@ use crate::{
 };
 use driver::Driver;
 use integrity::proof::Effort;
-use kernel::{alloc::AllocError, prelude::*, sync::Arc};
+use kernel::{
+    alloc::AllocError,
+    prelude::*,
+    sync::{Arc, UniqueArc},
+};
 use monitor::Monitor;
 use pool::CounterPool;
 use power::PowerNotifiers;
@@ -137,7 +141,7 @@ impl Pmu {
         settings: Settings,
         cores: &Arc<CoreMap>,
         events: &EventList,
-    ) -> Result<(Self, Arc<Columns>), Refusal> {
+    ) -> Result<(Self, UniqueArc<Columns>), Refusal> {
         let open = |decision| Self::open_as(settings, cores, decision, events);
         if let ModeChoice::Only(mode) = settings.mode {
             return open(Decision::Asked(mode));
@@ -163,7 +167,7 @@ impl Pmu {
         cores: &Arc<CoreMap>,
         decision: Decision,
         events: &EventList,
-    ) -> Result<(Self, Arc<Columns>), Refusal> {
+    ) -> Result<(Self, UniqueArc<Columns>), Refusal> {
         let counters = Arc::new(Counters::new(decision.mode())?, GFP_KERNEL)?;
         let driver: Arc<dyn Driver> = match decision.mode() {
             Mode::Raw => Arc::new(
@@ -216,7 +220,7 @@ impl Pmu {
 
     /// Has all of `events` counted on every CPU, or none of them. If they are all being counted
     /// already, no CPU is interrupted.
-    pub(crate) fn acquire(&self, events: &EventList) -> Result<Arc<Columns>, Refusal> {
+    pub(crate) fn acquire(&self, events: &EventList) -> Result<UniqueArc<Columns>, Refusal> {
         self.pool.acquire(events)
     }
 

@@ -108,7 +108,7 @@ impl CounterPool {
     }
 
     /// Adds a user to each of `events`, or to none. Only an event that is new interrupts the CPUs.
-    pub(super) fn acquire(&self, events: &EventList) -> Result<Arc<Columns>, Refusal> {
+    pub(super) fn acquire(&self, events: &EventList) -> Result<UniqueArc<Columns>, Refusal> {
         let mut columns = UniqueArc::new_uninit(GFP_KERNEL)?.write(Columns::EMPTY);
         columns.events = *events;
         let state = &mut *self.state.lock();
@@ -122,7 +122,7 @@ impl CounterPool {
             columns.slots[position] = slot as u8;
             acquired.0 |= 1 << slot;
         }
-        Ok(columns.into())
+        Ok(columns)
     }
 
     /// Undoes [`Self::acquire`]. Only an event that loses its last user interrupts the CPUs.

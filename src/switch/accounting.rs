@@ -2,22 +2,25 @@
 
 //! All that a context switch touches, and the slow path, which ends a slice in any situation.
 
-use super::{
-    cut::{Cut, Untracked},
-    thread::Thread,
-};
+use super::{cut::Cut, nesting::Nesting, thread::Thread, untracked::Untracked};
 use crate::{
     abi::{
         record::SwitchReason,
-        tally::{Tally, SWITCHES},
+        tally::{Interrupt, Tally, SWITCHES},
     },
     os::{
         cpu::{self, HotplugLock, Lent, Local, PerCpu},
         hotplug::{AfterDeath, Dead},
+        irq_probes::OnInterrupt,
         task,
     },
     pmu::{Counters, CpuCounters, Occupancy, SlotCodes},
-    sync::{projection::Projection, published::Published, task_table::TaskTable},
+    sync::{
+        projection::Projection,
+        published::Published,
+        table_entry::{Entry, NewEntry},
+        task_table::TaskTable,
+    },
     trace::Log,
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -28,6 +31,10 @@ use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc, task::Task};
 pub(super) const CHARGE_ALL: u32 = 1;
 /// A feature: slices are written to the switch log.
 const LOG: u32 = 2;
+/// A feature: a [`Cut`] is being taken. It is on from before the cut is published until afterwards.
+const CUT: u32 = 4;
+/// A feature: a slice can end inside a softirq whose part is wanted. That needs `PREEMPT_RT`.
+pub(super) const PREEMPTIBLE_SOFTIRQS: u32 = 8;
 
 /// The state of the switch path. `X` is what the layer above keeps for each thread.
 #[repr(C)]
@@ -37,7 +44,8 @@ pub(crate) struct Accounting<X> {
     pub(crate) counters: Arc<Counters>,
     /// The tracked threads. Each CPU's cursor points to the one that it is running.
     pub(crate) threads: TaskTable<Thread<X>, Projection<Counters, CpuCounters>>,
-    untracked: PerCpu<Untracked>,
+    pub(super) untracked: PerCpu<Untracked>,
+    nesting: PerCpu<Nesting>,
     pub(super) cut: Published<Cut>,
     pub(super) log: Published<Log>,
     /// Whether each thread's tally is split by kind of core.
@@ -60,6 +68,7 @@ impl<X: Send + Sync> Accounting<X> {
             counters,
             threads,
             untracked: PerCpu::new(Untracked::default)?,
+            nesting: PerCpu::new(Nesting::default)?,
             cut: Published::new(),
             log: Published::new(),
             splits_by_kind,
@@ -84,7 +93,19 @@ impl<X: Send + Sync> Accounting<X> {
     #[cold]
     #[inline(never)]
     pub(super) fn charge_slice(&self, local: Lent<'_>, was_idle: bool, switches: u64, next: &Task) {
-        let local = &*local;
+        self.charge(&local, was_idle, switches, next, None);
+    }
+
+    /// The same, for a slice that was all spent in a handler of the kind `within`, if that is given.
+    #[inline(always)]
+    fn charge(
+        &self,
+        local: &Local,
+        was_idle: bool,
+        switches: u64,
+        next: &Task,
+        within: Option<Interrupt>,
+    ) {
         let cursor = self.threads.cursor(local);
         let outgoing = cursor.get();
         if let Some(cut) = self.cut.get(local) {
@@ -95,13 +116,20 @@ impl<X: Send + Sync> Accounting<X> {
             self.counters.unpark(local);
             thread.arrive_on_any_kind(local, self.counters.local(local));
         }
-        let charge = match outgoing {
-            Some(thread) => thread.tally.charge(),
-            None if was_idle => self.untracked.local(local).idle.charge(),
-            None => self.untracked.local(local).teardown.charge(),
+        let untracked = self.untracked.local(local);
+        let (tally, parts) = match outgoing {
+            Some(thread) => (&thread.tally, within.and_then(|_| thread.parts())),
+            None if was_idle => (&untracked.idle.tally, Some(&untracked.idle.parts)),
+            None => (&untracked.teardown.tally, Some(&untracked.teardown.parts)),
         };
-        self.counters
-            .take_deltas(local, |column, delta| charge.add(column, delta));
+        let charge = tally.charge();
+        self.counters.take_deltas(local, |column, delta| {
+            charge.add(column, delta);
+            if let Some((kind, parts)) = within.zip(parts) {
+                parts.add(kind, column, delta);
+                untracked.all_parts.add(kind, column, delta);
+            }
+        });
         charge.add(SWITCHES, switches);
         incoming.make_current();
         drop(charge);
@@ -121,7 +149,8 @@ impl<X: Send + Sync> Accounting<X> {
     pub(crate) fn charge_so_far(&self, local: &Local) {
         let running = || self.threads.current(local).map(core::ptr::from_ref);
         let before = running();
-        self.charge_slice(local.lend(), task::is_idle(current!()), 0, current!());
+        let within = self.nesting.local(local).innermost();
+        self.charge(local, task::is_idle(current!()), 0, current!(), within);
         if running() != before {
             self.begin_record(local);
         }
@@ -146,11 +175,23 @@ impl<X: Send + Sync> Accounting<X> {
         }
     }
 
-    /// Takes the current `task`, which is exiting, out of the table and charges its last slice.
-    pub(crate) fn end_last_slice(&self, task: &Task) {
+    /// The CPU that is running `thread`, if one is. If not, its tally has all its slices so far.
+    pub(crate) fn cpu_running(&self, thread: &Entry<Thread<X>>) -> Option<CpuId> {
+        thread
+            .last_cpu()
+            .filter(|&cpu| self.threads.is_current_on(cpu, thread))
+    }
+
+    /// Takes the current `task`, which is exiting, out of the table and charges its last slice. If
+    /// there is a `successor`, that takes the entry's place at the same moment, and is returned.
+    pub(crate) fn end_last_slice(
+        &self,
+        task: &Task,
+        successor: Option<NewEntry<Thread<X>>>,
+    ) -> Option<Arc<Entry<Thread<X>>>> {
         // Interrupts are off from the unlinking to the record. An IPI in between would find that
         // the task has left the table, and would end the slice without logging it.
-        self.threads.remove_within(task, |unlink| {
+        self.threads.replace_within(task, successor, |unlink| {
             cpu::run_here(|local| {
                 let outgoing = self.threads.current(local);
                 unlink();
@@ -163,7 +204,29 @@ impl<X: Send + Sync> Accounting<X> {
                     );
                 }
             })
-        });
+        })
+    }
+
+    /// Gets ready for the probes on interrupts, which are not attached.
+    pub(crate) fn forget_interrupts(&self) {
+        self.nesting.iter().for_each(|(_, nesting)| nesting.clear());
+    }
+
+    /// Notes whether any target has `irq=split`.
+    pub(crate) fn note_split_interrupts(&self, on: bool) {
+        self.set_feature(PREEMPTIBLE_SOFTIRQS, on && cfg!(CONFIG_PREEMPT_RT));
+    }
+
+    /// Ends the running task's slice at the edge of a handler, and notes the `step` in or out.
+    fn cross(&self, local: &Local, kind: Interrupt, step: i32) {
+        let has_parts = match self.threads.current(local) {
+            Some(thread) => thread.parts().is_some(),
+            None => self.features() & CHARGE_ALL != 0,
+        };
+        if has_parts {
+            self.charge_so_far(local);
+        }
+        self.nesting.local(local).step(kind, step);
     }
 
     /// Turns on or off the charging of every slice, which a [`Cut`] needs in order to add up.
@@ -171,7 +234,7 @@ impl<X: Send + Sync> Accounting<X> {
         self.set_feature(CHARGE_ALL, on);
     }
 
-    /// What threads have used after their exit, on all CPUs, from an arbitrary start.
+    /// What threads without an entry have used after their exit, on all CPUs, from an arbitrary start.
     pub(crate) fn teardown(&self) -> Tally {
         let mut sum = Tally::default();
         for (_, untracked) in self.untracked.iter() {
@@ -191,10 +254,12 @@ impl<X: Send + Sync> Accounting<X> {
     ) -> Result<R, E> {
         loop {
             let cut = Cut::new(capacity, &self.deaths)?;
+            self.set_feature(CUT, true);
             self.publish(&cut);
             let outcome = read(&cut);
             let is_complete = cut.is_complete();
             self.cut.set(None, &HotplugLock::new());
+            self.set_feature(CUT, false);
             if is_complete {
                 return outcome;
             }
@@ -236,6 +301,17 @@ impl<X: Send + Sync> Accounting<X> {
     }
 }
 
+/// Each stretch between two edges goes to the innermost handler, so a nested one is counted once.
+impl<X: Send + Sync + 'static> OnInterrupt for Accounting<X> {
+    fn entered(&self, local: &Local, kind: Interrupt) {
+        self.cross(local, kind, 1);
+    }
+
+    fn left(&self, local: &Local, kind: Interrupt) {
+        self.cross(local, kind, -1);
+    }
+}
+
 impl<X: Send + Sync + 'static> Occupancy for Accounting<X> {
     fn is_occupied(&self, cpu: CpuId) -> bool {
         self.threads.has_current_on(cpu)
@@ -254,7 +330,7 @@ impl<X: Send + Sync + 'static> AfterDeath for Accounting<X> {
         self.threads.clear_current(dead.cpu());
         // With interrupts off, no reader of the seqcount can preempt its writer.
         cpu::run_here(|_| {
-            let charge = self.untracked.of(dead.cpu()).teardown.charge();
+            let charge = self.untracked.of(dead.cpu()).teardown.tally.charge();
             self.counters
                 .take_leftover(&dead, |column, delta| charge.add(column, delta));
         });

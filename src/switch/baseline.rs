@@ -52,14 +52,14 @@ impl Baseline {
     pub(crate) fn take_from<X>(&mut self, thread: &Thread<X>) {
         self.tally = match &mut self.by_kind {
             Some(by_kind) => thread.read_by_kind(by_kind),
-            None => thread.tally.read(),
+            None => thread.read(),
         };
     }
 
     /// The baseline of all that `thread` has been charged so far. A thread that has not run since
     /// it entered the task table needs none, and most have not.
     pub(crate) fn now<X>(thread: &Thread<X>) -> Result<Option<KBox<Self>>, AllocError> {
-        if thread.tally.read() == Tally::default() {
+        if thread.read() == Tally::default() {
             return Ok(None);
         }
         let mut baseline = Self::room_for(thread, GFP_KERNEL)?;

@@ -8,12 +8,12 @@
 //! before it charges that thread. Every slice is therefore in both the CPUs' totals and the
 //! threads', or in neither. No CPU is stopped, and forks and exits go on.
 
-use super::thread::Thread;
+use super::{thread::Thread, untracked::Untracked};
 use crate::{
     abi::{
         core_report::CpuRow,
         limits::SLOTS,
-        tally::{Tally, MIGRATIONS, SWITCHES},
+        tally::{Tally, COLUMNS, MIGRATIONS, SWITCHES},
         usage::Usage,
     },
     os::{
@@ -28,15 +28,6 @@ use crate::{
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc};
-
-/// Where a CPU charges the slices of tasks that are not in the table.
-#[derive(Default)]
-pub(super) struct Untracked {
-    pub(super) idle: LiveTally,
-    /// While all tasks are tracked, this holds only what threads do between their exit and their
-    /// last context switch. At other times nobody reads it.
-    pub(super) teardown: LiveTally,
-}
 
 /// The totals of all CPUs together, each from an arbitrary start.
 #[derive(Clone, Copy, Default)]
@@ -54,8 +45,9 @@ struct SavedCpu {
     /// The number of its kind of core, or [`u32::MAX`] if that is not known.
     kind: AtomicU32,
     usage: Usage,
-    untracked: Untracked,
-    counted: LiveTally,
+    idle: LiveTally<COLUMNS>,
+    teardown: LiveTally<COLUMNS>,
+    counted: LiveTally<COLUMNS>,
 }
 
 /// The totals of all CPUs and threads at the cut.
@@ -101,8 +93,9 @@ impl Cut {
                 own.known_kind().map_or(u32::MAX, |kind| kind as u32),
                 Relaxed,
             );
-            saved.untracked.idle.add(&untracked.idle.read());
-            saved.untracked.teardown.add(&untracked.teardown.read());
+            saved.idle.add(&untracked.idle.read());
+            saved.teardown.add(&untracked.teardown.read());
+            saved.counted.add(&untracked.interrupts());
             let counted = saved.counted.charge();
             (0..SLOTS).for_each(|slot| counted.add(slot, counters.charged(cpu, slot)));
             counted.add(SWITCHES, own.switches.get());
@@ -112,7 +105,8 @@ impl Cut {
 
     /// A CPU whose totals have been saved calls this before it charges `thread`.
     pub(super) fn preserve<X>(&self, thread: &Thread<X>) {
-        self.threads.preserve(&thread.tally, &thread.bookmark);
+        self.threads
+            .preserve(&thread.tally, thread.parts(), &thread.bookmark);
     }
 
     /// Whether few enough threads have run for every answer so far to be right.
@@ -122,7 +116,16 @@ impl Cut {
 
     /// The tally of `thread` at the cut.
     pub(crate) fn tally_of<X>(&self, thread: &Thread<X>) -> Tally {
-        self.threads.read(&thread.tally, &thread.bookmark)
+        let mut tally = Tally::default();
+        self.add_to(&mut tally, thread);
+        tally
+    }
+
+    /// Adds the tally of `thread` at the cut to `sum`.
+    #[inline(always)]
+    pub(crate) fn add_to<X>(&self, sum: &mut Tally, thread: &Thread<X>) {
+        self.threads
+            .add_to(sum, &thread.tally, thread.parts(), &thread.bookmark);
     }
 
     /// What each possible CPU had counted at the cut, from an arbitrary start.
@@ -138,13 +141,14 @@ impl Cut {
     }
 
     /// The CPUs' totals at the cut.
-    pub(crate) fn cpu_totals(&self) -> CpuTotals {
-        let mut sum = CpuTotals::default();
+    #[inline(never)]
+    pub(crate) fn cpu_totals(&self) -> Result<KBox<CpuTotals>, AllocError> {
+        let mut sum = KBox::new_uninit(GFP_KERNEL)?.write(CpuTotals::default());
         for (_, saved) in self.cpus.iter() {
-            sum.idle += &saved.untracked.idle.read();
-            sum.teardown += &saved.untracked.teardown.read();
-            sum.counted += &saved.counted.read();
+            saved.idle.add_to(&mut sum.idle);
+            saved.teardown.add_to(&mut sum.teardown);
+            saved.counted.add_to(&mut sum.counted);
         }
-        sum
+        Ok(sum)
     }
 }

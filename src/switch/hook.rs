@@ -8,7 +8,7 @@
 //! inlined.
 
 use super::{
-    accounting::{Accounting, CHARGE_ALL},
+    accounting::{Accounting, CHARGE_ALL, PREEMPTIBLE_SOFTIRQS},
     thread::Thread,
 };
 use crate::{
@@ -16,12 +16,16 @@ use crate::{
     os::{
         cpu::{Lent, Local},
         task,
-        tracepoint::{OnSwitch, Switch},
+        tracepoint::{OnSwitch, Switch, SwitchPath},
     },
     pmu::{FastCounters, Reader},
-    sync::{live_tally::Charge, task_table::Found},
+    sync::{
+        live_tally::{Charge, LiveTally},
+        task_table::Found,
+    },
 };
 use core::marker::PhantomData;
+use kernel::task::Task;
 
 /// The probe for the mode, raw or shared, whose counters `R` reads. With `SPLITS`, the tallies are
 /// split by kind of core. That is a constant so that a machine with one kind never tests it.
@@ -29,8 +33,11 @@ pub(crate) struct Hook<R, const SPLITS: bool>(PhantomData<R>);
 
 impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for Hook<R, SPLITS> {
     #[inline(always)]
-    fn is_plain(accounting: &Accounting<X>) -> bool {
-        accounting.features() == 0
+    fn path(accounting: &Accounting<X>) -> SwitchPath {
+        match accounting.features() {
+            0 => SwitchPath::Plain,
+            features => unusual_path(features),
+        }
     }
 
     #[inline(always)]
@@ -39,7 +46,25 @@ impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for 
     }
 
     #[inline(always)]
+    fn switched_for_all(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
+        let cursor = accounting.threads.cursor(local);
+        cursor.cpu_data.switches.add(1);
+        match cursor.get() {
+            Some(_) => switch::<R, X, SPLITS>(accounting, local, event),
+            None => leave_untracked::<R, X, SPLITS>(
+                accounting,
+                local.lend(),
+                event.previous,
+                event.next,
+            ),
+        }
+    }
+
+    #[inline(always)]
     fn switched(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
+        if cfg!(CONFIG_PREEMPT_RT) && accounting.features() & PREEMPTIBLE_SOFTIRQS != 0 {
+            accounting.charge_so_far(local);
+        }
         let cursor = accounting.threads.cursor(local);
         let charges_all = accounting.features() & CHARGE_ALL != 0;
         if charges_all {
@@ -75,6 +100,16 @@ impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for 
     }
 }
 
+/// The path for `features`, of which there is at least one. It is cold so that they are tested first.
+#[cold]
+#[inline(always)]
+fn unusual_path(features: u32) -> SwitchPath {
+    match features {
+        CHARGE_ALL => SwitchPath::ForAll,
+        _ => SwitchPath::Slow,
+    }
+}
+
 /// Handles a switch that needs nothing saved for a cut, and no slice charged to idle or teardown.
 #[inline(always)]
 fn switch<R: Reader, X: Send + Sync, const SPLITS: bool>(
@@ -92,7 +127,7 @@ fn switch<R: Reader, X: Send + Sync, const SPLITS: bool>(
                 return;
             };
             if let Some(counters) = fast() {
-                return end_slice::<R, X>(counters, local.lend(), outgoing, incoming);
+                return end_slice::<R, X>(counters, local.lend(), &outgoing.tally, incoming);
             }
         }
         // The thread may be coming from another kind of core, which the slow path sees to.
@@ -101,7 +136,9 @@ fn switch<R: Reader, X: Send + Sync, const SPLITS: bool>(
             if let Some(counters) = fast() {
                 thread.arrive(local, cursor.cpu_data);
                 return match cursor.get() {
-                    Some(outgoing) => end_slice::<R, X>(counters, local.lend(), outgoing, incoming),
+                    Some(outgoing) => {
+                        end_slice::<R, X>(counters, local.lend(), &outgoing.tally, incoming)
+                    }
                     None => begin_slice::<R, X>(counters, local.lend(), incoming),
                 };
             }
@@ -112,16 +149,44 @@ fn switch<R: Reader, X: Send + Sync, const SPLITS: bool>(
     accounting.charge_slice(local.lend(), false, 1, event.next);
 }
 
-/// Charges the slice of the `outgoing` thread, and begins the slice of the `incoming` task.
+/// Handles a switch from a task with no entry while every task is counted. It is usually the idle task.
+#[inline(never)]
+fn leave_untracked<R: Reader, X: Send + Sync, const SPLITS: bool>(
+    accounting: &Accounting<X>,
+    local: Lent<'_>,
+    previous: &Task,
+    next: &Task,
+) {
+    let (cursor, was_idle) = (accounting.threads.cursor(&local), task::is_idle(previous));
+    let incoming = cursor.find(next);
+    let has_moved = SPLITS
+        && incoming
+            .get()
+            .is_some_and(|thread| !thread.is_at_home(&local));
+    let Some(counters) = cursor
+        .cpu_data
+        .fast(&local)
+        .filter(|_| was_idle && !has_moved)
+    else {
+        return accounting.charge_slice(local.lend(), was_idle, 1, next);
+    };
+    if let Some(thread) = incoming.get() {
+        thread.arrive(&local, cursor.cpu_data);
+    }
+    let idle = &accounting.untracked.local(&local).idle.tally;
+    end_slice::<R, X>(counters, local.lend(), idle, incoming);
+}
+
+/// Charges the slice that has ended to `outgoing`, and begins the slice of the `incoming` task.
 #[cfg_attr(CONFIG_X86, inline(never))]
 #[cfg_attr(any(CONFIG_ARM64, CONFIG_ARM), inline(always))]
 fn end_slice<R: Reader, X>(
     counters: FastCounters<'_>,
     local: Lent<'_>,
-    outgoing: &Thread<X>,
+    outgoing: &LiveTally,
     incoming: Found<'_, Thread<X>>,
 ) {
-    let charge = outgoing.tally.charge();
+    let charge = outgoing.charge();
     charge.add(SWITCHES, 1);
     let is_exact = counters.take_deltas::<R>(
         &local,

@@ -11,16 +11,19 @@
 //! and the adding up is done by whoever reads a result.
 //!
 //! - `thread` is a thread's entry in the table.
+//! - `untracked` is where the slices of idle go, and `nesting` says which interrupt a CPU is in.
 //! - `baseline` is a copy of a thread's counts, for a target to subtract.
 //! - `accounting` holds all that a switch touches, and the slow path, which handles every case.
-//! - `hook` is the `sched_switch` probe, and the fast path for the common case.
+//! - `hook` is the `sched_switch` probe, and the fast paths for the common cases.
 //! - `cut` gives the totals of all threads and CPUs as of one consistent moment.
 
 mod accounting;
 mod baseline;
 mod cut;
 mod hook;
+mod nesting;
 mod thread;
+mod untracked;
 
 pub(crate) use accounting::Accounting;
 pub(crate) use baseline::Baseline;

@@ -6,11 +6,21 @@ use crate::{
     abi::tally::{ByKind, Tally, MIGRATIONS},
     os::cpu::Local,
     pmu::CpuCounters,
-    sync::{live_tally::LiveTally, snapshot::Bookmark, split::Split, table_entry::Entry},
+    sync::{
+        live_tally::{LiveTally, Parts},
+        snapshot::Bookmark,
+        split::Split,
+        table_entry::Entry,
+    },
     trace::{Interest, Traced},
 };
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use kernel::prelude::*;
+use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use kernel::{
+    alloc::{AllocError, Flags},
+    cpu::CpuId,
+    prelude::*,
+    sync::SetOnce,
+};
 
 /// In place of a CPU's number, for a thread that has not been seen to run.
 const NO_CPU: u32 = u32::MAX;
@@ -23,19 +33,21 @@ const NO_CPU: u32 = u32::MAX;
 #[repr(C)]
 pub(crate) struct Thread<X> {
     /// An [`Interest`], which decides whether the thread's slices are logged.
-    interest: AtomicU32,
+    interest: AtomicI32,
     pub(super) bookmark: Bookmark,
     /// The tally's tag is the number of the CPU on which the thread runs, or last ran.
     pub(crate) tally: LiveTally,
     /// Only on a machine with several kinds of core. A switch touches it only at a migration.
     split: Option<KBox<Split>>,
+    /// Only once a target with `irq=split` has followed the thread. A switch never touches it.
+    parts: SetOnce<KBox<Parts>>,
     #[pin]
     pub(crate) extra: X,
 }
 
 // All that an ordinary switch touches of an entry is in two cache lines. They also hold the `Arc`'s
 // reference count, which is no smaller than the pointer `split` that they may leave out.
-static_assert!(size_of::<Entry<Thread<()>>>() <= 128);
+static_assert!(size_of::<Entry<Thread<()>>>() - size_of::<SetOnce<KBox<Parts>>>() <= 128);
 
 impl<X> Thread<X> {
     /// Makes a thread that has counted nothing yet.
@@ -43,10 +55,11 @@ impl<X> Thread<X> {
         let tally = LiveTally::default();
         tally.tag.store(NO_CPU, Relaxed);
         pin_init!(Self {
-            interest: AtomicU32::new(Interest::None as u32),
+            interest: AtomicI32::new(Interest::None as i32),
             bookmark: Bookmark::default(),
             tally,
             split,
+            parts: SetOnce::new(),
             extra <- extra,
         })
     }
@@ -85,6 +98,39 @@ impl<X> Thread<X> {
         self.arrive(local, cpu);
     }
 
+    /// The CPU on which the thread runs, or last ran.
+    pub(super) fn last_cpu(&self) -> Option<CpuId> {
+        CpuId::from_u32(self.tally.tag.load(Relaxed))
+    }
+
+    /// The interrupts' parts of the tally, if they are kept.
+    pub(super) fn parts(&self) -> Option<&Parts> {
+        self.parts.as_ref().map(|parts| &**parts)
+    }
+
+    /// Keeps the interrupts' parts of the tally from now on.
+    pub(crate) fn split_interrupts(&self, flags: Flags) -> Result<(), AllocError> {
+        if self.parts().is_none() {
+            self.parts.populate(KBox::new(Parts::default(), flags)?);
+        }
+        Ok(())
+    }
+
+    /// All that the thread has been charged so far.
+    pub(crate) fn read(&self) -> Tally {
+        self.tally.read_with_parts(self.parts())
+    }
+
+    /// The same, into a `tally` that is zero.
+    pub(crate) fn read_into(&self, tally: &mut Tally) {
+        self.tally.read_into(self.parts(), tally);
+    }
+
+    /// Whether this entry counts a thread's teardown, in place of the entry that ended at its exit.
+    pub(crate) fn is_teardown(&self) -> bool {
+        self.interest.load(Relaxed) == Interest::Never as i32
+    }
+
     /// Whether the thread's tally is split by kind of core.
     pub(crate) fn is_split(&self) -> bool {
         self.split.is_some()
@@ -94,22 +140,22 @@ impl<X> Thread<X> {
     /// split is all of the first kind.
     pub(crate) fn read_by_kind(&self, counts: &mut ByKind) -> Tally {
         let Some(split) = &self.split else {
-            let tally = self.tally.read();
+            let tally = self.read();
             *counts = ByKind::default();
             counts.add(0, &tally);
             return tally;
         };
-        split.read(&self.tally, counts)
+        split.read(&self.tally, self.parts(), counts)
     }
 
     /// Notes a further target's `interest` in the thread.
     pub(crate) fn add_interest(&self, interest: Interest) {
-        self.interest.fetch_max(interest as u32, Relaxed);
+        self.interest.fetch_max(interest as i32, Relaxed);
     }
 
     /// Sets the greatest interest that any process target has in the thread.
     pub(crate) fn set_interest(&self, interest: Interest) {
-        self.interest.store(interest as u32, Relaxed);
+        self.interest.store(interest as i32, Relaxed);
     }
 }
 
@@ -120,7 +166,7 @@ impl<X> Traced for Thread<X> {
     }
 
     #[inline(always)]
-    fn interest(&self) -> u32 {
+    fn interest(&self) -> i32 {
         self.interest.load(Relaxed)
     }
 }

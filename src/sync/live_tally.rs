@@ -3,7 +3,10 @@
 //! A tally under a seqcount.
 
 use super::wide::Wide;
-use crate::abi::tally::{Tally, COLUMNS};
+use crate::abi::{
+    limits::SLOTS,
+    tally::{Interrupt, Tally, PLAIN_COLUMNS},
+};
 use core::sync::atomic::{
     fence, AtomicU32,
     Ordering::{Acquire, Relaxed, Release},
@@ -11,24 +14,59 @@ use core::sync::atomic::{
 
 /// A tally that one CPU at a time adds to, while any other CPU may read it. The sequence number is
 /// odd during an update, and a reader retries until it has read between two updates.
-#[derive(Default)]
-pub(crate) struct LiveTally {
+///
+/// It has the first `N` columns of a [`Tally`].
+pub(crate) struct LiveTally<const N: usize = PLAIN_COLUMNS> {
     sequence: AtomicU32,
     /// A spare word for the tally's owner, in space that would otherwise be padding.
     pub(crate) tag: AtomicU32,
-    columns: [Wide; COLUMNS],
+    columns: [Wide; N],
+}
+
+impl<const N: usize> Default for LiveTally<N> {
+    fn default() -> Self {
+        Self {
+            sequence: AtomicU32::default(),
+            tag: AtomicU32::default(),
+            columns: core::array::from_fn(|_| Wide::default()),
+        }
+    }
+}
+
+/// The interrupts' parts of a tally's events. They are written and read under that tally's seqcount.
+#[derive(Default)]
+pub(crate) struct Parts([[Wide; SLOTS]; Interrupt::ALL.len()]);
+
+impl Parts {
+    /// Adds `amount` to the part that `kind` has of `column`, if that is an event's column.
+    #[inline(always)]
+    pub(crate) fn add(&self, kind: Interrupt, column: usize, amount: u64) {
+        if let Some(part) = self.0[kind as usize].get(column) {
+            part.add(amount);
+        }
+    }
+
+    /// Copies the parts to their columns in `tally`.
+    pub(crate) fn copy_to(&self, tally: &mut Tally) {
+        for (count, part) in tally.0[PLAIN_COLUMNS..]
+            .iter_mut()
+            .zip(self.0.as_flattened())
+        {
+            *count = part.get();
+        }
+    }
 }
 
 /// An update of a [`LiveTally`] in progress. Readers see all of it at once, when this is dropped.
-pub(crate) struct Charge<'a> {
-    tally: &'a LiveTally,
+pub(crate) struct Charge<'a, const N: usize = PLAIN_COLUMNS> {
+    tally: &'a LiveTally<N>,
 }
 
-impl LiveTally {
+impl<const N: usize> LiveTally<N> {
     /// Begins an update. The caller must be the only writer. No reader may preempt it, because that
     /// reader would spin for ever.
     #[inline(always)]
-    pub(crate) fn charge(&self) -> Charge<'_> {
+    pub(crate) fn charge(&self) -> Charge<'_, N> {
         let sequence = self.sequence.load(Relaxed);
         self.sequence.store(sequence.wrapping_add(1), Relaxed);
         fence(Release);
@@ -49,35 +87,56 @@ impl LiveTally {
     /// Adds all of `tally`, in one update.
     pub(crate) fn add(&self, tally: &Tally) {
         let charge = self.charge();
-        tally
-            .0
-            .iter()
-            .enumerate()
+        (0..N)
+            .zip(&tally.0)
             .for_each(|(column, &amount)| charge.add(column, amount));
     }
 
     /// Reads all the columns as they were between two updates.
     pub(crate) fn read(&self) -> Tally {
-        self.read_with(|| ()).0
+        Tally::of(&self.read_with(|| ()).0)
     }
 
-    /// The same, with what `read_more` finds in other data that is written only during an update.
+    /// The same, but adds them to `sum`.
+    #[inline(never)]
+    pub(crate) fn add_to(&self, sum: &mut Tally) {
+        sum.add_columns(&self.read_with(|| ()).0);
+    }
+
+    /// Reads the columns, together with the tally's `parts`, if it has any.
+    pub(crate) fn read_with_parts(&self, parts: Option<&Parts>) -> Tally {
+        let mut tally = Tally::default();
+        self.read_into(parts, &mut tally);
+        tally
+    }
+
+    /// The same without a copy on the stack. Without `parts`, their columns of `tally` stay as they are.
+    pub(crate) fn read_into(&self, parts: Option<&Parts>, tally: &mut Tally) {
+        let (columns, ()) = self.read_with(|| parts.iter().for_each(|parts| parts.copy_to(tally)));
+        tally
+            .0
+            .iter_mut()
+            .zip(&columns)
+            .for_each(|(count, read)| *count = *read);
+    }
+
+    /// Reads the columns, with what `read_more` finds in other data that is written only during an update.
     #[inline(always)]
-    pub(crate) fn read_with<R>(&self, mut read_more: impl FnMut() -> R) -> (Tally, R) {
+    pub(crate) fn read_with<R>(&self, mut read_more: impl FnMut() -> R) -> ([u64; N], R) {
         loop {
             let before = self.sequence.load(Acquire);
-            let tally = Tally(core::array::from_fn(|column| self.columns[column].get()));
+            let columns = core::array::from_fn(|column| self.columns[column].get());
             let more = read_more();
             fence(Acquire);
             if before & 1 == 0 && self.sequence.load(Relaxed) == before {
-                return (tally, more);
+                return (columns, more);
             }
             core::hint::spin_loop();
         }
     }
 }
 
-impl Charge<'_> {
+impl<const N: usize> Charge<'_, N> {
     /// Adds `amount` to `column`.
     #[inline(always)]
     pub(crate) fn add(&self, column: usize, amount: u64) {
@@ -87,7 +146,7 @@ impl Charge<'_> {
     }
 }
 
-impl Drop for Charge<'_> {
+impl<const N: usize> Drop for Charge<'_, N> {
     #[inline(always)]
     fn drop(&mut self) {
         let next = self.tally.sequence.load(Relaxed).wrapping_add(1);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Data that a context switch shares with other CPUs without taking a lock.
+//! Data that a context switch shares with other CPUs without taking a lock, and the
+//! stack in which hooks queue what they have seen.
 
 #![allow(unsafe_code)]
 
@@ -10,6 +11,7 @@ pub(crate) mod published;
 pub(crate) mod ring;
 pub(crate) mod snapshot;
 pub(crate) mod split;
+pub(crate) mod stack;
 pub(crate) mod table_entry;
 pub(crate) mod task_table;
 pub(crate) mod try_lock;

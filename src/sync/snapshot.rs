@@ -16,8 +16,8 @@
 //! If (a) has seen (3), then (b) sees (2) and the reader uses the copy. If (a) has not, what it
 //! read is the right value already.
 
-use super::live_tally::LiveTally;
-use crate::abi::tally::Tally;
+use super::live_tally::{LiveTally, Parts};
+use crate::abi::tally::{Tally, COLUMNS};
 use core::{
     ops::Deref,
     sync::atomic::{
@@ -38,7 +38,7 @@ pub(crate) struct Bookmark(AtomicU32);
 pub(crate) struct Preserved {
     /// The address of the tally, once the copy is complete.
     owner: AtomicUsize,
-    tally: LiveTally,
+    tally: LiveTally<COLUMNS>,
 }
 
 /// The copies, in the storage `S`. No tally may be freed while the snapshot is in use.
@@ -60,29 +60,58 @@ impl<S: Deref<Target = [Preserved]>> Snapshot<S> {
         }
     }
 
+    #[inline(always)]
     fn copy_of(&self, tally: &LiveTally, bookmark: &Bookmark) -> Option<&Preserved> {
         let copy = self.copies.get(bookmark.0.load(Relaxed) as usize)?;
         (copy.owner.load(Acquire) == address_of(tally)).then_some(copy)
     }
 
-    /// Copies `tally`, unless it has been copied. The caller is its only writer.
-    pub(crate) fn preserve(&self, tally: &LiveTally, bookmark: &Bookmark) {
+    /// Copies `tally` and its `parts`, unless they have been copied. The caller is their only writer.
+    pub(crate) fn preserve(&self, tally: &LiveTally, parts: Option<&Parts>, bookmark: &Bookmark) {
         if self.copy_of(tally, bookmark).is_some() {
             return;
         }
         let index = self.claimed.fetch_add(1, Relaxed);
         if let Some(copy) = self.copies.get(index) {
-            copy.tally.add(&tally.read());
+            copy.tally.add(&tally.read_with_parts(parts));
             copy.owner.store(address_of(tally), Release);
             bookmark.0.store(index as u32, Relaxed);
         }
     }
 
-    /// The value of `tally` in the snapshot. It is right only if [`Self::is_complete`] afterwards.
-    pub(crate) fn read(&self, tally: &LiveTally, bookmark: &Bookmark) -> Tally {
-        let latest = tally.read();
-        self.copy_of(tally, bookmark)
-            .map_or(latest, |copy| copy.tally.read())
+    /// Adds the value of `tally` and its `parts` in the snapshot to `sum`. That is right only if
+    /// [`Self::is_complete`] afterwards.
+    #[inline(always)]
+    pub(crate) fn add_to(
+        &self,
+        sum: &mut Tally,
+        tally: &LiveTally,
+        parts: Option<&Parts>,
+        bookmark: &Bookmark,
+    ) {
+        // A read of every thread comes here, so the usual case is kept short.
+        if parts.is_none() {
+            let (latest, ()) = tally.read_with(|| ());
+            if self.copy_of(tally, bookmark).is_none() {
+                return sum.add_columns(&latest);
+            }
+        }
+        self.add_slowly(sum, tally, parts, bookmark);
+    }
+
+    #[inline(never)]
+    fn add_slowly(
+        &self,
+        sum: &mut Tally,
+        tally: &LiveTally,
+        parts: Option<&Parts>,
+        bookmark: &Bookmark,
+    ) {
+        let latest = tally.read_with_parts(parts);
+        match self.copy_of(tally, bookmark) {
+            Some(copy) => copy.tally.add_to(sum),
+            None => *sum += &latest,
+        }
     }
 
     /// Whether there has been room for every copy so far.

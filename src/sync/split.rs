@@ -13,7 +13,10 @@
 //!   it counts 30 there                 130             100   -100              100     30
 //! ```
 
-use super::{live_tally::LiveTally, wide::Wide};
+use super::{
+    live_tally::{LiveTally, Parts},
+    wide::Wide,
+};
 use crate::abi::{
     limits::{KINDS, SLOTS},
     tally::{ByKind, Tally},
@@ -47,15 +50,23 @@ impl Split {
         self.kind.store(kind, Relaxed);
     }
 
-    /// Reads `tally`, and fills `counts` with its split at the same moment.
-    pub(crate) fn read(&self, tally: &LiveTally, counts: &mut ByKind) -> Tally {
-        let (tally, kind) = tally.read_with(|| {
+    /// Reads `live` and its `parts`, and fills `counts` with its split at the same moment.
+    pub(crate) fn read(
+        &self,
+        live: &LiveTally,
+        parts: Option<&Parts>,
+        counts: &mut ByKind,
+    ) -> Tally {
+        let mut tally = Tally::default();
+        let (columns, kind) = live.read_with(|| {
+            parts.iter().for_each(|parts| parts.copy_to(&mut tally));
             let offsets = self.offsets.as_flattened();
             for (count, offset) in counts.0.as_flattened_mut().iter_mut().zip(offsets) {
                 *count = offset.get();
             }
             self.kind.load(Relaxed)
         });
+        tally.add_columns(&columns);
         counts.add(kind % KINDS, &tally);
         tally
     }

@@ -193,6 +193,12 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
         !self.cpus.of(cpu).cursor.load(Relaxed).is_null()
     }
 
+    /// Whether the cursor of `cpu` points at `entry`. If not, the caller sees everything that the CPU
+    /// wrote before it moved on.
+    pub(crate) fn is_current_on(&self, cpu: CpuId, entry: &Entry<T>) -> bool {
+        ptr::eq(self.cpus.of(cpu).cursor.load(Acquire), entry)
+    }
+
     /// Takes a reference to the entry that the cursor of `cpu` points at.
     ///
     /// If the result shows that the CPU has moved on from an entry, the caller also sees everything
@@ -224,25 +230,39 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
 
     /// Makes `entry` the entry of `task`, which must not have one yet. This does not sleep.
     pub(crate) fn insert(&self, task: &Task, entry: NewEntry<T>) -> Arc<Entry<T>> {
-        let (key, entry) = (task.as_ptr().cast(), Arc::<Entry<T>>::from(entry));
-        entry.key.store(key, Relaxed);
-        let bucket = self.bucket(key);
+        let entry = Arc::<Entry<T>>::from(entry);
         let _lock = self.removed.lock();
+        self.link(task, &entry);
+        entry
+    }
+
+    /// Links a new `entry`. The caller holds the `removed` lock.
+    fn link(&self, task: &Task, entry: &Arc<Entry<T>>) {
+        let key = task.as_ptr().cast();
+        let bucket = self.bucket(key);
+        entry.key.store(key, Relaxed);
         entry.next.store(bucket.load(Relaxed), Relaxed);
         bucket.store(Arc::into_raw(entry.clone()).cast_mut(), Release);
-        entry
     }
 
     /// Unlinks `task`'s entry. A cursor may still point at it until the next [`Self::sweep`].
     pub(crate) fn remove(&self, task: &Task) {
-        self.remove_within(task, |unlink| unlink());
+        self.replace_within(task, None, |unlink| unlink());
     }
 
-    /// Like [`Self::remove`], but lets the caller choose the moment. `around` runs under the
-    /// table's lock, and is passed a function that does the unlinking.
-    pub(crate) fn remove_within(&self, task: &Task, around: impl FnOnce(&dyn Fn())) {
+    /// Like [`Self::remove`], but links `successor` instead if there is one, and returns it. The
+    /// caller chooses the moment: `around` runs under the table's lock, and is passed a function
+    /// that makes the change.
+    pub(crate) fn replace_within(
+        &self,
+        task: &Task,
+        successor: Option<NewEntry<T>>,
+        around: impl FnOnce(&mut dyn FnMut()),
+    ) -> Option<Arc<Entry<T>>> {
+        let successor = successor.map(Arc::<Entry<T>>::from);
+        let mut unlinked_successor = successor.as_ref();
         let removed = self.removed.lock();
-        around(&|| {
+        around(&mut || {
             // SAFETY: The guard `removed` holds the lock until after this closure has returned.
             let (link, pointer) = unsafe { self.search(task) };
             // SAFETY: The entry was linked when the search found it, and `sweep` cannot take it
@@ -254,7 +274,11 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
                     .key
                     .store(removed.swap(pointer, Relaxed).cast(), Relaxed);
             }
+            if let Some(successor) = unlinked_successor.take() {
+                self.link(task, successor);
+            }
         });
+        successor
     }
 
     /// Frees the entries that have been removed. This sleeps for two grace periods.

@@ -62,7 +62,7 @@ impl CountedFunction {
         Calls::kernel_parts(&columns.events, &mut wanted);
         let has_kernel_parts = !wanted.is_empty();
         let kernel_parts = has_kernel_parts
-            .then(|| engine.pmu.acquire(&wanted).ok())
+            .then(|| engine.pmu.acquire(&wanted).ok().map(Arc::from))
             .flatten();
         let started = Self::new(family, columns, &kernel_parts)
             .map_err(Refusal::from)

@@ -8,19 +8,30 @@ use crate::{
     abi::{columns::Columns, mode::Mode, mode_choice::ModeChoice, refusal::Refusal},
     errors::failed_to,
     os::{
+        cgroup,
         cpu::{self, Local},
         hotplug::DeathNotifier,
-        log,
-        tracepoint::Probes,
+        irq_probes, log,
+        tracepoint::{probe_scheduler, ProbeSet, SchedulerProbes},
     },
     pmu::{self, Pmu, RawReader, SharedReader, SlotCodes},
     switch::{Accounting, Hook},
     trace::Log,
-    tracker::{Record, ThreadRef, Tracker, Triggers},
+    tracker::{CgroupHooks, Needs, Record, ThreadRef, Tracker, Triggers},
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{Arc, UniqueArc},
+};
 
-type Hooks = Probes<Accounting<Record>, Tracker>;
+/// The probes that are attached.
+pub(super) struct Hooks {
+    scheduler: SchedulerProbes<Accounting<Record>, Tracker>,
+    /// While there is a system-wide target.
+    cgroups: Option<ProbeSet<CgroupHooks>>,
+    /// While a target has `irq=split`.
+    interrupts: Option<ProbeSet<Accounting<Record>>>,
+}
 
 /// What is left of an engine that has stopped. Dropping it waits for grace periods, which can take a
 /// tenth of a second.
@@ -46,7 +57,7 @@ impl Engine {
         settings: &Settings,
         request: &Request,
         triggers: &Triggers,
-    ) -> Result<(KBox<Self>, Arc<Columns>), Refusal> {
+    ) -> Result<(KBox<Self>, UniqueArc<Columns>), Refusal> {
         let period = request.period.unwrap_or(settings.pmu.period);
         let wanted = pmu::Settings {
             mode: request.mode.unwrap_or(settings.pmu.mode),
@@ -79,12 +90,16 @@ impl Engine {
         let hotplug =
             DeathNotifier::new(accounting.clone()).map_err(failed_to("tell of CPU hotplug"))?;
         let attach = match (pmu.decision().mode(), splits) {
-            (Mode::Raw, false) => Probes::new::<Hook<RawReader, false>>,
-            (Mode::Raw, true) => Probes::new::<Hook<RawReader, true>>,
-            (Mode::Shared, false) => Probes::new::<Hook<SharedReader, false>>,
-            (Mode::Shared, true) => Probes::new::<Hook<SharedReader, true>>,
+            (Mode::Raw, false) => probe_scheduler::<Hook<RawReader, false>, _, _>,
+            (Mode::Raw, true) => probe_scheduler::<Hook<RawReader, true>, _, _>,
+            (Mode::Shared, false) => probe_scheduler::<Hook<SharedReader, false>, _, _>,
+            (Mode::Shared, true) => probe_scheduler::<Hook<SharedReader, true>, _, _>,
         };
-        let probes = attach(accounting.clone(), tracker.clone())?;
+        let probes = Hooks {
+            scheduler: attach(accounting.clone(), tracker.clone())?,
+            cgroups: None,
+            interrupts: None,
+        };
         let engine = Self {
             pmu,
             probes,
@@ -105,8 +120,36 @@ impl Engine {
         } = KBox::into_inner(this);
         // The PMU goes first, because perf may be waiting for it.
         let pmu = pmu.close();
-        probes.detach();
+        probes.scheduler.detach();
+        probes.cgroups.iter_mut().for_each(ProbeSet::detach);
+        probes.interrupts.iter_mut().for_each(ProbeSet::detach);
         (pmu, probes)
+    }
+
+    /// Attaches the hooks on cgroups, unless they are attached.
+    pub(super) fn watch_cgroups(&mut self) -> Result<(), Refusal> {
+        if self.probes.cgroups.is_none() {
+            self.probes.cgroups = Some(cgroup::probe_cgroups(self.tracker.cgroup_hooks()?)?);
+        }
+        Ok(())
+    }
+
+    /// Attaches the hooks on interrupts, unless they are attached.
+    pub(super) fn watch_interrupts(&mut self) -> Result<(), Refusal> {
+        if self.probes.interrupts.is_none() {
+            self.accounting.forget_interrupts();
+            self.probes.interrupts = Some(irq_probes::probe_interrupts(self.accounting.clone())?);
+        }
+        Ok(())
+    }
+
+    /// Keeps what the live targets need from now on, and no more.
+    pub(super) fn set_needs(&mut self, needs: Needs) {
+        self.accounting.charge_all_tasks(needs.teardown);
+        self.accounting.note_split_interrupts(needs.interrupts);
+        self.tracker.set_needs(needs);
+        self.probes.cgroups.take_if(|_| !needs.teardown);
+        self.probes.interrupts.take_if(|_| !needs.interrupts);
     }
 
     pub(super) fn mode(&self) -> Mode {
@@ -114,7 +157,7 @@ impl Engine {
     }
 
     /// Has the events of a further target counted, unless it conflicts with the live ones.
-    pub(super) fn acquire(&self, request: &Request) -> Result<Arc<Columns>, Refusal> {
+    pub(super) fn acquire(&self, request: &Request) -> Result<UniqueArc<Columns>, Refusal> {
         if matches!(request.mode, Some(ModeChoice::Only(asked)) if asked != self.mode()) {
             return Err(Refusal::OtherMode(self.mode()));
         }

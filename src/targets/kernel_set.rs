@@ -2,13 +2,16 @@
 
 //! The scope of a set of events that another module has open, and the reads of that set.
 
-use super::{engine::Engine, members::Members};
+use super::{
+    engine::Engine,
+    members::{make_room, Member, Members},
+};
 use crate::{
     abi::columns::Columns,
     os::cpu::Local,
     pmu::{Counters, EventReader},
     switch::Accounting,
-    tracker::Record,
+    tracker::{Record, ThreadRef},
 };
 use core::mem::MaybeUninit;
 use kernel::{alloc::AllocError, prelude::*, sync::Arc};
@@ -17,6 +20,16 @@ use kernel::{alloc::AllocError, prelude::*, sync::Arc};
 pub(super) struct KernelSetScope {
     /// Every thread, if the set was opened to read tasks' counts.
     pub(super) members: Option<Members>,
+}
+
+impl KernelSetScope {
+    /// Makes a member of `thread`, which has been forked, if the set follows tasks.
+    pub(super) fn thread_arrived(&mut self, thread: &ThreadRef) -> Result<(), AllocError> {
+        if let Some(members) = &mut self.members {
+            members.insert(make_room()?, Member::new(thread.clone()));
+        }
+        Ok(())
+    }
 }
 
 /// Reads an open set from any context, without the manager.
@@ -92,7 +105,11 @@ impl SetReader {
             return Err(EINVAL);
         }
         let cursor = self.accounting.threads.cursor(local);
-        let thread = cursor.find(current!()).get().ok_or(ESRCH)?;
+        let thread = cursor
+            .find(current!())
+            .get()
+            .filter(|thread| !thread.is_teardown())
+            .ok_or(ESRCH)?;
         if thread.tally.is_being_charged() {
             return Err(EBUSY);
         }

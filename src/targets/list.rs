@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     abi::{flaw::Flaw, limits, refusal::Refusal},
-    tracker::Changes,
+    sync::stack::Stack,
+    tracker::{CgroupChange, Changes, News, Relabelling},
 };
 use kernel::prelude::*;
 
@@ -18,6 +19,8 @@ pub(super) struct TargetList {
     targets: KVec<KBox<Target>>,
     /// How many times a target could not include a new thread, since the module was loaded.
     pub(super) missed_threads: u64,
+    /// The relabellings that came after the moment which a read was about.
+    pub(super) postponed: Stack<Relabelling>,
 }
 
 impl TargetList {
@@ -65,12 +68,46 @@ impl TargetList {
         self.targets.remove(index).ok()
     }
 
-    /// Tells the live targets of the threads that have come and gone.
+    fn add_and_remove_cgroups(&mut self, news: &mut News) {
+        for node in core::mem::take(&mut news.cgroups).oldest_first() {
+            for target in self.live_mut() {
+                match (target.cgroups(), &node.value) {
+                    (Some(tree), CgroupChange::Made(cgroup)) => {
+                        target.has_lost_labels |= tree.add(cgroup).is_err()
+                    }
+                    (Some(tree), &CgroupChange::Removed(id)) => tree.remove(id),
+                    (None, _) => {}
+                }
+            }
+        }
+        self.live_mut()
+            .for_each(|target| target.has_lost_labels |= news.is_incomplete);
+    }
+
+    /// Tells the live targets of `news`, and of the relabellings that were postponed. Those that
+    /// `is_due` does not accept are postponed.
+    pub(super) fn apply_news(&mut self, mut news: News, is_due: &dyn Fn(&Relabelling) -> bool) {
+        self.add_and_remove_cgroups(&mut news);
+        let postponed = core::mem::take(&mut self.postponed);
+        for node in Iterator::chain(postponed.oldest_first(), news.relabellings.oldest_first()) {
+            match is_due(&node.value) {
+                true => self
+                    .live_mut()
+                    .for_each(|target| target.relabel(&node.value)),
+                false => self.postponed.push(node),
+            }
+        }
+    }
+
+    /// Tells the live targets of the threads and cgroups that have come and gone. `is_due` is as for
+    /// [`Self::apply_news`], and accepts everything if there are exits.
     ///
     /// All arrivals come before all exits. So a thread's counts can pass to any thread of its
     /// process that outlived it, and a process target never looks empty while one of its threads is
     /// alive.
-    pub(super) fn apply(&mut self, changes: Changes) {
+    pub(super) fn apply(&mut self, mut changes: Changes, is_due: &dyn Fn(&Relabelling) -> bool) {
+        let freed = core::mem::take(&mut changes.news.freed);
+        self.add_and_remove_cgroups(&mut changes.news);
         let mut missed = changes.missed;
         for thread in changes.arrivals {
             kernel::task::might_sleep();
@@ -80,11 +117,17 @@ impl TargetList {
                 target.spoil(flaw);
             }
         }
+        self.apply_news(changes.news, is_due);
         for thread in changes.exits {
             kernel::task::might_sleep();
             for target in self.live_mut() {
                 target.thread_exited(&thread);
             }
+        }
+        for node in freed.oldest_first() {
+            self.live_mut()
+                .filter_map(Target::cgroups)
+                .for_each(|tree| tree.free(node.value));
         }
         for target in self.live_mut() {
             target.note_missed_threads(changes.missed_by_all);

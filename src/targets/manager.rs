@@ -4,34 +4,30 @@
 
 use super::{
     kernel_set::{KernelSetScope, SetReader},
-    members::Members,
+    members::{make_room, Member, Members},
     process::ProcessScope,
     rebase::Change,
     request::{Request, Settings, TargetId},
     summary::Summary,
-    system_wide::{self, SystemWideScope},
+    system_wide::SystemWideScope,
     table::{self, Table},
-    target::{CoreTable, CpuTable, Scope, Totals},
+    target::{FunctionResult, Scope},
 };
 use crate::{
     abi::{
-        columns::Columns,
         command::{LogOptions, Start},
         event::EventList,
-        flaw::Flaw,
         refusal::Refusal,
-        report::{Row, SystemWideValidity},
-        tally::ByKind,
     },
     errors::failed_to,
-    function::{self, Calls},
+    function,
     os::{
         control::Descriptor,
         worker::{Job, Worker},
     },
     pmu::{CoreMap, Pmu},
     trace::Log,
-    tracker::{Family, Rules, Triggers},
+    tracker::{Family, Following, Rules, Triggers},
 };
 use kernel::{
     new_delayed_work, new_mutex,
@@ -62,18 +58,9 @@ impl Job for Mutex<Table> {
     }
 }
 
-/// What is known of a target's function.
-pub(crate) struct FunctionResult {
-    /// The calls that have ended, and the number that are in progress.
-    pub(crate) ended: Calls,
-    pub(crate) open: usize,
-    pub(crate) columns: Arc<Columns>,
-    pub(crate) flaw: Option<Flaw>,
-}
-
 /// Owns the targets. Dropping it ends them all, and waits for everything that it has started.
 pub(crate) struct Manager {
-    settings: Settings,
+    pub(super) settings: Settings,
     triggers: Triggers,
     table: Arc<Mutex<Table>>,
     _workers: [Worker; 2],
@@ -110,13 +97,14 @@ impl Manager {
     }
 
     /// Locks the table, and brings it up to date with every fork and exit so far.
-    fn lock(&self) -> MutexGuard<'_, Table> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Table> {
         let mut table = self.table.lock();
         table.catch_up();
         table
     }
 
     /// Makes a target of `task`'s process.
+    #[inline(never)]
     pub(crate) fn add_process(&self, task: &Task, request: &Request) -> Result<TargetId, Refusal> {
         let mut table = self.lock();
         let family = Family::new(Rules {
@@ -142,11 +130,15 @@ impl Manager {
     }
 
     /// Makes a target of every task, present and future.
+    #[inline(never)]
     pub(crate) fn add_system_wide(&self, request: &Request) -> Result<TargetId, Refusal> {
-        let scope = Scope::SystemWide(SystemWideScope::new(request.start == Start::Paused)?);
+        let scope = Scope::SystemWide(SystemWideScope::new(
+            request.start == Start::Paused,
+            request.details,
+        )?);
         let attach = |table: &mut Table, id| {
             if let Some((Scope::SystemWide(scope), engine)) = table.live_scope(id) {
-                scope.members.follow_all(&engine.tracker)?;
+                scope.attach(&engine.tracker)?;
             }
             // The threads have joined one by one. This gives them and the CPUs one start.
             table.rebase_system_wide(id, Change::Reset)
@@ -172,7 +164,11 @@ impl Manager {
                 members: Some(members),
             }) = &mut target.scope
             {
-                members.follow_all(&engine.tracker)?;
+                engine
+                    .tracker
+                    .follow(Following::All, make_room, |room, attached| {
+                        members.insert(room, Member::new(attached.thread));
+                    })?;
                 // A thread that is running now will not be switched in, so its CPU has to be told.
                 engine.charge_on_all_cpus();
             }
@@ -198,13 +194,13 @@ impl Manager {
         if let Some((Scope::SystemWide(_), _)) = table.live_scope(id) {
             return table.rebase_system_wide(id, change);
         }
-        match table.refreshed(id).map(|target| &mut target.scope) {
-            Some(Scope::Process(scope)) => Ok(scope.rebase(change)?),
-            _ => Ok(()),
-        }
+        let (baselines, _, scope) = table.with_readings(id, |scope| scope.baselines_for(change))?;
+        scope.rebase(baselines);
+        Ok(())
     }
 
     /// Stops counting a target, and forgets its result.
+    #[inline(never)]
     pub(crate) fn remove(&self, id: TargetId) {
         self.lock().remove(id, &self.triggers);
     }
@@ -216,87 +212,9 @@ impl Manager {
         }
     }
 
-    /// A process target's totals, up to this moment.
-    pub(crate) fn totals(&self, id: TargetId) -> Result<Totals> {
-        self.lock()
-            .refreshed(id)
-            .and_then(|target| target.totals(drop))
-            .ok_or(ESRCH)
-    }
-
-    /// A process target's totals, and the rows of the threads that they are the sum of.
-    #[inline(never)]
-    pub(crate) fn threads(&self, id: TargetId) -> Result<(Totals, KVVec<Row>)> {
-        let mut table = self.lock();
-        let target = table.refreshed(id).ok_or(ESRCH)?;
-        let Scope::Process(scope) = &target.scope else {
-            return Err(ESRCH);
-        };
-        let mut rows = KVVec::with_capacity(scope.row_count(), GFP_KERNEL)?;
-        let totals = target.totals(|row| _ = rows.push_within_capacity(row));
-        Ok((totals.ok_or(ESRCH)?, rows))
-    }
-
-    /// A system-wide target's processes, and its rows for ended tasks, idle and the CPUs, at one
-    /// cut.
-    #[inline(never)]
-    pub(crate) fn processes(&self, id: TargetId) -> Result<KBox<system_wide::Table>> {
-        let mut table = self.lock();
-        let (mut rows, target) =
-            table.with_cut(id, |scope, columns, cut| scope.table_at(cut, columns))?;
-        rows.flaw = target.flaw;
-        Ok(rows)
-    }
-
-    /// A target's totals for each kind of core, up to this moment.
-    #[inline(never)]
-    pub(crate) fn cores(&self, id: TargetId) -> Result<KBox<CoreTable>> {
-        let mut table = self.lock();
-        let (counts, target) = if let Some((Scope::SystemWide(_), _)) = table.live_scope(id) {
-            table.with_cut(id, |scope, _, cut| scope.kinds_at(cut))?
-        } else {
-            let mut counts = KBox::new_uninit(GFP_KERNEL)?.write(ByKind::default());
-            let target = table.refreshed(id).ok_or(ESRCH)?;
-            if let Scope::Process(scope) = &mut target.scope {
-                scope.add_by_kind(&mut counts);
-            }
-            (counts, target)
-        };
-        Ok(target.core_table(&self.settings.cores.kinds(), &counts)?)
-    }
-
-    /// A system-wide target's totals for each CPU, at one cut.
-    #[inline(never)]
-    pub(crate) fn cpus(&self, id: TargetId) -> Result<CpuTable> {
-        let mut table = self.lock();
-        let ((rows, knows_faults), target) =
-            table.with_cut(id, |scope, _, cut| scope.cpus_at(cut))?;
-        Ok(CpuTable {
-            columns: target.columns.clone(),
-            flaw: target.flaw,
-            kinds: target.core_rows(&self.settings.cores.kinds()),
-            rows,
-            knows_faults,
-        })
-    }
-
     /// Which CPU is of which kind.
     pub(crate) fn core_map(&self) -> &CoreMap {
         &self.settings.cores
-    }
-
-    /// How far a target's result can be trusted, as far as the checks so far have found.
-    pub(crate) fn validity(&self, id: TargetId) -> Result<SystemWideValidity<Arc<Columns>>> {
-        let mut table = self.lock();
-        if let Some((target, engine)) = table.live_target(id) {
-            target.note_counters(engine);
-        }
-        let target = table.targets.get_mut(id).ok_or(ESRCH)?;
-        Ok(SystemWideValidity {
-            flaw: target.flaw,
-            columns: target.columns.clone(),
-            unproven: target.unproven,
-        })
     }
 
     /// Starts to count a live target's calls of the function at `offset` in the file `path`.
@@ -323,19 +241,8 @@ impl Manager {
 
     /// The calls of a target's function, up to this moment.
     #[inline(never)]
-    pub(crate) fn calls(&self, id: TargetId) -> Result<FunctionResult> {
-        let mut table = self.lock();
-        let target = table.refreshed(id).ok_or(ESRCH)?;
-        let Scope::Process(scope) = &target.scope else {
-            return Err(ESRCH);
-        };
-        let (ended, open) = scope.calls().ok_or(ESRCH)?;
-        Ok(FunctionResult {
-            ended,
-            open,
-            columns: target.columns.clone(),
-            flaw: target.flaw,
-        })
+    pub(crate) fn calls(&self, id: TargetId) -> Result<KBox<FunctionResult>> {
+        self.lock().refreshed(id).ok_or(ESRCH)?.calls()
     }
 
     /// The state of the whole module, with the counters freshly checked.

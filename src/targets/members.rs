@@ -2,16 +2,19 @@
 
 //! A target's threads, each with the baseline that the target subtracts from the thread's tally.
 
-use super::rebase::{Change, Rebase};
+use super::{
+    cgroup_tree::Place,
+    programs::Program,
+    rebase::{Change, Rebase},
+};
 use crate::{
     abi::{
-        refusal::Refusal,
         report::Details,
         tally::{ByKind, Tally},
         usage::Usage,
     },
-    switch::Baseline,
-    tracker::{Family, Following, ProcessKey, ThreadRef, Tracker},
+    switch::{Baseline, Cut},
+    tracker::{Family, ProcessKey, ThreadRef},
 };
 use kernel::{
     alloc::AllocError,
@@ -52,6 +55,9 @@ pub(super) struct Member {
     pub(super) is_paused: bool,
     /// The thread's place in the order in which the target met its threads.
     pub(super) serial: u32,
+    /// The program and the cgroup of the thread, as of the last relabelling that has been applied.
+    pub(super) program: Program,
+    pub(super) cgroup: Place,
     /// The part of the thread's tally that is not this target's. Most threads have none.
     pub(super) baseline: Option<KBox<Baseline>>,
 }
@@ -66,6 +72,8 @@ impl Member {
             has_history: false,
             is_paused: false,
             serial: 0,
+            program: Program::OTHERS,
+            cgroup: Place::default(),
             baseline: None,
         }
     }
@@ -98,7 +106,36 @@ impl Member {
 
     /// The member's counts, up to the last time that its thread was charged.
     pub(super) fn counts(&self) -> Tally {
-        self.counts_at(self.thread.tally.read())
+        let mut counts = Tally::default();
+        self.read_counts(&mut counts);
+        counts
+    }
+
+    /// The same, into `counts`, which is zero. It takes less stack.
+    pub(super) fn read_counts(&self, counts: &mut Tally) {
+        if self.is_counted && !self.is_paused {
+            self.thread.read_into(counts);
+        }
+        if let Some(baseline) = self.baseline.as_ref().filter(|_| self.is_counted) {
+            *counts -= &baseline.tally;
+        }
+    }
+
+    /// The member's counts when a relabelling was stamped. They are zero if that was before the
+    /// member's start, or the last reset.
+    pub(super) fn counts_before(&self, stamp: &Tally) -> Tally {
+        self.counts_at(*stamp).at_least_zero()
+    }
+
+    /// Adds the counts at `cut` of a system-wide target's member to `sum`.
+    #[inline(always)]
+    pub(super) fn add_at(&self, cut: &Cut, sum: &mut Tally) {
+        if !self.is_paused {
+            cut.add_to(sum, &self.thread);
+        }
+        if let Some(baseline) = &self.baseline {
+            *sum -= &baseline.tally;
+        }
     }
 
     /// The member's time and page faults up to now, and its number, as a member of `family`.
@@ -126,6 +163,25 @@ impl Member {
                 .iter()
                 .for_each(|baseline| baseline.subtract_from(sum));
         }
+    }
+}
+
+/// The tallies of some members, each as it was read at one moment, in the members' order.
+#[derive(Default)]
+pub(super) struct Readings(KVVec<(Key, Tally)>);
+
+impl Readings {
+    /// Adds the reading of `member`, which comes after those so far.
+    pub(super) fn push(&mut self, member: &Member, tally: &Tally) -> Result<(), AllocError> {
+        self.0.push((Key::of(&member.thread), *tally), GFP_KERNEL)
+    }
+
+    /// The reading of `thread`, if it has one.
+    pub(super) fn of(&self, thread: &ThreadRef) -> Option<&Tally> {
+        let index = self
+            .0
+            .binary_search_by_key(&Key::of(thread), |(key, _)| *key);
+        Some(&self.0[index.ok()?].1)
     }
 }
 
@@ -173,6 +229,10 @@ impl Members {
         self.tree.get(&Key::of(thread)).is_some()
     }
 
+    pub(super) fn get_mut(&mut self, thread: &ThreadRef) -> Option<&mut Member> {
+        self.tree.get_mut(&Key::of(thread))
+    }
+
     /// The members, with those of a process next to each other. Each step is a preemption point on
     /// kernels that need one.
     pub(super) fn iter(&self) -> impl Iterator<Item = &Member> {
@@ -209,19 +269,6 @@ impl Members {
             .inspect(|_| self.count -= 1)
     }
 
-    /// Has `tracker` follow every thread, and makes a member of each that exists now.
-    pub(super) fn follow_all(&mut self, tracker: &Tracker) -> Result<(), Refusal> {
-        tracker.follow(Following::All, make_room, |room, attached| {
-            self.insert(room, Member::new(attached.thread));
-        })
-    }
-
-    /// Makes a member of `thread`, which has been forked while every thread is followed.
-    pub(super) fn add_any(&mut self, thread: &ThreadRef) -> Result<(), AllocError> {
-        self.insert(make_room()?, Member::new(thread.clone()));
-        Ok(())
-    }
-
     /// Runs `action` on one of the members that are threads of `process`, if there is any.
     pub(super) fn with_any_of<R>(
         &mut self,
@@ -239,7 +286,7 @@ impl Members {
     /// The baseline that `make` gives for each member.
     pub(super) fn baselines(
         &self,
-        make: impl Fn(&Member) -> Result<Option<KBox<Baseline>>, AllocError>,
+        mut make: impl FnMut(&Member) -> Result<Option<KBox<Baseline>>, AllocError>,
     ) -> Result<Baselines, AllocError> {
         let mut baselines = KVVec::with_capacity(self.count, GFP_KERNEL)?;
         for member in self.iter() {

@@ -14,24 +14,29 @@
 //!
 //! From the top down:
 //!
-//! - `manager` is the interface, the mutex and the work items.
+//! - `manager` is the interface, the mutex and the work items. `reads` has its methods for files.
 //! - `summary` is the state of the whole, for the file `status`.
 //! - `table` is what the mutex protects: it adds, settles and removes targets.
 //! - `list` holds the targets, and deals the forks and exits out to them.
 //! - `target` is the part that all targets have, with a scope for the part that differs.
-//! - `process`, `system_wide` and `kernel_set` are the scopes. `counted_function` belongs to a
-//!   process.
+//! - `process`, `system_wide` and `kernel_set` are the scopes. `counted_function` and `ended`
+//!   belong to a process.
 //! - `members` is a target's threads, each with its baseline. `rebase` changes the baselines.
+//! - `programs` and `cgroup_tree` add the threads up by program and by cgroup.
 //! - `engine` is the counters and the hooks, which exist only while some target is live.
 //! - `request` is what the interface passes in.
 
+mod cgroup_tree;
 mod counted_function;
+mod ended;
 mod engine;
 mod kernel_set;
 mod list;
 mod manager;
 mod members;
 mod process;
+mod programs;
+mod reads;
 mod rebase;
 mod request;
 mod summary;

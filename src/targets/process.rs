@@ -4,17 +4,18 @@
 
 use super::{
     counted_function::CountedFunction,
+    ended::Ended,
     engine::Engine,
-    members::{make_room, Member, Members, Room},
-    rebase::Change,
+    members::{make_room, Baselines, Member, Members, Readings, Room},
+    programs::{ProgramSum, Programs},
+    rebase::{Change, Rebase},
 };
 use crate::{
     abi::{
         columns::Columns,
         flaw::Flaw,
-        limits,
         refusal::Refusal,
-        report::{Details, Row, RunState},
+        report::{Row, RunState},
         tally::{ByKind, Tally},
         text::Comm,
         usage::Usage,
@@ -22,49 +23,9 @@ use crate::{
     function::Calls,
     os::uprobe::Program,
     switch::Baseline,
-    tracker::{Family, Following, ThreadRef},
+    tracker::{Family, Following, Label, Relabelling, ThreadRef},
 };
 use kernel::{alloc::AllocError, prelude::*, sync::Arc, task::Task};
-
-/// The counts of the threads that have exited.
-#[derive(Default)]
-struct Ended {
-    total: Tally,
-    usage: Usage,
-    by_kind: ByKind,
-    /// The first [`limits::ENDED_ROWS`] of them.
-    rows: KVVec<Row>,
-    /// The sum of those that have no row, if there are any.
-    unlisted: Option<(Tally, Usage)>,
-}
-
-impl Ended {
-    fn add(&mut self, row: &Row) {
-        self.total += &row.tally;
-        self.usage += &row.details.usage;
-        if self.rows.len() == limits::ENDED_ROWS || self.rows.push(*row, GFP_KERNEL).is_err() {
-            let (tally, usage) = self.unlisted.get_or_insert_default();
-            *tally += &row.tally;
-            *usage += &row.details.usage;
-        }
-    }
-
-    fn rows(&self) -> impl Iterator<Item = Row> + '_ {
-        let unlisted = self.unlisted.iter().map(|&(tally, usage)| Row {
-            pid: 0,
-            tid: 0,
-            state: RunState::Exited,
-            comm: Comm(*b"(others)\0\0\0\0\0\0\0\0"),
-            tally,
-            serial: 0,
-            details: Details {
-                usage,
-                local_tid: 0,
-            },
-        });
-        Iterator::chain(self.rows.iter().copied(), unlisted)
-    }
-}
 
 /// What a target shows about its threads, besides their counts.
 #[derive(Clone, Copy, Default)]
@@ -95,24 +56,34 @@ impl Census {
         }
     }
 
-    /// Returns the row of `member`, and brings the census up to date with it.
-    fn row_of(&mut self, member: &mut Member, family: &Family) -> Row {
-        self.notice_start(member, family);
+    /// Passes the row of `member` to `take`, and notes the name of the process if that is its own.
+    #[inline(always)]
+    fn with_row_of<R>(
+        &mut self,
+        member: &Member,
+        family: &Family,
+        take: impl FnOnce(&mut Row) -> R,
+    ) -> R {
         let (tid, comm, _) = member.thread.extra.describe();
         if member.is_own && (tid == self.pid || self.comm == Comm::default()) {
             self.comm = comm;
         }
-        Row {
+        let mut row = Row {
             pid: member.process().pid,
             tid,
             state: RunState::of_live(member.is_counted, member.is_paused),
             comm,
-            tally: member.counts(),
+            tally: Tally::default(),
             serial: member.serial,
             details: member.details(family),
-        }
+        };
+        member.read_counts(&mut row.tally);
+        take(&mut row)
     }
 }
+
+/// The baselines that one change leads to.
+pub(super) struct NewBaselines(Rebase, Baselines);
 
 /// A process and its descendants.
 pub(super) struct ProcessScope {
@@ -122,6 +93,7 @@ pub(super) struct ProcessScope {
     /// How many of the members are of the target's own process.
     own_members: usize,
     ended: Ended,
+    programs: Programs,
     function: Option<KBox<CountedFunction>>,
 }
 
@@ -142,6 +114,7 @@ impl ProcessScope {
             },
             own_members: 0,
             ended: Ended::default(),
+            programs: Programs::new()?,
             function: None,
         }))
     }
@@ -157,6 +130,7 @@ impl ProcessScope {
                 let member = Member {
                     is_own: true,
                     has_history: attached.has_history,
+                    program: self.programs.find(attached.labels.program),
                     ..Member::new(attached.thread)
                 };
                 self.add(room, member);
@@ -192,10 +166,12 @@ impl ProcessScope {
     /// Makes a member of `thread`, which has been forked, if it belongs to the family.
     pub(super) fn thread_arrived(&mut self, thread: &ThreadRef) -> Result<(), AllocError> {
         if let Some(is_own) = thread.extra.is_own_in(&self.family) {
+            let program = self.programs.find(thread.extra.first_labels().program);
             self.add(
                 make_room()?,
                 Member {
                     is_own,
+                    program,
                     ..Member::new(thread.clone())
                 },
             );
@@ -203,18 +179,38 @@ impl ProcessScope {
         Ok(())
     }
 
+    /// Notes a member's exec.
+    #[inline(never)]
+    pub(super) fn relabel(&mut self, change: &Relabelling) {
+        if let (Some(member), Label::Program(name)) =
+            (self.members.get_mut(&change.thread), change.label)
+        {
+            self.census.notice_start(member, &self.family);
+            let counts = member.counts_before(&change.stamp);
+            self.programs.exec(&mut member.program, name, &counts);
+        }
+    }
+
     /// Keeps the final counts of `thread`, if it is a member.
+    #[inline(never)]
     pub(super) fn thread_exited(&mut self, thread: &ThreadRef) {
         let Some(mut member) = self.members.remove(thread) else {
             return;
         };
         self.own_members -= usize::from(member.is_own);
-        let mut row = self.census.row_of(&mut member, &self.family);
-        if member.is_counted {
-            row.state = RunState::Exited;
-            self.ended.add(&row);
-            member.add_by_kind(&mut self.ended.by_kind);
-        }
+        self.census.notice_start(&mut member, &self.family);
+        self.census.with_row_of(&member, &self.family, |row| {
+            if member.is_counted {
+                row.state = RunState::Exited;
+                let has_details = self.family.rules.details.is_some();
+                self.ended.add(
+                    row,
+                    has_details.then(|| self.programs.name_of(member.program)),
+                );
+                self.programs.exit(member.program, &row.tally);
+            }
+        });
+        member.add_by_kind(&mut self.ended.by_kind);
         if let Some(function) = &mut self.function {
             function.thread_exited(thread);
         }
@@ -238,19 +234,21 @@ impl ProcessScope {
 
     /// The most rows that [`Self::sum`] will give.
     pub(super) fn row_count(&self) -> usize {
-        self.members.len() + self.ended.rows.len() + 1
+        self.members.len() + self.ended.row_count()
     }
 
     /// Adds up the threads, those that have exited included, and passes the row of each to `each`.
-    pub(super) fn sum(&mut self, mut each: impl FnMut(Row)) -> (Tally, Usage) {
+    pub(super) fn sum(&mut self, mut each: impl FnMut(&Row)) -> (Tally, Usage) {
         let (mut sum, mut usage) = (self.ended.total, self.ended.usage);
         for member in self.members.iter_mut() {
-            let row = self.census.row_of(member, &self.family);
-            sum += &row.tally;
-            usage += &row.details.usage;
-            each(row);
+            self.census.notice_start(member, &self.family);
+            self.census.with_row_of(member, &self.family, |row| {
+                sum += &row.tally;
+                usage += &row.details.usage;
+                each(row);
+            });
         }
-        self.ended.rows().for_each(each);
+        self.ended.for_each_row(each);
         (sum, usage)
     }
 
@@ -263,30 +261,66 @@ impl ProcessScope {
         }
     }
 
-    /// Resets, pauses or resumes the counts, or on an error changes nothing.
-    pub(super) fn rebase(&mut self, change: Change) -> Result<(), AllocError> {
+    /// Reads the tally of each member that is counted.
+    #[inline(never)]
+    pub(super) fn readings(&mut self) -> Result<Readings, AllocError> {
+        let mut readings = Readings::default();
+        for member in self.members.iter_mut() {
+            self.census.notice_start(member, &self.family);
+            if member.is_counted {
+                readings.push(member, &member.thread.read())?;
+            }
+        }
+        Ok(readings)
+    }
+
+    /// Adds `readings` up by program. The execs before them, and no others, have been applied.
+    #[inline(never)]
+    pub(super) fn by_program(&self, readings: &Readings) -> Result<ProgramSum, AllocError> {
+        let mut sum = self.programs.start_sum()?;
+        for member in self.members.iter() {
+            if let Some(tally) = readings.of(&member.thread) {
+                let row = sum.row_mut(member.program);
+                row.threads += 1;
+                row.tally += &member.counts_at(*tally);
+            }
+        }
+        Ok(sum)
+    }
+
+    /// The baselines that `change` leads to, and the readings that they were made from.
+    #[inline(never)]
+    pub(super) fn baselines_for(
+        &mut self,
+        change: Change,
+    ) -> Result<(NewBaselines, Readings), AllocError> {
         for member in self.members.iter_mut() {
             self.census.notice_start(member, &self.family);
         }
         let rebase = self.members.rebase_for(change);
+        let mut readings = Readings::default();
         let baselines = self.members.baselines(|member| {
             let usage = member.thread.extra.details_in(&self.family).usage;
-            let has_run =
-                usage != Usage::default() || member.thread.tally.read() != Tally::default();
+            let has_run = usage != Usage::default() || member.thread.read() != Tally::default();
             if !member.is_counted || !has_run {
                 return Ok(None);
             }
             let mut baseline = Baseline::room_for(&member.thread, GFP_KERNEL)?;
             baseline.take_from(&member.thread);
+            readings.push(member, &baseline.tally)?;
             baseline.usage = usage;
             rebase.apply_to_thread(&mut baseline, member.baseline.as_deref());
             Ok(Some(baseline))
         })?;
+        Ok((NewBaselines(rebase, baselines), readings))
+    }
+
+    /// Takes on the new baselines. The members are the same as they were for [`Self::baselines_for`].
+    pub(super) fn rebase(&mut self, NewBaselines(rebase, baselines): NewBaselines) {
         self.members.count_from(baselines, rebase.ends_paused());
-        if change == Change::Reset {
+        if rebase.change == Change::Reset {
             self.forget_the_past();
         }
-        Ok(())
     }
 
     /// Forgets the threads that have exited, and the calls so far.
@@ -300,6 +334,7 @@ impl ProcessScope {
             self.census.children += u64::from(!member.is_own && is_new_process);
         }
         self.ended = Ended::default();
+        self.programs.reset();
         if let Some(function) = &mut self.function {
             function.reset();
             self.forget_live_calls();

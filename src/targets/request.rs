@@ -31,6 +31,8 @@ pub(crate) struct Request {
     pub(crate) threads: bool,
     /// Whether the time and the page faults of each thread are wanted.
     pub(crate) details: bool,
+    /// Whether the interrupts' parts of each count are wanted.
+    pub(crate) splits_interrupts: bool,
     /// Whether nothing is to be said in the kernel log.
     pub(crate) is_quiet: bool,
     pub(crate) start: Start,
@@ -68,6 +70,7 @@ impl Request {
             children: false,
             threads: true,
             details: false,
+            splits_interrupts: false,
             is_quiet: false,
             start: Start::Now,
             mode: None,

@@ -10,6 +10,8 @@
 use super::{
     engine::{Engine, Remains},
     list::TargetList,
+    members::Readings,
+    process::ProcessScope,
     rebase::Change,
     request::{Request, Settings, TargetId},
     system_wide::SystemWideScope,
@@ -26,7 +28,7 @@ use crate::{
     pmu::Coverage,
     switch::Cut,
     trace::{Interest, LogControl},
-    tracker::Triggers,
+    tracker::{Needs, Relabelling, Triggers},
 };
 use core::mem::MaybeUninit;
 use kernel::{alloc::AllocError, prelude::*, sync::Arc};
@@ -63,7 +65,7 @@ impl Table {
         let Some(engine) = &self.engine else {
             return;
         };
-        self.targets.apply(engine.tracker.take_changes());
+        self.targets.apply(engine.tracker.take_changes(), &|_| true);
         if !self.targets.iter().any(Target::is_ready_to_settle) {
             return;
         }
@@ -90,6 +92,7 @@ impl Table {
         {
             // Without memory, the remains are dropped here.
             _ = self.remains.push(Engine::stop(engine), GFP_KERNEL);
+            self.targets.postponed = Default::default();
         }
         let Some(engine) = &mut self.engine else {
             return;
@@ -107,9 +110,13 @@ impl Table {
             .live()
             .filter(|target| matches!(target.scope, Scope::SystemWide(_)));
         let interest_in_all = system_wide.map(|target| target.interest).max();
-        engine
-            .accounting
-            .charge_all_tasks(interest_in_all.is_some());
+        engine.set_needs(Needs {
+            teardown: interest_in_all.is_some(),
+            interrupts: self
+                .targets
+                .live()
+                .any(|target| target.columns.splits_interrupts),
+        });
         let log = self.log.active_log();
         if let Some(log) = log {
             log.set_interest_in_all(interest_in_all.unwrap_or(Interest::None));
@@ -139,9 +146,21 @@ impl Table {
         attach: impl FnOnce(&mut Self, TargetId) -> Result<R, Refusal>,
     ) -> Result<(TargetId, R), Refusal> {
         let is_first = self.engine.is_none();
+        let has_cgroups = matches!(scope, Scope::SystemWide(_));
         let id = self.create(settings, triggers, request, scope)?;
         self.reconfigure();
-        let attached = attach(self, id).inspect_err(|_| self.remove(id, triggers))?;
+        let watching = self.engine.iter_mut().try_for_each(|engine| {
+            has_cgroups.then(|| engine.watch_cgroups()).transpose()?;
+            request
+                .splits_interrupts
+                .then(|| engine.watch_interrupts())
+                .transpose()
+                .map(drop)
+        });
+        // `remove` undoes a call of `attach`, so that is made even if a probe has failed.
+        let attached = watching
+            .and(attach(self, id))
+            .inspect_err(|_| self.remove(id, triggers))?;
         if let Some(engine) = self
             .engine
             .as_ref()
@@ -162,7 +181,7 @@ impl Table {
     ) -> Result<TargetId, Refusal> {
         self.targets.admit(&scope, request.owner.is_some())?;
         let room = KBox::new_uninit(GFP_KERNEL)?;
-        let columns = match &self.engine {
+        let mut columns = match &self.engine {
             Some(engine) => engine.acquire(request)?,
             None => {
                 let (engine, columns) = Engine::start(settings, request, triggers)?;
@@ -170,7 +189,8 @@ impl Table {
                 columns
             }
         };
-        Ok(self.enlist(room, request, scope, columns))
+        columns.splits_interrupts = request.splits_interrupts;
+        Ok(self.enlist(room, request, scope, columns.into()))
     }
 
     #[inline(never)]
@@ -201,6 +221,7 @@ impl Table {
                     .is_some_and(|engine| engine.accounting.splits_by_kind),
                 kinds: 0,
                 flaw: None,
+                has_lost_labels: false,
             }),
         );
         id
@@ -245,13 +266,34 @@ impl Table {
         let outcome = engine.accounting.with_cut(capacity, |cut| {
             // Every thread that was charged before the cut has arrived by now. The exits must wait,
             // since they would bring counts from after it.
-            targets.apply(engine.tracker.take_arrivals());
+            let is_due =
+                |change: &Relabelling| change.stamp.is_up_to(&cut.tally_of(&change.thread));
+            targets.apply(engine.tracker.take_arrivals(), &is_due);
             let (scope, columns) = system_wide(targets, id)?;
             Ok::<R, Refusal>(read(scope, columns, cut)?)
         })?;
         let target = targets.get_mut(id).ok_or(UNKNOWN_ID)?;
         target.note_counters(engine);
         Ok((outcome, target))
+    }
+
+    /// Has `read` take readings of a process target's threads, and applies the execs that came before
+    /// those. Returns what else `read` gave, the readings, and the target's scope.
+    pub(super) fn with_readings<R>(
+        &mut self,
+        id: TargetId,
+        read: impl FnOnce(&mut ProcessScope) -> Result<(R, Readings), AllocError>,
+    ) -> Result<(R, Readings, &mut ProcessScope), Refusal> {
+        let (outcome, readings) = read(process(self.refreshed(id))?)?;
+        if let Some(engine) = &self.engine {
+            let is_due = |change: &Relabelling| {
+                readings
+                    .of(&change.thread)
+                    .is_some_and(|reading| change.stamp.is_up_to(reading))
+            };
+            self.targets.apply_news(engine.tracker.take_news(), &is_due);
+        }
+        Ok((outcome, readings, process(self.targets.get_mut(id))?))
     }
 
     /// Resets, pauses or resumes the system-wide target `id`, at one moment for threads and CPUs
@@ -283,7 +325,7 @@ impl Table {
             }
             // No more threads can arrive for the target, so after this its members are complete.
             let changes = engine.tracker.take_arrivals();
-            self.targets.apply(changes);
+            self.targets.apply(changes, &|_| true);
         }
         let Some(mut target) = self.targets.remove(id) else {
             return;
@@ -304,8 +346,8 @@ impl Table {
     /// Writes the totals of a target that is still live to the kernel log.
     #[inline(never)]
     fn announce_live(&mut self, id: TargetId) {
-        let totals = self.refreshed(id).and_then(|target| target.totals(drop));
-        if let Some((mut totals, engine)) = totals.zip(self.engine.as_ref()) {
+        let mut totals = self.refreshed(id).and_then(|target| target.totals(|_| ()));
+        if let (Some(totals), Some(engine)) = (&mut totals, &self.engine) {
             // The check comes after the totals, so that it covers every slice in them.
             engine.pmu.check_active_cpus();
             totals.flaw = totals.flaw.or(engine.pmu.flaw());
@@ -317,6 +359,13 @@ impl Table {
 /// For an ID that names no suitable target. The interface keeps an ID only while its target exists,
 /// so no user meets this.
 pub(super) const UNKNOWN_ID: Refusal = Refusal::NoTarget(Name::ALL);
+
+fn process(target: Option<&mut Target>) -> Result<&mut ProcessScope, Refusal> {
+    match target.map(|target| &mut target.scope) {
+        Some(Scope::Process(scope)) => Ok(scope),
+        _ => Err(UNKNOWN_ID),
+    }
+}
 
 fn system_wide(
     targets: &mut TargetList,
@@ -336,7 +385,7 @@ fn system_wide(
 #[inline(never)]
 pub(super) fn announce(target: &mut Target) {
     if core::mem::take(&mut target.announces) {
-        if let Some(totals) = target.totals(drop) {
+        if let Some(totals) = &target.totals(|_| ()) {
             log::info(format_args!("{totals:#}"));
         }
     }

@@ -6,8 +6,8 @@
 //! answer.
 
 use super::{
-    engine::Engine, kernel_set::KernelSetScope, members::Members, process::ProcessScope,
-    request::TargetId, system_wide::SystemWideScope,
+    cgroup_tree::CgroupTree, engine::Engine, kernel_set::KernelSetScope, members::Members,
+    process::ProcessScope, request::TargetId, system_wide::SystemWideScope,
 };
 use crate::{
     abi::{
@@ -20,11 +20,21 @@ use crate::{
         report::{self, Row, RunState},
         tally::ByKind,
     },
+    function::Calls,
     pmu::{Coverage, Kinds},
     trace::Interest,
-    tracker::{Family, ThreadRef},
+    tracker::{Family, Relabelling, ThreadRef},
 };
 use kernel::{alloc::AllocError, prelude::*, sync::Arc};
+
+/// What is known of a target's function.
+pub(crate) struct FunctionResult {
+    /// The calls that have ended, and the number that are in progress.
+    pub(crate) ended: Calls,
+    pub(crate) open: usize,
+    pub(crate) columns: Arc<Columns>,
+    pub(crate) flaw: Option<Flaw>,
+}
 
 /// The contents of the file `<pid>`.
 pub(crate) type Totals = report::Totals<Arc<Columns>>;
@@ -96,6 +106,8 @@ pub(super) struct Target {
     pub(super) kinds: usize,
     /// The first reason why its result is `valid no`.
     pub(super) flaw: Option<Flaw>,
+    /// Whether it has missed an exec or a change to the cgroups.
+    pub(super) has_lost_labels: bool,
 }
 
 impl Target {
@@ -108,12 +120,32 @@ impl Target {
     pub(super) fn thread_arrived(&mut self, thread: &ThreadRef) -> Result<(), Refusal> {
         Ok(match &mut self.scope {
             Scope::Process(scope) => scope.thread_arrived(thread),
-            Scope::SystemWide(scope) => scope.members.add_any(thread),
-            Scope::KernelSet(scope) => scope
-                .members
-                .as_mut()
-                .map_or(Ok(()), |members| members.add_any(thread)),
+            Scope::SystemWide(scope) => scope.thread_arrived(thread),
+            Scope::KernelSet(scope) => scope.thread_arrived(thread),
         }?)
+    }
+
+    /// Notes a thread's exec or its move to another cgroup, if it is one of the target's.
+    pub(super) fn relabel(&mut self, change: &Relabelling) {
+        match &mut self.scope {
+            Scope::Process(scope) => scope.relabel(change),
+            Scope::SystemWide(scope) => scope.relabel(change),
+            Scope::KernelSet(_) => {}
+        }
+    }
+
+    /// The target's copy of the cgroup hierarchy, if it has one.
+    pub(super) fn cgroups(&mut self) -> Option<&mut CgroupTree> {
+        match &mut self.scope {
+            Scope::SystemWide(scope) => Some(&mut scope.cgroups),
+            _ => None,
+        }
+    }
+
+    /// Why its tables of programs and cgroups are `valid no`, if they are.
+    pub(super) fn flaw_of_labels(&self) -> Option<Flaw> {
+        self.flaw
+            .or(self.has_lost_labels.then_some(Flaw::LabelLost))
     }
 
     /// Lets go of a thread that has exited, if it is one of the target's, and keeps its counts.
@@ -168,7 +200,7 @@ impl Target {
 
     /// Adds up the threads of a process target, and passes the row of each to `each`.
     #[inline(never)]
-    pub(super) fn totals(&mut self, each: impl FnMut(Row)) -> Option<Totals> {
+    pub(super) fn totals(&mut self, each: impl FnMut(&Row)) -> Option<Totals> {
         let Scope::Process(scope) = &mut self.scope else {
             return None;
         };
@@ -190,6 +222,21 @@ impl Target {
             unproven: self.unproven,
             usage: scope.family.rules.details.as_ref().map(|_| usage),
         })
+    }
+
+    /// The calls of a process target's function.
+    #[inline(never)]
+    pub(super) fn calls(&self) -> Result<KBox<FunctionResult>> {
+        let Scope::Process(scope) = &self.scope else {
+            return Err(ESRCH);
+        };
+        let (ended, open) = scope.calls().ok_or(ESRCH)?;
+        Ok(KBox::new_uninit(GFP_KERNEL)?.write(FunctionResult {
+            ended,
+            open,
+            columns: self.columns.clone(),
+            flaw: self.flaw,
+        }))
     }
 
     /// The name and the counted slots of each of `kinds` that the target has known.

@@ -17,7 +17,7 @@ use crate::{
     sync::live_tally::LiveTally,
 };
 use core::sync::atomic::{
-    AtomicU32,
+    AtomicI32, AtomicU32,
     Ordering::{Acquire, Relaxed, Release},
 };
 use kernel::{
@@ -32,6 +32,8 @@ use kernel::{
 /// How much reason there is to log a thread's slices. Each level includes the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Interest {
+    /// The entry counts what a thread does after its exit, which the log always leaves out.
+    Never = -1,
     /// No target counts the thread, although one may be waiting for its exec.
     None,
     /// A target counts it.
@@ -46,7 +48,7 @@ pub(crate) trait Traced {
     fn tally(&self) -> &LiveTally;
 
     /// The [`Interest`] in the thread, as a number.
-    fn interest(&self) -> u32;
+    fn interest(&self) -> i32;
 }
 
 /// How far the reader has got in one CPU's ring.
@@ -63,7 +65,7 @@ struct ReadPosition {
 pub(crate) struct Log {
     writers: PerCpu<Writer>,
     /// The least [`Traced::interest`] of a thread that is logged.
-    threshold: AtomicU32,
+    threshold: AtomicI32,
     /// If the log is owned, the only process that may read it.
     owner_pid: Option<u32>,
     kib: u32,
@@ -79,7 +81,7 @@ impl Log {
         let positions = PerCpu::new(ReadPosition::default)?;
         let log = pin_init!(Self {
             writers,
-            threshold: AtomicU32::new(u32::MAX),
+            threshold: AtomicI32::new(i32::MAX),
             owner_pid: owned.then(|| task::pid(current!())),
             kib,
             on: AtomicU32::new(0),
@@ -99,7 +101,7 @@ impl Log {
         } else {
             needed
         };
-        self.threshold.store(threshold as u32, Relaxed);
+        self.threshold.store(threshold as i32, Relaxed);
     }
 
     /// Whether the slices of `thread` are logged.

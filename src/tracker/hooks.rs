@@ -17,17 +17,23 @@
 //! may have run already. That test and the hook both take the lock, so no entry outlives its task.
 
 use super::{
+    cgroups::CgroupHooks,
     membership::{Family, Membership},
-    record::{Arrivals, Exits, Identity, Record, ThreadRef},
+    news::{Inbox, Label, News, Unstamped},
+    record::{Arrivals, Exits, Identity, Labels, ProcessKey, Record, ThreadRef},
+    teardown,
 };
 use crate::{
-    abi::{limits, refusal::Refusal},
+    abi::{limits, refusal::Refusal, text::Comm},
     os::{
-        atomic_context::without_sleeping, cpu, task, task_list, tracepoint::Lifecycle,
+        atomic_context::without_sleeping, cgroup, cpu, task, task_list, tracepoint::Lifecycle,
         worker::Trigger,
     },
     switch::{Accounting, Thread},
-    sync::{split::Split, table_entry::Entry},
+    sync::{
+        split::Split,
+        table_entry::{Entry, NewEntry},
+    },
 };
 use core::mem;
 use kernel::{
@@ -56,6 +62,16 @@ pub(crate) struct Changes {
     pub(crate) missed: u64,
     /// Why a new thread could not be followed, if that happened while all threads were to be.
     pub(crate) missed_by_all: Option<Refusal>,
+    pub(crate) news: News,
+}
+
+/// What the live targets need kept, beyond each thread's tally.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Needs {
+    /// What threads do after their exit.
+    pub(crate) teardown: bool,
+    /// The interrupts' parts of each tally.
+    pub(crate) interrupts: bool,
 }
 
 /// The threads that one target has the tracker follow.
@@ -72,6 +88,7 @@ pub(crate) struct Attached {
     pub(crate) thread: ThreadRef,
     /// Whether it was in the table for another target, so that its tally may hold earlier counts.
     pub(crate) has_history: bool,
+    pub(crate) labels: Labels,
 }
 
 /// The fields of the [`Tracker`] that its spinlock protects.
@@ -83,6 +100,9 @@ struct Locked {
     followers_of_all: u32,
     /// While the manager walks a new target's process: one of its threads, and the new family.
     attaching: Option<(ARef<Task>, Arc<Family>)>,
+    needs: Needs,
+    /// The entries that count a teardown. They become exits once their tasks are dead.
+    dying: Exits,
     changes: Changes,
 }
 
@@ -101,6 +121,7 @@ pub(crate) struct Tracker {
     accounting: Arc<Accounting<Record>>,
     max_threads: u32,
     triggers: Triggers,
+    inbox: Arc<Inbox>,
     #[pin]
     locked: SpinLock<Locked>,
 }
@@ -112,10 +133,12 @@ impl Tracker {
         max_threads: u32,
         triggers: Triggers,
     ) -> Result<Arc<Self>, AllocError> {
+        let inbox = Inbox::new(accounting.clone(), triggers.soon.clone())?;
         let tracker = pin_init!(Self {
             accounting,
             max_threads,
             triggers,
+            inbox,
             locked <- new_spinlock!(Locked::default(), "pmccount tracker"),
         });
         Arc::pin_init(tracker, GFP_KERNEL).map_err(|_| AllocError)
@@ -126,15 +149,46 @@ impl Tracker {
         self.locked.lock().followed
     }
 
-    /// Takes all that the hooks have queued. A thread's arrival is never in a later batch than its
-    /// exit.
-    pub(crate) fn take_changes(&self) -> Changes {
-        mem::take(&mut self.locked.lock().changes)
+    /// Says what is to be kept for the threads that are followed from now on.
+    pub(crate) fn set_needs(&self, needs: Needs) {
+        self.locked.lock().needs = needs;
     }
 
-    /// The same, but leaves the exits in their queue.
+    /// Makes the hooks that add the changes to cgroups to the news.
+    pub(crate) fn cgroup_hooks(&self) -> Result<Arc<CgroupHooks>, AllocError> {
+        CgroupHooks::new(self.inbox.clone())
+    }
+
+    /// Takes all that the hooks have queued, at one moment. So nothing in a batch refers to a thread
+    /// or a cgroup whose arrival is in a later one.
+    pub(crate) fn take_changes(&self) -> Changes {
+        let (mut changes, dying) = {
+            let locked = &mut *self.locked.lock();
+            locked.changes.news = self.inbox.take(true);
+            (mem::take(&mut locked.changes), mem::take(&mut locked.dying))
+        };
+        for entry in dying {
+            kernel::task::might_sleep();
+            if teardown::end_if_dead(&self.accounting, &entry) {
+                changes.exits.push(entry);
+            } else {
+                self.locked.lock().dying.push(entry);
+            }
+            // The job either frees the entry, or looks at it again.
+            self.triggers.soon.schedule();
+        }
+        changes
+    }
+
+    /// Takes the news alone, except for the freed cgroups.
+    pub(crate) fn take_news(&self) -> News {
+        self.inbox.take(false)
+    }
+
+    /// Takes all but the exits and the freed cgroups.
     pub(crate) fn take_arrivals(&self) -> Changes {
         let changes = &mut self.locked.lock().changes;
+        changes.news = self.take_news();
         let exits = mem::take(&mut changes.exits);
         mem::replace(
             changes,
@@ -184,7 +238,36 @@ impl Tracker {
         });
         let attaching = self.locked.lock().attaching.take();
         drop(attaching);
-        outcome
+        // A task that is far into its teardown is in none of the kernel's lists.
+        let dying = family
+            .is_none()
+            .then(|| mem::take(&mut self.locked.lock().dying));
+        dying
+            .into_iter()
+            .flatten()
+            .fold(outcome, |outcome, thread| {
+                self.locked.lock().dying.push(thread.clone());
+                outcome?;
+                self.equip(&self.locked.lock(), &thread)?;
+                let (has_history, labels) = (true, thread.extra.first_labels());
+                accept(
+                    prepare()?,
+                    Attached {
+                        thread,
+                        has_history,
+                        labels,
+                    },
+                );
+                Ok(())
+            })
+    }
+
+    /// Gives `thread` whatever the live targets need kept for it.
+    fn equip(&self, locked: &Locked, thread: &Thread<Record>) -> Result<(), AllocError> {
+        match locked.needs.interrupts {
+            true => thread.split_interrupts(without_sleeping()),
+            false => Ok(()),
+        }
     }
 
     /// Follows `task`, which exists already, unless it is too far into its exit.
@@ -195,10 +278,12 @@ impl Tracker {
     ) -> Result<Option<Attached>, Refusal> {
         let locked = &mut *self.locked.lock();
         let (thread, mut has_history) = match self.accounting.threads.get(task) {
+            Some(thread) if thread.is_teardown() => return Ok(None),
             Some(thread) => (thread, true),
             None if task::is_exiting(task) => return Ok(None),
-            None => (self.insert(locked, task)?, false),
+            None => (self.insert(locked, task, task::process_name(task))?, false),
         };
+        self.equip(locked, &thread)?;
         match family {
             // The thread has been forked during this walk.
             Some(family) if thread.extra.is_own_in(family).is_some() => has_history = false,
@@ -210,9 +295,14 @@ impl Tracker {
             }
             None => {}
         }
+        let labels = Labels {
+            program: thread.extra.program(),
+            cgroup: cgroup::of_task(task),
+        };
         Ok(Some(Attached {
             thread,
             has_history,
+            labels,
         }))
     }
 
@@ -239,27 +329,97 @@ impl Tracker {
         self.remove_if_unwanted(locked, thread);
     }
 
-    /// Gives `task`, which has no entry, a new one.
-    fn insert(&self, locked: &mut Locked, task: &Task) -> Result<ThreadRef, Refusal> {
+    /// Gives `task`, which has no entry and is running `program`, a new one.
+    fn insert(
+        &self,
+        locked: &mut Locked,
+        task: &Task,
+        program: Comm,
+    ) -> Result<ThreadRef, Refusal> {
         if locked.followed == self.max_threads {
             return Err(Refusal::TooManyThreads(self.max_threads));
         }
-        if locked.changes.exits.len() >= limits::UNREAPED as usize {
+        let entry = self.new_entry(locked, Record::new(task, ProcessKey::of(task), program))?;
+        locked.followed += 1;
+        let thread = self.accounting.threads.insert(task, entry);
+        thread.extra.note_first_cgroup(task);
+        Ok(thread)
+    }
+
+    fn new_entry(
+        &self,
+        locked: &Locked,
+        record: impl PinInit<Record>,
+    ) -> Result<NewEntry<Thread<Record>>, Refusal> {
+        if locked.changes.exits.len() + locked.dying.len() >= limits::UNREAPED as usize {
             return Err(Refusal::TooManyExits);
         }
         let new_split = || KBox::new(Split::default(), without_sleeping());
         let split = self.accounting.splits_by_kind.then(new_split).transpose()?;
-        let entry = Entry::new(Thread::new(split, Record::new(task)), without_sleeping());
+        let entry = Entry::new(Thread::new(split, record), without_sleeping());
         let entry = entry.map_err(|_| Refusal::NoMemory)?;
-        locked.followed += 1;
-        Ok(self.accounting.threads.insert(task, entry))
+        self.equip(locked, &entry)?;
+        Ok(entry)
+    }
+
+    /// The name of the program that `child`, which `parent` has just forked, is running.
+    fn program_of(&self, parent: &Task, child: &Task, is_thread: bool) -> Comm {
+        let name = task::comm(child).zero_padded();
+        // Only a kernel thread starts with a name of its own.
+        if !is_thread && name != task::comm(parent).zero_padded() {
+            return name;
+        }
+        match self.accounting.threads.get(parent) {
+            Some(parent) => parent.extra.program(),
+            None => task::process_name(parent),
+        }
+    }
+
+    /// Sets the `program` of `thread` to `name`. If that is a change, returns the news of it.
+    fn rename(&self, thread: &ThreadRef, program: &mut Comm, name: Comm) -> Option<Unstamped> {
+        let is_renamed = mem::replace(program, name) != name;
+        is_renamed.then(|| self.inbox.prepare(thread, Label::Program(name)))?
+    }
+
+    /// Looks at two of the entries that count a teardown, since each exit adds one.
+    ///
+    /// Each keeps its task in memory. If they were all left to the manager, thousands would be freed at
+    /// once, and the page allocator's large batches would hold up forks for over a millisecond.
+    fn end_oldest_teardowns(&self, locked: &mut Locked) {
+        for _ in 0..2 {
+            match locked.dying.next() {
+                Some(entry) if teardown::end_if_dead(&self.accounting, &entry) => {
+                    locked.changes.exits.push(entry)
+                }
+                Some(entry) => locked.dying.push(entry),
+                None => break,
+            }
+        }
+    }
+
+    /// Charges the last slice of `thread`, whose `task` is exiting, and has its teardown counted if
+    /// that is needed.
+    fn end_last_slice(&self, locked: &mut Locked, thread: &ThreadRef, task: &Task) {
+        let successor = locked.needs.teardown.then(|| {
+            let entry = self.new_entry(locked, teardown::record_after(thread, task));
+            entry
+                .inspect(|entry| teardown::mark(entry))
+                .inspect_err(|_| self.inbox.note_loss())
+                .ok()
+        });
+        if let Some(successor) = self.accounting.end_last_slice(task, successor.flatten()) {
+            successor.extra.note_first_cgroup(task);
+            locked.changes.arrivals.push(successor.clone());
+            locked.dying.push(successor);
+        }
     }
 
     /// Takes `thread` out of the table if it is alive and no target follows it, and returns whether
     /// it did. No target keeps a reference to such a thread, so this happens once.
     fn remove_if_unwanted(&self, locked: &mut Locked, thread: &ThreadRef) -> bool {
         let record = thread.extra.locked.lock();
-        let is_wanted = locked.followers_of_all != 0 || !record.memberships.is_empty();
+        let is_wanted =
+            locked.followers_of_all != 0 || thread.is_teardown() || !record.memberships.is_empty();
         let (false, Identity::Live(task)) = (is_wanted, &record.identity) else {
             return false;
         };
@@ -316,10 +476,16 @@ impl Lifecycle for Tracker {
         // The child has an entry already if a walk has found it. Otherwise it gets one when the
         // first target turns out to want it.
         let mut entry = self.accounting.threads.get(child).map(Ok);
+        // A child is in the kernel's list before it is in its cgroup, so the walk may have seen the root.
+        if let Some(Ok(thread)) = &entry {
+            self.inbox.restate_cgroup(thread, child);
+        }
         let may_have_joined = entry.is_some() || attaching.is_some();
         let mut entry_for = |locked: &mut Locked| {
             entry
-                .get_or_insert_with(|| self.insert(locked, child))
+                .get_or_insert_with(|| {
+                    self.insert(locked, child, self.program_of(parent, child, is_thread))
+                })
                 .clone()
         };
         if locked.followers_of_all != 0 {
@@ -358,22 +524,38 @@ impl Lifecycle for Tracker {
         }
     }
 
-    fn renamed(&self, task: &Task) {
+    fn did_exec(&self, task: &Task, name: Comm) {
         let Some(thread) = self.accounting.threads.get(task) else {
             return;
         };
-        let memberships = &mut thread.extra.locked.lock().memberships;
-        if !memberships.iter().any(Membership::is_in_exec) {
-            return;
-        }
+        let record = &mut *thread.extra.locked.lock();
+        let relabelling = self.rename(&thread, &mut record.program, name);
+        let memberships = &mut record.memberships;
         cpu::run_here(|local| {
             self.accounting.start_counting(local, || {
                 memberships
                     .iter_mut()
                     .for_each(|membership| membership.finish_exec(&thread, task));
                 thread.set_interest(memberships.interest());
-            })
+            });
+            if let Some(relabelling) = relabelling {
+                self.inbox.stamp(local, relabelling);
+            }
         });
+    }
+
+    /// Corrects the program of a thread that a walk met between [`Self::did_exec`] and the change of name.
+    fn finished_exec(&self, task: &Task) {
+        let Some(thread) = self.accounting.threads.get(task) else {
+            return;
+        };
+        let (record, name) = (
+            &mut *thread.extra.locked.lock(),
+            task::comm(task).zero_padded(),
+        );
+        if let Some(relabelling) = self.rename(&thread, &mut record.program, name) {
+            cpu::run_here(|local| self.inbox.stamp(local, relabelling));
+        }
     }
 
     fn exited(&self, task: &Task) {
@@ -381,7 +563,8 @@ impl Lifecycle for Tracker {
         let Some(thread) = self.accounting.threads.get(task) else {
             return;
         };
-        self.accounting.end_last_slice(task);
+        self.end_oldest_teardowns(&mut locked);
+        self.end_last_slice(&mut locked, &thread, task);
         let has_ended_a_family = {
             let mut record = thread.extra.locked.lock();
             record.identity.freeze();

@@ -203,10 +203,6 @@ impl Membership {
         }
     }
 
-    pub(super) fn is_in_exec(&self) -> bool {
-        self.phase == Phase::InExec
-    }
-
     /// If the thread is in the exec that it was waiting for, starts to count it from here.
     pub(super) fn finish_exec<X>(&mut self, thread: &Thread<X>, task: &Task) {
         if let (Phase::InExec, Some(baseline)) = (self.phase, &mut self.baseline) {

@@ -17,18 +17,26 @@
 //!       └───────► manager ◄───────┘
 //! ```
 //!
-//! There are two kinds of spinlock here, and neither is ever held for more than one thread's worth
+//! There are three kinds of spinlock here, and none is ever held for more than one thread's worth
 //! of work. The tracker's lock makes each fork, exit and attachment of a thread atomic. Each
-//! thread's own lock, which nests inside it, guards that thread's memberships.
+//! thread's own lock, which nests inside it, guards that thread's memberships. The lock of the
+//! news comes last, and is the only one that is taken with interrupts off.
 //!
 //! - `membership` is a thread's place in one process target.
 //! - `record` is what is kept for each thread, and the queue that links records together.
+//! - `news` is the queue of execs and changes to cgroups, and `cgroups` has the hooks on the latter.
+//! - `teardown` keeps a thread counted after its exit, while all tasks are.
 //! - `hooks` is the tracker itself.
 
+mod cgroups;
 mod hooks;
 mod membership;
+mod news;
 mod record;
+mod teardown;
 
-pub(crate) use hooks::{Changes, Following, Tracker, Triggers};
+pub(crate) use cgroups::CgroupHooks;
+pub(crate) use hooks::{Changes, Following, Needs, Tracker, Triggers};
 pub(crate) use membership::{Family, Rules};
-pub(crate) use record::{ProcessKey, Record, ThreadRef};
+pub(crate) use news::{CgroupChange, Label, News, Relabelling};
+pub(crate) use record::{Labels, ProcessKey, Record, ThreadRef};

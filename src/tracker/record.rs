@@ -6,10 +6,14 @@ use super::membership::{Family, Memberships, Start};
 use crate::{
     abi::{report::Details, text::Comm},
     function::Caller,
-    os::task,
+    os::{
+        cgroup::{self, CgroupId},
+        task,
+    },
     switch::Thread,
-    sync::table_entry::Entry,
+    sync::{table_entry::Entry, wide::Wide},
 };
+use core::sync::atomic::{fence, Ordering::SeqCst};
 use kernel::{
     new_spinlock,
     prelude::*,
@@ -27,7 +31,27 @@ pub(crate) type ThreadRef = Arc<Entry<Thread<Record>>>;
 pub(crate) struct ProcessKey {
     pub(crate) pid: u32,
     /// The low half of the time at which the process started, in nanoseconds.
-    started: u32,
+    pub(crate) started: u32,
+}
+
+impl ProcessKey {
+    /// The key of every entry that counts a teardown. It comes before those of all processes.
+    pub(crate) const TEARDOWN: Self = Self { pid: 0, started: 0 };
+
+    /// The key of the process of `task`, which has not been reaped.
+    pub(super) fn of(task: &Task) -> Self {
+        Self {
+            pid: task::pid(task),
+            started: task::process_start_time(task) as u32,
+        }
+    }
+}
+
+/// The program and the cgroup that a thread's counts belong to, from some moment on.
+#[derive(Clone, Copy)]
+pub(crate) struct Labels {
+    pub(crate) program: Comm,
+    pub(crate) cgroup: CgroupId,
 }
 
 /// Where a thread's number and name are to be found.
@@ -59,6 +83,8 @@ impl Identity {
 pub(super) struct Locked {
     pub(super) identity: Identity,
     pub(super) memberships: Memberships,
+    /// The name of the program that the thread is running. Only an exec changes it.
+    pub(super) program: Comm,
     /// The next thread in each [`Queue`].
     links: [Option<ThreadRef>; 2],
 }
@@ -67,23 +93,48 @@ pub(super) struct Locked {
 #[pin_data]
 pub(crate) struct Record {
     pub(crate) process: ProcessKey,
+    /// The labels with which the tally began.
+    first_program: Comm,
+    first_cgroup: Wide,
     #[pin]
     pub(super) locked: SpinLock<Locked>,
 }
 
 impl Record {
-    /// Makes the record of `task`, which has not begun to exit, with no memberships.
-    pub(super) fn new(task: &Task) -> impl PinInit<Self> {
-        let process = ProcessKey {
-            pid: task::pid(task),
-            started: task::process_start_time(task) as u32,
-        };
+    /// Makes the record of `task`, with no memberships.
+    pub(super) fn new(task: &Task, process: ProcessKey, program: Comm) -> impl PinInit<Self> {
         let locked = Locked {
             identity: Identity::Live(task.into()),
             memberships: Memberships::default(),
+            program,
             links: [None, None],
         };
-        pin_init!(Self { process, locked <- new_spinlock!(locked, "pmccount thread") })
+        pin_init!(Self {
+            process,
+            first_program: program,
+            first_cgroup: Wide::default(),
+            locked <- new_spinlock!(locked, "pmccount thread"),
+        })
+    }
+
+    /// Completes the record of `task`, once it is in the table and before it is in a queue.
+    pub(super) fn note_first_cgroup(&self, task: &Task) {
+        // Pairs with `CgroupHooks::moved`.
+        fence(SeqCst);
+        self.first_cgroup.set(cgroup::of_task(task));
+    }
+
+    /// The labels with which the thread's tally began.
+    pub(crate) fn first_labels(&self) -> Labels {
+        Labels {
+            program: self.first_program,
+            cgroup: self.first_cgroup.get(),
+        }
+    }
+
+    /// The name of the program that the thread is running.
+    pub(super) fn program(&self) -> Comm {
+        self.locked.lock().program
     }
 
     /// The thread's number and name, and whether it is alive. After its exit they no longer change.

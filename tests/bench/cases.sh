@@ -8,6 +8,8 @@
 set -eu
 results=/sys/kernel/debug/pmccount
 FOUR=cycles,instructions,instructions:u,instructions:k
+TWO=cycles,instructions
+cgroups=/sys/fs/cgroup/pmccount-bench
 work=${WORK:-$(mktemp -d)}
 
 # Ends whatever a case has started.
@@ -61,8 +63,78 @@ attach() {
 	perf) counter="perf stat -e $1 -p $2 --" ;;
 	bpf) counter="bpf-counters $(echo "$1" | tr , ' ' | wc -w) $2 ${3:-1}" ;;
 	esac
-	echo "($counter sh -c 'echo \$\$ >$work/perf; exec sleep 1000'; touch $work/done) >/dev/null 2>&1 &" \
+	in_background "$counter"
+}
+
+# Prints the command that keeps COUNTER running until the case is cleared up.
+in_background() {
+	echo "($1 sh -c 'echo \$\$ >$work/perf; exec sleep 1000'; touch $work/done) >/dev/null 2>&1 &" \
 		"until [ -s $work/perf ]; do [ ! -e $work/done ] || exit 1; sleep 0.01; done; sleep 0.2"
+}
+
+# Prints the command that has the tool count two events in each of the benchmark's cgroups.
+count_cgroups() {
+	case $tool in
+	perf) in_background "perf $by_cgroup --" ;;
+	*) echo "insmod pmccount.ko mode=$tool; echo add all events=$TWO >/dev/pmccount" ;;
+	esac
+}
+
+# start_crowd THREADS CGROUPS: makes cgroups, which share that many sleeping threads, and sets crew.
+start_crowd() {
+	mkdir -p $cgroups
+	# perf finds no cgroup until a controller has been enabled.
+	echo +pids >${cgroups%/*}/cgroup.subtree_control
+	tenant crowd "$1" "$2" $cgroups >"$work/ready" &
+	crew=$!
+	until [ -s "$work/ready" ]; do sleep 0.05; done
+}
+
+stop_crowd() {
+	stop_crew
+	until grep -q 'populated 0' $cgroups/cgroup.events; do sleep 0.1; done
+	rmdir $cgroups/*/ $cgroups
+}
+
+# Prints how many descriptors the tool's stat command has open while it counts the cgroups.
+descriptors() {
+	command=perf
+	[ "$tool" = perf ] || { command=pmccount && insmod pmccount.ko "mode=$tool"; }
+	# shellcheck disable=SC2086  # it is several words
+	echo "$($command $by_cgroup -o /dev/null -- sh -c 'ls /proc/$PPID/fd' | wc -l) 0 0 descriptors"
+}
+
+# interval STAT...: prints the cost of one interval of a stat command. It is never idle between two.
+interval() {
+	for intervals in 1 5; do
+		SAMPLES=1 cost run "$* -x, -o /dev/null -I 10 --interval-count $intervals"
+	done | xargs | awk '{ print ($5 - $1) / 4, ($6 - $2) / 4, ($7 - $3) / 4, $4 }'
+}
+
+cgroup_cases() {
+	by_cgroup="stat -a -e $TWO --for-each-cgroup ^${cgroups##*/}/"
+	for count in 2 1000; do
+		start_crowd $((count * 10)) $count
+		added "$tool/cgroups/$count" switch '' \
+			"echo \$PID >$cgroups/0/cgroup.procs; echo \$PARTNER >$cgroups/1/cgroup.procs; $(count_cgroups)"
+		[ "$tool" = raw ] || report "$tool/descriptors/$count" descriptors
+		case $tool/$count in
+		perf/1000) report perf/interval interval "perf $by_cgroup" ;;
+		*/1000)
+			eval "$(count_cgroups)"
+			report "$tool/read-cgroups" env SAMPLES=3 cost drain $results/all.cgroups
+			eval "$(count_cgroups)"
+			for is_frozen in 1 0; do
+				echo $is_frozen >$cgroups/cgroup.freeze
+				until grep -q "frozen $is_frozen" $cgroups/cgroup.events; do sleep 0.1; done
+			done
+			report "$tool/read-cgroups/run" env SAMPLES=3 cost drain $results/all.cgroups
+			insmod pmccount.ko "mode=$tool"
+			report "$tool/interval" interval "pmccount $by_cgroup"
+			;;
+		esac
+		stop_crowd
+	done
 }
 
 # Starts a process with N more threads, which sleep, and sets crew.
@@ -77,7 +149,7 @@ stop_crew() {
 	wait $crew 2>/dev/null || true
 }
 
-slab_bytes() { awk '$1 ~ /^kmalloc-(rnd-[0-9]+-)?(64|96|128|192|256)$/ { sum += $2 * $4 } END { print sum }' /proc/slabinfo; }
+slab_bytes() { awk '$1 ~ /^kmalloc-(rnd-[0-9]+-)?(64|96|128|192|256|512)$/ { sum += $2 * $4 } END { print sum }' /proc/slabinfo; }
 
 bytes_per_thread() {
 	insmod pmccount.ko "mode=$tool" "events=$FOUR" pid=1
@@ -102,6 +174,8 @@ own_cases() {
 	added "$tool/one/log" switch '' "$(attach cycles '$PID'); echo trace on >/dev/pmccount"
 	added "$tool/both/log" switch "$(attach cycles '$PID'); echo trace on >/dev/pmccount" ''
 	added "$tool/both/all" switch "$load; echo add all >/dev/pmccount" ''
+	added "$tool/both/irq" switch "$load; echo add all irq=split >/dev/pmccount" ''
+	added "$tool/fork/all" fork "$load; echo add all >/dev/pmccount"
 	$load pid=$third
 	report "$tool/read" cost read $results/$third
 	repeat loop no-reads
@@ -122,6 +196,9 @@ own_cases() {
 sleep 100000 &
 third=$!
 trap 'kill $third; clear_up; rmdir "$work"' EXIT
+# perf needs a descriptor for each cgroup, event and CPU.
+# shellcheck disable=SC3045  # every sh on Linux has -n
+ulimit -n 1000000
 tries=3
 report nothing cost switch '' ''
 added probe switch 'insmod floor.ko' ''
@@ -133,10 +210,12 @@ for tool; do
 		tries=3
 		common_cases
 		own_cases
+		cgroup_cases
 		;;
 	*)
 		tries=1
 		common_cases
+		[ "$tool" != perf ] || cgroup_cases
 		;;
 	esac
 done

@@ -9,7 +9,7 @@ from typing import NotRequired, TypedDict
 TOOLS = {
     "raw": "pmccount, raw",
     "shared": "pmccount, shared",
-    "perf": "perf stat -p",
+    "perf": "perf stat",
     "bpf": "BPF counters, a stand-in",
 }
 SCENARIOS = {
@@ -24,17 +24,26 @@ SCENARIOS = {
     "one/log": "One, with the log on",
     "both/log": "Both, with the log on",
     "both/all": "Both, under `add all`",
+    "both/irq": "The same with `irq=split`",
+    "cgroups/2": "Between two of 2 cgroups, 2 events",
+    "cgroups/1000": "Between two of 1,000 cgroups, 2 events",
     "idle": "Loaded and idle",
 }
 WORK = ("clock", "record")
 OTHERS = {
     "fork": "Added to a fork and exit",
+    "fork/all": "The same under `add all`",
     "read": "One read of `<pid>`",
     "api": "`pmccount_read_cpu`, one event",
     "api-floor": "The same call, to a bare register read",
     "api-event": "`pmccount_read_event`",
     "read-all/1000": "One read of `all`, 1,000 threads",
     "read-all/10000": "One read of `all`, 10,000 threads",
+    "read-cgroups": "Reading `all.cgroups`, 1,000 cgroups and 10,000 threads",
+    "read-cgroups/run": "The same, once every thread has counted something",
+    "interval": "One interval of `stat --for-each-cgroup`, for the same",
+    "descriptors/2": "Its descriptors, 2 cgroups",
+    "descriptors/1000": "Its descriptors, 1,000 cgroups",
     "memory": "Bytes a thread, 4 events",
 }
 WAITERS = {"real-time": "A real-time thread", "fork": "An unrelated fork"}
@@ -47,10 +56,13 @@ OPERATIONS = {
     "remove/pid": "`remove PID`",
     "add/all": "`add all`",
     "read/all": "A read of `all`",
+    "read.programs/all": "A read of `all.programs`",
+    "read.cgroups/all": "A read of `all.cgroups`",
     "reset/all": "`reset all`",
     "remove/all": "`remove all`",
 }
 LONGEST_WAIT_MS = 0.5
+MEMORIES = ("`serve`", "The module, kmalloc", "The machine, vmalloc")
 
 # A case's cost and its PMU reads and writes, or a target's figure and its limit.
 Figures = dict[str, float]
@@ -64,6 +76,7 @@ class Machine(TypedDict):
     targets: dict[str, dict[str, Figures]]
     waits: NotRequired[dict[str, Figures]]
     start_up: NotRequired[Figures]
+    churn: NotRequired[dict[str, Figures]]
 
 
 def read_waits(path: Path) -> dict[str, Figures]:
@@ -132,6 +145,23 @@ def targets(cases: dict[str, Figures], mode: str) -> dict[str, Figures]:
         "PMU writes": (lambda: cases[f"{mode}/one/4"]["pmu_writes"], 0),
         "10,000 threads, as a multiple of one": (lambda: cost("one/10000") / cost("one/1"), 1.1),
         "Loaded and idle": (lambda: cost("idle"), 0),
+        "Under `add all`, above both tracked": (lambda: cost("both/all") - cost("both/1"), 15),
+        "Between cgroups, as a share of perf": (
+            lambda: cost("cgroups/2") / cost("perf/cgroups/2"),
+            0.05,
+        ),
+        "1,000 cgroups, as a multiple of 2": (
+            lambda: cost("cgroups/1000") / cost("cgroups/2"),
+            1.1,
+        ),
+        "Reading 1,000 cgroups, as a share of perf's interval": (
+            lambda: cost("read-cgroups") / cost("perf/interval"),
+            0.1,
+        ),
+        "Descriptors for 1,000 cgroups, above 2": (
+            lambda: cost("descriptors/1000") - cost("descriptors/2"),
+            0,
+        ),
         "In-kernel read of one event, interrupts off": (lambda: cost("api-event"), 30),
         "In-kernel read of one event": (lambda: cost("api"), 30),
     }
@@ -183,6 +213,12 @@ def tables(results: dict[str, Machine]) -> str:
         if "start_up" in result:
             rows = [[f"`{tool} true`", f"{ms:.0f}"] for tool, ms in result["start_up"].items()]
             text += table([f"{machine}, two CPUs", "ms"], rows) + "\n"
+        if "churn" in result:
+            rows = [
+                [done, *(f"{kib:,.0f}" for kib in held.values())]
+                for done, held in result["churn"].items()
+            ]
+            text += table([f"{machine}, KiB after so many cgroups", *MEMORIES], rows) + "\n"
     columns = {
         f"{machine} {mode}": found
         for machine, result in results.items()
@@ -237,6 +273,11 @@ def main(folder: Path) -> None:
     for path in folder.glob("*.start"):
         lines = (line.split(maxsplit=1) for line in path.read_text().splitlines())
         results[path.stem]["start_up"] = {tool: 1000 * float(seconds) for seconds, tool in lines}
+    for path in folder.glob("*.churn"):
+        results[path.stem]["churn"] = {
+            done: dict(zip(MEMORIES, map(float, held), strict=True))
+            for done, *held in map(str.split, path.read_text().splitlines())
+        }
     for result in results.values():
         result["targets"] = {mode: targets(result["cases"], mode) for mode in ("raw", "shared")}
     (folder / "results.json").write_text(

@@ -13,11 +13,12 @@ TOOLS = {
     "intel": ("amd64", "x86_64-linux-gnu"),
     "armv7": ("armhf", "arm-linux-gnueabihf"),
 }
-# All that the path may use of the kernel: the clock, the irq_work that unparks a CPU, and what
-# compilers call by themselves.
+# All that the path may use of the kernel: the clock, the irq_work that unparks a CPU, the load
+# in a `SetOnce`, and what compilers call by themselves.
 ALLOWED = re.compile(
     r"sched_clock|irq_work_queue|mem(cpy|set)|__aeabi_(mem(cpy|set|clr)\d?|llsl|llsr)|__fentry__"
     r"|__x86_(return_thunk|indirect_thunk_\w+)|__gnu_mcount_nc|__stack_chk_fail"
+    r"|rust_helper_atomic_read_acquire"
 )
 BRANCH = re.compile(r"\s(?:bl?x?(?:\.?[a-z]{2})?|[ct]bn?z|call|j[a-z]+)\s.*<([^>+]+)")
 RELOCATION = re.compile(
@@ -123,7 +124,8 @@ def test_the_fast_path_calls_nothing_but_the_slow_paths(graph):
         quick = {name for name in callees(hook) if re.search("9end_slice|11begin_slice", name)}
         assert all("16finish_after_nmi" in name for caller in quick for name in callees(caller))
         assert all(
-            re.search("switch_slowly|12charge_slice", name) for name in callees(hook) - quick
+            re.search("switch_for_all|leave_untracked|switch_slowly|12charge_slice", name)
+            for name in callees(hook) - quick
         )
 
 

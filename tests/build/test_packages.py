@@ -66,7 +66,7 @@ def test_the_manual_pages_render_and_the_completions_complete():
     assert "--per-thread" in rendered.stdout and rendered.stderr == ""
     script = f". {INSTALLED}/share/bash-completion/completions/pmccount; COMP_CWORD=1"
     script += "; COMP_WORDS=(pmccount s); _pmccount pmccount s pmccount; echo ${COMPREPLY[*]}"
-    assert output("bash", "-c", script) == "stat selftest\n"
+    assert output("bash", "-c", script) == "stat serve selftest\n"
     assert (INSTALLED / "share/zsh/vendor-completions/_pmccount").exists()
 
 
@@ -86,6 +86,7 @@ def test_make_install_and_uninstall_follow_destdir_and_prefix(tmp_path):
         f"lib/modules/{KERNELS[0]}-amd64/updates/pmccount.ko",
         "opt/bin/pmccount",
         "opt/include/pmccount/pmccount.h",
+        "opt/lib/systemd/system/pmccount-serve.service",
         "opt/libexec/pmccount/perf",
         "opt/share/man/man1/pmccount.1",
         "opt/share/fish/vendor_completions.d/pmccount.fish",

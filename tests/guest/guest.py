@@ -4,6 +4,8 @@ import base64
 import shlex
 
 X86 = ("intel", "amd")
+# The ARMv7 guest's kernel has neither cgroups nor a network.
+WITH_CGROUPS = ("arm64", *X86)
 RESULTS = "/sys/kernel/debug/pmccount"
 # The meddler's file: a write disturbs the PMU, and a read shows its registers.
 ACT = "/sys/module/meddler/parameters/act"

@@ -2,12 +2,23 @@
 # Shell functions for the tests' scripts. machine.py sources this file before each script.
 
 results=/sys/kernel/debug/pmccount
+cgroups=/sys/fs/cgroup
 
 # Sends a command to the module.
 control() { echo "$*" >/dev/pmccount; }
 
 # counted OPTIONS COMMAND...: runs COMMAND as a target from its exec. Its PID is left in /tmp/pid.
 counted() { sh -c 'echo $$ >/tmp/pid; echo "add $$ start=exec $0" >/dev/pmccount && exec "$@"' "$@"; }
+
+# inside CGROUP COMMAND...: runs COMMAND in a cgroup, which it enters as `docker exec` does.
+inside() { sh -c 'echo 0 >"$0/cgroup.procs" && exec "$@"' "$@"; }
+
+# Removes every cgroup below the current folder. A path may be too long to name at once.
+remove_cgroups() {
+	for cgroup in */; do
+		[ ! -d "$cgroup" ] || { (cd -P "$cgroup" 2>/dev/null && remove_cgroups); await 'rmdir "$cgroup"'; }
+	done
+}
 
 # Waits until the shell command in $1 succeeds.
 await() {
@@ -42,8 +53,8 @@ finish() {
 	wait "$1"
 }
 
-# Kills the test's processes, brings all CPUs online, unloads all modules, and prints the new lines
-# of the kernel log.
+# Kills the test's processes, brings all CPUs online, removes all cgroups, unloads all modules, and
+# prints the new lines of the kernel log.
 clean_up() {
 	permanent=" $(cat /tmp/permanent) $$ "
 	for process in /proc/[0-9]*; do
@@ -56,6 +67,7 @@ clean_up() {
 	for cpu in /sys/devices/system/cpu/cpu[1-9]/online; do
 		[ ! -e "$cpu" ] || echo 1 >"$cpu"
 	done
+	! cd $cgroups 2>/dev/null || remove_cgroups
 	modules=$(cut -d ' ' -f 1 /proc/modules)
 	for module in $modules; do await "rmmod $module"; done
 	dmesg -c

@@ -19,6 +19,7 @@ SOFTWARE = "task-clock,cpu-clock,faults,minor-faults,major-faults,cs,migrations,
 # A process that runs in every interval, and a command that lasts for 0.35 s.
 BUSY = "$(cat /tmp/busy)"
 NAP = "nap 35 10000 1000"
+TENANT = "tenant cloned 1000 $cgroups/a $cgroups/a/b"
 PHASES = "phases enable disable 50000 7000 3<>/tmp/ctl 4<>/tmp/ack"
 
 # Command lines whose user-mode counts are the same in every run.
@@ -37,6 +38,10 @@ EXACT = [
     f"{E} --quiet {KNOWN}",
     f"-n {KNOWN}",
     f"--null -r 2 {KNOWN}",
+    f"{E},cycles:u -a -G a {TENANT}",
+    f"{E},cycles:u -a --cgroup a/b,a {TENANT}",
+    f"{E},task-clock,cs -a -r 2 --for-each-cgroup a,a/b {TENANT}",
+    f"{E} -a --for-each-cgroup '^a.*' {TENANT}",
 ]
 # Those for which only the lines, the names and the exit status are. A C program's start-up reads
 # the environment, to which perf adds.
@@ -61,6 +66,7 @@ INEXACT = [
     "-e cycles -a --per-socket -I 200 --interval-count 1",
     *(f"-e cycles -a --per-{level} {NAP}" for level in ("die", "cluster", "cache", "node")),
     f"-e cycles -a --per-cache=L2 {NAP}",
+    "-e cycles -a -G / -I 200 --interval-count 1",
 ]
 
 NUMBER = r"(?<![\w.-])[-+]?\d[\d.,]*|\bnan\b"
@@ -72,6 +78,7 @@ def prepared(loaded):
         nap 1000000 5000 1000 >/dev/null 2>&1 & echo $! >/tmp/busy
         echo '{KNOWN}' >/tmp/no-interpreter; chmod +x /tmp/no-interpreter
         rm -f /tmp/ctl /tmp/ack; mkfifo /tmp/ctl /tmp/ack
+        mkdir -p $cgroups/a/b; echo +pids >$cgroups/cgroup.subtree_control
     """)
     return loaded
 
@@ -161,6 +168,7 @@ def test_each_mistake_has_perfs_exit_status(loaded):
         "-e stalled-cycles-backend true",
         "-p 999999 true",
         "-A true",
+        "-a -e cycles -G nonesuch true",
         "-x, -j true",
         "--table true",
         "-I 100 --timeout 100 true",

@@ -23,8 +23,10 @@ def test_owned_targets_are_in_no_ones_way_and_end_with_the_descriptor(loaded):
         exec 3>&-
         echo *; echo ---; cat 1
     """).split("---\n")
-    assert during == "1.threads 1@3.threads all@5 all@5.cores all@5.cpus all@5.validity\n"
-    assert after == "1 1.cores 1.threads cores status\n"
+    endings = ["", ".cgroups", ".cores", ".cpus", ".programs", ".validity"]
+    of_all = [f"all@5{end}" for end in endings if end != ".cgroups" or loaded.cpu != "armv7"]
+    assert during.split() == ["1.threads", "1@3.threads", *of_all]
+    assert after == "1 1.cores 1.programs 1.threads cores status\n"
     assert keyed(result)["valid"] == "yes"
 
 

@@ -4,6 +4,8 @@
  *
  *   insmod ledger.ko; insmod pmccount.ko; cat /sys/module/ledger/parameters/objects
  *
+ * The parameter `bytes` has their size.
+ *
  * The count is exact, because it follows the kmalloc and kfree tracepoints. /proc/slabinfo is not:
  * it includes the rest of the kernel's objects, and the free ones that each CPU keeps in stock.
  * kfree_rcu() can free an object without the tracepoint, so such an object would look leaked.
@@ -21,15 +23,17 @@
 struct record {
 	struct hlist_node node;
 	const void *object;
+	size_t size;
 };
 
 /* Records have a cache of their own, so that allocating one does not fire the kmalloc tracepoint. */
 static struct kmem_cache *record_cache;
-/* Protects `records` and `objects`. */
+/* Protects `records`, `objects` and `bytes`. */
 static DEFINE_RAW_SPINLOCK(lock);
 static DEFINE_HASHTABLE(records, 12);
-static unsigned long objects;
+static unsigned long objects, bytes;
 module_param(objects, ulong, 0444);
+module_param(bytes, ulong, 0444);
 
 /*
  * Rust allocates through two helpers of the kernel's. Depending on tail calls, the tracepoint's
@@ -65,9 +69,11 @@ static void on_kmalloc(void *data, unsigned long caller, const void *object, siz
 	if (WARN_ON_ONCE(!record))
 		return;
 	record->object = object;
+	record->size = allocated;
 	guard(raw_spinlock_irqsave)(&lock);
 	hash_add(records, &record->node, (unsigned long)object);
 	objects++;
+	bytes += allocated;
 }
 
 static struct record *take_record(const void *object)
@@ -79,6 +85,7 @@ static struct record *take_record(const void *object)
 		if (record->object == object) {
 			hash_del(&record->node);
 			objects--;
+			bytes -= record->size;
 			return record;
 		}
 	}

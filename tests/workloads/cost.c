@@ -3,9 +3,11 @@
  * Measures one operation many times, and prints its usual cost: "COST PMU_READS PMU_WRITES UNIT".
  *
  *   cost switch BEFORE AFTER   a switch in a pipe ping-pong. The shell commands run before and
- *                              after the partner is forked, with this process's PID in $PID.
+ *                              after the partner is forked, with the two PIDs in $PID and $PARTNER.
  *   cost fork COMMAND          a fork, an exit and a wait
  *   cost read FILE             a read of FILE from its start
+ *   cost drain FILE            reads of the whole of FILE
+ *   cost run COMMAND           a shell command
  *   cost write FILE TEXT       a write of TEXT to FILE
  *
  * SAMPLES in the environment sets fewer than 500 tries. UNDO is a shell command: the same processes
@@ -154,6 +156,20 @@ static void read_file(void)
 	MUST(pread(file, text, sizeof(text), 0) > 0);
 }
 
+static void drain_file(void)
+{
+	static char whole[1 << 20];
+
+	MUST(!lseek(file, 0, SEEK_SET));
+	while (read(file, whole, sizeof(whole)) > 0)
+		;
+}
+
+static void run_command(void)
+{
+	MUST(system(text) == 0);
+}
+
 static void write_file(void)
 {
 	MUST(pwrite(file, text, strlen(text), 0) > 0);
@@ -173,6 +189,8 @@ static void ping_pong(char **commands)
 	while (!partner)
 		MUST(read(there[0], text, 1) == 1 && write(back[1], text, 1) == 1);
 	MUST(sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &priority) == 0);
+	snprintf(text, sizeof(text), "%d", partner);
+	setenv("PARTNER", text, 1);
 	/* A fork would keep perf from treating the two as one family. */
 	MUST(!*commands[1] || system(commands[1]) == 0);
 	measure(round_trip, 2, LOW);
@@ -189,9 +207,12 @@ int main(int count, char **argv)
 	} else if (!strcmp(argv[1], "fork")) {
 		MUST(system(argv[2]) == 0);
 		measure(fork_and_exit, 1, LEAST);
-	} else if (!strcmp(argv[1], "read")) {
+	} else if (!strcmp(argv[1], "run")) {
+		snprintf(text, sizeof(text), "%s", argv[2]);
+		measure(run_command, 1, LEAST);
+	} else if (!strcmp(argv[1], "read") || !strcmp(argv[1], "drain")) {
 		MUST((file = open(argv[2], O_RDONLY)) >= 0);
-		measure(read_file, 1, LEAST);
+		measure(strcmp(argv[1], "read") ? drain_file : read_file, 1, LEAST);
 	} else {
 		MUST(count == 4 && (file = open(argv[2], O_WRONLY)) >= 0);
 		snprintf(text, sizeof(text), "%s", argv[3]);

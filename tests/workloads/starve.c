@@ -71,7 +71,7 @@ static void try_loads(void)
 static int try_commands(unsigned int nth)
 {
 	static const char *const commands[] = {
-		"add 1", "function 1 0 /usr/local/bin/known", "trace on size=1", "add all", "reset 1", "reset all",
+		"add 1", "function 1 0 /usr/local/bin/known", "trace on size=1", "add all irq=split", "reset 1", "reset all",
 	};
 	int error = 0, has_failed, status;
 

@@ -143,7 +143,8 @@ static void raise_limit(const char *name)
 
 int main(int, char **argv)
 {
-	static const char *const operations[] = { "nothing", "add", "read", "read.threads", "reset", "remove" };
+	static const char *const on_pid[] = { "nothing", "add", "read", "read.threads", "reset", "remove" };
+	static const char *const on_all[] = { "add", "read", "read.programs", "read.cgroups", "reset", "remove" };
 	char pid[16];
 
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -163,11 +164,10 @@ int main(int, char **argv)
 		pid_t waiter = start(be_kept_waiting, 0, SCHED_FIFO);
 
 		usleep(20000);
-		for (size_t i = 0; i < sizeof(operations) / sizeof(*operations); i++)
-			measure(operations[i], pid);
-		for (size_t i = 1; i < sizeof(operations) / sizeof(*operations); i++)
-			if (strcmp(operations[i], "read.threads"))
-				measure(operations[i], "all");
+		for (size_t i = 0; i < sizeof(on_pid) / sizeof(*on_pid); i++)
+			measure(on_pid[i], pid);
+		for (size_t i = 0; i < sizeof(on_all) / sizeof(*on_all); i++)
+			measure(on_all[i], "all");
 		MUST(!kill(waiter, SIGKILL) && waitpid(waiter, NULL, 0) == waiter);
 	}
 }

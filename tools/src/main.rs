@@ -20,6 +20,7 @@ mod process;
 mod real_perf;
 mod scratch;
 mod selftest;
+mod serve;
 mod stat;
 mod symbol;
 mod text;
@@ -46,6 +47,7 @@ fn run(invocation: &Invocation) -> Result<Ending> {
         Command::Perf(Perf::Stat(options)) => stat::run(options, Manner::Perf),
         Command::Compare(options) => compare::run(options),
         Command::Top(options) => top::run(options),
+        Command::Serve(options) => serve::run(options),
         Command::Trace(options) => trace::run(options),
         Command::List(options) => list::run(options),
         Command::Doctor => doctor::run(),

@@ -22,6 +22,7 @@ fn calls() -> Calls {
     let columns = |text, slot| Columns {
         events: events(text),
         slots: [slot; 8],
+        splits_interrupts: false,
     };
     Calls::new(
         &columns("instructions", 0),

@@ -8,8 +8,9 @@ use crate::{
         flaw::Flaw,
         mode::Mode,
         report::{RunState, Totals},
+        sheet::Sheet,
         tally::{ByKind, Tally},
-        text::{Comm, Decimal, Escaped},
+        text::{Comm, Decimal, Escaped, Percent},
     },
     events, for_all,
 };
@@ -17,7 +18,16 @@ use proptest::{collection::vec, prelude::*};
 
 #[test]
 fn numbers_print_as_the_standard_library_prints_them() {
-    let same = |number: u64| assert_eq!(format!("{:>9}", Decimal(number)), format!("{number:>9}"));
+    struct Cell(u64);
+    impl std::fmt::Display for Cell {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            Sheet::fill(f, |sheet| (0..60).try_for_each(|_| sheet.cell(self.0, 9)))
+        }
+    }
+    let same = |number: u64| {
+        assert_eq!(format!("{:>9}", Decimal(number)), format!("{number:>9}"));
+        assert_eq!(Cell(number).to_string(), format!(" {number:>9}").repeat(60));
+    };
     (0..20)
         .flat_map(|exponent| [0, 1].map(|less| 10u64.pow(exponent) - less))
         .for_each(same);
@@ -25,6 +35,25 @@ fn numbers_print_as_the_standard_library_prints_them() {
     for_all((any::<u64>(), 0..64), |(number, shift)| {
         same(number >> shift)
     });
+}
+
+#[test]
+fn a_percentage_is_the_quotient_rounded_down() {
+    assert_eq!(
+        [Percent(0, 0), Percent(7, 7)].map(|it| it.to_string()),
+        ["   0.00", " 100.00"]
+    );
+    for_all(
+        (any::<u64>(), 1..u64::MAX, 0..64),
+        |(part, whole, shift)| {
+            let part = (part >> shift) % whole;
+            let share = u128::from(part) * 10_000 / u128::from(whole);
+            assert_eq!(
+                Percent(part, whole).to_string(),
+                format!("{:7.2}", share as f64 / 100.0)
+            );
+        },
+    );
 }
 
 fn unescape(mut text: &str) -> Vec<u8> {
@@ -61,8 +90,9 @@ fn totals() -> Totals<Box<Columns>> {
         columns: Box::new(Columns {
             events: events("cycles,instructions:u"),
             slots: [3, 1, 0, 0, 0, 0, 0, 0],
+            splits_interrupts: false,
         }),
-        tally: Tally([9, 412_007, 9, 700_123, 9, 9, 9, 9, 0, 12, 1]),
+        tally: Tally::of(&[9, 412_007, 9, 700_123, 9, 9, 9, 9, 0, 12, 1]),
         threads: 1,
         children: 0,
         throttled: None,

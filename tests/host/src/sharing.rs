@@ -19,7 +19,7 @@ fn a_slot_is_freed_by_its_last_user() {
 
 #[test]
 fn a_reader_never_sees_half_an_update() {
-    let (tally, done) = (LiveTally::default(), AtomicBool::new(false));
+    let (tally, done) = (<LiveTally>::default(), AtomicBool::new(false));
     let torn = std::thread::scope(|scope| {
         scope.spawn(|| {
             while !done.load(Relaxed) {

@@ -96,14 +96,15 @@ fn arm_has_wider_events_and_no_umask() {
 fn a_command_may_be_spaced_and_cased_freely() {
     let expected = Options {
         children: Some(false),
+        splits_interrupts: Some(true),
         start: Some(Start::Exec),
         mode: Some(ModeChoice::Only(Mode::Raw)),
         ..Options::default()
     };
     for text in [
-        "add 12 events=r3f24,cycles:u children=0 start=exec mode=raw",
-        "  ADD\t012  Mode = RAW start=Exec events= r3f24 , cycles :u children =0 \r\n",
-        "add 12 events=cpu/event=0x24, umask=0x3f/, cycles:u children=0 start=exec mode=raw\n\0",
+        "add 12 events=r3f24,cycles:u irq=split children=0 start=exec mode=raw",
+        "  ADD\t012  Mode = RAW IRQ =Split start=Exec events= r3f24 , cycles :u children =0 \r\n",
+        "add 12 events=cpu/event=0x24, umask=0x3f/, cycles:u children=0 irq=split start=exec mode=raw\n\0",
     ] {
         let Command::Add(12, mut options) = command(text) else {
             panic!("{text:?} is not add 12");

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::abi::limits;
 use clap::{value_parser, ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use std::{ffi::OsString, path::PathBuf};
+use std::{ffi::OsString, net::SocketAddr, path::PathBuf};
 
 /// Count hardware events exactly, for each process
 ///
@@ -36,8 +36,10 @@ pub enum Command {
     Perf(Perf),
     /// Count one execution with both pmccount and perf stat, and explain the difference
     Compare(Compare),
-    /// Show a live table of processes by cycles and instructions
+    /// Show a live table of processes, programs or cgroups by their counts
     Top(Top),
+    /// Export the counts of every cgroup and CPU over HTTP, for Prometheus
+    Serve(Serve),
     /// Save the counts at every context switch, as CSV or for Perfetto
     Trace(Trace),
     /// Show the events that this machine can count, or search them for a word
@@ -97,8 +99,53 @@ pub enum Order {
     Name,
 }
 
+/// What each row of `top` is.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Grouping {
+    Process,
+    /// A program's name, with the processes that have ended
+    Program,
+    /// A cgroup, with those below it
+    Cgroup,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub events: Events,
+    /// Where to listen; anyone who can connect there can read the counts
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:9467", value_parser = parse_address)]
+    pub listen: SocketAddr,
+    /// The most cgroups that have their own series; the rest are summed as (others)
+    #[arg(long, value_name = "N", default_value = "4096", value_parser = value_parser!(u32).range(1..=limits::CGROUP_ROWS as i64))]
+    pub max_cgroups: u32,
+    /// How to use the PMU [default: the module's mode parameter, or if that is auto, shared
+    /// mode wherever it works]
+    #[arg(long)]
+    pub mode: Option<Mode>,
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    // Other exporters take `:PORT` for every address, so their users will type it.
+    let text = match text.trim().rsplit_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.trim().into(),
+    };
+    text.parse()
+        .map_err(|_| "give an IP address and a port, such as 127.0.0.1:9467 or [::1]:9467")
+}
+
 #[derive(Args)]
 pub struct Top {
+    #[command(flatten)]
+    pub events: Events,
+    /// What each row is
+    #[arg(long, default_value = "process")]
+    pub by: Grouping,
+    /// Print each table as one JSON object on a line
+    #[arg(short, long)]
+    pub json: bool,
     /// Print plain tables; this is the default when the output is not a terminal
     #[arg(short, long)]
     pub batch: bool,
@@ -108,7 +155,7 @@ pub struct Top {
     /// The time between tables, from 0.01 to 3600 seconds
     #[arg(short, long, value_name = "SECONDS", default_value = "1", value_parser = parse_delay)]
     pub delay: f64,
-    /// The column to sort by
+    /// The column to sort by; with -e, cycles is the first event and instructions the second
     #[arg(short, long, default_value = "cycles")]
     pub sort: Order,
     /// How to use the PMU [default: the module's mode parameter, or if that is auto, shared

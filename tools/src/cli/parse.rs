@@ -9,7 +9,7 @@ use super::{
 use crate::{output::say, process::Ending};
 use clap::{
     error::{ContextKind, ErrorKind},
-    Parser,
+    ArgMatches, CommandFactory, FromArgMatches,
 };
 use std::{ffi::OsString, path::Path};
 
@@ -39,6 +39,28 @@ fn explain(mut error: clap::Error, is_stat: bool) {
     }
 }
 
+/// perf applies a single `-G` only to the events before it, and here it would apply to them all.
+fn check_order(matches: ArgMatches) -> Result<ArgMatches, clap::Error> {
+    let mut subcommands =
+        std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+    let Some((_, stat)) = subcommands.find(|(name, _)| *name == "stat") else {
+        return Ok(matches);
+    };
+    let places = |id| {
+        stat.indices_of(id)
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+    };
+    match (&places("cgroup")[..], &places("lists")[..]) {
+        ([cgroup], [first, .., last]) if (first..last).contains(&cgroup) => Err(clap::Error::raw(
+            ErrorKind::ArgumentConflict,
+            "-e comes both before and after -G; give -G a name for each event, or an empty one for the whole machine\n",
+        )),
+        _ => Ok(matches),
+    }
+}
+
 /// Parses `words`, which start with the program's name. On an error it prints the cause.
 pub fn parse(mut words: Vec<OsString>) -> Result<Invocation, Ending> {
     let is_link = words
@@ -57,7 +79,10 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Invocation, Ending> {
     if is_perf && subcommand != "stat" && !asks_for_help {
         return Ok(Invocation::OtherPerf(words.split_off(2)));
     }
-    match Cli::try_parse_from(words) {
+    let matches = Cli::command()
+        .try_get_matches_from(words)
+        .and_then(check_order);
+    match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => Ok(Invocation::Own(cli.command)),
         Err(error) if !error.use_stderr() => error.exit(),
         Err(error) => {

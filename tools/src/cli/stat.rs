@@ -13,17 +13,18 @@ pub const EXAMPLES: &str = "Examples:
   pmccount stat -a -A -I 1000 --interval-count 5
   pmccount stat -t 1234 --timeout 500
   pmccount stat -D -1 --control fifo:ctl,ack ./server
+  pmccount stat -a --for-each-cgroup '^system.slice/[^/]*$' sleep 10
+  pmccount stat --per-program make -j8
   pmccount stat --passes -ddd ./benchmark
 
 To keep perf's own output and exit statuses, put pmccount before a perf stat line:
   pmccount perf stat -e '{cycles,instructions}:u' --log-fd 1 ./benchmark";
 
 const NO_METRICS: &str = "name the events with -e, and add --passes if they don't fit at once";
-const NO_CGROUPS: &str = "count the cgroup's processes with -p";
 const USE_PERF: &str = "use perf itself, which works beside pmccount";
 
 /// The options of `perf stat` that pmccount leaves out, each with what to do instead.
-pub const LEFT_OUT: [(&[&str], &str); 4] = [
+pub const LEFT_OUT: [(&[&str], &str); 3] = [
     (
         &[
             "-M",
@@ -36,7 +37,6 @@ pub const LEFT_OUT: [(&[&str], &str); 4] = [
         ],
         NO_METRICS,
     ),
-    (&["-G", "--cgroup", "--for-each-cgroup"], NO_CGROUPS),
     (
         &["--cputype", "--pmu-filter"],
         "name the kind of core in the event, as in cpu_core/cycles/, or use --per-core-type",
@@ -78,9 +78,12 @@ pub struct Stat {
     /// Run the command once for each set of events that fits the counters
     #[arg(long, requires = "command", conflicts_with_all = ["interval", "per_thread", "function", "control", "null"])]
     pub passes: bool,
+    /// Also show the parts of each count that were hard and soft interrupts'
+    #[arg(long, conflicts_with_all = ["per_core_type", "null"])]
+    pub irq: bool,
     /// Also count the calls of this function, in the program or its libraries
     #[arg(long, value_name = "SYMBOL",
-        conflicts_with_all = ["interval", "repeat", "delay", "control", "all_cpus", "cpu", "tid", "no_inherit"])]
+        conflicts_with_all = ["interval", "repeat", "delay", "control", "all_cpus", "cpu", "tid", "no_inherit", "cgroups"])]
     pub function: Option<String>,
     /// Look for the function only in this file, such as a library that is loaded with dlopen
     #[arg(long, value_name = "FILE", requires = "function")]
@@ -112,9 +115,28 @@ pub struct What {
     /// Count these CPUs, such as 0,2-3
     #[arg(short = 'C', long, value_name = "LIST")]
     pub cpu: Option<String>,
+    /// Count only in this cgroup and those below it; with several names, each is for the event in
+    /// the same place
+    #[arg(
+        short = 'G',
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        group = "cgroups"
+    )]
+    pub cgroup: Vec<String>,
+    /// Count every event in each of these cgroups, which may be regular expressions
+    #[arg(long, value_name = "LIST", group = "cgroups")]
+    pub for_each_cgroup: Option<String>,
     /// Leave out the threads and processes that are created meanwhile
     #[arg(short = 'i', long)]
     pub no_inherit: bool,
+}
+
+impl What {
+    pub fn has_cgroups(&self) -> bool {
+        !self.cgroup.is_empty() || self.for_each_cgroup.is_some()
+    }
 }
 
 #[derive(Args)]
@@ -149,12 +171,15 @@ pub struct When {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("one_split").args(["per_thread", "per_core_type", "no_aggr", "per_core",
+#[command(group = ArgGroup::new("one_split").args(["per_thread", "per_program", "per_core_type", "no_aggr", "per_core",
     "per_cluster", "per_cache", "per_die", "per_socket", "per_node"]))]
 pub struct Splitting {
     /// Print the counts of each thread separately
     #[arg(long)]
     pub per_thread: bool,
+    /// Print the counts of each program separately, the greatest first
+    #[arg(long, conflicts_with = "passes")]
+    pub per_program: bool,
     /// Print the counts of each kind of core separately
     #[arg(long)]
     pub per_core_type: bool,

@@ -80,6 +80,21 @@ impl Formula {
         })
     }
 
+    /// The percentage that `part` is of `whole`, unless that is zero.
+    pub fn share(part: u64, whole: u64, unit: &'static str) -> Option<Ratio> {
+        let nothing = Source::Software(Software::Nothing);
+        let formula = Self {
+            numerator: nothing,
+            denominator: nothing,
+            scale: 100.0,
+            unit,
+            places: 2,
+            is_bad: None,
+        };
+        let value = formula.scale * part as f64 / whole as f64;
+        (whole != 0).then_some(Ratio { value, formula })
+    }
+
     /// Works out the ratio from the counts that `count_of` has.
     pub fn evaluate(self, count_of: impl Fn(Source) -> Option<u64>) -> Ratio {
         let denominator = count_of(self.denominator).filter(|&count| count != 0);

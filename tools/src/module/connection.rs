@@ -77,7 +77,7 @@ impl Module {
 
     /// Has the module check the counters of each CPU that has run a target since its last check.
     /// A target's validity then covers everything that it counted before this call.
-    pub(super) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         self.send("check").map(drop)
     }
 

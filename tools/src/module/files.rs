@@ -3,7 +3,7 @@
 //! Parsers for the module's text files.
 
 use crate::{
-    abi::{core_name::CoreName, event::Event},
+    abi::{core_name::CoreName, event::Event, tally::Interrupt},
     text,
 };
 use anyhow::{Context, Result};
@@ -41,10 +41,11 @@ impl KeyValues {
 
     /// Returns the count of each of `events`, in the same order.
     pub fn counts(&self, events: &[Event]) -> Result<Vec<u64>> {
-        events
-            .iter()
-            .map(|event| self.number(&event.to_string()))
-            .collect()
+        self.numbers(&keys_of(events, false))
+    }
+
+    pub fn numbers(&self, keys: &[String]) -> Result<Vec<u64>> {
+        keys.iter().map(|key| self.number(key)).collect()
     }
 
     pub fn usage(&self) -> Usage {
@@ -77,11 +78,25 @@ pub fn untrusted(reason: &str) -> anyhow::Error {
     anyhow::anyhow!("the counts cannot be trusted: {reason}; remove the cause, and count again")
 }
 
-/// A row of `<pid>.threads` or `all`.
+/// The keys of the counts of `events`: the whole of each, and then with `has_parts` the hard and the
+/// soft interrupts' parts of each.
+pub fn keys_of(events: &[Event], has_parts: bool) -> Vec<String> {
+    let parts = events
+        .iter()
+        .filter(|_| has_parts)
+        .flat_map(|event| Interrupt::ALL.map(|kind| format!("{event}{}", kind.suffix())));
+    events.iter().map(Event::to_string).chain(parts).collect()
+}
+
+/// A row of a table of threads, processes, programs or cgroups.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Row {
-    /// A PID. In `all`, it can also be `ended`, `idle` or `total`.
-    pub pid: String,
+    /// The first column: a PID, a program's rank or a cgroup's ID, or else a word such as `idle`.
+    pub id: String,
+    /// With `details=1`, what tells a process from another with the same PID.
+    pub started: u64,
+    /// How many threads have exited while they ran a program.
+    pub exits: u64,
     /// The thread's ID. It is 0 in `all`.
     pub tid: u64,
     /// With `details=1`, the thread's ID in this process's namespace, and its serial in the target.
@@ -96,6 +111,13 @@ pub struct Row {
     pub counts: Vec<u64>,
     pub switches: u64,
     pub name: Vec<u8>,
+}
+
+impl Row {
+    /// Whether this is a row such as `idle` or `total`, which is of no one thing.
+    pub fn is_sum(&self) -> bool {
+        self.id.parse::<u64>().is_err()
+    }
 }
 
 /// One line of a table, whose cells are found by their headings.
@@ -137,13 +159,13 @@ impl<'a> Cells<'a> {
     }
 
     /// The count of each event, or `None` for one that the row's kind of core lacks.
-    fn counts_of_kind(&self, events: &[Event]) -> Result<Vec<Option<u64>>> {
-        let count = |key: String| {
-            (self.get(&key) != Some("-"))
-                .then(|| self.number(&key))
+    fn counts_of_kind(&self, keys: &[String]) -> Result<Vec<Option<u64>>> {
+        let count = |key: &String| {
+            (self.get(key) != Some("-"))
+                .then(|| self.number(key))
                 .transpose()
         };
-        events.iter().map(Event::to_string).map(count).collect()
+        keys.iter().map(count).collect()
     }
 
     fn is_valid(&self) -> bool {
@@ -151,13 +173,19 @@ impl<'a> Cells<'a> {
     }
 }
 
-/// Parses `<pid>.threads` or `all`.
-pub fn table(text: &str, events: &[Event]) -> Result<Vec<Row>> {
-    let events: Vec<_> = events.iter().map(Event::to_string).collect();
+/// Parses a table of threads, processes, programs or cgroups. Each row gets the count of each of `keys`.
+pub fn table(text: &str, keys: &[String]) -> Result<Vec<Row>> {
     let row = |cells: Cells<'_>| {
         let optional = |key| cells.get(key).map_or(Ok(0), |_| cells.number(key));
         Ok(Row {
-            pid: cells.get("pid").with_context(|| missing_key("pid"))?.into(),
+            id: cells
+                .by_heading
+                .first()
+                .with_context(|| missing_key("a row"))?
+                .1
+                .into(),
+            started: optional("started")?,
+            exits: optional("exits")?,
             tid: optional("tid")?,
             local_tid: optional("local-tid")?,
             serial: optional("serial")?,
@@ -166,9 +194,9 @@ pub fn table(text: &str, events: &[Event]) -> Result<Vec<Row>> {
             is_waiting: cells.get("state") == Some("waiting"),
             threads: optional("threads")?,
             is_valid: cells.is_valid(),
-            counts: events
+            counts: keys
                 .iter()
-                .map(|event| cells.number(event))
+                .map(|key| cells.number(key))
                 .collect::<Result<_>>()?,
             switches: cells.number("switches")?,
             name: text::unescape(cells.last),
@@ -186,12 +214,12 @@ pub struct KindRow {
 }
 
 /// Parses `<pid>.cores`.
-pub fn kind_table(text: &str, events: &[Event]) -> Result<Vec<KindRow>> {
+pub fn kind_table(text: &str, keys: &[String]) -> Result<Vec<KindRow>> {
     let row = |cells: Cells<'_>| {
         Ok(KindRow {
             kind: cells.last.trim().into(),
             is_valid: cells.is_valid(),
-            counts: cells.counts_of_kind(events)?,
+            counts: cells.counts_of_kind(keys)?,
         })
     };
     Cells::of_table(text).map(row).collect()
@@ -206,12 +234,12 @@ pub struct CpuRow {
 }
 
 /// Parses `all.cpus`.
-pub fn cpu_table(text: &str, events: &[Event]) -> Result<Vec<CpuRow>> {
+pub fn cpu_table(text: &str, keys: &[String]) -> Result<Vec<CpuRow>> {
     let row = |cells: Cells<'_>| {
         Ok(CpuRow {
             cpu: cells.number("cpu")? as u32,
             kind: cells.last.trim().into(),
-            counts: cells.counts_of_kind(events)?,
+            counts: cells.counts_of_kind(keys)?,
             usage: usage_from(|key| cells.get(key)),
         })
     };
@@ -262,7 +290,7 @@ fn a_kinds_cpus_are_a_list_of_ranges() {
 #[test]
 fn a_tables_last_column_may_be_empty_or_hold_spaces() {
     let text = "  pid tid state valid cycles switches comm\n  7 8 exited yes    90 2 \\x20a  b\n 7 9 waiting no 0 0 \n";
-    let rows = table(text, &[Event::CYCLES]).unwrap();
+    let rows = table(text, &["cycles".into()]).unwrap();
     assert_eq!(
         (
             rows[0].tid,
@@ -273,5 +301,5 @@ fn a_tables_last_column_may_be_empty_or_hold_spaces() {
         (8, &[90][..], &b" a  b"[..], true)
     );
     assert!(rows[1].name.is_empty() && rows[1].is_waiting && !rows[1].is_valid);
-    assert!(table(text, &crate::events::parse("instructions")).is_err());
+    assert!(table(text, &["instructions".into()]).is_err());
 }

@@ -19,12 +19,7 @@ const NEEDS_ROOT: &str =
 
 /// Returns the mount point of debugfs, given the text of `/proc/mounts`.
 pub fn find_debugfs(mounts: &str) -> Option<PathBuf> {
-    mounts
-        .lines()
-        .find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-            [_, path, "debugfs", ..] => Some(path.replace("\\040", " ").into()),
-            _ => None,
-        })
+    crate::process::mount_point(mounts, "debugfs")
 }
 
 /// Opens the kernel log, positioned so that only later messages are read.

@@ -8,7 +8,7 @@ use super::{
     refused::Refused,
 };
 use crate::{
-    abi::event::Event,
+    abi::{encoding::Named, event::Event, flaw::Flaw},
     cli::Mode,
     events::{self, Labelled},
 };
@@ -53,6 +53,8 @@ pub struct Settings {
     pub period: Option<u64>,
     /// Whether each thread's time, page faults and identity are wanted.
     pub details: bool,
+    /// Whether the interrupts' parts of each count are wanted.
+    pub splits_interrupts: bool,
     /// Whether nothing is counted until [`Target::set_paused`] says so.
     pub is_paused: bool,
 }
@@ -95,8 +97,13 @@ impl Module {
             .period
             .map(|period| format!(" period={period}"))
             .unwrap_or_default();
+        let irq = if settings.splits_interrupts {
+            " irq=split"
+        } else {
+            ""
+        };
         let name = self.send(&format!(
-            "add {subject} owned=1 events={} details={}{start}{mode}{period}",
+            "add {subject} owned=1 events={} details={}{start}{mode}{period}{irq}",
             events::format_list(events),
             u8::from(settings.details)
         ))?;
@@ -105,6 +112,7 @@ impl Module {
             name,
             scope,
             events: events.into(),
+            keys: files::keys_of(events, settings.splits_interrupts),
         };
         if settings.is_paused && waits_for_exec {
             target.set_paused(true)?;
@@ -147,6 +155,15 @@ impl Module {
         Ok((held, left_out))
     }
 
+    /// The events of `top` and `serve` if none are given: cycles, and instructions if they fit too.
+    pub fn usual_events(&self, settings: Settings) -> Result<Vec<Labelled>> {
+        let (target, _) = self.add_most_of(
+            &[Named::Cycles, Named::Instructions].map(events::named),
+            settings,
+        )?;
+        Ok(target.events.iter().copied().map(Labelled::from).collect())
+    }
+
     /// Has the counters checked, and returns the first reason why the counts that have been read
     /// from `targets` can't be trusted. Call it after reading a final result.
     pub fn check_targets(&self, targets: &[Target<'_>]) -> Result<Option<String>> {
@@ -164,6 +181,8 @@ pub struct Target<'a> {
     name: String,
     scope: Scope,
     pub events: Vec<Event>,
+    /// The names of the counts that each of its rows is given.
+    pub keys: Vec<String>,
 }
 
 impl Target<'_> {
@@ -216,16 +235,13 @@ impl Target<'_> {
     pub fn by_cpu(&self) -> Result<Vec<CpuRow>> {
         files::cpu_table(
             &self.module.read(&format!("{}.cpus", self.name))?,
-            &self.events,
+            &self.keys,
         )
     }
 
     /// Returns a row for each thread, except those that are still waiting for their exec.
     pub fn threads(&self) -> Result<Vec<Row>> {
-        let mut rows = files::table(
-            &self.module.read(&format!("{}.threads", self.name))?,
-            &self.events,
-        )?;
+        let mut rows = self.table(".threads")?;
         rows.retain(|row| !row.is_waiting);
         Ok(rows)
     }
@@ -233,12 +249,48 @@ impl Target<'_> {
     /// Returns a row for each kind of core.
     pub fn by_kind(&self) -> Result<Vec<KindRow>> {
         let text = self.module.read(&format!("{}.cores", self.name))?;
-        files::kind_table(&text, &self.events)
+        files::kind_table(&text, &self.keys)
     }
 
     /// Returns the table of a system-wide target.
     pub fn processes(&self) -> Result<Vec<Row>> {
-        files::table(&self.module.read(&self.name)?, &self.events)
+        self.table("")
+    }
+
+    /// Returns a row for each program, and the sums.
+    pub fn programs(&self) -> Result<Vec<Row>> {
+        self.table(".programs")
+    }
+
+    /// Returns a system-wide target's row for each cgroup, with parents first, and the sums.
+    pub fn cgroups(&self) -> Result<Vec<Row>> {
+        self.table(".cgroups")
+    }
+
+    /// With details, returns the rows of the cgroups that have been removed lately.
+    pub fn removed_cgroups(&self) -> Result<Vec<Row>> {
+        self.table(".cgroups.removed")
+    }
+
+    /// Whether this is a system-wide target, and the kernel has cgroups.
+    pub fn has_cgroups(&self) -> bool {
+        self.module.path(&format!("{}.cgroups", self.name)).exists()
+    }
+
+    /// Why `rows`, which have been read from this target, can't be trusted, if they say so.
+    pub fn flaw_of(&self, rows: &[Row]) -> Result<Option<String>> {
+        if rows.iter().all(|row| row.is_valid) {
+            return Ok(None);
+        }
+        // Only this flaw spoils some tables and leaves the totals right.
+        Ok(self.flaw()?.or_else(|| Some(Flaw::LabelLost.to_string())))
+    }
+
+    fn table(&self, suffix: &str) -> Result<Vec<Row>> {
+        files::table(
+            &self.module.read(&format!("{}{suffix}", self.name))?,
+            &self.keys,
+        )
     }
 
     /// Starts counting the calls of the function at `offset` in `file`.

@@ -5,7 +5,10 @@
 use crate::abi::refusal::Refusal;
 use anyhow::{anyhow, Result};
 use itertools::Itertools;
-use std::{fs, io, path::Path};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 /// Returns the value of `key`, given the text of `/proc/PID/status`.
 pub fn status_field<'a>(status: &'a str, key: &str) -> Option<&'a str> {
@@ -17,6 +20,16 @@ pub fn status_field<'a>(status: &'a str, key: &str) -> Option<&'a str> {
 /// Reads a file that may not be valid UTF-8, such as one that contains a process's name.
 pub fn read_lossily(path: impl AsRef<Path>) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
+}
+
+/// Returns the first mount point of a `filesystem`, given the text of `/proc/mounts`.
+pub fn mount_point(mounts: &str, filesystem: &str) -> Option<PathBuf> {
+    mounts
+        .lines()
+        .find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+            [_, path, kind, ..] if kind == filesystem => Some(path.replace("\\040", " ").into()),
+            _ => None,
+        })
 }
 
 /// Returns the PIDs of the processes that `threads` belong to, without duplicates.

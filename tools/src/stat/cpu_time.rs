@@ -52,8 +52,12 @@ pub fn of_children() -> Option<CpuTime> {
     )
 }
 
-/// The time of running tasks or of CPUs, from an arbitrary start. `None` means that a task has gone.
+/// The time of running tasks or of CPUs, from an arbitrary start. `None` means that a task has gone,
+/// or that cgroups are counted.
 pub fn of_subject(subject: &Subject) -> Option<CpuTime> {
+    if matches!(subject, Subject::Cgroups(_)) {
+        return None;
+    }
     let (processes, threads) = subject.tasks();
     let of_thread = |tid| of_task(format!("/proc/{tid}/task/{tid}/stat"), &[11], &[12]);
     let mut times: Vec<_> = processes

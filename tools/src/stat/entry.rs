@@ -12,6 +12,9 @@ pub enum Owner<'a> {
     Everything,
     /// The thread with this name and ID.
     Thread(&'a [u8], u64),
+    Program(&'a [u8]),
+    /// The cgroup with this name, which follows the event's.
+    Cgroup(&'a [u8]),
     Kind(&'a str),
     /// A group of CPUs: its level, its name, and how many CPUs it has.
     Cpus(Level, &'a str, usize),
@@ -23,13 +26,23 @@ impl Owner<'_> {
     /// The owner's key and value in JSON.
     pub fn key_and_value(self) -> Option<(&'static str, String)> {
         match self {
-            Self::Everything => None,
+            Self::Everything | Self::Cgroup(_) => None,
+            Self::Program(name) => Some(("program", text::escape(name))),
             Self::Thread(..) => Some(("thread", self.columns("").concat())),
             Self::Kind(name) => Some(("core-type", name.into())),
             Self::Cpus(level, name, _) => {
                 Some((level.word(), name.trim_start_matches("CPU").into()))
             }
             Self::Function(name) => Some(("function", name.into())),
+        }
+    }
+
+    /// The name of a cgroup, with the characters in `special` escaped. systemd puts backslashes in
+    /// names, and scripts look for what they have typed, so a backslash stays single.
+    pub fn cgroup(self, special: &str) -> Option<String> {
+        match self {
+            Self::Cgroup(name) => Some(text::escape_with(name, special).replace(r"\\", r"\")),
+            _ => None,
         }
     }
 
@@ -41,10 +54,11 @@ impl Owner<'_> {
         }
     }
 
-    /// The columns that name the owner. The characters in `special` are escaped in a thread's name.
+    /// The columns that name the owner. The characters in `special` are escaped in a task's name.
     pub fn columns(self, special: &str) -> Vec<String> {
         let name = match self {
-            Self::Everything | Self::Function(_) => None,
+            Self::Everything | Self::Function(_) | Self::Cgroup(_) => None,
+            Self::Program(name) => Some(text::escape_with(name, special)),
             Self::Thread(name, tid) => Some(format!("{}-{tid}", text::escape_with(name, special))),
             Self::Kind(name) | Self::Cpus(_, name, _) => Some(name.into()),
         };

@@ -70,6 +70,7 @@ impl<'a> Job<'a> {
         };
         let settings = Settings {
             details: true,
+            splits_interrupts: self.options.irq,
             is_paused: when.delay.is_some_and(|delay| delay != 0),
             ..self.options.subject.mode.into()
         };

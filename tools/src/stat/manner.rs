@@ -2,6 +2,7 @@
 
 //! The two manners of `stat`, and the command lines that make no sense in them.
 
+use super::split::Split;
 use crate::{
     cli::{Stat, PERF_USAGE},
     events::BadEvent,
@@ -25,13 +26,16 @@ pub enum Mistake {
     Options(String),
     /// A process or a CPU does not exist.
     Subject(String),
+    /// A cgroup does not exist.
+    Cgroup(String),
     /// No event can be counted, or the report's file can't be made.
     Other(String),
 }
 
 impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Options(text) | Self::Subject(text) | Self::Other(text)) = self;
+        let (Self::Options(text) | Self::Subject(text) | Self::Cgroup(text) | Self::Other(text)) =
+            self;
         f.write_str(text)
     }
 }
@@ -46,6 +50,7 @@ impl Manner {
             (Self::Native, _) => None,
             // perf exits with EINVAL.
             (Self::Perf, Some(Mistake::Options(_) | Mistake::Subject(_))) => Some(Ending::Code(22)),
+            (Self::Perf, Some(Mistake::Cgroup(_))) => Some(PERF_USAGE),
             (Self::Perf, Some(Mistake::Other(_))) => Some(Ending::FAILURE),
             (Self::Perf, None) if error.is::<CannotRun>() => Some(Ending::FAILURE),
             (Self::Perf, None) => error.is::<BadEvent>().then_some(PERF_USAGE),
@@ -64,13 +69,21 @@ impl Manner {
         let has_subject =
             !(subject.pid.is_empty() && what.tid.is_empty() && subject.command.is_empty())
                 || what.all_cpus
-                || what.cpu.is_some();
+                || what.cpu.is_some()
+                || what.has_cgroups();
+        let has_tasks = !(subject.pid.is_empty() && what.tid.is_empty());
+        let is_split = Split::from(options) != Split::None;
         let is_subcommand = subject
             .command
             .first()
             .is_some_and(|word| word == "record" || word == "report");
         let rules = [
             (options.split.per_thread && when.repeat.is_some_and(|runs| runs > 1), "each run has threads of its own, so give only one of -r and --per-thread"),
+            (options.split.per_program && when.repeat.is_some_and(|runs| runs > 1), "each run may have programs of its own, so give only one of -r and --per-program"),
+            (options.split.per_program && what.cpu.is_some(), "a program is counted on all CPUs together, so give -a in place of -C"),
+            (what.has_cgroups() && (what.cpu.is_some() || has_tasks || is_split), "a cgroup is counted as a whole, on all CPUs together; give -a, and no -C, -p, -t, -A or --per-… option"),
+            (what.has_cgroups() && self == Self::Perf && !what.all_cpus && !subject.command.is_empty(), "cgroups are counted on every CPU, so give -a"),
+            (what.cgroup.len() > 1 && options.events.lists.is_empty(), "-G pairs each name with an event of -e; to count every event in each cgroup, use --for-each-cgroup"),
             (self == Self::Native && !has_subject, "give a command to count, or --pid, --tid, --all-cpus or --cpu"),
             (self == Self::Native && when.repeat == Some(0), "give -r a number in 1..=100000"),
             (self == Self::Perf && is_subcommand, "perf stat record and report are not supported; save a report with -o, or use perf itself"),

@@ -4,13 +4,14 @@
 //!
 //! The two are one implementation, in three parts:
 //!
-//! - **Options.** `manner` says which of the two this is. `subject` and `topology` work out what to
-//!   count, `wanted` which events, and `plan` which of those fit in each run of the command.
+//! - **Options.** `manner` says which of the two this is. `subject`, `cgroups` and `topology` work out what to
+//!   count, `split` which lines there are, `wanted` which events, and `plan` which of those fit in each run of the command.
 //! - **Counting.** `runner` goes through the passes. `job` adds the targets for each, and `session` follows the run to its end, with
 //!   `control` for a program that turns counting on and off. The result is a `reading`.
 //! - **Output.** `table` turns readings into an `entry` for each line, `layout` turns entries into
 //!   text, and `report` puts them together with the `notes`.
 
+mod cgroups;
 mod control;
 mod cpu_time;
 mod entry;
@@ -24,6 +25,7 @@ mod reading;
 mod report;
 mod runner;
 mod session;
+mod split;
 mod subject;
 mod table;
 mod topology;
@@ -111,6 +113,10 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
     manner.check(options)?;
     let subject = &Subject::of(options)?;
     let wanted = Wanted::all(options, manner, subject.is_cpus())?;
+    if options.what.cgroup.len() > wanted.len().max(1) {
+        let remedy = "-G has more names than -e has events; to count every event in each cgroup, use --for-each-cgroup";
+        return Err(Mistake::Cgroup(remedy.into()).into());
+    }
     let control = options
         .when
         .control
@@ -146,7 +152,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
     let subject_note = subject.note_on_children();
 
     // Opening a FIFO can wait for ever, so signals are not caught before then.
-    let report = Report::open(options, manner, &plan)?;
+    let report = Report::open(options, manner, subject, &plan)?;
     let signals = &mut Signals::catch(Role::of(
         &options.subject.command,
         matches!(subject, Subject::Command),
@@ -158,6 +164,10 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         )
     };
     let needs_cpu_time = plan.events.iter().any(is_cpu_time);
+    let is_clock = |(each, _): &(Wanted, Fate)| each.source == Source::Software(Software::Clock);
+    // Only these formats have a column for the time that an event was counted.
+    let needs_clocks =
+        manner == Manner::Perf || options.output.json || plan.events.iter().any(is_clock);
     let session = Session {
         options,
         subject,
@@ -165,6 +175,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         report,
         control,
         needs_cpu_time,
+        needs_clocks,
     };
     let mut runner = Runner::new(job, session, first);
     loop {
@@ -180,6 +191,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         let notes = subject_note
             .iter()
             .cloned()
+            .chain(subject.note_on_removed_cgroups())
             .chain(notes::on_survivors(runner.survivors))
             .collect();
         // With `-r 0`, perf prints each run and goes on until it is interrupted.
@@ -187,10 +199,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         if !goes_on {
             runner.previous = None;
         }
-        runner
-            .session
-            .report
-            .totals(subject, &runs, calls.as_ref(), notes)?;
+        runner.session.report.totals(&runs, calls.as_ref(), notes)?;
         match runs
             .iter()
             .flatten()

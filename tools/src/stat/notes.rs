@@ -13,7 +13,10 @@ const UNPROVEN: &str = "an unproven event has never been seen to count here, so 
     that the CPU or a hypervisor does not count it";
 
 /// Why a software event has no count in some line.
-pub const NOT_KNOWN: &str = "the kernel does not give this count for each kind of core, for a task that has gone, or for CPUs once one has gone offline";
+pub const NOT_KNOWN: &str = "the kernel does not give this count for each kind of core or program, for a task that has gone, for CPUs once one has gone offline, or for a cgroup";
+
+/// Why a cgroup has no counts.
+pub const NO_ROW: &str = "the cgroup has no row in the module: it was removed before the run, or it is past one of the limits";
 
 /// Says `what` of the entries that `is_meant` accepts, if there are any, and names their events.
 fn on_some(entries: &[Entry<'_>], what: &str, is_meant: fn(&Entry<'_>) -> bool) -> Option<String> {
@@ -86,6 +89,9 @@ pub fn on_counts(plan: &Plan, entries: &[Entry<'_>], passes: &[Entry<'_>]) -> Ve
     let unproven = on_some(entries, UNPROVEN, |entry| entry.is_unproven);
     let unknown = on_some(entries, NOT_KNOWN, |entry| entry.reason == Some(NOT_KNOWN));
     kinds
+        .chain(on_some(entries, NO_ROW, |entry| {
+            entry.reason == Some(NO_ROW)
+        }))
         .chain(unproven)
         .chain(unknown)
         .chain(on_room(plan))

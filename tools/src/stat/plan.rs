@@ -35,6 +35,16 @@ pub enum Fate {
     NoRoom(String),
 }
 
+impl Fate {
+    /// The number of the pass in which the event is counted, or 0 if it is not.
+    pub fn pass(&self) -> usize {
+        match self {
+            Self::Pass(pass) => *pass,
+            _ => 0,
+        }
+    }
+}
+
 /// The events of a report, and the runs of the command that count them.
 pub struct Plan {
     pub events: Vec<(Wanted, Fate)>,
@@ -227,14 +237,11 @@ impl Plan {
 
     /// The number of the last pass that counts a wanted event.
     fn last_pass(&self) -> usize {
-        let pass_of = |(_, fate): &(Wanted, Fate)| {
-            if let Fate::Pass(pass) = fate {
-                *pass
-            } else {
-                0
-            }
-        };
-        self.events.iter().map(pass_of).max().unwrap_or(0)
+        self.events
+            .iter()
+            .map(|(_, fate)| fate.pass())
+            .max()
+            .unwrap_or(0)
     }
 
     /// The fate of the first event, if the machine supports none of them.

@@ -3,28 +3,39 @@
 //! The counts of `stat`'s targets at one moment, divided into lines.
 
 use super::{
+    cgroups::Cgroups,
     cpu_time::{self, CpuTime},
-    subject::{Split, Subject},
+    split::Split,
+    subject::Subject,
     topology::Place,
 };
 use crate::{
-    abi::{event::Event, flaw::Flaw},
+    abi::{event::Event, flaw::Flaw, tally::Interrupt, text::Comm},
     events::{Software, Source},
     module::{
-        files::{KeyValues, Usage},
+        files::{KeyValues, Row, Usage},
         Target,
     },
 };
 use anyhow::Result;
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 /// Whose counts a line has.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     Total,
     /// The index of a target, and the serial of one of its threads. A thread's ID would not do, since
-    /// it can change and be reused. Serial 0 is the sum of the ended threads that have no row.
+    /// it can change and be reused.
     Thread(usize, u64),
+    /// The ended threads of the program with this name that have no row of their own.
+    Unlisted(Vec<u8>),
+    /// The program with this name, or else with `true`, one of the module's sums.
+    Program(bool, Vec<u8>),
+    /// The cgroup with this index in the subject.
+    Cgroup(usize),
     /// The kind of core with this name.
     Kind(String),
     Cpus(Place),
@@ -33,12 +44,13 @@ pub enum Key {
 /// The counts of one thread, one kind of core, some CPUs, or everything.
 #[derive(Clone, Default)]
 pub struct Line {
-    /// A thread's name and ID.
+    /// The name of a thread or a program, and a thread's ID.
     pub name: Vec<u8>,
     pub tid: u64,
     /// How many CPUs the line adds up.
     pub cpus: usize,
     /// The count of each hardware event, or `None` if it does not exist on this line's kind of core.
+    /// With `--irq`, the interrupts' parts of each event follow.
     counts: Vec<Option<u64>>,
     usage: Usage,
 }
@@ -51,6 +63,22 @@ impl Line {
             usage,
             ..Self::default()
         }
+    }
+
+    fn of_row(row: Row) -> Self {
+        Self {
+            name: row.name,
+            tid: row.local_tid,
+            ..Self::of(row.counts, row.usage)
+        }
+    }
+
+    /// Whether any hardware event or context switch has been counted.
+    pub fn has_counted(&self) -> bool {
+        self.counts
+            .iter()
+            .chain(&self.usage)
+            .any(|count| count.unwrap_or(0) != 0)
     }
 
     /// Replaces each count with the result of `operation` on it and the same count of `other`.
@@ -111,9 +139,13 @@ impl Reading {
             ..Self::default()
         };
         for (index, target) in targets.iter().enumerate() {
+            if split == Split::ByProgram {
+                reading.add_programs(target)?;
+            }
             // The verdict is read last, so that it covers the rows.
             let verdict = match subject {
                 Subject::Cpus(cpus) => reading.add_cpus(target, cpus, split),
+                Subject::Cgroups(cgroups) => reading.add_cgroups(target, cgroups),
                 _ => reading.add_tasks(index, target, split),
             }?;
             reading.flaw = verdict.flaw().or(reading.flaw);
@@ -139,26 +171,104 @@ impl Reading {
             let [switches, migrations, ..] = row.usage.map(Option::unwrap_or_default);
             (self.switches, self.migrations) =
                 (self.switches + switches, self.migrations + migrations);
-            self.add(
-                key,
-                Line {
-                    cpus: 1,
-                    ..Line::of(row.counts, row.usage)
-                },
-            );
+            if split != Split::ByProgram {
+                self.add(
+                    key,
+                    Line {
+                        cpus: 1,
+                        ..Line::of(row.counts, row.usage)
+                    },
+                );
+            }
         }
         target.verdict()
+    }
+
+    fn add_programs(&mut self, target: &Target<'_>) -> Result<()> {
+        let rows = target.programs()?;
+        self.flaw = self.flaw.take().or(target.flaw_of(&rows)?);
+        for mut row in rows.into_iter().filter(|row| row.id != "total") {
+            if row.is_sum() {
+                row.name = format!("({})", row.id).into();
+            }
+            self.add(
+                Key::Program(row.is_sum(), row.name.clone()),
+                Line::of_row(row),
+            );
+        }
+        Ok(())
+    }
+
+    fn add_cgroups(&mut self, target: &Target<'_>, cgroups: &Cgroups) -> Result<KeyValues> {
+        let inode_of = |row: Row| Some((row.id.parse::<u64>().ok()? as u32, row));
+        let rows = target.cgroups()?;
+        self.flaw = target.flaw_of(&rows)?;
+        let has_everything = cgroups.list.iter().any(|cgroup| cgroup.is_everything());
+        let cpus = if has_everything {
+            target.by_cpu()?
+        } else {
+            Vec::new()
+        };
+        let mut rows: HashMap<_, _> = rows.into_iter().filter_map(inode_of).collect();
+        if cgroups
+            .list
+            .iter()
+            .any(|cgroup| !rows.contains_key(&cgroup.inode()))
+        {
+            for (inode, row) in target.removed_cgroups()?.into_iter().filter_map(inode_of) {
+                rows.entry(inode).or_insert(row);
+            }
+        }
+        for (index, cgroup) in cgroups.list.iter().enumerate() {
+            let lines = match (cgroup.is_everything(), rows.get(&cgroup.inode())) {
+                (true, _) => cpus
+                    .iter()
+                    .map(|cpu| Line::of(cpu.counts.iter().copied(), cpu.usage))
+                    .collect(),
+                (false, Some(row)) => vec![Line::of(row.counts.iter().copied(), row.usage)],
+                (false, None) => vec![Line::of(target.keys.iter().map(|_| None), Usage::default())],
+            };
+            lines
+                .into_iter()
+                .for_each(|line| self.add(Key::Cgroup(index), line));
+        }
+        target.verdict()
+    }
+
+    /// Gives each cgroup's line that has no clock the time that the cgroup has used from `start` to `now`.
+    pub fn add_cgroup_clocks(&mut self, start: &[Option<u64>], now: &[Option<u64>]) {
+        for (line, (&start, &now)) in self.lines.values_mut().zip(start.iter().zip(now)) {
+            let [_, _, clock, ..] = &mut line.usage;
+            *clock = clock.or_else(|| now?.checked_sub(start?));
+        }
+    }
+
+    /// Puts all the threads that have no row in one line. Intervals need that, because a thread's
+    /// counts have to be found again after it has lost its row.
+    pub fn merge_unlisted_threads(&mut self) {
+        let name = Vec::from(Comm::OTHERS.to_string());
+        for (key, line) in std::mem::take(&mut self.lines) {
+            match key {
+                Key::Unlisted(_) => self.add(
+                    Key::Unlisted(Vec::new()),
+                    Line {
+                        name: name.clone(),
+                        ..line
+                    },
+                ),
+                key => self.add(key, line),
+            }
+        }
     }
 
     fn add_tasks(&mut self, index: usize, target: &Target<'_>, split: Split) -> Result<KeyValues> {
         if split == Split::ByThread {
             for row in target.threads()? {
-                let line = Line {
-                    name: row.name,
-                    tid: row.local_tid,
-                    ..Line::of(row.counts, row.usage)
+                let key = match row.serial {
+                    0 => Key::Unlisted(row.name.clone()),
+                    serial => Key::Thread(index, serial),
                 };
-                self.add(Key::Thread(index, row.serial), line);
+                self.add(key, Line::of_row(row));
             }
         }
         if split == Split::ByKind {
@@ -178,7 +288,7 @@ impl Reading {
         if split == Split::None {
             self.add(
                 Key::Total,
-                Line::of(totals.counts(&target.events)?, totals.usage()),
+                Line::of(totals.numbers(&target.keys)?, totals.usage()),
             );
         }
         Ok(totals)
@@ -208,6 +318,13 @@ impl Reading {
         }
     }
 
+    /// The part that interrupts of `kind` have of the count of `event` in the line `key`.
+    pub fn part(&self, key: &Key, event: Event, kind: Interrupt) -> Option<u64> {
+        let position = self.events.iter().position(|&counted| counted == event)?;
+        let index = self.events.len() + position * Interrupt::ALL.len() + kind as usize;
+        *self.lines.get(key)?.counts.get(index)?
+    }
+
     /// Returns the counts of the interval from `before` to this reading.
     pub fn since(&self, before: &Self) -> Self {
         let mut delta = self.clone();
@@ -217,9 +334,7 @@ impl Reading {
         for (key, earlier) in &before.lines {
             let key = match key {
                 // A thread has ended past the limit on rows, and its counts have moved to the sum.
-                &Key::Thread(target, _) if !delta.lines.contains_key(key) => {
-                    &Key::Thread(target, 0)
-                }
+                Key::Thread(..) if !delta.lines.contains_key(key) => &Key::Unlisted(Vec::new()),
                 key => key,
             };
             if let Some(line) = delta.lines.get_mut(key) {
@@ -237,11 +352,17 @@ fn a_thread_that_loses_its_row_is_not_counted_again() {
     let reading = |lines: [(u64, u64); 2]| {
         let mut reading = Reading::default();
         for (serial, count) in lines {
-            reading.add(Key::Thread(0, serial), Line::of([count], Usage::default()));
+            let key = if serial == 0 {
+                Key::Unlisted("cc1".into())
+            } else {
+                Key::Thread(0, serial)
+            };
+            reading.add(key, Line::of([count], Usage::default()));
         }
+        reading.merge_unlisted_threads();
         reading
     };
     let delta = reading([(0, 503), (1, 10)]).since(&reading([(1, 10), (2, 500)]));
     let counts: Vec<_> = delta.lines.values().map(|line| line.counts[0]).collect();
-    assert_eq!(counts, [Some(3), Some(0)]);
+    assert_eq!(counts, [Some(0), Some(3)]);
 }

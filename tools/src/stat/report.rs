@@ -10,7 +10,8 @@ use super::{
     notes,
     plan::{Missing, Plan},
     reading::Reading,
-    subject::{Split, Subject},
+    split::Split,
+    subject::Subject,
     table::{Passes, Table},
 };
 use crate::{
@@ -32,6 +33,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 pub struct Report<'a> {
     options: &'a Stat,
     manner: Manner,
+    subject: &'a Subject,
     plan: &'a Plan,
     output: Output,
     digits: Digits,
@@ -88,7 +90,12 @@ fn entries_of_calls<'a>(
 }
 
 impl<'a> Report<'a> {
-    pub fn open(options: &'a Stat, manner: Manner, plan: &'a Plan) -> Result<Self> {
+    pub fn open(
+        options: &'a Stat,
+        manner: Manner,
+        subject: &'a Subject,
+        plan: &'a Plan,
+    ) -> Result<Self> {
         let destination = destination(&options.output, manner);
         let output = destination
             .open()
@@ -112,6 +119,7 @@ impl<'a> Report<'a> {
         let mut report = Self {
             options,
             manner,
+            subject,
             plan,
             output,
             digits,
@@ -173,7 +181,9 @@ impl<'a> Report<'a> {
         Table {
             plan: self.plan,
             manner: self.manner,
+            subject: self.subject,
             split: Split::from(self.options),
+            has_parts: self.options.irq,
             runs,
             time: None,
             is_repeated: self.options.when.repeat.is_some_and(|runs| runs > 1),
@@ -204,12 +214,11 @@ impl<'a> Report<'a> {
     /// Prints the totals of one run, or their means over several runs, and then `notes`.
     pub fn totals(
         &mut self,
-        subject: &Subject,
         runs: &[Passes],
         calls: Option<&(Function, KeyValues)>,
         mut notes: Vec<String>,
     ) -> Result<()> {
-        let (table, heading) = (self.table(runs), subject.heading(self.options));
+        let (table, heading) = (self.table(runs), self.subject.heading(self.options));
         let mean = |of: fn(&Reading) -> u64| Mean::of(runs.iter().map(|run| of(&run[0]))).value;
         let summary = Summary {
             subject: &heading,
@@ -218,8 +227,8 @@ impl<'a> Report<'a> {
             is_repeated: table.is_repeated,
             cpu_time: runs[0][0]
                 .cpu_time
-                .filter(|_| matches!(subject, Subject::Command)),
-            switches_and_migrations: (!self.options.null)
+                .filter(|_| matches!(self.subject, Subject::Command)),
+            switches_and_migrations: (!self.options.null && !self.options.what.has_cgroups())
                 .then(|| [mean(|run| run.switches), mean(|run| run.migrations)]),
         };
         let (entries, passes) = (table.entries(), table.passes());

@@ -54,12 +54,8 @@ impl<'a> Runner<'a> {
             && self.session.report.shows_notes()
         {
             let rows = target.threads()?;
-            self.survivors = distinct(
-                rows.iter()
-                    .filter(|row| !row.has_exited)
-                    .map(|row| &row.pid),
-            )
-            .len();
+            self.survivors =
+                distinct(rows.iter().filter(|row| !row.has_exited).map(|row| &row.id)).len();
         }
         Ok(())
     }

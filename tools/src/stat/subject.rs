@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What `stat` counts, and how it divides the counts into lines.
+//! What `stat` counts.
 
 use super::{
+    cgroups::Cgroups,
     manner::Mistake,
-    topology::{self, Level, Place},
+    split::Split,
+    topology::{self, Place},
 };
 use crate::{
     cli::Stat,
@@ -16,7 +18,7 @@ use crate::{
 use anyhow::Result;
 use std::collections::BTreeMap;
 
-/// The tasks or the CPUs that are counted.
+/// The tasks, the CPUs or the cgroups that are counted.
 pub enum Subject {
     /// The command, from its exec.
     Command,
@@ -27,38 +29,8 @@ pub enum Subject {
     },
     /// These CPUs, each with its group if the lines are groups of CPUs.
     Cpus(BTreeMap<u32, Option<Place>>),
-}
-
-/// How the totals are divided into lines.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Split {
-    None,
-    ByThread,
-    ByKind,
-    ByCpus(Level),
-}
-
-impl From<&Stat> for Split {
-    fn from(Stat { split, .. }: &Stat) -> Self {
-        let choices = [
-            (split.per_thread, Self::ByThread),
-            (split.per_core_type, Self::ByKind),
-            (split.no_aggr, Self::ByCpus(Level::Cpu)),
-            (split.per_core, Self::ByCpus(Level::Core)),
-            (split.per_cluster, Self::ByCpus(Level::Cluster)),
-            (
-                split.per_cache.is_some(),
-                Self::ByCpus(Level::Cache(split.per_cache.flatten())),
-            ),
-            (split.per_die, Self::ByCpus(Level::Die)),
-            (split.per_socket, Self::ByCpus(Level::Socket)),
-            (split.per_node, Self::ByCpus(Level::Node)),
-        ];
-        choices
-            .into_iter()
-            .find_map(|(is_given, split)| is_given.then_some(split))
-            .unwrap_or(Self::None)
-    }
+    /// These cgroups, on every CPU.
+    Cgroups(Cgroups),
 }
 
 fn list(numbers: &[u32]) -> String {
@@ -74,7 +46,11 @@ impl Subject {
     pub fn of(options: &Stat) -> Result<Self, Mistake> {
         let (what, split) = (&options.what, Split::from(options));
         let absent = |error: anyhow::Error| Mistake::Subject(format!("{error:#}"));
-        let subject = if !options.subject.pid.is_empty() || !what.tid.is_empty() {
+        let subject = if what.has_cgroups() {
+            Self::Cgroups(
+                Cgroups::of(options).map_err(|error| Mistake::Cgroup(format!("{error:#}")))?,
+            )
+        } else if !options.subject.pid.is_empty() || !what.tid.is_empty() {
             process::processes_of(&what.tid).map_err(absent)?;
             let processes = process::processes_of(&options.subject.pid).map_err(absent)?;
             // A thread whose process is counted would be counted twice.
@@ -108,8 +84,15 @@ impl Subject {
         Err(Mistake::Options(remedy.into()))
     }
 
+    pub fn note_on_removed_cgroups(&self) -> Option<String> {
+        match self {
+            Self::Cgroups(cgroups) => cgroups.note_on_removed(),
+            _ => None,
+        }
+    }
+
     pub fn is_cpus(&self) -> bool {
-        matches!(self, Self::Cpus(_))
+        matches!(self, Self::Cpus(_) | Self::Cgroups(_))
     }
 
     /// The processes and the threads that are counted, if those were running already.
@@ -134,7 +117,7 @@ impl Subject {
                 .flat_map(of_process)
                 .chain(threads.iter().copied().map(thread))
                 .collect(),
-            Self::Cpus(_) => vec![Scope::All],
+            Self::Cpus(_) | Self::Cgroups(_) => vec![Scope::All],
         }
     }
 
@@ -149,7 +132,7 @@ impl Subject {
             (Self::Cpus(_), Some(cpus)) if !options.what.all_cpus => {
                 format!("'CPU(s) {}'", text::escape(cpus.as_bytes()))
             }
-            (Self::Cpus(_), _) => "'system wide'".into(),
+            (Self::Cpus(_) | Self::Cgroups(_), _) => "'system wide'".into(),
         }
     }
 

@@ -3,18 +3,23 @@
 //! Turns the readings of some runs into the entries of a report.
 
 use super::{
+    cgroups::Cgroups,
     entry::{Entry, Owner},
     manner::Manner,
     mean::Mean,
-    notes::NOT_KNOWN,
+    notes::{NOT_KNOWN, NO_ROW},
     plan::{Fate, Missing, Plan},
     reading::{Key, Line, Reading},
-    subject::Split,
+    split::Split,
+    subject::Subject,
     topology::Level,
     wanted::{Need, Wanted},
 };
-use crate::events::{Ratio, Software, Source};
-use std::time::Duration;
+use crate::{
+    abi::tally::Interrupt,
+    events::{Formula, Ratio, Software, Source},
+};
+use std::{cmp::Reverse, time::Duration};
 
 const NOT_ON_THIS_KIND: &str = "the event does not exist on this kind of core";
 const CLOCK: Source = Source::Software(Software::Clock);
@@ -26,7 +31,10 @@ pub type Passes = Vec<Reading>;
 pub struct Table<'a> {
     pub plan: &'a Plan,
     pub manner: Manner,
+    pub subject: &'a Subject,
     pub split: Split,
+    /// Whether each hardware event is followed by the interrupts' parts of it.
+    pub has_parts: bool,
     pub runs: &'a [Passes],
     pub time: Option<Duration>,
     pub is_repeated: bool,
@@ -80,9 +88,20 @@ impl<'a> Table<'a> {
         (self.manner == Manner::Perf || !ratio.value.is_nan()).then_some(ratio)
     }
 
+    fn cgroups(&self) -> Option<&'a Cgroups> {
+        match self.subject {
+            Subject::Cgroups(cgroups) => Some(cgroups),
+            _ => None,
+        }
+    }
+
     fn owner(&self, key: &'a Key, line: &'a Line) -> Owner<'a> {
         match (key, self.split) {
-            (Key::Thread(..), _) => Owner::Thread(&line.name, line.tid),
+            (Key::Thread(..) | Key::Unlisted(_), _) => Owner::Thread(&line.name, line.tid),
+            (Key::Program(..), _) => Owner::Program(&line.name),
+            (&Key::Cgroup(index), _) => self.cgroups().map_or(Owner::Everything, |cgroups| {
+                Owner::Cgroup(cgroups.list[index].name.as_os_str().as_encoded_bytes())
+            }),
             (Key::Kind(name), _) => Owner::Kind(name),
             (Key::Cpus(place), Split::ByCpus(level)) => Owner::Cpus(level, &place.name, line.cpus),
             _ => Owner::Everything,
@@ -92,11 +111,7 @@ impl<'a> Table<'a> {
     fn entry(&self, (wanted, fate): &'a (Wanted, Fate), key: &'a Key, line: &'a Line) -> Entry<'a> {
         let is_of_the_run =
             matches!(wanted.source, Source::Software(event) if event.is_of_the_run());
-        let pass = if let Fate::Pass(pass) = fate {
-            *pass
-        } else {
-            0
-        };
+        let pass = fate.pass();
         let mean = self.mean(pass, key, wanted.source);
         let running = self
             .mean(pass, key, if is_of_the_run { wanted.source } else { CLOCK })
@@ -105,6 +120,9 @@ impl<'a> Table<'a> {
             (Fate::LeftOut(missing, why), ..) => (Err(*missing), Some(why.as_str())),
             (Fate::NoRoom(why), ..) => (Err(Missing::Uncounted), Some(why.as_str())),
             _ if self.readings(pass).next().is_none() => (Err(Missing::Uncounted), self.flaw()),
+            (_, None, _) if wanted.event().is_some() && self.cgroups().is_some() => {
+                (Err(Missing::Uncounted), Some(NO_ROW))
+            }
             (_, None, _) if wanted.event().is_some() => {
                 (Err(Missing::Unsupported), Some(NOT_ON_THIS_KIND))
             }
@@ -135,31 +153,86 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// The entries for the interrupts' parts of `whole`, which is the entry of an event in the line `key`.
+    fn parts(
+        &self,
+        (wanted, fate): &(Wanted, Fate),
+        key: &Key,
+        whole: &Entry<'a>,
+    ) -> Vec<Entry<'a>> {
+        let part = |event, kind: Interrupt| {
+            let counts = self
+                .readings(fate.pass())
+                .filter_map(|reading| reading.part(key, event, kind));
+            let mean = Mean::of(counts);
+            Entry {
+                label: format!("{}{}", whole.label, kind.suffix()),
+                count: whole.count.map(|_| mean.value),
+                spread: whole.spread.map(|_| mean.spread),
+                ratio: whole
+                    .count
+                    .ok()
+                    .and_then(|count| Formula::share(mean.value, count, "% of the whole")),
+                ..whole.clone()
+            }
+        };
+        let event = wanted.event().filter(|_| self.has_parts);
+        event
+            .iter()
+            .flat_map(|&event| Interrupt::ALL.map(|kind| part(event, kind)))
+            .collect()
+    }
+
+    /// The lines, in the report's order. Programs are ranked by the first event.
+    fn lines(&self) -> Vec<(&'a Key, &'a Line)> {
+        let reading = &self.runs[0][0];
+        let mut lines: Vec<_> = reading.lines.iter().collect();
+        if let (Split::ByProgram, Some((first, _))) = (self.split, self.plan.events.first()) {
+            lines.retain(|(_, line)| line.has_counted());
+            lines.sort_by_key(|(key, _)| Reverse(reading.count(key, first.source)));
+        }
+        lines
+    }
+
     /// An entry for each event of each line, in the report's order.
     pub fn entries(&self) -> Vec<Entry<'a>> {
         let is_shown = |(each, fate): &&(Wanted, Fate)| match each.need {
             Need::IfSupported => !matches!(fate, Fate::LeftOut(Missing::Unsupported, _)),
             need => need != Need::Hidden,
         };
-        // perf goes through the events first, except for groups of several CPUs.
-        let is_by_event = self.manner == Manner::Perf
-            && !matches!(self.split, Split::ByCpus(level) if level != Level::Cpu);
-        let mut entries = Vec::new();
+        // perf goes through the events first, except for groups of several CPUs and `--for-each-cgroup`.
+        let is_by_event = match (self.cgroups(), self.split) {
+            (Some(cgroups), _) => cgroups.is_by_place,
+            (None, Split::ByCpus(level)) => self.manner == Manner::Perf && level == Level::Cpu,
+            (None, split) => self.manner == Manner::Perf && split != Split::ByProgram,
+        };
+        let (lines, mut entries) = (self.lines(), Vec::new());
         for event in self.plan.events.iter().filter(is_shown) {
-            let is_of_the_run =
-                matches!(event.0.source, Source::Software(software) if software.is_of_the_run());
-            let lines =
-                self.runs[0][0]
-                    .lines
-                    .iter()
-                    .take(if is_of_the_run { 1 } else { usize::MAX });
-            for (row, (key, line)) in lines.enumerate() {
+            let Wanted { source, place, .. } = event.0;
+            let has_line = |&(row, _): &(usize, _)| match (self.cgroups(), source) {
+                (Some(cgroups), _) => cgroups.has_line(row, place),
+                (None, Source::Software(software)) => row == 0 || !software.is_of_the_run(),
+                (None, _) => true,
+            };
+            let counts = lines
+                .iter()
+                .filter_map(|(key, _)| self.runs[0][0].count(key, source));
+            let total = (self.split == Split::ByProgram).then(|| counts.fold(0, u64::wrapping_add));
+            for (row, &(key, line)) in lines.iter().enumerate().filter(has_line) {
+                let mut whole = self.entry(event, key, line);
+                if let Some(total) = total {
+                    whole.ratio = whole
+                        .count
+                        .ok()
+                        .and_then(|count| Formula::share(count, total, "% of all programs"));
+                }
+                let parts = self.parts(event, key, &whole);
                 let order = if is_by_event {
-                    (event.0.place, row)
+                    (place, row)
                 } else {
-                    (row, event.0.place)
+                    (row, place)
                 };
-                entries.push((order, self.entry(event, key, line)));
+                entries.extend([whole].into_iter().chain(parts).map(|entry| (order, entry)));
             }
         }
         entries.sort_by_key(|&(order, _)| order);

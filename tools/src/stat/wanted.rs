@@ -193,9 +193,11 @@ fn in_native_manner(selector: &Selector<'_>, options: &Stat) -> Result<Vec<Wante
         if let Source::Unavailable(why) = source {
             return Err(BadEvent(format!("cannot count {label}: {why}")).into());
         }
-        if wanted
-            .iter()
-            .all(|earlier| earlier.label != label || earlier.source != source)
+        // With `-G`, an event can be given once for each cgroup.
+        if options.what.cgroup.len() > 1
+            || wanted
+                .iter()
+                .all(|earlier| earlier.label != label || earlier.source != source)
         {
             let need = if place < required {
                 Need::Required

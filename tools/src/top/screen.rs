@@ -2,7 +2,10 @@
 
 //! Draws the table on a terminal, and handles the keys.
 
-use super::table::{Table, COLUMNS};
+use super::{
+    layout::{self, Column},
+    table::Table,
+};
 use crate::cli::Order;
 use anyhow::{Context, Result};
 use ratatui::{
@@ -43,38 +46,47 @@ impl Screen {
         })
     }
 
-    pub fn draw(&mut self, title: &str, table: &mut Table) -> Result<()> {
+    pub fn draw(&mut self, title: &str, layout: &layout::Layout, table: &mut Table) -> Result<()> {
         table.sort(self.order, self.reversed);
-        let headings = COLUMNS.map(|(heading, width, order)| {
-            let mark = match (order == Some(self.order), self.reversed) {
-                (false, _) => "",
-                (true, false) => "*",
-                (true, true) => "^",
-            };
-            Span::from(format!("{:>width$} ", format!("{mark}{heading}")))
-        });
+        let headings = layout.columns.iter().map(
+            |Column {
+                 heading,
+                 width,
+                 order,
+             }| {
+                let mark = match (*order == Some(self.order), self.reversed) {
+                    (false, _) => "",
+                    (true, false) => "*",
+                    (true, true) => "^",
+                };
+                Span::from(format!("{:>width$} ", format!("{mark}{heading}")))
+            },
+        );
+        let headings: Vec<_> = headings.collect();
         self.terminal.draw(|frame| {
             let [top, middle, bottom] = Layout::vertical([
-                Constraint::Length(5),
+                Constraint::Length(2 + table.sums.len() as u16),
                 Constraint::Fill(1),
                 Constraint::Length(1),
             ])
             .areas(frame.area());
             self.page = middle.height.into();
-            self.scroll = self
-                .scroll
-                .min(table.processes().len().saturating_sub(self.page));
-            let head = [Line::from(title), Line::from(headings.to_vec()).reversed()];
-            let sums = table.sums().map(|line| Line::from(line).bold());
+            self.scroll = self.scroll.min(table.rows.len().saturating_sub(self.page));
+            let head = [Line::from(title), Line::from(headings).reversed()];
+            let sums = table
+                .sums
+                .iter()
+                .map(|sum| Line::from(layout.line(table, sum)).bold());
             frame.render_widget(
                 Paragraph::new(head.into_iter().chain(sums).collect::<Vec<_>>()),
                 top,
             );
             let lines = table
-                .processes()
+                .rows
+                .iter()
                 .skip(self.scroll)
                 .take(self.page)
-                .map(Line::from);
+                .map(|row| Line::from(layout.line(table, row)));
             frame.render_widget(Paragraph::new(lines.collect::<Vec<_>>()), middle);
             frame.render_widget(Line::from(KEYS), bottom);
         })?;

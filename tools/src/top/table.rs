@@ -3,36 +3,24 @@
 //! The table of `top`: the difference between two readings of a system-wide target.
 
 use crate::{
-    cli::Order,
+    cli::{Grouping, Order},
     module::files::Row,
-    text::{self, grouped},
+    text,
 };
-use std::collections::HashMap;
+use std::{cmp::Reverse, collections::HashMap};
 
-/// Each column's heading, width and sort order. The last column takes the rest of the line.
-pub const COLUMNS: [(&str, usize, Option<Order>); 8] = [
-    ("PID", 7, Some(Order::Pid)),
-    ("THR", 4, None),
-    ("CYCLES", 15, Some(Order::Cycles)),
-    ("%", 5, None),
-    ("INSTRUCTIONS", 15, Some(Order::Instructions)),
-    ("IPC", 5, Some(Order::Ipc)),
-    ("SWITCH", 7, Some(Order::Switches)),
-    ("NAME", 0, Some(Order::Name)),
-];
+/// The most programs that the row `ended` names.
+const ENDED_NAMES: usize = 4;
 
-fn cycles(row: &Row) -> u64 {
-    row.counts[0]
+/// The count of the event with this `index`, if there are that many.
+pub fn count(row: &Row, index: usize) -> Option<u64> {
+    row.counts.get(index).copied()
 }
 
-fn instructions(row: &Row) -> Option<u64> {
-    row.counts.get(1).copied()
-}
-
-fn ipc(row: &Row) -> Option<f64> {
-    instructions(row)
-        .filter(|_| cycles(row) != 0)
-        .map(|count| count as f64 / cycles(row) as f64)
+/// The second event's count for each of the first's. By default that is instructions per cycle.
+pub fn ratio(row: &Row) -> Option<f64> {
+    let (first, second) = (count(row, 0).filter(|&first| first != 0)?, count(row, 1)?);
+    Some(second as f64 / first as f64)
 }
 
 /// Subtracts the counts of `other` from `row`. Returns `None` if any result would be negative.
@@ -45,56 +33,87 @@ fn checked_sub(row: &Row, other: &Row) -> Option<Row> {
     Some(Row {
         counts: counts.collect::<Option<_>>()?,
         switches: row.switches.checked_sub(other.switches)?,
+        exits: row.exits.checked_sub(other.exits)?,
         ..row.clone()
     })
 }
 
+/// What stays the same in a row from one reading to the next, and is the same in no other row.
+fn identity(row: &Row, by: Grouping) -> (&str, u64, &[u8]) {
+    match by {
+        Grouping::Program if !row.is_sum() => ("", 0, &row.name),
+        _ => (&row.id, row.started, &[]),
+    }
+}
+
 #[derive(Default)]
 pub struct Table {
-    /// The processes that ran during the interval.
-    processes: Vec<Row>,
-    /// The rows `total`, `idle` and `ended`, in that order.
-    sums: Vec<Row>,
+    /// The processes, programs or cgroups that ran during the interval.
+    pub rows: Vec<Row>,
+    /// The rows `total` and `idle`, and then `ended` or `others` if the module has that.
+    pub sums: Vec<Row>,
+    /// The indexes of the events that have never been seen to count.
+    pub unproven: Vec<usize>,
 }
 
 impl Table {
-    pub fn between(before: &[Row], now: &[Row]) -> Self {
-        let before: HashMap<_, _> = before.iter().map(|row| (&row.pid, row)).collect();
-        // If a process's counts have gone down, its PID has been reused by a new process.
-        let changes = now.iter().map(|row| {
+    pub fn between(before: &[Row], now: &[Row], by: Grouping) -> Self {
+        let before: HashMap<_, _> = before.iter().map(|row| (identity(row, by), row)).collect();
+        let change_of = |row| {
             before
-                .get(&row.pid)
+                .get(&identity(row, by))
                 .and_then(|earlier| checked_sub(row, earlier))
-                .unwrap_or_else(|| row.clone())
-        });
-        let (mut processes, mut sums): (Vec<_>, Vec<_>) =
-            changes.partition(|row| row.pid.parse::<u32>().is_ok());
-        processes.retain(|row| cycles(row) != 0);
+        };
+        let changes = now
+            .iter()
+            .map(|row| change_of(row).unwrap_or_else(|| row.clone()));
+        let (mut sums, mut rows): (Vec<_>, Vec<_>) = changes.partition(Row::is_sum);
+        rows.retain(|row| row.counts.iter().any(|&count| count != 0));
         sums.reverse();
         // When a process ends, the module moves its lifetime counts to `ended`. This interval's
         // share is what remains of the total after the other rows are subtracted.
-        if let [total, idle, ended] = &mut sums[..] {
-            if let Some(rest) = processes
-                .iter()
-                .chain([&*idle])
-                .try_fold(total.clone(), |rest, row| checked_sub(&rest, row))
+        if let (Grouping::Process, [total, idle, ended]) = (by, &mut sums[..]) {
+            let mut others = rows.iter().chain([&*idle]);
+            if let Some(rest) = others.try_fold(total.clone(), |rest, row| checked_sub(&rest, row))
             {
                 (ended.counts, ended.switches) = (rest.counts, rest.switches);
             }
         }
-        Self { processes, sums }
+        Self {
+            rows,
+            sums,
+            unproven: Vec::new(),
+        }
     }
 
-    /// Sorts the processes: counts in descending order, and PIDs and names in ascending order.
+    /// Names the row `ended` after the busiest of `programs` that had an exit in the same interval.
+    pub fn name_ended(&mut self, mut programs: Self) {
+        programs.rows.retain(|program| program.exits != 0);
+        programs.sort(Order::Cycles, false);
+        let names = programs
+            .rows
+            .iter()
+            .take(ENDED_NAMES)
+            .map(|program| text::escape_with(&program.name, ","));
+        let names: Vec<_> = names
+            .chain((programs.rows.len() > ENDED_NAMES).then(|| "...".into()))
+            .collect();
+        if let Some(ended) = self.sums.get_mut(2).filter(|_| !names.is_empty()) {
+            ended.name = names.join(", ").into();
+        }
+    }
+
+    /// Sorts the rows: counts in descending order, and IDs and names in ascending order.
     pub fn sort(&mut self, order: Order, reversed: bool) {
-        self.processes.sort_by(|a, b| {
-            let by_pid = (a.pid.len(), &a.pid).cmp(&(b.pid.len(), &b.pid));
+        self.rows.sort_by(|a, b| {
+            let by_id = (a.id.len(), &a.id).cmp(&(b.id.len(), &b.id));
+            let by_count = |of: fn(&Row) -> Option<u64>| Reverse(of(a)).cmp(&Reverse(of(b)));
             let ordering = match order {
-                Order::Pid => by_pid,
-                Order::Cycles => cycles(b).cmp(&cycles(a)),
-                Order::Instructions => instructions(b).cmp(&instructions(a)),
-                Order::Ipc => ipc(b).unwrap_or(0.0).total_cmp(&ipc(a).unwrap_or(0.0)),
-                Order::Switches => b.switches.cmp(&a.switches),
+                Order::Pid => by_id,
+                Order::Cycles => by_count(|row| count(row, 0)),
+                Order::Instructions => by_count(|row| count(row, 1)),
+                Order::Ipc => ratio(b).unwrap_or(0.0).total_cmp(&ratio(a).unwrap_or(0.0)),
+                Order::Switches => by_count(|row| Some(row.switches)),
                 Order::Name => a.name.cmp(&b.name),
             };
             if reversed {
@@ -102,45 +121,9 @@ impl Table {
             } else {
                 ordering
             }
-            .then(by_pid)
+            .then(by_id)
         });
     }
-
-    fn line(&self, row: &Row) -> String {
-        let all = self.sums.first().map_or(0, cycles).max(1);
-        let is_sum = row.pid.parse::<u32>().is_err();
-        lay_out([
-            row.pid.clone(),
-            row.threads.to_string(),
-            grouped(cycles(row)),
-            format!("{:.1}", 100.0 * cycles(row) as f64 / all as f64),
-            instructions(row).map_or("-".into(), grouped),
-            ipc(row).map_or("-".into(), |ipc| format!("{ipc:.2}")),
-            row.switches.to_string(),
-            if is_sum {
-                "-".into()
-            } else {
-                text::escape(&row.name)
-            },
-        ])
-    }
-
-    pub fn sums(&self) -> impl Iterator<Item = String> + '_ {
-        self.sums.iter().map(|row| self.line(row))
-    }
-
-    pub fn processes(&self) -> impl ExactSizeIterator<Item = String> + '_ {
-        self.processes.iter().map(|row| self.line(row))
-    }
-}
-
-/// Pads each cell to its column's width, and joins the cells into a line.
-pub fn lay_out(cells: [String; COLUMNS.len()]) -> String {
-    let padded = cells
-        .iter()
-        .zip(COLUMNS)
-        .map(|(cell, (_, width, _))| format!("{cell:>width$}"));
-    padded.collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]
@@ -149,7 +132,7 @@ mod tests {
 
     fn rows(counts: &[(&str, u64, u64)]) -> Vec<Row> {
         let row = |&(pid, cycles, instructions): &(&str, u64, u64)| Row {
-            pid: pid.into(),
+            id: pid.into(),
             counts: vec![cycles, instructions],
             ..Row::default()
         };
@@ -166,30 +149,29 @@ mod tests {
             ("idle", 10, 1),
             ("total", 1030, 22),
         ]);
-        let now = rows(&[
+        let mut now = rows(&[
             ("1", 50, 5),
-            ("3", 20, 2),
+            ("3", 80, 8),
             ("10", 30, 1),
             ("ended", 1000, 20),
             ("idle", 15, 1),
-            ("total", 1115, 29),
+            ("total", 1175, 35),
         ]);
-        let mut table = Table::between(&before, &now);
+        // The new process 3 has counted more than the old one had.
+        now[1].started = 1;
+        let mut table = Table::between(&before, &now, Grouping::Process);
         assert_eq!(
             table.sums,
-            rows(&[("total", 85, 7), ("idle", 5, 0), ("ended", 30, 4)])
+            rows(&[("total", 145, 13), ("idle", 5, 0), ("ended", 30, 4)])
         );
         for (order, reversed, first) in [
-            (Order::Cycles, false, "10"),
+            (Order::Cycles, false, "3"),
             (Order::Ipc, false, "3"),
             (Order::Pid, false, "3"),
             (Order::Pid, true, "10"),
         ] {
             table.sort(order, reversed);
-            assert_eq!(
-                (table.processes.len(), &*table.processes[0].pid),
-                (2, first)
-            );
+            assert_eq!((table.rows.len(), &*table.rows[0].id), (2, first));
         }
     }
 }

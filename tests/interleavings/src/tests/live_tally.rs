@@ -36,7 +36,7 @@ fn a_reader_sees_a_whole_move_between_kinds_of_core() {
     };
     let read = |(tally, split): &(LiveTally, Split)| {
         let mut counts = ByKind::default();
-        (split.read(tally, &mut counts).0[0], counts.0)
+        (split.read(tally, None, &mut counts).0[0], counts.0)
     };
     race(make, write, read, |_, (total, by_kind)| {
         assert_eq!(by_kind, [[100], [total - 100]]);

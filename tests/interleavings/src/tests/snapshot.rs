@@ -3,6 +3,7 @@
 //! The snapshot: writers that go on charging, against a reader that must not see those charges.
 
 use crate::{
+    abi::tally::Tally,
     live_tally::LiveTally,
     race,
     snapshot::{Bookmark, Preserved, Snapshot},
@@ -37,13 +38,15 @@ impl Fixture {
 
     fn charge(&self, thread: usize) {
         let (tally, bookmark) = &self.threads[thread];
-        self.snapshot.preserve(tally, bookmark);
+        self.snapshot.preserve(tally, None, bookmark);
         tally.charge().add(0, 1);
     }
 
     fn read(&self, thread: usize) -> u64 {
         let (tally, bookmark) = &self.threads[thread];
-        self.snapshot.read(tally, bookmark).0[0]
+        let mut sum = Tally::default();
+        self.snapshot.add_to(&mut sum, tally, None, bookmark);
+        sum.0[0]
     }
 }
 
@@ -67,7 +70,7 @@ fn a_bookmark_from_an_earlier_snapshot_misleads_nobody() {
     let make = || {
         let (fixture, earlier) = (Fixture::with_room_for(2), snapshot_with_room_for(2));
         for (tally, bookmark) in fixture.threads.iter() {
-            earlier.preserve(tally, bookmark);
+            earlier.preserve(tally, None, bookmark);
         }
         fixture
     };

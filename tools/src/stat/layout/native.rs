@@ -69,10 +69,11 @@ impl Layout for Native {
             None => entry.is_unproven.then(|| format!("# {}", remark(entry))),
         };
         let spread = entry.spread.map(|spread| self.spread(spread));
-        let [time, owner, ratio, spread] =
-            [time, owner, ratio, spread].map(Option::unwrap_or_default);
+        let cgroup = entry.owner.cgroup("").map(|name| format!("{name:24} "));
+        let [time, owner, cgroup, ratio, spread] =
+            [time, owner, cgroup, ratio, spread].map(Option::unwrap_or_default);
         let (count, unit, label) = (entry.count_in(&self.0), entry.unit(), &entry.label);
-        format!("{time}{owner}{count:>20} {unit:4} {label:24} {ratio:30} {spread}")
+        format!("{time}{owner}{count:>20} {unit:4} {label:24} {cgroup}{ratio:30} {spread}")
             .trim_end()
             .into()
     }
@@ -87,6 +88,7 @@ impl Layout for Native {
             entry.unit().into(),
             entry.label.clone(),
         ]);
+        columns.extend(entry.owner.cgroup(special));
         columns.extend(entry.spread.map(|spread| format!("{spread:.2}%")));
         let percent_running = if entry.count.is_ok() {
             "100.00"
@@ -114,6 +116,7 @@ impl Layout for Native {
             "count": entry.count.ok(),
             "unit": entry.unit(),
             "event": entry.label,
+            "cgroup": entry.owner.cgroup(""),
             "variance": entry.spread,
             "event-runtime": entry.running,
             "pcnt-running": if entry.count.is_ok() { 100.0 } else { 0.0 },

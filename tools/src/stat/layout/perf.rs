@@ -8,7 +8,7 @@ use crate::{
     stat::{
         entry::{Entry, Owner, Summary},
         mean::Mean,
-        subject::Split,
+        split::Split,
         topology::Level,
     },
     text,
@@ -67,6 +67,7 @@ impl Layout for Perf {
             _ if number % INTERVALS_ON_A_PAGE != 0 => return String::new(),
             Split::None => String::new(),
             Split::ByThread => format!(" {:>16}-{:7}", "comm", "pid"),
+            Split::ByProgram => format!(" {:>24}", "program"),
             Split::ByKind => format!(" {:16}", "core-type"),
             Split::ByCpus(Level::Cpu) => format!(" {:6}", "cpu"),
             Split::ByCpus(level) => format!(" {:1$} ctrs", level.word(), width_of(level)),
@@ -88,7 +89,8 @@ impl Layout for Perf {
     fn text(&self, entry: &Entry<'_>) -> String {
         let time = entry.time.map(|time| format!("{:>16} ", timestamp(time)));
         let owner = match entry.owner {
-            Owner::Everything | Owner::Function(_) => String::new(),
+            Owner::Everything | Owner::Function(_) | Owner::Cgroup(_) => String::new(),
+            Owner::Program(name) => format!("{:>24} ", text::escape(name)),
             Owner::Thread(name, tid) => format!("{:>16}-{tid:<7} ", text::escape(name)),
             Owner::Kind(name) => format!("{name:16} "),
             Owner::Cpus(Level::Cpu, name, _) => format!("{name:6} "),
@@ -99,9 +101,11 @@ impl Layout for Perf {
             format!(" # {value:>8} {}", ratio.formula.unit)
         });
         let spread = entry.spread.map(|spread| self.spread(spread));
-        let [time, ratio, spread] = [time, ratio, spread].map(Option::unwrap_or_default);
+        let cgroup = entry.owner.cgroup("").map(|name| format!(" {name:16}"));
+        let [time, cgroup, ratio, spread] =
+            [time, cgroup, ratio, spread].map(Option::unwrap_or_default);
         let (count, unit, label) = (entry.count_in(&self.digits), entry.unit(), &entry.label);
-        format!("{time}{owner}{count:>18} {unit:4} {label:32}{ratio:38}{spread}")
+        format!("{time}{owner}{count:>18} {unit:4} {label:32}{cgroup}{ratio:38}{spread}")
     }
 
     fn columns(&self, entry: &Entry<'_>, special: &str) -> Vec<String> {
@@ -113,6 +117,7 @@ impl Layout for Perf {
             entry.unit().into(),
             entry.label.clone(),
         ]);
+        columns.extend(entry.owner.cgroup(special));
         columns.extend(entry.spread.map(|spread| digits.fraction(spread, 2) + "%"));
         columns.extend([
             entry.running.unwrap_or(0).to_string(),
@@ -154,6 +159,7 @@ impl Layout for Perf {
             ("unit", string(entry.unit())),
             ("event", string(&entry.label)),
         ]);
+        pairs.extend(entry.owner.cgroup("").map(|name| ("cgroup", string(&name))));
         pairs.extend(
             entry
                 .spread

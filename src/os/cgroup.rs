@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The cgroup v2 hierarchy: listing it, and probes on its changes.
+//!
+//! A cgroup is known by its ID, which is never reused, so nothing here keeps one in memory. A kernel
+//! without cgroups looks like one in which nothing ever changes.
+
+use super::{
+    atomic_context::without_sleeping,
+    bindings::{self, cgroup},
+    probe::{ProbeError, ProbeSet},
+    task_list,
+};
+use core::ptr;
+use kernel::{
+    alloc::AllocError,
+    prelude::*,
+    sync::{rcu, Arc},
+    task::Task,
+};
+
+/// A cgroup's ID. It is greater than its parent's.
+pub(crate) type CgroupId = u64;
+
+/// The ID of the root cgroup. Its low half is 1.
+pub(crate) fn root() -> CgroupId {
+    // SAFETY: The shim only reads a field of a static cgroup, which was set at boot.
+    unsafe { bindings::pmccount_root_cgroup_id() }
+}
+
+/// A cgroup other than the root.
+pub(crate) struct Cgroup {
+    pub(crate) id: CgroupId,
+    pub(crate) parent: CgroupId,
+    pub(crate) name: KVec<u8>,
+    /// Its directory has gone, but the kernel has yet to free it.
+    pub(crate) is_removed: bool,
+}
+
+/// A cgroup that the caller keeps in memory for `'a`, in either version of the hierarchy.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Borrowed<'a>(*mut cgroup, core::marker::PhantomData<&'a ()>);
+
+impl Borrowed<'_> {
+    fn facts(self) -> bindings::pmccount_cgroup {
+        let mut facts = core::mem::MaybeUninit::zeroed();
+        // SAFETY: The cgroup is in memory, and the shim only reads it. Zero is valid for any field.
+        unsafe {
+            bindings::pmccount_describe_cgroup(self.0, facts.as_mut_ptr());
+            facts.assume_init()
+        }
+    }
+
+    /// The ID, if this is a cgroup v2.
+    fn id(self) -> Option<CgroupId> {
+        Some(self.facts())
+            .filter(|facts| facts.is_v2)
+            .map(|facts| facts.id)
+    }
+
+    /// Copies what is needed of a cgroup v2. It does not sleep.
+    fn describe(self) -> Result<Cgroup, AllocError> {
+        let _rcu = rcu::read_lock();
+        let (facts, mut name) = (self.facts(), KVec::new());
+        // SAFETY: A cgroup's name is a C string, which is freed no sooner than a grace period after
+        // the shim has read its address.
+        let text = unsafe { CStr::from_char_ptr(facts.name) };
+        name.extend_from_slice(text.to_bytes(), without_sleeping())?;
+        Ok(Cgroup {
+            id: facts.id,
+            parent: facts.parent,
+            name,
+            is_removed: !facts.is_online,
+        })
+    }
+}
+
+/// The cgroup that `task` is in.
+pub(crate) fn of_task(task: &Task) -> CgroupId {
+    // SAFETY: The reference keeps the task alive, and the shim reads its cgroup under RCU.
+    unsafe { bindings::pmccount_task_cgroup_id(task.as_ptr().cast()) }
+}
+
+/// Passes `visit` every cgroup but the root, parents first. `visit` may sleep. A cgroup that is made
+/// or freed meanwhile may or may not be visited.
+pub(crate) fn for_each(
+    mut visit: impl FnMut(Cgroup) -> Result<(), AllocError>,
+) -> Result<(), AllocError> {
+    let (mut held, mut outcome) = (ptr::null_mut(), Ok(()));
+    loop {
+        // SAFETY: `held` is null, or the result of the last call, whose reference this one drops.
+        held = unsafe { bindings::pmccount_next_cgroup(held) };
+        if held.is_null() {
+            return outcome;
+        }
+        // After an error the walk goes on, so that it drops its last reference.
+        let cgroup = Borrowed(held, core::marker::PhantomData);
+        outcome = outcome.and_then(|()| visit(cgroup.describe()?));
+        kernel::task::might_sleep();
+    }
+}
+
+/// The handlers of changes to the hierarchy. They run one at a time, and with interrupts off except
+/// under `PREEMPT_RT`. The kernel holds a lock that it also takes in interrupts, so they may take
+/// only such locks themselves.
+pub(crate) trait OnCgroup: Send + Sync + 'static {
+    /// A cgroup has been made, and no task is in it yet.
+    fn made(&self, cgroup: Result<Cgroup, AllocError>);
+
+    /// A cgroup's directory has been removed.
+    fn removed(&self, id: CgroupId);
+
+    /// No task refers to a removed cgroup any more, and its children have been freed.
+    fn freed(&self, id: CgroupId);
+
+    /// `task` may have been moved to another cgroup. It is not yet past the start of its exit if so.
+    fn moved(&self, task: &Task);
+}
+
+/// Calls `data` at each change to the hierarchy, until the result is dropped.
+pub(crate) fn probe_cgroups<T: OnCgroup>(data: Arc<T>) -> Result<ProbeSet<T>, ProbeError> {
+    let mut probes = ProbeSet::new(data);
+    // The later steps of a cgroup's life come first, so that none is missed once one has been seen.
+    let functions = [
+        ("cgroup_release", release::<T> as *const ()),
+        ("cgroup_rmdir", rmdir::<T> as *const ()),
+        ("cgroup_attach_task", attach::<T> as *const ()),
+        ("cgroup_mkdir", mkdir::<T> as *const ()),
+    ];
+    for (name, function) in functions.into_iter().filter(|_| cfg!(CONFIG_CGROUPS)) {
+        // SAFETY: Each function has the prototype of its tracepoint, in `trace/events/cgroup.h`,
+        // whose caller keeps the cgroup in memory.
+        unsafe { probes.add(name, function, |data| data) }?;
+    }
+    Ok(probes)
+}
+
+extern "C" fn mkdir<T: OnCgroup>(data: &T, cgroup: Borrowed<'_>, _path: *const c_char) {
+    if cgroup.id().is_some() {
+        data.made(cgroup.describe());
+    }
+}
+
+extern "C" fn rmdir<T: OnCgroup>(data: &T, cgroup: Borrowed<'_>, _path: *const c_char) {
+    cgroup.id().into_iter().for_each(|id| data.removed(id));
+}
+
+extern "C" fn release<T: OnCgroup>(data: &T, cgroup: Borrowed<'_>, _path: *const c_char) {
+    cgroup.id().into_iter().for_each(|id| data.freed(id));
+}
+
+extern "C" fn attach<T: OnCgroup>(
+    data: &T,
+    destination: Borrowed<'_>,
+    _path: *const c_char,
+    task: &Task,
+    is_whole_process: bool,
+) {
+    match (destination.id(), is_whole_process) {
+        (None, _) => {}
+        (Some(_), true) => task_list::for_each_thread_at_once(task, |thread| data.moved(thread)),
+        (Some(_), false) => data.moved(task),
+    }
+}

@@ -127,6 +127,19 @@ def test_a_function_is_found_in_any_kind_of_file(loaded):
 
 
 @once
+def test_a_function_is_counted_in_a_process_whose_first_thread_has_exited(loaded):
+    start = "functions headless sleeper 1 10000 >/dev/null & await_state $! Z"
+    report = rows(loaded, "-e instructions:u --function sleeper -p $! usleep 200000", start)
+    assert report[1]["event"] == "calls" and report[1]["count"] > 0
+
+
+@once
+def test_a_function_that_is_not_found_has_its_near_names_listed(loaded):
+    outcome = loaded.run(f"{STAT} --function steped functions stepped 1 1")
+    assert outcome.status == 125 and outcome.err.endswith("the nearest names are 'stepped'\n")
+
+
+@once
 def test_a_name_stays_text_in_every_form(loaded):
     name, shown = r"=a,\"b\n\033[1m\377\303\251", r'\x3da,"b\x0a\x1b[1m\xffé'
     run = f'cd /tmp; name=$(printf "{name}"); ln -sf $(which known) "./$name"; pmccount'

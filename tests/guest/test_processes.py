@@ -45,7 +45,11 @@ def test_insmod_counts_a_process_and_keeps_its_result(guest):
 def test_several_pids_are_counted_and_logged_at_unload(guest):
     first, second = guest.start("sleep 1000"), guest.start("sleep 1000")
     guest.load(f"pid={first},{second},{first}")
-    names = [f"{pid}{ending}" for pid in (first, second) for ending in ("", ".cores", ".programs", ".threads")]
+    names = [
+        f"{pid}{ending}"
+        for pid in (first, second)
+        for ending in ("", ".cores", ".programs", ".threads")
+    ]
     assert set(guest.sh("ls $results").split()) == {*names, "cores", "status"}
     assert set(guest.sh("stat -c %a $results/*").split()) == {"400"}
     assert guest.sh("stat -c %a /dev/pmccount; rmmod pmccount") == "600\n"
@@ -69,7 +73,9 @@ def test_existing_and_new_threads_are_all_counted(guest):
 def test_a_threads_id_stands_for_its_whole_process_once(guest):
     pid, tid = start_crew(guest, "2 0 1000")
     guest.load(f"pid={tid},{pid}")
-    assert guest.sh("cd $results; echo [0-9]*") == f"{pid} {pid}.cores {pid}.programs {pid}.threads\n"
+    assert (
+        guest.sh("cd $results; echo [0-9]*") == f"{pid} {pid}.cores {pid}.programs {pid}.threads\n"
+    )
     assert guest.result(pid)["threads"] == 3
     assert guest.tell(f"add {tid}") == (
         17,

@@ -5,6 +5,7 @@
  *   functions where NAME     prints the function's offset in this file
  *   functions NAME THREADS ARGUMENT...    each thread calls it once with each argument
  *   functions repeat NAME THREADS ARGUMENT...    the same, over and over until it is killed
+ *   functions headless NAME THREADS ARGUMENT...  the same, and the first thread exits
  *
  *   stepped(n), emulated(n)  2 * n + 2 instructions. The kernel emulates the second one's first.
  *   recursive(n)             calls itself n times: 7 * n + 3 instructions in all
@@ -82,8 +83,9 @@ int main(int, char **argv)
 	};
 	extern char __executable_start[];
 	int where = !strcmp(argv[1], "where");
+	int is_headless = !strcmp(argv[1], "headless");
 
-	repeat = !strcmp(argv[1], "repeat");
+	repeat = is_headless || !strcmp(argv[1], "repeat");
 	argv += repeat;
 	for (size_t i = 0; i < sizeof(known) / sizeof(*known); i++)
 		if (!strcmp(argv[1 + where], known[i].name))
@@ -97,6 +99,8 @@ int main(int, char **argv)
 
 	for (unsigned long i = 0; i < count; i++)
 		threads[i] = start_thread(work, argv + 3);
+	if (is_headless)
+		pthread_exit(NULL);
 	for (unsigned long i = 0; i < count; i++)
 		pthread_join(threads[i], NULL);
 }

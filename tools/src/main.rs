@@ -6,6 +6,7 @@
 #[path = "../../src/abi/mod.rs"]
 mod abi;
 
+mod bench;
 mod cli;
 mod compare;
 mod descriptors;
@@ -45,6 +46,7 @@ fn run(invocation: &Invocation) -> Result<Ending> {
     match command {
         Command::Stat(options) => stat::run(options, Manner::Native),
         Command::Perf(Perf::Stat(options)) => stat::run(options, Manner::Perf),
+        Command::Bench(options) => bench::run(options),
         Command::Compare(options) => compare::run(options),
         Command::Top(options) => top::run(options),
         Command::Serve(options) => serve::run(options),

@@ -2,7 +2,7 @@
 
 //! Finding a function in a program or its libraries.
 
-use crate::{events::distinct, text::quoted};
+use crate::{events::distinct, process::threads_of, text::quoted};
 use anyhow::{bail, Context, Result};
 use object::{
     elf::{STT_FUNC, STT_GNU_IFUNC},
@@ -72,7 +72,12 @@ pub fn files_of_program(program: &Path) -> Vec<PathBuf> {
 
 /// Returns the executable of a running process, followed by every file that it has mapped as code.
 pub fn files_of_process(pid: u32) -> Result<Vec<PathBuf>> {
-    let folder = PathBuf::from(format!("/proc/{pid}"));
+    // A first thread that has exited has no memory, while the rest of its process may run on.
+    let mut folders = threads_of(pid)
+        .into_iter()
+        .map(|tid| PathBuf::from(format!("/proc/{tid}")));
+    let folder = folders.find(|folder| folder.join("exe").exists());
+    let folder = folder.unwrap_or(format!("/proc/{pid}").into());
     let maps = crate::process::read_lossily(folder.join("maps")).with_context(|| {
         format!("give a process that is running; cannot read the memory map of {pid}")
     })?;
@@ -91,32 +96,62 @@ pub fn files_of_process(pid: u32) -> Result<Vec<PathBuf>> {
     Ok([folder.join("exe")].into_iter().chain(mapped).collect())
 }
 
-/// Whether the ELF symbol `symbol` is `name`, either as it is or after demangling as Rust or C++.
-fn symbol_matches(symbol: &str, name: &str) -> bool {
-    let unversioned = symbol
-        .split_once("@@")
-        .map_or(symbol, |(unversioned, _)| unversioned);
-    if unversioned == name || !unversioned.starts_with('_') {
-        return unversioned == name;
-    }
-    if rustc_demangle::try_demangle(unversioned).is_ok_and(|rust| format!("{rust:#}") == name) {
-        return true;
-    }
-    let demangled = cpp_demangle::Symbol::new(unversioned)
-        .ok()
-        .and_then(|symbol| symbol.demangle().ok());
-    // A fragment that the compiler has split off a function demangles with a suffix such as `[clone
-    // .cold]`. It is not an entry point, so it doesn't match.
-    demangled.is_some_and(|demangled| {
-        !demangled.ends_with(']')
-            && demangled
-                .strip_prefix(name)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
-    })
+/// A symbol's name without its version.
+fn unversioned(symbol: &str) -> &str {
+    symbol.split_once("@@").map_or(symbol, |(name, _)| name)
 }
 
-/// Returns the file offset of the function `name`, or `None` if the file doesn't define it.
-fn offset_in(elf: &Elf<'_>, name: &str) -> Result<Option<u64>> {
+/// A symbol's name as it is written in the source, if it is a mangled name of Rust or C++.
+fn demangled(symbol: &str) -> Option<String> {
+    let symbol = Some(unversioned(symbol)).filter(|symbol| symbol.starts_with('_'))?;
+    let rust = rustc_demangle::try_demangle(symbol).map(|rust| format!("{rust:#}"));
+    let name = rust
+        .ok()
+        .or_else(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok());
+    // A fragment that the compiler has split off a function demangles with a suffix such as `[clone
+    // .cold]`. It is not an entry point.
+    name.filter(|name| !name.ends_with(']'))
+}
+
+/// Whether the ELF symbol `symbol` is `name`, either as it is or after demangling.
+fn symbol_matches(symbol: &str, name: &str) -> bool {
+    let is_name = |full: String| {
+        full.strip_prefix(name)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+    };
+    unversioned(symbol) == name || demangled(symbol).is_some_and(is_name)
+}
+
+/// If the user may have meant `symbol` by `name`: how unlikely that is, and what to type instead.
+fn near_miss(symbol: &str, name: &str) -> Option<(usize, String)> {
+    let last_part = |full: &str| {
+        let path = full.split('(').next().unwrap_or(full);
+        let last = path.rsplit("::").next().unwrap_or(path);
+        last.split('<').next().unwrap_or(last).to_lowercase()
+    };
+    let full = demangled(symbol).unwrap_or_else(|| unversioned(symbol).into());
+    // A compiler names its specialised copy of `f` such as `f.constprop.0`.
+    let (own, typed) = (last_part(full.split('.').next()?), last_part(name));
+    let distance = strsim::damerau_levenshtein(&own, &typed);
+    (distance <= (typed.len() / 4).min(2) && !full.ends_with(".cold")).then_some((distance, full))
+}
+
+/// Lists `names` for a message, as far as there is room.
+fn listed(names: &[String]) -> String {
+    const MOST: usize = 8;
+    let shown: Vec<_> = names.iter().take(MOST).map(quoted).collect();
+    let rest = names.len().saturating_sub(MOST);
+    shown.join(", ")
+        + &if rest == 0 {
+            String::new()
+        } else {
+            format!(" and {rest} more")
+        }
+}
+
+/// Returns the file offset of the function `name`. If the file doesn't define it, adds the names that
+/// come close to `near`, and returns `None`.
+fn offset_in(elf: &Elf<'_>, name: &str, near: &mut Vec<(usize, String)>) -> Result<Option<u64>> {
     let endian = elf.endian();
     let versions = elf.elf_section_table().versions(endian, elf.data())?;
     let is_current = |index| {
@@ -128,23 +163,37 @@ fn offset_in(elf: &Elf<'_>, name: &str) -> Result<Option<u64>> {
         .dynamic_symbols()
         .filter(|symbol| is_current(symbol.index()))
         .chain(elf.symbols());
-    let found = symbols
-        .filter(|symbol| {
-            !symbol.is_undefined()
-                && [STT_FUNC, STT_GNU_IFUNC].contains(&symbol.elf_symbol().st_type())
+    let functions = symbols.filter(|symbol| {
+        !symbol.is_undefined() && [STT_FUNC, STT_GNU_IFUNC].contains(&symbol.elf_symbol().st_type())
+    });
+    let functions: Vec<_> = functions
+        .filter_map(|symbol| {
+            Some((
+                symbol.name().ok()?,
+                (symbol.address(), symbol.elf_symbol().st_type()),
+            ))
         })
-        .filter(|symbol| {
-            symbol
-                .name()
-                .is_ok_and(|symbol| symbol_matches(symbol, name))
-        })
-        .map(|symbol| (symbol.address(), symbol.elf_symbol().st_type()));
-    let address = match distinct(found)[..] {
-        [] => return Ok(None),
+        .collect();
+    let found: Vec<_> = functions
+        .iter()
+        .filter(|(symbol, _)| symbol_matches(symbol, name))
+        .collect();
+    let address = match distinct(found.iter().map(|&&(_, place)| place))[..] {
+        [] => {
+            near.extend(functions.iter().filter_map(|(symbol, _)| near_miss(symbol, name)));
+            return Ok(None);
+        }
         [(_, STT_GNU_IFUNC)] => bail!("it only chooses among versions for different CPUs; give the name of one, which nm shows in a file with all its symbols"),
         [(address, _)] if cfg!(target_arch = "arm") && address & 1 != 0 => bail!("it is Thumb code, which the kernel cannot probe; compile it with -marm"),
         [(address, _)] => address,
-        ref several => bail!("{} functions have that name; give the linker's name of one, which nm shows", several.len()),
+        ref several => {
+            let full = distinct(found.iter().filter_map(|(symbol, _)| demangled(symbol)));
+            let linkers = distinct(found.iter().map(|(symbol, _)| unversioned(symbol).to_string()));
+            match [full, linkers].iter().find(|names| names.len() >= several.len()) {
+                Some(names) => bail!("{} functions have that name; give one of {}", several.len(), listed(names)),
+                None => bail!("{} functions have that name, for the linker too; rename one", several.len()),
+            }
+        }
     };
     let offset = elf.segments().find_map(|segment| {
         let (start, length) = segment.file_range();
@@ -165,15 +214,16 @@ pub fn find(name: &str, files: &[PathBuf]) -> Result<Function> {
             .or_else(|_| fs::read_link(path))
             .unwrap_or(path.into())
     };
+    let mut near = Vec::new();
     for (index, path) in files.iter().enumerate() {
-        let search = || {
+        let mut search = || {
             anyhow::ensure!(
                 fs::metadata(path)?.is_file(),
                 "it is no regular file; give a program or library"
             );
             let file = File::open(path)?;
             let offset = match Elf::parse(&ReadCache::new(&file)) {
-                Ok(elf) => offset_in(&elf, name)?,
+                Ok(elf) => offset_in(&elf, name, &mut near)?,
                 Err(_) if index != 0 => None,
                 Err(_) => bail!("it is no program or library for this machine; for a script, name its interpreter with --object"),
             };
@@ -195,6 +245,14 @@ pub fn find(name: &str, files: &[PathBuf]) -> Result<Function> {
         }
     }
     let searched = distinct(files.iter().map(|path| quoted(real_path(path)))).join(", ");
+    near.sort_by_key(|&(distance, _)| distance);
+    let near = distinct(near.into_iter().map(|(_, name)| name));
+    anyhow::ensure!(
+        near.is_empty(),
+        "no function {} in {searched}; the nearest names are {}",
+        quoted(name),
+        listed(&near)
+    );
     bail!("no function {} in {searched}; check with nm that it is not stripped or inlined, or name its file with --object", quoted(name))
 }
 
@@ -212,5 +270,32 @@ fn a_symbol_matches_its_demangled_name() {
         ("_ZN3app6workerEi", "app::work", false),
     ] {
         assert_eq!(symbol_matches(symbol, name), expected, "{symbol} as {name}");
+    }
+}
+
+#[test]
+fn a_name_without_its_path_or_with_a_slip_is_near() {
+    for (symbol, name, expected) in [
+        (
+            "_ZN2rb5codec6encode17h0123456789abcdefE",
+            "encode",
+            Some("rb::codec::encode"),
+        ),
+        ("_ZN3app6EncodeEi", "lib::encode", Some("app::Encode(int)")),
+        ("encode.constprop.0", "encode", Some("encode.constprop.0")),
+        ("encode", "encdoe", Some("encode")),
+        (
+            "_ZN5CodecIiE6encodeEi",
+            "encode",
+            Some("Codec<int>::encode(int)"),
+        ),
+        ("encode.cold", "encode", None),
+        ("decode", "encode", None),
+    ] {
+        assert_eq!(
+            near_miss(symbol, name).map(|(_, name)| name).as_deref(),
+            expected,
+            "{symbol}"
+        );
     }
 }

@@ -3,6 +3,7 @@
 //! The subcommands, and the options of those that have only a few.
 
 use super::{
+    bench::Bench,
     common::{Events, Mode, Subject, MAX_RUNS},
     stat::Stat,
 };
@@ -34,6 +35,8 @@ pub enum Command {
     /// Run a perf stat command line unchanged, with perf's output and exit statuses
     #[command(subcommand)]
     Perf(Perf),
+    /// Say whether a command takes more events than another, or than a saved baseline
+    Bench(Bench),
     /// Count one execution with both pmccount and perf stat, and explain the difference
     Compare(Compare),
     /// Show a live table of processes, programs or cgroups by their counts

@@ -2,12 +2,14 @@
 
 //! The command line. clap turns the doc comments here into `--help` and the manual pages.
 
+mod bench;
 mod commands;
 mod common;
 mod parse;
 mod stat;
 
+pub use bench::Bench;
 pub use commands::*;
-pub use common::Mode;
+pub use common::{Events, Mode, MAX_RUNS};
 pub use parse::{parse, Invocation, PERF_USAGE};
 pub use stat::{Reporting, Stat};

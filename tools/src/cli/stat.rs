@@ -78,6 +78,9 @@ pub struct Stat {
     /// Run the command once for each set of events that fits the counters
     #[arg(long, requires = "command", conflicts_with_all = ["interval", "per_thread", "function", "control", "null"])]
     pub passes: bool,
+    /// Under sudo, run the command as the user who ran sudo
+    #[arg(long, requires = "command", conflicts_with_all = ["no_inherit", "pre", "post", "function"])]
+    pub as_user: bool,
     /// Also show the parts of each count that were hard and soft interrupts'
     #[arg(long, conflicts_with_all = ["per_core_type", "null"])]
     pub irq: bool,

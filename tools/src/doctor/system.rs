@@ -2,7 +2,7 @@
 
 //! Facts about the machine that can be read without the module and without privileges.
 
-use crate::process::read_lossily;
+use crate::{events::distinct, process::read_lossily};
 use flate2::read::GzDecoder;
 use std::{fmt, fs::File, io, path::PathBuf};
 
@@ -53,6 +53,21 @@ impl System {
                 .find_map(|path| read_lossily(this.path(path)).ok())
         });
         this
+    }
+
+    /// The different lines of `/proc/cpuinfo` that have one of `keys`, with single spaces.
+    pub fn cpu_facts(&self, keys: &[&str]) -> Vec<String> {
+        let is_wanted = |line: &&str| {
+            line.split_once(':')
+                .is_some_and(|(key, _)| keys.contains(&key.trim()))
+        };
+        let tidy = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+        distinct(
+            self.read("proc/cpuinfo")
+                .lines()
+                .filter(is_wanted)
+                .map(tidy),
+        )
     }
 
     fn path(&self, path: &str) -> PathBuf {

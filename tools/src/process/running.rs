@@ -2,7 +2,7 @@
 
 //! Starting a command, or following processes that are already running.
 
-use super::{ending::Ending, procfs::children_of};
+use super::{ending::Ending, procfs::children_of, user::User};
 use crate::text::quoted;
 use anyhow::{Context, Result};
 use rustix::{
@@ -151,8 +151,24 @@ impl Running {
     pub fn start(words: &[OsString], processes: &[u32]) -> Result<Self> {
         match words {
             [] => Self::follow(processes, &[]),
-            _ => Self::of_child(start_or_interpret(words, Command::spawn)?),
+            _ => Self::start_with(words, None, |_| ()),
         }
+    }
+
+    /// Starts the command `words` as `user`, or as this process's. `arrange` sets up its environment
+    /// and its descriptors.
+    pub fn start_with(
+        words: &[OsString],
+        user: Option<&User>,
+        arrange: impl Fn(&mut Command),
+    ) -> Result<Self> {
+        Self::of_child(start_or_interpret(words, |command| {
+            arrange(command.envs(user.into_iter().flat_map(User::variables)));
+            match user {
+                Some(user) => user.spawn(command),
+                None => command.spawn(),
+            }
+        })?)
     }
 
     /// Follows tasks that are running already.

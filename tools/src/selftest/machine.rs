@@ -26,22 +26,15 @@ pub fn describe_machine() -> io::Result<()> {
         "vendor_id",
         "cpu family",
         "model",
+        "model name",
         "stepping",
         "microcode",
         "CPU implementer",
         "CPU part",
         "CPU revision",
     ];
-    let cpuinfo = system.read("proc/cpuinfo");
-    let lines = cpuinfo
-        .lines()
-        .filter(|line| keys.iter().any(|key| line.starts_with(key)));
-    for line in distinct(lines) {
-        writeln!(
-            output,
-            "cpu: {}",
-            line.split_whitespace().collect::<Vec<_>>().join(" ")
-        )?;
+    for line in system.cpu_facts(&keys) {
+        writeln!(output, "cpu: {line}")?;
     }
     writeln!(
         output,

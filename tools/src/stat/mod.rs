@@ -38,7 +38,7 @@ use crate::{
     events::{Software, Source},
     module::{files::untrusted, Module},
     output::{self, say, say_plainly},
-    process::{self, Ending, Role, Signals},
+    process::{self, Ending, Role, Signals, User},
     symbol::{self, Function},
 };
 use anyhow::{ensure, Result};
@@ -111,6 +111,7 @@ fn perfs_ending(ending: Ending, options: &Stat, signals: &Signals) -> Ending {
 
 pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
     manner.check(options)?;
+    let user = User::of_sudo(options.as_user)?;
     let subject = &Subject::of(options)?;
     let wanted = Wanted::all(options, manner, subject.is_cpus())?;
     if options.what.cgroup.len() > wanted.len().max(1) {
@@ -174,6 +175,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         module: job.module,
         report,
         control,
+        user,
         needs_cpu_time,
         needs_clocks,
     };

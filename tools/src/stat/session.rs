@@ -16,7 +16,7 @@ use crate::{
     cli::Stat,
     module::{Module, Target},
     output::say_plainly,
-    process::{Ending, Run, Running, Signals, Woken},
+    process::{Ending, Run, Running, Signals, User, Woken},
 };
 use anyhow::Result;
 use std::time::{Duration, Instant};
@@ -29,6 +29,8 @@ pub struct Session<'a> {
     pub module: Option<&'a Module>,
     pub report: Report<'a>,
     pub control: Option<Control>,
+    /// Whom to run the command as, if not as this process's user.
+    pub user: Option<User>,
     /// Whether each reading needs the user and system time of running tasks or CPUs.
     pub needs_cpu_time: bool,
     /// Whether it needs the clocks of cgroups, which take a file for each.
@@ -83,7 +85,7 @@ impl Session<'_> {
         let mut running = match ready.held.take() {
             Some(held) => held.release(),
             None if self.options.subject.command.is_empty() => Running::follow(processes, threads)?,
-            None => Running::start(&self.options.subject.command, &[])?,
+            None => Running::start_with(&self.options.subject.command, self.user.as_ref(), |_| ())?,
         };
         let mut progress = Progress {
             targets,

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The report of `bench`, as text, Markdown and JSON.
+
+use super::{
+    comparison::{Command, Comparison, Line},
+    statistics::{Finding, CONFIDENCE},
+};
+use crate::{
+    output::FORMAT_VERSION,
+    text::{escape, grouped},
+};
+use itertools::Itertools;
+use serde_json::{json, Value};
+
+/// The name of a finding in JSON, and its words for people.
+fn words_for(finding: Finding) -> [&'static str; 2] {
+    match finding {
+        Finding::Same => ["same", "the same"],
+        Finding::Noise => ["noise", "only noise"],
+        Finding::More => ["more", "more"],
+        Finding::Fewer => ["fewer", "fewer"],
+        Finding::Unknown => ["unknown", "one run can't tell noise"],
+    }
+}
+
+/// The size of a percentage, with enough decimals that only zero looks like zero.
+fn magnitude(percent: f64) -> String {
+    let percent = percent.abs();
+    let decimals = if percent == 0.0 {
+        3.0
+    } else {
+        (-percent.log10().floor()).max(3.0)
+    };
+    format!("{percent:.0$}%", decimals as usize)
+}
+
+/// The mean, the spread, the change and the finding of `line`.
+fn cells(line: &Line<'_>) -> [String; 4] {
+    let sample = &line.sample;
+    let spread = sample
+        .deviation
+        .map(|deviation| format!("± {}", magnitude(sample.percent(deviation))));
+    let change = line.change.map(|(_, change)| {
+        let margin = change
+            .margin
+            .map(|margin| format!(" ± {}", magnitude(margin)));
+        let sign = if change.percent < 0.0 { '-' } else { '+' };
+        format!(
+            "{sign}{}{}",
+            magnitude(change.percent),
+            margin.unwrap_or_default()
+        )
+    });
+    let finding = line.change.map(|(_, change)| {
+        format!(
+            "{}{}",
+            words_for(change.finding)[1],
+            if line.is_over { ", over the limit" } else { "" }
+        )
+    });
+    [
+        Some(grouped(sample.mean.round() as u64)),
+        spread,
+        change,
+        finding,
+    ]
+    .map(Option::unwrap_or_default)
+}
+
+/// A command's number and text, with `show` applied to whatever the user has written.
+fn title(number: usize, command: &Command<'_>, show: fn(&str) -> String) -> String {
+    let saved = command.saved_text.filter(|&saved| saved != command.text);
+    let saved = saved.map(|saved| format!("  (the baseline ran {})", show(saved)));
+    format!(
+        "{number}. {}{}",
+        show(command.text),
+        saved.unwrap_or_default()
+    )
+}
+
+/// The sentences that follow the table. The last is the gate's verdict, if there is a gate.
+fn remarks(comparison: &Comparison<'_>) -> Vec<String> {
+    let reference = if comparison.has_baseline {
+        "the baseline"
+    } else {
+        "command 1"
+    };
+    let mut remarks = comparison.notes.clone();
+    if comparison.has_baseline || comparison.commands.len() > 1 {
+        remarks.push(format!(
+            "A change is from {reference}, with its {}% confidence interval.",
+            100.0 * CONFIDENCE
+        ));
+    }
+    remarks.extend(comparison.limit.map(|limit| match comparison.has_failed() {
+        true => format!("FAILED: an event is more than {limit}% above {reference}."),
+        false => format!("Passed: no event is more than {limit}% above {reference}."),
+    }));
+    remarks
+}
+
+/// Text from a baseline is escaped already, unless someone has made the file by hand.
+fn printable(text: &str) -> String {
+    match text.contains(char::is_control) {
+        true => escape(text.as_bytes()),
+        false => text.into(),
+    }
+}
+
+pub fn text(comparison: &Comparison<'_>) -> String {
+    let row = |event: &str, [mean, spread, change, finding]: [String; 4]| {
+        format!("   {event:24} {mean:>18} {spread:>11} {change:>23}  {finding}")
+            .trim_end()
+            .to_string()
+    };
+    let mut lines = vec![row("", ["mean", "spread", "change", ""].map(String::from))];
+    for (number, command) in (1..).zip(&comparison.commands) {
+        lines.push(title(number, command, printable));
+        lines.extend(
+            command
+                .lines
+                .iter()
+                .map(|line| row(&printable(line.event), cells(line))),
+        );
+    }
+    format!(
+        "{}\n\n{}\n",
+        lines.join("\n"),
+        remarks(comparison).join("\n")
+    )
+}
+
+/// A code span, inside which nothing is markup, a link or a mention.
+fn code(text: &str) -> String {
+    let longest_run = text.split(|character| character != '`').map(str::len).max();
+    let fence = "`".repeat(longest_run.unwrap_or(0) + 1);
+    format!("{fence} {} {fence}", printable(text))
+}
+
+pub fn markdown(comparison: &Comparison<'_>) -> String {
+    let numbered = || (1..).zip(&comparison.commands);
+    let titles = numbered()
+        .map(|(number, command)| title(number, command, code))
+        .join("\n");
+    let rows = numbered().flat_map(|(number, command)| {
+        let event = |line: &Line<'_>| code(line.event).replace('|', r"\|");
+        command.lines.iter().map(move |line| {
+            format!(
+                "| {number} | {} | {} |",
+                event(line),
+                cells(line).join(" | ")
+            )
+        })
+    });
+    let heading = "| Command | Event | Mean | Spread | Change | |\n|--:|---|--:|--:|--:|---|";
+    format!(
+        "{titles}\n\n{heading}\n{}\n\n{}\n",
+        rows.format("\n"),
+        remarks(comparison).join("\n")
+    )
+}
+
+pub fn json(comparison: &Comparison<'_>) -> Value {
+    let event = |line: &Line<'_>| {
+        let change = line.change.map(|(reference, change)| {
+            json!({
+                "reference": reference.mean,
+                "percent": change.percent,
+                "margin_percent": change.margin,
+                "finding": words_for(change.finding)[0],
+                "over": line.is_over,
+            })
+        });
+        json!({
+            "event": line.event,
+            "mean": line.sample.mean,
+            "deviation": line.sample.deviation,
+            "min": line.sample.min,
+            "max": line.sample.max,
+            "counts": line.counts,
+            "change": change,
+        })
+    };
+    let command = |command: &Command<'_>| json!({ "command": command.text, "events": command.lines.iter().map(event).collect_vec() });
+    json!({
+        "version": FORMAT_VERSION,
+        "passed": comparison.limit.map(|_| !comparison.has_failed()),
+        "notes": comparison.notes,
+        "commands": comparison.commands.iter().map(command).collect_vec(),
+    })
+}
+
+#[test]
+fn a_small_change_is_never_shown_as_none() {
+    assert_eq!(
+        [0.0, -12.3456, 0.000_04].map(magnitude),
+        ["0.000%", "12.346%", "0.00004%"]
+    );
+}
+
+#[test]
+fn no_command_can_end_its_code_span() {
+    assert_eq!(code("a`` @b\n`"), r"``` a`` @b\x0a` ```");
+}

@@ -8,7 +8,7 @@
 //! - `interface`: parameters, commands, files, and the API for other modules.
 //! - `targets`: what users have asked to count, and the adding up of their threads.
 //! - `tracker`: the hooks on fork, exec and exit.
-//! - `function`: counting the calls of one function.
+//! - `span`: counting the calls of functions, and the regions that a program marks.
 //! - `switch`: the context switch path.
 //! - `trace`: the log of context switches.
 //! - `pmu`: the counters of every CPU, in raw or shared mode.
@@ -21,10 +21,10 @@
 
 mod abi;
 mod errors;
-mod function;
 mod interface;
 mod os;
 mod pmu;
+mod span;
 mod switch;
 mod sync;
 mod targets;

@@ -30,7 +30,7 @@ digest_of() {
 	(cd "$CHECKOUT" && find "$@" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum) | digest
 }
 
-MODULE_SOURCES=(Kbuild Makefile include src)
+MODULE_SOURCES=(Kbuild Makefile include/pmccount.h include/pmccount.rs src)
 
 # Copies the module's sources to FOLDER, leaving out the files that a build generates.
 copy_module_source() {

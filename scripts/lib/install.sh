@@ -11,6 +11,9 @@ COMPLETIONS=(
 )
 
 UNIT=lib/systemd/system/pmccount-serve.service
+# These make the group pmccount, and give it the device.
+GROUP_FILE=lib/sysusers.d/pmccount.conf
+DEVICE_RULE=lib/udev/rules.d/70-pmccount.rules
 
 build_command() {
 	command -v "${CARGO:=cargo}" >/dev/null ||
@@ -18,7 +21,7 @@ build_command() {
 	"$CARGO" build --release --locked --manifest-path "$CHECKOUT/tools/Cargo.toml"
 }
 
-# install_command DESTDIR PREFIX: installs the command, its manual pages, its completions and its unit.
+# install_command DESTDIR PREFIX: installs the command and the files that go with it.
 install_command() {
 	local prefix=$1$2 made pair unit
 	made=$(mktemp -d)
@@ -31,12 +34,15 @@ install_command() {
 	for pair in "${COMPLETIONS[@]}"; do install -D -m 644 "$made/${pair%:*}" "$prefix/${pair#*:}"; done
 	unit=$(<"$CHECKOUT/packaging/${UNIT##*/}")
 	install -D -m 644 /dev/stdin "$prefix/$UNIT" <<<"${unit//@PREFIX@/"$2"}"
+	install -D -m 644 "$CHECKOUT/packaging/pmccount.sysusers" "$prefix/$GROUP_FILE"
+	install -D -m 644 "$CHECKOUT/packaging/pmccount.rules" "$prefix/$DEVICE_RULE"
+	install -D -m 644 -t "$prefix/include/pmccount" "$CHECKOUT/include/pmccount/region.h"
 	rm -rf "$made"
 }
 
 uninstall_command() {
 	local prefix=$1 pair
-	rm -f "$prefix/bin/pmccount" "$prefix/$UNIT" "$prefix"/share/man/man1/pmccount{,-*}.1
+	rm -f "$prefix/bin/pmccount" "$prefix"/{"$UNIT","$GROUP_FILE","$DEVICE_RULE"} "$prefix"/share/man/man1/pmccount{,-*}.1
 	rm -rf "$prefix/libexec/pmccount"
 	for pair in "${COMPLETIONS[@]}"; do rm -f "$prefix/${pair#*:}"; done
 }

@@ -71,6 +71,8 @@ codes! {
     TooManyTargets = "too-many-targets", NoSpace;
     TooManyThreads = "too-many-threads", NoSpace;
     TooManyExits = "too-many-exits", NoSpace;
+    TooManySites = "too-many-sites", NoSpace;
+    OverUserLimit = "over-user-limit", NoSpace;
     OtherMode = "other-mode", Busy;
     OtherPeriod = "other-period", Busy;
     CountersTaken = "counters-taken", Busy;

@@ -8,6 +8,7 @@ use super::{
     mode_choice::ModeChoice,
     name::Name,
     refusal::Refusal,
+    site::Site,
     syntax::{self, is},
 };
 
@@ -29,6 +30,7 @@ pub(crate) struct Options<'a> {
     pub(crate) children: Option<bool>,
     pub(crate) threads: Option<bool>,
     pub(crate) details: Option<bool>,
+    pub(crate) regions: Option<bool>,
     /// Whether `irq` is `split`, and not `include`.
     pub(crate) splits_interrupts: Option<bool>,
     pub(crate) start: Option<Start>,
@@ -61,6 +63,15 @@ pub(crate) enum Command<'a> {
     TraceOff,
     /// `function NAME OFFSET PATH`, where the offset is the function's position in the file.
     Function(Name, u64, &'a [u8]),
+    /// `probe NAME NUMBER SITES PATH`. The function's number has been made an index, and every item
+    /// of the list is one that [`Site::list`] accepts.
+    Probe(Name, usize, &'a [u8], &'a [u8]),
+    /// `show FILE`, for the file of a target with this suffix.
+    Show(Name, &'a [u8]),
+    /// `show cores`.
+    ShowCores,
+    /// `access`: asks whether this descriptor is an unprivileged user's.
+    Access,
     /// `codes on` or `codes off`: whether this descriptor's refusals start with their code.
     Codes(bool),
     /// `quiet on` or `quiet off`: whether this descriptor's commands stay out of the kernel log.
@@ -89,7 +100,10 @@ impl<'a> Command<'a> {
                     return Ok(Self::Add(parse_pid(subject)?, Options::parse(words)?));
                 }
                 let options = Options::parse(words)?;
-                return match (options.children.or(options.threads), options.start) {
+                return match (
+                    options.children.or(options.threads).or(options.regions),
+                    options.start,
+                ) {
                     (None, None | Some(Start::Paused)) => Ok(Self::AddAll(options)),
                     _ => Err(Refusal::NotForAll),
                 };
@@ -100,6 +114,9 @@ impl<'a> Command<'a> {
                 word => return Err(Refusal::BadTrace(word.into())),
             },
             _ if is(syntax::first_word(text).0, "function") => return parse_function(text),
+            _ if is(syntax::first_word(text).0, "probe") => return parse_probe(text),
+            verb if is(verb, "show") => parse_show(next())?,
+            verb if is(verb, "access") => Self::Access,
             verb if is(verb, "codes") => Self::Codes(parse_switch("codes", next())?),
             verb if is(verb, "quiet") => Self::Quiet(parse_switch("quiet", next())?),
             verb if is(verb, "check") => Self::Check,
@@ -169,6 +186,37 @@ fn parse_function(text: &[u8]) -> Result<Command<'_>, Refusal> {
     }
 }
 
+/// Parses a whole `probe` command, whose path is the rest of the line too.
+fn parse_probe(text: &[u8]) -> Result<Command<'_>, Refusal> {
+    let (name, rest) = syntax::first_word(syntax::first_word(text).1);
+    let (number, rest) = syntax::first_word(rest);
+    let (sites, path) = syntax::first_word(rest);
+    let name = Name::parse(name)?;
+    let number =
+        syntax::digits(number, 10).filter(|number| (1..=limits::FUNCTIONS as u64).contains(number));
+    let is_whole =
+        Site::list(sites).all(|site| site.is_some()) && !path.is_empty() && !path.contains(&0);
+    match number {
+        _ if name.is_all() => Err(Refusal::NotForAll),
+        Some(number) if is_whole => Ok(Command::Probe(name, number as usize - 1, sites, path)),
+        _ => Err(Refusal::BadProbe),
+    }
+}
+
+/// Parses the file's name after `show`. A suffix starts with a dot and a letter.
+fn parse_show(file: &[u8]) -> Result<Command<'_>, Refusal> {
+    if is(file, "cores") {
+        return Ok(Command::ShowCores);
+    }
+    let starts_suffix = |pair: &[u8]| pair[0] == b'.' && pair[1].is_ascii_alphabetic();
+    let (name, suffix) = file.split_at(
+        file.windows(2)
+            .position(starts_suffix)
+            .unwrap_or(file.len()),
+    );
+    Ok(Command::Show(Name::parse(name)?, suffix))
+}
+
 /// Parses a PID: a positive decimal number that fits a `pid_t`.
 pub(crate) fn parse_pid(text: &[u8]) -> Result<u32, Refusal> {
     syntax::digits(text, 10)
@@ -184,6 +232,7 @@ impl<'a> Options<'a> {
             ("children", &mut self.children),
             ("threads", &mut self.threads),
             ("details", &mut self.details),
+            ("regions", &mut self.regions),
             ("owned", &mut self.owned),
         ];
         flags

@@ -103,6 +103,13 @@ impl Event {
             .is_some_and(|encoding| encoding.kind == Kind::Named(named))
     }
 
+    /// Whether the event includes the work of the core's other hardware threads.
+    pub(crate) fn counts_sibling_threads(&self) -> bool {
+        let any = super::terms::TERMS.iter().find(|term| term.0 == "any");
+        let has_bit = |part: &Part| matches!((part.kind, any), (Kind::Raw(code), Some(any)) if code.config() & any.2 != 0);
+        self.parts().any(has_bit)
+    }
+
     /// Returns the `:k` form of this event, or `None` if the event excludes the kernel.
     pub(crate) fn kernel_part(&self) -> Option<Self> {
         let privilege = Privilege::Kernel;

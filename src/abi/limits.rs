@@ -54,3 +54,23 @@ pub(crate) const RING_KIB: u32 = 1 << 16;
 /// The most nested calls of a counted function that are tracked for one thread. The kernel's own
 /// limit on pending uretprobes is 64.
 pub(crate) const CALL_DEPTH: usize = 60;
+
+/// The most functions of one target, and the most instructions that are probed for them together.
+pub(crate) const FUNCTIONS: usize = 8;
+pub(crate) const SITES: usize = 1024;
+
+/// The most regions of one target, and the longest name of one, in bytes.
+pub(crate) const REGIONS: usize = 256;
+pub(crate) const REGION_NAME_BYTES: usize = 127;
+
+/// The most regions that one thread can be in.
+pub(crate) const REGION_DEPTH: usize = 32;
+
+/// The most unprivileged users who can have the control device open.
+pub(crate) const USERS: usize = 16;
+
+/// The most descriptors, targets and different events of one such user. The targets come on top of
+/// [`TARGETS`].
+pub(crate) const USER_DESCRIPTORS: u32 = 16;
+pub(crate) const USER_TARGETS: usize = 48;
+pub(crate) const USER_EVENTS: usize = 4;

@@ -29,6 +29,7 @@ pub(crate) mod refusal;
 pub(crate) mod register;
 pub(crate) mod report;
 pub(crate) mod sheet;
+pub(crate) mod site;
 pub(crate) mod syntax;
 pub(crate) mod tally;
 pub(crate) mod terms;

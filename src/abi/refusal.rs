@@ -44,6 +44,7 @@ pub(crate) enum Refusal {
     NotForAll,
     BadTrace(Excerpt),
     BadFunction,
+    BadProbe,
     /// The `&str` is the command that takes `on` or `off`.
     BadSwitch(&'static str, Excerpt),
     // Targets
@@ -51,6 +52,8 @@ pub(crate) enum Refusal {
     Exited(u32),
     AlreadyCounted(u32),
     NoTarget(Name),
+    NoFile(Name),
+    Evicted,
     TooManyTargets,
     TooManyThreads(u32),
     /// Appears only inside `Flaw::ThreadMissed`.
@@ -66,6 +69,7 @@ pub(crate) enum Refusal {
     HasFunction,
     NoProgram(Excerpt, i32),
     CannotProbe(i32),
+    TooManySites,
     NeedsSysAdmin,
     // Events
     Unsupported(Encoding, u32),
@@ -74,6 +78,7 @@ pub(crate) enum Refusal {
     NeverCounts(Encoding, u32),
     CountersTaken(Encoding, u32),
     PoolFull(Encoding),
+    TooManyUserEvents,
     NeedsPerf(Encoding),
     NeedsConfig1(Encoding),
     Ambiguous(Encoding),
@@ -97,6 +102,10 @@ pub(crate) enum Refusal {
     PartialPerfDriver(u32, &'static str),
     // Permissions, and the kernel's facilities
     NotPermitted,
+    /// The `&str` is what an unprivileged user has asked for.
+    NeedsRoot(&'static str),
+    /// What such a user has too many of, and the limit.
+    UserLimit(&'static str, u32),
     NoMemory,
     NoDebugfs,
     NoTracepoint(&'static str),
@@ -111,7 +120,7 @@ impl Refusal {
             UnknownCommand(_) => Code::UnknownCommand,
             LongCommand | SeveralLines | UnknownOption(_) | UnknownMode(_) | ExtraWord(_)
             | Repeated(_) | BadPid(_) | BadPeriod | BadMaxThreads | BadTrace(_) | BadFunction
-            | BadSwitch(..) => Code::BadSyntax,
+            | BadProbe | BadSwitch(..) => Code::BadSyntax,
             UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_)
             | BadPart(_) | UnknownKind(_) => Code::BadEvent,
             TooManyEvents => Code::TooManyEvents,
@@ -125,7 +134,9 @@ impl Refusal {
             NoProgram(..) => Code::NoProgram,
             NoProcess(_) => Code::NoProcess,
             Exited(_) => Code::ProcessExited,
-            NoTarget(_) => Code::NoTarget,
+            NoTarget(_) | NoFile(_) | Evicted => Code::NoTarget,
+            TooManySites => Code::TooManySites,
+            UserLimit(..) => Code::OverUserLimit,
             AlreadyCounted(_) | AllCounted => Code::AlreadyCounted,
             HasFunction => Code::HasFunction,
             TooManyTargets => Code::TooManyTargets,
@@ -133,7 +144,7 @@ impl Refusal {
             TooManyExits => Code::TooManyExits,
             OtherMode(_) => Code::OtherMode,
             OtherPeriod(_) => Code::OtherPeriod,
-            CountersTaken(..) | PoolFull(_) => Code::CountersTaken,
+            CountersTaken(..) | PoolFull(_) | TooManyUserEvents => Code::CountersTaken,
             PmuRunning(_)
             | HeldByPerf
             | HeldByDriver(_)
@@ -147,7 +158,7 @@ impl Refusal {
             }
             NoPerfDriver(_) | PartialPerfDriver(..) => Code::NoPerfDriver,
             NoDebugfs | NoTracepoint(_) => Code::NoKernelFeature,
-            NotPermitted => Code::NotPermitted,
+            NotPermitted | NeedsRoot(_) => Code::NotPermitted,
             NeedsSysAdmin => Code::NeedsSysAdmin,
             NoMemory => Code::NoMemory,
             CountersDisturbed => Code::CountersDisturbed,
@@ -182,12 +193,12 @@ impl Display for Refusal {
             LongCommand => say!("a command has at most {} bytes", limits::COMMAND_BYTES),
             SeveralLines => say!("this write has several lines; send one command a write"),
             UnknownCommand(word) => {
-                say!("unknown command {word}; use add, reset, remove, trace or function; there are also pause, resume, check, codes and quiet")
+                say!("unknown command {word}; use add, reset, remove, trace or function; there are also pause, resume, probe, show, access, check, codes and quiet")
             }
             UnknownOption(word) => say!(
                 "unknown option {word}; add takes events=LIST, children=0|1, start=now|exec, \
                  mode=auto|raw|shared, period=N, owned=0|1 and prefer=raw|shared, \
-                 and also start=paused, threads=0|1, details=0|1 and irq=include|split"
+                 and also start=paused, threads=0|1, details=0|1, regions=0|1 and irq=include|split"
             ),
             UnknownMode(word) => say!("unknown mode {word}; use auto, raw or shared"),
             ExtraWord(word) => say!("unexpected {word} after the command"),
@@ -223,12 +234,19 @@ impl Display for Refusal {
                 limits::RING_KIB
             ),
             BadFunction => say!("use: function PID OFFSET PATH"),
+            BadProbe => say!(
+                "use: probe PID NUMBER SITES PATH, with a number from 1 to {} and sites such as \
+                 r:0x1234,e:0x1200",
+                limits::FUNCTIONS
+            ),
             BadSwitch(verb, word) => say!("cannot understand {word}; use {verb} on or {verb} off"),
 
             NoProcess(pid) => say!("no process has PID {pid}; give one that is running"),
             Exited(pid) => say!("process {pid} has exited; add it first, with start=exec"),
             AlreadyCounted(pid) => say!("process {pid} is already a target; reset or remove it"),
             NoTarget(name) => say!("{name} is not a target; /sys/kernel/debug/pmccount lists them"),
+            NoFile(name) => say!("{name} has no such file; give its name as in /sys/kernel/debug/pmccount"),
+            Evicted => say!("root needed the counters, and has taken them from this target; count again"),
             TooManyTargets => say!("{} targets are kept already; remove one", limits::TARGETS),
             TooManyThreads(limit) => {
                 say!("more than {limit} threads would be followed; raise max_threads")
@@ -267,6 +285,7 @@ impl Display for Refusal {
                 "the kernel cannot probe that offset (error {errno}); give the file offset of a \
                  function's first instruction, on a kernel with CONFIG_UPROBES"
             ),
+            TooManySites => say!("a target's functions have {} sites at most; count fewer at once", limits::SITES),
             NeedsSysAdmin => say!("a probe changes a program's code, so it needs CAP_SYS_ADMIN"),
 
             Unsupported(event, cpu) => say!("CPU {cpu} cannot count {event}; leave it out"),
@@ -288,6 +307,7 @@ impl Display for Refusal {
                 "the live targets already count {} events, so {event} has no counter; remove one",
                 limits::SLOTS
             ),
+            TooManyUserEvents => say!("without root, a user can count {} different events at once; ask for fewer", limits::USER_EVENTS),
             NeedsPerf(event) => {
                 say!("{event} has model-specific rules that only perf knows; use mode=shared")
             }
@@ -357,6 +377,10 @@ impl Display for Refusal {
             ),
 
             NotPermitted => say!("this needs CAP_PERFMON or CAP_SYS_ADMIN"),
+            NeedsRoot(what) => say!(
+                "{what} needs root; without it, you can count the commands that you start, in user mode"
+            ),
+            UserLimit(what, limit) => say!("without root, a user can count {limit} {what} at once; ask for fewer, or use sudo"),
             NoMemory => say!("out of memory; free some and try again"),
             NoDebugfs => say!("cannot create files in debugfs; boot without debugfs=off"),
             NoTracepoint(name) => {

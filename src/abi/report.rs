@@ -68,6 +68,8 @@ pub(crate) struct Totals<C> {
     pub(crate) throttled: Option<u32>,
     /// The slots whose events have not been seen to count.
     pub(crate) unproven: SlotSet,
+    /// How many threads have stopped being counted at an exec that gained privilege.
+    pub(crate) stopped: u32,
     /// Only a target with `details=1` has this.
     pub(crate) usage: Option<Usage>,
 }
@@ -104,6 +106,9 @@ impl<C: Deref<Target = Columns>> Display for Totals<C> {
         }
         if let Some(period) = self.throttled {
             write!(f, "{separator}throttled {period}")?;
+        }
+        if self.stopped != 0 {
+            write!(f, "{separator}stopped {}", self.stopped)?;
         }
         let is_zero = |&slot: &usize| self.tally.0[slot] == 0;
         let unproven = self.unproven.iter().filter(is_zero).collect();
@@ -253,7 +258,7 @@ impl<C: Deref<Target = Columns>> Display for SystemWideValidity<C> {
     }
 }
 
-pub(super) fn yes_or_no(flaw: &Option<Flaw>) -> &'static str {
+pub(crate) fn yes_or_no(flaw: &Option<Flaw>) -> &'static str {
     match flaw {
         None => "yes",
         Some(_) => "no",

@@ -2,17 +2,22 @@
 
 //! Carrying out the commands that are written to `/dev/pmccount`.
 
-use super::results::Results;
+use super::{
+    access::{Login, Users},
+    results::Results,
+};
 use crate::{
     abi::{
         command::{Command, Options},
         limits,
         name::Name,
         refusal::{Coded, Refusal},
+        site::{Role, Site},
     },
     errors::log_refusal,
     os::{
         control::{Descriptor, Service},
+        credentials::Credentials,
         task,
         text::Text,
     },
@@ -26,11 +31,13 @@ pub(super) struct Commands {
     pub(super) manager: Arc<Manager>,
     /// The values that `add` uses for the options that it is not given.
     pub(super) defaults: Request,
+    pub(super) users: Arc<Users>,
 }
 
 /// The settings of one open descriptor.
-#[derive(Default)]
 pub(super) struct DescriptorSettings {
+    /// Set if the descriptor was opened without privilege.
+    login: Option<Login>,
     /// Whether the reply to a refused command starts with the refusal's code.
     codes: bool,
     /// Whether refusals and remarks stay out of the kernel log.
@@ -72,6 +79,7 @@ impl Commands {
                 .unwrap_or(self.defaults.children && threads),
             threads,
             details: options.details == Some(true),
+            regions: options.regions == Some(true),
             splits_interrupts: options.splits_interrupts == Some(true),
             is_quiet: settings.is_quiet,
             start: options.start.unwrap_or_default(),
@@ -79,31 +87,46 @@ impl Commands {
             prefer: options.prefer,
             period: options.period,
             owner: (options.owned == Some(true)).then_some(descriptor),
+            account: None,
         })
     }
 
     /// Carries out the command in `text`, and returns the name of the result that it was about, if
-    /// any.
+    /// any. A command that has more to say writes its whole `reply`.
     fn execute(
         &self,
         descriptor: Descriptor,
         settings: &mut DescriptorSettings,
         text: &[u8],
+        reply: &mut Text,
     ) -> Result<Option<Name>, Refusal> {
         // The descriptor may have been inherited from a process with more privilege.
-        if !task::may_monitor() {
+        if settings.login.is_none() && !task::may_monitor() {
             return Err(Refusal::NotPermitted);
         }
+        let (command, login) = (Command::parse(text)?, settings.login.as_ref());
+        login.map(|login| login.permit(&command)).transpose()?;
         let results = &self.results;
+        let find = |name| match login {
+            None => Ok(resolve(results, name)),
+            Some(_) if results.is_owned_by(name, descriptor) => Ok(name),
+            Some(_) => Err(Refusal::NoTarget(name)),
+        };
         let about = |name, action: &dyn Fn(Name) -> Result<(), Refusal>| {
-            let name = resolve(results, name);
+            let name = find(name)?;
             action(name).map(|()| Some(name))
         };
-        match Command::parse(text)? {
+        let mut begin_reply = |line| writeln!(reply, "{line}").map_err(|_| Refusal::NoMemory);
+        match command {
             Command::Add(pid, options) => {
-                let request = self.request(descriptor, settings, &options)?;
-                let task = task::find(pid).ok_or(Refusal::NoProcess(pid))?;
-                results.add(Some(&task), &request).map(Some)
+                let mut request = self.request(descriptor, settings, &options)?;
+                let task = task::find(pid);
+                if let Some(login) = login {
+                    login.confine(task.as_deref(), &mut request)?;
+                }
+                results
+                    .add(Some(&*task.ok_or(Refusal::NoProcess(pid))?), &request)
+                    .map(Some)
             }
             Command::AddAll(options) => results
                 .add(None, &self.request(descriptor, settings, &options)?)
@@ -112,9 +135,41 @@ impl Commands {
             Command::Pause(name) => about(name, &|name| results.rebase(name, Change::Pause)),
             Command::Resume(name) => about(name, &|name| results.rebase(name, Change::Resume)),
             Command::Remove(name) => about(name, &|name| results.remove(name)),
-            Command::Function(..) if !task::may_administer() => Err(Refusal::NeedsSysAdmin),
+            Command::Function(..) | Command::Probe(..) if !task::may_administer() => {
+                Err(Refusal::NeedsSysAdmin)
+            }
             Command::Function(name, offset, path) => {
-                about(name, &|name| results.count_function(name, offset, path))
+                let (role, popped) = (Role::Entry, 0);
+                about(name, &|name| {
+                    results.probe(
+                        name,
+                        None,
+                        &[Site {
+                            role,
+                            offset,
+                            popped,
+                        }],
+                        path,
+                    )
+                })
+            }
+            Command::Probe(name, index, list, path) => {
+                let mut sites = KVec::new();
+                Site::list(list)
+                    .flatten()
+                    .try_for_each(|site| sites.push(site, GFP_KERNEL))?;
+                about(name, &|name| results.probe(name, Some(index), &sites, path))
+            }
+            Command::Show(name, suffix) => {
+                begin_reply("ok")?;
+                results.show(find(name)?, suffix, reply).map(|()| None)
+            }
+            Command::ShowCores => {
+                begin_reply("ok")?;
+                results.show_cores(reply).map(|()| None)
+            }
+            Command::Access => {
+                begin_reply(if login.is_some() { "ok own" } else { "ok all" }).map(|()| None)
             }
             Command::TraceOn(options) => {
                 results.show_trace_files()?;
@@ -142,6 +197,15 @@ impl Service for Commands {
 
     type FileState = DescriptorSettings;
 
+    fn opened(&self, member: Option<Credentials>) -> Result<DescriptorSettings> {
+        let login = member.map(|credentials| Login::new(&self.users, credentials));
+        Ok(DescriptorSettings {
+            login: login.transpose()?,
+            codes: false,
+            is_quiet: false,
+        })
+    }
+
     fn serve(
         &self,
         descriptor: Descriptor,
@@ -149,16 +213,20 @@ impl Service for Commands {
         request: &[u8],
         reply: &mut Text,
     ) -> Result {
-        let outcome = self.execute(descriptor, settings, request);
+        let outcome = self.execute(descriptor, settings, request, reply);
+        if outcome.is_err() {
+            reply.truncate(0);
+        }
         // The command has taken effect, or has been refused, even if there is no memory for the
         // reply.
         _ = match &outcome {
+            Ok(_) if !reply.bytes().is_empty() => Ok(()),
             Ok(Some(name)) => writeln!(reply, "ok {name}"),
             Ok(None) => writeln!(reply, "ok"),
             Err(refusal) if settings.codes => writeln!(reply, "{}", Coded(refusal)),
             Err(refusal) => writeln!(reply, "{refusal}"),
         };
-        if !settings.is_quiet {
+        if !settings.is_quiet && settings.login.is_none() {
             outcome.as_ref().err().into_iter().for_each(log_refusal);
         }
         Ok(outcome.map(drop)?)

@@ -4,18 +4,19 @@
 
 use crate::{
     abi::{
+        limits::FUNCTIONS,
         name::Name,
         refusal::Refusal,
         report::{ThreadTable, Validity},
         text::Escaped,
     },
-    errors::failed_to,
-    function::CallReport,
+    errors::{failed_to, refused_as},
     os::{
         debugfs::{Contents, File, Folder},
         text::Text,
     },
-    targets::{Manager, TargetId},
+    span::CallReport,
+    targets::{Manager, Probing, Request, TargetId},
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -30,10 +31,27 @@ enum Kind {
     Programs,
     Cgroups,
     RemovedCgroups,
-    Function { offset: u64, path: KVec<u8> },
+    Regions,
+    /// The function of the command `function`.
+    Function {
+        offset: u64,
+        path: KVec<u8>,
+    },
+    /// The function of the command `probe` with this index.
+    Probed(usize),
 }
 
 const FUNCTION_SUFFIX: &str = ".function";
+const PROBED_SUFFIXES: [&str; FUNCTIONS] = [
+    ".function1",
+    ".function2",
+    ".function3",
+    ".function4",
+    ".function5",
+    ".function6",
+    ".function7",
+    ".function8",
+];
 
 impl Kind {
     /// What follows the target's name in the file's name.
@@ -47,7 +65,9 @@ impl Kind {
             Self::Programs => ".programs",
             Self::Cgroups => ".cgroups",
             Self::RemovedCgroups => ".cgroups.removed",
+            Self::Regions => ".regions",
             Self::Function { .. } => FUNCTION_SUFFIX,
+            &Self::Probed(index) => PROBED_SUFFIXES[index],
         }
     }
 }
@@ -71,7 +91,12 @@ impl Contents for TargetFile {
             Kind::Programs => write!(text, "{}", *self.manager.programs(self.id)?),
             Kind::Cgroups => write!(text, "{}", *self.manager.cgroups(self.id, false)?),
             Kind::RemovedCgroups => write!(text, "{}", *self.manager.cgroups(self.id, true)?),
-            Kind::Function { offset, path } => self.function(text, *offset, path),
+            Kind::Regions => write!(text, "{}", self.manager.regions(self.id)?),
+            Kind::Function { offset, path } => {
+                writeln!(text, "file {}\noffset {offset:#x}", Escaped(path))?;
+                self.function(text, 0)
+            }
+            &Kind::Probed(index) => self.function(text, index),
         }
     }
 }
@@ -109,10 +134,9 @@ impl TargetFile {
     }
 
     #[inline(never)]
-    fn function(&self, text: &mut Text, offset: u64, path: &[u8]) -> Result {
-        let result = self.manager.calls(self.id)?;
+    fn function(&self, text: &mut Text, index: usize) -> Result {
+        let result = self.manager.calls(self.id, index)?;
         let calls = CallReport(&result.ended, &result.columns.events);
-        writeln!(text, "file {}\noffset {offset:#x}", Escaped(path))?;
         write!(
             text,
             "{}\nopen {}\n{calls}",
@@ -136,7 +160,7 @@ impl Files {
         name: Name,
         manager: &Arc<Manager>,
         id: TargetId,
-        has_details: bool,
+        request: &Request,
     ) -> Result<Self> {
         let mut this = Self {
             name,
@@ -152,7 +176,8 @@ impl Files {
             (true, Kind::Cores),
             (true, Kind::Programs),
             (has_cgroups, Kind::Cgroups),
-            (has_cgroups && has_details, Kind::RemovedCgroups),
+            (has_cgroups && request.details, Kind::RemovedCgroups),
+            (request.regions, Kind::Regions),
         ];
         for (_, kind) in kinds.into_iter().filter(|&(is_wanted, _)| is_wanted) {
             this.add(folder, manager, id, kind)?;
@@ -169,31 +194,54 @@ impl Files {
         Ok(self.files.push((suffix, file), GFP_KERNEL)?)
     }
 
-    /// Creates the file of the target's function.
-    pub(super) fn add_function(
+    /// Puts probes on one of the target's functions, whose file is `path`, and creates the function's
+    /// file unless it has one.
+    pub(super) fn probe(
         &mut self,
         folder: &Folder,
         manager: &Arc<Manager>,
         id: TargetId,
-        offset: u64,
-        given_path: &[u8],
+        probing: &Probing<'_>,
+        path: &[u8],
     ) -> Result<(), Refusal> {
-        if self
-            .files
-            .iter()
-            .any(|&(suffix, _)| suffix == FUNCTION_SUFFIX)
-        {
+        let is_rival = |suffix: &str| {
+            suffix == FUNCTION_SUFFIX
+                || probing.has_return_probe && PROBED_SUFFIXES.contains(&suffix)
+        };
+        if self.files.iter().any(|(suffix, _)| is_rival(suffix)) {
             return Err(Refusal::HasFunction);
         }
-        let mut path = KVec::new();
-        path.extend_from_slice(given_path, GFP_KERNEL)?;
-        self.add(folder, manager, id, Kind::Function { offset, path })
-            .map_err(failed_to("make the function's file"))
+        let kind = match probing.sites {
+            [entry] if probing.has_return_probe => {
+                let mut copy = KVec::new();
+                copy.extend_from_slice(path, GFP_KERNEL)?;
+                Kind::Function {
+                    offset: entry.offset,
+                    path: copy,
+                }
+            }
+            _ => Kind::Probed(probing.index),
+        };
+        // The file is made first, because it is easier to take back than the probes.
+        let before = self.files.len();
+        if self.find(kind.suffix().as_bytes()).is_none() {
+            self.add(folder, manager, id, kind)
+                .map_err(failed_to("make the function's file"))?;
+        }
+        manager
+            .probe(id, probing)
+            .inspect_err(|_| self.files.truncate(before))
     }
 
-    pub(super) fn remove_function(&mut self) {
-        self.files
-            .retain(|&mut (suffix, _)| suffix != FUNCTION_SUFFIX);
+    fn find(&self, wanted: &[u8]) -> Option<&File<TargetFile>> {
+        let mut files = self.files.iter();
+        Some(&files.find(|(suffix, _)| suffix.as_bytes() == wanted)?.1)
+    }
+
+    /// Writes the text of the file with `suffix` to `text`.
+    pub(super) fn show(&self, suffix: &[u8], text: &mut Text) -> Result<(), Refusal> {
+        let file = self.find(suffix).ok_or(Refusal::NoFile(self.name))?;
+        file.render(text).map_err(refused_as(|_| Refusal::Evicted))
     }
 
     pub(super) fn name(&self) -> Name {

@@ -4,6 +4,7 @@
 //!
 //! This layer parses, names and formats. It asks the manager in `targets` for everything else.
 
+mod access;
 mod commands;
 mod cores;
 mod exports;
@@ -14,6 +15,7 @@ mod status;
 mod trace;
 
 use crate::{abi::refusal::Refusal, errors::failed_to, os::control::Device, targets::Manager};
+use access::Users;
 use commands::Commands;
 use exports::Api;
 use kernel::{prelude::*, sync::Arc};
@@ -30,6 +32,7 @@ impl Interface {
     /// Starts counting as the module's parameters say.
     pub(crate) fn new() -> Result<Self, Refusal> {
         let parameters = Parameters::read()?;
+        let users = Users::new(parameters.settings.max_threads).map_err(|_| Refusal::NoMemory)?;
         let manager = Manager::new(parameters.settings, &parameters.defaults.events)?;
         let results = Results::new(manager.clone())?;
         for task in &parameters.processes {
@@ -39,6 +42,7 @@ impl Interface {
             results: results.clone(),
             manager: manager.clone(),
             defaults: parameters.defaults,
+            users,
         };
         // Nothing may fail after the device exists. A failed `open` of a misc device still touches
         // the module afterwards, with no lock to keep a failed load from freeing it.

@@ -4,13 +4,15 @@
 
 use super::{cores::Cores, files::Files, status::Status, trace::TraceFiles};
 use crate::{
-    abi::{name::Name, refusal::Refusal},
+    abi::{name::Name, refusal::Refusal, site::Site},
     errors::{failed_to, refused_as},
     os::{
         control::Descriptor,
         debugfs::{File, Folder},
+        text::Text,
     },
-    targets::{Change, Manager, Request, TargetId},
+    span,
+    targets::{Change, Manager, Probing, Request, TargetId},
 };
 use kernel::{
     new_mutex,
@@ -37,7 +39,7 @@ pub(super) struct Results {
     #[pin]
     trace: Mutex<Option<TraceFiles>>,
     _status: File<Status>,
-    _cores: File<Cores>,
+    cores: File<Cores>,
     folder: Folder,
     manager: Arc<Manager>,
 }
@@ -74,7 +76,7 @@ impl Results {
             listed <- new_mutex!(KVec::new()),
             trace <- new_mutex!(None),
             _status: status,
-            _cores: cores,
+            cores,
             folder,
             manager,
         });
@@ -95,7 +97,7 @@ impl Results {
         let (owner, serial) = (request.owner, request.owner.map_or(0, |_| id.serial()));
         let name = Name { serial, ..name };
         let files = vacate(listed, name)
-            .and_then(|()| Files::new(&self.folder, name, &self.manager, id, request.details))
+            .and_then(|()| Files::new(&self.folder, name, &self.manager, id, request))
             .inspect_err(|_| self.manager.remove(id))
             .map_err(failed_to("make the target's files"))?;
         listed.push(Listed { id, owner, files }, GFP_KERNEL)?;
@@ -122,21 +124,46 @@ impl Results {
             .rebase(listed[position(&listed, name)?].id, change)
     }
 
-    /// Has the target `name` count its calls of the function at `offset` in the file `path`.
-    pub(super) fn count_function(
+    /// Whether `descriptor` owns a target with this name.
+    pub(super) fn is_owned_by(&self, name: Name, descriptor: Descriptor) -> bool {
+        let listed = self.listed.lock();
+        position(&listed, name).is_ok_and(|index| listed[index].owner == Some(descriptor))
+    }
+
+    /// Gives the function with this `index`, of the target `name`, some `sites` in the file `path`. With
+    /// no index, the one site is an entry, and the kernel's return probe finds the exits.
+    pub(super) fn probe(
         &self,
         name: Name,
-        offset: u64,
+        index: Option<usize>,
+        sites: &[Site],
         path: &[u8],
     ) -> Result<(), Refusal> {
         let listed = &mut *self.listed.lock();
-        let index = position(listed, name)?;
-        let Listed { id, files, .. } = &mut listed[index];
-        // The file is made first, because it is easier to take back than the probes.
-        files.add_function(&self.folder, &self.manager, *id, offset, path)?;
-        self.manager
-            .count_function(*id, offset, path)
-            .inspect_err(|_| files.remove_function())
+        let place = position(listed, name)?;
+        let Listed { id, files, .. } = &mut listed[place];
+        let probing = Probing {
+            index: index.unwrap_or(0),
+            program: span::find_program(path)?,
+            sites,
+            has_return_probe: index.is_none(),
+        };
+        probing
+            .program
+            .while_mapped(|| files.probe(&self.folder, &self.manager, *id, &probing, path))
+    }
+
+    /// Writes the text of one of the files of the target `name` to `text`.
+    pub(super) fn show(&self, name: Name, suffix: &[u8], text: &mut Text) -> Result<(), Refusal> {
+        let listed = self.listed.lock();
+        listed[position(&listed, name)?].files.show(suffix, text)
+    }
+
+    /// Writes the text of the file `cores` to `text`.
+    pub(super) fn show_cores(&self, text: &mut Text) -> Result<(), Refusal> {
+        self.cores
+            .render(text)
+            .map_err(failed_to("list the kinds of core"))
     }
 
     /// Creates `trace` and `trace.bin`, unless they exist.

@@ -5,6 +5,7 @@
 #include <linux/namei.h>
 #include <linux/sched/signal.h>
 #include <linux/tracepoint.h>
+#include <linux/uaccess.h>
 #include <linux/uprobes.h>
 
 #include "pmu_bindings.h"
@@ -62,10 +63,22 @@ struct cgroup *pmccount_next_cgroup(struct cgroup *previous);
 
 enum { PMCCOUNT_LOOKUP_FOLLOW = LOOKUP_FOLLOW };
 bool pmccount_is_regular(const struct path *path);
-struct uprobe *pmccount_uprobe_register(const struct path *path, loff_t offset,
-					struct uprobe_consumer *consumer);
+struct inode *pmccount_real_inode(const struct path *path);
+unsigned long pmccount_map_file(const struct path *path, unsigned long *length);
+void pmccount_unmap(unsigned long address, unsigned long length);
+struct uprobe *pmccount_uprobe_register(struct inode *inode, loff_t offset, struct uprobe_consumer *consumer);
 void pmccount_uprobe_unregister(struct uprobe *uprobe, struct uprobe_consumer *consumer);
+void pmccount_uprobe_wait(void);
+unsigned long pmccount_user_address(struct pt_regs *regs);
 unsigned long pmccount_user_stack(struct pt_regs *regs);
 unsigned long pmccount_last_stepped(void);
 bool pmccount_returns_by_syscall(struct pt_regs *regs);
 bool pmccount_in_trampoline_syscall(struct pt_regs *regs);
+void pmccount_set_fifth_argument(unsigned long value);
+
+struct linux_binprm;
+bool pmccount_is_secret_exec(const struct linux_binprm *program);
+bool pmccount_is_in_group_of(struct file *file);
+const void *pmccount_take_kernel_credentials(void);
+void pmccount_revert_credentials(const void *credentials);
+bool pmccount_are_current_credentials(const void *credentials);

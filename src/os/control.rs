@@ -2,7 +2,7 @@
 
 //! A character device on which each write is one request, and a read returns the latest reply.
 
-use super::{module, task, text::Text};
+use super::{credentials::Credentials, module, task, text::Text};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{
     fs::{File, Kiocb},
@@ -24,7 +24,11 @@ pub(crate) trait Service: Send + Sync + 'static {
     const LONGEST: usize;
 
     /// What the service remembers about one open file between its requests.
-    type FileState: Default + Send + Unpin;
+    type FileState: Send + Unpin;
+
+    /// Called when the device is opened. `member` is `None` for a task that may use performance
+    /// counters, and otherwise the credentials of one that is in the group of the device's node.
+    fn opened(&self, member: Option<Credentials>) -> Result<Self::FileState>;
 
     /// Carries out `request` for the current task, and writes a reply, even if it fails.
     fn serve(
@@ -98,19 +102,20 @@ impl<S: Service> MiscDevice for Connection<S> {
     type Ptr = Pin<KBox<Self>>;
 
     fn open(file: &File, registration: &MiscDeviceRegistration<Self>) -> Result<Self::Ptr> {
-        if !task::may_monitor() {
-            return Err(EPERM);
-        }
+        let member = match task::may_monitor() {
+            true => None,
+            false => Some(Credentials::of_group_member(file).ok_or(EPERM)?),
+        };
         module::wait_until_loaded()?;
         let registration = core::ptr::from_ref(registration);
         // SAFETY: The registration is a field of a `Device`, whose service is set before it
         // registers and dropped after it unregisters, which waits for this call.
         let service =
             unsafe { &(*kernel::container_of!(registration, Device<S>, registration)).service };
-        let service = service.clone();
+        let (service, state) = (service.clone(), service.opened(member)?);
         let connection = try_pin_init!(Self {
             service,
-            reply <- new_mutex!((Reply::default(), S::FileState::default())),
+            reply <- new_mutex!((Reply::default(), state)),
         });
         let connection = KBox::pin_init(connection, GFP_KERNEL)?;
         // SAFETY: This is the misc device's `open`, and nothing in it fails after this call.

@@ -96,7 +96,7 @@ impl Folder {
         })?;
         Ok(File {
             dentry,
-            _contents: contents,
+            contents,
             _folder: self.0.clone(),
         })
     }
@@ -106,7 +106,7 @@ impl Folder {
 pub(crate) struct File<T> {
     // Dropped in this order.
     dentry: Dentry,
-    _contents: KBox<T>,
+    contents: KBox<T>,
     _folder: Arc<Dentry>,
 }
 
@@ -177,6 +177,11 @@ impl<T: Contents> File<T> {
         release: Some(release::<Option<Text>>),
         ..pin_init::zeroed()
     };
+
+    /// Writes what a read of the file would give to `text`.
+    pub(crate) fn render(&self, text: &mut Text) -> Result {
+        self.contents.render(text)
+    }
 
     /// Gives the file another name in its folder.
     pub(crate) fn rename(&self, name: core::fmt::Arguments<'_>) -> Result {

@@ -11,6 +11,7 @@ pub(crate) mod cgroup;
 pub(crate) mod clock;
 pub(crate) mod control;
 pub(crate) mod cpu;
+pub(crate) mod credentials;
 pub(crate) mod debugfs;
 #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
 pub(crate) mod device_tree;
@@ -22,6 +23,7 @@ pub(crate) mod irq_lock;
 pub(crate) mod irq_probes;
 pub(crate) mod irq_work;
 pub(crate) mod log;
+pub(crate) mod marker;
 pub(crate) mod module;
 #[cfg(CONFIG_X86)]
 pub(crate) mod nmi;

@@ -2,11 +2,17 @@
 
 /* Wraps the kernel's macros and inline functions so that Rust can call them. No logic belongs here. */
 
+#include <linux/binfmts.h>
+#include <linux/cred.h>
+#include <linux/file.h>
 #include <linux/mm.h>
+#include <linux/mman.h>
 #include <linux/module.h>
 #include <linux/ratelimit.h>
 #include <linux/sched/clock.h>
+#include <linux/sched/task_stack.h>
 #include <linux/tick.h>
+#include <asm/syscall.h>
 
 #include "../../include/pmccount.h"
 #include "bindings.h"
@@ -194,16 +200,48 @@ bool pmccount_is_regular(const struct path *path)
 	return d_is_reg(path->dentry);
 }
 
-struct uprobe *pmccount_uprobe_register(const struct path *path, loff_t offset,
-					struct uprobe_consumer *consumer)
+struct inode *pmccount_real_inode(const struct path *path)
 {
-	return uprobe_register(d_real_inode(path->dentry), offset, 0, consumer);
+	return d_real_inode(path->dentry);
+}
+
+/* Maps the whole file in the current process, and returns its address or an error. */
+unsigned long pmccount_map_file(const struct path *path, unsigned long *length)
+{
+	struct file *file = dentry_open(path, O_RDONLY | O_LARGEFILE, current_cred());
+	unsigned long address;
+
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	*length = i_size_read(file_inode(file));
+	address = vm_mmap(file, 0, *length, PROT_READ, MAP_PRIVATE, 0);
+	fput(file);
+	return address;
+}
+
+void pmccount_unmap(unsigned long address, unsigned long length)
+{
+	vm_munmap(address, length);
+}
+
+struct uprobe *pmccount_uprobe_register(struct inode *inode, loff_t offset, struct uprobe_consumer *consumer)
+{
+	return uprobe_register(inode, offset, 0, consumer);
 }
 
 void pmccount_uprobe_unregister(struct uprobe *uprobe, struct uprobe_consumer *consumer)
 {
 	uprobe_unregister_nosync(uprobe, consumer);
+}
+
+void pmccount_uprobe_wait(void)
+{
 	uprobe_unregister_sync();
+}
+
+unsigned long pmccount_user_address(struct pt_regs *regs)
+{
+	return instruction_pointer(regs);
 }
 
 unsigned long pmccount_user_stack(struct pt_regs *regs)
@@ -214,10 +252,51 @@ unsigned long pmccount_user_stack(struct pt_regs *regs)
 unsigned long pmccount_last_stepped(void)
 {
 #ifdef CONFIG_UPROBES
-	return current->utask->vaddr;
+	return current->utask ? current->utask->vaddr : 0;
 #else
 	return 0;
 #endif
+}
+
+void pmccount_set_fifth_argument(unsigned long value)
+{
+	struct pt_regs *regs = current_pt_regs();
+	unsigned long arguments[6];
+
+	syscall_get_arguments(current, regs, arguments);
+	arguments[4] = value;
+	syscall_set_arguments(current, regs, arguments);
+}
+
+/* The program has gained privilege, or its user may not read it. */
+bool pmccount_is_secret_exec(const struct linux_binprm *program)
+{
+	return program->secureexec || program->interp_flags & BINPRM_FLAGS_ENFORCE_NONDUMP;
+}
+
+/* The file's group is not root's and may read and write it, and the caller is in that group. */
+bool pmccount_is_in_group_of(struct file *file)
+{
+	struct inode *inode = file_inode(file);
+	kgid_t group = inode->i_gid;
+
+	return !gid_eq(group, GLOBAL_ROOT_GID) && (inode->i_mode & 0060) == 0060 && in_group_p(group);
+}
+
+/* Returns the credentials to pass to pmccount_revert_credentials(). */
+const void *pmccount_take_kernel_credentials(void)
+{
+	return override_creds(kernel_cred());
+}
+
+void pmccount_revert_credentials(const void *credentials)
+{
+	revert_creds(credentials);
+}
+
+bool pmccount_are_current_credentials(const void *credentials)
+{
+	return current_cred() == credentials;
 }
 
 int pmccount_read_cpu_outlined(const struct pmccount_set *set, u64 *counts)

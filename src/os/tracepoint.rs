@@ -61,8 +61,9 @@ pub(crate) trait Lifecycle: Send + Sync + 'static {
     /// The current task is taking the `name` of its new program, just after perf starts counting.
     fn did_exec(&self, task: &Task, name: Comm);
 
-    /// The current task has its new name and program, and is about to return to user mode.
-    fn finished_exec(&self, task: &Task);
+    /// The current task has its new name and program, and is about to return to user mode. The
+    /// program `is_secret` if it has gained privilege, or if the task's user may not read it.
+    fn finished_exec(&self, task: &Task, is_secret: bool);
 
     /// The current task is exiting, and perf is about to stop counting it.
     fn exited(&self, task: &Task);
@@ -195,8 +196,17 @@ extern "C" fn exec<L: Lifecycle>(data: &L, task: &Task, _: *mut kernel::bindings
     data.will_exec(task);
 }
 
-extern "C" fn end_exec<L: Lifecycle>(data: &L, task: &Task, _old_pid: c_int, _: *mut c_void) {
-    data.finished_exec(task);
+/// # Safety
+///
+/// `program` must be the one that the current task is executing.
+unsafe extern "C" fn end_exec<L: Lifecycle>(
+    data: &L,
+    task: &Task,
+    _old_pid: c_int,
+    program: *const bindings::linux_binprm,
+) {
+    // SAFETY: The tracepoint passes the exec's own state, which lasts until the exec returns.
+    data.finished_exec(task, unsafe { bindings::pmccount_is_secret_exec(program) });
 }
 
 /// # Safety

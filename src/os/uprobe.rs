@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A probe on the entry and the return of a function in a user's program.
+//! Probes on instructions of a user's program, and on the returns of its functions.
 
 use super::{address_space::AddressSpace, bindings};
 use kernel::{
@@ -11,17 +11,32 @@ use kernel::{
     types::Opaque,
 };
 
+/// The state of a thread at a breakpoint.
+pub(crate) struct Hit {
+    pub(crate) address: usize,
+    pub(crate) stack_pointer: usize,
+    /// What [`last_stepped`] gives.
+    pub(crate) last_stepped: usize,
+}
+
 /// How a probed function has returned.
 pub(crate) struct Return {
     /// The kernel's trampoline made a system call, as it does on x86-64, and did not trap.
     pub(crate) by_syscall: bool,
-    /// The thread has stepped the function's first instruction: the kernel does not emulate it.
-    pub(crate) stepped: bool,
+    /// What [`last_stepped`] gives.
+    pub(crate) last_stepped: usize,
+}
+
+/// The address of the last probed instruction that the current task has stepped, or 0. The kernel
+/// emulates the others.
+pub(super) fn last_stepped() -> usize {
+    // SAFETY: The shim only reads the current task's own state.
+    unsafe { bindings::pmccount_last_stepped() }
 }
 
 /// What the kernel should do about a call that has hit the breakpoint.
 pub(crate) enum Verdict {
-    /// Report its return, with this cookie.
+    /// Report its return with this cookie, if the probe was added with a return probe.
     Follow(u64),
     /// Do not report its return.
     Skip,
@@ -29,15 +44,15 @@ pub(crate) enum Verdict {
     Stranger,
 }
 
-/// A uprobe's handlers. Those for entry and return run in the task that hit the probe.
+/// A uprobe's handlers. Those for a hit and a return run in the task that hit the probe.
 pub(crate) trait Probed: Send + Sync + 'static {
-    /// Whether a process that maps the function should get the breakpoint.
+    /// Whether a process that maps the instruction should get the breakpoint.
     fn wants(&self, space: AddressSpace) -> bool;
 
-    /// `task` has entered the function, with this stack pointer.
-    fn entered(&self, task: &Task, stack: usize) -> Verdict;
+    /// `task` is about to execute the probed instruction.
+    fn reached(&self, task: &Task, hit: &Hit) -> Verdict;
 
-    /// `task` has returned from it.
+    /// `task` has returned from the function that starts there.
     fn returned(&self, task: &Task, cookie: u64, how: Return);
 }
 
@@ -50,6 +65,8 @@ pub(crate) struct Program(bindings::path);
 
 // SAFETY: Any thread may put a path.
 unsafe impl Send for Program {}
+// SAFETY: A shared `Program` only reads its path, which never changes.
+unsafe impl Sync for Program {}
 
 impl Program {
     /// Finds a regular file, as the current task sees it.
@@ -71,6 +88,28 @@ impl Program {
             false => Err(ENOEXEC),
         }
     }
+
+    /// Runs `action` with the file mapped in the current process, if it can be mapped.
+    ///
+    /// The kernel examines a probed instruction only when it sets the first breakpoint. If that is at
+    /// a program's exec, a refusal goes unreported. A mapping makes it happen at registration.
+    pub(crate) fn while_mapped<R>(&self, action: impl FnOnce() -> R) -> R {
+        let mut length = 0;
+        // SAFETY: The path's references keep the file alive, and `length` is writable.
+        let address = unsafe { bindings::pmccount_map_file(&self.0, &mut length) };
+        let outcome = action();
+        if from_err_ptr(address as *mut c_void).is_ok() {
+            // SAFETY: The call changes only the user memory of the current process.
+            unsafe { bindings::pmccount_unmap(address, length) };
+        }
+        outcome
+    }
+
+    /// The inode that holds the file's data, which is what a uprobe belongs to.
+    fn inode(&self) -> *mut bindings::inode {
+        // SAFETY: The path's reference keeps the dentry alive.
+        unsafe { bindings::pmccount_real_inode(&self.0) }
+    }
 }
 
 impl Drop for Program {
@@ -84,46 +123,76 @@ impl Drop for Program {
 #[repr(C)]
 struct Instance<T> {
     consumer: Opaque<bindings::uprobe_consumer>,
-    owner: Arc<T>,
+    owner: T,
 }
 
-/// A registered uprobe. Dropping it waits for running handlers.
-///
 /// # Invariants
 ///
-/// The instance's consumer is registered with `uprobe`, on the file that `_program` keeps.
-pub(crate) struct Uprobe<T: Probed> {
+/// The instance's consumer is registered with `uprobe`, on the file that `program` keeps.
+struct Registered<T> {
     uprobe: *mut bindings::uprobe,
     instance: Pin<KBox<Instance<T>>>,
-    _program: Program,
+    program: Arc<Program>,
+    offset: u64,
 }
 
-// SAFETY: The kernel does its own locking of the consumer, any thread may unregister it, and `T` is
-// `Send` and `Sync`.
-unsafe impl<T: Probed> Send for Uprobe<T> {}
+/// Some registered uprobes. Dropping the set waits for running handlers, once for all of them.
+pub(crate) struct Uprobes<T: Probed>(KVec<Registered<T>>);
 
-impl<T: Probed> Uprobe<T> {
-    /// Probes the function that starts `offset` bytes into `program`.
-    pub(crate) fn new(program: Program, offset: u64, owner: Arc<T>) -> Result<Self> {
-        let offset = i64::try_from(offset).map_err(|_| EINVAL)?;
+// SAFETY: The kernel does its own locking of a consumer, any thread may unregister one, and `T` is
+// `Send` and `Sync`.
+unsafe impl<T: Probed> Send for Uprobes<T> {}
+
+impl<T: Probed> Default for Uprobes<T> {
+    fn default() -> Self {
+        Self(KVec::new())
+    }
+}
+
+impl<T: Probed> Uprobes<T> {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The handlers of the probe at `offset` in `program`, if the set has one.
+    pub(crate) fn at(&self, program: &Program, offset: u64) -> Option<&T> {
+        let is_there = |probe: &&Registered<T>| {
+            probe.offset == offset && probe.program.inode() == program.inode()
+        };
+        Some(&self.0.iter().find(is_there)?.instance.owner)
+    }
+
+    /// Probes the instruction that is `offset` bytes into `program`.
+    pub(crate) fn add(
+        &mut self,
+        program: &Arc<Program>,
+        offset: u64,
+        owner: T,
+        has_return_probe: bool,
+    ) -> Result {
+        let position = i64::try_from(offset).map_err(|_| EINVAL)?;
+        self.0.reserve(1, GFP_KERNEL)?;
         let consumer = Opaque::zeroed();
         let instance = KBox::pin(Instance { consumer, owner }, GFP_KERNEL)?;
         let consumer = core::ptr::from_ref(&*instance)
             .cast_mut()
             .cast::<bindings::uprobe_consumer>();
         // SAFETY: The consumer is the `Opaque` first field of a pinned instance that nothing else
-        // uses yet. `drop` unregisters it before the instance or the file is released.
+        // uses yet. There is room for it in the set, whose `drop` unregisters it before the instance
+        // or the file is released. A call that fails has waited for any handler.
         let uprobe = from_err_ptr(unsafe {
             (*consumer).filter = Some(Self::filter);
             (*consumer).handler = Some(Self::enter);
-            (*consumer).ret_handler = Some(Self::leave);
-            bindings::pmccount_uprobe_register(&program.0, offset, consumer)
+            (*consumer).ret_handler = has_return_probe.then_some(Self::leave);
+            bindings::pmccount_uprobe_register(program.inode(), position, consumer)
         })?;
-        Ok(Self {
+        _ = self.0.push_within_capacity(Registered {
             uprobe,
             instance,
-            _program: program,
-        })
+            program: program.clone(),
+            offset,
+        });
+        Ok(())
     }
 
     /// # Safety
@@ -137,34 +206,35 @@ impl<T: Probed> Uprobe<T> {
 
     /// # Safety
     ///
-    /// Only the kernel may call this, as the `filter` of a consumer that [`Self::new`] registered.
+    /// Only the kernel may call this, as the `filter` of a consumer that [`Self::add`] registered.
     unsafe extern "C" fn filter(
         consumer: *mut bindings::uprobe_consumer,
         mm: *mut bindings::mm_struct,
     ) -> bool {
-        // SAFETY: The kernel passes the consumer that `new` registered, and `drop` waits for this
+        // SAFETY: The kernel passes the consumer that `add` registered, and `drop` waits for this
         // call before it frees the instance.
         unsafe { Self::owner(consumer) }.wants(AddressSpace::from_pointer(mm))
     }
 
     /// # Safety
     ///
-    /// Only the kernel may call this, as the `handler` of a consumer that [`Self::new`] registered.
+    /// Only the kernel may call this, as the `handler` of a consumer that [`Self::add`] registered.
     unsafe extern "C" fn enter(
         consumer: *mut bindings::uprobe_consumer,
         registers: *mut bindings::pt_regs,
         cookie: *mut u64,
     ) -> c_int {
-        // SAFETY: The kernel passes the consumer that `new` registered, which `drop` does not free
+        // SAFETY: The kernel passes the consumer that `add` registered, which `drop` does not free
         // during the call, with the current task's registers and a cookie that only this call uses.
-        let (owner, stack, cookie) = unsafe {
-            (
-                Self::owner(consumer),
-                bindings::pmccount_user_stack(registers),
-                &mut *cookie,
-            )
+        let (owner, hit, cookie) = unsafe {
+            let hit = Hit {
+                address: bindings::pmccount_user_address(registers),
+                stack_pointer: bindings::pmccount_user_stack(registers),
+                last_stepped: last_stepped(),
+            };
+            (Self::owner(consumer), hit, &mut *cookie)
         };
-        match owner.entered(current!(), stack) {
+        match owner.reached(current!(), &hit) {
             Verdict::Follow(value) => {
                 *cookie = value;
                 0
@@ -176,21 +246,20 @@ impl<T: Probed> Uprobe<T> {
 
     /// # Safety
     ///
-    /// Only the kernel may call this, as the `ret_handler` of a consumer that [`Self::new`]
+    /// Only the kernel may call this, as the `ret_handler` of a consumer that [`Self::add`]
     /// registered.
     unsafe extern "C" fn leave(
         consumer: *mut bindings::uprobe_consumer,
-        function: c_ulong,
+        _function: c_ulong,
         registers: *mut bindings::pt_regs,
         cookie: *mut u64,
     ) -> c_int {
-        // SAFETY: The kernel passes the consumer that `new` registered, which `drop` does not free
-        // during the call, with the current task's registers and a valid or null cookie. A task in
-        // a uprobe handler has the `utask` that `pmccount_last_stepped` reads.
+        // SAFETY: The kernel passes the consumer that `add` registered, which `drop` does not free
+        // during the call, with the current task's registers and a valid or null cookie.
         let (owner, cookie, how) = unsafe {
             let how = Return {
                 by_syscall: bindings::pmccount_returns_by_syscall(registers),
-                stepped: bindings::pmccount_last_stepped() == function,
+                last_stepped: last_stepped(),
             };
             (Self::owner(consumer), cookie.as_ref(), how)
         };
@@ -201,11 +270,16 @@ impl<T: Probed> Uprobe<T> {
     }
 }
 
-impl<T: Probed> Drop for Uprobe<T> {
+impl<T: Probed> Drop for Uprobes<T> {
     fn drop(&mut self) {
-        // SAFETY: `new` registered this consumer on this uprobe, and only this `drop` unregisters
-        // it. The call waits for running handlers, and the instance and the file are released after
-        // it.
-        unsafe { bindings::pmccount_uprobe_unregister(self.uprobe, self.instance.consumer.get()) };
+        for probe in self.0.iter().rev() {
+            // SAFETY: `add` registered this consumer on this uprobe, and only this `drop` unregisters
+            // it. The instance and the file are released after the wait below.
+            unsafe {
+                bindings::pmccount_uprobe_unregister(probe.uprobe, probe.instance.consumer.get())
+            };
+        }
+        // SAFETY: The shim takes no arguments, and only waits for running handlers.
+        unsafe { bindings::pmccount_uprobe_wait() };
     }
 }

@@ -5,6 +5,7 @@
 use super::{cut::Cut, nesting::Nesting, thread::Thread, untracked::Untracked};
 use crate::{
     abi::{
+        limits::SLOTS,
         record::SwitchReason,
         tally::{Interrupt, Tally, SWITCHES},
     },
@@ -154,6 +155,15 @@ impl<X: Send + Sync> Accounting<X> {
         if running() != before {
             self.begin_record(local);
         }
+    }
+
+    /// The current task's count in each slot, up to this moment.
+    pub(crate) fn counts_now(&self) -> [u64; SLOTS] {
+        cpu::run_here(|local| {
+            self.charge_so_far(local);
+            let thread = self.threads.current(local);
+            core::array::from_fn(|slot| thread.map_or(0, |thread| thread.tally.column(slot)))
+        })
     }
 
     fn begin_record(&self, local: &Local) {

@@ -56,6 +56,23 @@ impl Baseline {
         };
     }
 
+    /// Makes the counts those of `other`, or zero.
+    pub(crate) fn copy_from(&mut self, other: Option<&Self>) {
+        self.tally = other.map_or(Tally::default(), |other| other.tally);
+        if let Some(by_kind) = &mut self.by_kind {
+            **by_kind = ByKind::default();
+            other.inspect(|other| other.add_to(by_kind));
+        }
+    }
+
+    /// Adds the baseline to `counts`.
+    pub(crate) fn add_to(&self, counts: &mut ByKind) {
+        match &self.by_kind {
+            Some(by_kind) => *counts += by_kind,
+            None => counts.add(0, &self.tally),
+        }
+    }
+
     /// The baseline of all that `thread` has been charged so far. A thread that has not run since
     /// it entered the task table needs none, and most have not.
     pub(crate) fn now<X>(thread: &Thread<X>) -> Result<Option<KBox<Self>>, AllocError> {

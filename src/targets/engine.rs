@@ -11,13 +11,13 @@ use crate::{
         cgroup,
         cpu::{self, Local},
         hotplug::DeathNotifier,
-        irq_probes, log,
+        irq_probes, log, marker,
         tracepoint::{probe_scheduler, ProbeSet, SchedulerProbes},
     },
     pmu::{self, Pmu, RawReader, SharedReader, SlotCodes},
     switch::{Accounting, Hook},
     trace::Log,
-    tracker::{CgroupHooks, Needs, Record, ThreadRef, Tracker, Triggers},
+    tracker::{CgroupHooks, MarkerHook, Needs, Record, ThreadRef, Tracker, Triggers},
 };
 use kernel::{
     prelude::*,
@@ -31,6 +31,8 @@ pub(super) struct Hooks {
     cgroups: Option<ProbeSet<CgroupHooks>>,
     /// While a target has `irq=split`.
     interrupts: Option<ProbeSet<Accounting<Record>>>,
+    /// From the first target with `regions=1` on. Only an unknown `prctl` pays for it.
+    markers: Option<ProbeSet<MarkerHook>>,
 }
 
 /// What is left of an engine that has stopped. Dropping it waits for grace periods, which can take a
@@ -99,6 +101,7 @@ impl Engine {
             scheduler: attach(accounting.clone(), tracker.clone())?,
             cgroups: None,
             interrupts: None,
+            markers: None,
         };
         let engine = Self {
             pmu,
@@ -123,6 +126,7 @@ impl Engine {
         probes.scheduler.detach();
         probes.cgroups.iter_mut().for_each(ProbeSet::detach);
         probes.interrupts.iter_mut().for_each(ProbeSet::detach);
+        probes.markers.iter_mut().for_each(ProbeSet::detach);
         (pmu, probes)
     }
 
@@ -139,6 +143,15 @@ impl Engine {
         if self.probes.interrupts.is_none() {
             self.accounting.forget_interrupts();
             self.probes.interrupts = Some(irq_probes::probe_interrupts(self.accounting.clone())?);
+        }
+        Ok(())
+    }
+
+    /// Attaches the hook on markers, unless it is attached.
+    pub(super) fn watch_markers(&mut self) -> Result<(), Refusal> {
+        if self.probes.markers.is_none() {
+            let hook = Arc::new(MarkerHook(self.accounting.clone()), GFP_KERNEL)?;
+            self.probes.markers = Some(marker::probe_markers(hook)?);
         }
         Ok(())
     }

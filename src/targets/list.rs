@@ -3,7 +3,7 @@
 //! All the targets, and how the hooks' changes are dealt out to them.
 
 use super::{
-    request::TargetId,
+    request::{Request, TargetId},
     target::{Scope, Target},
 };
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     sync::stack::Stack,
     tracker::{CgroupChange, Changes, News, Relabelling},
 };
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 
 /// The targets, oldest first. Those that have ended stay until they are removed.
 #[derive(Default)]
@@ -46,14 +46,39 @@ impl TargetList {
     }
 
     /// Refuses a new target if there is a reason to, and otherwise makes room for [`Self::push`].
-    pub(super) fn admit(&mut self, scope: &Scope, is_owned: bool) -> Result<(), Refusal> {
-        let mut rivals = self.iter().filter(|target| !is_owned && !target.is_owned);
+    pub(super) fn admit(&mut self, scope: &Scope, request: &Request) -> Result<(), Refusal> {
+        let mut rivals = self
+            .iter()
+            .filter(|target| request.owner.is_none() && !target.is_owned);
         let conflict = rivals.find_map(|rival| rival.scope.conflict_with(scope));
         drop(rivals);
-        match conflict {
-            Some(refusal) => Err(refusal),
-            None if self.targets.len() == limits::TARGETS => Err(Refusal::TooManyTargets),
-            None => Ok(self.targets.reserve(1, GFP_KERNEL)?),
+        conflict.map_or_else(|| self.check_limits(request), Err)?;
+        Ok(self.targets.reserve(1, GFP_KERNEL)?)
+    }
+
+    /// Each unprivileged user has limits of their own, and takes nothing from those of root.
+    fn check_limits(&self, request: &Request) -> Result<(), Refusal> {
+        let account = request.account.as_ref().map(Arc::as_ptr);
+        let own = || {
+            self.iter()
+                .filter(|target| target.scope.account().map(Arc::as_ptr) == account)
+        };
+        let events = || {
+            let counted = own()
+                .filter(|target| target.is_live)
+                .flat_map(|target| target.columns.events.iter());
+            Iterator::chain(counted, request.events.iter())
+        };
+        let different = events()
+            .enumerate()
+            .filter(|&(index, event)| events().take(index).all(|earlier| earlier != event));
+        match account {
+            None if own().count() == limits::TARGETS => Err(Refusal::TooManyTargets),
+            Some(_) if own().count() == limits::USER_TARGETS => {
+                Err(Refusal::UserLimit("targets", limits::USER_TARGETS as u32))
+            }
+            Some(_) if different.count() > limits::USER_EVENTS => Err(Refusal::TooManyUserEvents),
+            _ => Ok(()),
         }
     }
 

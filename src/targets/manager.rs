@@ -3,6 +3,7 @@
 //! The manager: the one way to reach the targets, and the owner of their mutex.
 
 use super::{
+    counted_functions::Probing,
     kernel_set::{KernelSetScope, SetReader},
     members::{make_room, Member, Members},
     process::ProcessScope,
@@ -11,21 +12,23 @@ use super::{
     summary::Summary,
     system_wide::SystemWideScope,
     table::{self, Table},
-    target::{FunctionResult, Scope},
+    target::Scope,
 };
 use crate::{
     abi::{
         command::{LogOptions, Start},
         event::EventList,
+        mode::Mode,
+        mode_choice::ModeChoice,
         refusal::Refusal,
     },
     errors::failed_to,
-    function,
     os::{
         control::Descriptor,
         worker::{Job, Worker},
     },
     pmu::{CoreMap, Pmu},
+    span::Regions,
     trace::Log,
     tracker::{Family, Following, Rules, Triggers},
 };
@@ -106,6 +109,10 @@ impl Manager {
     /// Makes a target of `task`'s process.
     #[inline(never)]
     pub(crate) fn add_process(&self, task: &Task, request: &Request) -> Result<TargetId, Refusal> {
+        // An administrator who has chosen raw mode for the module has ruled shared mode out.
+        if request.account.is_some() && self.settings.pmu.mode == ModeChoice::Only(Mode::Raw) {
+            return Err(Refusal::NeedsRoot("a module that was loaded for raw mode"));
+        }
         let mut table = self.lock();
         let family = Family::new(Rules {
             is_one_thread: !request.threads,
@@ -113,6 +120,7 @@ impl Manager {
             waits_for_exec: request.start == Start::Exec,
             interest: table.interest_for(request),
             details: request.details.then(|| current!().get_pid_ns()).flatten(),
+            account: request.account.clone(),
         })?;
         let is_paused = request.start == Start::Paused;
         let scope = Scope::Process(ProcessScope::new(
@@ -120,9 +128,18 @@ impl Manager {
             family,
             is_paused,
         )?);
-        let attach = |table: &mut Table, id| match table.live_scope(id) {
-            Some((Scope::Process(scope), engine)) => scope.attach(engine, task),
-            _ => Ok(()),
+        let attach = |table: &mut Table, id| {
+            let (target, engine) = table.live_target(id).ok_or(table::UNKNOWN_ID)?;
+            let Scope::Process(scope) = &mut target.scope else {
+                return Ok(());
+            };
+            if request.regions {
+                scope
+                    .family
+                    .regions
+                    .populate(Regions::new(&target.columns, id.serial())?);
+            }
+            scope.attach(engine, task)
         };
         Ok(table
             .add(&self.settings, &self.triggers, request, scope, attach)?
@@ -217,15 +234,9 @@ impl Manager {
         &self.settings.cores
     }
 
-    /// Starts to count a live target's calls of the function at `offset` in the file `path`.
+    /// Puts probes on one of a live target's functions.
     #[inline(never)]
-    pub(crate) fn count_function(
-        &self,
-        id: TargetId,
-        offset: u64,
-        path: &[u8],
-    ) -> Result<(), Refusal> {
-        let program = function::find_program(path)?;
+    pub(crate) fn probe(&self, id: TargetId, probing: &Probing<'_>) -> Result<(), Refusal> {
         let table = &mut *self.lock();
         let target = table.targets.get_mut(id).ok_or(table::UNKNOWN_ID)?;
         let Scope::Process(scope) = &mut target.scope else {
@@ -233,16 +244,10 @@ impl Manager {
         };
         let engine = table.engine.as_ref().filter(|_| target.is_live);
         let engine = engine.ok_or(Refusal::Exited(scope.census.pid))?;
-        let outcome = scope.count_function(engine, &target.columns, program, offset);
+        let outcome = scope.probe(engine, &target.columns, probing);
         // The function may have brought more events, for which the log needs columns.
         table.reconfigure();
         outcome
-    }
-
-    /// The calls of a target's function, up to this moment.
-    #[inline(never)]
-    pub(crate) fn calls(&self, id: TargetId) -> Result<KBox<FunctionResult>> {
-        self.lock().refreshed(id).ok_or(ESRCH)?.calls()
     }
 
     /// The state of the whole module, with the counters freshly checked.

@@ -104,21 +104,35 @@ impl Member {
         }
     }
 
-    /// The member's counts, up to the last time that its thread was charged.
+    /// The counts of a system-wide target's member, up to the last time that its thread was charged.
     pub(super) fn counts(&self) -> Tally {
         let mut counts = Tally::default();
-        self.read_counts(&mut counts);
+        self.read_counts(None, &mut counts);
         counts
     }
 
-    /// The same, into `counts`, which is zero. It takes less stack.
-    pub(super) fn read_counts(&self, counts: &mut Tally) {
+    /// The same, into `counts`, which is zero. It takes less stack. A process target gives its `family`.
+    pub(super) fn read_counts(&self, family: Option<&Family>, counts: &mut Tally) {
         if self.is_counted && !self.is_paused {
             self.thread.read_into(counts);
+            let freeze = |last: Option<&Baseline>| match last {
+                Some(last) => *counts = last.tally,
+                None => counts.0.fill(0),
+            };
+            family.and_then(|family| self.thread.extra.if_stopped_in(family, freeze));
         }
         if let Some(baseline) = self.baseline.as_ref().filter(|_| self.is_counted) {
             *counts -= &baseline.tally;
         }
+    }
+
+    /// The tally of a process target's member, as far as `family` has counted it.
+    pub(super) fn tally_in(&self, family: &Family) -> Tally {
+        let mut tally = self.thread.read();
+        let freeze =
+            |last: Option<&Baseline>| tally = last.map_or(Tally::default(), |last| last.tally);
+        self.thread.extra.if_stopped_in(family, freeze);
+        tally
     }
 
     /// The member's counts when a relabelling was stamped. They are zero if that was before the
@@ -152,12 +166,15 @@ impl Member {
 
     /// Adds the member's counts to `sum`, split by kind of core.
     #[inline(never)]
-    pub(super) fn add_by_kind(&self, sum: &mut ByKind) {
+    pub(super) fn add_by_kind(&self, family: &Family, sum: &mut ByKind) {
         if self.is_counted {
             if !self.is_paused {
                 let mut counts = ByKind::default();
                 self.thread.read_by_kind(&mut counts);
-                *sum += &counts;
+                let add_last = |last: Option<&Baseline>| _ = last.inspect(|last| last.add_to(sum));
+                if self.thread.extra.if_stopped_in(family, add_last).is_none() {
+                    *sum += &counts;
+                }
             }
             self.baseline
                 .iter()

@@ -19,7 +19,7 @@
 //! - `table` is what the mutex protects: it adds, settles and removes targets.
 //! - `list` holds the targets, and deals the forks and exits out to them.
 //! - `target` is the part that all targets have, with a scope for the part that differs.
-//! - `process`, `system_wide` and `kernel_set` are the scopes. `counted_function` and `ended`
+//! - `process`, `system_wide` and `kernel_set` are the scopes. `counted_functions` and `ended`
 //!   belong to a process.
 //! - `members` is a target's threads, each with its baseline. `rebase` changes the baselines.
 //! - `programs` and `cgroup_tree` add the threads up by program and by cgroup.
@@ -27,7 +27,7 @@
 //! - `request` is what the interface passes in.
 
 mod cgroup_tree;
-mod counted_function;
+mod counted_functions;
 mod ended;
 mod engine;
 mod kernel_set;
@@ -44,6 +44,7 @@ mod system_wide;
 mod table;
 mod target;
 
+pub(crate) use counted_functions::Probing;
 pub(crate) use kernel_set::SetReader;
 pub(crate) use manager::Manager;
 pub(crate) use rebase::Change;

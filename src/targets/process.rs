@@ -3,7 +3,7 @@
 //! The scope of a process target: one process, and perhaps its descendants.
 
 use super::{
-    counted_function::CountedFunction,
+    counted_functions::{CountedFunctions, Probing},
     ended::Ended,
     engine::Engine,
     members::{make_room, Baselines, Member, Members, Readings, Room},
@@ -20,8 +20,7 @@ use crate::{
         text::Comm,
         usage::Usage,
     },
-    function::Calls,
-    os::uprobe::Program,
+    span::SpanTotals,
     switch::Baseline,
     tracker::{Family, Following, Label, Relabelling, ThreadRef},
 };
@@ -77,7 +76,7 @@ impl Census {
             serial: member.serial,
             details: member.details(family),
         };
-        member.read_counts(&mut row.tally);
+        member.read_counts(Some(family), &mut row.tally);
         take(&mut row)
     }
 }
@@ -94,7 +93,7 @@ pub(super) struct ProcessScope {
     own_members: usize,
     ended: Ended,
     programs: Programs,
-    function: Option<KBox<CountedFunction>>,
+    functions: Option<KBox<CountedFunctions>>,
 }
 
 impl ProcessScope {
@@ -115,7 +114,7 @@ impl ProcessScope {
             own_members: 0,
             ended: Ended::default(),
             programs: Programs::new()?,
-            function: None,
+            functions: None,
         }))
     }
 
@@ -186,6 +185,12 @@ impl ProcessScope {
             (self.members.get_mut(&change.thread), change.label)
         {
             self.census.notice_start(member, &self.family);
+            let is_later = |last: Option<&Baseline>| {
+                !last.is_some_and(|last| change.stamp.is_up_to(&last.tally))
+            };
+            if member.thread.extra.if_stopped_in(&self.family, is_later) == Some(true) {
+                return;
+            }
             let counts = member.counts_before(&change.stamp);
             self.programs.exec(&mut member.program, name, &counts);
         }
@@ -210,9 +215,9 @@ impl ProcessScope {
                 self.programs.exit(member.program, &row.tally);
             }
         });
-        member.add_by_kind(&mut self.ended.by_kind);
-        if let Some(function) = &mut self.function {
-            function.thread_exited(thread);
+        member.add_by_kind(&self.family, &mut self.ended.by_kind);
+        if let Some(functions) = &mut self.functions {
+            functions.thread_exited(thread);
         }
     }
 
@@ -257,7 +262,7 @@ impl ProcessScope {
         *counts += &self.ended.by_kind;
         for member in self.members.iter_mut() {
             self.census.notice_start(member, &self.family);
-            member.add_by_kind(counts);
+            member.add_by_kind(&self.family, counts);
         }
     }
 
@@ -268,7 +273,7 @@ impl ProcessScope {
         for member in self.members.iter_mut() {
             self.census.notice_start(member, &self.family);
             if member.is_counted {
-                readings.push(member, &member.thread.read())?;
+                readings.push(member, &member.tally_in(&self.family))?;
             }
         }
         Ok(readings)
@@ -307,6 +312,10 @@ impl ProcessScope {
             }
             let mut baseline = Baseline::room_for(&member.thread, GFP_KERNEL)?;
             baseline.take_from(&member.thread);
+            member
+                .thread
+                .extra
+                .if_stopped_in(&self.family, |last| baseline.copy_from(last));
             readings.push(member, &baseline.tally)?;
             baseline.usage = usage;
             rebase.apply_to_thread(&mut baseline, member.baseline.as_deref());
@@ -323,7 +332,7 @@ impl ProcessScope {
         }
     }
 
-    /// Forgets the threads that have exited, and the calls so far.
+    /// Forgets the threads that have exited, and the spans so far.
     #[inline(never)]
     fn forget_the_past(&mut self) {
         (self.census.threads, self.census.children) = (0, 0);
@@ -335,46 +344,61 @@ impl ProcessScope {
         }
         self.ended = Ended::default();
         self.programs.reset();
-        if let Some(function) = &mut self.function {
-            function.reset();
-            self.forget_live_calls();
+        if let Some(functions) = &mut self.functions {
+            functions.reset();
         }
+        if self.functions.is_some() || self.family.regions.as_ref().is_some() {
+            self.forget_open_spans();
+        }
+        self.family
+            .regions
+            .as_ref()
+            .inspect(|regions| regions.reset());
     }
 
-    fn forget_live_calls(&self) {
+    fn forget_open_spans(&self) {
         for member in self.members.iter() {
             member
                 .thread
                 .extra
-                .with_calls(&self.family, |caller| caller.stack.take());
+                .with_spans(&self.family, |caller| caller.spans.take());
         }
     }
 
-    /// Starts to count the calls of the function at `offset` in `program`.
-    pub(super) fn count_function(
+    /// Puts probes on one of the target's functions. If its very first fail, nothing is left of them.
+    pub(super) fn probe(
         &mut self,
         engine: &Engine,
         columns: &Columns,
-        program: Program,
-        offset: u64,
+        probing: &Probing<'_>,
     ) -> Result<(), Refusal> {
-        let function = CountedFunction::start(engine, &self.family, columns, program, offset);
-        // A probe that could not be set in every process may have been hit in some.
-        self.function = Some(function.inspect_err(|_| self.forget_live_calls())?);
-        Ok(())
+        if let Some(functions) = &mut self.functions {
+            return functions.probe(probing);
+        }
+        let mut functions = CountedFunctions::new(engine, &self.family, columns)?;
+        let outcome = functions
+            .start(engine)
+            .and_then(|()| functions.probe(probing));
+        match outcome {
+            Ok(()) => self.functions = Some(functions),
+            Err(_) => {
+                functions.stop(engine);
+                // A probe that could not be set in every process may have been hit in some.
+                self.forget_open_spans();
+            }
+        }
+        outcome
     }
 
-    /// Removes the function's probes, if there are any.
-    pub(super) fn stop_function(&mut self, engine: &Engine) {
-        if let Some(function) = &mut self.function {
-            function.stop(engine);
+    /// Removes the functions' probes, if there are any.
+    pub(super) fn stop_functions(&mut self, engine: &Engine) {
+        if let Some(functions) = &mut self.functions {
+            functions.stop(engine);
         }
     }
 
-    /// The function's calls that have ended, and the number that are in progress.
-    pub(super) fn calls(&self) -> Option<(Calls, usize)> {
-        self.function
-            .as_ref()
-            .map(|function| function.read(&self.members))
+    /// The calls that have ended of the function with this `index`, and the number that are in progress.
+    pub(super) fn calls(&self, index: usize) -> Option<(SpanTotals, usize)> {
+        Some(self.functions.as_ref()?.read(index, &self.members))
     }
 }

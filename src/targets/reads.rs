@@ -8,13 +8,14 @@ use super::{
     programs::ProgramTable,
     request::TargetId,
     system_wide,
-    target::{CoreTable, CpuTable, Scope, Totals},
+    target::{CoreTable, CpuTable, FunctionResult, Scope, Totals},
 };
 use crate::abi::{
     columns::Columns,
     report::{Row, SystemWideValidity},
     tally::ByKind,
 };
+use crate::span::RegionTable;
 use kernel::{prelude::*, sync::Arc};
 
 impl Manager {
@@ -37,6 +38,27 @@ impl Manager {
         let mut rows = KVVec::with_capacity(scope.row_count(), GFP_KERNEL)?;
         let totals = target.totals(|row| _ = rows.push_within_capacity(*row));
         Ok((totals.ok_or(ESRCH)?, rows))
+    }
+
+    /// The calls of a target's function with this `index`, up to this moment.
+    #[inline(never)]
+    pub(crate) fn calls(&self, id: TargetId, index: usize) -> Result<KBox<FunctionResult>> {
+        self.lock().refreshed(id).ok_or(ESRCH)?.calls(index)
+    }
+
+    /// A target's regions.
+    pub(crate) fn regions(&self, id: TargetId) -> Result<RegionTable> {
+        let mut table = self.lock();
+        let target = table.refreshed(id).ok_or(ESRCH)?;
+        let regions = target
+            .scope
+            .followed()
+            .and_then(|(_, family)| family?.regions.as_ref());
+        Ok(RegionTable {
+            regions: regions.ok_or(ESRCH)?.clone(),
+            columns: target.columns.clone(),
+            flaw: target.flaw,
+        })
     }
 
     /// A system-wide target's processes, and its rows for ended tasks, idle and the CPUs, at one

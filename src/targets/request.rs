@@ -9,6 +9,7 @@ use crate::{
     },
     os::{control::Descriptor, task},
     pmu::{self, CoreMap},
+    tracker::Account,
 };
 use kernel::{
     prelude::*,
@@ -31,6 +32,8 @@ pub(crate) struct Request {
     pub(crate) threads: bool,
     /// Whether the time and the page faults of each thread are wanted.
     pub(crate) details: bool,
+    /// Whether the regions that the threads mark are wanted.
+    pub(crate) regions: bool,
     /// Whether the interrupts' parts of each count are wanted.
     pub(crate) splits_interrupts: bool,
     /// Whether nothing is to be said in the kernel log.
@@ -42,6 +45,8 @@ pub(crate) struct Request {
     pub(crate) period: Option<u64>,
     /// The descriptor whose closing ends the target. An owned target never conflicts with another.
     pub(crate) owner: Option<Descriptor>,
+    /// Set if the request is an unprivileged user's.
+    pub(crate) account: Option<Arc<Account>>,
 }
 
 impl Request {
@@ -70,6 +75,7 @@ impl Request {
             children: false,
             threads: true,
             details: false,
+            regions: false,
             splits_interrupts: false,
             is_quiet: false,
             start: Start::Now,
@@ -77,6 +83,7 @@ impl Request {
             prefer: None,
             period: None,
             owner: None,
+            account: None,
         }
     }
 }

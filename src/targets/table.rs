@@ -19,19 +19,23 @@ use super::{
 };
 use crate::{
     abi::{
+        code::Code,
         columns::{Columns, SlotSet},
         mode_choice::Decision,
-        name::Name,
         refusal::Refusal,
     },
-    os::log,
+    os::{credentials, log},
     pmu::Coverage,
     switch::Cut,
     trace::{Interest, LogControl},
     tracker::{Needs, Relabelling, Triggers},
 };
 use core::mem::MaybeUninit;
-use kernel::{alloc::AllocError, prelude::*, sync::Arc};
+use kernel::{
+    alloc::AllocError,
+    prelude::*,
+    sync::{Arc, UniqueArc},
+};
 
 /// The manager's fields that are protected by its mutex.
 pub(super) struct Table {
@@ -126,12 +130,10 @@ impl Table {
 
     /// The log's interest in the threads of a target that is made for `request`.
     pub(super) fn interest_for(&self, request: &Request) -> Interest {
-        match request
-            .owner
-            .is_some_and(|owner| self.log.is_owned_by(owner))
-        {
-            true => Interest::CountedForOwner,
-            false => Interest::Counted,
+        match request.owner {
+            _ if request.account.is_some() => Interest::None,
+            Some(owner) if self.log.is_owned_by(owner) => Interest::CountedForOwner,
+            _ => Interest::Counted,
         }
     }
 
@@ -151,6 +153,10 @@ impl Table {
         self.reconfigure();
         let watching = self.engine.iter_mut().try_for_each(|engine| {
             has_cgroups.then(|| engine.watch_cgroups()).transpose()?;
+            request
+                .regions
+                .then(|| engine.watch_markers())
+                .transpose()?;
             request
                 .splits_interrupts
                 .then(|| engine.watch_interrupts())
@@ -179,18 +185,62 @@ impl Table {
         request: &Request,
         scope: Scope,
     ) -> Result<TargetId, Refusal> {
-        self.targets.admit(&scope, request.owner.is_some())?;
+        self.targets.admit(&scope, request)?;
         let room = KBox::new_uninit(GFP_KERNEL)?;
-        let mut columns = match &self.engine {
-            Some(engine) => engine.acquire(request)?,
-            None => {
-                let (engine, columns) = Engine::start(settings, request, triggers)?;
-                self.decision = self.engine.insert(engine).pmu.decision();
-                columns
-            }
-        };
+        let mut columns = match request.account {
+            // perf lets only a privileged task count a whole CPU, as shared mode does. The user's
+            // events have been checked, and that user sees only their own threads' slices.
+            Some(_) => credentials::as_kernel(|| self.acquire(settings, triggers, request)),
+            None => match self.acquire(settings, triggers, request) {
+                Err(refusal) if self.evict_for(&refusal, triggers) => {
+                    self.acquire(settings, triggers, request)
+                }
+                outcome => outcome,
+            },
+        }?;
         columns.splits_interrupts = request.splits_interrupts;
         Ok(self.enlist(room, request, scope, columns.into()))
+    }
+
+    /// Has the events of `request` counted, starting the engine if there is none.
+    fn acquire(
+        &mut self,
+        settings: &Settings,
+        triggers: &Triggers,
+        request: &Request,
+    ) -> Result<UniqueArc<Columns>, Refusal> {
+        if let Some(engine) = &self.engine {
+            return engine.acquire(request);
+        }
+        let (engine, columns) = Engine::start(settings, request, triggers)?;
+        self.decision = self.engine.insert(engine).pmu.decision();
+        Ok(columns)
+    }
+
+    /// Removes the live targets of unprivileged users if they may be the cause of root's `refusal`, and
+    /// returns whether there were any.
+    #[inline(never)]
+    fn evict_for(&mut self, refusal: &Refusal, triggers: &Triggers) -> bool {
+        let is_unprivileged = |target: &&Target| target.scope.account().is_some();
+        let may_help = match refusal.code() {
+            Code::CountersTaken => true,
+            Code::OtherMode | Code::OtherPeriod | Code::CountersDisturbed => {
+                self.targets.live().all(|target| is_unprivileged(&target))
+            }
+            _ => false,
+        };
+        let first = |table: &Self| {
+            table
+                .targets
+                .live()
+                .find(is_unprivileged)
+                .map(|target| target.id)
+        };
+        let has_victims = may_help && first(self).is_some();
+        while let Some(id) = first(self).filter(|_| may_help) {
+            self.remove(id, triggers);
+        }
+        has_victims
     }
 
     #[inline(never)]
@@ -357,8 +407,8 @@ impl Table {
 }
 
 /// For an ID that names no suitable target. The interface keeps an ID only while its target exists,
-/// so no user meets this.
-pub(super) const UNKNOWN_ID: Refusal = Refusal::NoTarget(Name::ALL);
+/// unless [`Table::evict_for`] has removed that.
+pub(super) const UNKNOWN_ID: Refusal = Refusal::Evicted;
 
 fn process(target: Option<&mut Target>) -> Result<&mut ProcessScope, Refusal> {
     match target.map(|target| &mut target.scope) {

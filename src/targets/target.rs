@@ -20,17 +20,17 @@ use crate::{
         report::{self, Row, RunState},
         tally::ByKind,
     },
-    function::Calls,
     pmu::{Coverage, Kinds},
+    span::SpanTotals,
     trace::Interest,
-    tracker::{Family, Relabelling, ThreadRef},
+    tracker::{Account, Family, Relabelling, ThreadRef},
 };
 use kernel::{alloc::AllocError, prelude::*, sync::Arc};
 
-/// What is known of a target's function.
+/// What is known of one of a target's functions.
 pub(crate) struct FunctionResult {
     /// The calls that have ended, and the number that are in progress.
-    pub(crate) ended: Calls,
+    pub(crate) ended: SpanTotals,
     pub(crate) open: usize,
     pub(crate) columns: Arc<Columns>,
     pub(crate) flaw: Option<Flaw>,
@@ -59,6 +59,11 @@ impl Scope {
             Self::SystemWide(scope) => Some((&scope.members, None)),
             Self::KernelSet(scope) => scope.members.as_ref().map(|members| (members, None)),
         }
+    }
+
+    /// The account of the target's user, if that user is unprivileged.
+    pub(super) fn account(&self) -> Option<&Arc<Account>> {
+        self.followed()?.1?.rules.account.as_ref()
     }
 
     /// The CPUs on which the counters have to be watched for this target.
@@ -192,7 +197,7 @@ impl Target {
     /// Gives back its counters and probes. Its result no longer changes.
     pub(super) fn release(&mut self, engine: &Engine) {
         if let Scope::Process(scope) = &mut self.scope {
-            scope.stop_function(engine);
+            scope.stop_functions(engine);
         }
         engine.pmu.release(&self.columns);
         self.is_live = false;
@@ -220,17 +225,18 @@ impl Target {
             children: census.children,
             throttled: self.throttled,
             unproven: self.unproven,
+            stopped: scope.family.stopped(),
             usage: scope.family.rules.details.as_ref().map(|_| usage),
         })
     }
 
-    /// The calls of a process target's function.
+    /// The calls of a process target's function with this `index`.
     #[inline(never)]
-    pub(super) fn calls(&self) -> Result<KBox<FunctionResult>> {
+    pub(super) fn calls(&self, index: usize) -> Result<KBox<FunctionResult>> {
         let Scope::Process(scope) = &self.scope else {
             return Err(ESRCH);
         };
-        let (ended, open) = scope.calls().ok_or(ESRCH)?;
+        let (ended, open) = scope.calls(index).ok_or(ESRCH)?;
         Ok(KBox::new_uninit(GFP_KERNEL)?.write(FunctionResult {
             ended,
             open,

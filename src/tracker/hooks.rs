@@ -544,8 +544,9 @@ impl Lifecycle for Tracker {
         });
     }
 
-    /// Corrects the program of a thread that a walk met between [`Self::did_exec`] and the change of name.
-    fn finished_exec(&self, task: &Task) {
+    /// Corrects the program of a thread that a walk met between [`Self::did_exec`] and the change of name,
+    /// and hides a secret program from unprivileged users.
+    fn finished_exec(&self, task: &Task, is_secret: bool) {
         let Some(thread) = self.accounting.threads.get(task) else {
             return;
         };
@@ -555,6 +556,12 @@ impl Lifecycle for Tracker {
         );
         if let Some(relabelling) = self.rename(&thread, &mut record.program, name) {
             cpu::run_here(|local| self.inbox.stamp(local, relabelling));
+        }
+        if is_secret {
+            cpu::run_here(|local| self.accounting.charge_so_far(local));
+            for membership in record.memberships.iter_mut() {
+                membership.hide_program(&thread, task);
+            }
         }
     }
 

@@ -2,10 +2,11 @@
 
 //! A process target as the hooks see it, and a thread's place in one.
 
+use super::account::{Account, Seat};
 use crate::{
     abi::{flaw::Flaw, refusal::Refusal, report::Details, usage::Usage},
-    function::{CallStack, Caller},
-    os::{atomic_context::without_sleeping, task, usage},
+    os::{atomic_context::without_sleeping, marker::Answer, task, usage},
+    span::{Caller, Marked, Regions, Spans},
     switch::{Baseline, Thread},
     trace::Interest,
 };
@@ -34,6 +35,8 @@ pub(crate) struct Rules {
     pub(crate) interest: Interest,
     /// If the members' [`Details`] are wanted, the namespace in which to number them.
     pub(crate) details: Option<ARef<PidNamespace>>,
+    /// Set if the target is an unprivileged user's.
+    pub(crate) account: Option<Arc<Account>>,
 }
 
 /// The threads of a process target: those of one process, and perhaps of its descendants.
@@ -45,6 +48,10 @@ pub(crate) struct Family {
     is_closed: AtomicU32,
     /// Why a thread that should belong does not.
     missed: SetOnce<Refusal>,
+    /// How many threads have reached [`Phase::Stopped`].
+    stopped: AtomicU32,
+    /// Set before the first thread joins, if markers are wanted.
+    pub(crate) regions: SetOnce<Arc<Regions>>,
 }
 
 impl Family {
@@ -55,6 +62,8 @@ impl Family {
             size: AtomicU32::new(0),
             is_closed: AtomicU32::new(0),
             missed: SetOnce::new(),
+            stopped: AtomicU32::new(0),
+            regions: SetOnce::new(),
         };
         Arc::new(family, GFP_KERNEL)
     }
@@ -67,6 +76,11 @@ impl Family {
     /// Whether none of the family's threads is alive.
     pub(crate) fn is_empty(&self) -> bool {
         self.size.load(Relaxed) == 0
+    }
+
+    /// How many threads have stopped being counted at an exec that gained privilege.
+    pub(crate) fn stopped(&self) -> u32 {
+        self.stopped.load(Relaxed)
     }
 
     pub(super) fn note_missed(&self, why: Refusal) {
@@ -86,6 +100,8 @@ enum Phase {
     /// It is in that exec, and will be counted from the rename.
     InExec,
     Counted,
+    /// It has gone on to a program that the target's unprivileged user may not observe.
+    Stopped,
 }
 
 /// How a family began to count a thread.
@@ -105,7 +121,10 @@ pub(super) struct Membership {
     is_new_process: bool,
     /// The thread's tally at its exec, until the manager takes it.
     baseline: Option<KBox<Baseline>>,
-    calls: Option<KBox<CallStack>>,
+    /// The thread's tally when it was stopped, unless there was no memory for that.
+    last_tally: Option<KBox<Baseline>>,
+    spans: Option<KBox<Spans>>,
+    seat: Option<Seat>,
     /// While the thread lives, the usage here is what it had when counting began. At its exit, this
     /// becomes the final result.
     pub(super) details: Details,
@@ -119,7 +138,9 @@ impl Membership {
             is_own,
             is_new_process,
             baseline: None,
-            calls: None,
+            last_tally: None,
+            spans: None,
+            seat: None,
             details: Details::default(),
         }
     }
@@ -137,7 +158,8 @@ impl Membership {
     pub(super) fn inherited(&self, is_thread: bool) -> Option<Self> {
         let family = &self.family;
         let is_wanted = family.rules.includes_children || is_thread && !family.rules.is_one_thread;
-        let belongs = is_wanted && family.is_closed.load(Relaxed) == 0;
+        let belongs =
+            is_wanted && self.phase != Phase::Stopped && family.is_closed.load(Relaxed) == 0;
         belongs.then(|| Self::new(family, self.phase, self.is_own && is_thread, !is_thread))
     }
 
@@ -156,6 +178,7 @@ impl Membership {
         Details {
             usage: match self.phase {
                 Phase::Counted => usage::of_task(task).since(&self.details.usage),
+                Phase::Stopped => self.details.usage,
                 _ => Usage::default(),
             },
             local_tid: task::tid_in(task, namespace),
@@ -176,7 +199,7 @@ impl Membership {
 
     /// How counting began, if it has. Only the first answer has the baseline.
     pub(super) fn take_start(&mut self) -> Option<Start> {
-        (self.phase == Phase::Counted).then(|| Start {
+        matches!(self.phase, Phase::Counted | Phase::Stopped).then(|| Start {
             baseline: self.baseline.take(),
             is_new_process: self.is_new_process,
         })
@@ -185,14 +208,54 @@ impl Membership {
     pub(super) fn as_caller(&mut self) -> Caller<'_> {
         Caller {
             is_counted: self.phase == Phase::Counted,
-            stack: &mut self.calls,
+            spans: &mut self.spans,
         }
     }
 
-    /// Prepares for the thread's exec, from which no open call returns.
+    /// Carries out one of the thread's markers, if this target wants them.
+    pub(super) fn at_marker(&mut self, marked: &Marked<'_>) -> Option<Answer> {
+        let regions = self
+            .family
+            .regions
+            .as_ref()
+            .filter(|_| self.phase == Phase::Counted)?;
+        let (is_counted, spans) = (true, &mut self.spans);
+        match (Caller { is_counted, spans }).counted_spans() {
+            Some(spans) => spans.at_marker(regions, marked),
+            None => {
+                regions.note_lost_marker();
+                Some(Answer::Done)
+            }
+        }
+    }
+
+    /// If the thread has been stopped, the tally that it had then.
+    pub(super) fn last_tally(&self) -> Option<Option<&Baseline>> {
+        (self.phase == Phase::Stopped).then_some(self.last_tally.as_deref())
+    }
+
+    /// Stops counting the thread, which has just been charged and is about to run a secret program,
+    /// if the target is an unprivileged user's. Such a target counts only user mode, so the exec itself
+    /// has added nothing.
+    pub(super) fn hide_program<X>(&mut self, thread: &Thread<X>, task: &Task) {
+        if self.family.rules.account.is_none() || self.phase == Phase::Stopped {
+            return;
+        }
+        match Baseline::room_for(thread, without_sleeping()) {
+            Ok(room) if self.phase == Phase::Counted => {
+                self.last_tally.insert(room).take_from(thread)
+            }
+            _ => self.family.note_missed(Refusal::NoMemory),
+        }
+        self.details = self.details_of(task);
+        self.phase = Phase::Stopped;
+        self.family.stopped.fetch_add(1, Relaxed);
+    }
+
+    /// Prepares for the thread's exec, from which no open span ends.
     pub(super) fn begin_exec<X>(&mut self, thread: &Thread<X>) {
-        if let Some(calls) = &mut self.calls {
-            calls.unwind(0);
+        if let Some(spans) = &mut self.spans {
+            spans.abandon();
         }
         if self.phase == Phase::Waiting {
             // The baseline is allocated now, because it is filled in with interrupts off.
@@ -238,7 +301,14 @@ impl Memberships {
     }
 
     /// Adds `membership`, of a family that the thread is not in. It does not sleep.
-    pub(super) fn join(&mut self, membership: Membership) -> Result<(), AllocError> {
+    pub(super) fn join(&mut self, mut membership: Membership) -> Result<(), Refusal> {
+        membership.seat = membership
+            .family
+            .rules
+            .account
+            .as_ref()
+            .map(Seat::take)
+            .transpose()?;
         let list = match &mut self.0 {
             Some(list) => list,
             none => none.insert(KBox::new(KVec::new(), without_sleeping())?),
@@ -246,7 +316,7 @@ impl Memberships {
         list.reserve(1, without_sleeping())?;
         membership.family.size.fetch_add(1, Relaxed);
         list.push_within_capacity(membership)
-            .map_err(|_| AllocError)
+            .map_err(|_| Refusal::NoMemory)
     }
 
     /// Removes the membership of `family`, which is closed.
@@ -259,7 +329,7 @@ impl Memberships {
     /// Notes that `task` is exiting, and returns whether it was the last of any family.
     pub(super) fn end(&mut self, task: &Task) -> bool {
         let was_last = |membership: &mut Membership| {
-            membership.details = membership.details_of(task);
+            (membership.details, membership.seat) = (membership.details_of(task), None);
             membership.family.size.fetch_sub(1, Relaxed) == 1
         };
         self.iter_mut().map(was_last).filter(|&last| last).count() != 0

@@ -22,21 +22,26 @@
 //! thread's own lock, which nests inside it, guards that thread's memberships. The lock of the
 //! news comes last, and is the only one that is taken with interrupts off.
 //!
-//! - `membership` is a thread's place in one process target.
+//! - `membership` is a thread's place in one process target, and `account` limits an unprivileged
+//!   user's. `markers` has the hook on regions.
 //! - `record` is what is kept for each thread, and the queue that links records together.
 //! - `news` is the queue of execs and changes to cgroups, and `cgroups` has the hooks on the latter.
 //! - `teardown` keeps a thread counted after its exit, while all tasks are.
 //! - `hooks` is the tracker itself.
 
+mod account;
 mod cgroups;
 mod hooks;
+mod markers;
 mod membership;
 mod news;
 mod record;
 mod teardown;
 
+pub(crate) use account::Account;
 pub(crate) use cgroups::CgroupHooks;
 pub(crate) use hooks::{Changes, Following, Needs, Tracker, Triggers};
+pub(crate) use markers::MarkerHook;
 pub(crate) use membership::{Family, Rules};
 pub(crate) use news::{CgroupChange, Label, News, Relabelling};
 pub(crate) use record::{Labels, ProcessKey, Record, ThreadRef};

@@ -5,12 +5,12 @@
 use super::membership::{Family, Memberships, Start};
 use crate::{
     abi::{report::Details, text::Comm},
-    function::Caller,
     os::{
         cgroup::{self, CgroupId},
         task,
     },
-    switch::Thread,
+    span::Caller,
+    switch::{Baseline, Thread},
     sync::{table_entry::Entry, wide::Wide},
 };
 use core::sync::atomic::{fence, Ordering::SeqCst};
@@ -175,8 +175,24 @@ impl Record {
         self.locked.lock().memberships.of(family)?.take_start()
     }
 
-    /// If the thread belongs to `family`, runs `action` on its calls of that target's function.
-    pub(crate) fn with_calls<R>(
+    /// If `family` has stopped counting the thread, passes its last tally to `action`, where `None`
+    /// stands for zero. A reader asks this after reading the live tally, which is right if the answer is no.
+    pub(crate) fn if_stopped_in<R>(
+        &self,
+        family: &Family,
+        action: impl FnOnce(Option<&Baseline>) -> R,
+    ) -> Option<R> {
+        family.rules.account.as_ref()?;
+        self.locked
+            .lock()
+            .memberships
+            .of(family)?
+            .last_tally()
+            .map(action)
+    }
+
+    /// If the thread belongs to `family`, runs `action` on its spans in that target.
+    pub(crate) fn with_spans<R>(
         &self,
         family: &Family,
         action: impl FnOnce(Caller<'_>) -> R,

@@ -33,6 +33,8 @@ WORK = ("clock", "record")
 OTHERS = {
     "fork": "Added to a fork and exit",
     "fork/all": "The same under `add all`",
+    "region/1": "A region's begin and end, or two reads of a perf group, 1 event",
+    "region/4": "The same, 4 events",
     "read": "One read of `<pid>`",
     "api": "`pmccount_read_cpu`, one event",
     "api-floor": "The same call, to a bare register read",
@@ -161,6 +163,10 @@ def targets(cases: dict[str, Figures], mode: str) -> dict[str, Figures]:
         "Descriptors for 1,000 cgroups, above 2": (
             lambda: cost("descriptors/1000") - cost("descriptors/2"),
             0,
+        ),
+        "A region, as a multiple of two reads of a perf group": (
+            lambda: max(cost(f"region/{n}") / cost(f"perf/region/{n}") for n in (1, 4)),
+            1,
         ),
         "In-kernel read of one event, interrupts off": (lambda: cost("api-event"), 30),
         "In-kernel read of one event": (lambda: cost("api"), 30),

@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -54,6 +55,10 @@ def test_dkms_skips_a_kernel_whose_source_is_missing_and_says_why():
     assert not (INSTALLED / "lib/modules/7.3.999").exists()
 
 
+def test_the_package_makes_its_group_with_no_members():
+    assert re.search(r"^pmccount:x:\d{3}:$", (INSTALLED.parent / "group").read_text(), re.M)
+
+
 def test_purging_the_packages_leaves_nothing():
     assert (PACKAGES / "left").read_text() == ""
 
@@ -86,6 +91,8 @@ def test_make_install_and_uninstall_follow_destdir_and_prefix(tmp_path):
         f"lib/modules/{KERNELS[0]}-amd64/updates/pmccount.ko",
         "opt/bin/pmccount",
         "opt/include/pmccount/pmccount.h",
+        "opt/include/pmccount/region.h",
+        "opt/lib/udev/rules.d/70-pmccount.rules",
         "opt/lib/systemd/system/pmccount-serve.service",
         "opt/libexec/pmccount/perf",
         "opt/share/man/man1/pmccount.1",

@@ -54,7 +54,8 @@ build_base_image() {
 	mkdir -p "$folder/usr/lib/locale"
 	localedef --no-archive -i de_DE -f ISO-8859-1 "$folder/usr/lib/locale/de_DE"
 	install "$CHECKOUT/tests/rig/guest/init" "$folder/init"
-	make -j"$(nproc)" -C "$CHECKOUT/tests/workloads" "CC=$TRIPLE-gcc" "ARCH=$ARCH" "OUT=$folder/usr/local/bin"
+	make -j"$(nproc)" -C "$CHECKOUT/tests/workloads" "CC=$TRIPLE-gcc" "ARCH=$ARCH" "RUST_TARGET=$RUST_TARGET" \
+		"OUT=$folder/usr/local/bin"
 	pack "$folder" "$CACHE/base-$ARCH.cpio"
 }
 
@@ -109,7 +110,7 @@ need_guest() {
 	need_command
 	MODULE=$CACHE/module-$BUILD/pmccount.ko
 	step "base-$ARCH" \
-		"$(stamp "userland-$ARCH")-$(digest_of tests/rig/guest tests/rig/guest.sh tests/workloads)" \
+		"$(stamp "userland-$ARCH")-$(digest_of tests/rig/guest tests/rig/guest.sh tests/workloads include/pmccount region/{src,examples})" \
 		"building the $ARCH guest's programs" build_base_image
 	step "module-$BUILD" \
 		"$(digest <"$KERNEL_TREE/Module.symvers")-$(digest_of "${MODULE_SOURCES[@]}")" \

@@ -5,7 +5,7 @@ PYTHON_PACKAGES=(ruff==0.14.0 mypy==1.18.2 perfetto==0.59.1)
 # The Python that is not a test, and so has type annotations.
 TYPED_PYTHON=(tests/bench/report.py)
 # The crates that are built with Debian's own crates.
-CRATES=(tests/host tests/interleavings tests/meter tests/x86-pmu)
+CRATES=(region tests/host tests/interleavings tests/meter tests/x86-pmu)
 
 # Fetches ruff and mypy, and Perfetto's schema for the tests.
 need_python_packages() {

@@ -4,7 +4,7 @@
 
 PACKAGES=$CACHE/packages
 PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" "${COMMAND_SOURCES[@]}" LICENSE packaging
-	scripts/{deb,install,kernel-tree,lib} tests/rig/packages.sh)
+	include/pmccount region/LICENSE scripts/{deb,install,kernel-tree,lib} tests/rig/packages.sh)
 
 # Runs a command as the superuser of a writable copy of the build root.
 in_scratch_root() {
@@ -28,10 +28,12 @@ install_packages() {
 		touch Makefile
 	)
 	mkdir -p "$root"/var/lib/{dkms,dpkg}
+	echo root:x:0: >"$root/etc/group"
 	# The root's packages were unpacked without dpkg, so it cannot see that the dependencies are met.
 	in_scratch_root dpkg --force-depends --install "$PACKAGES"/source/dist/*.deb ||
 		{ tail -n 40 "$root"/var/lib/dkms/pmccount/*/build/make.log && false; }
 	mkdir "$PACKAGES/installed"
+	cp "$root/etc/group" "$PACKAGES/installed"
 	(cd "$root" && find usr -path '*pmccount*' -type f -exec cp --parents -t "$PACKAGES/installed" {} +)
 	in_scratch_root dpkg --force-depends --purge pmccount pmccount-dkms
 	(cd "$root" && find usr var/lib/dkms -path '*pmccount*') >"$PACKAGES/left"

@@ -1,9 +1,10 @@
-# The programs that the guests count. scripts/vm builds them, setting CC, ARCH and OUT.
+# The programs that the guests count. scripts/vm builds them, setting CC, ARCH, RUST_TARGET and OUT.
 
-CFLAGS := -O2 -Wall -Wextra -Werror -D_GNU_SOURCE
+CFLAGS := -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -I../../include
+RUSTC = rustc --edition 2021 --target $(RUST_TARGET) -Clinker=$(CC) -O -Cstrip=debuginfo -Dwarnings
 PROGRAMS := $(basename $(wildcard *.c))
 
-all: $(addprefix $(OUT)/,$(PROGRAMS) known functions-pie functions-shared)
+all: $(addprefix $(OUT)/,$(PROGRAMS) known functions-pie functions-shared guards harness)
 
 $(OUT)/%: %.c $(wildcard *.h)
 	$(CC) $(CFLAGS) -static -pthread -o $@ $<
@@ -23,7 +24,31 @@ $(OUT)/functions-shared: functions.c workload.h
 	$(CC) $(CFLAGS) -fPIC -shared -s -Wl,-Bsymbolic,--defsym=__executable_start=0 -o $(OUT)/libfunctions.so $<
 	$(CC) -o $@ -L$(OUT) -lfunctions '-Wl,-rpath,$$ORIGIN'
 
+# The users of the region crate, one of which is its example.
+CRATE := $(OUT)/libpmccount_region.rlib
+.INTERMEDIATE: $(CRATE)
+
+$(CRATE): $(wildcard ../../region/src/*.rs)
+	$(RUSTC) --crate-type rlib --crate-name pmccount_region -o $@ ../../region/src/lib.rs
+
+$(OUT)/guards: guards.rs $(CRATE)
+	$(RUSTC) --extern pmccount_region=$(CRATE) -o $@ $<
+
+$(OUT)/harness: ../../region/examples/harness.rs $(CRATE)
+	$(RUSTC) --extern pmccount_region=$(CRATE) -o $@ $<
+
+# The build root has a C++ compiler for x86 alone.
+ifeq ($(ARCH),amd64)
+all: $(OUT)/throws $(OUT)/regions-clang
+
+$(OUT)/throws: throws.cc
+	g++ $(CFLAGS) -static -o $@ $<
+
+$(OUT)/regions-clang: regions.c workload.h
+	clang $(CFLAGS) -std=gnu23 -O0 -pthread -o $@ $<
+endif
+
 # The kernel cannot probe Thumb code.
 ifeq ($(ARCH),armhf)
-$(addprefix $(OUT)/,functions functions-pie functions-shared): CFLAGS += -marm
+$(addprefix $(OUT)/,exits functions functions-pie functions-shared): CFLAGS += -marm
 endif

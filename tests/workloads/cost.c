@@ -9,6 +9,8 @@
  *   cost drain FILE            reads of the whole of FILE
  *   cost run COMMAND           a shell command
  *   cost write FILE TEXT       a write of TEXT to FILE
+ *   cost region COMMAND        a region's begin and end, after the shell command
+ *   cost group EVENTS          two reads of a perf group of up to 4 events
  *
  * SAMPLES in the environment sets fewer than 500 tries. UNDO is a shell command: the same processes
  * then run it and measure again, and the difference is printed.
@@ -18,9 +20,12 @@
  */
 
 #include <fcntl.h>
+#include <linux/perf_event.h>
+#include <pmccount/region.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "workload.h"
@@ -175,6 +180,36 @@ static void write_file(void)
 	MUST(pwrite(file, text, strlen(text), 0) > 0);
 }
 
+static void mark_region(void)
+{
+	pmccount_begin("parse");
+	pmccount_end("parse");
+}
+
+static void read_group_twice(void)
+{
+	MUST(read(file, text, sizeof(text)) > 0 && read(file, text, sizeof(text)) > 0);
+}
+
+/* Opens the first COUNT of the events that cases.sh calls FOUR, for the calling thread. */
+static void open_group(unsigned long count)
+{
+	file = -1;
+	for (unsigned long index = 0; index < count; index++) {
+		struct perf_event_attr event = {
+			.size = sizeof(event),
+			.config = index ? PERF_COUNT_HW_INSTRUCTIONS : PERF_COUNT_HW_CPU_CYCLES,
+			.read_format = PERF_FORMAT_GROUP,
+			.exclude_kernel = index == 2,
+			.exclude_user = index == 3,
+		};
+		int opened = syscall(SYS_perf_event_open, &event, 0, -1, file, 0);
+
+		MUST(opened >= 0);
+		file = index ? file : opened;
+	}
+}
+
 static void ping_pong(char **commands)
 {
 	struct sched_param priority = { .sched_priority = 1 };
@@ -207,6 +242,12 @@ int main(int count, char **argv)
 	} else if (!strcmp(argv[1], "fork")) {
 		MUST(system(argv[2]) == 0);
 		measure(fork_and_exit, 1, LEAST);
+	} else if (!strcmp(argv[1], "region")) {
+		MUST(system(argv[2]) == 0);
+		measure(mark_region, 1, LOW);
+	} else if (!strcmp(argv[1], "group")) {
+		open_group(number(argv[2]));
+		measure(read_group_twice, 1, LOW);
 	} else if (!strcmp(argv[1], "run")) {
 		snprintf(text, sizeof(text), "%s", argv[2]);
 		measure(run_command, 1, LEAST);

@@ -72,6 +72,7 @@ static int try_commands(unsigned int nth)
 {
 	static const char *const commands[] = {
 		"add 1", "function 1 0 /usr/local/bin/known", "trace on size=1", "add all irq=split", "reset 1", "reset all",
+		"remove 1", "add 1 regions=1", "probe 1 1 r:0,e:0 /usr/local/bin/known", "show 1.regions", "show all.cgroups",
 	};
 	int error = 0, has_failed, status;
 

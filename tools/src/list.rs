@@ -183,12 +183,19 @@ fn print_terms(catalogue: &Catalogue) -> io::Result<()> {
 
 /// Prints the PMU, and the kinds of core if there are several.
 fn print_machine(module: &Module) -> Result<()> {
-    let (status, mut output) = (module.status()?, io::stdout());
-    writeln!(
-        output,
-        "PMU: {}",
-        status.get("cpu0 pmu").unwrap_or("unknown")
-    )?;
+    let mut output = io::stdout();
+    match module.status() {
+        Ok(status) => writeln!(
+            output,
+            "PMU: {}",
+            status.get("cpu0 pmu").unwrap_or("unknown")
+        )?,
+        Err(error) if error.is::<Refused>() => writeln!(
+            output,
+            "Without root, events are counted in user mode alone."
+        )?,
+        Err(error) => return Err(error),
+    }
     let kinds = module.kinds()?;
     for kind in kinds.iter().filter(|_| kinds.len() > 1) {
         writeln!(
@@ -231,10 +238,18 @@ pub fn run(options: &List) -> Result<Ending> {
         print_machine(&module)?;
     }
     // This target keeps the PMU claimed, so the module needn't claim it again for each event below.
-    let held = module.add(Scope::commands(), &[Event::CYCLES], Settings::default());
+    let privilege = if module.is_unprivileged {
+        Privilege::User
+    } else {
+        Privilege::Both
+    };
+    let held = module.add(
+        Scope::commands(),
+        &[only(privilege, Event::CYCLES)],
+        Settings::default(),
+    );
     let mut generic = Vec::new();
     for (kind, entry) in generic_events().filter(|(_, entry)| entry.mentions(word)) {
-        let privilege = Privilege::Both;
         let support = support(&module, Event::everywhere(Encoding { kind, privilege }))?;
         if support == Support::Counted {
             entry.print()?;

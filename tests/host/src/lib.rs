@@ -9,11 +9,10 @@
 mod abi;
 #[allow(dead_code)]
 mod module;
-use module::{function, pmu, sync, trace};
+use module::{pmu, span, sync, trace};
 
 mod any_input;
 mod arm_encodings;
-mod calls;
 mod carry;
 mod integrity;
 mod kinds;
@@ -21,6 +20,7 @@ mod log;
 mod output;
 mod pacing;
 mod sharing;
+mod spans;
 mod syntax;
 mod x86_encodings;
 

@@ -2,11 +2,6 @@
 
 //! The module's files outside `abi` that need no kernel, at the paths that they have in the module.
 
-#[path = "../../../src/function"]
-pub(crate) mod function {
-    pub(crate) mod calls;
-}
-
 #[path = "../../../src/pmu"]
 pub(crate) mod pmu {
     pub(crate) mod carry;
@@ -35,6 +30,11 @@ pub(crate) mod pmu {
         pub(crate) mod late_nmi;
         pub(crate) mod throttle;
     }
+}
+
+#[path = "../../../src/span"]
+pub(crate) mod span {
+    pub(crate) mod totals;
 }
 
 #[path = "../../../src/sync"]

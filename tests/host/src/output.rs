@@ -97,6 +97,7 @@ fn totals() -> Totals<Box<Columns>> {
         children: 0,
         throttled: None,
         unproven: SlotSet::default(),
+        stopped: 0,
         usage: None,
     }
 }

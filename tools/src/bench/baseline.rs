@@ -39,6 +39,21 @@ pub struct Runs {
     pub command: String,
     /// For each event, the count of each run.
     pub counts: Vec<Vec<u64>>,
+    pub parts: Vec<Part>,
+}
+
+/// One region or function of a command.
+#[derive(Serialize, Deserialize)]
+pub struct Part {
+    /// Such as `region.parse`, escaped as for a report.
+    pub name: String,
+    /// The number of calls in each run.
+    pub calls: Vec<u64>,
+    /// For each event, the total of each run.
+    pub totals: Vec<Vec<u64>>,
+    /// For each event, the least and the most of any one call.
+    pub min: Vec<Option<u64>>,
+    pub max: Vec<Option<u64>>,
 }
 
 /// What may make one program's counts differ from one day to the next.
@@ -117,8 +132,15 @@ impl Baseline {
             "{DAMAGED}: its checksum is not that of its contents"
         );
         let baseline = Self::deserialize(file).context(DAMAGED)?;
+        let has_every_event = |counts: &[Vec<u64>]| {
+            counts.len() == baseline.events.len() && !counts.iter().any(Vec::is_empty)
+        };
         let is_whole = |runs: &Runs| {
-            runs.counts.len() == baseline.events.len() && !runs.counts.iter().any(Vec::is_empty)
+            has_every_event(&runs.counts)
+                && runs
+                    .parts
+                    .iter()
+                    .all(|part| has_every_event(&part.totals) && !part.calls.is_empty())
         };
         ensure!(
             !baseline.events.is_empty() && baseline.commands.iter().all(is_whole),
@@ -169,10 +191,9 @@ impl Baseline {
         self.events.iter().map(labelled).collect()
     }
 
-    /// The counts of the command with this `index`, for the event with this canonical name.
-    pub fn counts_of(&self, index: usize, event: &str) -> Option<&[u64]> {
-        let position = self.events.iter().position(|saved| saved.event == event)?;
-        Some(&self.commands.get(index)?.counts[position])
+    /// The place of the event with this canonical name in each list of counts.
+    pub fn position_of(&self, event: &str) -> Option<usize> {
+        self.events.iter().position(|saved| saved.event == event)
     }
 
     /// Checks that it has a reference for each of `events` in so many `commands`.
@@ -181,7 +202,7 @@ impl Baseline {
         ensure!(saved == commands, "commands are matched in order, and the baseline has {saved} where you gave {commands}; give as many, or make another with --save");
         match events
             .iter()
-            .find(|each| self.counts_of(0, &each.event.to_string()).is_none())
+            .find(|each| self.position_of(&each.event.to_string()).is_none())
         {
             Some(event) => bail!(
                 "the baseline has no count of {event}; leave out -e, or make another with --save"
@@ -207,10 +228,12 @@ mod tests {
             sorted.to_string(),
         ] {
             let baseline = Baseline::from_json(&text).unwrap();
-            assert_eq!(
-                baseline.counts_of(1, "instructions:u"),
-                Some(&[20_037; 3][..])
+            let (event, runs) = (
+                baseline.position_of("instructions:u").unwrap(),
+                &baseline.commands,
             );
+            assert_eq!(runs[0].counts[event], [20_037; 3]);
+            assert_eq!(runs[1].parts[0].totals[event], [2_000; 3]);
             assert_eq!(baseline.to_json().unwrap(), SAMPLE);
         }
     }

@@ -3,9 +3,10 @@
 //! Each command's runs beside their reference, and the gate's verdict on them.
 
 use super::{
-    baseline::{Baseline, Conditions},
+    baseline::{Baseline, Conditions, Part, Runs, SavedEvent},
     statistics::{Change, Sample},
 };
+use crate::cli::Bench;
 
 /// One event of one command.
 pub struct Line<'a> {
@@ -23,6 +24,39 @@ pub struct Command<'a> {
     /// The baseline's command in the same place, if there is a baseline.
     pub saved_text: Option<&'a str>,
     pub lines: Vec<Line<'a>>,
+    pub parts: Vec<PartLines<'a>>,
+}
+
+/// One region or function of one command.
+pub struct PartLines<'a> {
+    pub part: &'a Part,
+    pub calls: Line<'a>,
+    /// The total of each event.
+    pub lines: Vec<Line<'a>>,
+}
+
+impl<'a> Line<'a> {
+    fn new(
+        event: &'a str,
+        counts: &'a [u64],
+        reference: Option<&Vec<u64>>,
+        limit: Option<f64>,
+    ) -> Self {
+        let (sample, reference) = (
+            Sample::of(counts),
+            reference.map(|counts| Sample::of(counts)),
+        );
+        let change = reference.map(|reference| (reference, Change::between(&reference, &sample)));
+        Self {
+            event,
+            counts,
+            sample,
+            change,
+            is_over: change
+                .zip(limit)
+                .is_some_and(|((_, change), limit)| change.percent > limit),
+        }
+    }
 }
 
 pub struct Comparison<'a> {
@@ -60,53 +94,81 @@ fn changes_in(then: Conditions, now: Conditions) -> impl Iterator<Item = String>
         .filter_map(|(is_so, sentence)| is_so.then_some(sentence))
 }
 
+/// Says so if only one of the command with this `number` and its reference has some regions or functions.
+fn on_unpaired(number: usize, runs: &Runs, reference: &Runs) -> Option<String> {
+    let only_in = |one: &Runs, other: &Runs| {
+        let is_unpaired = |part: &&Part| other.parts.iter().all(|each| each.name != part.name);
+        one.parts.iter().filter(is_unpaired).count()
+    };
+    let count = only_in(runs, reference) + only_in(reference, runs);
+    (count != 0).then(|| format!("Command {number} and its reference differ in {count} of their regions and functions, which are not compared."))
+}
+
 impl<'a> Comparison<'a> {
     /// Compares the runs `now` with a `baseline` that fits them, or else with those of the first command.
     pub fn new(
         now: &'a Baseline,
         baseline: Option<&'a Baseline>,
-        limit: Option<f64>,
+        options: &Bench,
         mut notes: Vec<String>,
     ) -> Self {
-        let line = |index: usize, event: usize| {
-            let (saved, counts) = (&now.events[event], &now.commands[index].counts[event]);
-            let reference = match baseline {
-                Some(baseline) => baseline.counts_of(index, &saved.event),
-                None => now.counts_of(0, &saved.event).filter(|_| index != 0),
+        let (limit, limit_of_parts) = (
+            options.fail_over,
+            options.fail_over.filter(|_| options.gate_parts),
+        );
+        let lines = |counts: &'a [Vec<u64>], references: Option<&Vec<Vec<u64>>>, limit| {
+            let line = |(saved, counts): (&'a SavedEvent, &'a Vec<u64>)| {
+                let position = baseline.unwrap_or(now).position_of(&saved.event);
+                let reference = references
+                    .zip(position)
+                    .map(|(references, position)| &references[position]);
+                Line::new(&saved.label, counts, reference, limit)
             };
-            let sample = Sample::of(counts);
-            let change = reference
-                .map(Sample::of)
-                .map(|reference| (reference, Change::between(&reference, &sample)));
-            let is_over = change
-                .zip(limit)
-                .is_some_and(|((_, change), limit)| change.percent > limit);
-            Line {
-                event: &saved.label,
-                counts,
-                sample,
-                change,
-                is_over,
-            }
+            now.events.iter().zip(counts).map(line).collect()
         };
-        let commands = now
-            .commands
-            .iter()
-            .enumerate()
-            .map(|(index, runs)| Command {
+        let mut commands = Vec::new();
+        for (index, runs) in now.commands.iter().enumerate() {
+            let reference = match baseline {
+                Some(baseline) => Some(&baseline.commands[index]),
+                None => now.commands.first().filter(|_| index != 0),
+            };
+            let part_lines = |part: &'a Part| {
+                let reference = reference
+                    .and_then(|runs| runs.parts.iter().find(|other| other.name == part.name));
+                PartLines {
+                    part,
+                    calls: Line::new(
+                        "calls",
+                        &part.calls,
+                        reference.map(|part| &part.calls),
+                        None,
+                    ),
+                    lines: lines(
+                        &part.totals,
+                        reference.map(|part| &part.totals),
+                        limit_of_parts,
+                    ),
+                }
+            };
+            notes.extend(
+                reference
+                    .into_iter()
+                    .flat_map(|reference| on_unpaired(index + 1, runs, reference)),
+            );
+            commands.push(Command {
                 text: &runs.command,
                 saved_text: baseline.map(|baseline| &*baseline.commands[index].command),
-                lines: (0..now.events.len())
-                    .map(|event| line(index, event))
-                    .collect(),
+                lines: lines(&runs.counts, reference.map(|runs| &runs.counts), limit),
+                parts: runs.parts.iter().map(part_lines).collect(),
             });
+        }
         notes.extend(
             baseline
                 .into_iter()
                 .flat_map(|baseline| changes_in(baseline.conditions, now.conditions)),
         );
         Self {
-            commands: commands.collect(),
+            commands,
             has_baseline: baseline.is_some(),
             limit,
             notes,
@@ -116,7 +178,13 @@ impl<'a> Comparison<'a> {
     pub fn has_failed(&self) -> bool {
         self.commands
             .iter()
-            .flat_map(|command| &command.lines)
+            .flat_map(|command| {
+                command
+                    .parts
+                    .iter()
+                    .flat_map(|part| &part.lines)
+                    .chain(&command.lines)
+            })
             .any(|line| line.is_over)
     }
 }

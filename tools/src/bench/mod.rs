@@ -2,7 +2,7 @@
 
 //! `pmccount bench`, which says whether one command takes more events than another.
 //!
-//! - `runs` runs the commands in turn, and counts each run.
+//! - `runs` runs the commands in turn, and counts each run. `parts` gathers its regions and functions.
 //! - `statistics` finds the mean of some runs, and its change from that of others.
 //! - `baseline` saves the runs, and loads those of an earlier day. `replace` writes a file safely.
 //! - `comparison` pairs each command's runs with their reference, and applies the gate.
@@ -10,6 +10,7 @@
 
 mod baseline;
 mod comparison;
+mod parts;
 mod replace;
 mod report;
 mod runs;
@@ -113,11 +114,11 @@ pub fn run(options: &Bench) -> Result<Ending> {
         .chain(markdown)
         .try_for_each(replace::check)?;
 
-    let Some(now) = runner.run_all(&Module::open()?, signals)? else {
+    let Some((now, notes)) = runner.run_all(&Module::open()?, signals)? else {
         say("interrupted; nothing has been compared or saved");
         return Ok(signals.last.map_or(Ending::TROUBLE, Ending::Signal));
     };
-    let comparison = Comparison::new(&now, baseline.as_ref(), options.fail_over, runner.notes());
+    let comparison = Comparison::new(&now, baseline.as_ref(), options, notes);
     if save.is_some() && comparison.has_failed() {
         say("the gate has failed, so --save has left its file as it was");
     }

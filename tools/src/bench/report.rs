@@ -3,7 +3,7 @@
 //! The report of `bench`, as text, Markdown and JSON.
 
 use super::{
-    comparison::{Command, Comparison, Line},
+    comparison::{Command, Comparison, Line, PartLines},
     statistics::{Finding, CONFIDENCE},
 };
 use crate::{
@@ -68,6 +68,27 @@ fn cells(line: &Line<'_>) -> [String; 4] {
     .map(Option::unwrap_or_default)
 }
 
+/// The label and the cells of each row of `command`, those of its regions and functions included.
+fn rows(command: &Command<'_>) -> Vec<(String, [String; 4])> {
+    let mut rows = command
+        .lines
+        .iter()
+        .map(|line| (line.event.into(), cells(line)))
+        .collect_vec();
+    for PartLines { part, calls, lines } in &command.parts {
+        rows.push((format!("{}.calls", part.name), cells(calls)));
+        for (index, line) in lines.iter().enumerate() {
+            let label = |figure| format!("{}.{}.{figure}", part.name, line.event);
+            rows.push((label("total"), cells(line)));
+            for (figure, count) in [("min", part.min[index]), ("max", part.max[index])] {
+                let cells = [count.map(grouped), None, None, None].map(Option::unwrap_or_default);
+                rows.extend(count.map(|_| (label(figure), cells)));
+            }
+        }
+    }
+    rows
+}
+
 /// A command's number and text, with `show` applied to whatever the user has written.
 fn title(number: usize, command: &Command<'_>, show: fn(&str) -> String) -> String {
     let saved = command.saved_text.filter(|&saved| saved != command.text);
@@ -109,8 +130,14 @@ fn printable(text: &str) -> String {
 }
 
 pub fn text(comparison: &Comparison<'_>) -> String {
+    let labels = comparison
+        .commands
+        .iter()
+        .flat_map(rows)
+        .map(|(label, _)| label.chars().count());
+    let width = labels.fold(24, usize::max);
     let row = |event: &str, [mean, spread, change, finding]: [String; 4]| {
-        format!("   {event:24} {mean:>18} {spread:>11} {change:>23}  {finding}")
+        format!("   {event:width$} {mean:>18} {spread:>11} {change:>23}  {finding}")
             .trim_end()
             .to_string()
     };
@@ -118,10 +145,9 @@ pub fn text(comparison: &Comparison<'_>) -> String {
     for (number, command) in (1..).zip(&comparison.commands) {
         lines.push(title(number, command, printable));
         lines.extend(
-            command
-                .lines
-                .iter()
-                .map(|line| row(&printable(line.event), cells(line))),
+            rows(command)
+                .into_iter()
+                .map(|(label, cells)| row(&printable(&label), cells)),
         );
     }
     format!(
@@ -144,12 +170,11 @@ pub fn markdown(comparison: &Comparison<'_>) -> String {
         .map(|(number, command)| title(number, command, code))
         .join("\n");
     let rows = numbered().flat_map(|(number, command)| {
-        let event = |line: &Line<'_>| code(line.event).replace('|', r"\|");
-        command.lines.iter().map(move |line| {
+        rows(command).into_iter().map(move |(label, cells)| {
             format!(
                 "| {number} | {} | {} |",
-                event(line),
-                cells(line).join(" | ")
+                code(&label).replace('|', r"\|"),
+                cells.join(" | ")
             )
         })
     });
@@ -157,8 +182,19 @@ pub fn markdown(comparison: &Comparison<'_>) -> String {
     format!(
         "{titles}\n\n{heading}\n{}\n\n{}\n",
         rows.format("\n"),
-        remarks(comparison).join("\n")
+        remarks(comparison)
+            .iter()
+            .map(|remark| plain(remark))
+            .join("\n")
     )
+}
+
+/// A sentence in which nothing is markup. One that quotes a name goes in a code span.
+fn plain(sentence: &str) -> String {
+    match sentence.contains(" '") {
+        true => code(sentence),
+        false => sentence.into(),
+    }
 }
 
 pub fn json(comparison: &Comparison<'_>) -> Value {
@@ -182,7 +218,22 @@ pub fn json(comparison: &Comparison<'_>) -> Value {
             "change": change,
         })
     };
-    let command = |command: &Command<'_>| json!({ "command": command.text, "events": command.lines.iter().map(event).collect_vec() });
+    let part = |PartLines { part, calls, lines }: &PartLines<'_>| {
+        let with_extremes = |(index, line)| {
+            let mut object = event(line);
+            object["call_min"] = json!(part.min[index]);
+            object["call_max"] = json!(part.max[index]);
+            object
+        };
+        json!({ "name": part.name, "calls": event(calls), "events": lines.iter().enumerate().map(with_extremes).collect_vec() })
+    };
+    let command = |command: &Command<'_>| {
+        json!({
+            "command": command.text,
+            "events": command.lines.iter().map(event).collect_vec(),
+            "parts": command.parts.iter().map(part).collect_vec(),
+        })
+    };
     json!({
         "version": FORMAT_VERSION,
         "passed": comparison.limit.map(|_| !comparison.has_failed()),

@@ -2,13 +2,18 @@
 
 //! Running the commands in turn, as alike as they can be made, and counting each run.
 
-use super::baseline::{Baseline, Conditions, Runs};
+use super::{
+    baseline::{Baseline, Conditions, Runs},
+    parts,
+};
 use crate::{
     cli::Bench,
     events::Labelled,
-    module::{Module, Scope, Target},
+    function::{self, Function},
+    module::{Module, Scope, Settings, Target},
     output,
     process::{self, describe_signal, Ending, Running, Signals, User},
+    spans::{self, Spans},
     text::{escape, quoted},
 };
 use anyhow::{anyhow, bail, ensure, Context, Result};
@@ -58,11 +63,23 @@ fn words_of(command: &OsStr) -> Result<Vec<OsString>> {
     Ok(words)
 }
 
+/// Looks up the functions of `--function` for a command that runs `program`.
+fn functions_of(options: &Bench, program: &OsStr) -> Result<Vec<Function>> {
+    let files = match &options.object {
+        _ if options.function.is_empty() => Vec::new(),
+        Some(file) => vec![file.clone()],
+        None => function::files_of_program(&process::find_program(program)?),
+    };
+    function::find_all(&options.function, &files)
+}
+
 pub struct Runner<'a> {
     options: &'a Bench,
     events: &'a [Labelled],
     /// The words of each command.
     commands: Vec<Vec<OsString>>,
+    /// The functions of `--function`, in each command's program.
+    functions: Vec<Vec<Function>>,
     user: Option<User>,
     /// The environment variables that the commands don't get.
     hidden: Vec<OsString>,
@@ -72,10 +89,14 @@ pub struct Runner<'a> {
 impl<'a> Runner<'a> {
     /// Finds the commands, and turns off address randomisation for this process's children.
     pub fn new(options: &'a Bench, events: &'a [Labelled]) -> Result<Self> {
-        let commands = options
+        let commands: Vec<_> = options
             .commands
             .iter()
             .map(|command| words_of(command))
+            .collect::<Result<_>>()?;
+        let functions = commands
+            .iter()
+            .map(|words| functions_of(options, &words[0]))
             .collect::<Result<_>>()?;
         let user = User::of_sudo(options.as_user)?;
         let mut environment: HashMap<_, _> = env::vars_os().collect();
@@ -104,6 +125,7 @@ impl<'a> Runner<'a> {
             options,
             events,
             commands,
+            functions,
             user,
             hidden,
             conditions,
@@ -111,7 +133,7 @@ impl<'a> Runner<'a> {
     }
 
     /// What has been done about noise, in sentences for the report.
-    pub fn notes(&self) -> Vec<String> {
+    fn notes(&self) -> Vec<String> {
         let Bench { repeat, warmup, .. } = self.options;
         let mut notes = vec![
             format!("Runs of each command, in turn: {warmup} to warm up, and {repeat} counted."),
@@ -190,14 +212,20 @@ impl<'a> Runner<'a> {
             }
         }
         let totals = target.checked_totals()?.trusted()?;
+        ensure!(totals.get("stopped").is_none(), "one of its programs gained privilege or may not be read, and was not counted; use sudo");
         for Labelled { label, event } in self.events {
             ensure!(!totals.is_unproven(event), "{label} has never been seen to count here, so its zero proves nothing; choose another event");
         }
         totals.counts(&target.events)
     }
 
-    /// Makes all the runs. Returns `None` if a signal has asked this process to end.
-    pub fn run_all(&self, module: &Module, signals: &mut Signals) -> Result<Option<Baseline>> {
+    /// Makes all the runs, and returns them with the report's notes. Returns `None` if a signal has asked
+    /// this process to end.
+    pub fn run_all(
+        &self,
+        module: &Module,
+        signals: &mut Signals,
+    ) -> Result<Option<(Baseline, Vec<String>)>> {
         let Bench {
             repeat,
             warmup,
@@ -205,36 +233,57 @@ impl<'a> Runner<'a> {
             commands: texts,
             ..
         } = self.options;
-        let no_runs = |text: &OsString| Runs {
-            command: escape(text.as_bytes().trim_ascii()),
-            counts: vec![Vec::new(); self.events.len()],
+        let settings = Settings {
+            regions: true,
+            ..(*mode).into()
         };
-        let mut all: Vec<_> = texts.iter().map(no_runs).collect();
-        let bar = output::progress((warmup + repeat) * all.len() as u32);
+        let texts: Vec<_> = texts
+            .iter()
+            .map(|text| escape(text.as_bytes().trim_ascii()))
+            .collect();
+        let mut results = vec![Vec::new(); texts.len()];
+        let bar = output::progress((warmup + repeat) * texts.len() as u32);
         // Each run has a new target. The last is kept until then, so that the counters stay taken.
         let mut _previous = None;
         for round in 0..warmup + repeat {
-            for (words, runs) in self.commands.iter().zip(&mut all) {
-                let target = module.add_labelled(Scope::commands(), self.events, (*mode).into())?;
+            for (index, words) in self.commands.iter().enumerate() {
+                let target = module.add_labelled(Scope::commands(), self.events, settings)?;
                 _previous = None;
+                spans::probe(&target, &self.functions[index])?;
                 let ending = self.execute(words, signals)?;
                 if signals.forward_pending(None) {
                     return Ok(None);
                 }
+                let spans = Spans::read(&target, &self.functions[index])?;
                 let counts = self
                     .counts_of(&target, ending)
-                    .map_err(|error| anyhow!("cannot measure '{}': {error:#}", runs.command))?;
-                if round >= *warmup {
-                    runs.counts
-                        .iter_mut()
-                        .zip(counts)
-                        .for_each(|(all, count)| all.push(count));
-                }
+                    .map_err(|error| anyhow!("cannot measure '{}': {error:#}", texts[index]))?;
+                results[index].extend((round >= *warmup).then_some((counts, spans)));
                 _previous = Some(target);
                 bar.inc(1);
             }
         }
-        Ok(Some(Baseline::new(self.conditions, self.events, all)))
+        let (mut all, mut notes) = (Vec::new(), self.notes());
+        for (number, (command, results)) in (1..).zip(texts.into_iter().zip(results)) {
+            let (counts, spans): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+            let on_spans = spans::notes(&self.functions[number - 1], spans.iter());
+            notes.extend(
+                on_spans
+                    .iter()
+                    .map(|note| format!("In command {number}, {note}.")),
+            );
+            all.push(Runs {
+                command,
+                counts: (0..self.events.len())
+                    .map(|event| counts.iter().map(|run| run[event]).collect())
+                    .collect(),
+                parts: parts::of_runs(&spans, self.events),
+            });
+        }
+        Ok(Some((
+            Baseline::new(self.conditions, self.events, all),
+            notes,
+        )))
     }
 }
 

@@ -34,6 +34,15 @@ pub struct Bench {
     /// Exit with 1 if an event's mean is more than this far above the baseline's, or the first command's
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     pub fail_over: Option<f64>,
+    /// Apply --fail-over to the total of each region and function too
+    #[arg(long, requires = "fail_over")]
+    pub gate_parts: bool,
+    /// Also count the calls of this function, in each program or its libraries; up to 8 times
+    #[arg(long, value_name = "SYMBOL", conflicts_with = "as_user")]
+    pub function: Vec<String>,
+    /// Look for the functions only in this file
+    #[arg(long, value_name = "FILE", requires = "function")]
+    pub object: Option<PathBuf>,
     /// Print the report as one JSON object
     #[arg(short, long)]
     pub json: bool,

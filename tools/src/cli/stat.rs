@@ -84,11 +84,11 @@ pub struct Stat {
     /// Also show the parts of each count that were hard and soft interrupts'
     #[arg(long, conflicts_with_all = ["per_core_type", "null"])]
     pub irq: bool,
-    /// Also count the calls of this function, in the program or its libraries
+    /// Also count the calls of this function, in the program or its libraries; up to 8 times
     #[arg(long, value_name = "SYMBOL",
-        conflicts_with_all = ["interval", "repeat", "delay", "control", "all_cpus", "cpu", "tid", "no_inherit", "cgroups"])]
-    pub function: Option<String>,
-    /// Look for the function only in this file, such as a library that is loaded with dlopen
+        conflicts_with_all = ["interval", "delay", "control", "all_cpus", "cpu", "tid", "no_inherit", "cgroups"])]
+    pub function: Vec<String>,
+    /// Look for the functions only in this file, such as a library that is loaded with dlopen
     #[arg(long, value_name = "FILE", requires = "function")]
     pub object: Option<PathBuf>,
     #[command(flatten)]

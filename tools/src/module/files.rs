@@ -225,6 +225,29 @@ pub fn kind_table(text: &str, keys: &[String]) -> Result<Vec<KindRow>> {
     Cells::of_table(text).map(row).collect()
 }
 
+/// A row of `<pid>.regions`.
+pub struct RegionRow {
+    /// `None` for the row of the markers that were lost.
+    pub name: Option<Vec<u8>>,
+    /// The value of each column that has one.
+    pub figures: Vec<(String, u64)>,
+}
+
+/// Parses `<pid>.regions`.
+pub fn region_table(text: &str) -> Vec<RegionRow> {
+    let row = |cells: Cells<'_>| {
+        let figure = |&(key, cell): &(&str, &str)| Some((key.into(), cell.parse().ok()?));
+        RegionRow {
+            name: cells
+                .number("region")
+                .is_ok()
+                .then(|| text::unescape(cells.last)),
+            figures: cells.by_heading.iter().skip(1).filter_map(figure).collect(),
+        }
+    };
+    Cells::of_table(text).map(row).collect()
+}
+
 /// A row of `all.cpus`.
 pub struct CpuRow {
     pub cpu: u32,

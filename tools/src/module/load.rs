@@ -2,8 +2,12 @@
 
 //! Opening the control device, and loading the module if it is not loaded.
 
+use crate::abi::limits::{USERS, USER_DESCRIPTORS};
 use anyhow::{anyhow, Context, Result};
-use rustix::fs::{Mode, OFlags};
+use rustix::{
+    fs::{Mode, OFlags},
+    io::Errno,
+};
 use std::{
     env,
     fs::File,
@@ -15,7 +19,8 @@ use std::{
 const DEVICE: &str = "/dev/pmccount";
 const NEEDS_ROOT: &str =
     "counting needs root: counters are a side channel, so the module's device and \
-    files admit no other user, even one with CAP_PERFMON; run this with sudo";
+    files admit no other user, even one with CAP_PERFMON, unless root has loaded the module and put \
+    that user in the group pmccount; run this with sudo";
 
 /// Returns the mount point of debugfs, given the text of `/proc/mounts`.
 pub fn find_debugfs(mounts: &str) -> Option<PathBuf> {
@@ -82,6 +87,9 @@ pub fn open_device() -> Result<File> {
     }
     match File::options().read(true).write(true).open(DEVICE) {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(anyhow!(NEEDS_ROOT)),
+        Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::USERS)) => Err(anyhow!(
+            "without root, {USERS} users can each run {USER_DESCRIPTORS} pmccount commands at once; wait for one to end"
+        )),
         opened => opened.with_context(|| format!("try pmccount doctor; cannot open {DEVICE}")),
     }
 }

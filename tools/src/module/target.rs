@@ -4,15 +4,16 @@
 
 use super::{
     connection::Module,
-    files::{self, CpuRow, KeyValues, KindRow, Row},
+    files::{self, CpuRow, KeyValues, KindRow, RegionRow, Row},
     refused::Refused,
 };
 use crate::{
-    abi::{encoding::Named, event::Event, flaw::Flaw},
+    abi::{encoding::Named, event::Event, flaw::Flaw, site::Site},
     cli::Mode,
     events::{self, Labelled},
 };
 use anyhow::Result;
+use itertools::Itertools;
 use std::{fs::File, os::fd::AsRawFd};
 
 /// The tasks that a target counts.
@@ -53,6 +54,8 @@ pub struct Settings {
     pub period: Option<u64>,
     /// Whether each thread's time, page faults and identity are wanted.
     pub details: bool,
+    /// Whether the regions that the program marks are wanted.
+    pub regions: bool,
     /// Whether the interrupts' parts of each count are wanted.
     pub splits_interrupts: bool,
     /// Whether nothing is counted until [`Target::set_paused`] says so.
@@ -102,8 +105,9 @@ impl Module {
         } else {
             ""
         };
+        let regions = if settings.regions { " regions=1" } else { "" };
         let name = self.send(&format!(
-            "add {subject} owned=1 events={} details={}{start}{mode}{period}{irq}",
+            "add {subject} owned=1 events={} details={}{start}{mode}{period}{irq}{regions}",
             events::format_list(events),
             u8::from(settings.details)
         ))?;
@@ -112,6 +116,7 @@ impl Module {
             name,
             scope,
             events: events.into(),
+            has_regions: settings.regions,
             keys: files::keys_of(events, settings.splits_interrupts),
         };
         if settings.is_paused && waits_for_exec {
@@ -180,6 +185,7 @@ pub struct Target<'a> {
     module: &'a Module,
     name: String,
     scope: Scope,
+    has_regions: bool,
     pub events: Vec<Event>,
     /// The names of the counts that each of its rows is given.
     pub keys: Vec<String>,
@@ -192,16 +198,12 @@ impl Target<'_> {
     }
 
     /// The totals for a final result, whose `valid` line covers every count in them.
+    ///
+    /// The counts of a valid result come from before the check, because the target may have run since.
     pub fn checked_totals(&self) -> Result<KeyValues> {
-        self.read_checked(&self.name)
-    }
-
-    /// Reads a file, has the counters checked, and reads the file again for the verdict. The counts
-    /// of a valid result come from the first read, because the target may have run since the check.
-    fn read_checked(&self, name: &str) -> Result<KeyValues> {
-        let before = KeyValues(self.module.read(name)?);
+        let before = self.totals()?;
         self.module.check()?;
-        let after = KeyValues(self.module.read(name)?);
+        let after = self.totals()?;
         Ok(if after.flaw().is_some() {
             after
         } else {
@@ -293,21 +295,34 @@ impl Target<'_> {
         )
     }
 
-    /// Starts counting the calls of the function at `offset` in `file`.
-    pub fn count_function(&self, file: &File, offset: u64) -> Result<()> {
+    /// Puts probes on `sites` in `file`, in order, for the function with this `index`.
+    pub fn probe(&self, index: usize, file: &File, sites: &[Site]) -> Result<()> {
         // The file is named by its descriptor, because its path could contain a newline or have
-        // been deleted.
-        let command = format!(
-            "function {} {offset} /proc/self/fd/{}",
-            self.name,
-            file.as_raw_fd()
-        );
-        self.module.send(&command).map(drop)
+        // been deleted. So many sites fit in one command.
+        sites.chunks(32).try_for_each(|sites| {
+            let (number, sites, descriptor) = (index + 1, sites.iter().join(","), file.as_raw_fd());
+            self.module
+                .send(&format!(
+                    "probe {} {number} {sites} /proc/self/fd/{descriptor}",
+                    self.name
+                ))
+                .map(drop)
+        })
     }
 
-    /// Returns the final statistics of the function that [`Self::count_function`] selected.
-    pub fn calls(&self) -> Result<KeyValues> {
-        self.read_checked(&format!("{}.function", self.name))
+    /// Returns the statistics of the function with this `index`.
+    pub fn calls(&self, index: usize) -> Result<KeyValues> {
+        self.module
+            .read(&format!("{}.function{}", self.name, index + 1))
+            .map(KeyValues)
+    }
+
+    /// Returns a row for each region, if the target was asked for them.
+    pub fn regions(&self) -> Result<Vec<RegionRow>> {
+        let text = self
+            .has_regions
+            .then(|| self.module.read(&format!("{}.regions", self.name)));
+        Ok(files::region_table(&text.transpose()?.unwrap_or_default()))
     }
 }
 

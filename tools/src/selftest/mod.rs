@@ -72,7 +72,10 @@ pub fn run() -> Result<Ending> {
     // The machine is described first, because the description matters most when the module won't
     // load.
     machine::describe_machine()?;
-    let (bench, mut signals) = (Bench::new(Module::open()?)?, Signals::catch(Role::None)?);
+    let (bench, mut signals) = (
+        Bench::new(Module::open_as_root()?)?,
+        Signals::catch(Role::None)?,
+    );
     machine::describe_pmus(&bench.module)?;
 
     let mut score = Score::default();

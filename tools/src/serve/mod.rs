@@ -32,7 +32,7 @@ pub fn run(options: &Serve) -> Result<Ending> {
         )
     })?;
     // The connections' tasks share the exporter, so what it borrows must last as long as the process.
-    let module = &*Box::leak(Box::new(Module::open()?));
+    let module = &*Box::leak(Box::new(Module::open_as_root()?));
     // The details include the rows of removed cgroups.
     let settings = Settings {
         details: true,

@@ -20,6 +20,7 @@ pub enum Owner<'a> {
     Cpus(Level, &'a str, usize),
     /// The calls of the function with this name.
     Function(&'a str),
+    Region(&'a [u8]),
 }
 
 impl Owner<'_> {
@@ -34,6 +35,7 @@ impl Owner<'_> {
                 Some((level.word(), name.trim_start_matches("CPU").into()))
             }
             Self::Function(name) => Some(("function", name.into())),
+            Self::Region(name) => Some(("region", text::escape(name))),
         }
     }
 
@@ -57,7 +59,7 @@ impl Owner<'_> {
     /// The columns that name the owner. The characters in `special` are escaped in a task's name.
     pub fn columns(self, special: &str) -> Vec<String> {
         let name = match self {
-            Self::Everything | Self::Function(_) | Self::Cgroup(_) => None,
+            Self::Everything | Self::Function(_) | Self::Region(_) | Self::Cgroup(_) => None,
             Self::Program(name) => Some(text::escape_with(name, special)),
             Self::Thread(name, tid) => Some(format!("{}-{tid}", text::escape_with(name, special))),
             Self::Kind(name) | Self::Cpus(_, name, _) => Some(name.into()),

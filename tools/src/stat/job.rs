@@ -8,9 +8,11 @@ use super::{
 };
 use crate::{
     cli::Stat,
+    function::Function,
     module::{Module, Refused, Scope, Settings, Target},
     output::say,
     process::Running,
+    spans,
 };
 use anyhow::{ensure, Context, Result};
 use rustix::io::Errno;
@@ -22,6 +24,9 @@ pub struct Job<'a> {
     pub subject: &'a Subject,
     pub module: Option<&'a Module>,
     pub plan: &'a Plan,
+    pub functions: &'a [Function],
+    /// Whether the report has a place for regions.
+    pub regions: bool,
 }
 
 /// A run that is ready to start.
@@ -68,8 +73,14 @@ impl<'a> Job<'a> {
             Some(pid) => vec![Scope::NextProgramOf(pid)],
             None => self.subject.scopes(!what.no_inherit),
         };
+        // A marker that gets no answer silences its whole process, and a region cannot be paused.
+        let is_whole = matches!(self.subject, Subject::Command)
+            && !is_alone
+            && when.control.is_none()
+            && when.delay.unwrap_or(0) == 0;
         let settings = Settings {
             details: true,
+            regions: self.regions && is_whole,
             splits_interrupts: self.options.irq,
             is_paused: when.delay.is_some_and(|delay| delay != 0),
             ..self.options.subject.mode.into()
@@ -91,6 +102,7 @@ impl<'a> Job<'a> {
             !targets.is_empty(),
             "the process has exited; give one that is running"
         );
+        spans::probe(&targets[0], self.functions)?;
         let counting_since = (!matches!(self.subject, Subject::Command)).then(Instant::now);
         Ok(Ready {
             targets,

@@ -8,7 +8,7 @@
 //!   count, `split` which lines there are, `wanted` which events, and `plan` which of those fit in each run of the command.
 //! - **Counting.** `runner` goes through the passes. `job` adds the targets for each, and `session` follows the run to its end, with
 //!   `control` for a program that turns counting on and off. The result is a `reading`.
-//! - **Output.** `table` turns readings into an `entry` for each line, `layout` turns entries into
+//! - **Output.** `table` and `span_table` turn readings into an `entry` for each line, `layout` turns entries into
 //!   text, and `report` puts them together with the `notes`.
 
 mod cgroups;
@@ -25,6 +25,7 @@ mod reading;
 mod report;
 mod runner;
 mod session;
+mod span_table;
 mod split;
 mod subject;
 mod table;
@@ -36,10 +37,10 @@ pub use manner::Manner;
 use crate::{
     cli::Stat,
     events::{Software, Source},
+    function::{self, Function},
     module::{files::untrusted, Module},
     output::{self, say, say_plainly},
     process::{self, Ending, Role, Signals, User},
-    symbol::{self, Function},
 };
 use anyhow::{ensure, Result};
 use control::Control;
@@ -52,30 +53,30 @@ use session::Session;
 use subject::Subject;
 use wanted::Wanted;
 
-/// Checks that the command exists, and looks up the function if `--function` was given.
-fn find_function(options: &Stat, processes: &[u32]) -> Result<Option<Function>> {
+/// Checks that the command exists, and looks up the functions of `--function`.
+fn find_functions(options: &Stat, processes: &[u32]) -> Result<Vec<Function>> {
     let program = options
         .subject
         .command
         .first()
         .map(|name| process::find_program(name))
         .transpose()?;
-    let Some(name) = &options.function else {
-        return Ok(None);
-    };
+    if options.function.is_empty() {
+        return Ok(Vec::new());
+    }
     ensure!(
         processes.len() <= 1,
         "--function counts one process; give -p one PID"
     );
     let files = match (&options.object, processes.first()) {
         (Some(file), _) => vec![file.clone()],
-        (None, Some(&pid)) => symbol::files_of_process(pid)?,
+        (None, Some(&pid)) => function::files_of_process(pid)?,
         (None, None) => program
             .iter()
-            .flat_map(|program| symbol::files_of_program(program))
+            .flat_map(|program| function::files_of_program(program))
             .collect(),
     };
-    symbol::find(name, &files).map(Some)
+    function::find_all(&options.function, &files)
 }
 
 /// Says what each event stands for, or why it is not counted.
@@ -113,7 +114,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
     manner.check(options)?;
     let user = User::of_sudo(options.as_user)?;
     let subject = &Subject::of(options)?;
-    let wanted = Wanted::all(options, manner, subject.is_cpus())?;
+    let mut wanted = Wanted::all(options, manner, subject.is_cpus())?;
     if options.what.cgroup.len() > wanted.len().max(1) {
         let remedy = "-G has more names than -e has events; to count every event in each cgroup, use --for-each-cgroup";
         return Err(Mistake::Cgroup(remedy.into()).into());
@@ -126,7 +127,10 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         .transpose();
     let control = control.map_err(|error| Mistake::Options(format!("{error:#}")))?;
     let module = (!options.null).then(Module::open).transpose()?;
-    let mut function = find_function(options, subject.tasks().0)?;
+    if module.as_ref().is_some_and(|module| module.is_unprivileged) {
+        Wanted::confine_to_user_mode(&mut wanted);
+    }
+    let functions = &find_functions(options, subject.tasks().0)?;
     let (plan, held) = match &module {
         Some(module) => Plan::fit(module, options.subject.mode.into(), wanted, options.passes)?,
         None => (Plan::untried(wanted), None),
@@ -145,15 +149,15 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         subject,
         module: module.as_ref(),
         plan: &plan,
+        functions,
+        // perf's reports have no place for regions.
+        regions: manner == Manner::Native,
     };
     let first = job.prepare(0, held)?;
-    if let Some(function) = &function {
-        first.targets[0].count_function(&function.file, function.offset)?;
-    }
     let subject_note = subject.note_on_children();
 
     // Opening a FIFO can wait for ever, so signals are not caught before then.
-    let report = Report::open(options, manner, subject, &plan)?;
+    let report = Report::open(options, manner, subject, &plan, functions)?;
     let signals = &mut Signals::catch(Role::of(
         &options.subject.command,
         matches!(subject, Subject::Command),
@@ -173,6 +177,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         options,
         subject,
         module: job.module,
+        functions,
         report,
         control,
         user,
@@ -189,7 +194,6 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         if manner == Manner::Perf {
             ending = perfs_ending(ending, options, signals);
         }
-        let calls = function.take().zip(runner.calls.take());
         let notes = subject_note
             .iter()
             .cloned()
@@ -201,7 +205,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         if !goes_on {
             runner.previous = None;
         }
-        runner.session.report.totals(&runs, calls.as_ref(), notes)?;
+        runner.session.report.totals(&runs, notes)?;
         match runs
             .iter()
             .flatten()

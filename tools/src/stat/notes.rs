@@ -98,3 +98,8 @@ pub fn on_counts(plan: &Plan, entries: &[Entry<'_>], passes: &[Entry<'_>]) -> Ve
         .chain(on_passes(passes))
         .collect()
 }
+
+/// Says so if an unprivileged user's counting has stopped at an exec.
+pub fn on_privilege(stopped: u64) -> Option<String> {
+    (stopped != 0).then(|| format!("{stopped} of the programs gained privilege or may not be read, so they and their children are left out; use sudo to count them"))
+}

@@ -16,6 +16,7 @@ use crate::{
         files::{KeyValues, Row, Usage},
         Target,
     },
+    spans::Spans,
 };
 use anyhow::Result;
 use std::{
@@ -103,6 +104,10 @@ pub struct Reading {
     pub migrations: u64,
     /// How many processes have been counted besides the targets' own.
     pub children: u64,
+    /// How many threads have stopped being counted at an exec that gained privilege.
+    pub stopped: u64,
+    /// Only a final reading has these.
+    pub spans: Spans,
     pub lines: BTreeMap<Key, Line>,
     events: Vec<Event>,
     /// The events whose total is zero, and which have never been seen to count.
@@ -285,6 +290,7 @@ impl Reading {
         self.switches += totals.number("switches")?;
         self.migrations += totals.number("migrations")?;
         self.children += totals.number("children")?;
+        self.stopped += totals.number("stopped").unwrap_or(0);
         if split == Split::None {
             self.add(
                 Key::Total,

@@ -3,13 +3,14 @@
 //! The report of `stat`: where it goes, and which parts it has.
 
 use super::{
-    entry::{Entry, Owner, Summary},
+    entry::{Entry, Summary},
     layout::{self, Layout, Native, Perf},
     manner::{Manner, Mistake},
     mean::Mean,
     notes,
-    plan::{Missing, Plan},
+    plan::Plan,
     reading::Reading,
+    span_table::SpanTable,
     split::Split,
     subject::Subject,
     table::{Passes, Table},
@@ -17,14 +18,16 @@ use super::{
 use crate::{
     cli::{Reporting, Stat},
     digits::Digits,
-    module::files::KeyValues,
+    function::Function,
     output::{self, say, Destination, Output, CANNOT_WRITE},
-    symbol::Function,
+    spans::{self, Subject as SpanOf},
     text::quoted,
 };
 use anyhow::{Context, Result};
 use std::{
+    ffi::OsStr,
     io::{self, IsTerminal, Write},
+    os::unix::ffi::OsStrExt,
     path::Path,
 };
 
@@ -35,6 +38,7 @@ pub struct Report<'a> {
     manner: Manner,
     subject: &'a Subject,
     plan: &'a Plan,
+    functions: &'a [Function],
     output: Output,
     digits: Digits,
     layout: Box<dyn Layout>,
@@ -54,47 +58,13 @@ fn destination(options: &Reporting, manner: Manner) -> Destination<'_> {
     }
 }
 
-/// An entry for each figure in the file `calls`.
-fn entries_of_calls<'a>(
-    plan: &Plan,
-    function: &'a Function,
-    calls: &KeyValues,
-    flaw: Option<&'a str>,
-) -> Vec<Entry<'a>> {
-    let hardware = plan
-        .events
-        .iter()
-        .filter_map(|(each, _)| Some((each.event()?.to_string(), &each.label)));
-    let figures = hardware.flat_map(|(event, label)| {
-        ["total", "min", "max", "probes"]
-            .map(|figure| [&event, label].map(|name| format!("{name}.{figure}")))
-    });
-    // Each figure has a key in the module's file, and a label in the report.
-    let keys = ["calls", "open", "abandoned", "skipped"].map(|key| [key; 2].map(String::from));
-    let entry = |[key, label]: [String; 2]| {
-        let count = calls
-            .number(&key)
-            .ok()
-            .filter(|_| flaw.is_none())
-            .ok_or(Missing::Uncounted);
-        Entry {
-            reason: flaw,
-            ..Entry::figure(Owner::Function(&function.name), label, count)
-        }
-    };
-    keys.into_iter()
-        .chain(figures)
-        .filter(|[key, _]| calls.get(key).is_some())
-        .map(entry)
-        .collect()
-}
-
 impl<'a> Report<'a> {
     pub fn open(
         options: &'a Stat,
         manner: Manner,
         subject: &'a Subject,
         plan: &'a Plan,
+        functions: &'a [Function],
     ) -> Result<Self> {
         let destination = destination(&options.output, manner);
         let output = destination
@@ -121,6 +91,7 @@ impl<'a> Report<'a> {
             manner,
             subject,
             plan,
+            functions,
             output,
             digits,
             layout,
@@ -212,12 +183,7 @@ impl<'a> Report<'a> {
     }
 
     /// Prints the totals of one run, or their means over several runs, and then `notes`.
-    pub fn totals(
-        &mut self,
-        runs: &[Passes],
-        calls: Option<&(Function, KeyValues)>,
-        mut notes: Vec<String>,
-    ) -> Result<()> {
+    pub fn totals(&mut self, runs: &[Passes], mut notes: Vec<String>) -> Result<()> {
         let (table, heading) = (self.table(runs), self.subject.heading(self.options));
         let mean = |of: fn(&Reading) -> u64| Mean::of(runs.iter().map(|run| of(&run[0]))).value;
         let summary = Summary {
@@ -233,9 +199,26 @@ impl<'a> Report<'a> {
         };
         let (entries, passes) = (table.entries(), table.passes());
         notes.extend(notes::on_counts(self.plan, &entries, &passes));
+        let readings = || runs.iter().flatten();
+        notes.extend(
+            readings()
+                .map(|reading| reading.stopped)
+                .max()
+                .and_then(notes::on_privilege),
+        );
+        notes.extend(spans::notes(
+            self.functions,
+            readings().map(|reading| &reading.spans),
+        ));
+        let spans = SpanTable {
+            plan: self.plan,
+            runs,
+            flaw: table.flaw(),
+            is_repeated: table.is_repeated,
+        };
         let mut print = || {
             if self.intervals == 0 || self.options.output.summary {
-                self.put_totals(&summary, &[entries.as_slice(), &passes].concat(), calls)?;
+                self.put_totals(&summary, &[entries.as_slice(), &passes].concat(), &spans)?;
             }
             for note in notes
                 .iter()
@@ -252,30 +235,57 @@ impl<'a> Report<'a> {
         print().context(CANNOT_WRITE)
     }
 
+    fn put_spans(&mut self, table: &SpanTable<'_>) -> io::Result<()> {
+        let special = self
+            .options
+            .output
+            .separator
+            .as_ref()
+            .map(|separator| format!("{separator}\"#"));
+        for subject in table.subjects() {
+            let prefix = subject.prefix(&special.clone().unwrap_or_default());
+            // In text a heading names the subject. With one function, the released labels have no prefix.
+            let (heading, needs_prefix) = match subject {
+                SpanOf::Function(name) => {
+                    let function = self
+                        .functions
+                        .iter()
+                        .find(|function| function.name == *name);
+                    let place = function
+                        .map(|function| quoted(&function.path))
+                        .unwrap_or_default();
+                    (
+                        format!("Calls of {} in {place}", quoted(name)),
+                        self.functions.len() > 1,
+                    )
+                }
+                SpanOf::Region(name) => {
+                    (format!("Region {}", quoted(OsStr::from_bytes(name))), true)
+                }
+            };
+            self.put_text(&format!("\n {heading}:\n\n"))?;
+            let prefix = if needs_prefix && !self.is_text() {
+                prefix + "."
+            } else {
+                String::new()
+            };
+            self.put(&table.entries(subject, &prefix))?;
+        }
+        Ok(())
+    }
+
     fn put_totals(
         &mut self,
         summary: &Summary<'_>,
         entries: &[Entry<'_>],
-        calls: Option<&(Function, KeyValues)>,
+        spans: &SpanTable<'_>,
     ) -> io::Result<()> {
         // After intervals, perf's totals follow with no heading.
         if self.intervals == 0 || self.manner == Manner::Native {
             self.put_text(&self.layout.heading(summary))?;
         }
         self.put(entries)?;
-        if let Some((function, calls)) = calls {
-            self.put_text(&format!(
-                "\n Calls of {} in {}:\n\n",
-                quoted(&function.name),
-                quoted(&function.path)
-            ))?;
-            self.put(&entries_of_calls(
-                self.plan,
-                function,
-                calls,
-                calls.flaw().as_deref(),
-            ))?;
-        }
+        self.put_spans(spans)?;
         let table = self
             .options
             .output

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     events::distinct,
-    module::{files::KeyValues, Target},
+    module::Target,
     process::{Ending, Run, Signals},
 };
 use anyhow::Result;
@@ -25,8 +25,6 @@ pub struct Runner<'a> {
     first: Option<Ready<'a>>,
     /// A target of the last run, which keeps the module counting until the next.
     pub previous: Option<Target<'a>>,
-    /// With `--function`, the file of its calls.
-    pub calls: Option<KeyValues>,
     /// How many processes the command has left running.
     pub survivors: usize,
 }
@@ -38,16 +36,12 @@ impl<'a> Runner<'a> {
             session,
             first: Some(first),
             previous: None,
-            calls: None,
             survivors: 0,
         }
     }
 
     /// Reads what else the report needs from `target`, before `--post` can add to it.
     fn take_stock(&mut self, target: &Target<'_>, totals: &Reading) -> Result<()> {
-        if self.job.options.function.is_some() {
-            self.calls = Some(target.calls()?);
-        }
         // The command itself is one of the target's children.
         if totals.children > 1
             && matches!(self.job.subject, Subject::Command)

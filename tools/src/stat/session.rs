@@ -14,9 +14,11 @@ use super::{
 };
 use crate::{
     cli::Stat,
+    function::Function,
     module::{Module, Target},
     output::say_plainly,
     process::{Ending, Run, Running, Signals, User, Woken},
+    spans::Spans,
 };
 use anyhow::Result;
 use std::time::{Duration, Instant};
@@ -27,6 +29,7 @@ pub struct Session<'a> {
     pub subject: &'a Subject,
     /// `-n` needs no module.
     pub module: Option<&'a Module>,
+    pub functions: &'a [Function],
     pub report: Report<'a>,
     pub control: Option<Control>,
     /// Whom to run the command as, if not as this process's user.
@@ -144,6 +147,9 @@ impl Session<'_> {
             (Subject::Command, Some(pid)) => cpu_time::of_process(pid),
             _ => cpu_time::between(progress.cpu_time, self.cpu_time()),
         };
+        if let (Some(target), true) = (targets.first(), is_final) {
+            reading.spans = Spans::read(target, self.functions)?;
+        }
         if let Some(module) = self.module.filter(|_| is_final) {
             reading.flaw = reading.flaw.or(module.check_targets(targets)?);
         }

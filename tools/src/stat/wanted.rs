@@ -245,6 +245,29 @@ impl Wanted {
         }
     }
 
+    /// Makes the events of `all` that name no privilege level count user mode alone, and labels them so,
+    /// as perf does for an unprivileged user.
+    pub fn confine_to_user_mode(all: &mut Vec<Self>) {
+        let confine = |source: &mut Source| match source {
+            Source::Hardware(event) if event.privilege == Privilege::Both => {
+                event.privilege = Privilege::User;
+                true
+            }
+            _ => false,
+        };
+        // These are past such a user's limit on events, so they would never have a count.
+        all.retain(|each| each.need != Need::IfSupported || !each.label.starts_with("stalled"));
+        for each in all {
+            if confine(&mut each.source) {
+                each.label += if each.label.ends_with('/') { "u" } else { ":u" };
+            }
+            if let Some(formula) = &mut each.formula {
+                confine(&mut formula.numerator);
+                confine(&mut formula.denominator);
+            }
+        }
+    }
+
     /// The hardware event, if this is one.
     pub fn event(&self) -> Option<crate::abi::event::Event> {
         match self.source {

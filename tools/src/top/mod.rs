@@ -106,7 +106,7 @@ pub fn run(options: &Top) -> Result<Ending> {
         Some(_) => Layout::new(options.by, labels),
         None => Layout::new(options.by, vec!["cycles".into(), "instructions".into()]),
     };
-    let module = Module::open()?;
+    let module = Module::open_as_root()?;
     let mut signals = Signals::catch(Role::None)?;
     let settings = Settings {
         details: options.by == Grouping::Process,

@@ -90,7 +90,7 @@ pub fn run(options: &Trace) -> Result<Ending> {
         .first()
         .map(|name| process::find_program(name))
         .transpose()?;
-    let module = Module::open()?;
+    let module = Module::open_as_root()?;
     let log = Log::start(&module, options.size)?;
     let scopes = if options.all {
         vec![Scope::All]

@@ -89,7 +89,9 @@ impl Layout for Perf {
     fn text(&self, entry: &Entry<'_>) -> String {
         let time = entry.time.map(|time| format!("{:>16} ", timestamp(time)));
         let owner = match entry.owner {
-            Owner::Everything | Owner::Function(_) | Owner::Cgroup(_) => String::new(),
+            Owner::Everything | Owner::Function(_) | Owner::Region(_) | Owner::Cgroup(_) => {
+                String::new()
+            }
             Owner::Program(name) => format!("{:>24} ", text::escape(name)),
             Owner::Thread(name, tid) => format!("{:>16}-{tid:<7} ", text::escape(name)),
             Owner::Kind(name) => format!("{name:16} "),

@@ -1,99 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finding a function in a program or its libraries.
+//! Finding a function by its name.
 
-use crate::{events::distinct, process::threads_of, text::quoted};
-use anyhow::{bail, Context, Result};
+use super::{
+    code::{Code, Elf},
+    decode, sites,
+};
+use crate::{
+    abi::{limits::FUNCTIONS, site::Site},
+    events::distinct,
+    text::quoted,
+};
+use anyhow::{bail, ensure, Context, Result};
 use object::{
     elf::{STT_FUNC, STT_GNU_IFUNC},
-    read::elf::{ElfFile, ProgramHeader},
-    Endianness, Object, ObjectSegment, ObjectSymbol, ReadCache,
+    Object, ObjectSymbol, ReadCache,
 };
 use std::{
-    ffi::OsStr,
     fs::{self, File},
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
 };
 
-#[cfg(target_pointer_width = "32")]
-type Header = object::elf::FileHeader32<Endianness>;
-#[cfg(target_pointer_width = "64")]
-type Header = object::elf::FileHeader64<Endianness>;
-type Elf<'a> = ElfFile<'a, Header, &'a ReadCache<&'a File>>;
-
-/// A function that has been found, and the file offset of its first instruction.
+/// A function that has been found.
 pub struct Function {
     pub name: String,
     /// The file's real path, for messages.
     pub path: PathBuf,
     pub file: File,
-    pub offset: u64,
-}
-
-/// Returns `program` and the libraries that it is linked with, in the order in which the dynamic
-/// linker searches them for a symbol.
-pub fn files_of_program(program: &Path) -> Vec<PathBuf> {
-    let interpreter = File::open(program).ok().and_then(|file| {
-        let cache = ReadCache::new(&file);
-        let elf = Elf::parse(&cache).ok()?;
-        let path = elf
-            .elf_program_headers()
-            .iter()
-            .find_map(|header| header.interpreter(elf.endian(), &cache).ok()?)?;
-        Some(PathBuf::from(OsStr::from_bytes(path)))
-    });
-    let listing = interpreter.and_then(|loader| {
-        Command::new(loader)
-            .arg("--list")
-            .arg(program)
-            .stdin(Stdio::null())
-            .output()
-            .ok()
-    });
-    let listing = listing.map(|output| output.stdout).unwrap_or_default();
-    // A line ends with the library's path and then its address in brackets.
-    let libraries = listing.split(|&byte| byte == b'\n').filter_map(|line| {
-        let end = line.iter().rposition(|&byte| byte == b' ')?;
-        let start = line
-            .windows(4)
-            .position(|arrow| arrow == b" => ")
-            .map_or(0, |arrow| arrow + 4);
-        Some(PathBuf::from(OsStr::from_bytes(
-            line.get(start..end)?.trim_ascii_start(),
-        )))
-    });
-    [program.into()]
-        .into_iter()
-        .chain(libraries.filter(|path| path.exists()))
-        .collect()
-}
-
-/// Returns the executable of a running process, followed by every file that it has mapped as code.
-pub fn files_of_process(pid: u32) -> Result<Vec<PathBuf>> {
-    // A first thread that has exited has no memory, while the rest of its process may run on.
-    let mut folders = threads_of(pid)
-        .into_iter()
-        .map(|tid| PathBuf::from(format!("/proc/{tid}")));
-    let folder = folders.find(|folder| folder.join("exe").exists());
-    let folder = folder.unwrap_or(format!("/proc/{pid}").into());
-    let maps = crate::process::read_lossily(folder.join("maps")).with_context(|| {
-        format!("give a process that is running; cannot read the memory map of {pid}")
-    })?;
-    // The links in `map_files` open the mapped files even if they have been deleted or are in
-    // another mount namespace.
-    let mapped = maps.lines().filter_map(|line| {
-        let [range, access, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let (start, end) = range
-            .split_once('-')
-            .filter(|_| access.contains('x') && line.contains('/'))?;
-        let [start, end] = [start, end].map(|address| address.trim_start_matches('0'));
-        Some(folder.join(format!("map_files/{start}-{end}")))
-    });
-    Ok([folder.join("exe")].into_iter().chain(mapped).collect())
+    /// The instructions to probe, with the entry last.
+    pub sites: Vec<Site>,
+    /// Whether Go's runtime may move its calls to another stack or thread.
+    pub is_go: bool,
 }
 
 /// A symbol's name without its version.
@@ -149,9 +86,9 @@ fn listed(names: &[String]) -> String {
         }
 }
 
-/// Returns the file offset of the function `name`. If the file doesn't define it, adds the names that
+/// Returns the address of the function `name`. If the file doesn't define it, adds the names that
 /// come close to `near`, and returns `None`.
-fn offset_in(elf: &Elf<'_>, name: &str, near: &mut Vec<(usize, String)>) -> Result<Option<u64>> {
+fn address_in(elf: &Elf<'_>, name: &str, near: &mut Vec<(usize, String)>) -> Result<Option<u64>> {
     let endian = elf.endian();
     let versions = elf.elf_section_table().versions(endian, elf.data())?;
     let is_current = |index| {
@@ -195,20 +132,21 @@ fn offset_in(elf: &Elf<'_>, name: &str, near: &mut Vec<(usize, String)>) -> Resu
             }
         }
     };
-    let offset = elf.segments().find_map(|segment| {
-        let (start, length) = segment.file_range();
-        address
-            .checked_sub(segment.address())
-            .filter(|&within| within < length)?
-            .checked_add(start)
-    });
-    offset
-        .context("its address is in no part of the file; rebuild the file")
-        .map(Some)
+    Ok(Some(address))
+}
+
+/// Finds each of `names` in `files`.
+pub fn find_all(names: &[String], files: &[PathBuf]) -> Result<Vec<Function>> {
+    let names = distinct(names);
+    ensure!(
+        names.len() <= FUNCTIONS,
+        "{FUNCTIONS} functions can be counted at once; give --function less often"
+    );
+    names.iter().map(|name| find(name, files)).collect()
 }
 
 /// Finds `name` in the first of `files` that defines it.
-pub fn find(name: &str, files: &[PathBuf]) -> Result<Function> {
+fn find(name: &str, files: &[PathBuf]) -> Result<Function> {
     let real_path = |path: &Path| {
         fs::canonicalize(path)
             .or_else(|_| fs::read_link(path))
@@ -217,21 +155,30 @@ pub fn find(name: &str, files: &[PathBuf]) -> Result<Function> {
     let mut near = Vec::new();
     for (index, path) in files.iter().enumerate() {
         let mut search = || {
-            anyhow::ensure!(
+            ensure!(
                 fs::metadata(path)?.is_file(),
                 "it is no regular file; give a program or library"
             );
             let file = File::open(path)?;
-            let offset = match Elf::parse(&ReadCache::new(&file)) {
-                Ok(elf) => offset_in(&elf, name, &mut near)?,
-                Err(_) if index != 0 => None,
-                Err(_) => bail!("it is no program or library for this machine; for a script, name its interpreter with --object"),
+            let (sites, is_go) = {
+                let cache = ReadCache::new(&file);
+                let elf = match Elf::parse(&cache) {
+                    Ok(elf) => elf,
+                    Err(_) if index != 0 => return Ok(None),
+                    Err(_) => bail!("it is no program or library for this machine; for a script, name its interpreter with --object"),
+                };
+                let Some(address) = address_in(&elf, name, &mut near)? else {
+                    return Ok(None);
+                };
+                let sites = sites::of_function(&Code::of(&elf)?, &decode::NATIVE, address)?;
+                (sites, elf.section_by_name(".go.buildinfo").is_some())
             };
-            Ok(offset.map(|offset| Function {
+            Ok(Some(Function {
                 name: name.into(),
                 path: real_path(path),
                 file,
-                offset,
+                sites,
+                is_go,
             }))
         };
         if let Some(function) = search().with_context(|| {
@@ -247,7 +194,7 @@ pub fn find(name: &str, files: &[PathBuf]) -> Result<Function> {
     let searched = distinct(files.iter().map(|path| quoted(real_path(path)))).join(", ");
     near.sort_by_key(|&(distance, _)| distance);
     let near = distinct(near.into_iter().map(|(_, name)| name));
-    anyhow::ensure!(
+    ensure!(
         near.is_empty(),
         "no function {} in {searched}; the nearest names are {}",
         quoted(name),

@@ -3,46 +3,44 @@
 use crate::{
     abi::columns::Columns,
     events, for_all,
-    function::calls::{CallReport, Calls, Counts, Detour, Progress},
+    span::totals::{CallReport, Counts, Moment, Span, Totals},
 };
 use proptest::collection::vec;
-
-const TRAP: Detour = Detour {
-    before: 1,
-    after: 0,
-    first: 0,
-};
 
 /// Slot 0 counts both privilege levels, and slot 1 only the kernel.
 fn counts(user: u64, kernel: u64) -> Counts {
     [user + kernel, kernel, 0, 0, 0, 0, 0, 0]
 }
 
-fn calls() -> Calls {
+fn at(user: u64, kernel: u64, detours: u64) -> Moment {
+    let counts = counts(user, kernel);
+    Moment { counts, detours }
+}
+
+fn calls() -> Totals {
     let columns = |text, slot| Columns {
         events: events(text),
         slots: [slot; 8],
         splits_interrupts: false,
     };
-    Calls::new(
+    Totals::new(
         &columns("instructions", 0),
         Some(&columns("instructions:k", 1)),
     )
 }
 
-fn report(calls: &Calls) -> String {
+fn report(calls: &Totals) -> String {
     CallReport(calls, &events("instructions")).to_string()
 }
 
 #[test]
 fn the_probes_cost_leaves_out_system_calls_and_the_odd_interrupt() {
-    let (mut calls, mut progress) = (calls(), Progress::default());
-    let mut first = progress.enter(counts(0, 0));
+    let (mut calls, mut first) = (calls(), Span::new(&at(0, 0, 0)));
     first.syscall(counts(100, 6_000));
     first.syscall(counts(100, 56_000));
-    calls.add(&first, &mut progress, &counts(594, 60_007), TRAP);
-    let second = progress.enter(counts(1_000, 100_000));
-    calls.add(&second, &mut progress, &counts(1_594, 114_000), TRAP);
+    calls.add(&mut first, &at(594, 60_007, 1));
+    let mut second = Span::new(&at(1_000, 100_000, 1));
+    calls.add(&mut second, &at(1_594, 114_000, 2));
     assert_eq!(
         report(&calls),
         "calls 2\nabandoned 0\nskipped 0\ninstructions.total 75193\ninstructions.min 14593\n\
@@ -51,23 +49,27 @@ fn the_probes_cost_leaves_out_system_calls_and_the_odd_interrupt() {
 }
 
 #[test]
-fn a_call_inside_one_that_never_returns_is_still_in_the_total() {
-    let (mut calls, mut progress) = (calls(), Progress::default());
-    progress.enter(counts(0, 0));
-    let inner = progress.enter(counts(50, 0));
-    calls.add(&inner, &mut progress, &counts(61, 0), TRAP);
-    assert!(report(&calls).contains("instructions.total 10\n"));
+fn a_recursion_is_in_the_total_once_even_through_a_call_that_was_cut_short() {
+    let mut calls = calls();
+    let [mut outer, mut middle, mut inner] = [0, 10, 50].map(|user| Span::new(&at(user, 0, 0)));
+    // The middle call jumps away at 30, and what it jumps to makes the inner call.
+    let jump = middle.possible_end(&at(30, 0, 0));
+    calls.add(&mut inner, &at(57, 0, 0));
+    middle.absorb(&inner);
+    calls.add_cut_short(&mut middle, &jump);
+    assert!(report(&calls).contains("total 27\ninstructions.min 7\ninstructions.max 20\n"));
+    outer.absorb(&middle);
+    calls.add(&mut outer, &at(100, 0, 0));
+    assert!(report(&calls).contains("total 100\n") && report(&calls).ends_with("cut-short 1\n"));
 }
 
 /// Adds one thread's calls to `totals`. Each is its user and kernel instructions, and how it ends.
-fn add_thread(totals: &mut Calls, thread: &[(u64, u64, u8)]) {
-    let mut progress = Progress::default();
+fn add_thread(totals: &mut Totals, thread: &[(u64, u64, u8)]) {
     for &(user, kernel, ending) in thread {
-        let call = progress.enter(counts(0, 0));
         match ending {
             0 => totals.abandoned += 1,
             1 => totals.skipped += 1,
-            _ => totals.add(&call, &mut progress, &counts(user, kernel), TRAP),
+            _ => totals.add(&mut Span::new(&at(0, 0, 0)), &at(user, kernel, 1)),
         }
     }
 }

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The credentials of an unprivileged task that has opened a device.
+
+use super::bindings;
+use kernel::{cred::Credential, fs::File, sync::aref::ARef, task::Kuid};
+
+/// Runs `action` with the kernel's own credentials, as a kernel thread would.
+pub(crate) fn as_kernel<R>(action: impl FnOnce() -> R) -> R {
+    // SAFETY: The kernel's credentials are never freed, and the task's own are put back below.
+    let own = unsafe { bindings::pmccount_take_kernel_credentials() };
+    let outcome = action();
+    // SAFETY: `own` is what this task had before the call above, and it has kept its reference.
+    unsafe { bindings::pmccount_revert_credentials(own) };
+    outcome
+}
+
+pub(crate) struct Credentials(ARef<Credential>);
+
+impl Credentials {
+    /// The credentials of the current task, which is opening `file`, if an administrator has given
+    /// the file to one of the task's groups. Root's group does not count, since a node starts in it.
+    pub(super) fn of_group_member(file: &File) -> Option<Self> {
+        // SAFETY: The reference keeps the file and its inode alive.
+        unsafe { bindings::pmccount_is_in_group_of(file.as_ptr().cast()) }
+            .then(|| Self(file.cred().into()))
+    }
+
+    pub(crate) fn user(&self) -> Kuid {
+        self.0.euid()
+    }
+
+    /// Whether the current task has these very credentials. Threads share them, and a fork or an exec
+    /// makes new ones. So this is false in any other process or program that has the file.
+    pub(crate) fn are_current(&self) -> bool {
+        // SAFETY: The shim only compares the pointer.
+        unsafe { bindings::pmccount_are_current_credentials(self.0.as_ptr().cast()) }
+    }
+}

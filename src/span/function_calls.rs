@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One thread's calls of a counted function.
+//!
+//! A call is known by the stack pointer at its entry, which is the same again at its return and at a
+//! tail call. Nothing in the program is changed but the probed instructions, so a call that is left
+//! by an exception or a `longjmp` simply never returns. It is found out when another call begins
+//! with its stack pointer, or when an outer call returns. A higher stack pointer proves nothing, since
+//! a signal handler or a coroutine may be running on another stack.
+
+use super::totals::{Counts, Moment, PossibleEnd, Span, Totals};
+use crate::{
+    abi::{
+        limits,
+        site::{Role, Roles},
+    },
+    os::atomic_context::without_sleeping,
+};
+use kernel::prelude::*;
+
+/// A call that has not returned.
+struct Frame {
+    stack_pointer: usize,
+    span: Span,
+    /// Whether its last site was a [`Role::Jump`].
+    is_jumping: bool,
+    /// Set if its last site was a [`Role::Escape`].
+    escape: Option<PossibleEnd>,
+}
+
+/// One thread's open calls, and the totals of its calls that have ended.
+pub(super) struct FunctionCalls {
+    totals: Totals,
+    /// The outermost call comes first.
+    frames: KVec<Frame>,
+}
+
+impl FunctionCalls {
+    /// Starts from `no_calls`, unless there is no memory.
+    #[inline(never)]
+    pub(super) fn new(no_calls: &Totals) -> Option<KBox<Self>> {
+        Some(KBox::new_uninit(without_sleeping()).ok()?.write(Self {
+            totals: *no_calls,
+            frames: KVec::new(),
+        }))
+    }
+
+    /// Adds the calls that have ended to `sum`, and returns the number that are in progress.
+    #[inline(never)]
+    pub(super) fn add_to(&self, sum: &mut Totals) -> usize {
+        sum.merge(&self.totals);
+        let mut open = 0;
+        for frame in &self.frames {
+            match &frame.escape {
+                Some(end) => sum.add_cut_short(&mut { frame.span }, end),
+                None => open += 1,
+            }
+        }
+        open
+    }
+
+    fn position(&self, stack_pointer: usize) -> Option<usize> {
+        let is_there = |frame: &Frame| frame.stack_pointer == stack_pointer;
+        self.frames.iter().rposition(is_there)
+    }
+
+    /// Drops the innermost frame, after passing it to `count`.
+    fn pop(&mut self, count: impl FnOnce(&mut Totals, &mut Frame)) {
+        if let Some((frame, outer)) = self.frames.split_last_mut() {
+            count(&mut self.totals, frame);
+            if let Some(outer) = outer.last_mut() {
+                outer.span.absorb(&frame.span);
+            }
+            let keep = outer.len();
+            self.frames.truncate(keep);
+        }
+    }
+
+    /// Ends all but the outermost `keep` open calls, which will never return.
+    #[inline(never)]
+    pub(super) fn unwind(&mut self, keep: usize) {
+        while self.frames.len() > keep {
+            self.pop(|totals, frame| match &frame.escape {
+                Some(end) => totals.add_cut_short(&mut frame.span, end),
+                None => totals.abandoned += 1,
+            });
+        }
+    }
+
+    /// Ends the innermost calls that began at or below `stack_pointer`.
+    pub(super) fn unwind_to(&mut self, stack_pointer: usize) {
+        let is_outer = |frame: &Frame| frame.stack_pointer > stack_pointer;
+        self.unwind(
+            self.frames
+                .iter()
+                .rposition(is_outer)
+                .map_or(0, |index| index + 1),
+        );
+    }
+
+    /// Begins a call, and returns whether it is measured.
+    #[inline(never)]
+    pub(super) fn enter(&mut self, stack_pointer: usize, now: &Moment) -> bool {
+        if self.frames.len() == limits::CALL_DEPTH {
+            self.unwind_to(stack_pointer);
+        }
+        if let Some(outer) = self.frames.last_mut() {
+            outer.span.has_inner_spans = true;
+        }
+        let frame = Frame {
+            stack_pointer,
+            span: Span::new(now),
+            is_jumping: false,
+            escape: None,
+        };
+        let is_measured = self.frames.len() < limits::CALL_DEPTH
+            && self.frames.push(frame, without_sleeping()).is_ok();
+        self.totals.skipped += u64::from(!is_measured);
+        is_measured
+    }
+
+    /// Ends the call that began with `stack_pointer`. A child that was forked inside a call returns
+    /// from it too, and has no frame for it.
+    pub(super) fn leave(&mut self, stack_pointer: usize, end: &Moment) {
+        if let Some(index) = self.position(stack_pointer) {
+            self.unwind(index + 1);
+            self.pop(|totals, frame| totals.add(&mut frame.span, end));
+        }
+    }
+
+    /// Follows the thread through a site with `roles`. `now` is the moment of the breakpoint, and
+    /// `end` is just after the probed instruction.
+    pub(super) fn pass(&mut self, roles: Roles, stack_pointer: usize, now: &Moment, end: &Moment) {
+        if roles.has(Role::Entry) || roles.has(Role::Landing) {
+            let earlier = self.position(stack_pointer);
+            if !earlier.is_some_and(|index| self.frames[index].is_jumping) {
+                self.unwind(earlier.unwrap_or(usize::MAX));
+                if roles.has(Role::Entry) {
+                    self.enter(stack_pointer, now);
+                }
+            }
+        }
+        if roles.has(Role::Return) {
+            self.leave(stack_pointer, end);
+        } else if let Some(index) = self.position(stack_pointer) {
+            let frame = &mut self.frames[index];
+            frame.is_jumping = roles.has(Role::Jump);
+            frame.escape = roles
+                .has(Role::Escape)
+                .then(|| frame.span.possible_end(end));
+        }
+    }
+
+    /// Notes that the innermost open call, if there is one, is entering or leaving a system call.
+    pub(super) fn at_syscall(&mut self, now: impl FnOnce() -> Counts) {
+        if let Some(frame) = self
+            .frames
+            .last_mut()
+            .filter(|frame| frame.escape.is_none())
+        {
+            frame.span.syscall(now());
+        }
+    }
+}

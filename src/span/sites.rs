@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The probes on a target's functions: a uprobe on each site, and the system call tracepoints.
+
+use super::{
+    thread::Spans,
+    totals::{Counts, Totals},
+};
+use crate::{
+    abi::{
+        limits::{self, FUNCTIONS},
+        refusal::Refusal,
+        site::{Role, Roles, Site},
+    },
+    errors::refused_as,
+    os::{
+        address_space::{AddressSpace, Users},
+        task,
+        tracepoint::{self, OnSyscall, ProbeSet},
+        uprobe::{Hit, Probed, Program, Return, Uprobes, Verdict},
+    },
+    sync::try_lock::TryLock,
+};
+use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use kernel::{prelude::*, sync::Arc, task::Task};
+
+/// A thread of the target, while its lock is held.
+pub(crate) struct Caller<'a> {
+    /// This is false while the target is waiting for the thread's exec.
+    pub(crate) is_counted: bool,
+    /// The thread has these from its first span on.
+    pub(crate) spans: &'a mut Option<KBox<Spans>>,
+}
+
+impl Caller<'_> {
+    /// The thread's spans, unless it is not counted or there is no memory for them.
+    pub(crate) fn counted_spans(&mut self) -> Option<&mut Spans> {
+        if self.is_counted && self.spans.is_none() {
+            *self.spans = Spans::new();
+        }
+        self.spans.as_deref_mut().filter(|_| self.is_counted)
+    }
+}
+
+/// The threads whose calls are counted. No method may sleep.
+pub(crate) trait Callers: Send + Sync + 'static {
+    /// Runs `action` if `task` is one of the threads, holding no lock but that thread's own.
+    fn with<R>(&self, task: &Task, action: impl FnOnce(Caller<'_>) -> R) -> Option<R>;
+
+    /// The current task's counts, up to this moment.
+    fn counts_now(&self) -> Counts;
+}
+
+/// What all the threads that call a target's functions share. An ordinary call writes none of it.
+pub(crate) struct Functions {
+    /// Totals of no calls, which say which events are counted and in which slots.
+    pub(crate) no_calls: Totals,
+    /// For each function, the calls that were not measured because a thread had no memory.
+    unmeasured: [AtomicUsize; FUNCTIONS],
+}
+
+impl Functions {
+    pub(crate) fn new(no_calls: Totals) -> Self {
+        let unmeasured = Default::default();
+        Self {
+            no_calls,
+            unmeasured,
+        }
+    }
+
+    /// The calls of the function with this `index` that no thread knows of.
+    pub(crate) fn unmeasured(&self, index: usize) -> u64 {
+        self.unmeasured[index].load(Relaxed) as u64
+    }
+
+    /// Forgets those calls.
+    pub(crate) fn reset(&self) {
+        for count in &self.unmeasured {
+            count.store(0, Relaxed);
+        }
+    }
+}
+
+/// What all of a target's probes share.
+struct Common<C> {
+    functions: Arc<Functions>,
+    callers: C,
+    /// Every process, while uprobes are being registered. The kernel then asks about each address
+    /// space that maps the file, and forks wait meanwhile, so each answer has to be quick.
+    users: TryLock<Option<Users>>,
+}
+
+impl<C: Callers> Common<C> {
+    fn is_caller(&self, task: &Task) -> bool {
+        self.callers.with(task, |_| ()).is_some()
+    }
+
+    /// Whether `task` is certainly no caller, and still runs in `space`. A task joins its target
+    /// before it stops being new, and leaves only once it is exiting, so the order of the tests
+    /// matters.
+    fn is_stranger_in(&self, task: &Task, space: AddressSpace) -> bool {
+        !task::is_new(task)
+            && !self.is_caller(task)
+            && !task::is_exiting(task)
+            && AddressSpace::of(task) == space
+    }
+}
+
+impl<C: Callers> OnSyscall for Common<C> {
+    fn at_syscall(&self, task: &Task) {
+        self.callers.with(task, |caller| {
+            if let Some(spans) = caller.spans {
+                spans.at_syscall(|| self.callers.counts_now());
+            }
+        });
+    }
+}
+
+/// One probed instruction. Functions that share it share one uprobe, so its trap is counted once.
+struct Breakpoint<C> {
+    common: Arc<Common<C>>,
+    /// Its [`Roles`] in each function.
+    roles: [AtomicU32; FUNCTIONS],
+    popped: AtomicU32,
+    /// Whether it is the entry of the first function, and the kernel's return probe finds the exits.
+    has_return_probe: bool,
+}
+
+impl<C: Callers> Breakpoint<C> {
+    /// Follows a counted thread through this site, and returns whether it wants a return probe.
+    fn follow(&self, mut spans: Option<&mut Spans>, hit: &Hit) -> bool {
+        let Functions {
+            no_calls,
+            unmeasured,
+        } = &*self.common.functions;
+        let counts = self.common.callers.counts_now();
+        let now = spans.as_mut().map(|spans| spans.at_breakpoint(counts, hit));
+        let stack_pointer = hit
+            .stack_pointer
+            .wrapping_add(self.popped.load(Relaxed) as usize);
+        for (index, roles) in self.roles.iter().enumerate() {
+            let roles = Roles(roles.load(Relaxed));
+            let is_entry = roles.has(Role::Entry);
+            let spans = spans.as_mut().filter(|_| roles.0 != 0);
+            let calls = spans.and_then(|spans| spans.calls_of(index, is_entry.then_some(no_calls)));
+            match calls.zip(now.as_ref()) {
+                Some((calls, (now, _))) if self.has_return_probe => {
+                    // This is how the kernel finds the calls that `longjmp` has left.
+                    calls.unwind_to(stack_pointer);
+                    return calls.enter(stack_pointer, now);
+                }
+                Some((calls, (now, end))) => calls.pass(roles, stack_pointer, now, end),
+                None if is_entry => _ = unmeasured[index].fetch_add(1, Relaxed),
+                None => {}
+            }
+        }
+        false
+    }
+}
+
+impl<C: Callers> Probed for Breakpoint<C> {
+    /// A missing breakpoint would lose calls silently, while a needless one is removed at its first
+    /// hit. So the answer is no only for an address space that is known to hold nothing but
+    /// strangers.
+    fn wants(&self, space: AddressSpace) -> bool {
+        let common = &self.common;
+        if space.is_only_currents() {
+            return common.is_caller(current!());
+        }
+        let has_only_strangers = common.users.try_with(|users| {
+            let mut users = users.iter().flat_map(|users| users.of(space)).peekable();
+            users.peek().is_some() && users.all(|task| common.is_stranger_in(task, space))
+        });
+        has_only_strangers != Some(true)
+    }
+
+    fn reached(&self, task: &Task, hit: &Hit) -> Verdict {
+        let wants_return = self.common.callers.with(task, |mut caller| {
+            caller.is_counted && self.follow(caller.counted_spans(), hit)
+        });
+        match wants_return {
+            Some(true) => Verdict::Follow(hit.stack_pointer as u64),
+            Some(false) => Verdict::Skip,
+            None => Verdict::Stranger,
+        }
+    }
+
+    fn returned(&self, task: &Task, cookie: u64, how: Return) {
+        let counts = self.common.callers.counts_now();
+        self.common.callers.with(task, |caller| {
+            if let Some(spans) = caller.spans {
+                let end = spans.at_trampoline(counts, &how);
+                if let Some(calls) = spans.calls_of(0, None) {
+                    calls.leave(cookie as usize, &end);
+                }
+            }
+        });
+    }
+}
+
+/// The probes on a target's functions. Dropping this removes them, and waits for handlers that are
+/// running.
+pub(crate) struct FunctionProbes<C: Callers> {
+    common: Arc<Common<C>>,
+    uprobes: Uprobes<Breakpoint<C>>,
+    _syscalls: Option<ProbeSet<Common<C>>>,
+}
+
+impl<C: Callers> FunctionProbes<C> {
+    /// Starts with no sites. System calls need watching only if an event includes the kernel, to
+    /// tell a function's own time there from the probes'.
+    pub(crate) fn new(
+        functions: Arc<Functions>,
+        callers: C,
+        watch_syscalls: bool,
+    ) -> Result<Self, Refusal> {
+        let users = TryLock::new(None);
+        let common = Common {
+            functions,
+            callers,
+            users,
+        };
+        let common = Arc::new(common, GFP_KERNEL)?;
+        let syscalls = watch_syscalls.then(|| tracepoint::probe_syscalls(common.clone()));
+        Ok(Self {
+            common,
+            uprobes: Uprobes::default(),
+            _syscalls: syscalls.transpose()?,
+        })
+    }
+
+    /// Gives the function with this `index` some `sites` in `program`, in order. After an error, it
+    /// keeps those that came before.
+    pub(crate) fn add(
+        &mut self,
+        index: usize,
+        program: &Arc<Program>,
+        sites: &[Site],
+        has_return_probe: bool,
+    ) -> Result<(), Refusal> {
+        let users = Some(Users::list()?);
+        // If a filter is using the list just now, the old one stays, which is only less precise.
+        drop(
+            self.common
+                .users
+                .try_with(|old| core::mem::replace(old, users)),
+        );
+        let outcome = sites
+            .iter()
+            .try_for_each(|site| self.add_one(index, program, site, has_return_probe));
+        drop(self.common.users.try_with(Option::take));
+        outcome
+    }
+
+    fn add_one(
+        &mut self,
+        index: usize,
+        program: &Arc<Program>,
+        site: &Site,
+        has_return_probe: bool,
+    ) -> Result<(), Refusal> {
+        let give_role = |breakpoint: &Breakpoint<C>| {
+            breakpoint.popped.fetch_max(site.popped.into(), Relaxed);
+            breakpoint.roles[index].fetch_or(Roles::of(site.role).0, Relaxed);
+        };
+        if let Some(breakpoint) = self.uprobes.at(program, site.offset) {
+            give_role(breakpoint);
+            return Ok(());
+        }
+        if self.uprobes.len() == limits::SITES {
+            return Err(Refusal::TooManySites);
+        }
+        let breakpoint = Breakpoint {
+            common: self.common.clone(),
+            roles: Default::default(),
+            popped: AtomicU32::new(0),
+            has_return_probe,
+        };
+        give_role(&breakpoint);
+        let added = self
+            .uprobes
+            .add(program, site.offset, breakpoint, has_return_probe);
+        added.map_err(refused_as(Refusal::CannotProbe))
+    }
+}
+
+/// Looks up the program or library at `path`, as the current task sees it.
+pub(crate) fn find_program(path: &[u8]) -> Result<Arc<Program>, Refusal> {
+    let mut terminated = KVec::from_elem(0, path.len() + 1, GFP_KERNEL)?;
+    terminated[..path.len()].copy_from_slice(path);
+    let name = CStr::from_bytes_with_nul(&terminated).map_err(|_| Refusal::BadFunction)?;
+    let program =
+        Program::find(name).map_err(refused_as(|errno| Refusal::NoProgram(path.into(), errno)))?;
+    Ok(Arc::new(program, GFP_KERNEL)?)
+}

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! All the spans that one thread of a target is in, and its detours.
+
+use super::{
+    function_calls::FunctionCalls,
+    open_regions::OpenRegions,
+    regions::Regions,
+    totals::{Counts, Moment, Totals},
+};
+use crate::{
+    abi::limits::FUNCTIONS,
+    os::{
+        atomic_context::without_sleeping,
+        marker::{Action, Answer, Inaccessible, Marker},
+        uprobe::{Hit, Return},
+    },
+};
+use kernel::prelude::*;
+
+/// How often in a row a marker is asked to touch its memory and try again.
+const MOST_RETRIES: u32 = 16;
+
+/// A marker, with what has been found out before the thread's lock was taken.
+pub(crate) struct Marked<'a> {
+    pub(crate) marker: &'a Marker,
+    pub(crate) counts: Counts,
+    pub(crate) name: Result<&'a [u8], Inaccessible>,
+}
+
+#[derive(Default)]
+pub(crate) struct Spans {
+    detours: u64,
+    /// The address of the last breakpoint, until it is known how its instruction was executed.
+    last_site: Option<usize>,
+    retries: u32,
+    functions: [Option<KBox<FunctionCalls>>; FUNCTIONS],
+    regions: OpenRegions,
+}
+
+impl Spans {
+    pub(super) fn new() -> Option<KBox<Self>> {
+        KBox::new(Self::default(), without_sleeping()).ok()
+    }
+
+    /// Adds the detour of the last breakpoint, given the address that the thread has last stepped.
+    ///
+    /// The trap is an instruction. If the kernel emulates the probed one, the CPU never counts that,
+    /// and the two cancel out. ARMv7 cannot single-step, so there a second trap ends a step.
+    fn settle(&mut self, last_stepped: usize) {
+        if self.last_site.take() == Some(last_stepped) {
+            self.detours += 1 + u64::from(cfg!(CONFIG_ARM));
+        }
+    }
+
+    fn moment(&self, counts: Counts) -> Moment {
+        let detours = self.detours;
+        Moment { counts, detours }
+    }
+
+    /// The same moment for a call that ends there, whose last instruction has not been counted.
+    fn moment_after_one_more(&self, counts: Counts) -> Moment {
+        let detours = self.detours.wrapping_sub(1);
+        Moment { counts, detours }
+    }
+
+    /// The moment of a breakpoint, for a call that begins there and for one that ends there.
+    pub(super) fn at_breakpoint(&mut self, counts: Counts, hit: &Hit) -> (Moment, Moment) {
+        self.settle(hit.last_stepped);
+        self.last_site = Some(hit.address);
+        (self.moment(counts), self.moment_after_one_more(counts))
+    }
+
+    /// The moment at which a call ends that has returned to the kernel's trampoline.
+    pub(super) fn at_trampoline(&mut self, counts: Counts, how: &Return) -> Moment {
+        // x86-64's trampoline has five instructions up to its system call, and three after it. The
+        // other architectures' trampolines are one trap.
+        let (before, after) = if how.by_syscall { (5, 3) } else { (1, 0) };
+        self.settle(how.last_stepped);
+        self.detours += before;
+        let end = self.moment_after_one_more(counts);
+        self.detours += after;
+        end
+    }
+
+    /// The thread's calls of the function with this `index`. If it has made none, they start from
+    /// `no_calls`, where that is given.
+    pub(super) fn calls_of(
+        &mut self,
+        index: usize,
+        no_calls: Option<&Totals>,
+    ) -> Option<&mut FunctionCalls> {
+        let calls = &mut self.functions[index];
+        if calls.is_none() {
+            *calls = FunctionCalls::new(no_calls?);
+        }
+        calls.as_deref_mut()
+    }
+
+    /// Adds the ended calls of the function with this `index` to `sum`, and returns the number that
+    /// are in progress.
+    pub(crate) fn add_calls_to(&self, index: usize, sum: &mut Totals) -> usize {
+        self.functions[index]
+            .as_ref()
+            .map_or(0, |calls| calls.add_to(sum))
+    }
+
+    /// Notes that the thread is entering or leaving a system call.
+    pub(super) fn at_syscall(&mut self, now: impl Fn() -> Counts) {
+        for calls in self.functions.iter_mut().flatten() {
+            calls.at_syscall(&now);
+        }
+    }
+
+    /// Ends every open span, at an exec or an exit.
+    pub(crate) fn abandon(&mut self) {
+        self.last_site = None;
+        for calls in self.functions.iter_mut().flatten() {
+            calls.unwind(0);
+        }
+        self.regions.clear();
+    }
+
+    /// Carries out a marker, for a target with `regions`. A read for another target gets no answer.
+    pub(crate) fn at_marker(&mut self, regions: &Regions, marked: &Marked<'_>) -> Option<Answer> {
+        let marker = marked.marker;
+        self.settle(marker.last_stepped);
+        self.detours += marker.lengths.before;
+        let now = self.moment(marked.counts);
+        let is_meant = marker.action != Action::Read || marker.argument == regions.serial as usize;
+        let outcome = match marker.action {
+            Action::Begin => marked
+                .name
+                .map(|name| self.regions.begin(regions, name, &now)),
+            Action::End => marked
+                .name
+                .map(|name| self.regions.end(regions, name, &now)),
+            Action::Read if is_meant => regions.write_counts(marker, &now),
+            Action::Read => Ok(()),
+        };
+        match outcome {
+            Err(Inaccessible::Unmapped(address)) if self.retries < MOST_RETRIES => {
+                // The next attempt adds `before` again, although it does not start from the top.
+                self.detours = self.detours - marker.lengths.before + marker.lengths.retry;
+                self.retries += 1;
+                return Some(Answer::Touch(address));
+            }
+            Err(_) => regions.note_lost_marker(),
+            Ok(()) => {}
+        }
+        self.detours += marker.lengths.after;
+        self.retries = 0;
+        is_meant.then_some(Answer::Done)
+    }
+}

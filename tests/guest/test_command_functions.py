@@ -1,0 +1,98 @@
+"""`--function`, which probes a function's own exits. tests/workloads/exits.c has the lengths."""
+
+import json
+from errno import EEXIST, EINVAL
+
+import pytest
+from test_regions import figures, region
+
+pytestmark = [pytest.mark.on("intel", "arm64", "armv7"), pytest.mark.mode("shared")]
+once = pytest.mark.on("intel")
+FIGURES = ("calls", "instructions:u.total", "instructions:u.min", "instructions:u.max")
+
+
+def calls(guest, name, arguments):
+    """The calls, and the total, the least and the most, if every call has ended properly."""
+    report = figures(guest, f"--function {name} {arguments}")
+    assert [report.get(key, 0) for key in ("open", "abandoned", "skipped", "cut-short")] == [0] * 4
+    return [report[key] for key in FIGURES]
+
+
+def test_a_loop_that_starts_at_the_first_instruction_is_one_call(loaded):
+    assert calls(loaded, "looping", "exits looping 10 1 1000") == [3, 2025, 3, 2001]
+
+
+def test_a_tail_call_and_a_cold_part_belong_to_the_call(loaded):
+    assert calls(loaded, "tail", "exits tail 10 1") == [2, 28, 5, 23]
+    assert calls(loaded, "maybe", "exits maybe 0 10 0 0") == [4, 32, 3, 23]
+    assert calls(loaded, "split", "exits split 0 1 1") == [3, 13, 3, 5]
+    # A call of the function that is jumped to is none of this one's.
+    assert calls(loaded, "tail", "exits looping 10")[0] == 0
+
+
+def test_a_jump_through_a_pointer_is_reported_and_a_switch_is_followed(loaded):
+    report = figures(loaded, "--function through exits through 10 10 10")
+    assert [report[key] for key in (*FIGURES, "cut-short")] == [3, 6, 2, 2, 3]
+    assert "are counted up to that jump" in loaded.sh("cat /tmp/notes")
+    assert calls(loaded, "choose", "exits choose $(seq 0 12)")[0] == 13
+
+
+def test_a_handler_on_another_stack_can_call_the_function(loaded):
+    count, total, least, most = calls(loaded, "signalled", "exits signalled 1")
+    assert count == 2 and total == most > 5 * least
+
+
+def test_recursions_threads_and_longjmps_give_what_the_return_probe_gives(loaded):
+    assert calls(loaded, "recursive", "functions recursive 1 5 0") == [7, 41, 3, 38]
+    assert calls(loaded, "emulated", "functions emulated 3 1000 5")[:2] == [6, 3 * 2014]
+    report = figures(loaded, "--function jumper functions jumper 1 0 1 0 1 1 0 1")
+    assert (report["calls"], report["abandoned"]) == (3, 4)
+
+
+def test_a_panic_unwinds_through_the_function(loaded):
+    report = figures(loaded, "--function guards::risky guards regions")
+    assert (report["calls"], report["abandoned"]) == (5, 5)
+    assert loaded.sh("cat /tmp/output") == "5 panics\n"
+
+
+@once
+def test_an_exception_is_thrown_through_the_function_and_caught_in_it(loaded):
+    report = figures(loaded, "--function parse throws")
+    assert (report["calls"], report["abandoned"]) == (5, 5)
+    assert loaded.sh("cat /tmp/output") == loaded.sh("throws") == "sum 20, caught 5\n"
+
+
+def test_several_functions_leave_each_other_and_a_region_exact(loaded):
+    alone = region(figures(loaded, "exits maybe 0 10"), "call")
+    report = figures(loaded, "-r 2 --function maybe --function looping exits maybe 0 10")
+    assert [report[f"function.maybe.{key}"] for key in FIGURES] == [2, 26, 3, 23]
+    assert [report[f"function.looping.{key}"] for key in FIGURES] == [1, 21, 21, 21]
+    assert region(report, "call") == alone
+
+
+@once
+def test_bench_compares_a_function(loaded):
+    commands = "'exits looping 10' 'exits looping 31'"
+    report = json.loads(loaded.sh(f"pmccount bench -r 2 --json --function looping {commands}"))
+    part = report["commands"][1]["parts"][0]
+    assert (part["name"], part["events"][0]["counts"]) == ("function.looping", [63, 63])
+    assert part["events"][0]["change"]["percent"] == 200
+
+
+def test_what_cannot_be_probed_is_refused_before_the_program_starts(loaded):
+    program = "--object /usr/local/bin/exits echo started"
+    for name, words in [("atomic", "cannot safely probe"), ("privileged", "kernel cannot probe")]:
+        outcome = loaded.run(f"pmccount stat --function {name} {program}")
+        assert (outcome.status, outcome.out) == (125, "") and words in outcome.err
+
+
+@once
+def test_a_bad_probe_command_is_refused_and_leaves_nothing(loaded):
+    program = "/usr/local/bin/functions"
+    offset = loaded.sh("control add 1; functions where stepped").strip()
+    for arguments in ["0 e:1", "9 e:1", "1 q:1", "1 e:1,", "1 r:1+256", "1", "1 e:0x7fffffff"]:
+        assert loaded.tell(f"probe 1 {arguments} {program}")[0] == EINVAL, arguments
+    assert "function" not in loaded.sh("ls $results")
+    assert loaded.tell(f"probe 1 8 E:{offset} {program}") == (0, "ok 1\n")
+    assert loaded.result("1.function8")["calls"] == 0
+    assert loaded.tell(f"function 1 {offset} {program}")[0] == EEXIST

@@ -1,0 +1,178 @@
+"""What a member of the device's group can do, and from the other side, what they cannot."""
+
+import shlex
+
+import pytest
+from guest import keyed, known, perf_counts, table
+
+pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("shared")]
+
+STAT = "pmccount stat -x, -e instructions:u"
+# send COMMAND: prints the reply, on a descriptor that stays open.
+SEND = """
+    exec 3<>/dev/pmccount; echo codes on >&3
+    send() { echo "$*" 2>/dev/null >&3 || true; cat <&3; }
+"""
+OWN = "add $$ owned=1 events=instructions:u"
+
+
+def as_user(script, user=1000, groups="--groups 77"):
+    launcher = f"/usr/bin/setpriv --reuid {user} --regid {user} {groups}"
+    return f"{launcher} sh -c {shlex.quote('cd /tmp; ' + script)}"
+
+
+@pytest.fixture
+def shared(loaded):
+    """A guest whose device has been given to group 77, as the package's udev rule does."""
+    loaded.sh("chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount; rm -f /tmp/ready*")
+    return loaded
+
+
+def replies(guest, *commands, prefix=""):
+    script = SEND + prefix + "".join(f"\nsend {command}" for command in commands)
+    return guest.sh(as_user(script)).splitlines()
+
+
+def hold(guest, command, user=1000):
+    """Has a member send a command and keep the descriptor. Returns the reply's last word."""
+    script = f"{SEND}\nsend {command} >/tmp/ready{user}; exec sleep 1000"
+    guest.start(as_user(script, user))
+    return guest.sh(f"await '[ -s /tmp/ready{user} ]'; cat /tmp/ready{user}").split()[-1]
+
+
+@pytest.mark.on("intel", "arm64", "armv7")
+def test_a_member_counts_their_own_commands_in_user_mode(shared):
+    def counts(command):
+        return perf_counts(shared.sh(as_user(f"{command} 2>&1")))
+
+    assert counts(f"{STAT} known 1000") == {"instructions:u": known(1000)}
+    assert counts("pmccount stat -x, known 1000")["instructions:u"] == known(1000)
+    assert counts("pmccount perf stat -x, -e instructions known 9") == {"instructions:u": known(9)}
+    assert counts(f"{STAT} regions known")["region.inner.instructions:u.total"] == 200
+    assert "10,037" in shared.sh(as_user("pmccount bench -r 2 'known 1000'"))
+    assert "  instructions\n" in shared.sh(as_user("pmccount list instructions"))
+    assert len(shared.sh(as_user("harness")).splitlines()) == 3
+
+
+def test_nothing_changes_for_anyone_else(loaded):
+    def can_open(groups, user=1000):
+        return loaded.run(as_user("exec 3<>/dev/pmccount", user, groups)).status == 0
+
+    assert not can_open("--groups 77")
+    loaded.sh("chmod 666 /dev/pmccount")
+    assert not can_open("--groups 0")
+    loaded.sh("chgrp 77 /dev/pmccount")
+    assert can_open("--groups 77") and not can_open("--groups 78")
+    assert "needs root" in loaded.run(as_user(f"{STAT} true", groups="--clear-groups")).err
+
+
+def test_a_member_is_refused_whatever_goes_beyond_their_own_user_mode_work(shared):
+    shared.sh("dmesg -c >/dev/null")
+    forbidden = [
+        "add 1 owned=1 events=cycles:u",
+        "add 4000000 owned=1 events=cycles:u",
+        "add $! owned=1 events=cycles:u",
+        "add all owned=1 events=cycles:u",
+        "add $$ events=cycles:u",
+        "add $$ owned=1",
+        "add $$ owned=1 events=cycles:u,cycles:k",
+        "add $$ owned=1 events=cpu/event=0x3c,any=1/u",
+        f"{OWN} mode=raw",
+        f"{OWN} period=1000",
+        f"{OWN} irq=split",
+        "trace on",
+        "trace off",
+    ]
+    answers = replies(shared, *forbidden, prefix="sleep 1000 >/dev/null 2>&1 &")
+    assert [answer.split(":")[0] for answer in answers] == ["refused not-permitted"] * 13
+    assert answers[0] == answers[1]
+    for answer in replies(shared, "function 1 0 /bin/sh", "probe 1 1 e:0 /bin/sh"):
+        assert answer.startswith("refused needs-sys-admin")
+    assert shared.log() == []
+    for command in ("stat -a true", "stat -p 1 true", "top -n 1", "trace -o - true", "serve"):
+        outcome = shared.run(as_user(f"pmccount {command}"))
+        assert outcome.status == 125 and "needs root" in outcome.err, command
+
+
+def test_a_member_can_neither_see_nor_touch_another_target(shared):
+    names = ["1", "all", hold(shared, OWN), hold(shared, OWN, user=1001)]
+    shared.sh("control add 1; control add all")
+    verbs = ("show", "reset", "pause", "resume", "remove")
+    commands = [f"{verb} {name}" for verb in verbs for name in names] + ["show all.programs"]
+    assert {answer.split(":")[0] for answer in replies(shared, *commands)} == {"refused no-target"}
+    assert all(shared.result(name)["state"] == "running" for name in names[2:])
+    assert shared.run(as_user(f"cat /sys/kernel/debug/pmccount/{names[2]}")).status != 0
+
+
+def test_a_more_privileged_program_cannot_be_made_to_use_the_descriptor(shared):
+    shared.sh("cp /usr/bin/gzip /tmp/gzip; chmod 4755 /tmp/gzip")
+    script = f"{SEND}\necho add all | gzip | /tmp/gzip -d >&3 2>/dev/null; cat <&3"
+    assert "another process's descriptor needs root" in shared.sh(as_user(script))
+    assert shared.result("status")["targets"] == 0
+
+
+@pytest.mark.on("intel", "arm64")
+@pytest.mark.parametrize("mode", ["4755", "2755", "711"])
+def test_counting_stops_at_an_exec_that_gains_privilege_or_cannot_be_read(shared, mode):
+    shared.sh(f"cp /usr/local/bin/spawn /tmp/secret; chmod {mode} /tmp/secret")
+    # Root's own target of the same processes goes on counting.
+    script = f"""{SEND}
+        echo {OWN} start=exec details=1 regions=1 >&3; read -r _ name <&3
+        known 1000; /tmp/secret 2 1000000
+        for file in '' .threads .cores .programs; do send show $name$file; done
+    """
+    output = shared.sh(f"counted events=instructions:u {as_user(script)}")
+    _, totals, *tables = output.split("ok\n")
+    threads, cores, programs = map(table, tables)
+    assert (keyed(totals)["valid"], keyed(totals)["stopped"]) == ("yes", 1)
+    assert [row["instructions:u"] for row in threads if row["comm"] == "secret"] == [0]
+    assert max(row["instructions:u"] for row in cores + programs) < 2_000_000
+    assert shared.result("$(cat /tmp/pid)")["instructions:u"] > 4_000_000
+    assert "gained privilege" in shared.run(as_user("pmccount stat /tmp/secret 1 1")).err
+    assert shared.run(as_user("pmccount bench '/tmp/secret 1 1'")).status == 125
+
+
+def test_each_user_has_limits_of_their_own(shared):
+    answers = replies(shared, *[OWN] * 49)
+    assert answers[47].startswith("ok") and "over-user-limit" in answers[48]
+    four = "add $$ owned=1 events=cycles:u,instructions:u,branches:u,branch-misses:u"
+    answers = replies(shared, four, four, "add $$ owned=1 events=cache-misses:u")
+    assert answers[1].startswith("ok") and "4 different events" in answers[2]
+    opens = "for n in $(seq 10 26); do eval \"exec $n<>/dev/pmccount\"; echo $n; done"
+    assert shared.run(as_user(opens)).out.split()[-1] == "25"
+    for user in range(2000, 2016):
+        hold(shared, "access", user)
+    assert "wait for one to end" in shared.run(as_user(f"{STAT} true")).err
+    assert perf_counts(shared.sh(f"{STAT} known 1 2>&1")) == {"instructions:u": known(1)}
+
+
+def test_a_users_threads_cannot_fill_the_task_table(guest):
+    guest.load("max_threads=640")
+    guest.sh("chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount")
+    crowd = "for _ in $(seq 30); do sleep 1000 >/dev/null 2>&1 & done"
+    outcome = guest.run(as_user(f"{STAT} sh -c '{crowd}'"))
+    assert outcome.status == 125 and "can count 20 threads at once" in outcome.err
+    # A thread that has ended, or whose target has, gives its place back.
+    assert guest.run(as_user(f"{STAT} spawn 100 1")).status == 0
+
+
+@pytest.mark.parametrize(
+    "options", ["--mode raw -e instructions:u", "-e branches,branches:k,instructions:u"]
+)
+def test_root_can_count_whatever_the_members_hold(shared, options):
+    events = "branches:u,branch-misses:u,cache-misses:u,cache-references:u"
+    script = f"pmccount stat -e {events} sh -c 'echo >/tmp/ready; until [ -e ready2 ]; do :; done'"
+    outcome = shared.run(f"""
+        {as_user(script)} & await '[ -e /tmp/ready ]'
+        pmccount stat -x, {options} known 1000 2>&1; touch /tmp/ready2; wait $!
+    """)
+    assert perf_counts(outcome.out)["instructions:u"] == known(1000)
+    assert outcome.status == 125 and "root needed the counters" in outcome.err
+
+
+def test_a_member_cannot_join_raw_mode_or_enter_roots_log(shared):
+    shared.sh("control add 1 mode=raw")
+    assert replies(shared, OWN)[0].startswith("refused other-mode")
+    shared.sh("control remove 1; control trace on")
+    shared.sh(as_user(f"{STAT} known 1000 2>&1"))
+    assert "known" not in shared.sh("control trace off; cat $results/trace")

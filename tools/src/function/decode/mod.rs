@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A decoder for each architecture. The tests use them all, on any host.
+
+#[cfg(any(target_arch = "arm", test))]
+pub mod arm;
+#[cfg(any(target_arch = "aarch64", test))]
+pub mod arm64;
+mod instruction;
+#[cfg(target_arch = "x86_64")]
+pub mod x86;
+
+pub use instruction::{Decoder, Exclusive, Flow, Instruction};
+
+#[cfg(target_arch = "arm")]
+pub use arm::DECODER as NATIVE;
+#[cfg(target_arch = "aarch64")]
+pub use arm64::DECODER as NATIVE;
+#[cfg(target_arch = "x86_64")]
+pub use x86::DECODER as NATIVE;

@@ -48,11 +48,10 @@ def test_the_module_that_dkms_built_counts_under_each_installed_command(kernel, 
 
 
 def test_dkms_skips_a_kernel_whose_source_is_missing_and_says_why():
-    assert (
-        "but the kernel is 7.3.999; install matching source"
-        in (CACHE / "logs/packages.log").read_text()
-    )
-    assert not (INSTALLED / "lib/modules/7.3.999").exists()
+    release = KERNELS[0].rsplit(".", 1)[0] + ".999"
+    log = (CACHE / "logs/packages.log").read_text()
+    assert f"but the kernel is {release}; install matching source" in log
+    assert not (INSTALLED / "lib/modules" / release).exists()
 
 
 def test_the_package_makes_its_group_with_no_members():

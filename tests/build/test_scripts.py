@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).parents[2]
-HEADERS = next(Path("/usr/src").glob("linux-headers-7.3.*-arm64"))
+HEADERS = Path(f"/usr/src/linux-headers-{Path('/etc/guest-kernels').read_text().split()[0]}-arm64")
 pytestmark = pytest.mark.xdist_group("scripts")
 
 

@@ -98,7 +98,8 @@ build_module() {
 # BUILD (the suffix of the cache folders for modules that are built against this kernel).
 need_kernel_tree() {
 	BUILD=$ARCH
-	[[ ${KERNEL:=${KERNEL_SERIES[0]}} == "${KERNEL_SERIES[0]}" ]] || BUILD+=-$KERNEL
+	[[ $(head -n 1 /etc/guest-kernels) != "${KERNEL:=}".* ]] || KERNEL=''
+	BUILD+=${KERNEL:+-$KERNEL}
 	need_kernel
 	KERNEL_TREE=$("$CHECKOUT/scripts/kernel-tree" "$KDIR")
 }

@@ -13,17 +13,19 @@ in_scratch_root() {
 }
 
 install_packages() {
-	local root=$PACKAGES/root
+	local root=$PACKAGES/root kernel major minor
 	cp -al "$CACHE/root" "$root"
 	rm -rf "$root"/usr/lib/modules/*-arm64 "$root/etc/dkms/framework.conf"
 	echo autoinstall_all_kernels=yes >"$root/etc/dkms/framework.conf"
 	# A kernel whose source is not installed, which must not keep the package from installing.
-	mkdir -p "$root/usr/lib/modules/7.3.999/build/include/generated/uapi/linux"
+	kernel=$(KERNEL='' debian_kernel)
+	IFS=. read -r major minor _ <<<"$kernel"
+	mkdir -p "$root/usr/lib/modules/$major.$minor.999/build/include/generated/uapi/linux"
 	(
-		cd "$root/usr/lib/modules/7.3.999/build" || exit
-		cp "/usr/src/linux-headers-$(KERNEL=7.3 debian_kernel)-$ARCH/.config" .
-		echo '#define UTS_RELEASE "7.3.999"' >include/generated/utsrelease.h
-		printf '#define LINUX_VERSION_%s\n' 'MAJOR 7' 'PATCHLEVEL 3' 'SUBLEVEL 999' \
+		cd "$root/usr/lib/modules/$major.$minor.999/build" || exit
+		cp "/usr/src/linux-headers-$kernel-$ARCH/.config" .
+		echo "#define UTS_RELEASE \"$major.$minor.999\"" >include/generated/utsrelease.h
+		printf '#define LINUX_VERSION_%s\n' "MAJOR $major" "PATCHLEVEL $minor" 'SUBLEVEL 999' \
 			>include/generated/uapi/linux/version.h
 		touch Makefile
 	)

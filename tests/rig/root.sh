@@ -5,9 +5,6 @@
 # shellcheck source=tests/rig/debian.sh
 . "$CHECKOUT/tests/rig/debian.sh"
 
-# The first is the guests' default kernel.
-KERNEL_SERIES=(7.3 7.2)
-
 ROOT_PACKAGES=(
 	base-files bash dash coreutils diffutils findutils grep sed gawk gzip tar xz-utils cpio
 	util-linux make bc bison flex perl kmod libelf-dev libdw-dev libssl-dev pkgconf pahole
@@ -34,10 +31,16 @@ install_host_packages() {
 		die "could not install them; as root, run: apt-get install ${missing[*]}"
 }
 
-# kernels_of SERIES ARCH: lists the mirror's kernels of a series, in the form 7.3.8+deb13.
-kernels_of() {
-	private_apt "$2" apt-cache pkgnames "linux-binary-unsigned-$1." |
-		sed -n "s/^linux-binary-unsigned-\(.*+deb[0-9]*\)-$2\$/\1/p"
+# Lists the mirror's kernels for ARCH, in the form 7.3.8+deb13.
+kernels_for() {
+	private_apt "$1" apt-cache pkgnames linux-binary-unsigned- |
+		sed -n "s/^linux-binary-unsigned-\(.*+deb[0-9]*\)-$1\$/\1/p"
+}
+
+# Backports replace their kernels often. This prints the newest that both architectures have, and the
+# newest of the series before it, if the mirror still has one.
+stock_kernels() {
+	{ kernels_for amd64 && kernels_for arm64; } | sort -rV | uniq -d | awk -F . '!seen[$1, $2]++ && n++ < 2'
 }
 
 # add_to_root ARCH PACKAGE...: unpacks packages of any architecture, without their dependencies.
@@ -48,17 +51,14 @@ add_to_root() {
 }
 
 make_root() {
-	local arch series kernel version kernels=() packages=("${ROOT_PACKAGES[@]}") root=$CACHE/root
+	local arch kernel version kernels packages=("${ROOT_PACKAGES[@]}") root=$CACHE/root
 	for arch in amd64 arm64 armhf; do update_lists "$arch"; done
-	for series in "${KERNEL_SERIES[@]}"; do
-		# Backports replace their kernels often, so take the newest that both architectures have.
-		kernel=$({ kernels_of "$series" amd64 && kernels_of "$series" arm64; } | sort -V | uniq -d | tail -n 1)
-		[[ -n $kernel || ${#kernels[@]} != 0 ]] || die "$SUITE-backports lists no $series kernel"
-		[[ -n $kernel ]] || continue
+	mapfile -t kernels < <(stock_kernels)
+	((${#kernels[@]})) || die "$SUITE-backports lists no kernel"
+	for kernel in "${kernels[@]}"; do
 		version=$(private_apt amd64 apt-cache show "linux-headers-$kernel-amd64" |
 			awk '/^Version:/ && !n++ { print $2 }')
-		kernels+=("$kernel")
-		packages+=("linux-kbuild-$kernel" "linux-headers-$kernel-common" "linux-source-$series=$version")
+		packages+=("linux-kbuild-$kernel" "linux-headers-$kernel-common" "linux-source-${kernel%.*}=$version")
 	done
 
 	unpack_with_dependencies amd64 "$root" "${packages[@]}"
@@ -84,7 +84,7 @@ need_root() {
 	open_cache
 	[[ -z ${PMCCOUNT_IN_ROOT:-} ]] || return 0
 	install_host_packages
-	step root "$({ declare -p SUITE KERNEL_SERIES ROOT_PACKAGES && declare -f make_root; } | digest)" \
+	step root "$({ declare -p SUITE ROOT_PACKAGES && declare -f make_root; } | digest)" \
 		"fetching the toolchain, kernel and QEMU (about 2 minutes)" make_root
 	in_root true || die "bwrap cannot make a namespace here; allow unprivileged user namespaces"
 }

@@ -9,7 +9,7 @@ FREE_PMU=initcall_blacklist=armv7_pmu_driver_init
 
 # Debian has no 32-bit Arm kernel with Rust, so build a small one from the same source.
 need_kernel() {
-	[[ $KERNEL == "${KERNEL_SERIES[0]}" ]] || die "armv7 has no kernel '$KERNEL'"
+	[[ -z $KERNEL ]] || die "armv7 has no kernel '$KERNEL'"
 	use_own_kernel armv7 "a 32-bit Arm kernel with Rust" "ARCH=arm CROSS_COMPILE=$TRIPLE-" armv7 \
 		arch/arm/boot/zImage arm/vexpress-v2p-ca9.dtb
 }

@@ -10,6 +10,8 @@ pub enum Kind {
     Rdpmc,
     Hlt,
     Pause,
+    /// INT3 or INT.
+    Trap,
     /// Works on registers alone and cannot fault, so the next instruction is sure to start.
     Simple,
     Other,
@@ -27,6 +29,7 @@ pub fn kind(mut bytes: &[u8]) -> Kind {
         [0x0f, 0x33] => Kind::Rdpmc,
         [0xf4] => Kind::Hlt,
         [0xf3, 0x90] => Kind::Pause,
+        [0xcc] | [0xcd, _] => Kind::Trap,
         // NOP, long NOP, MOV of an immediate, and LEA, whose ModR/M byte must name memory.
         [0x90] | [0x0f, 0x1f, ..] | [0xb0..=0xbf, ..] | [0x8d, ..0xc0, ..] => Kind::Simple,
         // From here on, a ModR/M byte of 0xc0 or more names a register.

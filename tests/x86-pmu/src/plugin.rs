@@ -70,6 +70,7 @@ fn hook(kind: Kind, ring: Ring) -> Option<Hook> {
     Some(match (kind, ring) {
         (Kind::Cpuid, _) => |cpu| vcpu(cpu).cpuid(cpu),
         (Kind::Rdpmc, _) => |cpu| vcpu(cpu).rdpmc(cpu),
+        (Kind::Trap, _) => |cpu| vcpu(cpu).trap(),
         (Kind::Rdmsr, Ring::Kernel) => |cpu| vcpu(cpu).rdmsr(cpu),
         (Kind::Wrmsr, Ring::Kernel) => |cpu| vcpu(cpu).wrmsr(cpu),
         (Kind::Hlt, Ring::Kernel) => |cpu| vcpu(cpu).hlt(cpu),

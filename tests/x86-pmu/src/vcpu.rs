@@ -40,6 +40,8 @@ pub struct Vcpu {
     fixup: Option<Fixup>,
     /// Whether the next handler is entered for an exception, and not for an interrupt.
     exception: bool,
+    /// Whether that exception is the work of an INT3 or an INT.
+    trap: bool,
 }
 
 impl Vcpu {
@@ -50,6 +52,7 @@ impl Vcpu {
             lvtpc: Lvtpc::new(),
             fixup: None,
             exception: false,
+            trap: false,
         }
     }
 
@@ -131,13 +134,19 @@ impl Vcpu {
         self.up_to_date(cpu, |this| this.pmu.halt());
     }
 
+    /// QEMU returns from an interrupt with RF set, and an INT3 that runs next pushes that flag as if
+    /// it had faulted. So its frame does not show that it retired.
+    pub fn trap(&mut self) {
+        self.trap = true;
+    }
+
     pub fn exception_raised(&mut self) {
         self.exception = true;
     }
 
     /// Runs before the first instruction of any handler, with the general registers untouched.
     pub fn handler_entered(&mut self, cpu: &Cpu) {
-        let exception = mem::take(&mut self.exception);
+        let exception = mem::take(&mut self.exception) & !mem::take(&mut self.trap);
         let fixup = self.fixup.take();
         if !exception && fixup.is_none() {
             return;

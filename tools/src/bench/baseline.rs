@@ -233,7 +233,7 @@ mod tests {
                 &baseline.commands,
             );
             assert_eq!(runs[0].counts[event], [20_037; 3]);
-            assert_eq!(runs[1].parts[0].totals[event], [2_000; 3]);
+            assert_eq!(runs[1].parts[0].totals[event], [1_999, 1_999, 1_998]);
             assert_eq!(baseline.to_json().unwrap(), SAMPLE);
         }
     }

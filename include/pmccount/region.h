@@ -42,7 +42,18 @@
 #define PMCCOUNT_FROM_SYMBOL_ "adrp x2, %1\n add x2, x2, :lo12:%1\n"
 #define PMCCOUNT_FROM_REGISTER_ "mov x2, %1\n nop\n"
 #define PMCCOUNT_LENGTHS_ (13 << 8 | 2 << 16 | 12 << 24)
+/* A system call clears SVE's predicates, and all but the low 128 bits of its vectors. */
+#if defined(__ARM_FEATURE_SVE) || defined(PMCCOUNT_SVE)
+#define PMCCOUNT_EIGHT_(r, a, b, c, d, e, f, g, h) r #a, r #b, r #c, r #d, r #e, r #f, r #g, r #h
+#define PMCCOUNT_SIXTEEN_(r)                                                                       \
+	PMCCOUNT_EIGHT_(r, 0, 1, 2, 3, 4, 5, 6, 7), PMCCOUNT_EIGHT_(r, 8, 9, 10, 11, 12, 13, 14, 15)
+#define PMCCOUNT_CLOBBERS_                                                                         \
+	"x0", "x1", "x2", "x3", "x4", "x5", "x8", PMCCOUNT_SIXTEEN_("p"), PMCCOUNT_SIXTEEN_("v"),  \
+		PMCCOUNT_EIGHT_("v", 16, 17, 18, 19, 20, 21, 22, 23),                              \
+		PMCCOUNT_EIGHT_("v", 24, 25, 26, 27, 28, 29, 30, 31)
+#else
 #define PMCCOUNT_CLOBBERS_ "x0", "x1", "x2", "x3", "x4", "x5", "x8"
+#endif
 #define PMCCOUNT_CODE_(load_name)                                                                  \
 	"adrp x5, pmccount_is_absent\n ldrb w0, [x5, :lo12:pmccount_is_absent]\n cbnz w0, 9f\n"    \
 	load_name "mov x3, #-1\n"                                                                  \

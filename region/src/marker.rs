@@ -42,6 +42,17 @@ macro_rules! call {
     };
 }
 
+/// A system call clears SVE's predicates, and all but the low 128 bits of its vectors.
+#[cfg(all(target_os = "linux", target_arch = "aarch64"))]
+macro_rules! asm_with_system_call {
+    ($($argument:tt)*) => {
+        match cfg!(any(target_feature = "sve", feature = "sve")) {
+            true => std::arch::asm!($($argument)* clobber_abi("C")),
+            false => std::arch::asm!($($argument)*),
+        }
+    };
+}
+
 #[cfg(all(target_os = "linux", target_arch = "aarch64"))]
 macro_rules! call {
     (@mark $action:expr, $address:ident, $argument:ident) => {
@@ -53,7 +64,7 @@ macro_rules! call {
     };
     ($action:expr, $length:literal, $before:literal, $touch:literal, $unanswered:literal,
         $address:ident, $argument:ident, $($operand:tt)*) => {
-        std::arch::asm!(
+        asm_with_system_call!(
             $before,
             "7: movz w0, #0x6363; movk w0, #0x706d, lsl #16; movz w1, #{low}; movk w1, #{high}, lsl #16",
             "mov x4, #0; mov w8, #167; svc #0",

@@ -23,12 +23,12 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{Arc, Mutex},
-    task::{Kuid, Task},
+    task::Task,
 };
 
 /// A user who has the device open without privilege.
 struct User {
-    id: Kuid,
+    id: u32,
     descriptors: u32,
     account: Arc<Account>,
 }

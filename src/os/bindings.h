@@ -79,6 +79,7 @@ void pmccount_set_fifth_argument(unsigned long value);
 struct linux_binprm;
 bool pmccount_is_secret_exec(const struct linux_binprm *program);
 bool pmccount_is_in_group_of(struct file *file);
+u32 pmccount_responsible_user(const void *credentials);
 const void *pmccount_take_kernel_credentials(void);
 void pmccount_revert_credentials(const void *credentials);
 bool pmccount_are_current_credentials(const void *credentials);

@@ -3,7 +3,7 @@
 //! The credentials of an unprivileged task that has opened a device.
 
 use super::bindings;
-use kernel::{cred::Credential, fs::File, sync::aref::ARef, task::Kuid};
+use kernel::{cred::Credential, fs::File, sync::aref::ARef};
 
 /// Runs `action` with the kernel's own credentials, as a kernel thread would.
 pub(crate) fn as_kernel<R>(action: impl FnOnce() -> R) -> R {
@@ -26,8 +26,10 @@ impl Credentials {
             .then(|| Self(file.cred().into()))
     }
 
-    pub(crate) fn user(&self) -> Kuid {
-        self.0.euid()
+    /// The user whose limits apply. All the IDs in a user's namespace count as that user.
+    pub(crate) fn user(&self) -> u32 {
+        // SAFETY: The reference keeps the credentials alive, and they keep their namespaces.
+        unsafe { bindings::pmccount_responsible_user(self.0.as_ptr().cast()) }
     }
 
     /// Whether the current task has these very credentials. Threads share them, and a fork or an exec

@@ -48,6 +48,8 @@ pub(crate) enum Inaccessible {
     Unusable,
 }
 
+/// Of several targets' answers, the greatest is given.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Answer {
     Done,
     /// The marker is to touch this address, and make its call again.

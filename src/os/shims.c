@@ -12,6 +12,7 @@
 #include <linux/sched/clock.h>
 #include <linux/sched/task_stack.h>
 #include <linux/tick.h>
+#include <linux/user_namespace.h>
 #include <asm/syscall.h>
 
 #include "../../include/pmccount.h"
@@ -281,6 +282,19 @@ bool pmccount_is_in_group_of(struct file *file)
 	kgid_t group = inode->i_gid;
 
 	return !gid_eq(group, GLOBAL_ROOT_GID) && (inode->i_mode & 0060) == 0060 && in_group_p(group);
+}
+
+/* The effective user, or the user who made its namespace and so commands all the IDs in that. */
+u32 pmccount_responsible_user(const void *credentials)
+{
+	const struct cred *cred = credentials;
+	const struct user_namespace *namespace;
+	kuid_t user = cred->euid;
+
+	for (namespace = cred->user_ns; namespace; namespace = namespace->parent)
+		if (!uid_eq(namespace->owner, GLOBAL_ROOT_UID))
+			user = namespace->owner;
+	return __kuid_val(user);
 }
 
 /* Returns the credentials to pass to pmccount_revert_credentials(). */

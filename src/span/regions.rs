@@ -132,11 +132,21 @@ impl Regions {
         self.lost_markers.fetch_add(1, Relaxed);
     }
 
-    /// Gives `marker` the number of the target's events, and the thread's count of each at `now`.
-    pub(super) fn write_counts(&self, marker: &Marker, now: &Moment) -> Result<(), Inaccessible> {
+    /// Gives `marker` the number of the target's events, and the thread's count of each from `origin` to
+    /// `now`.
+    pub(super) fn write_counts(
+        &self,
+        marker: &Marker,
+        origin: &Moment,
+        now: &Moment,
+    ) -> Result<(), Inaccessible> {
         let mut words = [0; 1 + SLOTS];
-        for (index, count) in self.no_spans.counts_at(now).enumerate() {
-            (words[0], words[1 + index]) = (1 + index as u64, count);
+        let ends = self
+            .no_spans
+            .counts_at(origin)
+            .zip(self.no_spans.counts_at(now));
+        for (index, (first, last)) in ends.enumerate() {
+            (words[0], words[1 + index]) = (1 + index as u64, last.wrapping_sub(first));
         }
         marker.write(&words)
     }

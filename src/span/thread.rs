@@ -12,7 +12,7 @@ use crate::{
     abi::limits::FUNCTIONS,
     os::{
         atomic_context::without_sleeping,
-        marker::{Action, Answer, Inaccessible, Marker},
+        marker::{Action, Answer, Inaccessible, Lengths, Marker},
         uprobe::{Hit, Return},
     },
 };
@@ -34,6 +34,9 @@ pub(crate) struct Spans {
     /// The address of the last breakpoint, until it is known how its instruction was executed.
     last_site: Option<usize>,
     retries: u32,
+    /// The thread's first read. Its tally also has what other targets counted before this one, which
+    /// an unprivileged user may not see.
+    origin: Option<Moment>,
     functions: [Option<KBox<FunctionCalls>>; FUNCTIONS],
     regions: OpenRegions,
 }
@@ -49,7 +52,7 @@ impl Spans {
     /// and the two cancel out. ARMv7 cannot single-step, so there a second trap ends a step.
     fn settle(&mut self, last_stepped: usize) {
         if self.last_site.take() == Some(last_stepped) {
-            self.detours += 1 + u64::from(cfg!(CONFIG_ARM));
+            self.detours = self.detours.wrapping_add(1 + u64::from(cfg!(CONFIG_ARM)));
         }
     }
 
@@ -77,9 +80,9 @@ impl Spans {
         // other architectures' trampolines are one trap.
         let (before, after) = if how.by_syscall { (5, 3) } else { (1, 0) };
         self.settle(how.last_stepped);
-        self.detours += before;
+        self.detours = self.detours.wrapping_add(before);
         let end = self.moment_after_one_more(counts);
-        self.detours += after;
+        self.detours = self.detours.wrapping_add(after);
         end
     }
 
@@ -122,10 +125,11 @@ impl Spans {
     }
 
     /// Carries out a marker, for a target with `regions`. A read for another target gets no answer.
+    /// [`Self::after_marker`] has to follow.
     pub(crate) fn at_marker(&mut self, regions: &Regions, marked: &Marked<'_>) -> Option<Answer> {
         let marker = marked.marker;
         self.settle(marker.last_stepped);
-        self.detours += marker.lengths.before;
+        self.detours = self.detours.wrapping_add(marker.lengths.before);
         let now = self.moment(marked.counts);
         let is_meant = marker.action != Action::Read || marker.argument == regions.serial as usize;
         let outcome = match marker.action {
@@ -135,21 +139,29 @@ impl Spans {
             Action::End => marked
                 .name
                 .map(|name| self.regions.end(regions, name, &now)),
-            Action::Read if is_meant => regions.write_counts(marker, &now),
+            Action::Read if is_meant => {
+                regions.write_counts(marker, self.origin.get_or_insert(now), &now)
+            }
             Action::Read => Ok(()),
         };
         match outcome {
             Err(Inaccessible::Unmapped(address)) if self.retries < MOST_RETRIES => {
-                // The next attempt adds `before` again, although it does not start from the top.
-                self.detours = self.detours - marker.lengths.before + marker.lengths.retry;
                 self.retries += 1;
                 return Some(Answer::Touch(address));
             }
             Err(_) => regions.note_lost_marker(),
             Ok(()) => {}
         }
-        self.detours += marker.lengths.after;
         self.retries = 0;
         is_meant.then_some(Answer::Done)
+    }
+
+    /// Adds the rest of a marker's detour, given the `answer` that it gets from any of its targets.
+    pub(crate) fn after_marker(&mut self, lengths: &Lengths, answer: Option<Answer>) {
+        self.detours = self.detours.wrapping_add(match answer {
+            // The next attempt adds `before` again, although it does not start from the top.
+            Some(Answer::Touch(_)) => lengths.retry.wrapping_sub(lengths.before),
+            _ => lengths.after,
+        });
     }
 }

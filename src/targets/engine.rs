@@ -5,7 +5,12 @@
 
 use super::request::{Request, Settings};
 use crate::{
-    abi::{columns::Columns, mode::Mode, mode_choice::ModeChoice, refusal::Refusal},
+    abi::{
+        columns::{Columns, SlotSet},
+        mode::Mode,
+        mode_choice::ModeChoice,
+        refusal::Refusal,
+    },
     errors::failed_to,
     os::{
         cgroup,
@@ -220,10 +225,11 @@ impl Engine {
         cpu::run_here(|local| pmu.check_here(local));
     }
 
-    /// Has switches written to `log` with the events that are now counted, or with `None` not
-    /// logged. The CPUs are interrupted only if that is a change.
-    pub(super) fn log_to(&mut self, log: Option<&Arc<Log>>) {
-        let codes = self.pmu.codes();
+    /// Has switches written to `log` with the events that are now counted, but for the `hidden` slots,
+    /// or with `None` not logged. The CPUs are interrupted only if that is a change.
+    pub(super) fn log_to(&mut self, log: Option<&Arc<Log>>, hidden: SlotSet) {
+        let mut codes = self.pmu.codes();
+        hidden.iter().for_each(|slot| codes[slot] = None);
         let wanted = log.map(|_| codes);
         if wanted == self.logged_events {
             return;

@@ -7,7 +7,7 @@ use super::{
     target::{Scope, Target},
 };
 use crate::{
-    abi::{flaw::Flaw, limits, refusal::Refusal},
+    abi::{columns::SlotSet, event::Event, flaw::Flaw, limits, refusal::Refusal},
     sync::stack::Stack,
     tracker::{CgroupChange, Changes, News, Relabelling},
 };
@@ -35,6 +35,17 @@ impl TargetList {
     /// The targets that hold counters.
     pub(super) fn live(&self) -> impl Iterator<Item = &Target> {
         self.iter().filter(|target| target.is_live)
+    }
+
+    /// The events that only unprivileged users' targets count, with their slots. One may come twice.
+    pub(super) fn only_users_events(&self) -> impl Iterator<Item = (&Event, usize)> {
+        let events = |of_users: bool| {
+            self.live()
+                .filter(move |target| target.scope.account().is_some() == of_users)
+                .flat_map(|target| target.columns.iter())
+        };
+        let roots: SlotSet = events(false).map(|(_, slot)| slot).collect();
+        events(true).filter(move |&(_, slot)| !roots.contains(slot))
     }
 
     fn live_mut(&mut self) -> impl Iterator<Item = &mut Target> {

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     abi::{
+        columns::SlotSet,
         command::{LogOptions, Start},
         event::EventList,
         mode::Mode,
@@ -112,6 +113,12 @@ impl Manager {
         // An administrator who has chosen raw mode for the module has ruled shared mode out.
         if request.account.is_some() && self.settings.pmu.mode == ModeChoice::Only(Mode::Raw) {
             return Err(Refusal::NeedsRoot("a module that was loaded for raw mode"));
+        }
+        if request.account.is_some() {
+            // Engines start faster than the job drops their remains, so a member who started one after
+            // another could pile those up.
+            let remains = core::mem::take(&mut self.table.lock().remains);
+            drop(remains);
         }
         let mut table = self.lock();
         let family = Family::new(Rules {
@@ -271,7 +278,9 @@ impl Manager {
     pub(crate) fn stop_log(&self, descriptor: Descriptor) -> Result<(), Refusal> {
         let Table { log, engine, .. } = &mut *self.lock();
         log.turn_off(descriptor, || {
-            engine.iter_mut().for_each(|engine| engine.log_to(None))
+            engine
+                .iter_mut()
+                .for_each(|engine| engine.log_to(None, SlotSet::default()))
         })
     }
 
@@ -279,7 +288,9 @@ impl Manager {
     pub(crate) fn disown_log(&self, descriptor: Descriptor) {
         let Table { log, engine, .. } = &mut *self.table.lock();
         log.disown(descriptor, || {
-            engine.iter_mut().for_each(|engine| engine.log_to(None))
+            engine
+                .iter_mut()
+                .for_each(|engine| engine.log_to(None, SlotSet::default()))
         });
     }
 

@@ -125,7 +125,8 @@ impl Table {
         if let Some(log) = log {
             log.set_interest_in_all(interest_in_all.unwrap_or(Interest::None));
         }
-        engine.log_to(log);
+        let hidden = self.targets.only_users_events().map(|(_, slot)| slot);
+        engine.log_to(log, hidden.collect());
     }
 
     /// The log's interest in the threads of a target that is made for `request`.
@@ -192,7 +193,7 @@ impl Table {
             // events have been checked, and that user sees only their own threads' slices.
             Some(_) => credentials::as_kernel(|| self.acquire(settings, triggers, request)),
             None => match self.acquire(settings, triggers, request) {
-                Err(refusal) if self.evict_for(&refusal, triggers) => {
+                Err(refusal) if self.evict_for(request, &refusal, triggers) => {
                     self.acquire(settings, triggers, request)
                 }
                 outcome => outcome,
@@ -220,10 +221,13 @@ impl Table {
     /// Removes the live targets of unprivileged users if they may be the cause of root's `refusal`, and
     /// returns whether there were any.
     #[inline(never)]
-    fn evict_for(&mut self, refusal: &Refusal, triggers: &Triggers) -> bool {
+    fn evict_for(&mut self, request: &Request, refusal: &Refusal, triggers: &Triggers) -> bool {
         let is_unprivileged = |target: &&Target| target.scope.account().is_some();
         let may_help = match refusal.code() {
-            Code::CountersTaken => true,
+            Code::CountersTaken => self
+                .targets
+                .only_users_events()
+                .any(|(held, _)| request.events.iter().all(|wanted| wanted != held)),
             Code::OtherMode | Code::OtherPeriod | Code::CountersDisturbed => {
                 self.targets.live().all(|target| is_unprivileged(&target))
             }

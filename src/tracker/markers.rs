@@ -26,10 +26,13 @@ impl OnMarker for MarkerHook {
             },
         };
         let memberships = &mut thread.extra.locked.lock().memberships;
-        // Every target that answers has seen the same name, and so gives the same answer.
-        let answers = memberships
+        let answer = memberships
             .iter_mut()
-            .map(|membership| membership.at_marker(&marked));
-        answers.fold(None, Option::or)
+            .filter_map(|membership| membership.at_marker(&marked))
+            .max();
+        for membership in memberships.iter_mut() {
+            membership.after_marker(&marker.lengths, answer);
+        }
+        answer
     }
 }

@@ -5,7 +5,11 @@
 use super::account::{Account, Seat};
 use crate::{
     abi::{flaw::Flaw, refusal::Refusal, report::Details, usage::Usage},
-    os::{atomic_context::without_sleeping, marker::Answer, task, usage},
+    os::{
+        atomic_context::without_sleeping,
+        marker::{Answer, Lengths},
+        task, usage,
+    },
     span::{Caller, Marked, Regions, Spans},
     switch::{Baseline, Thread},
     trace::Interest,
@@ -226,6 +230,13 @@ impl Membership {
                 regions.note_lost_marker();
                 Some(Answer::Done)
             }
+        }
+    }
+
+    /// Follows [`Self::at_marker`], once the marker has its `answer`.
+    pub(super) fn after_marker(&mut self, lengths: &Lengths, answer: Option<Answer>) {
+        if let (Some(spans), Some(_)) = (&mut self.spans, self.family.regions.as_ref()) {
+            spans.after_marker(lengths, answer);
         }
     }
 

@@ -165,7 +165,7 @@ common_cases() {
 		added "$tool/both/$count" switch "$(attach "$events" '$PID' 500)" ''
 		added "$tool/neither/$count" switch "$(attach "$events" $third)" ''
 		case $tool in
-		perf) report "perf/region/$count" cost group $count ;;
+		perf) report "perf/region/$count" cost group "$count" ;;
 		raw | shared)
 			report "$tool/region/$count" cost region \
 				"insmod pmccount.ko mode=$tool; echo add \$PID regions=1 events=$events >/dev/pmccount"

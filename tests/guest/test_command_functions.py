@@ -22,6 +22,11 @@ def test_a_loop_that_starts_at_the_first_instruction_is_one_call(loaded):
     assert calls(loaded, "looping", "exits looping 10 1 1000") == [3, 2025, 3, 2001]
 
 
+@pytest.mark.short_on("intel")
+def test_interrupts_that_land_on_a_probe_change_no_count(loaded):
+    assert calls(loaded, "looping", "exits looping 20000")[1] == 40_001
+
+
 def test_a_tail_call_and_a_cold_part_belong_to_the_call(loaded):
     assert calls(loaded, "tail", "exits tail 10 1") == [2, 28, 5, 23]
     assert calls(loaded, "maybe", "exits maybe 0 10 0 0") == [4, 32, 3, 23]

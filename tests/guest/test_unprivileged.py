@@ -138,12 +138,26 @@ def test_each_user_has_limits_of_their_own(shared):
     four = "add $$ owned=1 events=cycles:u,instructions:u,branches:u,branch-misses:u"
     answers = replies(shared, four, four, "add $$ owned=1 events=cache-misses:u")
     assert answers[1].startswith("ok") and "4 different events" in answers[2]
-    opens = "for n in $(seq 10 26); do eval \"exec $n<>/dev/pmccount\"; echo $n; done"
+    opens = 'for n in $(seq 10 26); do eval "exec $n<>/dev/pmccount"; echo $n; done'
     assert shared.run(as_user(opens)).out.split()[-1] == "25"
     for user in range(2000, 2016):
         hold(shared, "access", user)
     assert "wait for one to end" in shared.run(as_user(f"{STAT} true")).err
     assert perf_counts(shared.sh(f"{STAT} known 1 2>&1")) == {"instructions:u": known(1)}
+
+
+def test_the_ids_in_a_users_namespace_share_that_users_limits(shared):
+    """Root maps a second ID for the user, as newuidmap does from /etc/subuid."""
+    opens = "".join(f" {number}<>/dev/pmccount" for number in range(10, 26))
+    shared.start(as_user(f"exec{opens}; touch ready1; exec sleep 1000"))
+    other_id = "/usr/bin/setpriv --reuid 1 sh -c 'exec 3<>/dev/pmccount'"
+    inner = f"touch ready2; until [ -e ready3 ]; do :; done; exec {other_id}"
+    outcome = shared.run(f"""
+        {as_user(f"exec unshare -U sh -c {shlex.quote(inner)}")} &
+        await '[ -e /tmp/ready1 -a -e /tmp/ready2 ]'
+        echo '0 1000 1\n1 3000 1' >/proc/$!/uid_map; touch /tmp/ready3; wait $!
+    """)
+    assert "many open files" in outcome.err or "No file descriptors" in outcome.err
 
 
 def test_a_users_threads_cannot_fill_the_task_table(guest):
@@ -170,9 +184,18 @@ def test_root_can_count_whatever_the_members_hold(shared, options):
     assert outcome.status == 125 and "root needed the counters" in outcome.err
 
 
+def test_members_stay_when_removing_them_would_not_help_root(shared):
+    name = hold(shared, OWN)
+    events = "instructions:u,branches:u,branches:k,branch-misses:u,branch-misses:k,cache-misses"
+    assert shared.run(f"control add 1 events={events}").status != 0
+    assert shared.result(name)["state"] == "running"
+
+
 def test_a_member_cannot_join_raw_mode_or_enter_roots_log(shared):
     shared.sh("control add 1 mode=raw")
     assert replies(shared, OWN)[0].startswith("refused other-mode")
-    shared.sh("control remove 1; control trace on")
+    shared.sh("control remove 1; control trace on; control add 1 mode=shared events=cycles")
+    hold(shared, OWN)
     shared.sh(as_user(f"{STAT} known 1000 2>&1"))
-    assert "known" not in shared.sh("control trace off; cat $results/trace")
+    log = shared.sh("kill -CHLD 1; sleep 0.1; control trace off; cat $results/trace")
+    assert "cycles" in log and "known" not in log and "instructions" not in log

@@ -194,6 +194,8 @@ const PUBLISHED_CODES: &[(&str, i32)] = &[
     ("too-many-targets", ENOSPC),
     ("too-many-threads", ENOSPC),
     ("too-many-exits", ENOSPC),
+    ("too-many-sites", ENOSPC),
+    ("over-user-limit", ENOSPC),
     ("other-mode", EBUSY),
     ("other-period", EBUSY),
     ("counters-taken", EBUSY),

@@ -76,7 +76,10 @@ fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
         sum: None,
         literal,
         // ADR, forwards or backwards
-        points_into_code: is(0x0fff_0000, 0x028f_0000) || is(0x0fff_0000, 0x024f_0000),
+        points_to: (is(0x0fff_0000, 0x028f_0000) || is(0x0fff_0000, 0x024f_0000)).then(|| {
+            let distance = i64::from((word & 0xff).rotate_right(2 * (word >> 8 & 15)));
+            address.wrapping_add_signed(8 + if is(1 << 23, 0) { -distance } else { distance })
+        }),
         // LDREX and STREX, of any size
         exclusive: is(0x0f80_0ef0, 0x0180_0e90).then_some(if is(1 << 20, 0) {
             Exclusive::Store

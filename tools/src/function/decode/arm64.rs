@@ -10,6 +10,13 @@ pub const DECODER: Decoder = Decoder {
     fires_if_untaken: true,
 };
 
+/// Whether a BR is among the first few instructions. A switch takes the address of its first case just
+/// before its jump.
+fn leads_to_a_switch(bytes: &[u8]) -> bool {
+    let is_br = |word: &[u8]| matches!(word, [_, 0..=3, 0x1f, 0xd6]);
+    bytes.chunks(4).take(8).any(is_br)
+}
+
 fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
     let word = u32::from_le_bytes(*bytes.first_chunk()?);
     let is = |mask, value| word & mask == value;
@@ -52,7 +59,9 @@ fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
         // LDR with a literal, but not PRFM
         literal: (is(0x3b00_0000, 0x1800_0000) && !is(0xff00_0000, 0xd800_0000))
             .then(|| target(5, 19)..target(5, 19).saturating_add(literal_bytes)),
-        points_into_code: false,
+        // ADR
+        points_to: (is(0x9f00_0000, 0x1000_0000) && !leads_to_a_switch(bytes))
+            .then(|| target(5, 19).wrapping_add(u64::from(word >> 29 & 3))),
         exclusive: is_exclusive.then_some(if is(1 << 22, 0) {
             Exclusive::Store
         } else {

@@ -39,8 +39,8 @@ pub struct Instruction {
     pub sum: Option<u32>,
     /// The data that it reads from among the code.
     pub literal: Option<Range<u64>>,
-    /// Whether it takes the address of something among the code, which may be data of unknown length.
-    pub points_into_code: bool,
+    /// An address near the code that it takes, which may be that of data of unknown length.
+    pub points_to: Option<u64>,
     pub exclusive: Option<Exclusive>,
 }
 

@@ -61,8 +61,13 @@ impl Reader<'_> {
                 .context("its address is in no part of the file; rebuild the file")?;
             let instruction = (self.decoder.decode)(bytes, at)
                 .with_context(|| format!("there is no instruction at {at:#x}, {MAY_HAVE_DATA}"))?;
+            let is_among_code = |target: u64| match &extent {
+                Some(extent) => extent.start < target && target < extent.end,
+                None => self.code.at(target).is_some(),
+            };
             ensure!(
-                !instruction.points_into_code || !self.code.is_data_from.is_empty(),
+                !instruction.points_to.is_some_and(is_among_code)
+                    || !self.code.is_data_from.is_empty(),
                 "it takes an address at {at:#x} and the file is stripped, {MAY_HAVE_DATA}"
             );
             if let (Flow::Jump(target), None) = (instruction.flow, &extent) {
@@ -101,6 +106,11 @@ impl Reader<'_> {
             let Flow::Jump(target) = instruction.flow else {
                 continue;
             };
+            // A weak function that is missing has the address 0.
+            ensure!(
+                target == 0 || self.code.at(target).is_some(),
+                "it jumps to {target:#x}, where there is no code, {MAY_HAVE_DATA}"
+            );
             // Some x86 code jumps over a `lock` prefix, and a locked instruction is never probed.
             let splits = |(at, other): (&u64, &Instruction)| {
                 target < at + other.length && !other.is_unprobeable
@@ -212,8 +222,11 @@ impl Search<'_> {
             return is_within_known;
         }
         let before = (self.followed.clone(), self.sites.clone());
+        // Even if the jump skips the function's entry, a probe there must tell its own calls from ours.
+        let code = self.reader.code;
+        let start = code.extent_of(target).map_or(target, |extent| extent.start);
         let is_followed = self.follow(target).is_ok()
-            && (!is_landing || self.add(Role::Landing, target, 0).is_ok());
+            && (!code.is_entry(start) || self.add(Role::Landing, start, 0).is_ok());
         if !is_followed {
             (self.followed, self.sites) = before;
         }

@@ -140,6 +140,13 @@ fn data_that_looks_like_a_return_is_never_probed() {
     // adr r0, 8; bx lr; .word
     let bytes = bytes_of(&[0xe28f_0000, 0xe12f_ff1e, 0xe12f_ff1e]);
     assert!(sites(&arm::DECODER, &bytes, &[(0, 12)]).contains("may have data"));
+    // adr x0, 8; ret; .word, which is the function's own only if its length says so
+    let bytes = bytes_of(&[0x1000_0040, 0xd65f_03c0, 0xd65f_03c0]);
+    assert!(sites(&arm64::DECODER, &bytes, &[(0, 12)]).contains("may have data"));
+    assert_eq!(sites(&arm64::DECODER, &bytes, &[(0, 8)]), "r:4 e:0");
+    // ret; .word, with the encoding of a branch to nowhere
+    let bytes = bytes_of(&[0xd65f_03c0, 0x1401_0000]);
+    assert!(sites(&arm64::DECODER, &bytes, &[(0, 8)]).contains("where there is no code"));
 }
 
 #[test]
@@ -148,6 +155,9 @@ fn a_switch_needs_no_probe_unless_its_cases_are_unknown() {
     let bytes = bytes_of(&[0x8b21_8841, 0xd61f_0020, 0xd65f_03c0, 0xd61f_0200]);
     assert_eq!(sites(&arm64::DECODER, &bytes, &[(0, 16)]), "r:8 x:c e:0");
     assert_eq!(sites(&arm64::DECODER, &bytes, &[(0, 0)]), "x:4 e:0");
+    // The same after adr x2, c
+    let bytes = bytes_of(&[0x1000_0062, 0x8b21_8841, 0xd61f_0020, 0xd65f_03c0]);
+    assert_eq!(sites(&arm64::DECODER, &bytes, &[(0, 16)]), "r:c e:0");
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -163,6 +173,8 @@ fn a_tail_call_is_followed_only_into_code_that_is_safe_to_probe() {
         sites(b"\x75\x01\xc3\xc5\xf8\x77\xc3", &[(0, 3), (3, 4)]),
         "r:2 x:0 o:2 e:0"
     );
+    // jmp 3, which is in the middle of nop; ret
+    assert_eq!(sites(b"\xeb\x01\x90\xc3", &[(0, 2), (2, 2)]), "r:3 l:2 e:0");
     // jmp 3, which is the second byte of mov $0xc3, %al; ret
     assert!(sites(b"\xeb\x01\xb0\xc3\xc3", &[(0, 5)]).contains("middle of an instruction at 0x3"));
     assert!(sites(b"\xc3\x06\xc3", &[(0, 3)]).contains("no instruction at 0x1"));

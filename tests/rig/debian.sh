@@ -30,8 +30,11 @@ update_lists() {
 	mirror=$(debian_mirror)
 	mkdir -p "$dir"/{state/lists/partial,cache,etc/{apt.conf,preferences,sources.list}.d}
 	: >"$dir/state/status"
-	printf 'deb [signed-by=%s] %s %s main\n' \
-		"$KEYRING" "$mirror" "$SUITE" "$KEYRING" "$mirror" "$SUITE-backports" >"$dir/etc/sources.list"
+	cat >"$dir/etc/sources.list" <<-LIST
+		deb [signed-by=$KEYRING] $mirror $SUITE main
+		deb [signed-by=$KEYRING] $mirror $SUITE-backports main
+		deb-src [signed-by=$KEYRING] $mirror $SUITE-backports main
+	LIST
 	{
 		# The host's proxy and TLS settings apply; its hooks and pins do not.
 		apt-config dump | grep -E '^Acquire::(https?|ftp)::' || true

@@ -91,17 +91,17 @@ build_module() {
 	rm -rf "$folder"
 	copy_module_source "$folder"
 	ln -s "$CHECKOUT/scripts" "$folder/scripts"
-	make -C "$folder" "KDIR=$KDIR" "$@"
+	make -C "$folder" "KDIR=$KDIR" "RUSTC=$KERNEL_RUSTC" "$@"
 }
 
 # Prepares the selected kernel. Sets KDIR and IMAGE, KERNEL_TREE (the folder that Kbuild runs in), and
 # BUILD (the suffix of the cache folders for modules that are built against this kernel).
 need_kernel_tree() {
 	BUILD=$ARCH
-	[[ $(head -n 1 /etc/guest-kernels) != "${KERNEL:=}".* ]] || KERNEL=''
-	BUILD+=${KERNEL:+-$KERNEL}
+	[[ $(KERNEL='' debian_kernel) != "${KERNEL:=}".* ]] || KERNEL=''
+	BUILD+=${KERNEL:+-$KERNEL} KERNEL_RUSTC=rustc
 	need_kernel
-	KERNEL_TREE=$("$CHECKOUT/scripts/kernel-tree" "$KDIR")
+	KERNEL_TREE=$(RUSTC=$KERNEL_RUSTC "$CHECKOUT/scripts/kernel-tree" "$KDIR")
 }
 
 # Builds everything that a boot needs, and sets BASE_IMAGE and MODULE.

@@ -7,7 +7,7 @@ RUST_TARGET=aarch64-unknown-linux-gnu
 MODELS=(a72 el2 two-pmus one-spi no-irq no-pmu)
 FREE_PMU=initcall_blacklist=armv8_pmu_driver_init
 
-need_kernel() { use_stock_kernel arch/arm64/boot/Image; }
+need_kernel() { use_chosen_kernel arch/arm64/boot/Image; }
 
 # pmu_node CORE FIRST_CPU GIC: prints the source of a PMU node for every second CPU. The node has a
 # partition of PPI 7, to which QEMU wires each CPU's PMU. GIC is the interrupt controller's path.

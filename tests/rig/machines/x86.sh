@@ -11,7 +11,7 @@ amd) MODELS=(v2 core legacy late-nmi no-pmu) ;;
 esac
 FREE_PMU=nmi_watchdog=0
 
-need_kernel() { use_stock_kernel arch/x86/boot/bzImage; }
+need_kernel() { use_chosen_kernel arch/x86/boot/bzImage; }
 
 describe_machine() {
 	local core

@@ -3,18 +3,23 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PREFIX ?= /usr/local
 
-.PHONY: modules command install uninstall deb demo check test stress fuzz bench format clean help
+.PHONY: modules command install uninstall deb demo check test test-kernels stress fuzz bench format clean help
 .NOTPARALLEL:
 
 modules: ## build pmccount.ko for the running kernel, or for KDIR=
-	@tree=$$(MAKEFLAGS= scripts/kernel-tree "$(KDIR)") && $(MAKE) -C "$$tree" M="$(CURDIR)" modules
+	@arguments=$$(MAKEFLAGS= scripts/kernel-tree --arguments "$(KDIR)") && \
+		eval '$(MAKE) M="$(CURDIR)"' "$$arguments" modules
 
 command: ## build the pmccount command, in tools/target/release
 	@scripts/install build
 
-install: ## install both, building only what is missing; PREFIX= and DESTDIR= as usual
+install: ## install both, building only what is missing; PREFIX= and DESTDIR= as usual; DKMS=1 uses DKMS
+ifeq ($(filter-out 0 n no,$(DKMS)),)
 	@test -e pmccount.ko || $(MAKE) modules
 	@scripts/install all "$(DESTDIR)" "$(PREFIX)"
+else
+	@scripts/install dkms "$(DESTDIR)" "$(PREFIX)"
+endif
 
 uninstall: ## remove what make install put there
 	@scripts/install remove "$(DESTDIR)" "$(PREFIX)"
@@ -30,6 +35,9 @@ check: ## run the linters, the host tests and one short guest; for use before ea
 
 test: ## run the linters, the host tests and the guest tests; CPU= picks one kind of guest
 	@scripts/test $(CPU)
+
+test-kernels: ## test older, real-time and differently configured kernels; KERNEL= picks one
+	@scripts/test --kernels $(KERNEL)
 
 stress: ## run the guest tests on the debug kernel, and the long stress tests; CPU= as above
 	@scripts/test --stress $(CPU)
@@ -49,4 +57,4 @@ clean: ## remove what was built in this folder; the cache folder stays
 	@rm -f pmccount.ko pmccount.mod pmccount.mod.c Module.symvers modules.order
 
 help: ## show this list
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 11
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14

@@ -39,6 +39,14 @@ copy_module_source() {
 		! -name '*_generated.rs' -exec cp --parents -t "$1" {} +)
 }
 
+DKMS_SOURCES=(packaging/dkms.conf scripts/{dkms,kernel-tree,lib/{common.sh,support.sh,support.conf}} tools/Cargo.toml)
+
+# The same, with the scripts that build the module and register it with DKMS.
+copy_dkms_source() {
+	copy_module_source "$1"
+	(cd "$CHECKOUT" && cp --parents -t "$1" "${DKMS_SOURCES[@]}")
+}
+
 # Prints the key with which step NAME last finished, or nothing if it has not finished.
 stamp() { cat "$CACHE/stamps/$1" 2>/dev/null || true; }
 

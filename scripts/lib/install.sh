@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Builds the pmccount command with this machine's own cargo, and installs or removes its files.
 
+# shellcheck source=scripts/lib/support.sh
+. "$CHECKOUT/scripts/lib/support.sh"
+
 BUILT_COMMAND=${CARGO_TARGET_DIR:-$CHECKOUT/tools/target}/${CARGO_BUILD_TARGET:+$CARGO_BUILD_TARGET/}release/pmccount
 
 # The shell completions, as NAME:PATH. `pmccount manual` writes NAME, and PATH is under the prefix.
@@ -17,7 +20,7 @@ DEVICE_RULE=lib/udev/rules.d/70-pmccount.rules
 
 build_command() {
 	command -v "${CARGO:=cargo}" >/dev/null ||
-		die "cargo is missing; install it (apt install cargo), or run make command before sudo"
+		die "cargo is missing; run make command before sudo, or to get it: $(remedy cargo)"
 	"$CARGO" build --release --locked --manifest-path "$CHECKOUT/tools/Cargo.toml"
 }
 

@@ -54,6 +54,29 @@ def test_dkms_skips_a_kernel_whose_source_is_missing_and_says_why():
     assert not (INSTALLED / "lib/modules" / release).exists()
 
 
+def dkms_state(name):
+    """The version that is installed for each kernel, and the versions whose source is there."""
+    text = (PACKAGES / name).read_text()
+    installed = re.findall(r"pmccount/(\S+), (\S+), .*: installed", text)
+    sources = re.findall(r"/usr/src/pmccount-(\S+)", text)
+    return {kernel: version for version, kernel in installed}, sources
+
+
+def test_an_upgrade_keeps_each_module_until_it_has_been_rebuilt():
+    installed, (first,) = dkms_state("first")
+    assert installed == {f"{kernel}-amd64": first for kernel in KERNELS}
+    kept, (_, broken) = dkms_state("after-broken")
+    assert kept == installed and broken > first
+    installed, (mended,) = dkms_state("after-mended")
+    assert installed == dict.fromkeys(kept, mended) and mended > broken
+
+
+def test_each_of_a_kernels_hooks_tried_the_broken_build_and_went_on():
+    """The upgrade itself is one try, and three of the four hooks that are run include ours."""
+    log = (CACHE / "logs/packages.log").read_text()
+    assert log.count(f"the module was not built for Linux {KERNELS[0]}-amd64") == 4
+
+
 def test_the_package_makes_its_group_with_no_members():
     assert re.search(r"^pmccount:x:\d{3}:$", (INSTALLED.parent / "group").read_text(), re.M)
 

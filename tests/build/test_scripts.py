@@ -51,9 +51,9 @@ def test_make_says_when_the_kernel_has_no_rust(tmp_path):
 @pytest.mark.parametrize(
     "release, words",
     [
-        ("6.18.4-amd64", "older than Linux 7.2"),
-        ("7.1-rc2", "older than Linux 7.2"),
-        ("7.10.0", "newer than any"),
+        ("6.12.4-amd64", "older than Linux 6.18"),
+        ("6.9-rc2", "older than Linux 6.18"),
+        ("7.100.0", "newer than any"),
     ],
 )
 def test_make_says_at_once_when_the_kernel_is_of_another_series(tmp_path, release, words):

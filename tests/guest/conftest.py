@@ -3,7 +3,8 @@
 @pytest.mark.on("arm64", "intel/v2")    these CPUs, or models of them
 @pytest.mark.mode("raw")                this mode; "auto" boots with perf's driver
 @pytest.mark.boot(smp=4, append="...")  other options of scripts/vm
-@pytest.mark.kernel("debug")            this kernel alone; "" is the usual one
+@pytest.mark.kernel("debug")            these kernels alone; "" is the usual one
+@pytest.mark.not_on_debug               every kernel but the debug one
 @pytest.mark.short_on("intel")          these CPUs alone, unless --long or --kernel is given
 @pytest.mark.quick                      also part of `make check`; it must use the default boot
 """
@@ -24,7 +25,7 @@ IS_LAST = pytest.StashKey[bool]()
 
 
 def pytest_configure(config):
-    for mark in ("on", "mode", "boot", "kernel", "short_on", "quick"):
+    for mark in ("on", "mode", "boot", "kernel", "not_on_debug", "short_on", "quick"):
         config.addinivalue_line("markers", mark)
 
 
@@ -40,12 +41,13 @@ def pytest_generate_tests(metafunc):
     kernel = metafunc.config.getoption("kernel")
     is_short = not kernel and not metafunc.config.getoption("long")
     names = marked("short_on", marked("on", CPUS)) if is_short else marked("on", CPUS)
-    for name in names if kernel in marked("kernel", [kernel]) else ():
+    is_too_slow = kernel == "debug" and metafunc.definition.get_closest_marker("not_on_debug")
+    for name in names if kernel in marked("kernel", [kernel]) and not is_too_slow else ():
         cpu, _, model = name.partition("/")
         if cpu not in (metafunc.config.getoption("cpu") or CPUS):
             continue
-        # Each boot of the debug kernel takes a minute, so it runs on the usual models alone.
-        if model and kernel == "debug":
+        # Each model takes a boot of its own, so the other kernels run on the usual ones alone.
+        if model and kernel:
             continue
         for mode in marked("mode", ("raw", "shared")):
             # On x86 both modes can use one boot, in which the watchdog is off.

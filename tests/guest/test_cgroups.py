@@ -62,7 +62,7 @@ def test_a_running_process_is_divided_at_the_moment_of_its_move(loaded):
 
 @pytest.mark.mode("shared")
 @pytest.mark.short_on("arm64")
-@pytest.mark.kernel("")
+@pytest.mark.not_on_debug
 def test_each_cgroup_equals_perf_on_the_same_run(loaded):
     job = """inside a known 100000; inside a/b pingpong 50; inside c spawn 20 100
         tenant self 5000 a c a/b; tenant cloned 300 c a/b; tenant asleep 700 a/b c"""

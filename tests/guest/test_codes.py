@@ -153,7 +153,7 @@ def test_the_commands_that_count_do_not_read_status(loaded):
 
 
 @pytest.mark.on("intel")
-@pytest.mark.kernel("")
+@pytest.mark.not_on_debug
 def test_stat_sends_no_command_at_an_interval(loaded):
     # Printing an interval takes one write. The command is stopped so that both figures stand still.
     before, after = (

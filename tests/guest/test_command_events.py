@@ -10,7 +10,7 @@ import re
 import pytest
 from guest import known
 
-pytestmark = [pytest.mark.mode("shared"), pytest.mark.kernel("")]
+pytestmark = [pytest.mark.mode("shared"), pytest.mark.not_on_debug]
 
 DEVICES = "/sys/bus/event_source/devices"
 # Runs `known` on the big core and then on the small one.

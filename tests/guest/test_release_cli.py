@@ -12,7 +12,7 @@ from guest import known
 from release import formats
 from release.checks import first_missing, kept
 
-pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("raw"), pytest.mark.kernel("")]
+pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("raw"), pytest.mark.not_on_debug]
 
 FLAGS = {
     "stat": "-e,--event -r,--repeat -I,--interval-print -x,--field-separator -j,--json "

@@ -11,7 +11,7 @@ from guest import UNPREEMPTED, known
 from release import formats
 from release.checks import first_missing, kept
 
-pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("raw"), pytest.mark.kernel("")]
+pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("raw"), pytest.mark.not_on_debug]
 
 SAMPLES = Path(__file__).parents[1] / "release/samples"
 EVENTS = "instructions:u,cycles:u"

@@ -1,7 +1,7 @@
 """Races, crowds and a lack of memory. With --long each is at its full size."""
 
 import pytest
-from guest import keyed, known
+from guest import WITH_CGROUPS, keyed, known
 
 # Only an x86 guest's CPUs run in parallel, so the short form runs there.
 pytestmark = [pytest.mark.boot(smp=4), pytest.mark.short_on("intel")]
@@ -63,6 +63,41 @@ def test_commands_and_reads_race_with_forks_execs_and_exits(loaded, size):
     loaded.sh("await \"grep -qx 'threads 0' $results/status\"")
 
 
+@pytest.mark.on(*WITH_CGROUPS)
+def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audited, size):
+    audited.sh("chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount")
+    before, turns = objects(audited), size(3, 200)
+    member = "/usr/bin/setpriv --reuid 1000 --regid 77 --clear-groups" * (audited.mode == "shared")
+    stat = "pmccount stat -x, -e instructions:u"
+    jobs = {
+        "regions": f"{member} {stat} regions crowd 2 3",
+        "functions": f"{stat} --function stepped functions stepped 3 295 295",
+        # The command dies in the middle, so its descriptor's release removes a busy target.
+        "killed": f"{member} {stat} sh -c 'regions crowd 2 9 & kill -KILL $PPID; wait' || true",
+        "cgroups": "mkdir -p a/b; inside a/b spawn 5 100; await 'rmdir a/b'; rmdir a",
+        "pauses": "for name in all $storm; do control pause $name; control resume $name; done",
+        "reads": "control reset all; cat $results/all.cgroups $results/all.programs",
+    }
+    loops = "".join(
+        f'(for _ in $(seq {min(turns, 10)}); do {job}; done) >/tmp/{name} 2>&1 & jobs="$jobs $!"\n'
+        for name, job in jobs.items()
+    )
+    storm = audited.start("storm")
+    audited.sh(f"control add {storm} regions=1; control add all")
+    for _ in range(0, turns, 10):
+        audited.sh(f"cd $cgroups; storm={storm}\n{loops}for job in $jobs; do wait $job; done")
+        regions, functions, reads = (
+            audited.sh(f"cat /tmp/{name}") for name in ("regions", "functions", "reads")
+        )
+        assert regions.count("12,,region.busy.calls") == min(turns, 10)
+        assert functions.count("6,,function.calls") == min(turns, 10)
+        assert not audited.is_x86 or regions.count("1200012,,region.busy") == min(turns, 10)
+        assert " yes " in reads and " no " not in reads
+    audited.sh(f"control remove all; control remove {storm}; killall storm")
+    audited.sh("await '! pidof regions'")
+    assert_all_freed(audited, before)
+
+
 def test_short_children_that_reuse_pids_are_neither_missed_nor_mixed(audited, size):
     children = size(1000, 10_000)
     before = objects(audited)
@@ -106,18 +141,35 @@ def test_a_crowd_of_live_threads_is_counted_and_its_memory_returned(audited, siz
     assert_all_freed(audited, before)
 
 
-@pytest.mark.kernel("debug")
-@pytest.mark.boot(append="tests.starved=1")
-@pytest.mark.parametrize("operation", ["load", "commands", "fork"])
-def test_each_allocation_in_turn_can_fail(guest, operation):
-    parameters = f"mode={guest.mode} max_threads=1024" + " pid=1" * (operation == "load")
+def starve(guest, operation, parameters):
+    """Returns how often the operation was refused, and how often its result showed a loss."""
     out = guest.sh(f"""
         for kind in failslab fail_page_alloc; do
             echo 0 >/sys/kernel/debug/$kind/verbose; echo N >/sys/kernel/debug/$kind/ignore-gfp-wait
         done
         starve {operation} '{parameters}'
     """)
-    refused, invalid = map(int, out.split())
+    return map(int, out.split())
+
+
+@pytest.mark.kernel("debug")
+@pytest.mark.boot(append="tests.starved=1")
+@pytest.mark.parametrize("operation", ["load", "commands", "fork"])
+def test_each_allocation_in_turn_can_fail(guest, operation):
+    parameters = f"mode={guest.mode} max_threads=1024" + " pid=1" * (operation == "load")
+    refused, invalid = starve(guest, operation, parameters)
     assert refused > 0 and (invalid >= 2 if operation == "fork" else refused > 20)
     guest.sh(f"rmmod pmccount 2>/dev/null || true; {guest.insmod()}")
     assert guest.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
+
+
+@pytest.mark.kernel("debug")
+@pytest.mark.mode("shared")
+@pytest.mark.boot(append="tests.starved=1")
+@pytest.mark.parametrize("operation", ["marker", "cgroup", "member"])
+def test_each_allocation_for_a_region_a_cgroup_or_a_member_can_fail(guest, operation):
+    guest.sh("insmod ledger.ko")
+    refused, invalid = starve(guest, operation, "mode=shared max_threads=1024")
+    assert (refused if operation == "member" else invalid) > 0
+    guest.sh("rmmod pmccount")
+    assert objects(guest) == 0

@@ -5,7 +5,10 @@
 SUITE=trixie
 KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 
-# Prints the Debian mirror: DEBIAN_MIRROR, or else the one that the host's apt uses.
+# Ubuntu's apt has no Debian source, but its package python-apt-common describes Debian's.
+DEBIAN_TEMPLATE=/usr/share/python-apt/templates/Debian.info
+
+# Prints the Debian mirror: DEBIAN_MIRROR, or else the one that the host's apt uses or knows of.
 debian_mirror() {
 	local mirror=${DEBIAN_MIRROR:-}
 	if [[ -z $mirror ]]; then
@@ -13,6 +16,7 @@ debian_mirror() {
 		mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
 			awk '$2 ~ /^(bullseye|bookworm|trixie|forky|sid|(old|un)?stable|testing)$/ && !n++ { print $1 }')
 	fi
+	[[ -n $mirror ]] || mirror=$(awk '/^BaseURI: .*\/debian\/?$/ { print $2; exit }' "$DEBIAN_TEMPLATE" 2>/dev/null) || true
 	[[ -n $mirror ]] || die "the host's apt has no Debian source; set DEBIAN_MIRROR to a mirror's URL"
 	echo "$mirror"
 }

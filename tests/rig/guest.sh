@@ -5,7 +5,7 @@
 # shellcheck source=tests/rig/machine.sh
 . "$CHECKOUT/tests/rig/machine.sh"
 
-COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,build.rs,known,src} src/abi)
+COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,build.rs,known,src} src/abi scripts/lib/support.conf)
 
 # Packs FOLDER as the initramfs archive FILE.
 pack() { (cd "$1" && find . | cpio --quiet --create --format=newc --owner=0:0) >"$2"; }

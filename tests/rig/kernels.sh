@@ -14,6 +14,10 @@ MODVERSIONS_SERIES=7.0
 # This one is built with the newer rustc in backports.
 NEW_RUSTC_SERIES=7.1
 
+check_kernel_name() {
+	[[ $KERNEL =~ ^([0-9]+\.[0-9]+|rt|debug|)$ ]] || die "no kernel '$KERNEL'; give a series such as 7.0, rt or debug"
+}
+
 is_stock_series() { grep -q "^$KERNEL\." "$CACHE/root/etc/guest-kernels"; }
 
 # Prints the Debian kernel of the series that KERNEL names, or else of the newest: 7.3.8+deb13.
@@ -52,6 +56,7 @@ fetch_new_rustc() {
 # Fetches what the kernel needs beyond the build root. This uses the host's apt, so it runs outside.
 need_kernel_packages() {
 	[[ -z ${PMCCOUNT_IN_ROOT:-} ]] || return 0
+	check_kernel_name
 	if [[ $KERNEL == rt ]]; then
 		step "rt-$ARCH" "$(debian_kernel)" "fetching the real-time kernel for $ARCH" fetch_rt_kernel
 	elif [[ $KERNEL == [0-9]* ]] && ! is_stock_series; then

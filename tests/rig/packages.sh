@@ -3,8 +3,8 @@
 # tests/build/test_packages.py checks the results.
 
 PACKAGES=$CACHE/packages
-PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" "${COMMAND_SOURCES[@]}" LICENSE packaging
-	include/pmccount region/LICENSE scripts/{deb,install,kernel-tree,lib} tests/rig/packages.sh)
+PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" tools/{Cargo.toml,Cargo.lock,build.rs,known,src} LICENSE packaging
+	include/pmccount region/LICENSE scripts/{deb,dkms,install,kernel-tree,lib} tests/rig/packages.sh)
 
 # Runs a command as the superuser of a writable copy of the build root.
 in_scratch_root() {
@@ -12,11 +12,39 @@ in_scratch_root() {
 		--bind /proc /proc --tmpfs /tmp --bind "$CACHE" "$CACHE" "$@"
 }
 
+# upgrade_with NAME COMMAND: upgrades pmccount-dkms to a copy whose module is built by COMMAND.
+upgrade_with() {
+	local copy=$PACKAGES/$1
+	dpkg-deb --raw-extract "$PACKAGES"/source/dist/pmccount-dkms_*.deb "$copy"
+	printf 'modules:\n\t%s\n' "$2" >"$copy/usr/share/pmccount-dkms/Makefile"
+	dpkg-deb --root-owner-group --build "$copy" "$copy.deb"
+	in_scratch_root dpkg --force-depends --install "$copy.deb"
+}
+
+# Records in the file NAME which copies DKMS has, and their modules.
+record_dkms() { in_scratch_root sh -c 'dkms status; ls -d /usr/src/pmccount*' >"$PACKAGES/$1"; }
+
+# Goes through upgrades of pmccount and of KERNEL. Each step here must succeed, even if the build fails.
+try_upgrades() {
+	local kernel=$1 hook
+	record_dkms first
+	upgrade_with broken false
+	record_dkms after-broken
+	for hook in postinst header_postinst; do
+		in_scratch_root env DPKG_MAINTSCRIPT_PACKAGE=linux run-parts --exit-on-error "--arg=$kernel" "/etc/kernel/$hook.d"
+	done
+	for hook in /usr/lib/kernel/install.d/40-dkms.install /etc/kernel/install.d/41-pmccount.install; do
+		in_scratch_root env KERNEL_INSTALL_LAYOUT=bls "$hook" add "$kernel"
+	done
+	# shellcheck disable=SC2016  # make expands it
+	upgrade_with mended "cp $PACKAGES/installed/usr/lib/modules/"'$(word 3,$(subst /, ,$(KDIR)))/updates/dkms/* . && unxz *.xz'
+	record_dkms after-mended
+}
+
 install_packages() {
 	local root=$PACKAGES/root kernel major minor
 	cp -al "$CACHE/root" "$root"
-	rm -rf "$root"/usr/lib/modules/*-arm64 "$root/etc/dkms/framework.conf"
-	echo autoinstall_all_kernels=yes >"$root/etc/dkms/framework.conf"
+	rm -rf "$root"/usr/lib/modules/*-arm64
 	# A kernel whose source is not installed, which must not keep the package from installing.
 	kernel=$(KERNEL='' debian_kernel)
 	IFS=. read -r major minor _ <<<"$kernel"
@@ -37,8 +65,9 @@ install_packages() {
 	mkdir "$PACKAGES/installed"
 	cp "$root/etc/group" "$PACKAGES/installed"
 	(cd "$root" && find usr -path '*pmccount*' -type f -exec cp --parents -t "$PACKAGES/installed" {} +)
+	try_upgrades "$kernel-$ARCH"
 	in_scratch_root dpkg --force-depends --purge pmccount pmccount-dkms
-	(cd "$root" && find usr var/lib/dkms -path '*pmccount*') >"$PACKAGES/left"
+	(cd "$root" && find usr etc var/lib/dkms -path '*pmccount*') >"$PACKAGES/left"
 	rm -rf "$root"
 }
 

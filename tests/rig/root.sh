@@ -86,7 +86,8 @@ need_root() {
 	install_host_packages
 	step root "$({ declare -p SUITE ROOT_PACKAGES && declare -f make_root; } | digest)" \
 		"fetching the toolchain, kernel and QEMU (about 2 minutes)" make_root
-	in_root true || die "bwrap cannot make a namespace here; allow unprivileged user namespaces"
+	in_root true || die "bwrap cannot make a namespace here; allow unprivileged user namespaces, on Ubuntu with:" \
+		"sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
 }
 
 # Runs a command in the build root. Only the variables listed here are passed in from the host.

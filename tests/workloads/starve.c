@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * `starve load|commands|fork PARAMETERS`: has the kernel fail each allocation of an operation in
- * turn. It prints how often the operation was refused, and how often its result was `valid no`. It
- * exits with an error on any other wrong outcome.
+ * `starve load|commands|fork|marker|cgroup|member PARAMETERS`: has the kernel fail each allocation of
+ * an operation in turn. It prints how often the operation was refused, and how often its result
+ * showed that something was lost. It exits with an error on any other wrong outcome.
  */
+
+#include <pmccount/region.h>
+#include <sys/stat.h>
 
 #include "control.h"
 
@@ -73,6 +76,7 @@ static int try_commands(unsigned int nth)
 	static const char *const commands[] = {
 		"add 1", "function 1 0 /usr/local/bin/known", "trace on size=1", "add all irq=split", "reset 1", "reset all",
 		"remove 1", "add 1 regions=1", "probe 1 1 r:0,e:0 /usr/local/bin/known", "show 1.regions", "show all.cgroups",
+		"pause 1", "pause all", "resume 1", "resume all", "show all.programs",
 	};
 	int error = 0, has_failed, status;
 
@@ -112,10 +116,73 @@ static int try_fork(unsigned int nth)
 	return has_failed;
 }
 
+/* A region is either counted, or its markers are reported as lost. */
+static int try_marker(unsigned int nth)
+{
+	MUST(!command(device, "add %d regions=1", getpid()));
+	fail_at(nth);
+	pmccount_begin("marked");
+	pmccount_end("marked");
+	int has_failed = stop_failing();
+	char text[1024] = "";
+
+	MUST(!command(device, "show %d.regions", getpid()) && read(device, text, sizeof(text) - 1) > 0);
+	if (after(text, "lost yes"))
+		invalid++;
+	else
+		MUST(after(text, "1 yes") == 1);
+	MUST(!command(device, "remove %d", getpid()));
+	return has_failed;
+}
+
+/* A cgroup that this process has worked in either has a row, or the table is not valid. */
+static int try_cgroup(unsigned int nth)
+{
+	int root = open("/sys/fs/cgroup/cgroup.procs", O_WRONLY), inner = -1;
+
+	MUST(!command(device, "add all"));
+	fail_at(nth);
+	int has_moved = !mkdir("/sys/fs/cgroup/inner", 0755) &&
+			(inner = open("/sys/fs/cgroup/inner/cgroup.procs", O_WRONLY)) >= 0 && !command(inner, "0");
+	int has_failed = stop_failing(), file = open(RESULTS "all.cgroups", O_RDONLY);
+	char *text = reread(file);
+
+	MUST(text);
+	if (strstr(text, " no "))
+		invalid++;
+	else
+		MUST(!has_moved || strstr(text, " /inner\n"));
+	MUST(!command(root, "0") && !command(device, "remove all"));
+	close(root), close(inner), close(file);
+	rmdir("/sys/fs/cgroup/inner");
+	return has_failed;
+}
+
+static int try_member(unsigned int nth)
+{
+	MUST(!chown("/dev/pmccount", 0, 77) && !chmod("/dev/pmccount", 0660) && !setegid(77) && !seteuid(1000));
+	fail_at(nth);
+	int own = open("/dev/pmccount", O_RDWR);
+	int error = own < 0 ? errno : command(own, "add %d owned=1 regions=1 events=cycles:u", getpid());
+	int has_failed = stop_failing();
+
+	refused += !!error;
+	MUST((errno = error) == 0 || (has_failed && error == ENOMEM));
+	close(own);
+	MUST(!seteuid(0));
+	return has_failed;
+}
+
 int main(int, char **argv)
 {
-	int (*try)(unsigned int) = !strcmp(argv[1], "fork") ? try_fork : try_commands;
+	static const struct { const char *name; int (*try)(unsigned int); } operations[] = {
+		{ "fork", try_fork }, { "marker", try_marker }, { "cgroup", try_cgroup }, { "member", try_member },
+	};
+	int (*try)(unsigned int) = try_commands;
 
+	for (size_t i = 0; i < sizeof(operations) / sizeof(*operations); i++)
+		if (!strcmp(argv[1], operations[i].name))
+			try = operations[i].try;
 	parameters = argv[2];
 	MUST((countdown = open("/proc/self/fail-nth", O_RDWR)) >= 0 && (image = open("pmccount.ko", O_RDONLY)) >= 0);
 	if (!strcmp(argv[1], "load")) {

@@ -55,7 +55,7 @@ impl Perf {
     /// Searches `PATH`.
     pub fn find() -> Result<Self> {
         let path = crate::real_perf::find();
-        let path = path.context("perf is not on PATH; install it (apt install linux-perf)")?;
+        let path = path.context("perf is not on PATH; install it (pmccount doctor says how)")?;
         let pmus = Pmus::read();
         let pmus: Vec<_> = pmus
             .called("cpu")

@@ -4,23 +4,18 @@
 
 use super::{
     finding::Finding,
+    support::{self, remedy},
     system::{Series, System},
 };
-use std::{env, ffi::OsString, process::Command};
-
-/// The oldest and newest series of Linux that the module has run on.
-const OLDEST: Series = Series::new(7, 2);
-const NEWEST: Series = Series::new(7, 3);
-const OTHER_KERNEL: &str =
-    "sudo apt install -t trixie-backports linux-image-$(dpkg --print-architecture), and reboot";
+use std::{env, ffi::OsStr, path::PathBuf, process::Command};
 
 pub fn kernel(system: &System) -> Finding {
     let release = &system.release;
-    let series = system.series();
-    if series < OLDEST {
+    let (series, [oldest, newest]) = (system.series(), support::series());
+    if series < oldest {
         return Finding::failed(
-            format!("Linux {release}; the module needs {OLDEST} or later"),
-            OTHER_KERNEL,
+            format!("Linux {release}; the module needs {oldest} or later"),
+            remedy(system, "kernel"),
         );
     }
     let lacks = |name: &&str| system.config(name) == Some("");
@@ -28,12 +23,12 @@ pub fn kernel(system: &System) -> Finding {
         .into_iter()
         .find(lacks)
     {
-        Some(name) => Finding::failed(format!("Linux {release} lacks CONFIG_{name}"), OTHER_KERNEL),
+        Some(name) => Finding::failed(format!("Linux {release} lacks CONFIG_{name}"), remedy(system, "kernel")),
         None if system.config("CFI") == Some("y") => Finding::failed(
             format!("Linux {release} has CONFIG_CFI, which the module refuses"),
-            OTHER_KERNEL,
+            remedy(system, "kernel"),
         ),
-        None if series > NEWEST => Finding::note(
+        None if series > newest => Finding::note(
             format!("Linux {release} is newer than any that the module has run on"),
             "if it builds, run sudo pmccount selftest",
         ),
@@ -48,7 +43,7 @@ pub fn rust(system: &System) -> Finding {
     );
     match has_rust {
         true => Finding::ok("the kernel can load Rust modules"),
-        false => Finding::failed("the kernel was built without CONFIG_RUST", OTHER_KERNEL),
+        false => Finding::failed("the kernel was built without CONFIG_RUST", remedy(system, "kernel")),
     }
 }
 
@@ -64,13 +59,12 @@ pub fn metadata(system: &System) -> Finding {
         Finding::blocks_building(
             system,
             "the kernel's headers are missing",
-            format!(
-                "sudo apt install linux-headers-{} linux-source-{series}",
-                system.release
-            ),
+            remedy(system, "headers"),
         )
     } else if system.has(&system.kernel_file("build/rust/libkernel.rmeta")) {
         Finding::ok("the headers have the Rust metadata")
+    } else if system.has_dangling_link(&system.kernel_file("build/rust")) && env::var_os("KSRC").is_none() {
+        Finding::blocks_building(system, "the Rust metadata is missing", remedy(system, "metadata"))
     } else if env::var_os("KSRC").is_some() || sources.iter().any(|path| system.has(path)) {
         Finding::ok(
             "the headers lack the Rust metadata, and make will regenerate it if the source is of this very release",
@@ -79,39 +73,46 @@ pub fn metadata(system: &System) -> Finding {
         Finding::blocks_building(
             system,
             "the headers lack the Rust metadata, and there is no source to make it from",
-            format!("sudo apt install linux-source-{series}"),
+            remedy(system, "metadata"),
         )
     }
 }
 
+fn version_of(program: impl AsRef<OsStr>) -> Option<String> {
+    let output = Command::new(program).arg("--version").output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
+/// The programs that `make` would try: the one that `variable` names, or else each on `PATH` whose name
+/// `is_wanted`.
+fn candidates(variable: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    if let Some(program) = env::var_os(variable) {
+        return vec![program.into()];
+    }
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .chain(["/usr/bin".into()])
+        .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten())
+        .filter(|entry| entry.file_name().to_str().is_some_and(&is_wanted))
+        .map(|entry| entry.path())
+        .collect()
+}
+
 pub fn compiler(system: &System) -> Finding {
-    const INSTALL: &str = "sudo apt install rustc rust-src bindgen";
-    let version = |program: OsString| {
-        Command::new(program)
-            .arg("--version")
-            .output()
-            .ok()
-            .map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    let blocked = |text: &str, need| Finding::blocks_building(system, text, remedy(system, need));
+    let Some(wanted) = system.kernels_rustc() else {
+        return blocked("the kernel does not say which rustc built it", "headers");
     };
-    let Some(wanted) = system
-        .config("RUSTC_VERSION_TEXT")
-        .filter(|text| !text.is_empty())
-    else {
-        return Finding::blocks_building(
-            system,
-            "the kernel does not say which rustc built it",
-            format!("sudo apt install linux-headers-{}", system.release),
-        );
-    };
-    let found = version(env::var_os("RUSTC").unwrap_or("rustc".into())).unwrap_or("none".into());
-    let mismatch = format!("the kernel needs {wanted}; found {found}");
-    if found != wanted && version("/usr/bin/rustc".into()).as_deref() == Some(wanted) {
-        Finding::note(mismatch, "make RUSTC=/usr/bin/rustc")
-    } else if found != wanted {
-        Finding::blocks_building(system, mismatch, INSTALL)
-    } else if version(env::var_os("BINDGEN").unwrap_or("bindgen".into())).is_none() {
-        Finding::blocks_building(system, "bindgen is missing", INSTALL)
+    // Ubuntu puts the version in these programs' names.
+    let own_name = format!("rustc-{}", Series::of(wanted.trim_start_matches("rustc ")));
+    let compilers = candidates("RUSTC", |name| name == "rustc" || name == own_name);
+    let found: Vec<_> = compilers.iter().filter_map(version_of).collect();
+    let bindgens = candidates("BINDGEN", |name| name == "bindgen" || name.starts_with("bindgen-0."));
+    if !found.contains(&wanted) {
+        let found = found.last().map_or("none", String::as_str);
+        blocked(&format!("the kernel needs {wanted}; found {found}"), "rustc")
+    } else if bindgens.iter().find_map(version_of).is_none() {
+        blocked("bindgen is missing", "bindgen")
     } else {
-        Finding::ok(found)
+        Finding::ok(wanted)
     }
 }

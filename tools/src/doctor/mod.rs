@@ -5,6 +5,7 @@
 mod building;
 mod finding;
 mod running;
+mod support;
 mod system;
 
 pub use {running::is_guest, system::System};
@@ -62,7 +63,7 @@ mod tests {
     /// Runs the check `topic` on a fake root directory that has only `files`.
     fn finding(topic: &str, files: &[(&str, &str)]) -> (Verdict, String) {
         let root = tempfile::tempdir().unwrap();
-        for (path, text) in [("proc/sys/kernel/osrelease", "7.3.1-x\n")]
+        for (path, text) in [("proc/sys/kernel/osrelease", "7.3.1-x\n"), ("etc/os-release", "ID=debian\n")]
             .iter()
             .chain(files)
         {
@@ -96,6 +97,28 @@ mod tests {
                 let (verdict, text) = finding(topic, &files);
                 assert_eq!(verdict == Verdict::Failed, is_guest, "{product}: {text}");
             }
+        }
+    }
+
+    #[test]
+    fn a_remedy_names_the_distributions_own_package() {
+        let metadata = (
+            "lib/modules/7.3.1-x/build/rust/libkernel.rmeta",
+            "rust\0\0\0\n\0\0\0\0%rustc 0.93.1 (abc 2026-01-01)\u{c1}more",
+        );
+        let lts = ("lib/modules/7.3.1-x/pkgbase", "linux-lts\n");
+        for (os_release, headers, rustc) in [
+            ("ID=ubuntu\nID_LIKE=debian", "linux-lib-rust-7.3.1-x", "apt install rustc-0.93"),
+            ("ID_LIKE=\"ubuntu debian\"\nID=pop", "linux-lib-rust-7.3.1-x", "rustc-0.93"),
+            ("ID=fedora", "dnf install kernel-devel-7.3.1-x", "dnf install rust-0.93.1"),
+            ("ID=arch", "pacman -S linux-lts-headers", "rust 0.93.1 from"),
+            ("ID=nixos", "the headers of Linux 7.3.1-x", "distribution's rustc 0.93.1"),
+        ] {
+            let os_release = ("etc/os-release", os_release);
+            let (_, text) = finding("metadata", &[os_release, lts]);
+            assert!(text.contains(headers), "{text}");
+            let (_, text) = finding("compiler", &[os_release, HEADERS, metadata]);
+            assert!(text.contains("needs rustc 0.93.1 (abc 2026-01-01);") && text.contains(rustc), "{text}");
         }
     }
 

@@ -185,17 +185,17 @@ pub fn module(system: &System) -> Finding {
         }
         (false, false) => Finding::failed(
             "it is not installed for this kernel",
-            "sudo apt install ./pmccount-dkms_*.deb, or in the source: make && sudo make install",
+            "sudo apt install ./pmccount-dkms_*.deb, or in the source: make && sudo make install, with DKMS=1 to follow new kernels",
         ),
     }
 }
 
-pub fn perf(_: &System) -> Finding {
+pub fn perf(system: &System) -> Finding {
     match crate::real_perf::find() {
         Some(path) => Finding::ok(text::quoted(path)),
         None => Finding::note(
             "it is missing, and compare, selftest and the vendors' names for events need it",
-            "sudo apt install linux-perf",
+            super::support::remedy(system, "perf"),
         ),
     }
 }

@@ -4,9 +4,9 @@
 
 use crate::{events::distinct, process::read_lossily};
 use flate2::read::GzDecoder;
-use std::{fmt, fs::File, io, path::PathBuf};
+use std::{fmt, fs::File, io::{self, Read}, path::PathBuf};
 
-/// The first two numbers of a kernel release, such as 7.3. A later series compares as greater.
+/// The first two numbers of a version, such as 7.3. A later series compares as greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Series {
     major: u32,
@@ -14,7 +14,13 @@ pub struct Series {
 }
 
 impl Series {
-    pub const fn new(major: u32, minor: u32) -> Self {
+    /// The series of a version such as 7.3.8-amd64. A number that it lacks is 0.
+    pub fn of(version: &str) -> Self {
+        let mut numbers = version
+            .split(|character: char| !character.is_ascii_digit())
+            .map(|digits| digits.parse().unwrap_or(0));
+        let mut next = || numbers.next().unwrap_or(0);
+        let (major, minor) = (next(), next());
         Self { major, minor }
     }
 }
@@ -99,14 +105,27 @@ impl System {
             .collect()
     }
 
-    /// The running kernel's series. A number that the release string lacks is 0.
     pub fn series(&self) -> Series {
-        let mut numbers = self
-            .release
-            .split(|character: char| !character.is_ascii_digit())
-            .map(|digits| digits.parse().unwrap_or(0));
-        let mut next = || numbers.next().unwrap_or(0);
-        Series::new(next(), next())
+        Series::of(&self.release)
+    }
+
+    /// The version of the kernel's compiler. The metadata starts with it, and is believed first, because
+    /// a distribution may ship a configuration that was made with another compiler.
+    pub fn kernels_rustc(&self) -> Option<String> {
+        let mut start = Vec::new();
+        _ = File::open(self.path(&self.kernel_file("build/rust/libkernel.rmeta")))
+            .and_then(|file| file.take(512).read_to_end(&mut start));
+        let start = String::from_utf8_lossy(&start);
+        let in_metadata = start
+            .split(|character| !matches!(character, ' '..='~'))
+            .find_map(|text| text.get(text.find("rustc ")?..));
+        let version = in_metadata.or(self.config("RUSTC_VERSION_TEXT"))?;
+        (!version.is_empty()).then(|| version.into())
+    }
+
+    /// Whether `path` is a symbolic link to nothing.
+    pub fn has_dangling_link(&self, path: &str) -> bool {
+        self.path(path).is_symlink() && !self.has(path)
     }
 
     /// Returns the value of `CONFIG_<name>`, which is empty if the option is not set. Returns

@@ -13,7 +13,7 @@ use std::process::{Command, Stdio};
 /// Runs `perf list` for the events of PMUs, and returns what it prints.
 fn perf_list(options: &[&str]) -> Result<String> {
     let perf = crate::real_perf::find()
-        .context("perf is not on PATH; install it (apt install linux-perf)")?;
+        .context("perf is not on PATH; install it (pmccount doctor says how)")?;
     let mut command = Command::new(perf);
     command.arg("list").args(options).arg("pmu");
     let output = command

@@ -3,8 +3,21 @@
 obj-m := pmccount.o
 pmccount-y := src/pmccount.o src/os/shims.o src/os/pmu_shims.o src/os/cgroup_shims.o
 
-# For src/os/release.rs.
-rustflags-y += --cfg linux_$(VERSION)_$(PATCHLEVEL)
+# What the kernel has, for src/os/release. Headers come without Rust source, but the names are in the metadata.
+mentions = $(shell grep -qa '$(2)' $(1) && echo y || echo n)
+in-crate = $(call mentions,$(objtree)/rust/libkernel.rmeta,$(1))
+in-header = $(call mentions,$(srctree)/include/linux/$(1).h,$(2))
+features-$(call in-crate,SetOnce) += set_once
+features-$(call in-crate,local_interrupt_disable) += local_interrupt_disable
+features-$(call in-header,syscore_ops,struct syscore {) += syscore_data
+features-$(call in-header,kernel_stat,kcpustat_field.enum) += live_idle_time
+features-$(call in-header,tracepoint,tracepoint_srcu) += preemptible_probes
+rustflags-y += $(features-y:%=--cfg has_%)
+ccflags-y += $(features-y:%=-Dhas_%)
+ifneq ($(filter syscore_data,$(features-n)),)
+pmccount-$(CONFIG_X86) += src/os/release/syscore.o
+endif
+
 # The switch path's loops nearly always run once, so padding before them is only more to execute.
 rustflags-$(CONFIG_X86) += -Cllvm-args=-x86-experimental-pref-innermost-loop-alignment=0
 

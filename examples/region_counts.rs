@@ -28,7 +28,11 @@ module! {
 }
 
 /// Retired instructions in kernel mode, as the CPU's raw event code.
-const EVENT: &CStr = if cfg!(CONFIG_X86) { c"rc0:k" } else { c"r8:k" };
+const EVENT: &CStr = if cfg!(CONFIG_X86) {
+    kernel::c_str!("rc0:k")
+} else {
+    kernel::c_str!("r8:k")
+};
 
 struct RegionCounts;
 

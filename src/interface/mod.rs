@@ -46,7 +46,7 @@ impl Interface {
         };
         // Nothing may fail after the device exists. A failed `open` of a misc device still touches
         // the module afterwards, with no lock to keep a failed load from freeing it.
-        let device = Device::new(c"pmccount", Arc::new(commands, GFP_KERNEL)?);
+        let device = Device::new(kernel::c_str!("pmccount"), Arc::new(commands, GFP_KERNEL)?);
         let device = device.map_err(failed_to("make /dev/pmccount"))?;
         results.announce_all();
         Ok(Self {

@@ -65,7 +65,7 @@ impl Results {
     #[inline(never)]
     pub(super) fn new(manager: Arc<Manager>) -> Result<Arc<Self>, Refusal> {
         let no_debugfs = refused_as(|_| Refusal::NoDebugfs);
-        let folder = Folder::new(c"pmccount").map_err(&no_debugfs)?;
+        let folder = Folder::new(kernel::c_str!("pmccount")).map_err(&no_debugfs)?;
         let status = folder
             .file(format_args!("status"), Status(manager.clone()))
             .map_err(&no_debugfs)?;

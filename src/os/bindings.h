@@ -15,6 +15,24 @@ extern bool pmccount_children, pmccount_fast_read;
 extern u64 pmccount_period;
 extern u32 pmccount_max_threads;
 
+#ifndef has_syscore_data
+struct pmccount_syscore_ops {
+	int (*suspend)(void *data);
+	void (*resume)(void *data);
+	void (*shutdown)(void *data);
+};
+
+struct pmccount_syscore {
+	struct list_head node;
+	const struct pmccount_syscore_ops *ops;
+	void *data;
+};
+
+void pmccount_register_syscore(struct pmccount_syscore *user);
+void pmccount_unregister_syscore(struct pmccount_syscore *user);
+#endif
+
+void pmccount_udelay(unsigned long microseconds);
 unsigned long pmccount_irq_save(void);
 void pmccount_irq_restore(unsigned long flags);
 bool pmccount_irqs_disabled(void);

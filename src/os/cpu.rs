@@ -118,7 +118,9 @@ pub(crate) fn run_on<R: Send, F: FnOnce(&Local) -> R + Send>(cpu: CpuId, action:
             cpu.as_u32() as c_int,
             Some(enter::<R, F>),
             pair,
-            release::WAIT,
+            // This tells it to wait. It was an `int` before Linux 7.3.
+            #[allow(clippy::useless_conversion)]
+            true.into(),
         )
     };
     call.1

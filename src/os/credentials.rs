@@ -17,6 +17,9 @@ pub(crate) fn as_kernel<R>(action: impl FnOnce() -> R) -> R {
 
 pub(crate) struct Credentials(ARef<Credential>);
 
+// Before Linux 6.19, a reference that is counted is `Unpin` only if what it refers to is.
+impl Unpin for Credentials {}
+
 impl Credentials {
     /// The credentials of the current task, which is opening `file`, if an administrator has given
     /// the file to one of the task's groups. Root's group does not count, since a node starts in it.

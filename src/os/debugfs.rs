@@ -5,7 +5,12 @@
 //! The `kernel` crate's files name no owning module, so closing one after `rmmod` runs code that is
 //! gone. They also cannot be renamed, or fail a read with an errno.
 
-use super::{module, release::this_module, task, text::Text};
+use super::{
+    module,
+    release::{copy_to_reader, this_module},
+    task,
+    text::Text,
+};
 use core::ptr::{self, NonNull};
 use kernel::{
     bindings,
@@ -15,7 +20,6 @@ use kernel::{
     str::CString,
     sync::{Arc, Mutex},
     types::ForeignOwnable,
-    uaccess::UserSlice,
 };
 
 /// The contents of a read-only file.
@@ -190,7 +194,7 @@ impl<T: Contents> File<T> {
         to_result(unsafe {
             bindings::debugfs_change_name(
                 self.dentry.0.as_ptr(),
-                c"%s".as_char_ptr(),
+                kernel::c_str!("%s").as_char_ptr(),
                 name.as_char_ptr(),
             )
         })
@@ -221,8 +225,12 @@ impl<T: Contents> File<T> {
                     text
                 }
             };
-            let mut writer = UserSlice::new(UserPtr::from_ptr(buffer.cast()), size).writer();
-            Ok(writer.write_slice_file(shown.insert(text).bytes(), position)? as isize)
+            Ok(copy_to_reader(
+                shown.insert(text).bytes(),
+                position,
+                buffer,
+                size,
+            ))
         })
     }
 }

@@ -26,7 +26,7 @@ impl Irq {
 pub(crate) fn interrupts(wanted: fn(&[u8]) -> bool, mut found: impl FnMut(Irq, Option<CpuId>)) {
     use kernel::{bindings as crate_bindings, prelude::*};
 
-    let compatible = c"compatible".as_char_ptr();
+    let compatible = kernel::c_str!("compatible").as_char_ptr();
     let mut node = core::ptr::null_mut();
     // SAFETY: Each search gives up the reference to the last node and takes one to the next, and
     // the loop runs to the end. A property's value lives as long as its node.

@@ -63,7 +63,7 @@ impl<H: Handler> Irqs<H> {
                         Some(Self::call_spi),
                         None,
                         flags as c_ulong,
-                        c"pmccount".as_char_ptr(),
+                        kernel::c_str!("pmccount").as_char_ptr(),
                         attached.as_ptr().cast(),
                     ))?;
                 }

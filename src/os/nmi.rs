@@ -9,7 +9,7 @@ use super::{
 };
 use kernel::{error::to_result, prelude::*, sync::Arc, types::Opaque};
 
-const NAME: &CStr = c"pmccount";
+const NAME: &CStr = kernel::c_str!("pmccount");
 
 /// The kind of exception-table entry that just resumes at another address.
 pub(crate) const RESUME_AFTER_FAULT: u32 = bindings::EX_TYPE_DEFAULT;

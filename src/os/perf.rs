@@ -141,11 +141,11 @@ pub(crate) fn is_able() -> Result<bool, AllocError> {
 pub(crate) fn is_lent_to_guests() -> bool {
     #[cfg(all(CONFIG_X86, CONFIG_PERF_GUEST_MEDIATED_PMU))]
     return [
-        c"module/kvm_intel/parameters/enable_mediated_pmu",
-        c"module/kvm_amd/parameters/enable_mediated_pmu",
+        kernel::c_str!("module/kvm_intel/parameters/enable_mediated_pmu"),
+        kernel::c_str!("module/kvm_amd/parameters/enable_mediated_pmu"),
     ]
     .into_iter()
-    .any(|path| super::settings::first_byte(c"sysfs", path) == Some(b'Y'));
+    .any(|path| super::settings::first_byte(kernel::c_str!("sysfs"), path) == Some(b'Y'));
     #[cfg(not(all(CONFIG_X86, CONFIG_PERF_GUEST_MEDIATED_PMU)))]
     false
 }

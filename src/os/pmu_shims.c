@@ -94,8 +94,16 @@ bool pmccount_is_nohz_full(unsigned int cpu)
 
 u64 pmccount_time_outside_kernel(unsigned int cpu)
 {
+#ifdef has_live_idle_time
 	return kcpustat_field(CPUTIME_USER, cpu) + kcpustat_field(CPUTIME_NICE, cpu) +
 	       kcpustat_field(CPUTIME_IDLE, cpu) + kcpustat_field(CPUTIME_IOWAIT, cpu);
+#else
+	/* Here the CPU's statistics get its idle time only when it wakes, so the tick's code is asked. */
+	struct kernel_cpustat *times = &kcpustat_cpu(cpu);
+
+	return kcpustat_field(times, CPUTIME_USER, cpu) + kcpustat_field(times, CPUTIME_NICE, cpu) +
+	       (get_cpu_idle_time_us(cpu, NULL) + get_cpu_iowait_time_us(cpu, NULL)) * NSEC_PER_USEC;
+#endif
 }
 
 #ifdef CONFIG_X86

@@ -3,7 +3,9 @@
 //! Notifiers for a CPU that may lose its registers: `cpu_pm` on Arm, for deep idle and suspend, and
 //! `syscore` on x86, for suspend.
 
-use super::{bindings, cpu::Local};
+#[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
+use super::bindings;
+use super::cpu::Local;
 use kernel::{alloc::AllocError, prelude::*, sync::Arc, types::Opaque};
 
 /// The callbacks of a [`Registration`]. No context switch happens between `sleep` and `wake`.
@@ -21,7 +23,7 @@ pub(crate) trait Power: Send + Sync + 'static {
 }
 
 #[cfg(CONFIG_X86)]
-type Notifier = bindings::syscore;
+type Notifier = super::release::syscore;
 #[cfg(any(CONFIG_ARM64, CONFIG_ARM))]
 type Notifier = bindings::notifier_block;
 
@@ -60,7 +62,7 @@ impl<T: Power> Drop for Registration<T> {
         // and interrupts off, so no call can overlap this one.
         #[cfg(CONFIG_X86)]
         unsafe {
-            bindings::unregister_syscore(self.0.notifier.get())
+            super::release::unregister_syscore(self.0.notifier.get())
         };
         #[cfg(all(any(CONFIG_ARM64, CONFIG_ARM), CONFIG_CPU_PM))]
         {
@@ -75,7 +77,7 @@ impl<T: Power> Drop for Registration<T> {
 
 #[cfg(CONFIG_X86)]
 impl<T: Power> Instance<T> {
-    const OPERATIONS: &'static bindings::syscore_ops = &bindings::syscore_ops {
+    const OPERATIONS: &'static super::release::syscore_ops = &super::release::syscore_ops {
         suspend: Some(Self::suspend),
         resume: Some(Self::resume),
         shutdown: None,
@@ -89,7 +91,7 @@ impl<T: Power> Instance<T> {
         unsafe {
             (*notifier).ops = Self::OPERATIONS;
             (*notifier).data = notifier.cast();
-            bindings::register_syscore(notifier);
+            super::release::register_syscore(notifier);
         }
     }
 

@@ -4,12 +4,14 @@
 
 #include <linux/binfmts.h>
 #include <linux/cred.h>
+#include <linux/delay.h>
 #include <linux/file.h>
 #include <linux/mm.h>
 #include <linux/mman.h>
 #include <linux/module.h>
 #include <linux/ratelimit.h>
 #include <linux/sched/clock.h>
+#include <linux/sched/task.h>
 #include <linux/sched/task_stack.h>
 #include <linux/tick.h>
 #include <linux/user_namespace.h>
@@ -18,7 +20,12 @@
 #include "../../include/pmccount.h"
 #include "bindings.h"
 
-/* The kernel crate has no string parameters, and in Linux 7.2 no boolean ones. */
+/* The probes of fork and exit take spinlocks, which sleep on such a kernel. */
+#if defined(CONFIG_PREEMPT_RT) && !defined(has_preemptible_probes)
+#error "with CONFIG_PREEMPT_RT, pmccount needs Linux 7.0 or later"
+#endif
+
+/* The kernel crate has no string parameters, and before Linux 7.3 no boolean ones. */
 char *pmccount_pid, *pmccount_events, *pmccount_mode;
 module_param_named(pid, pmccount_pid, charp, 0);
 MODULE_PARM_DESC(pid, "Processes to count, separated by commas");
@@ -37,6 +44,11 @@ MODULE_PARM_DESC(period, "Raw mode: events between overflow interrupts (default:
 u32 pmccount_max_threads = 262144;
 module_param_named(max_threads, pmccount_max_threads, uint, 0);
 MODULE_PARM_DESC(max_threads, "Most threads followed at once (default: 262144)");
+
+void pmccount_udelay(unsigned long microseconds)
+{
+	udelay(microseconds);
+}
 
 unsigned long pmccount_irq_save(void)
 {
@@ -300,7 +312,7 @@ u32 pmccount_responsible_user(const void *credentials)
 /* Returns the credentials to pass to pmccount_revert_credentials(). */
 const void *pmccount_take_kernel_credentials(void)
 {
-	return override_creds(kernel_cred());
+	return override_creds(rcu_dereference_raw(init_task.cred));
 }
 
 void pmccount_revert_credentials(const void *credentials)

@@ -7,7 +7,7 @@
 
 use super::{
     debugfs::{self, File, Folder},
-    release::this_module,
+    release::{copy_to_reader, this_module},
     text::Text,
     worker::{Job, Worker},
 };
@@ -20,7 +20,6 @@ use kernel::{
         poll::{PollCondVar, PollTable},
         Arc,
     },
-    uaccess::UserSlice,
 };
 
 /// How often a blocked reader checks for data, in milliseconds.
@@ -158,11 +157,12 @@ impl<S: Producer> Stream<S> {
                 }
             }
             if !buffer.is_drained() || size == 0 {
-                let mut writer =
-                    UserSlice::new(UserPtr::from_ptr(destination.cast()), size).writer();
-                return Ok(
-                    writer.write_slice_file(buffer.text.bytes(), &mut buffer.position)? as isize,
-                );
+                return Ok(copy_to_reader(
+                    buffer.text.bytes(),
+                    &mut buffer.position,
+                    destination,
+                    size,
+                ));
             }
             drop(guard);
             match stream.producer.flow() {

@@ -214,7 +214,7 @@ unsafe extern "C" fn end_exec<L: Lifecycle>(
 /// `name` must be a C string.
 unsafe extern "C" fn rename<L: Lifecycle>(data: &L, task: &Task, name: *const c_char) {
     // SAFETY: The shim only reads a flag of the current task.
-    if *task == **current!() && unsafe { bindings::pmccount_in_execve() } {
+    if task.as_ptr() == current!().as_ptr() && unsafe { bindings::pmccount_in_execve() } {
         // SAFETY: The tracepoint passes the new name, which lasts until it returns.
         let name = unsafe { CStr::from_char_ptr(name) };
         data.did_exec(task, Comm::of(name.to_bytes()));

@@ -5,13 +5,16 @@
 use super::{arch, kinds::Kinds};
 use crate::{
     abi::refusal::Refusal,
-    os::cpu::{self, PerCpu},
+    os::{
+        cpu::{self, PerCpu},
+        release::SetOnce,
+    },
 };
 use kernel::{
     cpu::CpuId,
     new_mutex,
     prelude::*,
-    sync::{Arc, Mutex, SetOnce},
+    sync::{Arc, Mutex},
 };
 
 /// The kinds of all the CPUs that have been online since the module was loaded.

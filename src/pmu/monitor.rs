@@ -39,17 +39,13 @@ use crate::{
         clock::{self, Tick, Ticker},
         cpu::{self, Local, PerCpu},
         log, nohz,
+        release::SetOnce,
         worker::{Job, Worker},
     },
     sync::try_lock::TryLock,
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use kernel::{
-    cpu::CpuId,
-    prelude::*,
-    sync::{Arc, SetOnce},
-    time::Delta,
-};
+use kernel::{cpu::CpuId, prelude::*, sync::Arc, time::Delta};
 
 /// The time between checks. It is short enough for a 32-bit counter that has no overflow interrupt,
 /// up to 40 events a nanosecond.

@@ -14,6 +14,7 @@ use crate::{
     os::{
         atomic_context::without_sleeping,
         marker::{Inaccessible, Marker},
+        release::SetOnce,
     },
 };
 use core::{
@@ -24,7 +25,7 @@ use kernel::{
     alloc::AllocError,
     new_spinlock,
     prelude::*,
-    sync::{Arc, SetOnce, SpinLock},
+    sync::{Arc, SpinLock},
 };
 
 /// A region's place in its target's table.

@@ -4,7 +4,7 @@
 
 use crate::{
     abi::tally::{ByKind, Tally, MIGRATIONS},
-    os::cpu::Local,
+    os::{cpu::Local, release::SetOnce},
     pmu::CpuCounters,
     sync::{
         live_tally::{LiveTally, Parts},
@@ -19,7 +19,6 @@ use kernel::{
     alloc::{AllocError, Flags},
     cpu::CpuId,
     prelude::*,
-    sync::SetOnce,
 };
 
 /// In place of a CPU's number, for a thread that has not been seen to run.

@@ -292,12 +292,15 @@ impl Members {
         process: ProcessKey,
         action: impl FnOnce(&mut Member) -> R,
     ) -> Option<R> {
-        let mut cursor = self.tree.cursor_lower_bound_mut(&Key {
+        let first = Key {
             process,
             address: 0,
-        })?;
-        let (key, member) = cursor.current_mut();
-        (key.process == process).then(|| action(member))
+        };
+        let key = *self.tree.cursor_lower_bound(&first)?.current().0;
+        self.tree
+            .get_mut(&key)
+            .filter(|_| key.process == process)
+            .map(action)
     }
 
     /// The baseline that `make` gives for each member.

@@ -8,6 +8,7 @@ use crate::{
     os::{
         atomic_context::without_sleeping,
         marker::{Answer, Lengths},
+        release::SetOnce,
         task, usage,
     },
     span::{Caller, Marked, Regions, Spans},
@@ -22,7 +23,7 @@ use kernel::{
     alloc::AllocError,
     pid_namespace::PidNamespace,
     prelude::*,
-    sync::{aref::ARef, Arc, SetOnce},
+    sync::{aref::ARef, Arc},
     task::Task,
 };
 

@@ -5,10 +5,9 @@
 use super::thresholds::{is_plausible, Doubt, Overflow, SHORTEST_WRAP_NS};
 use crate::{
     abi::flaw::Flaw,
-    os::cpu::Local,
+    os::{cpu::Local, release::udelay},
     pmu::{arch::Core, carry::Reading, hal::Hal, reading::counters::Counters},
 };
-use kernel::time::{delay::udelay, Delta};
 
 /// The state of the CPU that is being checked, which decides what its registers can prove.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,7 +70,7 @@ pub(crate) fn check<F: Fn() -> Reading>(
     let is_low = || width.has_wrapped((expected.read)());
     let is_zeroed = || is_low() && flag() == Some(false) && is_low();
     if phase != Phase::JustUnparked && is_zeroed() {
-        udelay(Delta::from_micros(100));
+        udelay(100);
         if is_zeroed() {
             return Err(overwritten(core.name_of(expected.counter)));
         }

@@ -2,8 +2,12 @@
 
 //! The outcome of all the checks so far.
 
-use crate::{abi::flaw::Flaw, os::log, pmu::reading::counters::Counters};
-use kernel::sync::{Arc, SetOnce};
+use crate::{
+    abi::flaw::Flaw,
+    os::{log, release::SetOnce},
+    pmu::reading::counters::Counters,
+};
+use kernel::sync::Arc;
 
 /// The first flaw that any check has found. A flaw is never cleared.
 pub(crate) struct Verdict {

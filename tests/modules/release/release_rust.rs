@@ -15,7 +15,7 @@ module! {
 }
 
 /// A task that is loading this module stays in kernel mode, so only its second count grows.
-const EVENTS: &CStr = c"instructions:u,instructions:k";
+const EVENTS: &CStr = kernel::c_str!("instructions:u,instructions:k");
 
 /// Logs, for each event, whether its count has grown from `before` to `after`.
 fn log_growth(name: &str, before: &[u64], after: &Counts) {
@@ -38,7 +38,7 @@ impl kernel::Module for ReleaseRust {
         log_growth("measure", &[0, 0], &counts);
         pr_info!("read_cpu size {}\n", size?);
         log_error("read_task_without_flag", cpus.read_task());
-        log_error("unknown_event", Set::for_cpus(c"cycels"));
+        log_error("unknown_event", Set::for_cpus(kernel::c_str!("cycels")));
         Ok(Self)
     }
 }

@@ -23,7 +23,10 @@ pub fn kernel(system: &System) -> Finding {
         .into_iter()
         .find(lacks)
     {
-        Some(name) => Finding::failed(format!("Linux {release} lacks CONFIG_{name}"), remedy(system, "kernel")),
+        Some(name) => Finding::failed(
+            format!("Linux {release} lacks CONFIG_{name}"),
+            remedy(system, "kernel"),
+        ),
         None if system.config("CFI") == Some("y") => Finding::failed(
             format!("Linux {release} has CONFIG_CFI, which the module refuses"),
             remedy(system, "kernel"),
@@ -43,7 +46,10 @@ pub fn rust(system: &System) -> Finding {
     );
     match has_rust {
         true => Finding::ok("the kernel can load Rust modules"),
-        false => Finding::failed("the kernel was built without CONFIG_RUST", remedy(system, "kernel")),
+        false => Finding::failed(
+            "the kernel was built without CONFIG_RUST",
+            remedy(system, "kernel"),
+        ),
     }
 }
 
@@ -63,8 +69,14 @@ pub fn metadata(system: &System) -> Finding {
         )
     } else if system.has(&system.kernel_file("build/rust/libkernel.rmeta")) {
         Finding::ok("the headers have the Rust metadata")
-    } else if system.has_dangling_link(&system.kernel_file("build/rust")) && env::var_os("KSRC").is_none() {
-        Finding::blocks_building(system, "the Rust metadata is missing", remedy(system, "metadata"))
+    } else if system.has_dangling_link(&system.kernel_file("build/rust"))
+        && env::var_os("KSRC").is_none()
+    {
+        Finding::blocks_building(
+            system,
+            "the Rust metadata is missing",
+            remedy(system, "metadata"),
+        )
     } else if env::var_os("KSRC").is_some() || sources.iter().any(|path| system.has(path)) {
         Finding::ok(
             "the headers lack the Rust metadata, and make will regenerate it if the source is of this very release",
@@ -106,10 +118,15 @@ pub fn compiler(system: &System) -> Finding {
     let own_name = format!("rustc-{}", Series::of(wanted.trim_start_matches("rustc ")));
     let compilers = candidates("RUSTC", |name| name == "rustc" || name == own_name);
     let found: Vec<_> = compilers.iter().filter_map(version_of).collect();
-    let bindgens = candidates("BINDGEN", |name| name == "bindgen" || name.starts_with("bindgen-0."));
+    let bindgens = candidates("BINDGEN", |name| {
+        name == "bindgen" || name.starts_with("bindgen-0.")
+    });
     if !found.contains(&wanted) {
         let found = found.last().map_or("none", String::as_str);
-        blocked(&format!("the kernel needs {wanted}; found {found}"), "rustc")
+        blocked(
+            &format!("the kernel needs {wanted}; found {found}"),
+            "rustc",
+        )
     } else if bindgens.iter().find_map(version_of).is_none() {
         blocked("bindgen is missing", "bindgen")
     } else {

@@ -63,9 +63,12 @@ mod tests {
     /// Runs the check `topic` on a fake root directory that has only `files`.
     fn finding(topic: &str, files: &[(&str, &str)]) -> (Verdict, String) {
         let root = tempfile::tempdir().unwrap();
-        for (path, text) in [("proc/sys/kernel/osrelease", "7.3.1-x\n"), ("etc/os-release", "ID=debian\n")]
-            .iter()
-            .chain(files)
+        for (path, text) in [
+            ("proc/sys/kernel/osrelease", "7.3.1-x\n"),
+            ("etc/os-release", "ID=debian\n"),
+        ]
+        .iter()
+        .chain(files)
         {
             fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
             fs::write(root.path().join(path), text).unwrap();
@@ -108,17 +111,36 @@ mod tests {
         );
         let lts = ("lib/modules/7.3.1-x/pkgbase", "linux-lts\n");
         for (os_release, headers, rustc) in [
-            ("ID=ubuntu\nID_LIKE=debian", "linux-lib-rust-7.3.1-x", "apt install rustc-0.93"),
-            ("ID_LIKE=\"ubuntu debian\"\nID=pop", "linux-lib-rust-7.3.1-x", "rustc-0.93"),
-            ("ID=fedora", "dnf install kernel-devel-7.3.1-x", "dnf install rust-0.93.1"),
+            (
+                "ID=ubuntu\nID_LIKE=debian",
+                "linux-lib-rust-7.3.1-x",
+                "apt install rustc-0.93",
+            ),
+            (
+                "ID_LIKE=\"ubuntu debian\"\nID=pop",
+                "linux-lib-rust-7.3.1-x",
+                "rustc-0.93",
+            ),
+            (
+                "ID=fedora",
+                "dnf install kernel-devel-7.3.1-x",
+                "dnf install rust-0.93.1",
+            ),
             ("ID=arch", "pacman -S linux-lts-headers", "rust 0.93.1 from"),
-            ("ID=nixos", "the headers of Linux 7.3.1-x", "distribution's rustc 0.93.1"),
+            (
+                "ID=nixos",
+                "the headers of Linux 7.3.1-x",
+                "distribution's rustc 0.93.1",
+            ),
         ] {
             let os_release = ("etc/os-release", os_release);
             let (_, text) = finding("metadata", &[os_release, lts]);
             assert!(text.contains(headers), "{text}");
             let (_, text) = finding("compiler", &[os_release, HEADERS, metadata]);
-            assert!(text.contains("needs rustc 0.93.1 (abc 2026-01-01);") && text.contains(rustc), "{text}");
+            assert!(
+                text.contains("needs rustc 0.93.1 (abc 2026-01-01);") && text.contains(rustc),
+                "{text}"
+            );
         }
     }
 

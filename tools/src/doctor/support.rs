@@ -35,5 +35,12 @@ pub fn remedy(system: &System, need: &str) -> String {
         .replace("{series}", &system.series().to_string())
         .replace("{rustc}", rustc)
         .replace("{rustc_series}", &Series::of(rustc).to_string())
-        .replace("{package}", if package.is_empty() { "linux" } else { &package })
+        .replace(
+            "{package}",
+            if package.is_empty() {
+                "linux"
+            } else {
+                &package
+            },
+        )
 }

@@ -4,7 +4,12 @@
 
 use crate::{events::distinct, process::read_lossily};
 use flate2::read::GzDecoder;
-use std::{fmt, fs::File, io::{self, Read}, path::PathBuf};
+use std::{
+    fmt,
+    fs::File,
+    io::{self, Read},
+    path::PathBuf,
+};
 
 /// The first two numbers of a version, such as 7.3. A later series compares as greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -21,7 +21,12 @@ struct Look {
 
 impl Job for Look {
     fn run(&self) {
-        let is_on = || settings::first_byte(c"proc", c"sys/kernel/nmi_watchdog") == Some(b'1');
+        let is_on = || {
+            settings::first_byte(
+                kernel::c_str!("proc"),
+                kernel::c_str!("sys/kernel/nmi_watchdog"),
+            ) == Some(b'1')
+        };
         if self.repeats() && is_on() && self.has_warned.swap(1, Relaxed) == 0 {
             log::error(format_args!(
                 "kernel.nmi_watchdog is 1, but the watchdog cannot start while raw mode holds the \

@@ -24,8 +24,9 @@ rustflags-$(CONFIG_X86) += -Cllvm-args=-x86-experimental-pref-innermost-loop-ali
 # The kernel crate's bindings leave out perf_event.h and nmi.h, so the module makes its own.
 bindings := src/os/bindings_generated.rs
 targets += $(bindings)
-$(obj)/src/pmccount.o: export PMCCOUNT_BINDINGS = $(abspath $(obj)/$(bindings))
-$(obj)/src/pmccount.o: $(obj)/$(bindings)
+crate := $(obj)/src/pmccount.o $(obj)/src/pmccount.ll
+$(crate): export PMCCOUNT_BINDINGS = $(abspath $(obj)/$(bindings))
+$(crate): $(obj)/$(bindings)
 
 clang-target-x86 := x86_64-linux-gnu
 clang-target-arm64 := aarch64-linux-gnu
@@ -44,3 +45,14 @@ quiet_cmd_pmccount_bindgen = BINDGEN $@
 
 $(obj)/$(bindings): $(src)/src/os/bindings.h $(src)/src/os/bindgen_parameters FORCE
 	$(call if_changed_dep,pmccount_bindgen)
+
+# Linux overruns a buffer on its stack if it prints a module's symbol of 512 bytes or more, as in a
+# backtrace. Some instances of Rust's generics have such names, so this cuts them short.
+quiet_cmd_pmccount_shorten = SHORTEN $<
+      cmd_pmccount_shorten = $(NM) --defined-only $< | \
+	$(AWK) 'length($$3) >= 500 { print $$3, substr($$3, 1, 480) "." NR }' >$@; \
+	$(OBJCOPY) --preserve-dates --redefine-syms=$@ $<
+
+$(obj)/pmccount.o: $(obj)/.long-symbols
+$(obj)/.long-symbols: $(obj)/src/pmccount.o
+	$(call cmd,pmccount_shorten)

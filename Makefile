@@ -54,7 +54,7 @@ format: ## format the Rust and Python code
 clean: ## remove what was built in this folder; the cache folder stays
 	@rm -rf dist tools/target
 	@find . \( -name '*.o' -o -name '.*.cmd' -o -name '.*.d' -o -name '*_generated.rs' \) -delete
-	@rm -f pmccount.ko pmccount.mod pmccount.mod.c Module.symvers modules.order
+	@rm -f pmccount.ko pmccount.mod pmccount.mod.c Module.symvers modules.order .long-symbols
 
 help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14

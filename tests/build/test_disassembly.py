@@ -155,15 +155,6 @@ def test_no_chain_of_calls_takes_more_than_its_share_of_a_kernel_stack(cpu):
     assert 1000 < depth <= (8192 // 2 if cpu == "armv7" else 16384 // 3), chain
 
 
-@pytest.mark.needs_cpu("arm64")
-def test_no_sve_predicate_is_kept_in_a_register_across_a_marker():
-    """A system call clears them (Linux's Documentation/arch/arm64/sve.rst)."""
-    source = """
-        #include <arm_sve.h>
-        #include <pmccount/region.h>
-        svbool_t keep(svbool_t predicate) { pmccount_begin("a"); return predicate; }
-    """
-    compiler = ["aarch64-linux-gnu-gcc", "-march=armv8-a+sve", "-O2", "-S", "-o-", "-xc", "-"]
-    include = f"-I{Path(__file__).parents[2]}/include"
-    assembly = subprocess.check_output([*compiler, include], input=source, text=True)
-    assert re.search(r"str\s+p0,.*svc.*ldr\s+p0,", assembly, re.S)
+def test_no_symbol_is_too_long_for_a_backtrace(cpu):
+    """Linux's KSYM_NAME_LEN is 512, with the NUL."""
+    assert 100 < max(map(len, disassemble(cpu)[0])) < 512

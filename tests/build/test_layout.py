@@ -29,7 +29,7 @@ def expand(tree, prefix=()):
 def imports(root):
     """For each module of a crate, the modules that it declares or names, but for its unit tests."""
     files = {}
-    for file in root.rglob("*.rs"):
+    for file in set(root.rglob("*.rs")) - set(root.rglob("tests.rs")):
         parts = file.relative_to(root).with_suffix("").parts
         files[parts[:-1] if parts[-1] in ROOTS else parts] = file
     for module, file in files.items():

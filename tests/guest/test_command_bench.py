@@ -146,7 +146,7 @@ def test_as_user_gives_the_command_the_identity_of_whoever_ran_sudo(loaded):
     loaded.sh(
         "echo someone:x:1000:100::/home/x:/bin/sh >>/etc/passwd; echo more:x:7:someone >/etc/group"
     )
-    show = "grep -E ^.id:.[0-9]\\|^Groups\\|^CapPrm /proc/self/status; echo $HOME"
+    show = "grep -E ^[UG]id\\|^Groups\\|^CapPrm /proc/self/status; echo $HOME"
     expected = [*(f"{key}:" + f"\t{id}" * 4 for key, id in (("Uid", 1000), ("Gid", 100)))]
     expected += ["Groups:\t7 100 ", f"CapPrm:\t{0:016}", "/home/x"]
     assert as_user(f"stat --as-user -o /dev/null sh -c '{show}'") == expected

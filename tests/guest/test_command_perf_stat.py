@@ -20,7 +20,7 @@ SOFTWARE = "task-clock,cpu-clock,faults,minor-faults,major-faults,cs,migrations,
 BUSY = "$(cat /tmp/busy)"
 NAP = "nap 35 10000 1000"
 TENANT = "tenant cloned 1000 $cgroups/a $cgroups/a/b"
-PHASES = "phases enable disable 50000 7000 3<>/tmp/ctl 4<>/tmp/ack"
+PHASES = "chrt -f 1 phases enable disable 50000 7000 3<>/tmp/ctl 4<>/tmp/ack"
 
 # Command lines whose user-mode counts are the same in every run.
 EXACT = [
@@ -85,6 +85,8 @@ def prepared(loaded):
 
 def run(guest, tool, arguments, locale="C"):
     """Returns the exit status, and all that was written to each of the three places."""
+    # On one CPU, `phases` is always waiting for its answer by the time that the tool acts.
+    tool = "taskset 1 " * (PHASES in arguments) + tool
     outcome = guest.run(f"""
         echo old >/tmp/out; status=0; LC_ALL={locale} {tool} stat {arguments} || status=$?
         echo --- >&2; cat /tmp/out >&2; exit $status

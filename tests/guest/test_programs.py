@@ -66,8 +66,9 @@ def test_a_pause_and_a_reset_apply_to_the_programs(loaded, target):
 def test_programs_past_the_limit_are_summed(loaded):
     result = loaded.count("aliases 4200 /usr/local/bin/known 10", USER)
     rows = by_name(loaded.read(f"{result['pid']}.programs"))
-    # `aliases` itself has one of the 4,096 rows.
-    assert len(rows) == 4096 + 2 and rows["others"][USER] == (4200 - 4095) * known(10)
+    # Of the 4,096 names, one is `aliases`, and one is the shell that it was before its exec. That
+    # counted nothing, so it has no row.
+    assert len(rows) == 4095 + 2 and rows["others"][USER] == (4200 - 4094) * known(10)
     assert rows["total"][USER] == result[USER]
 
 

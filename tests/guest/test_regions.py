@@ -66,7 +66,9 @@ def test_without_pmccount_a_marker_is_a_test_and_a_branch(loaded):
 
     # The loop and the call take the rest. Arm needs more instructions to form the flag's address.
     marker = {"arm64": 3, "armv7": 6}.get(loaded.cpu, 2)
-    assert 2 * marker < (pairs(2000) - pairs(1000)) / 1000 <= 2 * marker + 6
+    # On ARMv7 the function also pushes and pops r4 and r5, which a marker clobbers.
+    rest = 6 + 2 * (loaded.cpu == "armv7")
+    assert 2 * marker < (pairs(2000) - pairs(1000)) / 1000 <= 2 * marker + rest
 
 
 @once

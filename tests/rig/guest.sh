@@ -115,7 +115,7 @@ need_guest() {
 		"building the $ARCH guest's programs" build_base_image
 	step "module-$BUILD" \
 		"$(digest <"$KERNEL_TREE/Module.symvers")-$(digest_of "${MODULE_SOURCES[@]}")" \
-		"building pmccount.ko for $BUILD" build_module "${MODULE%/*}"
+		"building pmccount.ko for $BUILD" build_module "${MODULE%/*}" KCFLAGS=-Werror
 }
 
 # install_pmccount FOLDER MODULE_PATH: adds the command to a guest's files, and lets modprobe find the

@@ -48,9 +48,16 @@ cargo_in() {
 		--config 'source.debian.directory="/usr/share/cargo/registry"' "${@:3}")
 }
 
+# Optimising the crate takes most of a build's time, and tells clippy nothing.
+run_clippy_on_module() {
+	rm -rf "$1"
+	copy_module_source "$1"
+	make -C "$KERNEL_TREE" "M=$1" CLIPPY=1 'KRUSTFLAGS=-Dwarnings -Copt-level=0 -Cdebuginfo=0' src/pmccount.ll
+}
+
 # Lints the module as it is built for the selected CPU.
 clippy_module() {
 	need_kernel_tree
 	step "clippy-$ARCH" "$(stamp root)-$(digest_of "${MODULE_SOURCES[@]}")" "clippy for $ARCH" \
-		build_module "$CACHE/clippy-$ARCH" CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror
+		run_clippy_on_module "$CACHE/clippy-$ARCH"
 }

@@ -37,7 +37,7 @@ try_upgrades() {
 		in_scratch_root env KERNEL_INSTALL_LAYOUT=bls "$hook" add "$kernel"
 	done
 	# shellcheck disable=SC2016  # make expands it
-	upgrade_with mended "cp $PACKAGES/installed/usr/lib/modules/"'$(word 3,$(subst /, ,$(KDIR)))/updates/dkms/* . && unxz *.xz'
+	upgrade_with mended "cp $PACKAGES/installed/usr/lib/modules/"'$(word 3,$(subst /, ,$(KDIR)))/updates/dkms/pmccount.ko .'
 	record_dkms after-mended
 }
 

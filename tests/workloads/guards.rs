@@ -16,6 +16,13 @@ fn execute<const INSTRUCTIONS: u32>() {
     };
 }
 
+/// In a function of its own, the region has no other code that the compiler could move into it.
+#[inline(never)]
+fn marked<const INSTRUCTIONS: u32>(name: &str) {
+    let _region = Region::begin(name);
+    execute::<INSTRUCTIONS>();
+}
+
 #[inline(never)]
 fn risky(number: u32) -> u32 {
     let _region = Region::begin("risky");
@@ -45,10 +52,8 @@ fn main() {
         measure::<1000>(&counters);
         return counters.check().unwrap();
     }
-    drop(Region::begin("empty"));
-    let region = Region::begin("hundred");
-    execute::<100>();
-    drop(region);
+    marked::<0>("empty");
+    marked::<100>("hundred");
     let panics =
         (0..10).filter(|&number| panic::catch_unwind(|| risky(black_box(number))).is_err());
     println!("{} panics", panics.count());

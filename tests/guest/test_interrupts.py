@@ -25,6 +25,7 @@ def test_each_part_is_exactly_its_handlers_and_a_nested_one_is_counted_once(inte
             {TICKLESS} sh -c '
                 echo add $$ events={EVENTS} irq=split start=paused >/dev/pmccount
                 usleep 1000  # The timer is held back from the next switch in.
+                echo 1 1 1 >{RUN}  # This runs any lazy irq_work that was waiting for a tick.
                 echo resume $$ >/dev/pmccount
                 echo {" ".join(map(str, turns))} >{RUN}
                 echo pause $$ >/dev/pmccount

@@ -70,6 +70,8 @@ def test_the_c_example_reads_a_task_at_each_switch(loaded):
 
 
 def test_the_rust_example_measures_a_region_with_a_raw_event(loaded):
+    if loaded.machine.boot.kernel == "6.18":
+        pytest.skip("the example has a parameter, which a Rust module cannot have there")
     turns = 4_000_000
     loaded.load_tickless()
     # A neighbour runs during the region's sleep, and must not be counted.

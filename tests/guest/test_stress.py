@@ -90,12 +90,13 @@ def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audi
             audited.sh(f"cat /tmp/{name}") for name in ("regions", "functions", "reads")
         )
         assert regions.count("12,,region.busy.calls") == min(turns, 10)
-        assert functions.count("6,,function.calls") == min(turns, 10)
+        assert functions.count("\n6,,calls,") == min(turns, 10)
         assert not audited.is_x86 or regions.count("1200012,,region.busy") == min(turns, 10)
         assert " yes " in reads and " no " not in reads
     audited.sh(f"control remove all; control remove {storm}; killall storm")
     audited.sh("await '! pidof regions'")
-    assert_all_freed(audited, before)
+    # The engine keeps its lists of probes for cgroups and for markers, and the device its list of users.
+    assert_all_freed(audited, before + 2 + bool(member))
 
 
 def test_short_children_that_reuse_pids_are_neither_missed_nor_mixed(audited, size):

@@ -12,6 +12,7 @@
 #include <linux/delay.h>
 #include <linux/module.h>
 #include <linux/syscore_ops.h>
+#include <linux/version.h>
 
 #ifdef CONFIG_X86
 
@@ -289,11 +290,19 @@ static void report_at_shutdown(void *unused)
 	pr_err("at shutdown: %s", text);
 }
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 19, 0)
+static int on_suspend(void) { return lose_power(NULL); }
+static void on_shutdown(void) { report_at_shutdown(NULL); }
+static struct syscore_ops power = { .suspend = on_suspend, .shutdown = on_shutdown };
+#define register_syscore register_syscore_ops
+#define unregister_syscore unregister_syscore_ops
+#else
 static const struct syscore_ops power_ops = {
 	.suspend = lose_power,
 	.shutdown = report_at_shutdown,
 };
 static struct syscore power = { .ops = &power_ops };
+#endif
 static int state;
 
 static int __init meddler_init(void)

@@ -136,7 +136,7 @@ def test_markdown_has_a_row_for_each_event_and_keeps_a_command_as_text(saved):
     title, _, _, _, row, *_, verdict = saved.sh("cat /tmp/md").splitlines()
     assert title == "1. `` known 100100 | cat # @me ` ``  (the baseline ran ` known 100000 `)"
     assert row.startswith("| 1 | ` instructions:u ` | ") and row.endswith("over the limit |")
-    assert verdict == "FAILED: an event is more than 0% above the baseline."
+    assert verdict == "FAILED: instructions:u is more than 0% above the baseline."
 
 
 def test_as_user_gives_the_command_the_identity_of_whoever_ran_sudo(loaded):

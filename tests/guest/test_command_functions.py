@@ -84,6 +84,26 @@ def test_bench_compares_a_function(loaded):
     assert part["events"][0]["change"]["percent"] == 200
 
 
+@once
+def test_the_gate_never_passes_parts_that_it_could_not_compare(loaded):
+    gate = "pmccount bench -r 1 --fail-over 1000 --gate-parts --markdown /tmp/report"
+    loaded.sh(f"{gate} --function looping --save /tmp/base 'exits looping 9' 'exits looping 9'")
+    assert "Passed" in loaded.sh("cat /tmp/report")
+    loaded.sh("cp /usr/local/bin/exits /tmp/other")
+    objects = "--function looping --object /usr/local/bin/exits"
+    for arguments, words in [
+        ("--baseline /tmp/base 'exits looping 9' 'exits looping 9'", "compare function.looping"),
+        (f"{objects} 'exits looping 9' '/tmp/other looping 9'", "compare function.looping"),
+        ("'known 1' 'known 1'", "nothing to compare"),
+        ("'regions leaky 1' 'regions leaky 1'", "'leak' had 1"),
+        ("--function jumper 'functions jumper 1 0' 'functions jumper 1 1'", "leaves out 1 of"),
+    ]:
+        outcome = loaded.run(f"{gate} {arguments}")
+        assert outcome.status == 125 and words in outcome.err, outcome
+        assert loaded.sh("cat /tmp/report").startswith("FAILED")
+    loaded.sh(f"{gate} {objects} --object /tmp/other 'exits looping 9' '/tmp/other looping 9'")
+
+
 def test_what_cannot_be_probed_is_refused_before_the_program_starts(loaded):
     program = "--object /usr/local/bin/exits echo started"
     for name, words in [("atomic", "cannot safely probe"), ("privileged", "kernel cannot probe")]:

@@ -51,6 +51,7 @@ def test_a_member_counts_their_own_commands_in_user_mode(shared):
     assert counts(f"{STAT} regions known")["region.inner.instructions:u.total"] == 200
     assert "10,037" in shared.sh(as_user("pmccount bench -r 2 'known 1000'"))
     assert "  instructions\n" in shared.sh(as_user("pmccount list instructions"))
+    assert "may count their own commands" in shared.run(as_user("pmccount doctor")).out
     assert len(shared.sh(as_user("harness")).splitlines()) == 3
 
 

@@ -91,6 +91,21 @@ impl Spans {
             .get(key)
             .copied()
     }
+
+    /// How many calls or regions of `subject` began in this run, and are missing from its totals.
+    pub fn left_out(&self, subject: &Subject) -> u64 {
+        let keys = ["abandoned", "open", "unended"];
+        keys.iter().filter_map(|key| self.get(subject, key)).sum()
+    }
+
+    /// Whether the totals have every call and region that began.
+    pub fn is_whole(&self) -> bool {
+        self.lost_markers == 0
+            && self
+                .list
+                .iter()
+                .all(|(subject, _)| self.left_out(subject) == 0)
+    }
 }
 
 /// The subjects that any of `runs` has, in the order in which they first appear.

@@ -4,9 +4,11 @@
 
 use super::{
     baseline::{Baseline, Conditions, Part, Runs, SavedEvent},
+    parts,
     statistics::{Change, Sample},
 };
 use crate::cli::Bench;
+use anyhow::Result;
 
 /// One event of one command.
 pub struct Line<'a> {
@@ -96,12 +98,15 @@ fn changes_in(then: Conditions, now: Conditions) -> impl Iterator<Item = String>
 
 /// Says so if only one of the command with this `number` and its reference has some regions or functions.
 fn on_unpaired(number: usize, runs: &Runs, reference: &Runs) -> Option<String> {
-    let only_in = |one: &Runs, other: &Runs| {
-        let is_unpaired = |part: &&Part| other.parts.iter().all(|each| each.name != part.name);
-        one.parts.iter().filter(is_unpaired).count()
-    };
-    let count = only_in(runs, reference) + only_in(reference, runs);
-    (count != 0).then(|| format!("Command {number} and its reference differ in {count} of their regions and functions, which are not compared."))
+    let names: Vec<_> = parts::only_in(runs, reference)
+        .chain(parts::only_in(reference, runs))
+        .collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "Only one of command {number} and its reference has reached {}.",
+            names.join(", ")
+        )
+    })
 }
 
 impl<'a> Comparison<'a> {
@@ -111,7 +116,7 @@ impl<'a> Comparison<'a> {
         baseline: Option<&'a Baseline>,
         options: &Bench,
         mut notes: Vec<String>,
-    ) -> Self {
+    ) -> Result<Self> {
         let (limit, limit_of_parts) = (
             options.fail_over,
             options.fail_over.filter(|_| options.gate_parts),
@@ -132,6 +137,9 @@ impl<'a> Comparison<'a> {
                 Some(baseline) => Some(&baseline.commands[index]),
                 None => now.commands.first().filter(|_| index != 0),
             };
+            if let Some(reference) = reference.filter(|_| options.gate_parts) {
+                parts::check_gate(runs, reference)?;
+            }
             let part_lines = |part: &'a Part| {
                 let reference = reference
                     .and_then(|runs| runs.parts.iter().find(|other| other.name == part.name));
@@ -167,24 +175,27 @@ impl<'a> Comparison<'a> {
                 .into_iter()
                 .flat_map(|baseline| changes_in(baseline.conditions, now.conditions)),
         );
-        Self {
+        Ok(Self {
             commands,
             has_baseline: baseline.is_some(),
             limit,
             notes,
-        }
+        })
+    }
+
+    /// The name of the first line that fails the gate, if any does.
+    pub fn first_over(&self) -> Option<String> {
+        let over = |lines: &[Line<'a>]| Some(lines.iter().find(|line| line.is_over)?.event);
+        self.commands.iter().find_map(|command| {
+            let in_part = |part: &PartLines<'a>| {
+                Some(format!("{}.{}.total", part.part.name, over(&part.lines)?))
+            };
+            let whole = over(&command.lines).map(String::from);
+            whole.or_else(|| command.parts.iter().find_map(in_part))
+        })
     }
 
     pub fn has_failed(&self) -> bool {
-        self.commands
-            .iter()
-            .flat_map(|command| {
-                command
-                    .parts
-                    .iter()
-                    .flat_map(|part| &part.lines)
-                    .chain(&command.lines)
-            })
-            .any(|line| line.is_over)
+        self.first_over().is_some()
     }
 }

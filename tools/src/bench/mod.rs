@@ -75,6 +75,10 @@ fn mistake_in(options: &Bench) -> Option<&'static str> {
             "there can be 100,000 runs in all; give a smaller -r",
         ),
         (
+            options.object.len() > 1 && options.object.len() != commands,
+            "give --object once, or once for each command",
+        ),
+        (
             options.json && is_markdown_printed,
             "--json takes standard output; give --markdown a file",
         ),
@@ -93,6 +97,17 @@ pub fn run(options: &Bench) -> Result<Ending> {
         say(remedy);
         return Ok(Ending::USAGE);
     }
+    let markdown = options
+        .markdown
+        .as_deref()
+        .filter(|&path| path != Path::new("-"));
+    // An earlier run's verdict must not stand for this one's, however this one ends.
+    if let Some(path) = markdown {
+        replace::write(
+            path,
+            "FAILED: pmccount bench ended without a result. Its error is in the job's log.\n",
+        )?;
+    }
     let baseline = options
         .baseline
         .as_deref()
@@ -105,20 +120,14 @@ pub fn run(options: &Bench) -> Result<Ending> {
     let runner = Runner::new(options, &events)?;
     let signals = &mut Signals::catch(Role::Counted)?;
     // A file that can't be written is found out before the runs.
-    let markdown = options
-        .markdown
-        .as_deref()
-        .filter(|&path| path != Path::new("-"));
     let save = options.save.as_deref();
-    save.into_iter()
-        .chain(markdown)
-        .try_for_each(replace::check)?;
+    save.into_iter().try_for_each(replace::check)?;
 
     let Some((now, notes)) = runner.run_all(&Module::open()?, signals)? else {
         say("interrupted; nothing has been compared or saved");
         return Ok(signals.last.map_or(Ending::TROUBLE, Ending::Signal));
     };
-    let comparison = Comparison::new(&now, baseline.as_ref(), options, notes);
+    let comparison = Comparison::new(&now, baseline.as_ref(), options, notes)?;
     if save.is_some() && comparison.has_failed() {
         say("the gate has failed, so --save has left its file as it was");
     }

@@ -114,9 +114,9 @@ fn remarks(comparison: &Comparison<'_>) -> Vec<String> {
             100.0 * CONFIDENCE
         ));
     }
-    remarks.extend(comparison.limit.map(|limit| match comparison.has_failed() {
-        true => format!("FAILED: an event is more than {limit}% above {reference}."),
-        false => format!("Passed: no event is more than {limit}% above {reference}."),
+    remarks.extend(comparison.limit.map(|limit| match comparison.first_over() {
+        Some(event) => format!("FAILED: {event} is more than {limit}% above {reference}."),
+        None => format!("Passed: no event is more than {limit}% above {reference}."),
     }));
     remarks
 }

@@ -63,11 +63,17 @@ fn words_of(command: &OsStr) -> Result<Vec<OsString>> {
     Ok(words)
 }
 
-/// Looks up the functions of `--function` for a command that runs `program`.
-fn functions_of(options: &Bench, program: &OsStr) -> Result<Vec<Function>> {
-    let files = match &options.object {
+/// Looks up the functions of `--function` for the command with this `index`, which runs `program`.
+fn functions_of(options: &Bench, index: usize, program: &OsStr) -> Result<Vec<Function>> {
+    let files = match options.object.get(index).or(options.object.first()) {
         _ if options.function.is_empty() => Vec::new(),
         Some(file) => vec![file.clone()],
+        None if SHELLS.iter().any(|&shell| program == shell) => {
+            bail!(
+                "command {} needs a shell, so its program is not known; name that with --object",
+                index + 1
+            )
+        }
         None => function::files_of_program(&process::find_program(program)?),
     };
     function::find_all(&options.function, &files)
@@ -96,7 +102,8 @@ impl<'a> Runner<'a> {
             .collect::<Result<_>>()?;
         let functions = commands
             .iter()
-            .map(|words| functions_of(options, &words[0]))
+            .enumerate()
+            .map(|(index, words)| functions_of(options, index, &words[0]))
             .collect::<Result<_>>()?;
         let user = User::of_sudo(options.as_user)?;
         let mut environment: HashMap<_, _> = env::vars_os().collect();
@@ -266,7 +273,13 @@ impl<'a> Runner<'a> {
         let (mut all, mut notes) = (Vec::new(), self.notes());
         for (number, (command, results)) in (1..).zip(texts.into_iter().zip(results)) {
             let (counts, spans): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-            let on_spans = spans::notes(&self.functions[number - 1], spans.iter());
+            let mut on_spans = spans::notes(&self.functions[number - 1], spans.iter());
+            on_spans.extend(parts::on_left_out(&spans));
+            ensure!(
+                !self.options.gate_parts || spans.iter().all(Spans::is_whole),
+                "--gate-parts cannot trust the totals of command {number}: {}",
+                on_spans.join("; ")
+            );
             notes.extend(
                 on_spans
                     .iter()

@@ -40,9 +40,9 @@ pub struct Bench {
     /// Also count the calls of this function, in each program or its libraries; up to 8 times
     #[arg(long, value_name = "SYMBOL", conflicts_with = "as_user")]
     pub function: Vec<String>,
-    /// Look for the functions only in this file
+    /// Look for the functions only in this file; give one, or one for each command
     #[arg(long, value_name = "FILE", requires = "function")]
-    pub object: Option<PathBuf>,
+    pub object: Vec<PathBuf>,
     /// Print the report as one JSON object
     #[arg(short, long)]
     pub json: bool,

@@ -166,6 +166,11 @@ pub fn permissions(system: &System) -> Finding {
             "this is a user namespace, whose root may not count",
             "run pmccount outside the container",
         )
+    } else if !may_open && system.may_use("dev/pmccount") {
+        Finding::note(
+            "this user has the device's group, and so may count their own commands",
+            "use sudo for anything else",
+        )
     } else if !may_open || held & (CAP_SYS_ADMIN | CAP_PERFMON) == 0 {
         Finding::failed(
             "counting needs root, with CAP_PERFMON or CAP_SYS_ADMIN",

@@ -4,6 +4,7 @@
 
 use crate::{events::distinct, process::read_lossily};
 use flate2::read::GzDecoder;
+use rustix::fs::Access;
 use std::{
     fmt,
     fs::File,
@@ -126,6 +127,11 @@ impl System {
             .find_map(|text| text.get(text.find("rustc ")?..));
         let version = in_metadata.or(self.config("RUSTC_VERSION_TEXT"))?;
         (!version.is_empty()).then(|| version.into())
+    }
+
+    /// Whether this process may read and write `path`.
+    pub fn may_use(&self, path: &str) -> bool {
+        rustix::fs::access(self.path(path), Access::READ_OK | Access::WRITE_OK).is_ok()
     }
 
     /// Whether `path` is a symbolic link to nothing.

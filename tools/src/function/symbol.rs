@@ -50,13 +50,20 @@ fn demangled(symbol: &str) -> Option<String> {
     name.filter(|name| !name.ends_with(']'))
 }
 
+/// A demangled name without the parts that a C++ compiler has added.
+fn as_in_source(full: &str) -> String {
+    full.replace("(anonymous namespace)::", "")
+        .replace("[abi:cxx11]", "")
+}
+
 /// Whether the ELF symbol `symbol` is `name`, either as it is or after demangling.
 fn symbol_matches(symbol: &str, name: &str) -> bool {
-    let is_name = |full: String| {
+    let is_name = |full: &str| {
         full.strip_prefix(name)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
     };
-    unversioned(symbol) == name || demangled(symbol).is_some_and(is_name)
+    unversioned(symbol) == name
+        || demangled(symbol).is_some_and(|full| is_name(&full) || is_name(&as_in_source(&full)))
 }
 
 /// If the user may have meant `symbol` by `name`: how unlikely that is, and what to type instead.
@@ -67,9 +74,12 @@ fn near_miss(symbol: &str, name: &str) -> Option<(usize, String)> {
         last.split('<').next().unwrap_or(last).to_lowercase()
     };
     let full = demangled(symbol).unwrap_or_else(|| unversioned(symbol).into());
-    // A compiler names its specialised copy of `f` such as `f.constprop.0`.
-    let (own, typed) = (last_part(full.split('.').next()?), last_part(name));
-    let distance = strsim::damerau_levenshtein(&own, &typed);
+    // A compiler names its specialised copy of `f` such as `f.constprop.0`, and Go names it `main.f`.
+    let (first, last) = (full.split('.').next()?, full.rsplit('.').next()?);
+    let first = as_in_source(&demangled(first).unwrap_or(first.into()));
+    let typed = last_part(name.rsplit('.').next()?);
+    let distance_of = |own: &str| strsim::damerau_levenshtein(&last_part(own), &typed);
+    let distance = distance_of(&first).min(distance_of(last));
     (distance <= (typed.len() / 4).min(2) && !full.ends_with(".cold")).then_some((distance, full))
 }
 
@@ -215,6 +225,8 @@ fn a_symbol_matches_its_demangled_name() {
         ("_ZN3app4workEi", "app::work(int)", true),
         ("_ZN3app4workEi.cold", "app::work", false),
         ("_ZN3app6workerEi", "app::work", false),
+        ("_ZN2ns4nameB5cxx11Ev", "ns::name", true),
+        ("_ZN12_GLOBAL__N_14anonEv", "anon", true),
     ] {
         assert_eq!(symbol_matches(symbol, name), expected, "{symbol} as {name}");
     }
@@ -236,6 +248,8 @@ fn a_name_without_its_path_or_with_a_slip_is_near() {
             "encode",
             Some("Codec<int>::encode(int)"),
         ),
+        ("_ZL4copyii.isra.0", "copy", Some("_ZL4copyii.isra.0")),
+        ("main.(*T).Add", "main.T.Add", Some("main.(*T).Add")),
         ("encode.cold", "encode", None),
         ("decode", "encode", None),
     ] {

@@ -20,7 +20,7 @@ const DEVICE: &str = "/dev/pmccount";
 const NEEDS_ROOT: &str =
     "counting needs root: counters are a side channel, so the module's device and \
     files admit no other user, even one with CAP_PERFMON, unless root has loaded the module and put \
-    that user in the group pmccount; run this with sudo";
+    that user in the group pmccount, which must be able to read and write /dev/pmccount; run this with sudo";
 
 /// Returns the mount point of debugfs, given the text of `/proc/mounts`.
 pub fn find_debugfs(mounts: &str) -> Option<PathBuf> {

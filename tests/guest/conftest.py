@@ -6,6 +6,7 @@
 @pytest.mark.kernel("debug")            these kernels alone; "" is the usual one
 @pytest.mark.not_on_debug               every kernel but the debug one
 @pytest.mark.short_on("intel")          these CPUs alone, unless --long or --kernel is given
+@pytest.mark.short_on("arm64:raw")      the same, in one mode; with no CPU it needs --long
 @pytest.mark.quick                      also part of `make check`; it must use the default boot
 """
 
@@ -16,6 +17,8 @@ from guest import X86, Guest
 from machine import Boot, Machine
 
 CPUS = ("arm64", "intel", "amd", "armv7")
+# AMD shares nearly all of shared mode's code with Intel, and ARMv7 with arm64.
+SHORT = ("arm64", "intel", "amd:raw", "armv7:raw")
 # A boot takes longer than most tests, so this many guests are kept running.
 MAX_RUNNING = 3
 # The running guests by their Boot, with the most recently used last.
@@ -40,16 +43,18 @@ def pytest_generate_tests(metafunc):
     settings = []
     kernel = metafunc.config.getoption("kernel")
     is_short = not kernel and not metafunc.config.getoption("long")
-    names = marked("short_on", marked("on", CPUS)) if is_short else marked("on", CPUS)
+    names = marked("short_on", marked("on", SHORT)) if is_short else marked("on", CPUS)
     is_too_slow = kernel == "debug" and metafunc.definition.get_closest_marker("not_on_debug")
-    for name in names if kernel in marked("kernel", [kernel]) and not is_too_slow else ():
+    modes = marked("mode", ("raw", "shared"))
+    for entry in names if kernel in marked("kernel", [kernel]) and not is_too_slow else ():
+        name, _, only_mode = entry.partition(":")
         cpu, _, model = name.partition("/")
         if cpu not in (metafunc.config.getoption("cpu") or CPUS):
             continue
         # Each model takes a boot of its own, so the other kernels run on the usual ones alone.
         if model and kernel:
             continue
-        for mode in marked("mode", ("raw", "shared")):
+        for mode in [only_mode] if only_mode in modes else modes:
             # On x86 both modes can use one boot, in which the watchdog is off.
             free_pmu = mode == "raw" or cpu in X86 and mode == "shared"
             boot = replace(Boot(cpu, model, free_pmu=free_pmu, kernel=kernel), **marked("boot", {}))

@@ -38,7 +38,7 @@ def test_the_switch_code_accounts_for_a_program_that_sleeps(guest):
     assert cycles["explained"]["perf_stops"] == cycles["explained"]["switches"] > 500
 
 
-@pytest.mark.short_on("arm64", "intel")
+@pytest.mark.short_on("intel")
 def test_a_ping_pong_agrees_since_perf_does_not_stop_within_a_family(guest):
     (cycles,) = compare(guest, "pingpong 2000")["events"]
     assert cycles["agree"] and cycles["unexplained_percent"] <= 1
@@ -81,6 +81,7 @@ def test_a_difference_that_the_calibration_shares_is_not_explained_away(guest):
 
 
 @pytest.mark.on("arm64")
+@pytest.mark.short_on()
 def test_with_too_few_counters_it_runs_the_command_for_each_event(guest):
     report = compare(guest, "-r 2 -e cycles,instructions known 1000000")
     assert report["runs"] == 2 and "too few counters" in report["notes"][0]

@@ -175,6 +175,7 @@ def test_selftest_exposes_a_hypervisors_filter_and_blames_the_pmu(guest):
 @pytest.mark.on("arm64/two-pmus")
 @pytest.mark.mode("shared")
 @pytest.mark.boot(smp=2)
+@pytest.mark.short_on()
 def test_selftest_blames_the_pmu_when_perf_reads_the_same(guest):
     # QEMU's Arm counters advance with the work of every CPU.
     outcome = guest.run("pmccount selftest")

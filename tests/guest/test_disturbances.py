@@ -132,8 +132,9 @@ def test_a_cpu_that_has_run_no_target_is_not_checked_before_an_idle_state(meddle
 def test_a_handler_that_acknowledges_every_overflow_flag_hides_none(guest):
     guest.sh("insmod meddler.ko acknowledges=1")
     guest.load("period=99999")
-    result = guest.count("known 1000000", "instructions:u")
-    assert result["instructions:u"] == known(1_000_000) and result["overflows"] >= 100
+    # That is 101 periods, which leaves room for each interrupt to come a few instructions late.
+    result = guest.count("known 1010000", "instructions:u")
+    assert result["instructions:u"] == known(1_010_000) and result["overflows"] >= 100
 
 
 @pytest.mark.boot(smp=4)

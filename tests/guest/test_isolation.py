@@ -88,6 +88,7 @@ def final_result(guest, pid):
 @isolated
 @pytest.mark.on("arm64", "intel")
 @pytest.mark.parametrize("period", [0, 999])
+@pytest.mark.short_on("arm64:raw", "intel")
 def test_an_isolated_cpu_takes_no_interrupt_while_the_target_is_elsewhere(traced, period):
     traced.load(f"period={period}")
     # An idle Arm CPU wraps only a counter that includes the kernel.
@@ -120,6 +121,7 @@ def test_stat_with_intervals_leaves_an_isolated_cpu_alone(traced):
 
 @isolated
 @pytest.mark.on("arm64", "intel")
+@pytest.mark.short_on("arm64:raw", "intel")
 def test_an_ordinary_cpu_ticks_only_while_it_runs_the_target(traced):
     traced.load()
     pid = start_spinning(traced, 0)
@@ -148,6 +150,7 @@ def test_a_nohz_full_cpu_that_runs_the_target_takes_only_overflows(traced):
 
 @isolated
 @pytest.mark.on("arm64", "intel")
+@pytest.mark.short_on("arm64:raw", "intel")
 def test_a_nohz_full_cpu_is_parked_by_one_ipi_after_the_target_has_left(traced):
     traced.load("period=1000000")
     pid = start_spinning(traced, 1, "events=cycles")
@@ -163,6 +166,7 @@ def test_a_nohz_full_cpu_is_parked_by_one_ipi_after_the_target_has_left(traced):
 
 @isolated
 @pytest.mark.on("arm64", "intel")
+@pytest.mark.short_on("arm64:raw", "intel")
 def test_counting_all_tasks_gives_an_idle_nohz_full_cpu_no_tick(traced):
     traced.load()
     traced.sh("control add all events=cycles")
@@ -176,7 +180,7 @@ def test_counting_all_tasks_gives_an_idle_nohz_full_cpu_no_tick(traced):
 
 @pytest.mark.on("arm64", "intel", "armv7")
 @pytest.mark.parametrize("period", [0, 100_000])
-@pytest.mark.short_on("arm64", "intel")
+@pytest.mark.short_on("arm64:raw", "intel")
 def test_counts_are_exact_across_parking_and_the_wraps_meanwhile(guest, period):
     guest.load(f"period={period}")
     turns = 20_000_000
@@ -240,6 +244,7 @@ def test_a_write_is_found_before_a_nohz_full_cpu_is_parked(meddled):
 
 @isolated
 @pytest.mark.on("arm64")
+@pytest.mark.short_on("arm64:raw")
 def test_a_stall_of_a_nohz_full_cpu_makes_the_result_invalid(meddled):
     result = meddled.sh(f"""
         counted events=cycles taskset 2 sh -c 'echo stall >{ACT}'; cat $results/$(cat /tmp/pid)

@@ -5,6 +5,8 @@ import re
 import pytest
 from guest import keyed, known
 
+pytestmark = pytest.mark.on("arm64", "intel", "amd", "armv7")
+
 # In every guest an instruction takes two cycles.
 EVENTS = "instructions:u,cycles:u"
 

@@ -7,6 +7,8 @@ tool counts a run of its own, and the two runs are made alike: see `make_runs_re
 import pytest
 from guest import CYCLES_PER_INSTRUCTION, TICKLESS, keyed, perf_counts
 
+pytestmark = pytest.mark.on("arm64", "intel", "amd", "armv7")
+
 EVENTS = "instructions:u,cycles"
 MAKE_TEXT = "for _ in 1 2 3; do cat LICENSE /usr/bin/gzip; done >/tmp/text"
 PIPELINE = "pipeline cat /tmp/text : tr a-z A-Z : /usr/bin/gzip : wc -c"
@@ -72,8 +74,8 @@ def test_a_tiny_program_agrees(loaded, reference):
         for tool in (0, 1)
     )
     assert_agree(loaded, ours, perf, within)
-    # Nearly all of the count is the kernel's, which a count of user mode alone would leave out.
-    assert ours["cycles"] > 10 * ours["instructions:u"]
+    # Even on a small kernel, most cycles are the kernel's. An instruction takes two.
+    assert ours["cycles"] > 2 * 2 * ours["instructions:u"]
 
 
 @pytest.mark.boot(smp=4)
@@ -144,7 +146,7 @@ def test_switches_are_as_perf_counts_them(loaded):
 
 
 @pytest.mark.mode("shared")
-@pytest.mark.short_on("arm64", "intel")
+@pytest.mark.short_on("arm64")
 def test_the_demo_shows_both_tools(guest):
     shown = guest.sh("./demo")
     assert "They agree" in shown

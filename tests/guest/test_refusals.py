@@ -17,7 +17,7 @@ def still_works(guest):
     guest.sh("rmmod pmccount")
 
 
-@pytest.mark.short_on("intel", "armv7")
+@pytest.mark.short_on("intel")
 def test_a_bad_parameter_fails_the_load_with_one_line(guest):
     for parameters, errno, cause in [
         ("pid=4194303", ESRCH, "no process has PID 4194303"),

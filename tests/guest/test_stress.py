@@ -95,7 +95,7 @@ def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audi
         assert " yes " in reads and " no " not in reads
     audited.sh(f"control remove all; control remove {storm}; killall storm")
     audited.sh("await '! pidof regions'")
-    # The engine keeps its lists of probes for cgroups and for markers, and the device its list of users.
+    # The engine keeps its lists of probes for cgroups and markers, and the device its users' list.
     assert_all_freed(audited, before + 2 + bool(member))
 
 

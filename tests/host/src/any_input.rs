@@ -7,6 +7,7 @@ use crate::abi::{
     encoding::Kind,
     event::{self, Event, EventList},
     refusal::Refusal,
+    site::Site,
     terms::{self, Term},
 };
 
@@ -27,6 +28,10 @@ pub(crate) fn check(input: &[u8]) {
         Ok(Command::Add(_, options) | Command::AddAll(options)) => {
             options.events.into_iter().for_each(check_events)
         }
+        Ok(Command::Probe(_, _, sites, _)) => Site::list(sites).for_each(|site| {
+            let text = site.unwrap().to_string();
+            assert!(Site::list(text.as_bytes()).eq([site]));
+        }),
         _ => {}
     }
 }

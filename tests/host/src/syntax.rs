@@ -8,6 +8,7 @@ use crate::{
         mode_choice::ModeChoice,
         name::Name,
         refusal::{Coded, Refusal},
+        site::Site,
         terms,
     },
     any_input::parse_events,
@@ -137,6 +138,53 @@ fn a_functions_path_is_the_rest_of_the_line() {
         })
     );
     assert_eq!(command("remove ALL"), Command::Remove(Name::ALL));
+}
+
+#[test]
+fn a_probes_sites_are_read_as_they_are_written() {
+    let Command::Probe(name, 7, sites, b"/a b") = command("PROBE 7 8 R:0x1C+8,e:16 /a b\r\n")
+    else {
+        panic!("that is not the eighth function, in /a b");
+    };
+    let sites: Vec<_> = Site::list(sites)
+        .flatten()
+        .map(|site| site.to_string())
+        .collect();
+    assert_eq!(
+        (name, sites.join(",")),
+        (Name::of(7), "r:0x1c+8,e:0x10+0".into())
+    );
+    for rest in [
+        "0 e:1 /a",
+        "9 e:1 /a",
+        "1 q:1 /a",
+        "1 e: /a",
+        "1 r:1+256 /a",
+        "1 e:1",
+    ] {
+        assert_eq!(
+            Command::parse(format!("probe 7 {rest}").as_bytes()),
+            Err(Refusal::BadProbe),
+            "{rest}"
+        );
+    }
+}
+
+#[test]
+fn show_tells_a_results_age_from_a_files_suffix() {
+    let older = Name {
+        age: 2,
+        ..Name::of(7)
+    };
+    assert_eq!(command("show 7.2"), Command::Show(older, b""));
+    assert_eq!(
+        command("show 7.2.threads\n"),
+        Command::Show(older, b".threads")
+    );
+    assert_eq!(
+        command("show all.cgroups"),
+        Command::Show(Name::ALL, b".cgroups")
+    );
 }
 
 #[test]

@@ -91,7 +91,7 @@ build_module() {
 	rm -rf "$folder"
 	copy_module_source "$folder"
 	ln -s "$CHECKOUT/scripts" "$folder/scripts"
-	make -C "$folder" "KDIR=$KDIR" "RUSTC=$KERNEL_RUSTC" "$@"
+	make -C "$folder" "KDIR=$KDIR" "$@"
 }
 
 # Prepares the selected kernel. Sets KDIR and IMAGE, KERNEL_TREE (the folder that Kbuild runs in), and
@@ -115,7 +115,7 @@ need_guest() {
 		"building the $ARCH guest's programs" build_base_image
 	step "module-$BUILD" \
 		"$(digest <"$KERNEL_TREE/Module.symvers")-$(digest_of "${MODULE_SOURCES[@]}")" \
-		"building pmccount.ko for $BUILD" build_module "${MODULE%/*}" KCFLAGS=-Werror
+		"building pmccount.ko for $BUILD" build_module "${MODULE%/*}" "RUSTC=$KERNEL_RUSTC" KCFLAGS=-Werror
 }
 
 # install_pmccount FOLDER MODULE_PATH: adds the command to a guest's files, and lets modprobe find the

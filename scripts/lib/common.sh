@@ -30,6 +30,9 @@ digest_of() {
 	(cd "$CHECKOUT" && find "$@" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum) | digest
 }
 
+# Prints pmccount's version, which is the command's.
+project_version() { sed -n 's/^version = "\(.*\)"/\1/p' "$CHECKOUT/tools/Cargo.toml"; }
+
 MODULE_SOURCES=(Kbuild Makefile include/pmccount.h include/pmccount.rs src)
 
 # Copies the module's sources to FOLDER, leaving out the files that a build generates.

@@ -16,7 +16,7 @@ def test_processes_regions_and_programs_are_counted_in_raw_mode(loaded):
     regions = perf_counts(loaded.sh("pmccount stat -x, -e instructions:u regions known 2>&1"))
     assert regions["region.inner.instructions:u.total"] == 200
     loaded.sh("control add all events=instructions:u; known 1000")
-    programs = {row["name"]: row["instructions:u"] for row in table(loaded.read("all.programs"))}
+    programs = {row["program"]: row["instructions:u"] for row in table(loaded.read("all.programs"))}
     assert programs["known"] == known(1000) and loaded.result("status")["mode"] == "raw"
 
 

@@ -137,6 +137,16 @@ def test_a_handler_that_acknowledges_every_overflow_flag_hides_none(guest):
     assert result["instructions:u"] == known(1_010_000) and result["overflows"] >= 100
 
 
+@pytest.mark.on("intel")
+@pytest.mark.mode("raw")
+def test_an_overflow_inside_that_handler_spoils_the_result_but_is_no_unknown_nmi(guest):
+    guest.load("period=9999999")
+    guest.sh("insmod meddler.ko acknowledges=1")
+    lingers = "/sys/module/meddler/parameters/lingers"
+    reason = spoiled_by(guest, f"echo Y >{lingers}; await 'grep N {lingers}'")
+    assert "written by someone else" in reason and "unknown reason" not in guest.sh("dmesg")
+
+
 @pytest.mark.boot(smp=4)
 @pytest.mark.short_on("arm64", "intel")
 def test_cpus_that_come_online_count_and_ones_that_go_lose_nothing(meddled):

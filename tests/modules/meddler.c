@@ -84,9 +84,16 @@ static int note_nmi(unsigned int type, struct pt_regs *regs)
 	return NMI_HANDLED;
 }
 
+/* Makes the next acknowledge_all() wait until a counter has overflowed again. */
+static bool lingers;
+module_param(lingers, bool, 0600);
+
 /* Acknowledges every overflow flag, as perf's handler does while anyone records with Intel PT. */
 static int acknowledge_all(unsigned int type, struct pt_regs *regs)
 {
+	while (READ_ONCE(lingers) && !peek(0x38e))
+		cpu_relax();
+	lingers = false;
 	wrmsrq_safe(0x390, peek(0x38e));
 	return NMI_DONE;
 }

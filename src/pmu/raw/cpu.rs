@@ -81,6 +81,8 @@ pub(super) struct RawCpu {
     is_masked: bool,
     settings: [Option<Setting>; SLOTS],
     late_nmis: LateNmiWindow,
+    /// The counters that were last seen past zero with no overflow flag.
+    unflagged: CounterSet,
     /// What the overflow handler has found wrong, for the next check to report.
     flaw: Option<Flaw>,
 }
@@ -168,15 +170,19 @@ impl RawCpu {
         core.load(local, counter, setting.found.0, setting.found.1);
     }
 
+    /// The running counters whose registers have passed zero.
+    fn wrapped(&self, core: &Core, context: &Context<'_>) -> CounterSet {
+        self.running()
+            .map(|(_, setting)| setting.counter)
+            .filter(|&counter| core.width().has_wrapped(core.read(context.local, counter)))
+            .fold(0, |set, counter| set | 1 << counter)
+    }
+
     /// The running counters that have overflowed.
     fn overflowed(&self, core: &Core, context: &Context<'_>) -> CounterSet {
         match core.overflowed(context.local) {
             Some(flags) => flags & self.counter_set(),
-            None => self
-                .running()
-                .map(|(_, setting)| setting.counter)
-                .filter(|&counter| core.width().has_wrapped(core.read(context.local, counter)))
-                .fold(0, |set, counter| set | 1 << counter),
+            None => self.wrapped(core, context),
         }
     }
 
@@ -192,7 +198,12 @@ impl RawCpu {
         };
         if self.overflowed(core, context) == 0 {
             core.acknowledge(local, 0);
-            return trigger == Trigger::Interrupt && self.late_nmis.claim(now);
+            // Another NMI handler can clear the flag of an overflow whose own NMI is still to come.
+            // That NMI is claimed, once. The counter is not carried, because it looks just like one
+            // that has been zeroed, so the next check reports it.
+            let wrapped = self.wrapped(core, context);
+            let has_lost_flag = wrapped & !core::mem::replace(&mut self.unflagged, wrapped) != 0;
+            return trigger == Trigger::Interrupt && (has_lost_flag || self.late_nmis.claim(now));
         }
         // All the counters pause together, so that none counts this handler where another does not.
         let running = core.freeze(local, self.counter_set());
@@ -230,6 +241,7 @@ impl RawCpu {
                 context.preload(slot, setting.throttle.period()),
             );
         }
+        self.unflagged &= !overflowed;
         let count = overflowed.count_ones();
         context.cpu().add_overflows(count);
         // If interrupts can be late, this one may be someone else's, with the overflow's still to

@@ -52,7 +52,7 @@ pub struct Decoder {
 }
 
 /// The field of `width` bits at bit `low` of `word`, with its sign extended.
-#[cfg(any(not(target_arch = "x86_64"), test))]
+#[cfg_attr(target_arch = "x86_64", allow(dead_code))]
 pub fn signed_field(word: u32, low: u32, width: u32) -> i64 {
     i64::from((word << (32 - low - width)) as i32 >> (32 - width))
 }

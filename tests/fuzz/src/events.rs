@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Fuzzes the command's reading of `-e`, for a machine with two kinds of core.
+
+#![no_main]
+#![allow(dead_code, unused_imports)] // Only a part of each borrowed file is used.
+
+#[path = "../../../src/abi/mod.rs"]
+mod abi;
+#[path = "../../../tools/src/events/catalogue.rs"]
+mod catalogue;
+#[path = "../../../tools/src/events/encode.rs"]
+mod encode;
+#[path = "../../../tools/src/events/labelled.rs"]
+mod labelled;
+#[path = "../../../tools/src/events/lists.rs"]
+mod lists;
+#[path = "../../../tools/src/events/pmus.rs"]
+mod pmus;
+#[path = "../../../tools/src/events/resolver.rs"]
+mod resolver;
+#[path = "../../../tools/src/events/selection.rs"]
+mod selection;
+#[path = "../../../tools/src/events/software.rs"]
+mod software;
+#[path = "../../../tools/src/text.rs"]
+mod text;
+
+use abi::{event::Event, terms::TERMS};
+use catalogue::Catalogue;
+use pmus::{Pmu, Pmus, Term};
+use resolver::Resolver;
+use selection::{Selector, Source};
+
+/// Takes the place of `perf list`.
+mod vendor {
+    use crate::pmus::Alias;
+
+    pub fn aliases() -> anyhow::Result<Vec<Alias>> {
+        let alias = |pmu: &str, name: &str, terms: &str| Alias {
+            pmu: pmu.into(),
+            name: name.into(),
+            terms: terms.into(),
+            ..Alias::default()
+        };
+        Ok(vec![
+            alias("cpu_atom", "uops.any", "event=0xe,period=200003"),
+            alias("cpu_core", "uops.any", "event=0xae,umask=1"),
+            alias("cpu_core", "l3.miss", "event=0x2a,offcore_rsp=0x10001"),
+        ])
+    }
+}
+
+fn catalogue() -> Catalogue {
+    let terms = [
+        ("event", 0, 0xff),
+        ("umask", 0, 0xff00),
+        ("edge", 0, 1 << 18),
+        ("offcore_rsp", 1, u64::MAX),
+    ];
+    let term = |(name, field, bits): (&str, usize, u64)| Term {
+        name: name.into(),
+        field,
+        bits,
+    };
+    let pmu = |name: &str| Pmu {
+        name: name.into(),
+        has_cpus: true,
+        terms: terms.map(term).into(),
+        aliases: Vec::new(),
+    };
+    let pmus = Pmus {
+        cores: vec![pmu("cpu_atom"), pmu("cpu_core")],
+        others: vec!["software".into(), "uncore_imc_0".into()],
+    };
+    Catalogue::new(pmus, vendor::aliases)
+}
+
+fn check(typed: &str) {
+    let catalogue = catalogue();
+    let selector = Selector {
+        resolver: Resolver(&catalogue),
+        forced: None,
+        counts_cpus: false,
+    };
+    let assert_is_text = |text: &str| assert!(!text.contains(char::is_control), "{text:?}");
+    match selector.select(&[typed.into()]) {
+        Err(error) => assert_is_text(&error.0),
+        Ok(selected) => {
+            for each in selected {
+                assert_is_text(&each.label);
+                // The module has to take the event's name for the same event.
+                if let Source::Hardware(event) = each.source {
+                    assert_eq!(Event::parse(event.to_string().as_bytes(), TERMS), Ok(event));
+                }
+            }
+        }
+    }
+    match selector.resolver.list(typed) {
+        Err(error) => assert_is_text(&error.0),
+        Ok(events) => events.iter().for_each(|each| assert_is_text(&each.label)),
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| check(&String::from_utf8_lossy(input)));

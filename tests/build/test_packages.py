@@ -85,6 +85,19 @@ def test_purging_the_packages_leaves_nothing():
     assert (PACKAGES / "left").read_text() == ""
 
 
+def test_another_module_can_be_built_against_the_package():
+    assert "pmccount_open" in (INSTALLED.parent / "Module.symvers").read_text()
+    assert (INSTALLED / "share/pmccount-dkms/include/pmccount.h").exists()
+
+
+def test_make_install_registers_with_dkms_and_uninstall_leaves_nothing():
+    installed, (version,) = dkms_state("after-install")
+    assert installed == {f"{kernel}-amd64": version for kernel in KERNELS}
+    files = set((PACKAGES / "files-after-install").read_text().split())
+    assert files > {"usr/local/bin/pmccount", "etc/kernel/install.d/41-pmccount.install"}
+    assert (PACKAGES / "left-by-uninstall").read_text() == ""
+
+
 def test_the_manual_pages_render_and_the_completions_complete():
     page = output("zcat", INSTALLED / "share/man/man1/pmccount-stat.1.gz")
     rendered = subprocess.run(

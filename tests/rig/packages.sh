@@ -12,6 +12,10 @@ in_scratch_root() {
 		--bind /proc /proc --tmpfs /tmp --bind "$CACHE" "$CACHE" "$@"
 }
 
+# A recipe for make that takes the place of a build. It copies the module that the package has built.
+# shellcheck disable=SC2016  # make expands it
+REUSE_MODULE="cp $PACKAGES/installed/usr/lib/modules/"'$(word 3,$(subst /, ,$(KDIR)))/updates/dkms/pmccount.ko .'
+
 # upgrade_with NAME COMMAND: upgrades pmccount-dkms to a copy whose module is built by COMMAND.
 upgrade_with() {
 	local copy=$PACKAGES/$1
@@ -36,9 +40,22 @@ try_upgrades() {
 	for hook in /usr/lib/kernel/install.d/40-dkms.install /etc/kernel/install.d/41-pmccount.install; do
 		in_scratch_root env KERNEL_INSTALL_LAYOUT=bls "$hook" add "$kernel"
 	done
-	# shellcheck disable=SC2016  # make expands it
-	upgrade_with mended "cp $PACKAGES/installed/usr/lib/modules/"'$(word 3,$(subst /, ,$(KDIR)))/updates/dkms/pmccount.ko .'
+	upgrade_with mended "$REUSE_MODULE"
 	record_dkms after-mended
+}
+
+# Records in the file NAME every path of pmccount's in the scratch root.
+record_files() { (cd "$PACKAGES/root" && find usr etc var/lib/dkms -path '*pmccount*') >"$PACKAGES/$1"; }
+
+try_install_from_source() {
+	local copy=$PACKAGES/from-source
+	cp -r "$PACKAGES/source" "$copy"
+	printf 'modules:\n\t%s\n' "$REUSE_MODULE" >>"$copy/Makefile"
+	in_scratch_root make -C "$copy" install DKMS=1
+	record_dkms after-install
+	record_files files-after-install
+	in_scratch_root make -C "$copy" uninstall
+	record_files left-by-uninstall
 }
 
 install_packages() {
@@ -65,9 +82,11 @@ install_packages() {
 	mkdir "$PACKAGES/installed"
 	cp "$root/etc/group" "$PACKAGES/installed"
 	(cd "$root" && find usr -path '*pmccount*' -type f -exec cp --parents -t "$PACKAGES/installed" {} +)
+	cp "$root/var/lib/dkms/pmccount/kernel-$kernel-$ARCH-x86_64/module/Module.symvers" "$PACKAGES/installed"
 	try_upgrades "$kernel-$ARCH"
 	in_scratch_root dpkg --force-depends --purge pmccount pmccount-dkms
-	(cd "$root" && find usr etc var/lib/dkms -path '*pmccount*') >"$PACKAGES/left"
+	record_files left
+	try_install_from_source
 	rm -rf "$root"
 }
 

@@ -164,6 +164,7 @@ impl RawCpu {
         };
         let (local, counter) = (context.local, setting.counter);
         core.freeze(local, 1 << counter);
+        self.unflagged &= !(1 << counter);
         context.counters.remove_slot(local, slot);
         let wrapped = core.width().has_wrapped(core.read(local, counter));
         self.late_nmis.expect(wrapped.into(), clock::now(local));
@@ -201,9 +202,10 @@ impl RawCpu {
             // Another NMI handler can clear the flag of an overflow whose own NMI is still to come.
             // That NMI is claimed, once. The counter is not carried, because it looks just like one
             // that has been zeroed, so the next check reports it.
-            let wrapped = self.wrapped(core, context);
-            let has_lost_flag = wrapped & !core::mem::replace(&mut self.unflagged, wrapped) != 0;
-            return trigger == Trigger::Interrupt && (has_lost_flag || self.late_nmis.claim(now));
+            let unflagged = self.wrapped(core, context) & !self.overflowed(core, context);
+            let fresh = unflagged & !core::mem::replace(&mut self.unflagged, unflagged);
+            self.late_nmis.expect(fresh.count_ones(), now);
+            return trigger == Trigger::Interrupt && self.late_nmis.claim(now);
         }
         // All the counters pause together, so that none counts this handler where another does not.
         let running = core.freeze(local, self.counter_set());
@@ -241,7 +243,6 @@ impl RawCpu {
                 context.preload(slot, setting.throttle.period()),
             );
         }
-        self.unflagged &= !overflowed;
         let count = overflowed.count_ones();
         context.cpu().add_overflows(count);
         // If interrupts can be late, this one may be someone else's, with the overflow's still to
@@ -327,7 +328,7 @@ impl RawCpu {
     /// Reloads every counter, which drops its overflows from the parked time and unmasks its
     /// interrupt.
     pub(super) fn unmask(&mut self, context: &Context<'_>) {
-        self.is_masked = false;
+        (self.is_masked, self.unflagged) = (false, 0);
         if let Some((core, _)) = &self.taken {
             // The counters stop and start together, so that they all miss the same instructions.
             let (local, counters) = (context.local, self.counter_set());
@@ -372,6 +373,7 @@ impl RawCpu {
         if let (Some((core, _)), true) = (&self.taken, core::mem::take(&mut self.is_asleep)) {
             core.prepare(context.local);
             self.program_all(core, context);
+            self.unflagged = 0;
             context.counters.resume(context.local);
             if self.is_masked {
                 self.mask(context);

@@ -85,6 +85,25 @@ struct Connection<S: Service> {
 }
 
 impl<S: Service> Connection<S> {
+    fn new(file: &File, registration: &MiscDeviceRegistration<Self>) -> Result<Pin<KBox<Self>>> {
+        let member = match task::may_monitor() {
+            true => None,
+            false => Some(Credentials::of_group_member(file).ok_or(EPERM)?),
+        };
+        module::wait_until_loaded()?;
+        let registration = core::ptr::from_ref(registration);
+        // SAFETY: The registration is a field of a `Device`, whose service is set before it
+        // registers and dropped after it unregisters, which waits for `open`, the only caller.
+        let service =
+            unsafe { &(*kernel::container_of!(registration, Device<S>, registration)).service };
+        let (service, state) = (service.clone(), service.opened(member)?);
+        let connection = try_pin_init!(Self {
+            service,
+            reply <- new_mutex!((Reply::default(), state)),
+        });
+        KBox::pin_init(connection, GFP_KERNEL)
+    }
+
     fn descriptor(&self) -> Descriptor {
         Descriptor(core::ptr::from_ref(self) as usize)
     }
@@ -102,25 +121,9 @@ impl<S: Service> MiscDevice for Connection<S> {
     type Ptr = Pin<KBox<Self>>;
 
     fn open(file: &File, registration: &MiscDeviceRegistration<Self>) -> Result<Self::Ptr> {
-        let member = match task::may_monitor() {
-            true => None,
-            false => Some(Credentials::of_group_member(file).ok_or(EPERM)?),
-        };
-        module::wait_until_loaded()?;
-        let registration = core::ptr::from_ref(registration);
-        // SAFETY: The registration is a field of a `Device`, whose service is set before it
-        // registers and dropped after it unregisters, which waits for this call.
-        let service =
-            unsafe { &(*kernel::container_of!(registration, Device<S>, registration)).service };
-        let (service, state) = (service.clone(), service.opened(member)?);
-        let connection = try_pin_init!(Self {
-            service,
-            reply <- new_mutex!((Reply::default(), state)),
-        });
-        let connection = KBox::pin_init(connection, GFP_KERNEL)?;
-        // SAFETY: This is the misc device's `open`, and nothing in it fails after this call.
-        // `Device::new` creates no second device.
-        unsafe { super::release::keep_module_for(file) }.map(|()| connection)
+        // SAFETY: This is the misc device's `open`, and it returns the call's result. `Device::new`
+        // creates no second device.
+        unsafe { super::release::keep_module_for(file, Self::new(file, registration)) }
     }
 
     fn write_iter(call: Kiocb<'_, Self::Ptr>, source: &mut IovIterSource<'_>) -> Result<usize> {

@@ -84,24 +84,29 @@ pub(super) fn copy_to_reader(
     }
 }
 
-/// Makes a misc device's open file keep the module loaded. Before Linux 7.3 the crate's operations name
-/// no owner, so the file is given a copy of them that does.
+/// Makes a misc device's file keep the module loaded if it has been `opened`, and returns that result.
+///
+/// Before Linux 7.3 the crate's operations name no owner, so the file is given a copy of them that
+/// does. After a failure it is left with none, because the kernel goes on to look for their owner, and
+/// by then the module may have been freed.
 ///
 /// # Safety
 ///
-/// The caller must be the `open` of the module's only misc device, and must then succeed.
-pub(super) unsafe fn keep_module_for(file: &File) -> Result {
+/// The caller must be the `open` of the module's only misc device, and must return the result.
+pub(super) unsafe fn keep_module_for<T>(file: &File, opened: Result<T>) -> Result<T> {
     static mut OWNED: bindings::file_operations = pin_init::zeroed();
 
     let (file, owned) = (file.as_ptr(), &raw mut OWNED);
     // SAFETY: `misc_mtx` is held, so the module cannot finish unloading, and the copy is made once,
-    // before any file uses it. The kernel puts the reference after the file's release.
+    // before any file uses it. The kernel puts the reference after the file's release. After a failed
+    // `open` it gives the operations only to `fops_put`, which accepts null.
     unsafe {
         if !(*(*file).f_op).owner.is_null() {
-            return Ok(());
+            return opened;
         }
-        if !bindings::try_module_get(this_module()) {
-            return Err(ENODEV);
+        if opened.is_err() || !bindings::try_module_get(this_module()) {
+            (*file).f_op = core::ptr::null();
+            return opened.and(Err(ENODEV));
         }
         if (*owned).owner.is_null() {
             *owned = bindings::file_operations {
@@ -111,5 +116,5 @@ pub(super) unsafe fn keep_module_for(file: &File) -> Result {
         }
         (*file).f_op = owned;
     }
-    Ok(())
+    opened
 }

@@ -11,6 +11,12 @@ pub(crate) fn is_full(cpu: CpuId) -> bool {
     unsafe { bindings::pmccount_is_nohz_full(cpu.as_u32()) }
 }
 
+/// Whether [`times`] may be called. On some kernels it may not be during a suspend.
+pub(crate) fn has_times() -> bool {
+    // SAFETY: The shim only reads a global variable.
+    unsafe { bindings::pmccount_has_idle_time() }
+}
+
 /// The monotonic time, and the time that the `nohz_full` CPU `cpu` has spent in user mode or idle,
 /// both in nanoseconds. The kernel's vtime accounting keeps the second current without a tick.
 ///

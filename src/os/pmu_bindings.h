@@ -36,6 +36,7 @@ int pmccount_perf_pmu_type(struct perf_event *event);
 const char *pmccount_perf_pmu_name(struct perf_event *event);
 void pmccount_irq_work_init(struct irq_work *work, void (*run)(struct irq_work *));
 bool pmccount_is_nohz_full(unsigned int cpu);
+bool pmccount_has_idle_time(void);
 u64 pmccount_time_outside_kernel(unsigned int cpu);
 
 #ifdef CONFIG_X86

@@ -92,6 +92,12 @@ bool pmccount_is_nohz_full(unsigned int cpu)
 	return tick_nohz_full_cpu(cpu);
 }
 
+bool pmccount_has_idle_time(void)
+{
+	/* The tick's code reads a clock that warns while timekeeping is suspended. */
+	return IS_ENABLED(has_live_idle_time) || system_state != SYSTEM_SUSPEND;
+}
+
 u64 pmccount_time_outside_kernel(unsigned int cpu)
 {
 #ifdef has_live_idle_time

@@ -268,7 +268,7 @@ impl Monitor {
         let phase = if self.counters.is_parked(cpu) {
             Phase::Parked
         } else {
-            let stall = (online.poller.is_some() && self.is_narrow(cpu))
+            let stall = (online.poller.is_some() && self.is_narrow(cpu) && nohz::has_times())
                 .then(|| self.cpus.of(cpu).stall.restart(sample(cpu)));
             let longest_stall = stall.filter(|_| online.supervision == Supervision::Poller);
             match online.is_masked {

@@ -115,6 +115,17 @@ def test_dkms_tries_the_kernels_that_make_does(tmp_path, release, is_tried):
     assert ("newer than any" in dkms.stderr) == ("newer than any" in make.stderr) == (release > "9")
 
 
+@pytest.mark.parametrize("release, is_tried", [("6.19.5-rt", False), ("7.0.1-rt", True)])
+def test_a_real_time_kernel_that_is_too_old_is_refused_before_any_build(
+    tmp_path, release, is_tried
+):
+    host = Host(tmp_path, "fedora", release)
+    host.add_program("bin/rustc", RUSTC)
+    write(host.headers / ".config", "CONFIG_RUST=y\nCONFIG_PREEMPT_RT=y\n")
+    outcome = host.make()
+    assert (outcome.returncode == 0) == ("CONFIG_PREEMPT_RT" not in outcome.stderr) == is_tried
+
+
 def test_the_manual_states_the_range_that_the_build_goes_by():
     table = (CHECKOUT / "scripts/lib/support.conf").read_text()
     oldest, newest = re.findall(r"^(?:oldest|newest) = (.*)", table, re.M)

@@ -11,7 +11,7 @@ use std::{env, ffi::OsStr, path::PathBuf, process::Command};
 
 pub fn kernel(system: &System) -> Finding {
     let release = &system.release;
-    let (series, [oldest, newest]) = (system.series(), support::series());
+    let (series, [oldest, oldest_real_time, newest]) = (system.series(), support::series());
     if series < oldest {
         return Finding::failed(
             format!("Linux {release}; the module needs {oldest} or later"),
@@ -31,6 +31,12 @@ pub fn kernel(system: &System) -> Finding {
             format!("Linux {release} has CONFIG_CFI, which the module refuses"),
             remedy(system, "kernel"),
         ),
+        None if series < oldest_real_time && system.config("PREEMPT_RT") == Some("y") => {
+            Finding::failed(
+                format!("Linux {release} has CONFIG_PREEMPT_RT, with which the module needs {oldest_real_time} or later"),
+                remedy(system, "kernel"),
+            )
+        }
         None if series > newest => Finding::note(
             format!("Linux {release} is newer than any that the module has run on"),
             "if it builds, run sudo pmccount selftest",

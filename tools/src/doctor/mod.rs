@@ -58,6 +58,11 @@ mod tests {
         "CONFIG_RUSTC_VERSION_TEXT=\"rustc 0.1\"\n",
     );
 
+    const INDEX: (&str, &str) = (
+        "lib/modules/7.3.1-x/modules.dep",
+        "updates/pmccount.ko.xz:\n",
+    );
+
     const ARM: (&str, &str) = ("proc/cpuinfo", "CPU implementer\t: 0x41\n");
 
     /// Runs the check `topic` on a fake root directory that has only `files`.
@@ -160,6 +165,15 @@ mod tests {
                 Note,
                 "selftest",
             ),
+            (
+                "kernel",
+                &[
+                    ("proc/sys/kernel/osrelease", "6.19.0"),
+                    ("boot/config-6.19.0", "CONFIG_PERF_EVENTS=y\nCONFIG_TRACEPOINTS=y\nCONFIG_DEBUG_FS=y\nCONFIG_MODULES=y\nCONFIG_PREEMPT_RT=y"),
+                ],
+                Failed,
+                "needs 7.0 or later",
+            ),
             ("kernel", &[HEADERS], Failed, "lacks CONFIG_PERF_EVENTS"),
             ("rust", &[HEADERS], Failed, "without CONFIG_RUST"),
             ("rust", &[("boot/config-7.3.1-x", "CONFIG_RUST=y")], Ok, ""),
@@ -177,6 +191,8 @@ mod tests {
                 Note,
                 "rebuild",
             ),
+            ("module", &[INDEX], Failed, "make install"),
+            ("module", &[INDEX, ("lib/modules/7.3.1-x/updates/pmccount.ko.xz", "")], Ok, "installed"),
             ("compiler", &[HEADERS], Failed, "needs rustc 0.1"),
             (
                 "pmu",

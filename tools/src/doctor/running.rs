@@ -190,7 +190,7 @@ pub fn module(system: &System) -> Finding {
         }
         (false, false) => Finding::failed(
             "it is not installed for this kernel",
-            "sudo apt install ./pmccount-dkms_*.deb, or in the source: make && sudo make install, with DKMS=1 to follow new kernels",
+            "in the source: make && sudo make install, with DKMS=1 to follow new kernels; or make deb, and install dist/pmccount-dkms_*.deb",
         ),
     }
 }

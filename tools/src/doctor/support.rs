@@ -12,9 +12,9 @@ fn lookup(key: &str) -> Option<&'static str> {
         .find_map(|line| line.strip_prefix(key)?.strip_prefix(" = "))
 }
 
-/// The oldest and the newest series of Linux that the module has run on.
-pub fn series() -> [Series; 2] {
-    ["oldest", "newest"].map(|key| Series::of(lookup(key).unwrap_or_default()))
+/// The oldest series of Linux that the module runs on, the oldest with `PREEMPT_RT`, and the newest.
+pub fn series() -> [Series; 3] {
+    ["oldest", "oldest_real_time", "newest"].map(|key| Series::of(lookup(key).unwrap_or_default()))
 }
 
 /// How to get `need`, such as `headers`, on the distribution that `system` runs.

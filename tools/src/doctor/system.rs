@@ -155,7 +155,8 @@ impl System {
     }
 
     pub fn is_module_installed(&self) -> bool {
-        self.read(&self.kernel_file("modules.dep"))
-            .contains("pmccount.ko")
+        let index = self.read(&self.kernel_file("modules.dep"));
+        let mut paths = index.lines().filter_map(|line| line.split(':').next());
+        paths.any(|path| path.contains("pmccount.ko") && self.has(&self.kernel_file(path)))
     }
 }

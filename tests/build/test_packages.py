@@ -72,9 +72,19 @@ def test_an_upgrade_keeps_each_module_until_it_has_been_rebuilt():
 
 
 def test_each_of_a_kernels_hooks_tried_the_broken_build_and_went_on():
-    """The upgrade itself is one try, and three of the four hooks that are run include ours."""
+    """The upgrade itself is one try, and four of the five hooks that are run include ours."""
     log = (CACHE / "logs/packages.log").read_text()
-    assert log.count(f"the module was not built for Linux {KERNELS[0]}-amd64") == 4
+    assert log.count(f"the module was not built for Linux {KERNELS[0]}-amd64") == 5
+
+
+def test_a_broken_build_leaves_its_log_and_not_its_metadata():
+    files = (PACKAGES / "files-after-broken").read_text()
+    assert "/build/make.log" in files and "/build/cache" not in files
+
+
+def test_a_kernel_that_is_replaced_under_the_same_name_gets_a_new_module():
+    assert f"{KERNELS[0]}-amd64" not in dkms_state("after-preinst")[0]
+    assert dkms_state("after-postinst") == dkms_state("after-mended")
 
 
 def test_the_package_makes_its_group_with_no_members():
@@ -108,6 +118,7 @@ def test_the_manual_pages_render_and_the_completions_complete():
     script += "; COMP_WORDS=(pmccount s); _pmccount pmccount s pmccount; echo ${COMPREPLY[*]}"
     assert output("bash", "-c", script) == "stat serve selftest\n"
     assert (INSTALLED / "share/zsh/vendor-completions/_pmccount").exists()
+    assert (INSTALLED / "share/doc/pmccount/docs/recipes.md").exists()
 
 
 def test_make_install_and_uninstall_follow_destdir_and_prefix(tmp_path):

@@ -145,10 +145,12 @@ build_other_modules() {
 
 # Builds a guest and the other modules that the tests load. Clippy checks those written in Rust.
 need_test_modules() {
+	local has_clippy=0
 	need_guest
+	[[ $KERNEL_RUSTC != rustc ]] || has_clippy=1
 	step "test-modules-$BUILD" \
 		"$(digest <"${MODULE%/*}/Module.symvers")-$(digest <"$KERNEL_TREE/Module.symvers")-$(
 			digest_of examples include tests/modules
 		)" "building the examples and the tests' modules for $BUILD" \
-		build_other_modules "$CACHE/test-modules-$BUILD" CLIPPY=1 KRUSTFLAGS=-Dwarnings
+		build_other_modules "$CACHE/test-modules-$BUILD" "CLIPPY=$has_clippy" KRUSTFLAGS=-Dwarnings
 }

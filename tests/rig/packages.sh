@@ -32,7 +32,7 @@ record_dkms() { in_scratch_root sh -c 'dkms status; ls -d /usr/src/pmccount*' >"
 try_upgrades() {
 	local kernel=$1 hook
 	record_dkms first
-	upgrade_with broken false
+	upgrade_with broken 'mkdir cache; false'
 	record_dkms after-broken
 	for hook in postinst header_postinst; do
 		in_scratch_root env DPKG_MAINTSCRIPT_PACKAGE=linux run-parts --exit-on-error "--arg=$kernel" "/etc/kernel/$hook.d"
@@ -40,8 +40,15 @@ try_upgrades() {
 	for hook in /usr/lib/kernel/install.d/40-dkms.install /etc/kernel/install.d/41-pmccount.install; do
 		in_scratch_root env KERNEL_INSTALL_LAYOUT=bls "$hook" add "$kernel"
 	done
+	# This is how `make install` in a kernel's source runs them.
+	in_scratch_root run-parts --exit-on-error "--arg=$kernel" /etc/kernel/postinst.d
+	record_files files-after-broken
 	upgrade_with mended "$REUSE_MODULE"
 	record_dkms after-mended
+	for hook in preinst postinst; do
+		in_scratch_root env DPKG_MAINTSCRIPT_PACKAGE=linux run-parts --exit-on-error "--arg=$kernel" "/etc/kernel/$hook.d"
+		record_dkms "after-$hook"
+	done
 }
 
 # Records in the file NAME every path of pmccount's in the scratch root.
@@ -93,7 +100,7 @@ install_packages() {
 build_packages() {
 	rm -rf "$PACKAGES"
 	mkdir -p "$PACKAGES/source"
-	(cd "$CHECKOUT" && cp -r --parents -t "$PACKAGES/source" "${PACKAGE_SOURCES[@]}")
+	(cd "$CHECKOUT" && cp -r --parents -t "$PACKAGES/source" "${PACKAGE_SOURCES[@]}" README.md docs)
 	cd "$PACKAGES/source" || exit
 	git init --quiet
 	git add .

@@ -14,7 +14,8 @@ use std::{ffi::OsString, net::SocketAddr, path::PathBuf};
 /// Count hardware events exactly, for each process
 ///
 /// pmccount uses a kernel module to read the CPU's performance counters at each context switch, and
-/// loads that module if necessary. Every subcommand except doctor needs root.
+/// loads that module if necessary. Every subcommand except doctor needs root, but members of the
+/// group pmccount can count their own commands with stat, perf stat and bench.
 #[derive(Parser)]
 #[command(name = "pmccount", version, after_long_help = EXIT_STATUS)]
 pub struct Cli {

@@ -52,7 +52,9 @@ def test_each_cgroup_gets_exactly_the_work_that_was_done_in_it(loaded, way):
 @pytest.mark.short_on("intel")
 @pytest.mark.boot(smp=4)
 def test_a_running_process_is_divided_at_the_moment_of_its_move(loaded):
-    script = f"mkdir from to; {ADD}; chrt -f 1 tenant running from to >/tmp/turns"
+    # A move waits for RCU, whose thread a real-time task that spins would starve under PREEMPT_RT.
+    unpreempted = "chrt -f 1" * (loaded.machine.boot.kernel != "rt")
+    script = f"mkdir from to; {ADD}; {unpreempted} tenant running from to >/tmp/turns"
     rows = cgroups_after(loaded, script)
     before, after = map(int, loaded.sh("cat /tmp/turns").split())
     # Around each 10,000 turns, the child takes fewer than 20 instructions to say how far it is.

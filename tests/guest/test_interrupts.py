@@ -12,7 +12,12 @@ RUN = "/sys/module/handlers/parameters/run"
 def interrupted(loaded):
     loaded.load_tickless()
     loaded.sh("insmod handlers.ko")
-    return loaded
+    # Under PREEMPT_RT each interrupt wakes these threads again for as long as they have work, so
+    # they must be able to preempt the task that is counted.
+    threads = "$(grep -lE '^(ktimers|irq_work)/' /proc/[0-9]*/comm | cut -d / -f 3)"
+    loaded.sh(f"for thread in {threads}; do chrt -f -p 78 $thread; done")
+    yield loaded
+    loaded.sh(f"for thread in {threads}; do chrt -f -p 1 $thread; done")
 
 
 def interrupt(hard, soft, nested):

@@ -39,10 +39,13 @@ struct RegionCounts;
 impl kernel::Module for RegionCounts {
     fn init(_: &'static ThisModule) -> Result<Self> {
         let set = pmccount::Set::for_tasks(EVENT)?;
+        // `value` gives a reference on older kernels, and the number itself on newer ones.
+        #[allow(clippy::needless_borrow)]
+        let turns = u32::clone(&module_parameters::turns.value());
         let ((), counts) = set.measure(|| {
             // Whatever else runs during the sleep is left out.
             fsleep(Delta::from_millis(20));
-            for turn in 0..module_parameters::turns.value() {
+            for turn in 0..turns {
                 core::hint::black_box(turn);
             }
         })?;

@@ -170,5 +170,5 @@ def test_the_module_builds_against_real_headers_in_ubuntus_layout(tmp_path):
     host.run("bash", "-c", f". scripts/lib/common.sh; copy_dkms_source {source}")
     outcome = host.run("make", f"KDIR={host.headers}", cwd=source)
     assert outcome.returncode == 0, outcome.stderr
-    versions = subprocess.check_output(["modprobe", "--dump-modversions", source / "pmccount.ko"])
-    assert b"module_layout" in versions
+    versioned = ["readelf", "--string-dump=__version_ext_names", source / "pmccount.ko"]
+    assert b"module_layout" in subprocess.check_output(versioned)

@@ -89,6 +89,7 @@ fn check(typed: &str) {
         Ok(selected) => {
             for each in selected {
                 assert_is_text(&each.label);
+                assert_is_text(&each.typed);
                 // The module has to take the event's name for the same event.
                 if let Source::Hardware(event) = each.source {
                     assert_eq!(Event::parse(event.to_string().as_bytes(), TERMS), Ok(event));

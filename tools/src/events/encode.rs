@@ -31,11 +31,13 @@ fn place(pmu: &Pmu, item: &str) -> Result<(usize, u64, u64)> {
     }
     let (name, value) = item.split_once('=').unwrap_or((item, "1"));
     let whole_field = FIELDS.iter().position(|&field| field == name);
+    let bad_value = || anyhow!("{}", Refusal::BadTermValue(item.as_bytes().into()));
+    let number = syntax::number(value.as_bytes(), 10);
     let (field, bits) = match (pmu.terms.iter().find(|term| term.name == name), whole_field) {
         (Some(term), _) => (term.field, term.bits),
         (None, Some(field)) => (field, u64::MAX),
         // A sampling period makes no difference to a count.
-        (None, None) if name == "period" => return Ok((0, 0, 0)),
+        (None, None) if name == "period" => return number.map(|_| (0, 0, 0)).ok_or_else(bad_value),
         (None, None) => {
             let names = pmu.terms.iter().map(|term| &*term.name).chain(FIELDS);
             let names = names.collect::<Vec<_>>().join(", ");
@@ -46,9 +48,8 @@ fn place(pmu: &Pmu, item: &str) -> Result<(usize, u64, u64)> {
         item.contains('=') || bits.count_ones() == 1,
         "the term {name} needs a value, as in {name}=1"
     );
-    let value = syntax::number(value.as_bytes(), 10).and_then(|value| deposit_bits(value, bits));
-    let value =
-        value.ok_or_else(|| anyhow!("{}", Refusal::BadTermValue(item.as_bytes().into())))?;
+    let value = number.and_then(|value| deposit_bits(value, bits));
+    let value = value.ok_or_else(bad_value)?;
     ensure!(
         field < FIELDS.len() || value == 0,
         "the term {name} sets config{field}, and pmccount takes only config and config1"

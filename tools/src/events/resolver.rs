@@ -306,6 +306,8 @@ mod tests {
                 ("cpu/r81d0/", "r81d0"),
                 ("cpu_core/cycles/", "cpu_core/cycles/"),
                 ("cycles//u", "cycles:u"),
+                ("cpu/event=1,period=9/", "r1"),
+                ("cpu/event=1,period=\x1b/", "is not a number"),
                 (
                     "cpu_core/l3.miss/+cpu_atom/event=1/",
                     "cpu_atom/r1/+cpu_core/r20d1/",

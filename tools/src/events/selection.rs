@@ -211,14 +211,16 @@ impl Selector<'_> {
         };
         let name = name.map(|name| escape(name.as_bytes()));
         let has_other_modifiers = letters.contains(|letter| !"uUkK".contains(letter));
+        // A tab or a newline may stand beside a separator, and must not split a line of the report.
+        let typed = typed.replace(char::is_control, "");
         let label = if has_other_modifiers && self.forced.is_none() {
-            typed.into()
+            typed.clone()
         } else {
             label
         };
         Ok(Selected {
             label: name.clone().unwrap_or(label),
-            typed: name.unwrap_or(typed.into()),
+            typed: name.unwrap_or(typed),
             source,
             group,
         })

@@ -261,6 +261,7 @@ mod tests {
         for (list, expected) in [
             ("{cpu-cycles, instructions:k}:u,r00c0", "0 cycles:u cpu-cycles cycles:u; 0 instructions instructions:k instructions; 1 rc0 r00c0 rc0"),
             ("cycles:ppu", "0 cycles:ppu cycles:ppu cycles:u"),
+            ("r5:\t\nb", "0 r5:b r5:b r5"),
             ("cpu/event=0xc0,name=retired/k", "0 retired retired rc0:k"),
             ("cpu/name='a,b',event=1/", "0 a,b a,b r1"),
             ("cpu/event=1,name='=1+1'/", r"0 \x3d1+1 \x3d1+1 r1"),

@@ -42,8 +42,10 @@ def pytest_generate_tests(metafunc):
 
     settings = []
     kernel = metafunc.config.getoption("kernel")
-    is_short = not kernel and not metafunc.config.getoption("long")
-    names = marked("short_on", marked("on", SHORT)) if is_short else marked("on", CPUS)
+    is_long = metafunc.config.getoption("long")
+    names = marked("on", CPUS if is_long else SHORT)
+    if not is_long and not kernel:
+        names = marked("short_on", names)
     is_too_slow = kernel == "debug" and metafunc.definition.get_closest_marker("not_on_debug")
     modes = marked("mode", ("raw", "shared"))
     for entry in names if kernel in marked("kernel", [kernel]) and not is_too_slow else ():

@@ -155,7 +155,7 @@ def starve(guest, operation, parameters):
 
 @pytest.mark.kernel("debug")
 @pytest.mark.boot(append="tests.starved=1")
-@pytest.mark.parametrize("operation", ["load", "commands", "fork"])
+@pytest.mark.parametrize("operation", ["load", "fork"])
 def test_each_allocation_in_turn_can_fail(guest, operation):
     parameters = f"mode={guest.mode} max_threads=1024" + " pid=1" * (operation == "load")
     refused, invalid = starve(guest, operation, parameters)
@@ -165,12 +165,12 @@ def test_each_allocation_in_turn_can_fail(guest, operation):
 
 
 @pytest.mark.kernel("debug")
-@pytest.mark.mode("shared")
+@pytest.mark.on("intel:shared")
 @pytest.mark.boot(append="tests.starved=1")
-@pytest.mark.parametrize("operation", ["marker", "cgroup", "member"])
-def test_each_allocation_for_a_region_a_cgroup_or_a_member_can_fail(guest, operation):
+@pytest.mark.parametrize("operation", ["commands", "marker", "cgroup", "member"])
+def test_each_allocation_for_a_command_a_region_a_cgroup_or_a_member_can_fail(guest, operation):
     guest.sh("insmod ledger.ko")
     refused, invalid = starve(guest, operation, "mode=shared max_threads=1024")
-    assert (refused if operation == "member" else invalid) > 0
+    assert (invalid if operation in ("marker", "cgroup") else refused) > 0
     guest.sh("rmmod pmccount")
     assert objects(guest) == 0

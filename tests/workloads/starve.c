@@ -71,27 +71,58 @@ static void try_loads(void)
 	}
 }
 
-static int try_commands(unsigned int nth)
+static void remove_everything(void)
 {
-	static const char *const commands[] = {
-		"add 1", "function 1 0 /usr/local/bin/known", "trace on size=1", "add all irq=split", "reset 1", "reset all",
-		"remove 1", "add 1 regions=1", "probe 1 1 r:0,e:0 /usr/local/bin/known", "show 1.regions", "show all.cgroups",
-		"pause 1", "pause all", "resume 1", "resume all", "show all.programs",
-	};
-	int error = 0, has_failed, status;
-
-	fail_at(nth);
-	for (size_t i = 0; i < sizeof(commands) / sizeof(*commands) && !error; i++)
-		error = command(device, "%s", commands[i]);
-	has_failed = stop_failing();
-	refused += !!error;
-	MUST((errno = error) == 0 || (has_failed && error == ENOMEM));
 	command(device, "remove 1");
 	command(device, "remove all");
 	command(device, "trace off");
-	status = open(RESULTS "status", O_RDONLY);
+	int status = open(RESULTS "status", O_RDONLY);
+
 	MUST(strstr(reread(status), "state idle") && !after(reread(status), "\nthreads ") && !close(status));
-	return has_failed;
+}
+
+/* A command that is refused must change nothing, so SETUP is only repeated after it has succeeded. */
+static void starve_command(const char *setup, const char *starved)
+{
+	int error = 0;
+
+	for (unsigned int nth = 1, unharmed = 0; unharmed < 2;) {
+		MUST(error || !setup || !command(device, "%s", setup));
+		fail_at(nth);
+		error = command(device, "%s", starved);
+		int has_failed = stop_failing();
+
+		MUST((errno = error) == 0 || (has_failed && error == ENOMEM));
+		refused += !!error;
+		nth += has_failed;
+		unharmed = has_failed ? 0 : unharmed + 1;
+		if (!error)
+			remove_everything();
+	}
+}
+
+static void try_commands(void)
+{
+	static const char *const commands[][2] = {
+		{ NULL, "add 1" },
+		{ "add 1", "function 1 0 /usr/local/bin/known" },
+		{ "add 1", "trace on size=1" },
+		{ "add 1", "reset 1" },
+		{ "add 1", "pause 1" },
+		{ "add 1 start=paused", "resume 1" },
+		{ "add 1", "add all irq=split" },
+		{ "add all", "reset all" },
+		{ "add all", "pause all" },
+		{ "add all start=paused", "resume all" },
+		{ "add all", "show all.cgroups" },
+		{ "add all", "show all.programs" },
+		{ "add all", "add 1 regions=1" },
+		{ "add 1 regions=1", "probe 1 1 r:0,e:0 /usr/local/bin/known" },
+		{ "add 1 regions=1", "show 1.regions" },
+	};
+
+	for (size_t i = 0; i < sizeof(commands) / sizeof(*commands); i++)
+		starve_command(commands[i][0], commands[i][1]);
 }
 
 static int try_fork(unsigned int nth)
@@ -178,7 +209,7 @@ int main(int, char **argv)
 	static const struct { const char *name; int (*try)(unsigned int); } operations[] = {
 		{ "fork", try_fork }, { "marker", try_marker }, { "cgroup", try_cgroup }, { "member", try_member },
 	};
-	int (*try)(unsigned int) = try_commands;
+	int (*try)(unsigned int) = NULL;
 
 	for (size_t i = 0; i < sizeof(operations) / sizeof(*operations); i++)
 		if (!strcmp(argv[1], operations[i].name))
@@ -189,8 +220,10 @@ int main(int, char **argv)
 		try_loads();
 	} else {
 		MUST(!load(image, parameters) && (device = open("/dev/pmccount", O_RDWR)) >= 0);
+		if (!try)
+			try_commands();
 		/* What the kernel has in stock changes the number of allocations from try to try. */
-		for (unsigned int nth = 1; try(nth) + try(nth) + try(nth) + try(nth); nth++)
+		for (unsigned int nth = 1; try && try(nth) + try(nth) + try(nth) + try(nth); nth++)
 			;
 	}
 	printf("%d %d\n", refused, invalid);

@@ -169,12 +169,13 @@ static int try_marker(unsigned int nth)
 /* A cgroup that this process has worked in either has a row, or the table is not valid. */
 static int try_cgroup(unsigned int nth)
 {
+	static int is_counting;
 	int root = open("/sys/fs/cgroup/cgroup.procs", O_WRONLY), inner = -1;
 
-	MUST(!command(device, "add all"));
+	MUST(is_counting || !command(device, "add all"));
 	fail_at(nth);
-	int has_moved = !mkdir("/sys/fs/cgroup/inner", 0755) &&
-			(inner = open("/sys/fs/cgroup/inner/cgroup.procs", O_WRONLY)) >= 0 && !command(inner, "0");
+	int is_made = !mkdir("/sys/fs/cgroup/inner", 0755);
+	int has_moved = is_made && (inner = open("/sys/fs/cgroup/inner/cgroup.procs", O_WRONLY)) >= 0 && !command(inner, "0");
 	int has_failed = stop_failing(), file = open(RESULTS "all.cgroups", O_RDONLY);
 	char *text = reread(file);
 
@@ -183,7 +184,9 @@ static int try_cgroup(unsigned int nth)
 		invalid++;
 	else
 		MUST(!has_moved || strstr(text, " /inner\n"));
-	MUST(!command(root, "0") && !command(device, "remove all"));
+	/* Most failures are the kernel's own, in mkdir. They leave the table as it was, so it is kept. */
+	is_counting = !is_made && !strstr(text, " no ");
+	MUST(!command(root, "0") && (is_counting || !command(device, "remove all")));
 	close(root), close(inner), close(file);
 	rmdir("/sys/fs/cgroup/inner");
 	return has_failed;
@@ -191,6 +194,10 @@ static int try_cgroup(unsigned int nth)
 
 static int try_member(unsigned int nth)
 {
+	static int has_hooks;
+
+	/* Root's target keeps the hooks in place, whose allocations `commands` fails. */
+	MUST(has_hooks++ || !command(device, "add 1 regions=1 events=cycles:u"));
 	MUST(!chown("/dev/pmccount", 0, 77) && !chmod("/dev/pmccount", 0660) && !setegid(77) && !seteuid(1000));
 	fail_at(nth);
 	int own = open("/dev/pmccount", O_RDWR);

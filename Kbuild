@@ -7,7 +7,8 @@ pmccount-y := src/pmccount.o src/os/shims.o src/os/pmu_shims.o src/os/cgroup_shi
 mentions = $(shell grep -qa '$(2)' $(1) && echo y || echo n)
 in-crate = $(call mentions,$(objtree)/rust/libkernel.rmeta,$(1))
 in-header = $(call mentions,$(srctree)/include/linux/$(1).h,$(2))
-features-$(call in-crate,SetOnce) += set_once
+# Linux 6.19 has a SetOnce that threads cannot share, and no name in the metadata tells the two apart.
+features-$(if $(filter 6,$(VERSION)),n,y) += set_once
 features-$(call in-crate,local_interrupt_disable) += local_interrupt_disable
 features-$(call in-header,syscore_ops,struct syscore {) += syscore_data
 features-$(call in-header,kernel_stat,kcpustat_field.enum) += live_idle_time

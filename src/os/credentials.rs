@@ -17,7 +17,7 @@ pub(crate) fn as_kernel<R>(action: impl FnOnce() -> R) -> R {
 
 pub(crate) struct Credentials(ARef<Credential>);
 
-// Before Linux 6.19, a reference that is counted is `Unpin` only if what it refers to is.
+// Before Linux 7.0, a reference that is counted is `Unpin` only if what it refers to is.
 impl Unpin for Credentials {}
 
 impl Credentials {

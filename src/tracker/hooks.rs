@@ -106,6 +106,9 @@ struct Locked {
     changes: Changes,
 }
 
+// From Linux 6.19 a guard changes only data that is `Unpin`, which an `ARef<Task>` is not before 7.0.
+impl Unpin for Locked {}
+
 /// Frees a page, for the sake of latency during a long run of allocations.
 ///
 /// The page allocator refills a CPU's free list with interrupts off, and doubles the batch at each

@@ -89,6 +89,9 @@ pub(super) struct Locked {
     links: [Option<ThreadRef>; 2],
 }
 
+// From Linux 6.19 a guard changes only data that is `Unpin`, which an `ARef<Task>` is not before 7.0.
+impl Unpin for Locked {}
+
 /// The tracker's part of a thread's entry in the task table.
 #[pin_data]
 pub(crate) struct Record {

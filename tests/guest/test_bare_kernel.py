@@ -23,7 +23,7 @@ def test_processes_regions_and_programs_are_counted_in_raw_mode(loaded):
 @pytest.mark.parametrize(
     "options, cause",
     [
-        ("--mode shared", "perf has no driver"),
+        ("--mode shared", "perf has no PMU driver"),
         ("--function stepped", "CONFIG_UPROBES"),
         ("--for-each-cgroup /", "cgroup"),
     ],

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A stand-in for the `SetOnce` that came with Linux 6.19.
+//! A stand-in for the `SetOnce` of Linux 7.0. That of 6.19 is not `Sync`.
 
 use core::{
     cell::UnsafeCell,

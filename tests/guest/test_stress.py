@@ -155,6 +155,7 @@ def starve(guest, operation, parameters):
 
 @pytest.mark.kernel("debug")
 @pytest.mark.boot(append="tests.starved=1")
+@pytest.mark.on("intel", "arm64")
 @pytest.mark.parametrize("operation", ["load", "fork"])
 def test_each_allocation_in_turn_can_fail(guest, operation):
     parameters = f"mode={guest.mode} max_threads=1024" + " pid=1" * (operation == "load")

@@ -15,6 +15,7 @@
 #include <linux/hashtable.h>
 #include <linux/kallsyms.h>
 #include <linux/module.h>
+#include <linux/sched.h>
 #include <linux/slab.h>
 #include <trace/events/kmem.h>
 
@@ -58,6 +59,20 @@ static bool is_pmccount(unsigned long caller)
 	return found;
 }
 
+/* A test that fails a task's allocations in turn means pmccount's, so this one is kept out of it. */
+static struct record *new_record(void)
+{
+#ifdef CONFIG_FAULT_INJECTION
+	unsigned int countdown = xchg(&current->fail_nth, 0);
+	struct record *record = kmem_cache_alloc(record_cache, GFP_ATOMIC);
+
+	WRITE_ONCE(current->fail_nth, countdown);
+	return record;
+#else
+	return kmem_cache_alloc(record_cache, GFP_ATOMIC);
+#endif
+}
+
 static void on_kmalloc(void *data, unsigned long caller, const void *object, size_t requested,
 		       size_t allocated, gfp_t flags, int node)
 {
@@ -65,7 +80,7 @@ static void on_kmalloc(void *data, unsigned long caller, const void *object, siz
 
 	if (ZERO_OR_NULL_PTR(object) || !is_pmccount(caller))
 		return;
-	record = kmem_cache_alloc(record_cache, GFP_ATOMIC);
+	record = new_record();
 	if (WARN_ON_ONCE(!record))
 		return;
 	record->object = object;

@@ -173,5 +173,8 @@ def test_each_allocation_for_a_command_a_region_a_cgroup_or_a_member_can_fail(gu
     guest.sh("insmod ledger.ko")
     refused, invalid = starve(guest, operation, "mode=shared max_threads=1024")
     assert (invalid if operation in ("marker", "cgroup") else refused) > 0
+    assert operation != "commands" or refused > 20
     guest.sh("rmmod pmccount")
     assert objects(guest) == 0
+    guest.load()
+    assert guest.count("known 1000", "instructions:u")["instructions:u"] == known(1000)

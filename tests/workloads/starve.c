@@ -108,6 +108,7 @@ static void try_commands(void)
 		{ "add 1", "function 1 0 /usr/local/bin/known" },
 		{ "add 1", "trace on size=1" },
 		{ "add 1", "reset 1" },
+		{ "add 1", "remove 1" },
 		{ "add 1", "pause 1" },
 		{ "add 1 start=paused", "resume 1" },
 		{ "add 1", "add all irq=split" },

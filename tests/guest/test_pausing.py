@@ -96,10 +96,28 @@ def test_the_software_counts_agree_with_perfs_on_the_same_run(loaded, command):
     assert (ours["valid"], ours["switches"]) == ("yes", perf["cs"])
     assert (ours["page-faults"], ours["major-faults"]) == (perf["faults"], perf["major-faults"])
     # The two clocks start and stop at different points of each switch and exit. docs/from-perf.md
-    # gives the size of that. An x86 guest's clock is the host's, on which it has no fixed size.
+    # gives the size of that. It has no fixed size in an x86 guest, whose clock is the host's, and
+    # on the debug kernel it is mostly the kernel's own checks. The next test holds the clock there.
     slices = ours["switches"] + ours["children"] + 1
     difference = ours["clock"] - int(text.split(",")[3])
-    assert loaded.is_x86 or abs(difference) < 20_000 * slices * loaded.slowness
+    assert loaded.is_x86 or loaded.is_debug or abs(difference) < 20_000 * slices
+
+
+@pytest.mark.on("arm64", "armv7", "intel")
+def test_the_clock_is_the_schedulers_to_the_nanosecond(loaded):
+    # A task shows as stopped a little before it leaves its CPU. `syscall` tells when it has left.
+    text = loaded.sh("""
+        runtime() {
+            await_state $pid T; await "! grep -q running /proc/$pid/syscall"
+            sed -n 's/^se.sum_exec_runtime *: *//p' /proc/$pid/sched | tr -d .
+        }
+        held nap 1000000 1000 100000; runtime
+        control add $pid events=none details=1; kill -CONT $pid
+        await "grep -q '^switches ..' $results/$pid"; kill -STOP $pid; runtime
+        echo $pid
+    """)
+    before, after, pid = map(int, text.split())
+    assert loaded.result(pid)["clock"] == after - before > 0
 
 
 @pytest.mark.on("intel")

@@ -4,12 +4,33 @@
 
 use super::bindings;
 use crate::abi::text::Comm;
+use core::ops::Deref;
 use kernel::{
     pid_namespace::PidNamespace,
     prelude::*,
     sync::{aref::ARef, rcu},
     task::Task,
 };
+
+/// A counted reference to a task, for use in data that a lock protects.
+pub(crate) struct TaskRef(ARef<Task>);
+
+// From Linux 6.19 a guard changes only data that is `Unpin`, which an `ARef<Task>` is not before 7.0.
+impl Unpin for TaskRef {}
+
+impl From<&Task> for TaskRef {
+    fn from(task: &Task) -> Self {
+        Self(task.into())
+    }
+}
+
+impl Deref for TaskRef {
+    type Target = Task;
+
+    fn deref(&self) -> &Task {
+        &self.0
+    }
+}
 
 /// Finds the task whose ID is `pid` in the caller's PID namespace.
 pub(crate) fn find(pid: u32) -> Option<ARef<Task>> {

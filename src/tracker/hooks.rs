@@ -26,7 +26,11 @@ use super::{
 use crate::{
     abi::{limits, refusal::Refusal, text::Comm},
     os::{
-        atomic_context::without_sleeping, cgroup, cpu, task, task_list, tracepoint::Lifecycle,
+        atomic_context::without_sleeping,
+        cgroup, cpu,
+        task::{self, TaskRef},
+        task_list,
+        tracepoint::Lifecycle,
         worker::Trigger,
     },
     switch::{Accounting, Thread},
@@ -40,7 +44,7 @@ use kernel::{
     alloc::AllocError,
     new_spinlock,
     prelude::*,
-    sync::{aref::ARef, Arc, SpinLock},
+    sync::{Arc, SpinLock},
     task::Task,
 };
 
@@ -99,15 +103,12 @@ struct Locked {
     /// The number of targets that follow every thread.
     followers_of_all: u32,
     /// While the manager walks a new target's process: one of its threads, and the new family.
-    attaching: Option<(ARef<Task>, Arc<Family>)>,
+    attaching: Option<(TaskRef, Arc<Family>)>,
     needs: Needs,
     /// The entries that count a teardown. They become exits once their tasks are dead.
     dying: Exits,
     changes: Changes,
 }
-
-// From Linux 6.19 a guard changes only data that is `Unpin`, which an `ARef<Task>` is not before 7.0.
-impl Unpin for Locked {}
 
 /// Frees a page, for the sake of latency during a long run of allocations.
 ///

@@ -7,7 +7,7 @@ use crate::{
     abi::{report::Details, text::Comm},
     os::{
         cgroup::{self, CgroupId},
-        task,
+        task::{self, TaskRef},
     },
     span::Caller,
     switch::{Baseline, Thread},
@@ -17,7 +17,7 @@ use core::sync::atomic::{fence, Ordering::SeqCst};
 use kernel::{
     new_spinlock,
     prelude::*,
-    sync::{aref::ARef, Arc, SpinLock},
+    sync::{Arc, SpinLock},
     task::Task,
 };
 
@@ -56,7 +56,7 @@ pub(crate) struct Labels {
 
 /// Where a thread's number and name are to be found.
 pub(super) enum Identity {
-    Live(ARef<Task>),
+    Live(TaskRef),
     /// They are copied at the exit, so that a queue keeps no `task_struct` in memory.
     Exited {
         tid: u32,
@@ -88,9 +88,6 @@ pub(super) struct Locked {
     /// The next thread in each [`Queue`].
     links: [Option<ThreadRef>; 2],
 }
-
-// From Linux 6.19 a guard changes only data that is `Unpin`, which an `ARef<Task>` is not before 7.0.
-impl Unpin for Locked {}
 
 /// The tracker's part of a thread's entry in the task table.
 #[pin_data]

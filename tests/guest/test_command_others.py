@@ -138,6 +138,8 @@ def test_selftest_passes_in_the_mode_that_an_arm_boot_allows(guest):
         "ok"
     }
     assert found["raw overflow" if guest.mode == "raw" else "perf stat"] == "ok"
+    # The other mode is refused, and selftest has no flag that would choose one.
+    assert "--mode" not in outcome.out
 
 
 @pytest.mark.on("intel", "amd")

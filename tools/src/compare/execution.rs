@@ -11,7 +11,7 @@ use crate::{
     cli::Mode,
     module::{
         log::{Body, Log, Record, Sink},
-        Module, Scope, Settings, Target,
+        Module, Refused, Scope, Settings, Target,
     },
     process::{Ending, Running, Signals},
     scratch,
@@ -118,7 +118,9 @@ pub fn count(
                 .map(|log| log.read_into(Handovers::default()))
                 .transpose()?;
             let counted = perf.stat(events, workload, signals, |pid| {
-                module.add(Scope::CommandsOf(pid), events, Some(Mode::Shared).into())
+                module
+                    .add(Scope::CommandsOf(pid), events, Some(Mode::Shared).into())
+                    .map_err(Refused::without_mode_advice)
             });
             let handovers = log
                 .map(|log| log.finish())

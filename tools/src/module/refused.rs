@@ -25,11 +25,9 @@ impl Refused {
             .map_or((None, reply), |(code, sentence)| {
                 (Code::parse(code), sentence)
             });
-        let sentence = match code {
-            Some(Code::NeedsSharedMode | Code::NoPerfDriver | Code::OtherMode | Code::PmuBusy) => {
-                with_mode_flag(sentence)
-            }
-            _ => sentence.into(),
+        let sentence = match concerns_mode(code) {
+            true => with_mode_flag(sentence),
+            false => sentence.into(),
         };
         Self {
             errno,
@@ -64,12 +62,37 @@ impl Refused {
         error
     }
 
+    /// If `error` is a refusal, takes out the remedies that need `--mode`. This is for the
+    /// subcommands that choose the mode themselves, and so have no such flag.
+    pub fn without_mode_advice(mut error: anyhow::Error) -> anyhow::Error {
+        let refused = error.downcast_mut::<Self>();
+        if let Some(Self { sentence, .. }) = refused.filter(|it| concerns_mode(it.code)) {
+            if let Some((cause, remedies)) = sentence.rsplit_once("; ") {
+                let mut remedies: Vec<_> = remedies.split(", or ").collect();
+                remedies.retain(|remedy| !remedy.contains("--mode"));
+                *sentence = match remedies.is_empty() {
+                    true => cause.into(),
+                    false => format!("{cause}; {}", remedies.join(", or ")),
+                };
+            }
+        }
+        error
+    }
+
     /// Whether `error` is a refusal with `errno`.
     pub fn is(error: &anyhow::Error, errno: Errno) -> bool {
         error
             .downcast_ref::<Self>()
             .is_some_and(|refused| refused.errno == Some(errno))
     }
+}
+
+/// Whether a refusal with this code may advise another mode. None of these quotes the user's text.
+fn concerns_mode(code: Option<Code>) -> bool {
+    matches!(
+        code,
+        Some(Code::NeedsSharedMode | Code::NoPerfDriver | Code::OtherMode | Code::PmuBusy)
+    )
 }
 
 /// Respells the module's option `mode=` as this command's flag `--mode`.
@@ -120,6 +143,23 @@ mod tests {
             Refusal::ReservationIneffective,
         ] {
             assert!(shown(refusal).contains("use --mode shared"), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn a_subcommand_without_the_flag_keeps_the_other_remedies() {
+        for (refusal, ending) in [
+            (Refusal::OtherMode(Mode::Raw), "share one mode; remove them"),
+            (Refusal::NoPerfDriver(0), "and shared mode needs one"),
+            (Refusal::PmuRunning(0), "of CPU 0; stop it"),
+            (
+                Refusal::HeldByDriver("init"),
+                "holds the PMU; boot with initcall_blacklist=init",
+            ),
+        ] {
+            let error = Refused::new(None, &Coded(&refusal).to_string()).into();
+            let shown = Refused::without_mode_advice(error).to_string();
+            assert!(shown.ends_with(ending), "{shown}");
         }
     }
 

@@ -48,6 +48,7 @@ impl Score {
     /// Prints the outcome of a check, with perf's opinion if a count was wrong.
     fn record(&mut self, bench: &Bench, topic: &str, outcome: Result<Finding>) -> io::Result<()> {
         let finding = outcome
+            .map_err(Refused::without_mode_advice)
             .unwrap_or_else(|error| Finding::new(verdict_for_error(&error), format!("{error:#}")));
         finding.verdict.print(topic, &finding.summary)?;
         self.verdicts.push(finding.verdict);

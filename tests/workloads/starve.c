@@ -195,11 +195,7 @@ static int try_cgroup(unsigned int nth)
 
 static int try_member(unsigned int nth)
 {
-	static int has_hooks;
-
-	/* Root's target keeps the hooks in place, whose allocations `commands` fails. */
-	MUST(has_hooks++ || !command(device, "add 1 regions=1 events=cycles:u"));
-	MUST(!chown("/dev/pmccount", 0, 77) && !chmod("/dev/pmccount", 0660) && !setegid(77) && !seteuid(1000));
+	MUST(!seteuid(1000));
 	fail_at(nth);
 	int own = open("/dev/pmccount", O_RDWR);
 	int error = own < 0 ? errno : command(own, "add %d owned=1 regions=1 events=cycles:u", getpid());
@@ -212,27 +208,44 @@ static int try_member(unsigned int nth)
 	return has_failed;
 }
 
-int main(int, char **argv)
+/* What the kernel has in stock changes the number of allocations, so each one is tried four times. */
+static void starve(int (*try)(unsigned int nth))
 {
-	static const struct { const char *name; int (*try)(unsigned int); } operations[] = {
-		{ "fork", try_fork }, { "marker", try_marker }, { "cgroup", try_cgroup }, { "member", try_member },
-	};
-	int (*try)(unsigned int) = NULL;
+	for (unsigned int nth = 1; try(nth) + try(nth) + try(nth) + try(nth); nth++)
+		;
+}
 
-	for (size_t i = 0; i < sizeof(operations) / sizeof(*operations); i++)
-		if (!strcmp(argv[1], operations[i].name))
-			try = operations[i].try;
+static void try_members(void)
+{
+	/* Root's target keeps the hooks in place, whose allocations `commands` fails. */
+	MUST(!command(device, "add 1 regions=1 events=cycles:u"));
+	MUST(!chown("/dev/pmccount", 0, 77) && !chmod("/dev/pmccount", 0660) && !setegid(77));
+	starve(try_member);
+}
+
+int main(int argc, char **argv)
+{
+	MUST(argc == 3);
+	const char *operation = argv[1];
+
 	parameters = argv[2];
 	MUST((countdown = open("/proc/self/fail-nth", O_RDWR)) >= 0 && (image = open("pmccount.ko", O_RDONLY)) >= 0);
-	if (!strcmp(argv[1], "load")) {
-		try_loads();
-	} else {
+	if (strcmp(operation, "load"))
 		MUST(!load(image, parameters) && (device = open("/dev/pmccount", O_RDWR)) >= 0);
-		if (!try)
-			try_commands();
-		/* What the kernel has in stock changes the number of allocations from try to try. */
-		for (unsigned int nth = 1; try && try(nth) + try(nth) + try(nth) + try(nth); nth++)
-			;
-	}
+
+	if (!strcmp(operation, "load"))
+		try_loads();
+	else if (!strcmp(operation, "commands"))
+		try_commands();
+	else if (!strcmp(operation, "fork"))
+		starve(try_fork);
+	else if (!strcmp(operation, "marker"))
+		starve(try_marker);
+	else if (!strcmp(operation, "cgroup"))
+		starve(try_cgroup);
+	else if (!strcmp(operation, "member"))
+		try_members();
+	else
+		MUST(!"a known operation");
 	printf("%d %d\n", refused, invalid);
 }

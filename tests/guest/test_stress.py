@@ -13,6 +13,34 @@ def size(pytestconfig):
     return lambda short, long: long if pytestconfig.getoption("long") else short
 
 
+HOOKS = (
+    "sched_switch",
+    "task_newtask",
+    "task_rename",
+    "sched_prepare_exec",
+    "sched_process_exec",
+    "sched_process_exit",
+)
+
+
+@pytest.fixture
+def unpatched(guest, size):
+    """At full size on x86, keeps Linux from patching its code when pmccount attaches its hooks.
+
+    QEMU can lose such a patch, as tests/lost-patch shows. Linux patches nothing for a tracepoint's
+    third probe, so two idle ftrace instances supply the first two.
+    """
+    is_needed = guest.is_x86 and size(False, True)
+    instances = [f"/sys/kernel/tracing/instances/{n}" for n in (1, 2) if is_needed]
+    for folder in instances:
+        guest.sh(f"mkdir {folder}; echo 0 >{folder}/tracing_on")
+        enabled = guest.sh(f"echo {' '.join(HOOKS)} >{folder}/set_event; cat {folder}/set_event")
+        assert len(enabled.split()) == len(HOOKS)
+    yield
+    for folder in instances if guest.machine.alive else ():
+        guest.sh(f"rmdir {folder}")
+
+
 OBJECTS = "/sys/module/ledger/parameters/objects"
 
 
@@ -43,12 +71,13 @@ def assert_all_freed(guest, before):
     assert objects(guest) == 0
 
 
+@pytest.mark.usefixtures("unpatched")
 def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
-    # The loads come in rounds, so that a slow guest is not mistaken for a hung one. The two modes
-    # make 1,000 loads between them, or 100 on Arm, whose CPUs take turns on one core of the host.
+    # The loads come in rounds, so that a slow guest is not mistaken for a hung one. Each takes
+    # about five seconds of a core, and make stress does 50 on each CPU in each mode.
     guest.sh("insmod ledger.ko")
     pid = guest.start("storm & pingpong 1000000000 & storm")
-    for _ in range(size(1, 20 if guest.is_x86 else 2)):
+    for _ in range(size(1, 2)):
         guest.sh(f"reload {size(3, 25)} {pid} 'pid={pid} mode={guest.mode} max_threads=4096'")
     guest.sh(f"kill -0 {pid}; killall storm pingpong")
     assert objects(guest) == 0
@@ -56,6 +85,7 @@ def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
     assert guest.count("known 1000", "cycles")["threads"] == 1
 
 
+@pytest.mark.usefixtures("unpatched")
 def test_commands_and_reads_race_with_forks_execs_and_exits(loaded, size):
     loaded.start("storm")
     for _ in range(size(1, 20)):

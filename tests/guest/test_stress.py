@@ -73,8 +73,8 @@ def assert_all_freed(guest, before):
 
 @pytest.mark.usefixtures("unpatched")
 def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
-    # The loads come in rounds, so that a slow guest is not mistaken for a hung one. Each takes
-    # about five seconds of a core, and make stress does 50 on each CPU in each mode.
+    # The loads come in rounds, so that a slow guest is not mistaken for a hung one. A load
+    # takes about five seconds of a core, and make stress does 50 on each CPU in each mode.
     guest.sh("insmod ledger.ko")
     pid = guest.start("storm & pingpong 1000000000 & storm")
     for _ in range(size(1, 2)):

@@ -105,6 +105,17 @@ def test_where_perf_cannot_count_it_says_so_and_counts_alone(guest):
     assert report["events"][0]["total"] == {"pmccount": known(1000), "perf": None}
 
 
+@pytest.mark.on("intel")
+@pytest.mark.mode("raw")
+def test_a_refusal_advises_the_mode_flag_only_where_there_is_one(loaded):
+    of_stat, of_compare = (
+        loaded.run(f"perf stat -o /dev/null -e cycles pmccount {name} true").err
+        for name in ("stat", "compare")
+    )
+    assert "holds the PMU; use --mode shared, or " in of_stat
+    assert of_compare == of_stat.replace("use --mode shared, or ", "")
+
+
 @pytest.mark.on("amd/legacy")
 @pytest.mark.mode("raw")
 def test_an_event_that_can_only_share_a_counter_is_not_blamed_on_the_cpu(guest):

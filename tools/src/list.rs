@@ -231,7 +231,8 @@ fn support(module: &Module, event: Event) -> Result<Support> {
 
 /// Runs the subcommand.
 pub fn run(options: &List) -> Result<Ending> {
-    let (module, catalogue, mut output) = (Module::open()?, Catalogue::read(), io::stdout());
+    let module = Module::open()?.without_mode_flag();
+    let (catalogue, mut output) = (Catalogue::read(), io::stdout());
     let word = options.word.as_deref().unwrap_or_default();
     if word.is_empty() {
         // This reads `status`, which interrupts every CPU, so it comes before anything is counted.

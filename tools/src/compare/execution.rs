@@ -11,7 +11,7 @@ use crate::{
     cli::Mode,
     module::{
         log::{Body, Log, Record, Sink},
-        Module, Refused, Scope, Settings, Target,
+        Module, Scope, Settings, Target,
     },
     process::{Ending, Running, Signals},
     scratch,
@@ -118,9 +118,7 @@ pub fn count(
                 .map(|log| log.read_into(Handovers::default()))
                 .transpose()?;
             let counted = perf.stat(events, workload, signals, |pid| {
-                module
-                    .add(Scope::CommandsOf(pid), events, Some(Mode::Shared).into())
-                    .map_err(Refused::without_mode_advice)
+                module.add(Scope::CommandsOf(pid), events, Some(Mode::Shared).into())
             });
             let handovers = log
                 .map(|log| log.finish())

@@ -318,7 +318,7 @@ pub fn run(options: &Compare) -> Result<Ending> {
         .given()?
         .unwrap_or(vec![Event::CYCLES.into()]);
     process::find_program(&options.command[0])?;
-    let module = &Module::open_as_root()?;
+    let module = &Module::open_as_root()?.without_mode_flag();
     // Opening the output truncates it, so the events are checked first. It is opened before the
     // command runs, so that a bad path is reported at once.
     let splits = split(module, &events)?;

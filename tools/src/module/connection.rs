@@ -26,6 +26,8 @@ pub struct Module {
     directory: Option<PathBuf>,
     /// Whether this process may count only the commands that it starts, in user mode.
     pub is_unprivileged: bool,
+    /// Whether the subcommand has `--mode`, so that a refusal may advise it.
+    has_mode_flag: bool,
 }
 
 impl Module {
@@ -35,6 +37,7 @@ impl Module {
             device: load::open_device()?,
             directory: None,
             is_unprivileged: false,
+            has_mode_flag: true,
         };
         let replies = ["codes on", "quiet on", "access"].into_iter();
         module.is_unprivileged = match replies
@@ -63,6 +66,12 @@ impl Module {
         Ok(module)
     }
 
+    /// Keeps every refusal from advising `--mode`, for a subcommand that has no such flag.
+    pub fn without_mode_flag(mut self) -> Self {
+        self.has_mode_flag = false;
+        self
+    }
+
     /// Sends a command, and returns what follows `ok` in the reply.
     pub(super) fn send(&self, command: &str) -> Result<String> {
         Ok(self.exchange(command)?.trim().into())
@@ -78,7 +87,13 @@ impl Module {
         match written {
             Ok(_) => Ok(reply.trim_start_matches("ok").into()),
             Err(error) if reply.is_empty() => Err(error).context("the module refused a command"),
-            Err(error) => Err(Refused::new(Errno::from_io_error(&error), &reply).into()),
+            Err(error) => {
+                let mut refused = Refused::new(Errno::from_io_error(&error), &reply);
+                if !self.has_mode_flag {
+                    refused.remove_mode_advice();
+                }
+                Err(refused.into())
+            }
         }
     }
 

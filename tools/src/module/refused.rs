@@ -62,21 +62,18 @@ impl Refused {
         error
     }
 
-    /// If `error` is a refusal, takes out the remedies that need `--mode`. This is for the
-    /// subcommands that choose the mode themselves, and so have no such flag.
-    pub fn without_mode_advice(mut error: anyhow::Error) -> anyhow::Error {
-        let refused = error.downcast_mut::<Self>();
-        if let Some(Self { sentence, .. }) = refused.filter(|it| concerns_mode(it.code)) {
-            if let Some((cause, remedies)) = sentence.rsplit_once("; ") {
-                let mut remedies: Vec<_> = remedies.split(", or ").collect();
-                remedies.retain(|remedy| !remedy.contains("--mode"));
-                *sentence = match remedies.is_empty() {
-                    true => cause.into(),
-                    false => format!("{cause}; {}", remedies.join(", or ")),
-                };
-            }
-        }
-        error
+    /// Takes out the remedies that need `--mode`.
+    pub(super) fn remove_mode_advice(&mut self) {
+        let parts = self.sentence.rsplit_once("; ");
+        let Some((cause, remedies)) = parts.filter(|_| concerns_mode(self.code)) else {
+            return;
+        };
+        let mut remedies: Vec<_> = remedies.split(", or ").collect();
+        remedies.retain(|remedy| !remedy.contains("--mode"));
+        self.sentence = match remedies.is_empty() {
+            true => cause.into(),
+            false => format!("{cause}; {}", remedies.join(", or ")),
+        };
     }
 
     /// Whether `error` is a refusal with `errno`.
@@ -157,9 +154,9 @@ mod tests {
                 "holds the PMU; boot with initcall_blacklist=init",
             ),
         ] {
-            let error = Refused::new(None, &Coded(&refusal).to_string()).into();
-            let shown = Refused::without_mode_advice(error).to_string();
-            assert!(shown.ends_with(ending), "{shown}");
+            let mut refused = Refused::new(None, &Coded(&refusal).to_string());
+            refused.remove_mode_advice();
+            assert!(refused.to_string().ends_with(ending), "{refused}");
         }
     }
 

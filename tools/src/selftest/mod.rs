@@ -48,7 +48,6 @@ impl Score {
     /// Prints the outcome of a check, with perf's opinion if a count was wrong.
     fn record(&mut self, bench: &Bench, topic: &str, outcome: Result<Finding>) -> io::Result<()> {
         let finding = outcome
-            .map_err(Refused::without_mode_advice)
             .unwrap_or_else(|error| Finding::new(verdict_for_error(&error), format!("{error:#}")));
         finding.verdict.print(topic, &finding.summary)?;
         self.verdicts.push(finding.verdict);
@@ -74,7 +73,7 @@ pub fn run() -> Result<Ending> {
     // load.
     machine::describe_machine()?;
     let (bench, mut signals) = (
-        Bench::new(Module::open_as_root()?)?,
+        Bench::new(Module::open_as_root()?.without_mode_flag())?,
         Signals::catch(Role::None)?,
     );
     machine::describe_pmus(&bench.module)?;

@@ -78,7 +78,7 @@ class Machine:
             start_new_session=True,
         )
         assert self._read_line() == b"ready"
-        self._check_log(self.run("dmesg -c | tee /tmp/boot.log").out)
+        self.check_log(self.run("dmesg -c | tee /tmp/boot.log").out)
 
     def _read_line(self):
         timeout = TIMEOUT * (10 if self.boot.kernel == "debug" else 1)
@@ -92,7 +92,8 @@ class Machine:
         return line.strip()
 
     @staticmethod
-    def _check_log(log):
+    def check_log(log):
+        """Fails if this part of the kernel log has a warning or worse."""
         if found := TROUBLE.search(log):
             raise AssertionError(
                 f"the guest's kernel reported trouble:\n{log[max(found.start() - 500, 0) :][:8000]}"
@@ -115,7 +116,7 @@ class Machine:
         try:
             outcome = self.run("clean_up")
             assert outcome.status == 0, outcome.err
-            self._check_log(outcome.out)
+            self.check_log(outcome.out)
         except AssertionError:
             self.stop()
             raise

@@ -223,19 +223,10 @@ static void try_members(void)
 	starve(try_member);
 }
 
-int main(int argc, char **argv)
+static void try_once_loaded(const char *operation)
 {
-	MUST(argc == 3);
-	const char *operation = argv[1];
-
-	parameters = argv[2];
-	MUST((countdown = open("/proc/self/fail-nth", O_RDWR)) >= 0 && (image = open("pmccount.ko", O_RDONLY)) >= 0);
-	if (strcmp(operation, "load"))
-		MUST(!load(image, parameters) && (device = open("/dev/pmccount", O_RDWR)) >= 0);
-
-	if (!strcmp(operation, "load"))
-		try_loads();
-	else if (!strcmp(operation, "commands"))
+	MUST(!load(image, parameters) && (device = open("/dev/pmccount", O_RDWR)) >= 0);
+	if (!strcmp(operation, "commands"))
 		try_commands();
 	else if (!strcmp(operation, "fork"))
 		starve(try_fork);
@@ -247,5 +238,16 @@ int main(int argc, char **argv)
 		try_members();
 	else
 		MUST(!"a known operation");
+}
+
+int main(int argc, char **argv)
+{
+	MUST(argc == 3);
+	parameters = argv[2];
+	MUST((countdown = open("/proc/self/fail-nth", O_RDWR)) >= 0 && (image = open("pmccount.ko", O_RDONLY)) >= 0);
+	if (!strcmp(argv[1], "load"))
+		try_loads();
+	else
+		try_once_loaded(argv[1]);
 	printf("%d %d\n", refused, invalid);
 }

@@ -29,6 +29,12 @@ crate := $(obj)/src/pmccount.o $(obj)/src/pmccount.ll
 $(crate): export PMCCOUNT_BINDINGS = $(abspath $(obj)/$(bindings))
 $(crate): $(obj)/$(bindings)
 
+# The module has the version of the command.
+release := $(shell sed -n 's/^version = "\(.*\)"/\1/p' $(src)/tools/Cargo.toml)
+CFLAGS_src/os/shims.o += -DPMCCOUNT_VERSION='"$(release)"'
+$(crate): export PMCCOUNT_VERSION = $(release)
+$(crate): $(src)/tools/Cargo.toml
+
 clang-target-x86 := x86_64-linux-gnu
 clang-target-arm64 := aarch64-linux-gnu
 clang-target-arm := arm-linux-gnueabi

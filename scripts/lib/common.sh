@@ -30,10 +30,10 @@ digest_of() {
 	(cd "$CHECKOUT" && find "$@" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum) | digest
 }
 
-# Prints pmccount's version, which is the command's.
+# Prints pmccount's version, which the module, the command and the packages share.
 project_version() { sed -n 's/^version = "\(.*\)"/\1/p' "$CHECKOUT/tools/Cargo.toml"; }
 
-MODULE_SOURCES=(Kbuild Makefile include/pmccount.h include/pmccount.rs src)
+MODULE_SOURCES=(Kbuild Makefile include/pmccount.h include/pmccount.rs src tools/Cargo.toml)
 
 # Copies the module's sources to FOLDER, leaving out the files that a build generates.
 copy_module_source() {
@@ -42,7 +42,7 @@ copy_module_source() {
 		! -name '*_generated.rs' -exec cp --parents -t "$1" {} +)
 }
 
-DKMS_SOURCES=(packaging/dkms.conf scripts/{dkms,kernel-tree,lib/{common.sh,support.sh,support.conf}} tools/Cargo.toml)
+DKMS_SOURCES=(packaging/dkms.conf scripts/{dkms,kernel-tree,lib/{common.sh,support.sh,support.conf}})
 
 # The same, with the scripts that build the module and register it with DKMS.
 copy_dkms_source() {

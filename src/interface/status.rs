@@ -52,6 +52,7 @@ impl Contents for Status {
         ] {
             writeln!(text, "{key} {}", Decimal(value))?;
         }
+        writeln!(text, "version {}", env!("PMCCOUNT_VERSION"))?;
         for (slot, event, users) in summary.pool.iter().flat_map(|pool| pool.iter()) {
             write!(text, "slot{slot} {event} targets={users}")?;
             if let Some(period) = summary.throttled[slot] {

@@ -25,6 +25,8 @@
 #error "with CONFIG_PREEMPT_RT, pmccount needs Linux 7.0 or later"
 #endif
 
+MODULE_VERSION(PMCCOUNT_VERSION);
+
 /* The kernel crate has no string parameters, and before Linux 7.3 no boolean ones. */
 char *pmccount_pid, *pmccount_events, *pmccount_mode;
 module_param_named(pid, pmccount_pid, charp, 0);

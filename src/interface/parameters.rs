@@ -34,7 +34,7 @@ impl Parameters {
             max_threads: given.max_threads,
             pmu: pmu::Settings {
                 mode: given.mode.map_or(Ok(ModeChoice::Auto), ModeChoice::parse)?,
-                prefer: Mode::Raw,
+                prefer: Mode::Shared,
                 period: given.period,
                 fast_read: given.fast_read,
             },

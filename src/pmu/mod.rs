@@ -102,7 +102,7 @@ use power::PowerNotifiers;
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
     pub(crate) mode: ModeChoice,
-    /// The mode that `auto` tries first.
+    /// The mode that `auto` tries first, unless there is a period.
     pub(crate) prefer: Mode,
     pub(crate) period: u64,
     pub(crate) fast_read: bool,
@@ -150,13 +150,13 @@ impl Pmu {
             Mode::Raw => arch::objection_to_raw_mode().map_or_else(|| open(decision), Err),
             Mode::Shared => open(decision),
         };
-        let first = match try_out(Decision::Preferred(settings.prefer)) {
+        // Only raw mode can keep to a period.
+        let preferred = if settings.period == 0 { settings.prefer } else { Mode::Raw };
+        let first = match try_out(Decision::Preferred(preferred)) {
             Err(refusal) if refusal != Refusal::NoMemory => refusal,
             opened => return opened,
         };
-        try_out(Decision::FellBack(settings.prefer.other(), first)).map_err(|second| match settings
-            .prefer
-        {
+        try_out(Decision::FellBack(preferred.other(), first)).map_err(|second| match preferred {
             Mode::Raw => most_telling(first, second),
             Mode::Shared => most_telling(second, first),
         })

@@ -68,8 +68,7 @@ impl Engine {
         let period = request.period.unwrap_or(settings.pmu.period);
         let wanted = pmu::Settings {
             mode: request.mode.unwrap_or(settings.pmu.mode),
-            // Only raw mode can keep to a period.
-            prefer: request.prefer.filter(|_| period == 0).unwrap_or(Mode::Raw),
+            prefer: request.prefer.unwrap_or(settings.pmu.prefer),
             period,
             ..settings.pmu
         };

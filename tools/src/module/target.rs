@@ -90,8 +90,7 @@ impl Module {
             ""
         };
         let mode = match settings.mode {
-            // Raw mode would shut perf out. The module ignores this unless its own mode is `auto`.
-            None => " prefer=shared",
+            None => "",
             Some(Mode::Auto) => " mode=auto",
             Some(Mode::Raw) => " mode=raw",
             Some(Mode::Shared) => " mode=shared",

@@ -419,7 +419,7 @@ impl Tracker {
     }
 
     /// Takes `thread` out of the table if it is alive and no target follows it, and returns whether
-    /// it did. No target keeps a reference to such a thread, so this happens once.
+    /// it is unwanted. A fork hook and the manager can both come here for one thread.
     fn remove_if_unwanted(&self, locked: &mut Locked, thread: &ThreadRef) -> bool {
         let record = thread.extra.locked.lock();
         let is_wanted =
@@ -427,8 +427,11 @@ impl Tracker {
         let (false, Identity::Live(task)) = (is_wanted, &record.identity) else {
             return false;
         };
-        self.accounting.threads.remove(task);
-        locked.followed -= 1;
+        let entry = self.accounting.threads.get(task);
+        if entry.is_some_and(|entry| Arc::ptr_eq(&entry, thread)) {
+            self.accounting.threads.remove(task);
+            locked.followed -= 1;
+        }
         true
     }
 

@@ -67,7 +67,6 @@ codes! {
     ProcessExited = "process-exited", NoProcess;
     NoTarget = "no-target", NoProcess;
     AlreadyCounted = "already-counted", Exists;
-    HasFunction = "has-function", Exists;
     TooManyTargets = "too-many-targets", NoSpace;
     TooManyThreads = "too-many-threads", NoSpace;
     TooManyExits = "too-many-exits", NoSpace;

@@ -61,8 +61,6 @@ pub(crate) enum Command<'a> {
     Remove(Name),
     TraceOn(LogOptions),
     TraceOff,
-    /// `function NAME OFFSET PATH`, where the offset is the function's position in the file.
-    Function(Name, u64, &'a [u8]),
     /// `probe NAME NUMBER SITES PATH`. The function's number has been made an index, and every item
     /// of the list is one that [`Site::list`] accepts.
     Probe(Name, usize, &'a [u8], &'a [u8]),
@@ -113,7 +111,6 @@ impl<'a> Command<'a> {
                 word if is(word, "off") => Self::TraceOff,
                 word => return Err(Refusal::BadTrace(word.into())),
             },
-            _ if is(syntax::first_word(text).0, "function") => return parse_function(text),
             _ if is(syntax::first_word(text).0, "probe") => return parse_probe(text),
             verb if is(verb, "show") => parse_show(next())?,
             verb if is(verb, "access") => Self::Access,
@@ -172,21 +169,7 @@ impl LogOptions {
     }
 }
 
-/// Parses a whole `function` command. The path is the rest of the line, so it needs no quoting.
-fn parse_function(text: &[u8]) -> Result<Command<'_>, Refusal> {
-    let (name, rest) = syntax::first_word(syntax::first_word(text).1);
-    let (offset, path) = syntax::first_word(rest);
-    let name = Name::parse(name)?;
-    match syntax::number(offset, 10) {
-        _ if name.is_all() => Err(Refusal::NotForAll),
-        Some(offset) if !path.is_empty() && !path.contains(&0) => {
-            Ok(Command::Function(name, offset, path))
-        }
-        _ => Err(Refusal::BadFunction),
-    }
-}
-
-/// Parses a whole `probe` command, whose path is the rest of the line too.
+/// Parses a whole `probe` command. The path is the rest of the line, so it needs no quoting.
 fn parse_probe(text: &[u8]) -> Result<Command<'_>, Refusal> {
     let (name, rest) = syntax::first_word(syntax::first_word(text).1);
     let (number, rest) = syntax::first_word(rest);

@@ -51,8 +51,7 @@ pub(crate) const DEFAULT_RING_KIB: u32 = 1024;
 /// The largest size of such a ring buffer, in KiB.
 pub(crate) const RING_KIB: u32 = 1 << 16;
 
-/// The most nested calls of a counted function that are tracked for one thread. The kernel's own
-/// limit on pending uretprobes is 64.
+/// The most nested calls of a counted function that are tracked for one thread.
 pub(crate) const CALL_DEPTH: usize = 60;
 
 /// The most functions of one target, and the most instructions that are probed for them together.

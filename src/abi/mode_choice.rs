@@ -66,8 +66,12 @@ impl Display for Decision {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Asked(mode) => write!(f, "mode={mode} was asked for"),
-            Self::Preferred(Mode::Raw) => f.write_str("period= or prefer=raw was given, and nothing else holds the PMU"),
-            Self::Preferred(Mode::Shared) => f.write_str("shared mode leaves the PMU usable by perf and KVM"),
+            Self::Preferred(Mode::Raw) => {
+                f.write_str("period= or prefer=raw was given, and nothing else holds the PMU")
+            }
+            Self::Preferred(Mode::Shared) => {
+                f.write_str("shared mode leaves the PMU usable by perf and KVM")
+            }
             Self::FellBack(mode, why) => write!(f, "{} mode was refused: {why}", mode.other()),
         }
     }

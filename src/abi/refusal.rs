@@ -43,7 +43,6 @@ pub(crate) enum Refusal {
     TooManyEvents,
     NotForAll,
     BadTrace(Excerpt),
-    BadFunction,
     BadProbe,
     /// The `&str` is the command that takes `on` or `off`.
     BadSwitch(&'static str, Excerpt),
@@ -66,7 +65,6 @@ pub(crate) enum Refusal {
     LogInUse(u32),
     LogOwned,
     LogNotFree,
-    HasFunction,
     NoProgram(Excerpt, i32),
     CannotProbe(i32),
     TooManySites,
@@ -119,8 +117,8 @@ impl Refusal {
         match self {
             UnknownCommand(_) => Code::UnknownCommand,
             LongCommand | SeveralLines | UnknownOption(_) | UnknownMode(_) | ExtraWord(_)
-            | Repeated(_) | BadPid(_) | BadPeriod | BadMaxThreads | BadTrace(_) | BadFunction
-            | BadProbe | BadSwitch(..) => Code::BadSyntax,
+            | Repeated(_) | BadPid(_) | BadPeriod | BadMaxThreads | BadTrace(_) | BadProbe
+            | BadSwitch(..) => Code::BadSyntax,
             UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_)
             | BadPart(_) | UnknownKind(_) => Code::BadEvent,
             TooManyEvents => Code::TooManyEvents,
@@ -138,7 +136,6 @@ impl Refusal {
             TooManySites => Code::TooManySites,
             UserLimit(..) => Code::OverUserLimit,
             AlreadyCounted(_) | AllCounted => Code::AlreadyCounted,
-            HasFunction => Code::HasFunction,
             TooManyTargets => Code::TooManyTargets,
             TooManyThreads(_) => Code::TooManyThreads,
             TooManyExits => Code::TooManyExits,
@@ -192,13 +189,14 @@ impl Display for Refusal {
         match self {
             LongCommand => say!("a command has at most {} bytes", limits::COMMAND_BYTES),
             SeveralLines => say!("this write has several lines; send one command a write"),
-            UnknownCommand(word) => {
-                say!("unknown command {word}; use add, reset, remove, trace or function; there are also pause, resume, probe, show, access, check, codes and quiet")
-            }
+            UnknownCommand(word) => say!(
+                "unknown command {word}; use add, reset, pause, resume, remove, show, trace, probe, \
+                 check, access, codes or quiet"
+            ),
             UnknownOption(word) => say!(
-                "unknown option {word}; add takes events=LIST, children=0|1, start=now|exec, \
-                 mode=auto|raw|shared, period=N, owned=0|1 and prefer=raw|shared, \
-                 and also start=paused, threads=0|1, details=0|1, regions=0|1 and irq=include|split"
+                "unknown option {word}; add takes events=LIST, children=0|1, threads=0|1, \
+                 details=0|1, regions=0|1, irq=include|split, start=now|exec|paused, \
+                 mode=auto|raw|shared, prefer=raw|shared, period=N and owned=0|1"
             ),
             UnknownMode(word) => say!("unknown mode {word}; use auto, raw or shared"),
             ExtraWord(word) => say!("unexpected {word} after the command"),
@@ -227,13 +225,14 @@ impl Display for Refusal {
             ),
             TooManyEvents => say!("more than {} events; count them in turns", limits::SLOTS),
 
-            NotForAll => say!("children=, start= and function need a process, not all"),
+            NotForAll => say!(
+                "children=, threads=, regions=, start=now, start=exec and probe need a process, not all"
+            ),
             BadTrace(word) => say!(
                 "cannot understand {word}; use trace off, or trace on [size=KIB] [owned=0|1] \
                  with 1 to {} KiB",
                 limits::RING_KIB
             ),
-            BadFunction => say!("use: function PID OFFSET PATH"),
             BadProbe => say!(
                 "use: probe PID NUMBER SITES PATH, with a number from 1 to {} and sites such as \
                  r:0x1234,e:0x1200",
@@ -277,13 +276,12 @@ impl Display for Refusal {
             ),
             LogOwned => say!("another program owns the log; wait for it to end, or stop it"),
             LogNotFree => say!("the log is on or has records left; trace off and read it to its end"),
-            HasFunction => say!("this target has a function already; a target has one at most"),
             NoProgram(path, errno) => {
                 say!("{path} is no regular file (error {errno}); give a program or library")
             }
             CannotProbe(errno) => say!(
-                "the kernel cannot probe that offset (error {errno}); give the file offset of a \
-                 function's first instruction, on a kernel with CONFIG_UPROBES"
+                "the kernel cannot probe that offset (error {errno}); give the file offset of \
+                 an instruction, on a kernel with CONFIG_UPROBES"
             ),
             TooManySites => say!("a target's functions have {} sites at most; count fewer at once", limits::SITES),
             NeedsSysAdmin => say!("a probe changes a program's code, so it needs CAP_SYS_ADMIN"),

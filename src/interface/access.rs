@@ -106,7 +106,7 @@ impl Login {
             Command::Add(_, options) => permit_options(options),
             Command::AddAll(_) => Err(Refusal::NeedsRoot("counting every task")),
             Command::TraceOn(_) | Command::TraceOff => Err(Refusal::NeedsRoot("the switch log")),
-            Command::Function(..) | Command::Probe(..) => Err(Refusal::NeedsSysAdmin),
+            Command::Probe(..) => Err(Refusal::NeedsSysAdmin),
             Command::Reset(_)
             | Command::Pause(_)
             | Command::Resume(_)

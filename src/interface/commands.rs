@@ -12,7 +12,7 @@ use crate::{
         limits,
         name::Name,
         refusal::{Coded, Refusal},
-        site::{Role, Site},
+        site::Site,
     },
     errors::log_refusal,
     os::{
@@ -135,30 +135,13 @@ impl Commands {
             Command::Pause(name) => about(name, &|name| results.rebase(name, Change::Pause)),
             Command::Resume(name) => about(name, &|name| results.rebase(name, Change::Resume)),
             Command::Remove(name) => about(name, &|name| results.remove(name)),
-            Command::Function(..) | Command::Probe(..) if !task::may_administer() => {
-                Err(Refusal::NeedsSysAdmin)
-            }
-            Command::Function(name, offset, path) => {
-                let (role, popped) = (Role::Entry, 0);
-                about(name, &|name| {
-                    results.probe(
-                        name,
-                        None,
-                        &[Site {
-                            role,
-                            offset,
-                            popped,
-                        }],
-                        path,
-                    )
-                })
-            }
+            Command::Probe(..) if !task::may_administer() => Err(Refusal::NeedsSysAdmin),
             Command::Probe(name, index, list, path) => {
                 let mut sites = KVec::new();
                 Site::list(list)
                     .flatten()
                     .try_for_each(|site| sites.push(site, GFP_KERNEL))?;
-                about(name, &|name| results.probe(name, Some(index), &sites, path))
+                about(name, &|name| results.probe(name, index, &sites, path))
             }
             Command::Show(name, suffix) => {
                 begin_reply("ok")?;

@@ -8,7 +8,6 @@ use crate::{
         name::Name,
         refusal::Refusal,
         report::{ThreadTable, Validity},
-        text::Escaped,
     },
     errors::{failed_to, refused_as},
     os::{
@@ -32,16 +31,10 @@ enum Kind {
     Cgroups,
     RemovedCgroups,
     Regions,
-    /// The function of the command `function`.
-    Function {
-        offset: u64,
-        path: KVec<u8>,
-    },
-    /// The function of the command `probe` with this index.
+    /// The function with this index.
     Probed(usize),
 }
 
-const FUNCTION_SUFFIX: &str = ".function";
 const PROBED_SUFFIXES: [&str; FUNCTIONS] = [
     ".function1",
     ".function2",
@@ -66,7 +59,6 @@ impl Kind {
             Self::Cgroups => ".cgroups",
             Self::RemovedCgroups => ".cgroups.removed",
             Self::Regions => ".regions",
-            Self::Function { .. } => FUNCTION_SUFFIX,
             &Self::Probed(index) => PROBED_SUFFIXES[index],
         }
     }
@@ -92,10 +84,6 @@ impl Contents for TargetFile {
             Kind::Cgroups => write!(text, "{}", *self.manager.cgroups(self.id, false)?),
             Kind::RemovedCgroups => write!(text, "{}", *self.manager.cgroups(self.id, true)?),
             Kind::Regions => write!(text, "{}", self.manager.regions(self.id)?),
-            Kind::Function { offset, path } => {
-                writeln!(text, "file {}\noffset {offset:#x}", Escaped(path))?;
-                self.function(text, 0)
-            }
             &Kind::Probed(index) => self.function(text, index),
         }
     }
@@ -194,7 +182,7 @@ impl Files {
         Ok(self.files.push((suffix, file), GFP_KERNEL)?)
     }
 
-    /// Puts probes on one of the target's functions, whose file is `path`, and creates the function's
+    /// Puts probes on one of the target's functions, and creates the function's
     /// file unless it has one.
     pub(super) fn probe(
         &mut self,
@@ -202,26 +190,8 @@ impl Files {
         manager: &Arc<Manager>,
         id: TargetId,
         probing: &Probing<'_>,
-        path: &[u8],
     ) -> Result<(), Refusal> {
-        let is_rival = |suffix: &str| {
-            suffix == FUNCTION_SUFFIX
-                || probing.has_return_probe && PROBED_SUFFIXES.contains(&suffix)
-        };
-        if self.files.iter().any(|(suffix, _)| is_rival(suffix)) {
-            return Err(Refusal::HasFunction);
-        }
-        let kind = match probing.sites {
-            [entry] if probing.has_return_probe => {
-                let mut copy = KVec::new();
-                copy.extend_from_slice(path, GFP_KERNEL)?;
-                Kind::Function {
-                    offset: entry.offset,
-                    path: copy,
-                }
-            }
-            _ => Kind::Probed(probing.index),
-        };
+        let kind = Kind::Probed(probing.index);
         // The file is made first, because it is easier to take back than the probes.
         let before = self.files.len();
         if self.find(kind.suffix().as_bytes()).is_none() {

@@ -130,12 +130,11 @@ impl Results {
         position(&listed, name).is_ok_and(|index| listed[index].owner == Some(descriptor))
     }
 
-    /// Gives the function with this `index`, of the target `name`, some `sites` in the file `path`. With
-    /// no index, the one site is an entry, and the kernel's return probe finds the exits.
+    /// Gives the function with this `index`, of the target `name`, some `sites` in the file `path`.
     pub(super) fn probe(
         &self,
         name: Name,
-        index: Option<usize>,
+        index: usize,
         sites: &[Site],
         path: &[u8],
     ) -> Result<(), Refusal> {
@@ -143,14 +142,13 @@ impl Results {
         let place = position(listed, name)?;
         let Listed { id, files, .. } = &mut listed[place];
         let probing = Probing {
-            index: index.unwrap_or(0),
+            index,
             program: span::find_program(path)?,
             sites,
-            has_return_probe: index.is_none(),
         };
         probing
             .program
-            .while_mapped(|| files.probe(&self.folder, &self.manager, *id, &probing, path))
+            .while_mapped(|| files.probe(&self.folder, &self.manager, *id, &probing))
     }
 
     /// Writes the text of one of the files of the target `name` to `text`.

@@ -90,8 +90,6 @@ void pmccount_uprobe_wait(void);
 unsigned long pmccount_user_address(struct pt_regs *regs);
 unsigned long pmccount_user_stack(struct pt_regs *regs);
 unsigned long pmccount_last_stepped(void);
-bool pmccount_returns_by_syscall(struct pt_regs *regs);
-bool pmccount_in_trampoline_syscall(struct pt_regs *regs);
 void pmccount_set_fifth_argument(unsigned long value);
 
 struct linux_binprm;

@@ -347,29 +347,3 @@ EXPORT_SYMBOL_GPL(pmccount_event_of);
 EXPORT_SYMBOL_GPL(__pmccount_read_event);
 EXPORT_SYMBOL_GPL(__pmccount_read_cpu);
 EXPORT_SYMBOL_GPL(__pmccount_read_task);
-
-#ifdef CONFIG_X86
-
-bool pmccount_returns_by_syscall(struct pt_regs *regs)
-{
-	return user_64bit_mode(regs);
-}
-
-bool pmccount_in_trampoline_syscall(struct pt_regs *regs)
-{
-	return regs->orig_ax == __NR_uretprobe;
-}
-
-#else
-
-bool pmccount_returns_by_syscall(struct pt_regs *regs)
-{
-	return false;
-}
-
-bool pmccount_in_trampoline_syscall(struct pt_regs *regs)
-{
-	return false;
-}
-
-#endif

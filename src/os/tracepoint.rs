@@ -242,13 +242,6 @@ pub(crate) fn probe_syscalls<T: OnSyscall>(data: Arc<T>) -> Result<ProbeSet<T>, 
     Ok(probes)
 }
 
-/// # Safety
-///
-/// `registers` must be the current task's saved registers.
-unsafe extern "C" fn syscall<T: OnSyscall>(data: &T, registers: *mut bindings::pt_regs, _: c_long) {
-    // SAFETY: The tracepoint passes the current task's saved registers, which are valid during the
-    // call.
-    if !unsafe { bindings::pmccount_in_trampoline_syscall(registers) } {
-        data.at_syscall(current!());
-    }
+extern "C" fn syscall<T: OnSyscall>(data: &T, _registers: *mut bindings::pt_regs, _: c_long) {
+    data.at_syscall(current!());
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Probes on instructions of a user's program, and on the returns of its functions.
+//! Probes on instructions of a user's program.
 
 use super::{address_space::AddressSpace, bindings};
 use kernel::{
@@ -19,14 +19,6 @@ pub(crate) struct Hit {
     pub(crate) last_stepped: usize,
 }
 
-/// How a probed function has returned.
-pub(crate) struct Return {
-    /// The kernel's trampoline made a system call, as it does on x86-64, and did not trap.
-    pub(crate) by_syscall: bool,
-    /// What [`last_stepped`] gives.
-    pub(crate) last_stepped: usize,
-}
-
 /// The address of the last probed instruction that the current task has stepped, or 0. The kernel
 /// emulates the others.
 pub(super) fn last_stepped() -> usize {
@@ -34,26 +26,20 @@ pub(super) fn last_stepped() -> usize {
     unsafe { bindings::pmccount_last_stepped() }
 }
 
-/// What the kernel should do about a call that has hit the breakpoint.
+/// What the kernel should do about a breakpoint that has been hit.
 pub(crate) enum Verdict {
-    /// Report its return with this cookie, if the probe was added with a return probe.
-    Follow(u64),
-    /// Do not report its return.
-    Skip,
+    Keep,
     /// The process is of no interest, and its breakpoint can go.
     Stranger,
 }
 
-/// A uprobe's handlers. Those for a hit and a return run in the task that hit the probe.
+/// A uprobe's handlers. That for a hit runs in the task that hit the probe.
 pub(crate) trait Probed: Send + Sync + 'static {
     /// Whether a process that maps the instruction should get the breakpoint.
     fn wants(&self, space: AddressSpace) -> bool;
 
     /// `task` is about to execute the probed instruction.
     fn reached(&self, task: &Task, hit: &Hit) -> Verdict;
-
-    /// `task` has returned from the function that starts there.
-    fn returned(&self, task: &Task, cookie: u64, how: Return);
 }
 
 /// An executable or library that can be probed.
@@ -163,13 +149,7 @@ impl<T: Probed> Uprobes<T> {
     }
 
     /// Probes the instruction that is `offset` bytes into `program`.
-    pub(crate) fn add(
-        &mut self,
-        program: &Arc<Program>,
-        offset: u64,
-        owner: T,
-        has_return_probe: bool,
-    ) -> Result {
+    pub(crate) fn add(&mut self, program: &Arc<Program>, offset: u64, owner: T) -> Result {
         let position = i64::try_from(offset).map_err(|_| EINVAL)?;
         self.0.reserve(1, GFP_KERNEL)?;
         let consumer = Opaque::zeroed();
@@ -183,7 +163,6 @@ impl<T: Probed> Uprobes<T> {
         let uprobe = from_err_ptr(unsafe {
             (*consumer).filter = Some(Self::filter);
             (*consumer).handler = Some(Self::enter);
-            (*consumer).ret_handler = has_return_probe.then_some(Self::leave);
             bindings::pmccount_uprobe_register(program.inode(), position, consumer)
         })?;
         _ = self.0.push_within_capacity(Registered {
@@ -222,51 +201,22 @@ impl<T: Probed> Uprobes<T> {
     unsafe extern "C" fn enter(
         consumer: *mut bindings::uprobe_consumer,
         registers: *mut bindings::pt_regs,
-        cookie: *mut u64,
+        _cookie: *mut u64,
     ) -> c_int {
         // SAFETY: The kernel passes the consumer that `add` registered, which `drop` does not free
-        // during the call, with the current task's registers and a cookie that only this call uses.
-        let (owner, hit, cookie) = unsafe {
+        // during the call, with the current task's registers.
+        let (owner, hit) = unsafe {
             let hit = Hit {
                 address: bindings::pmccount_user_address(registers),
                 stack_pointer: bindings::pmccount_user_stack(registers),
                 last_stepped: last_stepped(),
             };
-            (Self::owner(consumer), hit, &mut *cookie)
+            (Self::owner(consumer), hit)
         };
         match owner.reached(current!(), &hit) {
-            Verdict::Follow(value) => {
-                *cookie = value;
-                0
-            }
-            Verdict::Skip => bindings::UPROBE_HANDLER_IGNORE as c_int,
+            Verdict::Keep => 0,
             Verdict::Stranger => bindings::UPROBE_HANDLER_REMOVE as c_int,
         }
-    }
-
-    /// # Safety
-    ///
-    /// Only the kernel may call this, as the `ret_handler` of a consumer that [`Self::add`]
-    /// registered.
-    unsafe extern "C" fn leave(
-        consumer: *mut bindings::uprobe_consumer,
-        _function: c_ulong,
-        registers: *mut bindings::pt_regs,
-        cookie: *mut u64,
-    ) -> c_int {
-        // SAFETY: The kernel passes the consumer that `add` registered, which `drop` does not free
-        // during the call, with the current task's registers and a valid or null cookie.
-        let (owner, cookie, how) = unsafe {
-            let how = Return {
-                by_syscall: bindings::pmccount_returns_by_syscall(registers),
-                last_stepped: last_stepped(),
-            };
-            (Self::owner(consumer), cookie.as_ref(), how)
-        };
-        if let Some(&cookie) = cookie {
-            owner.returned(current!(), cookie, how);
-        }
-        0
     }
 }
 

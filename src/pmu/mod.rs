@@ -151,7 +151,11 @@ impl Pmu {
             Mode::Shared => open(decision),
         };
         // Only raw mode can keep to a period.
-        let preferred = if settings.period == 0 { settings.prefer } else { Mode::Raw };
+        let preferred = if settings.period == 0 {
+            settings.prefer
+        } else {
+            Mode::Raw
+        };
         let first = match try_out(Decision::Preferred(preferred)) {
             Err(refusal) if refusal != Refusal::NoMemory => refusal,
             opened => return opened,

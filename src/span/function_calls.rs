@@ -88,7 +88,7 @@ impl FunctionCalls {
     }
 
     /// Ends the innermost calls that began at or below `stack_pointer`.
-    pub(super) fn unwind_to(&mut self, stack_pointer: usize) {
+    fn unwind_to(&mut self, stack_pointer: usize) {
         let is_outer = |frame: &Frame| frame.stack_pointer > stack_pointer;
         self.unwind(
             self.frames
@@ -98,9 +98,9 @@ impl FunctionCalls {
         );
     }
 
-    /// Begins a call, and returns whether it is measured.
+    /// Begins a call.
     #[inline(never)]
-    pub(super) fn enter(&mut self, stack_pointer: usize, now: &Moment) -> bool {
+    fn enter(&mut self, stack_pointer: usize, now: &Moment) {
         if self.frames.len() == limits::CALL_DEPTH {
             self.unwind_to(stack_pointer);
         }
@@ -116,12 +116,11 @@ impl FunctionCalls {
         let is_measured = self.frames.len() < limits::CALL_DEPTH
             && self.frames.push(frame, without_sleeping()).is_ok();
         self.totals.skipped += u64::from(!is_measured);
-        is_measured
     }
 
     /// Ends the call that began with `stack_pointer`. A child that was forked inside a call returns
     /// from it too, and has no frame for it.
-    pub(super) fn leave(&mut self, stack_pointer: usize, end: &Moment) {
+    fn leave(&mut self, stack_pointer: usize, end: &Moment) {
         if let Some(index) = self.position(stack_pointer) {
             self.unwind(index + 1);
             self.pop(|totals, frame| totals.add(&mut frame.span, end));

@@ -17,7 +17,7 @@ use crate::{
         address_space::{AddressSpace, Users},
         task,
         tracepoint::{self, OnSyscall, ProbeSet},
-        uprobe::{Hit, Probed, Program, Return, Uprobes, Verdict},
+        uprobe::{Hit, Probed, Program, Uprobes, Verdict},
     },
     sync::try_lock::TryLock,
 };
@@ -122,13 +122,11 @@ struct Breakpoint<C> {
     /// Its [`Roles`] in each function.
     roles: [AtomicU32; FUNCTIONS],
     popped: AtomicU32,
-    /// Whether it is the entry of the first function, and the kernel's return probe finds the exits.
-    has_return_probe: bool,
 }
 
 impl<C: Callers> Breakpoint<C> {
-    /// Follows a counted thread through this site, and returns whether it wants a return probe.
-    fn follow(&self, mut spans: Option<&mut Spans>, hit: &Hit) -> bool {
+    /// Follows a counted thread through this site.
+    fn follow(&self, mut spans: Option<&mut Spans>, hit: &Hit) {
         let Functions {
             no_calls,
             unmeasured,
@@ -144,17 +142,11 @@ impl<C: Callers> Breakpoint<C> {
             let spans = spans.as_mut().filter(|_| roles.0 != 0);
             let calls = spans.and_then(|spans| spans.calls_of(index, is_entry.then_some(no_calls)));
             match calls.zip(now.as_ref()) {
-                Some((calls, (now, _))) if self.has_return_probe => {
-                    // This is how the kernel finds the calls that `longjmp` has left.
-                    calls.unwind_to(stack_pointer);
-                    return calls.enter(stack_pointer, now);
-                }
                 Some((calls, (now, end))) => calls.pass(roles, stack_pointer, now, end),
                 None if is_entry => _ = unmeasured[index].fetch_add(1, Relaxed),
                 None => {}
             }
         }
-        false
     }
 }
 
@@ -175,26 +167,15 @@ impl<C: Callers> Probed for Breakpoint<C> {
     }
 
     fn reached(&self, task: &Task, hit: &Hit) -> Verdict {
-        let wants_return = self.common.callers.with(task, |mut caller| {
-            caller.is_counted && self.follow(caller.counted_spans(), hit)
-        });
-        match wants_return {
-            Some(true) => Verdict::Follow(hit.stack_pointer as u64),
-            Some(false) => Verdict::Skip,
-            None => Verdict::Stranger,
-        }
-    }
-
-    fn returned(&self, task: &Task, cookie: u64, how: Return) {
-        let counts = self.common.callers.counts_now();
-        self.common.callers.with(task, |caller| {
-            if let Some(spans) = caller.spans {
-                let end = spans.at_trampoline(counts, &how);
-                if let Some(calls) = spans.calls_of(0, None) {
-                    calls.leave(cookie as usize, &end);
-                }
+        let followed = self.common.callers.with(task, |mut caller| {
+            if caller.is_counted {
+                self.follow(caller.counted_spans(), hit);
             }
         });
+        match followed {
+            Some(()) => Verdict::Keep,
+            None => Verdict::Stranger,
+        }
     }
 }
 
@@ -236,7 +217,6 @@ impl<C: Callers> FunctionProbes<C> {
         index: usize,
         program: &Arc<Program>,
         sites: &[Site],
-        has_return_probe: bool,
     ) -> Result<(), Refusal> {
         let users = Some(Users::list()?);
         // If a filter is using the list just now, the old one stays, which is only less precise.
@@ -247,7 +227,7 @@ impl<C: Callers> FunctionProbes<C> {
         );
         let outcome = sites
             .iter()
-            .try_for_each(|site| self.add_one(index, program, site, has_return_probe));
+            .try_for_each(|site| self.add_one(index, program, site));
         drop(self.common.users.try_with(Option::take));
         outcome
     }
@@ -257,7 +237,6 @@ impl<C: Callers> FunctionProbes<C> {
         index: usize,
         program: &Arc<Program>,
         site: &Site,
-        has_return_probe: bool,
     ) -> Result<(), Refusal> {
         let give_role = |breakpoint: &Breakpoint<C>| {
             breakpoint.popped.fetch_max(site.popped.into(), Relaxed);
@@ -274,12 +253,9 @@ impl<C: Callers> FunctionProbes<C> {
             common: self.common.clone(),
             roles: Default::default(),
             popped: AtomicU32::new(0),
-            has_return_probe,
         };
         give_role(&breakpoint);
-        let added = self
-            .uprobes
-            .add(program, site.offset, breakpoint, has_return_probe);
+        let added = self.uprobes.add(program, site.offset, breakpoint);
         added.map_err(refused_as(Refusal::CannotProbe))
     }
 }
@@ -288,7 +264,7 @@ impl<C: Callers> FunctionProbes<C> {
 pub(crate) fn find_program(path: &[u8]) -> Result<Arc<Program>, Refusal> {
     let mut terminated = KVec::from_elem(0, path.len() + 1, GFP_KERNEL)?;
     terminated[..path.len()].copy_from_slice(path);
-    let name = CStr::from_bytes_with_nul(&terminated).map_err(|_| Refusal::BadFunction)?;
+    let name = CStr::from_bytes_with_nul(&terminated).map_err(|_| Refusal::BadProbe)?;
     let program =
         Program::find(name).map_err(refused_as(|errno| Refusal::NoProgram(path.into(), errno)))?;
     Ok(Arc::new(program, GFP_KERNEL)?)

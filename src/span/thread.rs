@@ -13,7 +13,7 @@ use crate::{
     os::{
         atomic_context::without_sleeping,
         marker::{Action, Answer, Inaccessible, Lengths, Marker},
-        uprobe::{Hit, Return},
+        uprobe::Hit,
     },
 };
 use kernel::prelude::*;
@@ -72,18 +72,6 @@ impl Spans {
         self.settle(hit.last_stepped);
         self.last_site = Some(hit.address);
         (self.moment(counts), self.moment_after_one_more(counts))
-    }
-
-    /// The moment at which a call ends that has returned to the kernel's trampoline.
-    pub(super) fn at_trampoline(&mut self, counts: Counts, how: &Return) -> Moment {
-        // x86-64's trampoline has five instructions up to its system call, and three after it. The
-        // other architectures' trampolines are one trap.
-        let (before, after) = if how.by_syscall { (5, 3) } else { (1, 0) };
-        self.settle(how.last_stepped);
-        self.detours = self.detours.wrapping_add(before);
-        let end = self.moment_after_one_more(counts);
-        self.detours = self.detours.wrapping_add(after);
-        end
     }
 
     /// The thread's calls of the function with this `index`. If it has made none, they start from

@@ -18,8 +18,6 @@ pub(crate) struct Probing<'a> {
     pub(crate) index: usize,
     pub(crate) program: Arc<Program>,
     pub(crate) sites: &'a [Site],
-    /// Whether the only site is an entry, and the kernel's return probe finds the exits.
-    pub(crate) has_return_probe: bool,
 }
 
 /// How the probes find a thread's calls: through the task table, with no lock but the thread's.
@@ -111,10 +109,8 @@ impl CountedFunctions {
             index,
             ref program,
             sites,
-            has_return_probe,
         } = probing;
-        let add =
-            |probes: &mut FunctionProbes<_>| probes.add(index, program, sites, has_return_probe);
+        let add = |probes: &mut FunctionProbes<_>| probes.add(index, program, sites);
         self.probes.as_mut().map_or(Ok(()), add)
     }
 

@@ -125,9 +125,9 @@ fn a_command_may_be_spaced_and_cased_freely() {
 
 #[test]
 fn a_functions_path_is_the_rest_of_the_line() {
-    let expected = Command::Function(Name::of(7), 0x9c0, b"/Tmp/a, b = c:/d");
+    let expected = Command::Probe(Name::of(7), 0, b"e:0x9C0", b"/Tmp/a, b = c:/d");
     assert_eq!(
-        command(" FUNCTION  7\t0x9C0 /Tmp/a, b = c:/d\r\n"),
+        command(" PROBE  7 1\te:0x9C0 /Tmp/a, b = c:/d\r\n"),
         expected
     );
     assert_eq!(
@@ -238,7 +238,6 @@ const PUBLISHED_CODES: &[(&str, i32)] = &[
     ("process-exited", ESRCH),
     ("no-target", ESRCH),
     ("already-counted", EEXIST),
-    ("has-function", EEXIST),
     ("too-many-targets", ENOSPC),
     ("too-many-threads", ENOSPC),
     ("too-many-exits", ENOSPC),
@@ -342,9 +341,9 @@ fn a_refusal_names_what_is_wrong() {
         ("remove 1 2", "unexpected '2'"),
         ("add 1\nadd 2", "one command a write"),
         ("add all start=exec", "need a process, not all"),
-        ("function all 0 /bin/sh", "need a process, not all"),
-        ("function 1 0x10", "function PID OFFSET PATH"),
-        ("function 1 ten /bin/sh", "function PID OFFSET PATH"),
+        ("probe all 1 e:0 /bin/sh", "need a process, not all"),
+        ("probe 1 1 e:0x10", "probe PID NUMBER SITES PATH"),
+        ("probe 1 1 e:ten /bin/sh", "probe PID NUMBER SITES PATH"),
         ("trace", "cannot understand ''"),
         ("trace on size=0", "cannot understand 'size=0'"),
         ("trace on size=65537", "1 to 65536 KiB"),

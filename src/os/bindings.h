@@ -10,6 +10,20 @@
 
 #include "pmu_bindings.h"
 
+/* The prototypes of the tracepoints, against which probe.rs checks each probe. */
+#ifdef __BINDGEN__
+#include <trace/events/irq.h>
+#include <trace/events/sched.h>
+#include <trace/events/syscalls.h>
+#include <trace/events/task.h>
+#ifdef CONFIG_CGROUPS
+#include <trace/events/cgroup.h>
+#endif
+#ifdef CONFIG_X86
+#include <asm/trace/irq_vectors.h>
+#endif
+#endif
+
 extern char *pmccount_pid, *pmccount_events, *pmccount_mode;
 extern bool pmccount_children, pmccount_fast_read;
 extern u64 pmccount_period;

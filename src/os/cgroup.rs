@@ -5,10 +5,12 @@
 //! A cgroup is known by its ID, which is never reused, so nothing here keeps one in memory. A kernel
 //! without cgroups looks like one in which nothing ever changes.
 
+#![cfg_attr(not(CONFIG_CGROUPS), allow(dead_code, unused_mut))]
+
 use super::{
     atomic_context::without_sleeping,
     bindings::{self, cgroup},
-    probe::{ProbeError, ProbeSet},
+    probe::{ProbeError, ProbeSet, Receives},
     task_list,
 };
 use core::ptr;
@@ -41,6 +43,8 @@ pub(crate) struct Cgroup {
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 struct Borrowed<'a>(*mut cgroup, core::marker::PhantomData<&'a ()>);
+
+impl Receives<*mut cgroup> for Borrowed<'_> {}
 
 impl Borrowed<'_> {
     fn facts(self) -> bindings::pmccount_cgroup {
@@ -122,16 +126,15 @@ pub(crate) trait OnCgroup: Send + Sync + 'static {
 pub(crate) fn probe_cgroups<T: OnCgroup>(data: Arc<T>) -> Result<ProbeSet<T>, ProbeError> {
     let mut probes = ProbeSet::new(data);
     // The later steps of a cgroup's life come first, so that none is missed once one has been seen.
-    let functions = [
-        ("cgroup_release", release::<T> as *const ()),
-        ("cgroup_rmdir", rmdir::<T> as *const ()),
-        ("cgroup_attach_task", attach::<T> as *const ()),
-        ("cgroup_mkdir", mkdir::<T> as *const ()),
-    ];
-    for (name, function) in functions.into_iter().filter(|_| cfg!(CONFIG_CGROUPS)) {
-        // SAFETY: Each function has the prototype of its tracepoint, in `trace/events/cgroup.h`,
-        // whose caller keeps the cgroup in memory.
-        unsafe { probes.add(name, function, |data| data) }?;
+    #[cfg(CONFIG_CGROUPS)]
+    for callback in [
+        super::probe::callback!(__traceiter_cgroup_release(_, _), release::<T>),
+        super::probe::callback!(__traceiter_cgroup_rmdir(_, _), rmdir::<T>),
+        super::probe::callback!(__traceiter_cgroup_attach_task(_, _, _, _), attach::<T>),
+        super::probe::callback!(__traceiter_cgroup_mkdir(_, _), mkdir::<T>),
+    ] {
+        // SAFETY: The callers of these tracepoints keep the cgroup and the task in memory.
+        unsafe { probes.add(callback, |data| data) }?;
     }
     Ok(probes)
 }

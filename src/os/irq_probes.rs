@@ -5,7 +5,7 @@
 use super::{
     bindings,
     cpu::{self, Local},
-    probe::{ProbeError, ProbeSet},
+    probe::{callback, ProbeError, ProbeSet},
 };
 use crate::abi::tally::Interrupt;
 use kernel::{prelude::*, sync::Arc};
@@ -20,42 +20,49 @@ pub(crate) trait OnInterrupt: Send + Sync + 'static {
 }
 
 /// The names of the tracepoints at the entry and the exit of each of `$name`.
+#[cfg(CONFIG_X86)]
 macro_rules! pairs {
     ($($name:literal)*) => { &[$([concat!($name, "_entry"), concat!($name, "_exit")]),*] };
 }
 
 /// The interrupts that x86 handles outside the generic code. A kernel has only those that it is
 /// configured for. On Arm the timer and the IPIs are ordinary handlers.
-const VECTORS: &[[&str; 2]] = match cfg!(CONFIG_X86) {
-    true => pairs!(
-        "local_timer" "reschedule" "call_function" "call_function_single" "irq_work"
-        "x86_platform_ipi" "spurious_apic" "error_apic" "threshold_apic" "deferred_error_apic"
-        "thermal_apic"
-    ),
-    false => &[],
-};
+#[cfg(CONFIG_X86)]
+const VECTORS: &[[&str; 2]] = pairs!(
+    "local_timer" "reschedule" "call_function" "call_function_single" "irq_work"
+    "x86_platform_ipi" "spurious_apic" "error_apic" "threshold_apic" "deferred_error_apic"
+    "thermal_apic"
+);
 
 /// Calls `data` around each interrupt handler, until the result is dropped.
 pub(crate) fn probe_interrupts<T: OnInterrupt>(data: Arc<T>) -> Result<ProbeSet<T>, ProbeError> {
     let mut probes = ProbeSet::new(data);
     // Each exit comes first, so that no handler is seen to enter and never to leave.
-    let generic = [
-        ("irq_handler_exit", handler_exit::<T> as *const ()),
-        ("irq_handler_entry", handler_entry::<T> as *const ()),
-        ("softirq_exit", softirq::<T, false> as *const ()),
-        ("softirq_entry", softirq::<T, true> as *const ()),
-    ];
-    for (name, function) in generic {
-        // SAFETY: Each function has the prototype of its tracepoint, in `trace/events/irq.h`.
-        unsafe { probes.add(name, function, |data| data) }?;
+    for callback in [
+        callback!(__traceiter_irq_handler_exit(_, _, _), handler_exit::<T>),
+        callback!(__traceiter_irq_handler_entry(_, _), handler_entry::<T>),
+        callback!(__traceiter_softirq_exit(_), softirq::<T, false>),
+        callback!(__traceiter_softirq_entry(_), softirq::<T, true>),
+    ] {
+        // SAFETY: These are safe functions, which ignore the tracepoints' arguments.
+        unsafe { probes.add(callback, |data| data) }?;
     }
+    #[cfg(CONFIG_X86)]
     for &[entry, exit] in VECTORS {
-        for (name, function) in [
-            (exit, vector::<T, false> as *const ()),
-            (entry, vector::<T, true> as *const ()),
+        for (name, mut callback) in [
+            (
+                exit,
+                callback!(__traceiter_local_timer_exit(_), vector::<T, false>),
+            ),
+            (
+                entry,
+                callback!(__traceiter_local_timer_entry(_), vector::<T, true>),
+            ),
         ] {
-            // SAFETY: Every vector's tracepoints pass one `int`, in `asm/trace/irq_vectors.h`.
-            match unsafe { probes.add(name, function, |data| data) } {
+            callback.name = name;
+            // SAFETY: One macro in `asm/trace/irq_vectors.h` declares the tracepoints of all these
+            // vectors, so they have the timer's prototype. `vector` is a safe function.
+            match unsafe { probes.add(callback, |data| data) } {
                 Err(ProbeError::NoSuchTracepoint(_)) => {}
                 added => added?,
             }
@@ -81,14 +88,24 @@ fn cross<T: OnInterrupt>(data: &T, kind: Interrupt, is_entry: bool) {
     }
 }
 
-extern "C" fn handler_entry<T: OnInterrupt>(data: &T, _irq: c_int, _action: *mut c_void) {
+extern "C" fn handler_entry<T: OnInterrupt>(
+    data: &T,
+    _irq: c_int,
+    _action: *mut bindings::irqaction,
+) {
     cross(data, Interrupt::Hard, true);
 }
 
-extern "C" fn handler_exit<T: OnInterrupt>(data: &T, _irq: c_int, _action: *mut c_void, _: c_int) {
+extern "C" fn handler_exit<T: OnInterrupt>(
+    data: &T,
+    _irq: c_int,
+    _action: *mut bindings::irqaction,
+    _: c_int,
+) {
     cross(data, Interrupt::Hard, false);
 }
 
+#[cfg(CONFIG_X86)]
 extern "C" fn vector<T: OnInterrupt, const IS_ENTRY: bool>(data: &T, _vector: c_int) {
     cross(data, Interrupt::Hard, IS_ENTRY);
 }

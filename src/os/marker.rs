@@ -9,7 +9,7 @@
 
 use super::{
     bindings,
-    probe::{ProbeError, ProbeSet},
+    probe::{callback, ProbeError, ProbeSet},
     uprobe,
 };
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc, task::Task};
@@ -143,8 +143,9 @@ pub(crate) trait OnMarker: Send + Sync + 'static {
 /// Calls `data` at each marker, until the result is dropped.
 pub(crate) fn probe_markers<T: OnMarker>(data: Arc<T>) -> Result<ProbeSet<T>, ProbeError> {
     let mut probes = ProbeSet::new(data);
-    // SAFETY: `prctl` takes a `&T`, and then has the prototype in `trace/events/task.h`.
-    unsafe { probes.add("task_prctl_unknown", prctl::<T> as *const (), |data| data) }?;
+    let callback = callback!(__traceiter_task_prctl_unknown(_, _, _, _, _), prctl::<T>);
+    // SAFETY: `prctl` requires only that this tracepoint calls it.
+    unsafe { probes.add(callback, |data| data) }?;
     Ok(probes)
 }
 

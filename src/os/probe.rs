@@ -3,8 +3,8 @@
 //! Attaching probes to the kernel's tracepoints, and taking them off safely.
 
 use super::bindings;
-use core::ptr;
-use kernel::{error::to_result, prelude::*, sync::Arc};
+use core::{marker::PhantomData, ptr};
+use kernel::{error::to_result, prelude::*, sync::Arc, task::Task};
 
 // The probes take references where the tracepoints pass pointers, and CFI would trap on that
 // mismatch.
@@ -16,6 +16,73 @@ pub(crate) enum ProbeError {
     NoSuchTracepoint(&'static str),
     NotRegistered(Error),
 }
+
+/// The type of a probe's parameter, where the tracepoint passes a `C`.
+pub(super) trait Receives<C> {}
+
+impl<C> Receives<C> for C {}
+impl Receives<*mut bindings::task_struct> for &Task {}
+
+/// A probe that takes a `&D`, and then the arguments of the tracepoint whose prototype is `P`.
+pub(super) trait Matches<D, P> {
+    fn address(self) -> *const ();
+}
+
+macro_rules! matches_with {
+    ($($parameter:ident: $argument:ident),*) => {
+        impl<'a, D, $($parameter: Receives<$argument>, $argument),*>
+            Matches<D, unsafe extern "C" fn(*mut c_void, $($argument),*) -> c_int>
+            for unsafe extern "C" fn(&'a D, $($parameter),*)
+        {
+            fn address(self) -> *const () {
+                self as *const ()
+            }
+        }
+    };
+}
+
+matches_with!(P1: A1);
+matches_with!(P1: A1, P2: A2);
+matches_with!(P1: A1, P2: A2, P3: A3);
+matches_with!(P1: A1, P2: A2, P3: A3, P4: A4);
+matches_with!(P1: A1, P2: A2, P3: A3, P4: A4, P5: A5);
+
+/// A function that takes a `&D`, and the tracepoint that it is for.
+pub(super) struct Callback<D> {
+    pub(super) name: &'static str,
+    function: *const (),
+    _data: PhantomData<fn(&D)>,
+}
+
+impl<D> Callback<D> {
+    /// Only the type of `_prototype` is used. It is never called, so the kernel need not export it.
+    pub(super) fn new<P>(
+        iterator: &'static str,
+        _prototype: impl FnOnce() -> P,
+        function: impl Matches<D, P>,
+    ) -> Self {
+        Self {
+            name: &iterator["__traceiter_".len()..],
+            function: function.address(),
+            _data: PhantomData,
+        }
+    }
+}
+
+/// Makes the [`Callback`] of a function, which compiles only if that has the tracepoint's prototype.
+///
+/// The kernel declares that prototype as the function `__traceiter_NAME`. It is given here with a
+/// `_` for each of the tracepoint's arguments.
+macro_rules! callback {
+    ($iterator:ident($($argument:tt),*), $function:expr) => {
+        $crate::os::probe::Callback::new(
+            stringify!($iterator),
+            || $crate::os::bindings::$iterator as unsafe extern "C" fn(_, $($argument),*) -> _,
+            $function as unsafe extern "C" fn(_, $($argument),*),
+        )
+    };
+}
+pub(super) use callback;
 
 /// # Invariants
 ///
@@ -105,21 +172,19 @@ impl<T: Send + Sync + 'static> ProbeSet<T> {
         Self { probes, data }
     }
 
-    /// Attaches `function` to the tracepoint `name`. Its first argument is what `part` finds in the
-    /// set's data.
+    /// Attaches `callback`. Its first argument is what `part` finds in the set's data.
     ///
     /// # Safety
     ///
-    /// `function` must take a `&P` and then the tracepoint's arguments.
-    pub(super) unsafe fn add<P>(
+    /// The tracepoint's arguments and context must meet the requirements of the callback's function.
+    pub(super) unsafe fn add<D>(
         &mut self,
-        name: &'static str,
-        function: *const (),
-        part: fn(&T) -> &P,
+        callback: Callback<D>,
+        part: fn(&T) -> &D,
     ) -> Result<(), ProbeError> {
-        // SAFETY: The caller guarantees the prototype. `self` keeps the data until its `drop` has
+        // SAFETY: `callback!` has checked the prototype. `self` keeps the data until its `drop` has
         // waited for every call, which covers a probe that is dropped below too.
-        let probe = unsafe { Probe::new(name, function, part(&self.data)) }?;
+        let probe = unsafe { Probe::new(callback.name, callback.function, part(&self.data)) }?;
         let pushed = self.probes.push(probe, GFP_KERNEL);
         pushed.map_err(|_| ProbeError::NotRegistered(ENOMEM))
     }

@@ -4,7 +4,7 @@
 
 pub(crate) use super::probe::{ProbeError, ProbeSet};
 
-use super::{bindings, cpu::Local};
+use super::{bindings, cpu::Local, probe::callback};
 use crate::abi::text::Comm;
 use kernel::{prelude::*, sync::Arc, task::Task};
 
@@ -79,18 +79,19 @@ pub(crate) fn probe_scheduler<F: OnSwitch<S>, S: Send + Sync + 'static, L: Lifec
 ) -> Result<SchedulerProbes<S, L>, ProbeError> {
     let data = Arc::new((switches, lifecycle), GFP_KERNEL);
     let mut probes = ProbeSet::new(data.map_err(|_| ProbeError::NotRegistered(ENOMEM))?);
-    // SAFETY: `switch` takes an `&S`, and then has the prototype in `trace/events/sched.h`.
-    unsafe { probes.add::<S>("sched_switch", switch::<S, F> as *const (), |data| &data.0) }?;
-    for (name, function) in [
-        ("sched_process_exit", exit::<L> as *const ()),
-        ("task_newtask", fork::<L> as *const ()),
-        ("sched_process_exec", end_exec::<L> as *const ()),
-        ("task_rename", rename::<L> as *const ()),
-        ("sched_prepare_exec", exec::<L> as *const ()),
+    let at_switch = callback!(__traceiter_sched_switch(_, _, _, _), switch::<S, F>);
+    // SAFETY: `switch` requires only that this tracepoint calls it.
+    unsafe { probes.add::<S>(at_switch, |data| &data.0) }?;
+    for callback in [
+        callback!(__traceiter_sched_process_exit(_, _), exit::<L>),
+        callback!(__traceiter_task_newtask(_, _), fork::<L>),
+        callback!(__traceiter_sched_process_exec(_, _, _), end_exec::<L>),
+        callback!(__traceiter_task_rename(_, _), rename::<L>),
+        callback!(__traceiter_sched_prepare_exec(_, _), exec::<L>),
     ] {
-        // SAFETY: Each function takes an `&L`, and then has the prototype of its tracepoint, in
-        // `trace/events/sched.h` or `task.h`.
-        unsafe { probes.add::<L>(name, function, |data| &data.1) }?;
+        // SAFETY: These tracepoints pass live tasks, the exec's own state, and a name that is a C
+        // string.
+        unsafe { probes.add::<L>(callback, |data| &data.1) }?;
     }
     Ok(probes)
 }
@@ -192,7 +193,7 @@ extern "C" fn fork<L: Lifecycle>(data: &L, child: &Task, flags: u64) {
     );
 }
 
-extern "C" fn exec<L: Lifecycle>(data: &L, task: &Task, _: *mut kernel::bindings::linux_binprm) {
+extern "C" fn exec<L: Lifecycle>(data: &L, task: &Task, _: *mut bindings::linux_binprm) {
     data.will_exec(task);
 }
 
@@ -203,7 +204,7 @@ unsafe extern "C" fn end_exec<L: Lifecycle>(
     data: &L,
     task: &Task,
     _old_pid: c_int,
-    program: *const bindings::linux_binprm,
+    program: *mut bindings::linux_binprm,
 ) {
     // SAFETY: The tracepoint passes the exec's own state, which lasts until the exec returns.
     data.finished_exec(task, unsafe { bindings::pmccount_is_secret_exec(program) });
@@ -235,9 +236,12 @@ pub(crate) trait OnSyscall: Send + Sync + 'static {
 /// task's system calls take the kernel's slow path.
 pub(crate) fn probe_syscalls<T: OnSyscall>(data: Arc<T>) -> Result<ProbeSet<T>, ProbeError> {
     let mut probes = ProbeSet::new(data);
-    for name in ["sys_enter", "sys_exit"] {
-        // SAFETY: Both tracepoints have this prototype, in `trace/events/syscalls.h`.
-        unsafe { probes.add(name, syscall::<T> as *const (), |data| data) }?;
+    for callback in [
+        callback!(__traceiter_sys_enter(_, _), syscall::<T>),
+        callback!(__traceiter_sys_exit(_, _), syscall::<T>),
+    ] {
+        // SAFETY: `syscall` is a safe function, and ignores the tracepoint's arguments.
+        unsafe { probes.add(callback, |data| data) }?;
     }
     Ok(probes)
 }

@@ -1,6 +1,7 @@
 """Plain `make`, and scripts/vm, as a user meets them."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -36,6 +37,25 @@ def headers_with(folder, old, new):
     assert old in config
     (folder / ".config").write_text(config.replace(old, new))
     return f"KDIR={folder}"
+
+
+def recipe(*arguments):
+    """The commands that make would run. MAKE=true keeps it from building the module even so."""
+    return run("make", "--dry-run", "--no-print-directory", "MAKE=true", *arguments).stdout
+
+
+def test_make_help_lists_every_target_and_each_uses_the_variables_that_it_names():
+    listed = dict(line.split(None, 1) for line in run("make", "-s", "help").stdout.splitlines())
+    assert list(listed) == re.findall(r"^([a-z-]+):", (CHECKOUT / "Makefile").read_text(), re.M)
+    for target, description in listed.items():
+        # A name with a value after it, such as DKMS=1, may be a switch.
+        for name in re.findall(r"([A-Z]+)=(?!\d)", description):
+            assert "/given" in recipe(target, f"{name}=/given"), (target, name)
+
+
+def test_plain_make_builds_the_module_and_the_prefix_is_usr_local():
+    assert recipe() == recipe("modules") != ""
+    assert "/usr/local" in recipe("uninstall")
 
 
 def test_make_says_when_there_are_no_headers(tmp_path):
@@ -100,6 +120,18 @@ def test_vm_fails_after_a_time_out(vm):
 def test_vm_names_a_bad_option(vm, arguments):
     outcome = vm(*arguments, "--", "true")
     assert outcome.returncode == 1 and arguments[-1] in outcome.stderr
+
+
+def test_vm_takes_a_value_after_an_equals_sign_and_its_default_cpu_is_arm64():
+    assert "no model 'z80' of arm64" in run("scripts/vm", "--model=z80").stderr
+
+
+@pytest.mark.parametrize("flag", ["-h", "--help"])
+def test_vms_help_describes_every_option(flag):
+    options = set(re.findall(r"^\t+(--[a-z-]+)\)", (CHECKOUT / "scripts/vm").read_text(), re.M))
+    outcome = run("scripts/vm", flag)
+    assert outcome.returncode == 0 and "--cpu" in options
+    assert options - set(outcome.stdout.split()) == set()
 
 
 @pytest.mark.parametrize(

@@ -198,7 +198,7 @@ pub struct Trace {
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     /// Trace every task until COMMAND exits or you press Ctrl-C
-    #[arg(short, long, alias = "all-cpus", conflicts_with = "pid")]
+    #[arg(short, long, conflicts_with = "pid")]
     pub all: bool,
     /// The size of each CPU's ring buffer, in KiB
     #[arg(long, value_name = "KIB", default_value_t = limits::DEFAULT_RING_KIB,

@@ -19,7 +19,7 @@ pub fn kernel(system: &System) -> Finding {
         );
     }
     let lacks = |name: &&str| system.config(name) == Some("");
-    match ["PERF_EVENTS", "TRACEPOINTS", "DEBUG_FS", "MODULES"]
+    match ["PERF_EVENTS", "TRACEPOINTS", "MODULES"]
         .into_iter()
         .find(lacks)
     {

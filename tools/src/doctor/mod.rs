@@ -63,6 +63,11 @@ mod tests {
         "updates/pmccount.ko.xz:\n",
     );
 
+    const NO_DEBUGFS: (&str, &str) = (
+        "boot/config-7.3.1-x",
+        "CONFIG_PERF_EVENTS=y\nCONFIG_TRACEPOINTS=y\nCONFIG_MODULES=y\n",
+    );
+
     const ARM: (&str, &str) = ("proc/cpuinfo", "CPU implementer\t: 0x41\n");
 
     /// Runs the check `topic` on a fake root directory that has only `files`.
@@ -169,7 +174,7 @@ mod tests {
                 "kernel",
                 &[
                     ("proc/sys/kernel/osrelease", "6.19.0"),
-                    ("boot/config-6.19.0", "CONFIG_PERF_EVENTS=y\nCONFIG_TRACEPOINTS=y\nCONFIG_DEBUG_FS=y\nCONFIG_MODULES=y\nCONFIG_PREEMPT_RT=y"),
+                    ("boot/config-6.19.0", "CONFIG_PERF_EVENTS=y\nCONFIG_TRACEPOINTS=y\nCONFIG_MODULES=y\nCONFIG_PREEMPT_RT=y"),
                 ],
                 Failed,
                 "needs 7.0 or later",
@@ -229,9 +234,12 @@ mod tests {
             (
                 "debugfs",
                 &[("proc/cmdline", "quiet debugfs=off")],
-                Failed,
+                Note,
                 "boot without",
             ),
+            ("debugfs", &[], Note, "mount -t debugfs"),
+            ("debugfs", &[NO_DEBUGFS], Note, "with CONFIG_DEBUG_FS"),
+            ("kernel", &[NO_DEBUGFS], Ok, ""),
             (
                 "permissions",
                 &[("proc/self/uid_map", "0 1000 1")],

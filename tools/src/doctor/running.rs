@@ -130,21 +130,26 @@ pub fn signing(system: &System) -> Finding {
     }
 }
 
+/// Neither the module nor the command needs debugfs, so its absence is never a failure.
 pub fn debugfs(system: &System) -> Finding {
-    match find_debugfs(&system.read("proc/mounts")) {
-        Some(path) => Finding::ok(format!("mounted at {}", text::quoted(path))),
-        None if system
-            .read("proc/cmdline")
-            .split(' ')
-            .any(|word| word == "debugfs=off") =>
-        {
-            Finding::failed("it is turned off", "boot without debugfs=off")
-        }
-        None => Finding::failed(
+    if let Some(path) = find_debugfs(&system.read("proc/mounts")) {
+        return Finding::ok(format!("mounted at {}", text::quoted(path)));
+    }
+    let cmdline = system.read("proc/cmdline");
+    let (cause, remedy) = if system.config("DEBUG_FS") == Some("") {
+        ("the kernel lacks it", "boot a kernel with CONFIG_DEBUG_FS")
+    } else if cmdline.split(' ').any(|word| word == "debugfs=off") {
+        ("it is turned off", "boot without debugfs=off")
+    } else {
+        (
             "it is not mounted",
             "sudo mount -t debugfs none /sys/kernel/debug",
-        ),
-    }
+        )
+    };
+    Finding::note(
+        format!("{cause}; only the files in /sys/kernel/debug/pmccount are missing"),
+        format!("for those, {remedy}"),
+    )
 }
 
 pub fn permissions(system: &System) -> Finding {

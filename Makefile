@@ -3,7 +3,7 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PREFIX ?= /usr/local
 
-.PHONY: modules command install uninstall deb demo check test test-kernels stress fuzz bench format clean help
+.PHONY: modules command install uninstall deb demo check test test-packages test-kernels stress fuzz bench format clean help
 .NOTPARALLEL:
 
 modules: ## build pmccount.ko for the running kernel, or for KDIR=
@@ -36,6 +36,9 @@ check: ## run the linters, the host tests and one short guest; for use before ea
 test: ## run the linters, the host tests and the guest tests; CPU= picks one kind of guest
 	@scripts/test $(CPU)
 
+test-packages: ## install, upgrade and purge the packages with DKMS, and boot the modules that it builds
+	@scripts/test --packages
+
 test-kernels: ## test older, real-time and differently configured kernels; KERNEL= picks one
 	@scripts/test --kernels $(KERNEL)
 
@@ -57,4 +60,4 @@ clean: ## remove what was built in this folder; the cache folder stays
 	@rm -f pmccount.ko pmccount.mod pmccount.mod.c Module.symvers modules.order .long-symbols
 
 help: ## show this list
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15

@@ -1,6 +1,8 @@
-"""What the packages install, as tests/rig/packages.sh has left it, and that it works."""
+"""What the packages hold, and whether apt upgrades to them. test_dkms.py installs them.
 
-import lzma
+tests/rig/packages.sh has built them twice, and unpacked the later build.
+"""
+
 import os
 import re
 import shutil
@@ -12,7 +14,10 @@ import pytest
 CHECKOUT = Path(__file__).parents[2]
 CACHE = Path(os.environ["PMCCOUNT_CACHE"])
 PACKAGES = CACHE / "packages"
-INSTALLED = PACKAGES / "installed/usr"
+UNPACKED = PACKAGES / "unpacked/usr"
+EARLIER = sorted(PACKAGES.glob("earlier/*.deb"))
+LATER = sorted(PACKAGES.glob("source/dist/*.deb"))
+NAMES = ["pmccount", "pmccount-dkms"]
 KERNELS = Path("/etc/guest-kernels").read_text().split()
 pytestmark = [pytest.mark.xdist_group("packages"), pytest.mark.needs_cpu("intel")]
 
@@ -21,104 +26,94 @@ def output(*command, **options):
     return subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL, **options)
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_the_module_that_dkms_built_counts_under_each_installed_command(kernel, tmp_path):
-    (packed,) = (INSTALLED / f"lib/modules/{kernel}-amd64/updates/dkms").glob("pmccount.ko*")
-    module = lzma.decompress(packed.read_bytes()) if packed.suffix == ".xz" else packed.read_bytes()
-    (tmp_path / "pmccount.ko").write_bytes(module)
-    shutil.copy(INSTALLED / "bin/pmccount", tmp_path / "from-deb")
-    shutil.copy(PACKAGES / "cargo/bin/pmccount", tmp_path / "from-cargo")
-    script = """
-        set -e
-        export PMCCOUNT_MODULE=$(echo /root/*/pmccount.ko)
-        uname -r
-        ./*/from-deb stat --mode raw -x, -e instructions:u known 1000 2>&1 | cut -d, -f1
-        ./*/from-cargo stat --mode shared -x, -e instructions:u known 1000 2>&1 | cut -d, -f1
-        ./*/from-deb compare sh -c 'pingpong 100; known 10000000'
-        ./*/from-deb stat -x, -e instructions:u --function stepped functions stepped 1 9 2>&1 |
-            grep -c ^20,
-        ./*/from-deb trace -o - known 1 | grep -c exited
-        exec 3<>/dev/pmccount; rmmod pmccount || echo held
-        exec 3>&-; rmmod pmccount
-    """
-    series = kernel.rsplit(".", 1)[0]
-    options = ["--cpu", "intel", "--kernel", series, "--free-pmu", "--copy", tmp_path]
-    lines = output(CHECKOUT / "scripts/vm", *options, "--", script).split()
-    assert lines == [f"{kernel}-amd64", "10037", "10037", "3", "1", "held"]
+def field(package, name):
+    return output("dpkg-deb", "--field", package, name).strip()
 
 
-def test_dkms_skips_a_kernel_whose_source_is_missing_and_says_why():
-    release = KERNELS[0].rsplit(".", 1)[0] + ".999"
-    log = (CACHE / "logs/packages.log").read_text()
-    assert f"but the kernel is {release}; install matching source" in log
-    assert not (INSTALLED / "lib/modules" / release).exists()
+def dpkg_status(packages, version):
+    """dpkg's record of a machine that has `packages` and all that they depend on."""
+    records = [output("dpkg-deb", "--field", package) for package in packages]
+    if version:
+        records = [text.replace(field(packages[0], "Version"), version) for text in records]
+    needed = {need.split()[0] for deb in packages for need in field(deb, "Depends").split(",")}
+    records += [f"Package: {name}\nVersion: 999\nArchitecture: amd64\n" for name in needed]
+    return "".join(f"{text}Status: install ok installed\n\n" for text in records)
 
 
-def dkms_state(name):
-    """The version that is installed for each kernel, and the versions whose source is there."""
-    text = (PACKAGES / name).read_text()
-    installed = re.findall(r"pmccount/(\S+), (\S+), .*: installed", text)
-    sources = re.findall(r"/usr/src/pmccount-(\S+)", text)
-    return {kernel: version for version, kernel in installed}, sources
+def upgraded_by_apt(folder, status):
+    """The packages that `apt install ./dist/*.deb` would upgrade on a machine with `status`."""
+    apt = CACHE / "debian-apt/usr"
+    (folder / "status").write_text(status)
+    (folder / "apt.conf").write_text(f"""
+        Dir "{folder}";
+        Dir::State::status "{folder}/status";
+        Dir::Bin::Methods "{apt}/lib/apt/methods";
+    """)
+    for name in ("etc/apt/apt.conf.d", "var/lib/apt/lists", "var/cache/apt/archives/partial"):
+        (folder / name).mkdir(parents=True)
+    variables = {
+        "APT_CONFIG": str(folder / "apt.conf"),
+        "LD_LIBRARY_PATH": f"/usr/lib/x86_64-linux-gnu:{apt}/lib/x86_64-linux-gnu",
+    }
+    plan = output(apt / "bin/apt-get", "--simulate", "install", *LATER, env=os.environ | variables)
+    assert "DOWNGRADED" not in plan
+    return sorted(re.findall(r"^Inst (\S+) \[", plan, re.M))
 
 
-def test_an_upgrade_keeps_each_module_until_it_has_been_rebuilt():
-    installed, (first,) = dkms_state("first")
-    assert installed == {f"{kernel}-amd64": first for kernel in KERNELS}
-    kept, (_, broken) = dkms_state("after-broken")
-    assert kept == installed and broken > first
-    installed, (mended,) = dkms_state("after-mended")
-    assert installed == dict.fromkeys(kept, mended) and mended > broken
+@pytest.mark.parametrize("version", [None, "0.1.0"], ids=["earlier build", "first release"])
+def test_apt_upgrades_both_packages(tmp_path, version):
+    assert upgraded_by_apt(tmp_path, dpkg_status(EARLIER, version)) == NAMES
 
 
-def test_each_of_a_kernels_hooks_tried_the_broken_build_and_went_on():
-    """The upgrade itself is one try, and four of the five hooks that are run include ours."""
-    log = (CACHE / "logs/packages.log").read_text()
-    assert log.count(f"the module was not built for Linux {KERNELS[0]}-amd64") == 5
+def test_apt_leaves_the_same_build_alone(tmp_path):
+    """Otherwise the test above could pass because apt reinstalls whatever it is given."""
+    assert upgraded_by_apt(tmp_path, dpkg_status(LATER, None)) == []
 
 
-def test_a_broken_build_leaves_its_log_and_not_its_metadata():
-    files = (PACKAGES / "files-after-broken").read_text()
-    assert "/build/make.log" in files and "/build/cache" not in files
+def test_dist_holds_one_build_which_has_the_commands_version():
+    packages = {field(package, "Package"): package for package in LATER}
+    assert len(LATER) == 2 and sorted(packages) == NAMES
+    (version,) = {field(package, "Version") for package in LATER}
+    release = output(UNPACKED / "bin/pmccount", "--version").split()[1]
+    assert re.fullmatch(re.escape(release) + r"\+\d{8}\.\d{6}", version)
+    assert f"pmccount-dkms (= {version})" in field(packages["pmccount"], "Recommends")
+    assert f"\n## {release}\n" in (UNPACKED / "share/doc/pmccount/CHANGELOG.md").read_text()
 
 
-def test_a_kernel_that_is_replaced_under_the_same_name_gets_a_new_module():
-    assert f"{KERNELS[0]}-amd64" not in dkms_state("after-preinst")[0]
-    assert dkms_state("after-postinst") == dkms_state("after-mended")
+def test_the_packages_hold_the_files_that_go_with_the_command():
+    files = {str(path.relative_to(UNPACKED)) for path in UNPACKED.rglob("*") if path.is_file()}
+    assert files > {
+        "include/pmccount/region.h",
+        "lib/systemd/system/pmccount-serve.service",
+        "lib/sysusers.d/pmccount.conf",
+        "lib/udev/rules.d/70-pmccount.rules",
+        "libexec/pmccount/perf",
+        "share/doc/pmccount/copyright",
+        "share/doc/pmccount-dkms/copyright",
+    }
 
 
-def test_the_package_makes_its_group_with_no_members():
-    assert re.search(r"^pmccount:x:\d{3}:$", (INSTALLED.parent / "group").read_text(), re.M)
-
-
-def test_purging_the_packages_leaves_nothing():
-    assert (PACKAGES / "left").read_text() == ""
-
-
-def test_another_module_can_be_built_against_the_package():
-    assert "pmccount_open" in (INSTALLED.parent / "Module.symvers").read_text()
-    assert (INSTALLED / "share/pmccount-dkms/include/pmccount.h").exists()
-
-
-def test_make_install_registers_with_dkms_and_uninstall_leaves_nothing():
-    installed, (version,) = dkms_state("after-install")
-    assert installed == {f"{kernel}-amd64": version for kernel in KERNELS}
-    files = set((PACKAGES / "files-after-install").read_text().split())
-    assert files > {"usr/local/bin/pmccount", "etc/kernel/install.d/41-pmccount.install"}
-    assert (PACKAGES / "left-by-uninstall").read_text() == ""
+def test_the_modules_source_is_whole_and_its_scripts_run_outside_the_checkout():
+    source = UNPACKED / "share/pmccount-dkms"
+    wanted = [*CHECKOUT.glob("src/**/*.[ch]"), *CHECKOUT.glob("src/**/*.rs"), CHECKOUT / "Kbuild"]
+    names = [path.relative_to(CHECKOUT) for path in wanted if "_generated" not in path.name]
+    assert [name for name in names if not (source / name).exists()] == []
+    output(source / "scripts/kernel-tree", "--check", f"/usr/src/linux-headers-{KERNELS[0]}-amd64")
+    usage = subprocess.run([source / "scripts/dkms"], capture_output=True, text=True)
+    assert "usage: scripts/dkms" in usage.stderr
 
 
 def test_the_manual_pages_render_and_the_completions_complete():
-    page = output("zcat", INSTALLED / "share/man/man1/pmccount-stat.1.gz")
+    page = output("zcat", UNPACKED / "share/man/man1/pmccount-stat.1.gz")
     rendered = subprocess.run(
         ["groff", "-man", "-ww", "-Tascii", "-P-cbou"], input=page, capture_output=True, text=True
     )
     assert "--per-thread" in rendered.stdout and rendered.stderr == ""
-    script = f". {INSTALLED}/share/bash-completion/completions/pmccount; COMP_CWORD=1"
+    script = f". {UNPACKED}/share/bash-completion/completions/pmccount; COMP_CWORD=1"
     script += "; COMP_WORDS=(pmccount s); _pmccount pmccount s pmccount; echo ${COMPREPLY[*]}"
     assert output("bash", "-c", script) == "stat serve selftest\n"
-    assert (INSTALLED / "share/zsh/vendor-completions/_pmccount").exists()
-    assert (INSTALLED / "share/doc/pmccount/docs/recipes.md").exists()
+    assert (UNPACKED / "share/zsh/vendor-completions/_pmccount").exists()
+    assert (UNPACKED / "share/doc/pmccount/docs/recipes.md").exists()
 
 
 def test_make_install_and_uninstall_follow_destdir_and_prefix(tmp_path):
@@ -126,8 +121,6 @@ def test_make_install_and_uninstall_follow_destdir_and_prefix(tmp_path):
     shutil.copytree(PACKAGES / "source", source)
     for name in ("pmccount.ko", "Module.symvers"):
         shutil.copy(CACHE / "module-amd64" / name, source)
-    (source / "tools/target/release").mkdir(parents=True)
-    shutil.copy(INSTALLED / "bin/pmccount", source / "tools/target/release")
 
     def files_after(goal):
         output("make", goal, f"DESTDIR={staged}", "PREFIX=/opt", cwd=source)

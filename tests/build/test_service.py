@@ -33,7 +33,7 @@ def test_the_exporter_works_with_all_of_the_units_restrictions(tmp_path):
     unwanted = shutil.ignore_patterns("share", "gconv", "*.wants")
     shutil.copytree(CACHE / "systemd", root, symlinks=True, ignore=unwanted)
     shutil.copy(
-        CACHE / "packages/installed/usr/lib/systemd/system" / UNIT, root / "etc/systemd/system"
+        CACHE / "packages/unpacked/usr/lib/systemd/system" / UNIT, root / "etc/systemd/system"
     )
     (root / "etc/default").mkdir(exist_ok=True)
     (root / "etc/default/pmccount-serve").write_text(

@@ -1,32 +1,75 @@
 # shellcheck shell=bash
-# Builds, installs and purges the packages as a user would, in a copy of the checkout.
-# tests/build/test_packages.py checks the results.
+# Builds the packages in copies of the checkout, for two files of tests in tests/build:
+#
+#   need_packages      only builds and unpacks them, for test_packages.py
+#   need_dkms_results  also installs, upgrades and purges them as a user would, for test_dkms.py
+#
+# The packages are for amd64, so an x86 CPU must be selected.
 
 PACKAGES=$CACHE/packages
-PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" tools/{Cargo.toml,Cargo.lock,build.rs,known,src} LICENSE packaging
+DKMS_RUN=$CACHE/dkms
+PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" tools/{Cargo.lock,build.rs,known,src} LICENSE packaging
 	include/pmccount region/LICENSE scripts/{deb,dkms,install,kernel-tree,lib} tests/rig/packages.sh)
+PACKAGE_DOCS=(README.md CHANGELOG.md docs)
+
+fetch_apt() {
+	update_lists amd64
+	unpack_with_dependencies amd64 "$CACHE/debian-apt" apt
+}
+
+# Fetches an apt that runs in the build root. This needs the host's apt, so it runs outside the root.
+need_apt() { step debian-apt "$({ stamp root && declare -f fetch_apt; } | digest)" "fetching apt" fetch_apt; }
+
+# Empties FOLDER, and copies what the packages are made of to FOLDER/source.
+copy_package_source() {
+	rm -rf "$1"
+	mkdir -p "$1/source"
+	(cd "$CHECKOUT" && cp -r --parents -t "$1/source" "${PACKAGE_SOURCES[@]}" "${PACKAGE_DOCS[@]}")
+}
+
+# Builds the packages twice in one folder, around the command that was compiled for the guests.
+build_packages() {
+	local package
+	copy_package_source "$PACKAGES"
+	cd "$PACKAGES/source" || exit
+	install -D "$COMMAND_FILE" tools/target/release/pmccount
+	# By local time, the second build is a day older than the first.
+	TZ=EAST-12 make deb CARGO=true
+	cp -r dist "$PACKAGES/earlier"
+	# A version tells the time to the second.
+	sleep 1
+	TZ=WEST+12 make deb CARGO=true
+	for package in dist/*.deb; do dpkg-deb --extract "$package" "$PACKAGES/unpacked"; done
+}
+
+need_packages() {
+	need_command
+	step packages "$(stamp command-amd64)-$(digest_of "${PACKAGE_SOURCES[@]}" "${PACKAGE_DOCS[@]}")" \
+		"building the packages" build_packages
+}
 
 # Runs a command as the superuser of a writable copy of the build root.
 in_scratch_root() {
-	bwrap --unshare-user --uid 0 --gid 0 --cap-add ALL --bind "$PACKAGES/root" / --dev /dev \
+	bwrap --unshare-user --uid 0 --gid 0 --cap-add ALL --bind "$DKMS_RUN/root" / --dev /dev \
 		--bind /proc /proc --tmpfs /tmp --bind "$CACHE" "$CACHE" "$@"
 }
 
 # A recipe for make that takes the place of a build. It copies the module that the package has built.
 # shellcheck disable=SC2016  # make expands it
-REUSE_MODULE="cp $PACKAGES/installed/usr/lib/modules/"'$(word 3,$(subst /, ,$(KDIR)))/updates/dkms/pmccount.ko .'
+REUSE_MODULE="cp $DKMS_RUN/installed/usr/lib/modules/"'$(word 3,$(subst /, ,$(KDIR)))/updates/dkms/pmccount.ko .'
 
-# upgrade_with NAME COMMAND: upgrades pmccount-dkms to a copy whose module is built by COMMAND.
+# upgrade_with NAME COMMAND: upgrades pmccount-dkms to a copy whose module is built by COMMAND. dpkg
+# installs it whatever its version, so this says nothing of whether apt would.
 upgrade_with() {
-	local copy=$PACKAGES/$1
-	dpkg-deb --raw-extract "$PACKAGES"/source/dist/pmccount-dkms_*.deb "$copy"
+	local copy=$DKMS_RUN/$1
+	dpkg-deb --raw-extract "$DKMS_RUN"/source/dist/pmccount-dkms_*.deb "$copy"
 	printf 'modules:\n\t%s\n' "$2" >"$copy/usr/share/pmccount-dkms/Makefile"
 	dpkg-deb --root-owner-group --build "$copy" "$copy.deb"
 	in_scratch_root dpkg --force-depends --install "$copy.deb"
 }
 
 # Records in the file NAME which copies DKMS has, and their modules.
-record_dkms() { in_scratch_root sh -c 'dkms status; ls -d /usr/src/pmccount*' >"$PACKAGES/$1"; }
+record_dkms() { in_scratch_root sh -c 'dkms status; ls -d /usr/src/pmccount*' >"$DKMS_RUN/$1"; }
 
 # Goes through upgrades of pmccount and of KERNEL. Each step here must succeed, even if the build fails.
 try_upgrades() {
@@ -52,11 +95,11 @@ try_upgrades() {
 }
 
 # Records in the file NAME every path of pmccount's in the scratch root.
-record_files() { (cd "$PACKAGES/root" && find usr etc var/lib/dkms -path '*pmccount*') >"$PACKAGES/$1"; }
+record_files() { (cd "$DKMS_RUN/root" && find usr etc var/lib/dkms -path '*pmccount*') >"$DKMS_RUN/$1"; }
 
 try_install_from_source() {
-	local copy=$PACKAGES/from-source
-	cp -r "$PACKAGES/source" "$copy"
+	local copy=$DKMS_RUN/from-source
+	cp -r "$DKMS_RUN/source" "$copy"
 	printf 'modules:\n\t%s\n' "$REUSE_MODULE" >>"$copy/Makefile"
 	in_scratch_root make -C "$copy" install DKMS=1
 	record_dkms after-install
@@ -66,7 +109,7 @@ try_install_from_source() {
 }
 
 install_packages() {
-	local root=$PACKAGES/root kernel major minor
+	local root=$DKMS_RUN/root kernel major minor
 	cp -al "$CACHE/root" "$root"
 	rm -rf "$root"/usr/lib/modules/*-arm64
 	# A kernel whose source is not installed, which must not keep the package from installing.
@@ -84,12 +127,12 @@ install_packages() {
 	mkdir -p "$root"/var/lib/{dkms,dpkg}
 	echo root:x:0: >"$root/etc/group"
 	# The root's packages were unpacked without dpkg, so it cannot see that the dependencies are met.
-	in_scratch_root dpkg --force-depends --install "$PACKAGES"/source/dist/*.deb ||
+	in_scratch_root dpkg --force-depends --install "$DKMS_RUN"/source/dist/*.deb ||
 		{ tail -n 40 "$root"/var/lib/dkms/pmccount/*/build/make.log && false; }
-	mkdir "$PACKAGES/installed"
-	cp "$root/etc/group" "$PACKAGES/installed"
-	(cd "$root" && find usr -path '*pmccount*' -type f -exec cp --parents -t "$PACKAGES/installed" {} +)
-	cp "$root/var/lib/dkms/pmccount/kernel-$kernel-$ARCH-x86_64/module/Module.symvers" "$PACKAGES/installed"
+	mkdir "$DKMS_RUN/installed"
+	cp "$root/etc/group" "$DKMS_RUN/installed"
+	(cd "$root" && find usr -path '*pmccount*' -type f -exec cp --parents -t "$DKMS_RUN/installed" {} +)
+	cp "$root/var/lib/dkms/pmccount/kernel-$kernel-$ARCH-x86_64/module/Module.symvers" "$DKMS_RUN/installed"
 	try_upgrades "$kernel-$ARCH"
 	in_scratch_root dpkg --force-depends --purge pmccount pmccount-dkms
 	record_files left
@@ -97,25 +140,23 @@ install_packages() {
 	rm -rf "$root"
 }
 
-build_packages() {
-	rm -rf "$PACKAGES"
-	mkdir -p "$PACKAGES/source"
-	(cd "$CHECKOUT" && cp -r --parents -t "$PACKAGES/source" "${PACKAGE_SOURCES[@]}" README.md docs)
-	cd "$PACKAGES/source" || exit
+build_and_install_packages() {
+	copy_package_source "$DKMS_RUN"
+	cd "$DKMS_RUN/source" || exit
 	git init --quiet
 	git add .
 	git -c user.name=test -c user.email=test@localhost commit --quiet --message test
 	# Reuse the crates that were compiled for the guests.
 	export CARGO_HOME=$CACHE/cargo CARGO_TARGET_DIR=$CACHE/tools CARGO_BUILD_TARGET=$RUST_TARGET
 	clean_command
-	cargo install --locked --git "file://$PWD" --root "$PACKAGES/cargo" pmccount
+	cargo install --locked --git "file://$PWD" --root "$DKMS_RUN/cargo" pmccount
 	make deb
 	install_packages
 }
 
-# DKMS builds the module for the amd64 kernel of each series, so an x86 CPU must be selected.
-need_packages() {
+# DKMS builds the module for the amd64 kernel of each series.
+need_dkms_results() {
 	need_command
-	step packages "$(stamp root)-$(digest_of "${PACKAGE_SOURCES[@]}")" \
-		"building and installing the packages, with DKMS for each kernel (about 5 minutes)" build_packages
+	step dkms "$(stamp root)-$(digest_of "${PACKAGE_SOURCES[@]}")" \
+		"installing the packages, with DKMS for each kernel (about 5 minutes)" build_and_install_packages
 }

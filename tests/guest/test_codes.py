@@ -69,6 +69,35 @@ def test_a_code_changes_neither_the_errno_nor_the_sentence(loaded):
         assert strerror in coded.err
 
 
+def test_each_mistake_has_its_code(loaded):
+    malformed = ["add 0", "add gzip", "reset", "remove 1 2", "add 2\\nadd 3", "add 2".ljust(1025)]
+    malformed += [f"add 2 {option}" for option in ("colour=red", "children=2", "mode=turbo")]
+    malformed += ["add 2 mode=raw mode=raw", "add 2 period=2147483649", "trace on size=65537"]
+    codes = {
+        **dict.fromkeys(malformed, "bad-syntax"),
+        "function 1 0 /bin/sh": "unknown-command",
+        "add 2 events=cycles:z": "bad-event",
+        "add 2 events=cpu/colour=1/": "bad-event",
+        "add 2 events=cpu/event=0x100000/": "bad-event",
+        "add 2 events=r1,r2,r3,r4,r5,r6,r7,r8,r9": "too-many-events",
+        "add 2 events=rffffffffffff": "unsupported-event",
+        "add all children=1": "needs-process",
+        "probe all 1 e:0 /bin/sh": "needs-process",
+        "remove 1@999": "no-target",
+        "remove all": "no-target",
+        "add 2 mode=shared": "other-mode",
+        "add 2 period=200000": "other-period",
+        "trace on size=16": "log-busy",
+        "probe 1 1 e:0 /no/file": "no-program",
+        "probe 1 1 e:0x7fffffff /bin/sh": "cannot-probe",
+    }
+    send = "printf %b '{}' >/tmp/command; cat /tmp/command >&3 2>/dev/null || true; cat <&3"
+    script = ["control add 1; control trace on size=8; exec 3<>/dev/pmccount; echo codes on >&3"]
+    replies = loaded.sh("\n".join(script + [send.format(command) for command in codes]))
+    given = [reply.partition(":")[0].removeprefix("refused ") for reply in replies.splitlines()]
+    assert dict(zip(codes, given, strict=True)) == codes
+
+
 def test_check_succeeds_with_no_target_and_leaves_a_sound_result_valid(loaded):
     assert loaded.tell("check") == (0, "ok\n")
     loaded.sh("control add 1")

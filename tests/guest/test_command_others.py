@@ -103,6 +103,7 @@ def test_list_shows_what_the_cpu_has(guest):
     # QEMU's PMUv3 says that it lacks branches. On an earlier PMU, the proof finds that out.
     assert ("branches" in has) == guest.is_x86
     assert ("umask=0..0xff" in listing) == guest.is_x86
+    assert listing.startswith("PMU: ") and "\n  rNNN" in listing
 
 
 @pytest.mark.on("arm64", "intel", "amd")
@@ -197,3 +198,28 @@ def test_selftest_fails_where_something_disturbs_the_counters(guest):
     """)
     assert outcome.status == 1 and "FAIL" in verdicts(outcome.out).values()
     assert "bug report" in outcome.out and "PMCR" in outcome.out
+
+
+@pytest.mark.on("intel")
+@pytest.mark.mode("shared")
+def test_each_subcommand_has_its_help_its_flags_and_its_exit_statuses(loaded):
+    subcommands = ("stat", "compare", "top", "trace", "list", "doctor", "selftest")
+    overview = loaded.sh("pmccount --help")
+    assert all(f"\n  {name} " in overview for name in subcommands)
+    top = "top --batch --iterations 1 --delay 0.01 --sort"
+    orders = ("cycles", "instructions", "ipc", "switches", "name", "pid")
+    expected = {
+        **{f"{name} -h": 0 for name in subcommands},
+        **{f"{top} {order}": 0 for order in orders},
+        "trace --all --format csv --size 64 --mode shared --output - true": 0,
+        "trace --pid 1 --output - true": 0,
+        "trace -o - -- sh -c 'exit 7'": 7,
+        "compare --event instructions:u --repeat 1 sh -c 'exit 7'": 7,
+        "": 2,
+        "frobnicate": 2,
+        "top -d 0": 2,
+        "trace -o - no-such-program": 127,
+    }
+    script = (f"s=0; pmccount {line} >/dev/null 2>&1 || s=$?; echo $s" for line in expected)
+    statuses = map(int, loaded.sh("\n".join(script)).split())
+    assert dict(zip(expected, statuses, strict=True)) == expected

@@ -181,6 +181,7 @@ def test_each_error_says_what_to_do_and_loses_nothing(loaded):
     ]:
         outcome = loaded.run(command)
         assert outcome.status == 125 and words in outcome.err, outcome
+    loaded.sh(f"PMCCOUNT_MODULE=$PWD/pmccount.ko {STAT} true")
 
 
 @pytest.mark.on("intel/no-pmu")
@@ -190,6 +191,8 @@ def test_with_no_pmu_it_gives_the_modules_reason_and_doctor_the_remedy(guest):
     assert outcome.status == 125 and "has no PMU" in outcome.err
     outcome = guest.run("pmccount doctor")
     assert outcome.status == 1 and re.search("FAIL +pmu .*\n.*pmu=on", outcome.out)
+    outcome = guest.run("pmccount selftest")
+    assert outcome.status == 125 and re.match(r"pmccount \S+ selftest\nkernel: ", outcome.out)
 
 
 @once
@@ -200,6 +203,11 @@ def test_a_count_that_cannot_be_trusted_is_not_shown(guest):
     guest.sh(f"echo reset >{act}")
     assert outcome.status == 125 and outcome.err.startswith("<not counted>,,instructions:u")
     assert "written by someone else" in outcome.err
+    outcome = guest.run(f"{STAT} -j -o - sh -c 'echo selector >{act}'")
+    guest.sh(f"echo reset >{act}")
+    line = json.loads(outcome.out)
+    assert (outcome.status, line["valid"], line["counter-value"]) == (125, False, "<not counted>")
+    assert line.get("count") is None and "written by someone else" in line["reason"]
 
 
 @once
@@ -226,3 +234,16 @@ def test_a_signal_that_is_ignored_stays_ignored_for_the_command(loaded):
     show = "grep SigIgn /proc/self/status"
     plain, counted = loaded.sh(f"trap '' HUP QUIT; {show}; {STAT} {show}").splitlines()
     assert int(plain.split()[1], 16) & 0xFFFF == int(counted.split()[1], 16) & 0xFFFF == 0b101
+
+
+@once
+def test_the_long_flags(loaded):
+    def stat(flags):
+        return loaded.sh(f"pmccount stat --output - --event instructions:u {flags}")
+
+    text = stat(r"--event=cycles:u --repeat 2 --field-separator '\t' known 1000")
+    assert f"\n{known(1000)}\t\tinstructions:u\t0.00%\t" in text and "\tcycles:u\t" in text
+    line = json.loads(stat("--json-output --interval-print 3600000 known 1000"))
+    assert line["count"] == known(1000) and "interval" in line
+    lines = map(json.loads, stat("--json --per-thread --pid 1,2 true").splitlines())
+    assert {line["thread"].rpartition("-")[2] for line in lines} == {"1", "2"}

@@ -8,6 +8,8 @@ import pytest
 from guest import TICKLESS, UNPREEMPTED, known
 
 CLIENT = "/sys/module/client/parameters"
+CPU_READS = ["cpu", "cpu-outlined", "event"]
+TASK_READS = ["task", "task-outlined"]
 
 
 def measure(guest, context, turns):
@@ -40,7 +42,7 @@ def loop_length(machine, module):
 @pytest.mark.quick
 def test_a_known_loop_is_counted_exactly_in_every_context(loaded):
     loaded.sh("insmod client.ko")
-    for context in ["cpu", "event", "task", "interrupt"] + ["nmi"] * loaded.is_x86:
+    for context in [*CPU_READS, *TASK_READS, "interrupt"] + ["nmi"] * loaded.is_x86:
         # Reading takes some instructions too, the same number each time.
         assert measure(loaded, context, 50_001) - measure(loaded, context, 1) == 100_000, context
 
@@ -83,11 +85,31 @@ def test_the_rust_example_measures_a_region_with_a_raw_event(loaded):
     assert 0 < rest < 50_000 * loaded.slowness
 
 
+def test_every_function_of_the_rust_wrapper(loaded):
+    log = loaded.sh("insmod rust_client.ko; dmesg")
+    assert re.findall(r"rust_client: ((?:read_|measure|unknown_).*)", log) == [
+        "read_task size 2 grew false true",
+        "measure size 2 grew false true",
+        "read_cpu size 2",
+        f"read_task_without_flag error {EINVAL}",
+        f"unknown_event error {EINVAL}",
+    ]
+    assert loaded.result("status")["state"] == "idle"
+
+
+def test_a_repeated_event_has_one_count_and_the_idle_task_has_none(loaded):
+    loaded.sh("insmod client.ko events=instructions:k,cycles:k,instructions:k")
+    assert loaded.sh(f"cat {CLIENT}/size") == "2\n"
+    assert "No such process" in loaded.run(f"echo idle 1 >{CLIENT}/run").err
+
+
 def test_pmccount_cannot_be_unloaded_under_a_user_and_is_idle_after(loaded):
     loaded.sh("insmod client.ko flags=0 events=instructions:k,cycles")
     assert loaded.run("rmmod pmccount").status != 0
     assert loaded.result("status")["threads"] == 0 and measure(loaded, "cpu", 1000) > 2000
-    assert "Invalid argument" in loaded.run(f"echo task 1 >{CLIENT}/run").err
+    assert loaded.result("status")["targets"] == 1
+    for context in [*TASK_READS, "region"]:
+        assert "Invalid argument" in loaded.run(f"echo {context} 1 >{CLIENT}/run").err
     assert loaded.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
     assert loaded.sh("rmmod client; head -n 1 $results/status; rmmod pmccount") == "state idle\n"
 
@@ -98,6 +120,7 @@ def test_a_bad_set_is_refused(loaded):
         ("events=cycels", EINVAL),
         ("flags=2", EINVAL),
         (f"events={many}", EBUSY),
+        (f"events={many},r1", EINVAL),
     ]:
         assert loaded.run(f"insmod client.ko {parameters}").status == errno
     assert loaded.result("status")["state"] == "idle"
@@ -106,7 +129,7 @@ def test_a_bad_set_is_refused(loaded):
 def test_reads_fail_once_the_counters_have_been_disturbed(loaded):
     act = "/sys/module/meddler/parameters/act"
     loaded.sh(f"insmod meddler.ko; insmod client.ko; echo reset >{act}; cat $results/status")
-    for context in ("cpu", "event"):
+    for context in [*CPU_READS, *TASK_READS, "region"]:
         assert "Input/output error" in loaded.run(f"echo {context} 1 >{CLIENT}/run").err
 
 

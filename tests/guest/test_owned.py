@@ -30,6 +30,12 @@ def test_owned_targets_are_in_no_ones_way_and_end_with_the_descriptor(loaded):
     assert keyed(result)["valid"] == "yes"
 
 
+def test_an_owned_target_can_be_reset_by_name_from_another_descriptor(loaded):
+    out = loaded.sh(f"{OWNER} name=$(own add 1); echo $name; echo reset $name | tell")
+    name, reply = out.split("\n", 1)
+    assert reply == f"ok {name}\n"
+
+
 def test_an_owned_log_holds_only_its_owners_threads_and_is_no_one_elses(loaded):
     refusal, theft, *records = loaded.sh(f"""{OWNER}
         nap 1000 1000 1 3>&- & control add $!

@@ -215,6 +215,8 @@ def test_a_reused_pid_moves_the_old_results_aside(loaded):
     counts = [loaded.result(name)["instructions:u"] for name in ("20000", "20000.1", "20000.2")]
     assert counts == [known(300), known(200), known(100)]
     assert loaded.threads("20000.2")[0]["instructions:u"] == known(100)
+    assert loaded.tell("reset 20000.1") == (0, "ok 20000.1\n")
+    assert loaded.result("20000.1")["instructions:u"] == 0
     assert loaded.tell("remove 20000.1") == (0, "ok 20000.1\n")
     endings = ("", ".cores", ".programs", ".threads")
     left = {name + ending for name in ("20000", "20000.2") for ending in endings}

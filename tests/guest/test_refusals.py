@@ -117,6 +117,8 @@ def test_a_cpu_with_no_working_pmu_gives_enodev(guest):
     for mode in ("auto", "raw", "shared"):
         errno, line = guest.refused_load(f"pid=1 mode={mode}")
         assert errno == ENODEV and "PMU" in line, line
+    cause = {"zeros": "keep no value", "faults": "registers fault"}.get(guest.machine.boot.model)
+    assert (cause or "virtual PMU") in guest.refused_load("mode=raw")[1]
 
 
 @pytest.mark.on("arm64")
@@ -149,7 +151,8 @@ def test_only_the_privileged_can_read_or_control(loaded):
             outcome = loaded.run(f"exec 3<>/dev/pmccount; {who} sh -c '{attempt}' $results")
             assert outcome.status != 0 and outcome.out == "", (who, attempt)
             assert "Permission denied" in outcome.err or "not permitted" in outcome.err
-    assert loaded.run("echo remove 1 | unshare -U -r tell").status == EPERM
+    for who in ("unshare -U -r", "/usr/bin/setpriv --bounding-set -all"):
+        assert loaded.run(f"echo remove 1 | {who} tell").status == EPERM
     perfmon = "/usr/bin/setpriv --bounding-set -all,+perfmon"
     assert loaded.sh(f"echo remove 1 | {perfmon} tell") == "ok 1\n"
 

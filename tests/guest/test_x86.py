@@ -1,9 +1,10 @@
 """Intel's and AMD's kinds of PMU."""
 
+import re
 from errno import EBUSY
 
 import pytest
-from guest import TICKLESS_SCRIPT, UNTHROTTLED, known, perf_counts
+from guest import TICKLESS_SCRIPT, UNTHROTTLED, keyed, known, perf_counts
 
 EVENTS = "cycles:u,instructions:u"
 # No fixed counter takes any of these.
@@ -175,3 +176,21 @@ def test_a_core_that_comes_online_with_too_few_counters_makes_the_result_invalid
     result = loaded.result(1)
     assert result["valid"] == "no" and "came online and does not count" in result["reason"]
     assert "CPU 1 has none left" in result["reason"]
+
+
+@pytest.mark.on("intel/v6")
+@pytest.mark.mode("shared")
+def test_a_ninth_event_is_refused_although_a_counter_is_free(loaded):
+    assert loaded.tell("add 1 events=r1,r2,r3,r4,r5,r6,r7,r8")[0] == 0
+    assert loaded.tell("add 2 events=instructions")[0] == EBUSY
+
+
+@pytest.mark.on("intel")
+@pytest.mark.mode("raw")
+def test_status_decodes_the_registers(guest):
+    guest.load("pid=1 events=r3f24:u")
+    cpu = keyed("\n".join(re.findall(r"^cpu0 (.*)", guest.read("status"), re.MULTILINE)))
+    assert cpu["pmu"].startswith("Intel perfmon version 4, 4 counters of 48 bits")
+    assert {"LVTPC", "IA32_PERF_GLOBAL_CTRL", "IA32_FIXED_CTR_CTRL", "IA32_PMC3"} <= set(cpu)
+    fields = "event=0x24 umask=0x3f usr=1 os=0 edge=0 int=1 en=1 inv=0 cmask=0x0"
+    assert cpu["IA32_PERFEVTSEL0"] == f"0x513f24 {fields}"

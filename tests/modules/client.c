@@ -5,8 +5,10 @@
  *   echo 'CONTEXT TURNS' > /sys/module/client/parameters/run; cat /sys/module/client/parameters/count
  */
 
+#include <linux/completion.h>
 #include <linux/cpu_pm.h>
 #include <linux/delay.h>
+#include <linux/hrtimer.h>
 #include <linux/irq_work.h>
 #include <linux/module.h>
 #include <linux/sched.h>
@@ -23,6 +25,8 @@ static unsigned int flags = PMCCOUNT_TASKS;
 module_param(flags, uint, 0);
 static unsigned long long count;
 module_param(count, ullong, 0400);
+static unsigned int size;
+module_param(size, uint, 0400);
 
 static struct pmccount_set *set;
 static unsigned long turns;
@@ -42,17 +46,45 @@ static void spin(void)
 
 static __always_inline void measure(int (*read)(const struct pmccount_set *, u64 *))
 {
-	u64 before[PMCCOUNT_MAX_EVENTS] = {}, after[PMCCOUNT_MAX_EVENTS] = {};
+	u64 before[PMCCOUNT_MAX_EVENTS] = {}, after[PMCCOUNT_MAX_EVENTS + 1] = {};
 
+	/* A read must leave alone whatever follows the set's counts. */
+	after[size] = U64_MAX;
 	error = read(set, before);
 	spin();
 	error = error ?: read(set, after);
 	count = after[0] - before[0];
+	WARN_ON(after[size] != U64_MAX);
 }
 
 static void in_interrupt_context(struct irq_work *work)
 {
 	measure(pmccount_read_task);
+}
+
+static DECLARE_COMPLETION(idle_was_read);
+
+static enum hrtimer_restart read_if_idle(struct hrtimer *timer)
+{
+	if (!is_idle_task(current)) {
+		hrtimer_forward_now(timer, ms_to_ktime(10));
+		return HRTIMER_RESTART;
+	}
+	measure(pmccount_read_task);
+	complete(&idle_was_read);
+	return HRTIMER_NORESTART;
+}
+
+/* Makes a task read from an interrupt of the idle task. */
+static void interrupt_idle_task(void)
+{
+	static struct hrtimer timer;
+
+	reinit_completion(&idle_was_read);
+	hrtimer_setup(&timer, read_if_idle, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+	hrtimer_start(&timer, ms_to_ktime(10), HRTIMER_MODE_REL_HARD);
+	wait_for_completion_killable(&idle_was_read);
+	hrtimer_cancel(&timer);
 }
 
 #ifdef CONFIG_X86
@@ -145,6 +177,14 @@ static int run(const char *text, const struct kernel_param *unused)
 	} else if (!strcmp(context, "task")) {
 		scoped_guard(irqsave)
 			measure(pmccount_read_task);
+	} else if (!strcmp(context, "cpu-outlined")) {
+		scoped_guard(irqsave)
+			measure(pmccount_read_cpu_outlined);
+	} else if (!strcmp(context, "task-outlined")) {
+		scoped_guard(irqsave)
+			measure(pmccount_read_task_outlined);
+	} else if (!strcmp(context, "idle")) {
+		interrupt_idle_task();
 	} else if (!strcmp(context, "interrupt")) {
 		irq_work_queue(&work);
 		while (irq_work_is_busy(&work))
@@ -195,7 +235,8 @@ static int __init client_init(void)
 		cpu_pm_unregister_notifier(&idle_notifier);
 		return PTR_ERR(set);
 	}
-	WARN_ON(pmccount_event_of(set, pmccount_size(set)));
+	size = pmccount_size(set);
+	WARN_ON(!pmccount_event_of(set, size - 1) || pmccount_event_of(set, size));
 	return 0;
 }
 

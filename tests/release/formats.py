@@ -1,6 +1,6 @@
-"""Decoders of the saved formats, written from the release's documentation.
+"""Decoders of the saved formats, written from the documentation of version 1.
 
-They share no code with pmccount, and stand for the programs that users have written since.
+They share no code with pmccount, and stand for the programs that users have written.
 """
 
 import csv
@@ -104,8 +104,37 @@ def json_types(value, path=""):
     return {(path, type(value).__name__)}
 
 
-def layout(data):
-    """The lines of a report, with N for each figure and single spaces between the words."""
-    figure = r"(?<![\w.])(?<!version )\d+(?:,\d{3}(?!\d))*(\.\d+)?"
-    text = re.sub(figure, lambda found: "N.N" if found[1] else "N", data.decode())
-    return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+def text_report(data):
+    """The count of each label in the text of `stat -o`."""
+    header, _, body = data.decode().partition("\n")
+    assert header == "# pmccount stat, version 1"
+    rows = re.findall(r" ([\d,]+) {6}(\S+)", body)
+    return [{label: int(count.replace(",", ""))} for count, label in rows]
+
+
+def csv_report(data, leading=0):
+    """The same for `stat -x ';' -o`, with `leading` columns for an interval and a thread."""
+    header, *lines = data.decode().splitlines()
+    assert header == "# pmccount stat, version 1"
+    rows = (line.split(";")[leading:] for line in lines if not line.startswith("#"))
+    return [{row[2]: int(row[0])} for row in rows if row[0].isdigit()]
+
+
+def json_report(data):
+    """The same for `stat --json`."""
+    lines = json_lines(data)
+    assert all(line["version"] == 1 and line["valid"] for line in lines)
+    return [{line["event"]: line["count"]} for line in lines]
+
+
+def text_comparison(data):
+    """The count in user mode on which `compare` found both tools to agree."""
+    event, count = re.search(r"(\S+) +pmccount .*\n +user +([\d,]+) +\2 ", data.decode()).groups()
+    return [{event: int(count.replace(",", ""))}]
+
+
+def json_comparison(data):
+    """The same for `compare --json`."""
+    report = json.loads(data)
+    assert report["version"] == 1 and report["agree"]
+    return [{event["event"]: event["user"]["pmccount"]} for event in report["events"]]

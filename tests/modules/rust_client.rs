@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Calls everything in the first release's `pmccount.rs` as it loads, and logs each outcome.
+//! Calls everything in `pmccount.rs` as it loads, and logs each outcome.
 
+#[path = "../../include/pmccount.rs"]
 mod pmccount;
 
 use kernel::prelude::*;
 use pmccount::{Counts, Set};
 
 module! {
-    type: ReleaseRust,
-    name: "release_rust",
-    description: "A user of the first release's pmccount.rs",
+    type: RustClient,
+    name: "rust_client",
+    description: "Calls pmccount's Rust API, for its tests",
     license: "GPL",
 }
 
@@ -28,9 +29,9 @@ fn log_error<T>(name: &str, outcome: Result<T>) {
     pr_info!("{name} error {errno}\n");
 }
 
-struct ReleaseRust;
+struct RustClient;
 
-impl kernel::Module for ReleaseRust {
+impl kernel::Module for RustClient {
     fn init(_: &'static ThisModule) -> Result<Self> {
         let (cpus, tasks) = (Set::for_cpus(EVENTS)?, Set::for_tasks(EVENTS)?);
         log_growth("read_task", &tasks.read_task()?, &tasks.read_task()?);

@@ -1,7 +1,6 @@
 """`--function`, which probes a function's own exits. tests/workloads/exits.c has the lengths."""
 
 import json
-from errno import EEXIST, EINVAL
 
 import pytest
 from test_regions import figures, region
@@ -47,11 +46,17 @@ def test_a_handler_on_another_stack_can_call_the_function(loaded):
     assert count == 2 and total == most > 5 * least
 
 
-def test_recursions_threads_and_longjmps_give_what_the_return_probe_gives(loaded):
+def test_recursions_and_threads_have_their_known_lengths(loaded):
     assert calls(loaded, "recursive", "functions recursive 1 5 0") == [7, 41, 3, 38]
     assert calls(loaded, "emulated", "functions emulated 3 1000 5")[:2] == [6, 3 * 2014]
+
+
+@pytest.mark.mode("raw", "shared")
+def test_a_longjmp_is_reported_and_spoils_no_other_call(loaded):
     report = figures(loaded, "--function jumper functions jumper 1 0 1 0 1 1 0 1")
-    assert (report["calls"], report["abandoned"]) == (3, 4)
+    count, total, least, most = (report[key] for key in FIGURES)
+    assert (count, report["abandoned"], report["open"]) == (3, 4, 0)
+    assert (total, most) == (3 * least, least)
 
 
 def test_a_panic_unwinds_through_the_function(loaded):
@@ -109,15 +114,3 @@ def test_what_cannot_be_probed_is_refused_before_the_program_starts(loaded):
     for name, words in [("atomic", "cannot safely probe"), ("privileged", "kernel cannot probe")]:
         outcome = loaded.run(f"pmccount stat --function {name} {program}")
         assert (outcome.status, outcome.out) == (125, "") and words in outcome.err
-
-
-@once
-def test_a_bad_probe_command_is_refused_and_leaves_nothing(loaded):
-    program = "/usr/local/bin/functions"
-    offset = loaded.sh("control add 1; functions where stepped").strip()
-    for arguments in ["0 e:1", "9 e:1", "1 q:1", "1 e:1,", "1 r:1+256", "1", "1 e:0x7fffffff"]:
-        assert loaded.tell(f"probe 1 {arguments} {program}")[0] == EINVAL, arguments
-    assert "function" not in loaded.sh("ls $results")
-    assert loaded.tell(f"probe 1 8 E:{offset} {program}") == (0, "ok 1\n")
-    assert loaded.result("1.function8")["calls"] == 0
-    assert loaded.tell(f"function 1 {offset} {program}")[0] == EEXIST

@@ -1,6 +1,9 @@
-"""One function of a program, whose length is known from its assembly."""
+"""The module's `probe`, on functions whose lengths are known from their assembly.
 
-from errno import EEXIST, EINVAL, ENOENT, ESRCH
+test_command_functions.py has the functions whose exits the command has to find.
+"""
+
+from errno import EINVAL, ENOENT, EPERM, ESRCH
 
 import pytest
 from guest import keyed
@@ -13,9 +16,9 @@ def calls(guest, name, arguments, events="instructions:u", threads=1, program=PR
         guest.sh(f"""
             held '{program}' {name} {threads} {arguments}
             control add $pid start=exec events={events}
-            control function $pid $(functions where {name}) '{program}'
+            control probe $pid 1 $(functions sites {name}) '{program}'
             finish $pid
-            cat $results/$pid.function
+            cat $results/$pid.function1
         """)
     )
     assert (result["valid"], result["open"]) == ("yes", 0)
@@ -45,12 +48,6 @@ def test_a_recursion_is_in_the_total_once(loaded):
     assert (deep["calls"], deep["skipped"], deep["instructions:u.total"]) == (60, 40, 7 * 99 + 3)
 
 
-def test_a_longjmp_is_reported_and_spoils_no_other_call(loaded):
-    result = calls(loaded, "jumper", "0 1 0 1 1 0 1")
-    total, least, most = figures(result)
-    assert (result["calls"], result["abandoned"], total, most) == (3, 4, 3 * least, least)
-
-
 def test_a_sleep_inside_counts_nothing_of_what_runs_meanwhile(loaded):
     loaded.start("known 4000000000")
     result = calls(loaded, "sleeper", "50000 50000 50000", "instructions:u,instructions")
@@ -70,8 +67,9 @@ def test_the_probes_cost_explains_the_difference_that_kernel_mode_makes(loaded):
 @pytest.mark.mode("shared")
 def test_a_running_process_can_be_probed_and_others_are_left_alone(loaded):
     loaded.sh(f"cp {PROGRAM} '/tmp/a, b=c: d'")
-    assert calls(loaded, "stepped", "1", program="/tmp/a, b=c: d")["file"] == "/tmp/a, b=c: d"
-    offset = int(loaded.sh("functions where sleeper"), 16)
+    assert calls(loaded, "stepped", "1", program="/tmp/a, b=c: d")["calls"] == 1
+    sites = loaded.sh("functions sites sleeper").strip()
+    offset = int(sites.rpartition(":")[2], 16)
 
     def code(file, at):
         return loaded.sh(f"dd if={file} bs=1 skip={at} count=4 2>/dev/null | od -x")
@@ -86,32 +84,33 @@ def test_a_running_process_can_be_probed_and_others_are_left_alone(loaded):
         return pid
 
     pid, earlier = start(), start()
-    loaded.sh(f"control add {pid} events=instructions:u; control function {pid} {offset} {PROGRAM}")
+    loaded.sh(f"control add {pid} events=instructions:u; control probe {pid} 1 {sites} {PROGRAM}")
     assert [has_breakpoint(process) for process in (pid, earlier, start())] == [True, False, False]
-    loaded.sh(f"await 'grep -q \"^calls ..\" $results/{pid}.function'; control remove {pid}")
+    loaded.sh(f"await 'grep -q \"^calls ..\" $results/{pid}.function1'; control remove {pid}")
     assert not has_breakpoint(pid)
     loaded.sh(f"usleep 100000; kill -0 {pid}")
 
 
 @pytest.mark.on("arm64", "intel")
 @pytest.mark.mode("raw")
-def test_a_bad_function_is_refused_and_leaves_nothing(loaded):
+def test_a_bad_probe_is_refused_and_leaves_nothing(loaded):
     ended = loaded.count("known 1", "cycles")["pid"]
-    offset = loaded.sh("control add 1; functions where stepped").strip()
+    sites = loaded.sh("control add 1; functions sites stepped").strip()
+    malformed = ["0 e:1", "9 e:1", "1 q:1", "1 e:1,", "1 r:1+256", "1"]
     for command, errno in [
-        ("function 1 0 /no/such/file", ENOENT),
-        ("function 1 0 /tmp", ENOENT),
-        (f"function 1 0x7fffffff {PROGRAM}", EINVAL),
-        (f"function 1 {offset}", EINVAL),
-        (f"function 2 {offset} {PROGRAM}", ESRCH),
-        (f"function {ended} {offset} {PROGRAM}", ESRCH),
+        *((f"probe 1 {arguments} {PROGRAM}", EINVAL) for arguments in malformed),
+        ("probe 1 1 e:0 /no/such/file", ENOENT),
+        ("probe 1 1 e:0 /tmp", ENOENT),
+        (f"probe 1 1 e:0x7fffffff {PROGRAM}", EINVAL),
+        (f"probe 1 1 {sites}", EINVAL),
+        (f"probe 2 1 {sites} {PROGRAM}", ESRCH),
+        (f"probe {ended} 1 {sites} {PROGRAM}", ESRCH),
     ]:
         assert loaded.tell(command)[0] == errno, command
+    command = f"probe 1 8 {sites.upper()} {PROGRAM}"
+    outcome = loaded.run(f"echo {command} | /usr/bin/setpriv --bounding-set -all,+perfmon tell")
+    assert outcome.status == EPERM and "CAP_SYS_ADMIN" in outcome.out
     assert "function" not in loaded.sh("ls $results") and "slot1" not in loaded.result("status")
-    command = f"function 1 {offset} {PROGRAM}"
-    assert (
-        "CAP_SYS_ADMIN"
-        in loaded.run(f"echo {command} | /usr/bin/setpriv --bounding-set -all,+perfmon tell").out
-    )
-    assert [loaded.tell(command)[0] for _ in range(2)] == [0, EEXIST]
-    assert loaded.result("1.function")["cycles.min"] == "unknown"
+    assert loaded.tell(command) == (0, "ok 1\n")
+    result = loaded.result("1.function8")
+    assert (result["calls"], result["cycles.min"]) == (0, "unknown")

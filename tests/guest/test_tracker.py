@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 import pytest
-from guest import known, table
+from guest import known, perf_counts, table
 from test_trace import drain
 
 ONLINE = "/sys/devices/system/cpu/cpu1/online"
@@ -60,21 +60,19 @@ def test_no_file_opens_during_a_load_that_goes_on_to_fail(guest):
 @pytest.mark.kernel("")
 def test_threads_that_call_a_function_share_no_lock(loaded):
     threads, calls = 4, 50
-    # The probe records the address of each spinlock that the module, or a Rust helper, takes.
-    out = loaded.sh(f"""
-        held functions stepped {threads} $(yes 1 | head -n {calls})
-        control add $pid start=exec events=instructions:u
-        control function $pid $(functions where stepped) /usr/local/bin/functions
+    # The kprobe records the address of each spinlock that the module, or a Rust helper, takes.
+    program = f"functions stepped {threads} $(yes 1 | head -n {calls})"
+    trace = loaded.sh(f"""
         cd /sys/kernel/tracing; echo >trace
         echo 'p:locked _raw_spin_lock lock=%di from=$stack0:symstr' >kprobe_events
         echo 'from ~ "*pmccount*" || from ~ "rust_helper*"' >events/kprobes/locked/filter
         echo 1 >events/kprobes/locked/enable
-        finish $pid
+        pmccount stat -x, -o /tmp/report -e instructions:u --function stepped {program}
         echo 0 >events/kprobes/locked/enable
-        echo $pid; cat trace; echo >kprobe_events
+        cat trace; echo >kprobe_events
     """)
-    taken = Counter(re.findall(r"functions-(\d+) .* lock=(\w+)", out))
+    taken = Counter(re.findall(r"functions-(\d+) .* lock=(\w+)", trace))
     at_every_call = [lock for (_, lock), times in taken.items() if times >= calls]
     assert len(at_every_call) == len(set(at_every_call)) == threads
-    result = loaded.result(f"{out.split()[0]}.function")
-    assert (result["calls"], result["instructions:u.max"]) == (threads * calls, 4)
+    report = perf_counts(loaded.sh("cat /tmp/report"))
+    assert (report["calls"], report["instructions:u.max"]) == (threads * calls, 4)

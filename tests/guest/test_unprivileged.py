@@ -87,8 +87,7 @@ def test_a_member_is_refused_whatever_goes_beyond_their_own_user_mode_work(share
     answers = replies(shared, *forbidden, prefix="sleep 1000 >/dev/null 2>&1 &")
     assert [answer.split(":")[0] for answer in answers] == ["refused not-permitted"] * 13
     assert answers[0] == answers[1]
-    for answer in replies(shared, "function 1 0 /bin/sh", "probe 1 1 e:0 /bin/sh"):
-        assert answer.startswith("refused needs-sys-admin")
+    assert replies(shared, "probe 1 1 e:0 /bin/sh")[0].startswith("refused needs-sys-admin")
     assert shared.log() == []
     # The debug kernel has no network for `serve` to listen on.
     others = ["stat -a true", "stat -p 1 true", "top -n 1", "trace -o - true"]

@@ -105,7 +105,7 @@ static void try_commands(void)
 {
 	static const char *const commands[][2] = {
 		{ NULL, "add 1" },
-		{ "add 1", "function 1 0 /usr/local/bin/known" },
+		{ "add 1", "probe 1 1 r:0,e:0 /usr/local/bin/known" },
 		{ "add 1", "trace on size=1" },
 		{ "add 1", "reset 1" },
 		{ "add 1", "remove 1" },

@@ -187,5 +187,4 @@ def test_perf_keeps_working_beside_the_command(guest):
             {perf}; kill $!; wait $!
         """)
         assert report.startswith(f"{known(1000)},"), command
-    # The PMU is free, so the module's own choice is raw mode.
-    assert "in raw mode" in guest.sh("pmccount stat --mode auto -e cycles true 2>&1")
+    assert "in shared mode" in guest.sh("pmccount stat --mode auto -e cycles true 2>&1")

@@ -223,3 +223,12 @@ def test_each_subcommand_has_its_help_its_flags_and_its_exit_statuses(loaded):
     script = (f"s=0; pmccount {line} >/dev/null 2>&1 || s=$?; echo $s" for line in expected)
     statuses = map(int, loaded.sh("\n".join(script)).split())
     assert dict(zip(expected, statuses, strict=True)) == expected
+
+
+@pytest.mark.on("intel")
+@pytest.mark.mode("shared")
+def test_the_module_and_the_command_have_one_version(loaded):
+    name, version = loaded.sh("pmccount --version").split()
+    assert name == "pmccount" and re.fullmatch(r"\d+\.\d+\.\d+", version)
+    assert loaded.sh("cat /sys/module/pmccount/version") == f"{version}\n"
+    assert loaded.result("status")["version"] == version

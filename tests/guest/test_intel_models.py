@@ -55,7 +55,7 @@ def test_raw_mode_leaves_the_microcodes_counter_alone_and_auto_has_perf_free_it(
     errno, reply = loaded.tell(f"add 1 events={','.join(events)}")
     assert errno == EBUSY and "none left for r13c:u" in reply
     loaded.mode = "shared"
-    assert rates(loaded, events, "mode=auto")[1] == [4, 6, 7, 3]
+    assert rates(loaded, events, "mode=auto prefer=raw")[1] == [4, 6, 7, 3]
 
 
 @pytest.mark.on("intel/skylake", "intel/sapphire-rapids")
@@ -71,7 +71,7 @@ def test_auto_leaves_events_with_rules_to_perf_and_they_count(guest):
         ([two, nine], [2, 9]),
         (["L1-dcache-loads:u"], [6]),
     ]:
-        assert rates(guest, events)[1] == expected
+        assert rates(guest, events, "prefer=raw")[1] == expected
         assert "only perf knows" in guest.tell(f"add 1 mode=raw events={','.join(events)}")[1]
     for event, words in [
         (f"r{off_core:x}", "counts only what its extra register selects"),
@@ -85,7 +85,7 @@ def test_auto_leaves_events_with_rules_to_perf_and_they_count(guest):
 @pytest.mark.mode("shared")
 def test_perfs_code_for_slots_is_not_put_on_a_general_counter(guest):
     guest.sh("insmod pmccount.ko")
-    assert rates(guest, ["r400:u"])[1] == [12]
+    assert rates(guest, ["r400:u"], "prefer=raw")[1] == [12]
 
 
 @pytest.mark.on("intel/skylake", "intel/sapphire-rapids")

@@ -17,26 +17,45 @@ def decision(guest):
     return status["mode"], status["why"]
 
 
-def test_prefer_shared_leaves_perf_working_and_auto_alone_stays_raw(guest):
-    guest.sh("insmod pmccount.ko; control add 1 prefer=shared")
-    assert decision(guest) == ("shared", "prefer=shared was asked for")
+@pytest.mark.on("intel", "amd")
+def test_a_load_with_no_mode_leaves_perf_working_although_the_pmu_is_free(guest):
+    guest.sh("grep -qx 0 /proc/sys/kernel/nmi_watchdog; insmod pmccount.ko pid=1")
+    assert guest.perf("true", "cycles")["cycles"] > 0
     assert guest.perf("known 1000", "instructions:u") == {"instructions:u": known(1000)}
-    guest.sh("control remove 1; control add 1")
-    assert decision(guest)[0] == "raw"
+    assert (guest.result(1)["mode"], guest.result(1)["valid"]) == ("shared", "yes")
 
 
-@pytest.mark.on("arm64")
-def test_prefer_shared_takes_raw_mode_where_perf_has_no_driver(guest):
-    guest.sh("insmod pmccount.ko; control add 1 prefer=shared")
+def test_a_period_or_prefer_raw_takes_a_free_pmu_and_says_that_perf_is_shut_out(guest):
+    guest.sh("insmod pmccount.ko pid=1 period=1000000")
+    assert guest.result(1)["mode"] == "raw"
+    assert any("perf cannot count; mode=shared runs both" in line for line in guest.log())
+    guest.sh("rmmod pmccount; insmod pmccount.ko")
+    for options, mode in [
+        ("prefer=raw", "raw"),
+        ("", "shared"),
+        ("period=1000000", "raw"),
+        ("prefer=shared", "shared"),
+        ("prefer=shared period=1000000", "raw"),
+    ]:
+        guest.sh(f"control add 1 {options}")
+        assert decision(guest)[0] == mode and "refused" not in decision(guest)[1], options
+        guest.sh("control remove 1")
+
+
+@pytest.mark.on("arm64", "armv7")
+def test_a_load_with_no_mode_takes_raw_mode_where_perf_has_no_driver(guest):
+    guest.sh("insmod pmccount.ko")
+    assert guest.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
     mode, why = decision(guest)
     assert mode == "raw" and why.startswith("shared mode was refused")
 
 
-def test_auto_is_shared_while_perf_would_zero_the_counters(guest):
+def test_prefer_raw_gives_way_while_perf_would_zero_the_counters(guest):
     try:
         guest.sh(f"echo 2 >{RDPMC}; perf stat -e cycles,branches true; insmod pmccount.ko")
         guest.mode = "shared"
-        assert guest.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
+        result = guest.count("known 1000", "instructions:u", "prefer=raw")
+        assert result["instructions:u"] == known(1000)
     finally:
         guest.sh(f"echo 1 >{RDPMC}")
 
@@ -47,7 +66,8 @@ def test_where_kvm_lends_out_the_pmu_only_the_host_is_counted(guest):
     assert "enable_mediated_pmu" in guest.refused_load("mode=raw")[1]
     guest.sh("insmod pmccount.ko")
     guest.mode = "shared"
-    assert guest.count("known 1000", "instructions:u")["instructions:u"] == known(1000)
+    result = guest.count("known 1000", "instructions:u", "prefer=raw")
+    assert result["instructions:u"] == known(1000)
 
 
 @pytest.mark.kernel("")

@@ -5,7 +5,7 @@ from errno import EBUSY, EINVAL, ENODEV, ENOSPC, EPERM, ESRCH
 from signal import SIGILL, SIGSEGV
 
 import pytest
-from guest import known
+from guest import keyed, known
 
 EIGHT_EVENTS = "cycles,cycles:u,cycles:k,instructions,instructions:u,instructions:k,r11,r8"
 
@@ -90,18 +90,12 @@ def test_raw_is_refused_while_perf_holds_the_pmu_and_auto_says_why(guest):
     errno, line = guest.refused_load("mode=raw pid=1")
     assert errno == EBUSY and remedy in line
     guest.sh("insmod pmccount.ko")
-    status = guest.result("status")
-    assert status["mode"] == "shared" and remedy in status["why"]
+    assert guest.tell("add 1 mode=raw")[0] == EBUSY
+    for options in ("prefer=raw", "period=1000000"):
+        status = keyed(guest.sh(f"control add 1 {options}; cat $results/status; control remove 1"))
+        assert status["mode"] == "shared" and remedy in status["why"]
     guest.sh("rmmod pmccount")
     still_works(guest)
-
-
-@pytest.mark.mode("raw")
-def test_auto_takes_a_free_pmu_and_says_that_perf_is_shut_out(guest):
-    guest.sh("insmod pmccount.ko pid=1")
-    status = guest.result("status")
-    assert (status["mode"], status["why"]) == ("raw", "nothing else holds the PMU")
-    assert any("perf cannot count; mode=shared runs both" in line for line in guest.log())
 
 
 @pytest.mark.on("arm64", "armv7")

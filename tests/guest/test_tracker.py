@@ -52,7 +52,7 @@ def test_the_time_that_a_cpu_is_offline_is_in_no_record(loaded):
 @pytest.mark.mode("raw")
 def test_no_file_opens_during_a_load_that_goes_on_to_fail(guest):
     # The first process fits, and gets its files. The second is one thread too many.
-    seen, opened = map(int, guest.sh("pounce 3 'pid=1,2 max_threads=1'").split())
+    seen, opened = map(int, guest.sh("pounce 3 'mode=raw pid=1,2 max_threads=1'").split())
     assert seen > 0 and opened == 0
 
 

@@ -116,7 +116,7 @@ def test_amds_extended_event_bits_and_the_other_fields_reach_the_selector(guest)
 def test_an_event_with_rules_of_its_own_is_left_to_perf(guest):
     event = "r148" if guest.cpu == "intel" else "rff03"
     assert "only perf knows" in guest.refused_load(f"mode=raw events={event}")[1]
-    guest.sh(f"insmod pmccount.ko pid=1 events={event}")
+    guest.sh(f"insmod pmccount.ko; control add 1 prefer=raw events={event}")
     assert guest.result(1)["mode"] == "shared"
 
 
@@ -152,8 +152,10 @@ def test_raw_is_refused_while_perf_stat_runs(guest):
 @pytest.mark.mode("auto")
 @pytest.mark.boot(free_pmu=True)
 def test_version_6_is_shared_because_a_claim_cannot_be_proved(loaded):
-    assert assert_exact(loaded)["mode"] == "shared"
+    assert loaded.tell("add 1 mode=raw")[0] == EBUSY
+    loaded.sh("control add 1 prefer=raw")
     assert "does not keep perf off" in loaded.result("status")["why"]
+    assert assert_exact(loaded)["mode"] == "shared"
 
 
 @pytest.mark.on("intel/hybrid")

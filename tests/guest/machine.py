@@ -35,16 +35,19 @@ class Boot:
     free_pmu: bool = False
     append: str = ""
     kernel: str = ""
+    # In megabytes, or 0 for the usual size.
+    memory: int = 0
 
     def options(self):
         # Hardening is slow to emulate, so it is off; tests/build boots with all of it. Making the
         # kernel's pages read-only takes a third of a boot, so only each CPU's main guest does that.
-        is_main = not self.model and self.smp == 1 and not self.append
+        is_main = not self.model and self.smp == 1 and not self.append and not self.memory
         append = self.append if is_main else f"rodata=off {self.append}"
         append = f"mitigations=off init_on_alloc=0 {append}"
         options = ["--cpu", self.cpu, "--smp", str(self.smp), "--append", append]
         options += ["--model", self.model] if self.model else []
         options += ["--kernel", self.kernel] if self.kernel else []
+        options += ["--memory", str(self.memory)] if self.memory else []
         return options + (["--free-pmu"] if self.free_pmu else [])
 
 

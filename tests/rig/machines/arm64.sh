@@ -43,7 +43,7 @@ describe_machine() {
 	el2) board+=,virtualization=on core=max,pauth=off,sve=off,sme=off ;;
 	no-pmu) core+=,pmu=off ;;
 	esac
-	QEMU=(qemu-system-aarch64 -machine "$board" -cpu "$core" -smp "$SMP" -m 2048 "${ICOUNT[@]}")
+	QEMU=(qemu-system-aarch64 -machine "$board" -cpu "$core" -smp "$SMP" -m "${MEMORY:-2048}" "${ICOUNT[@]}")
 	case $MODEL in
 	two-pmus)
 		use_editable_device_tree "$RUN/board.dtb"

@@ -17,7 +17,7 @@ need_kernel() {
 describe_machine() {
 	local core interrupts
 	if [[ $MODEL == a9 ]]; then
-		QEMU=(qemu-system-arm -machine "vexpress-a9,secure=off,audiodev=silent" -smp "$SMP" -m 768
+		QEMU=(qemu-system-arm -machine "vexpress-a9,secure=off,audiodev=silent" -smp "$SMP" -m "${MEMORY:-768}"
 			-audiodev "none,id=silent" -dtb "$RUN/board.dtb")
 		# The device tree lists four cores. Synchronising tracepoints hangs if one never boots.
 		cp "$KDIR/arch/arm/boot/dts/arm/vexpress-v2p-ca9.dtb" "$RUN/board.dtb"
@@ -28,7 +28,7 @@ describe_machine() {
 		# Timing the delay loop is slow to emulate on this board.
 		APPEND=" lpj=2500000$APPEND"
 	else
-		QEMU=(qemu-system-arm -machine "virt,highmem=off" -cpu cortex-a15 -smp "$SMP" -m 768)
+		QEMU=(qemu-system-arm -machine "virt,highmem=off" -cpu cortex-a15 -smp "$SMP" -m "${MEMORY:-768}")
 		# QEMU wires the PMU to PPI 7, but describes it only to 64-bit guests.
 		use_editable_device_tree "$RUN/board.dtb"
 		fdtput --auto-path --type s "$RUN/board.dtb" /pmu compatible arm,cortex-a15-pmu

@@ -27,7 +27,7 @@ describe_machine() {
 	amd-legacy) core=vendor=AuthenticAMD,family=16,model=4 ;;
 	amd-*) core=vendor=AuthenticAMD,family=23,model=49 ;;
 	esac
-	QEMU=(qemu-system-x86_64 -machine q35 -accel "tcg,thread=multi" -smp "$SMP" -m 2048)
+	QEMU=(qemu-system-x86_64 -machine q35 -accel "tcg,thread=multi" -smp "$SMP" -m "${MEMORY:-2048}")
 	if [[ $CPU-$MODEL == intel-v6 ]]; then
 		# Linux uses x2APIC only where interrupts can be remapped.
 		core+=,x2apic=on

@@ -8,15 +8,20 @@
 @pytest.mark.short_on("intel")          these CPUs alone, unless --long or --kernel is given
 @pytest.mark.short_on("arm64:raw")      the same, in one mode; with no CPU it needs --long
 @pytest.mark.quick                      also part of `make check`; it must use the default boot
+@pytest.mark.last                       leaves its guest unfit for others, so it runs after them
 """
 
 from dataclasses import replace
 
 import pytest
 from guest import X86, Guest
-from machine import Boot, Machine
+from machine import Boot, Machine, models_of
 
 CPUS = ("arm64", "intel", "amd", "armv7")
+# What a mark can call a guest: each CPU, and each of its models.
+GUESTS = {*CPUS, *(f"{cpu}/{model}" for cpu in CPUS for model in models_of(cpu))}
+MODES = ("raw", "shared", "auto")
+KERNELS = ("", "6.18", "6.19", "7.0", "7.1", "7.2", "rt", "debug")
 # AMD shares nearly all of shared mode's code with Intel, and ARMv7 with arm64.
 SHORT = ("arm64", "intel", "amd:raw", "armv7:raw")
 # A boot takes longer than most tests, so this many guests are kept running.
@@ -28,11 +33,24 @@ IS_LAST = pytest.StashKey[bool]()
 
 
 def pytest_configure(config):
-    for mark in ("on", "mode", "boot", "kernel", "not_on_debug", "short_on", "quick"):
+    for mark in ("on", "mode", "boot", "kernel", "not_on_debug", "short_on", "quick", "last"):
         config.addinivalue_line("markers", mark)
+    config.addinivalue_line("filterwarnings", "error::pytest.PytestUnknownMarkWarning")
+
+
+def check_marks(test):
+    """Fails on a mistyped name in a mark, which would otherwise leave the test with no guest."""
+    entries = {*GUESTS, *(f"{name}:{mode}" for name in GUESTS for mode in MODES)}
+    choices = {"on": entries, "short_on": entries, "mode": MODES, "kernel": KERNELS}
+    for name, known in choices.items():
+        for mark in test.iter_markers(name):
+            is_empty = not mark.args and name != "short_on"
+            if is_empty or mark.kwargs or not set(mark.args) <= set(known):
+                pytest.fail(f"{test.nodeid}: no guest fits {name}{mark.args}", pytrace=False)
 
 
 def pytest_generate_tests(metafunc):
+    check_marks(metafunc.definition)
     if "setting" not in metafunc.fixturenames:
         return
 
@@ -75,7 +93,7 @@ def pytest_collection_modifyitems(items):
 
     # A test that is only for CPUs outside this run has no settings. It is dropped, not skipped.
     items[:] = [item for item in items if boot_of(item) or "setting" not in item.fixturenames]
-    items.sort(key=boot_of)
+    items.sort(key=lambda item: (boot_of(item), item.get_closest_marker("last") is not None))
     for item in {boot_of(item): item for item in items}.values():
         item.stash[IS_LAST] = True
 
@@ -104,6 +122,8 @@ def guest(setting, request):
         machine.clean_up()
         if boot.kernel == "debug" and IS_LAST in request.node.stash:
             machine.check_for_leaks()
+    if request.node.get_closest_marker("last"):
+        machine.stop()
 
 
 @pytest.fixture

@@ -25,6 +25,36 @@ TIMEOUT = 300
 SERVE = "(cd /proc && echo [0-9]*) >/tmp/permanent; echo ready; exec serve"
 
 
+def without_failed_stacks(log):
+    """Removes the heading of each call trace in which `starve` fails to get a stack for a fork.
+
+    Linux reports a failed vmalloc even if the failure was injected, and a fork calls vmalloc
+    whenever its CPU has no stack cached. pmccount's hooks run inside a fork too, so a trace is
+    excused only if it reaches the fork's code before any of pmccount's.
+    """
+
+    def excuse(report):
+        # Stale addresses on the stack are marked with a question mark, and so don't match.
+        frame = r"^(?:\[[^]]*\])* +(\S+)\+0x\S+( \[pmccount\b)?"
+        trace = re.split("Call [Tt]race:", log[report.end() :])[0]
+        for function, is_ours in re.findall(frame, trace, re.MULTILINE):
+            if is_ours:
+                break
+            if function in ("alloc_thread_stack_node", "dup_task_struct", "copy_process"):
+                return ""
+        return report[0]
+
+    return re.sub(r"starve: vmalloc error:(.*\n){1,6}?.*Call [Tt]race:", excuse, log)
+
+
+def models_of(cpu):
+    """The values that scripts/vm takes for --model."""
+    script = '. tests/rig/machine.sh; select_cpu "$0"; echo "${MODELS[@]}"'
+    environment = os.environ | {"CHECKOUT": str(CHECKOUT)}
+    command = ["bash", "-c", script, cpu]
+    return subprocess.check_output(command, cwd=CHECKOUT, env=environment, text=True).split()
+
+
 @dataclass(frozen=True)
 class Boot:
     """The options of scripts/vm."""
@@ -94,10 +124,13 @@ class Machine:
             raise AssertionError(f"the guest {'died' if ready else 'hung'}:\n{report}")
         return line.strip()
 
-    @staticmethod
-    def check_log(log):
-        """Fails if this part of the kernel log has a warning or worse."""
+    def check_log(self, log):
+        """Fails if this part of the kernel log has a warning or worse.
+
+        It then stops the guest too, since no later test could trust that kernel.
+        """
         if found := TROUBLE.search(log):
+            self.stop()
             raise AssertionError(
                 f"the guest's kernel reported trouble:\n{log[max(found.start() - 500, 0) :][:8000]}"
             )
@@ -116,13 +149,11 @@ class Machine:
 
     def clean_up(self):
         """Kills what a test left running, unloads its modules, and fails on a kernel warning."""
-        try:
-            outcome = self.run("clean_up")
-            assert outcome.status == 0, outcome.err
-            self.check_log(outcome.out)
-        except AssertionError:
+        outcome = self.run("clean_up")
+        if outcome.status != 0:
             self.stop()
-            raise
+            raise AssertionError(outcome.err)
+        self.check_log(outcome.out)
 
     def check_for_leaks(self):
         """Asks kmemleak, which reports an object once it is 5 s old and two scans have seen it."""

@@ -109,7 +109,12 @@ def test_list_shows_what_the_cpu_has(guest):
 @pytest.mark.on("arm64", "intel", "amd")
 @pytest.mark.mode("shared")
 def test_doctor_passes_a_sound_machine_and_names_what_is_wrong_with_another(guest):
-    assert "pmccount" not in guest.sh("pmccount doctor | grep FAIL || cat /proc/modules")
+    sound = guest.sh("pmccount doctor")
+    topics = "kernel rust metadata compiler pmu virtualisation lockdown signing debugfs permissions"
+    passed = re.findall(r"^(?:ok  |note)  (\w+)", sound, re.MULTILINE)
+    assert "FAIL" not in sound and {*topics.split(), "module", "perf"} <= set(passed), sound
+    assert "watchdog" in passed or not guest.is_x86
+    assert "pmccount" not in guest.sh("cat /proc/modules")
     unsound = "umount /sys/kernel/debug; /usr/bin/setpriv --reuid 1000 pmccount doctor"
     outcome = guest.run(f"unshare -m sh -c '{unsound}'")
     assert outcome.status == 1 and re.findall(r"FAIL +(\w+)", outcome.out) == [

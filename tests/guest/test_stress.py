@@ -1,9 +1,8 @@
 """Races, crowds and a lack of memory. With --long each is at its full size."""
 
-import re
-
 import pytest
 from guest import WITH_CGROUPS, keyed, known
+from machine import without_failed_stacks
 
 # Only an x86 guest's CPUs run in parallel, so the short form runs there.
 pytestmark = [pytest.mark.boot(smp=4), pytest.mark.short_on("intel")]
@@ -174,11 +173,6 @@ def test_a_crowd_of_live_threads_is_counted_and_its_memory_returned(audited, siz
     assert_all_freed(audited, before)
 
 
-# Linux reports a failed vmalloc with a call trace, even if the failure was injected. A fork calls
-# vmalloc for the child's stack whenever its CPU has none cached.
-INJECTED_INTO_VMALLOC = re.compile(r"starve: vmalloc error:(.*\n){1,6}?.*Call [Tt]race:")
-
-
 def starve(guest, operation, parameters):
     """Returns how often the operation was refused, and how often its result showed a loss."""
     out = guest.sh(f"""
@@ -187,7 +181,7 @@ def starve(guest, operation, parameters):
         done
         starve {operation} '{parameters}'
     """)
-    guest.machine.check_log(INJECTED_INTO_VMALLOC.sub("", guest.sh("dmesg -c")))
+    guest.machine.check_log(without_failed_stacks(guest.sh("dmesg -c")))
     return map(int, out.split())
 
 

@@ -7,6 +7,7 @@
 @pytest.mark.not_on_debug               every kernel but the debug one
 @pytest.mark.short_on("intel")          these CPUs alone, unless --long or --kernel is given
 @pytest.mark.short_on("arm64:raw")      the same, in one mode; with no CPU it needs --long
+@pytest.mark.portable                   its code knows no CPU or mode, so PORTABLE replaces SHORT
 @pytest.mark.quick                      also part of `make check`; it must use the default boot
 @pytest.mark.last                       leaves its guest unfit for others, so it runs after them
 """
@@ -24,6 +25,8 @@ MODES = ("raw", "shared", "auto")
 KERNELS = ("", "6.18", "6.19", "7.0", "7.1", "7.2", "rt", "debug")
 # AMD shares nearly all of shared mode's code with Intel, and ARMv7 with arm64.
 SHORT = ("arm64", "intel", "amd:raw", "armv7:raw")
+# These two differ in everything: the architecture, the size of a word, the mode and the kernel.
+PORTABLE = ("intel:shared", "armv7:raw")
 # A boot takes longer than most tests, so this many guests are kept running.
 MAX_RUNNING = 3
 # The running guests by their Boot, with the most recently used last.
@@ -33,7 +36,7 @@ IS_LAST = pytest.StashKey[bool]()
 
 
 def pytest_configure(config):
-    for mark in ("on", "mode", "boot", "kernel", "not_on_debug", "short_on", "quick", "last"):
+    for mark in "on mode boot kernel not_on_debug short_on portable quick last".split():
         config.addinivalue_line("markers", mark)
     config.addinivalue_line("filterwarnings", "error::pytest.PytestUnknownMarkWarning")
 
@@ -63,6 +66,10 @@ def pytest_generate_tests(metafunc):
     is_long = metafunc.config.getoption("long")
     names = marked("on", CPUS if is_long else SHORT)
     if not is_long and not kernel:
+        # The quick tests keep every setting, so that each guest runs some test of each part.
+        marks = {mark.name for mark in metafunc.definition.iter_markers()}
+        if "portable" in marks and not marks & {"on", "quick"}:
+            names = PORTABLE
         names = marked("short_on", names)
     is_too_slow = kernel == "debug" and metafunc.definition.get_closest_marker("not_on_debug")
     modes = marked("mode", ("raw", "shared"))

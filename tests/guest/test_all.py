@@ -5,6 +5,8 @@ from errno import EEXIST, EINVAL
 import pytest
 from guest import known, table
 
+pytestmark = pytest.mark.portable
+
 EVENTS = ("cycles", "instructions:u")
 ADD = f"control add all events={','.join(EVENTS)}"
 

@@ -3,7 +3,8 @@
 import pytest
 from guest import UNTHROTTLED, known
 
-pytestmark = [pytest.mark.mode("shared"), pytest.mark.boot(smp=2)]
+# The boards rarely change, so most of these tests need --long.
+pytestmark = [pytest.mark.mode("shared"), pytest.mark.boot(smp=2), pytest.mark.short_on()]
 
 # The PMU of each CPU of `two-pmus`.
 PMUS = ("armv8_cortex_a72", "armv8_cortex_a53")
@@ -20,6 +21,7 @@ def cpus_of_each_pmu(guest):
 
 
 @pytest.mark.on("arm64/two-pmus")
+@pytest.mark.short_on("arm64/two-pmus")
 def test_each_kind_of_core_has_its_own_pmu(guest):
     assert cpus_of_each_pmu(guest) == {PMUS[0]: "0", PMUS[1]: "1"}
 

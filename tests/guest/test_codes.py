@@ -34,6 +34,7 @@ def run_without_status(guest, script):
     return run_with_file_replaced(guest, "$results/status", "/proc/sys/vm/drop_caches", script)
 
 
+@pytest.mark.short_on("intel")
 def test_codes_are_turned_on_and_off_for_one_descriptor(loaded):
     replies = loaded.sh("""
         exec 3<>/dev/pmccount 4<>/dev/pmccount
@@ -51,6 +52,7 @@ def test_codes_are_turned_on_and_off_for_one_descriptor(loaded):
     assert NO_PROCESS in loaded.log() and coded not in loaded.log()
 
 
+@pytest.mark.short_on("intel")
 def test_a_code_changes_neither_the_errno_nor_the_sentence(loaded):
     loaded.sh("control add 1")
     for command, code, errno, strerror in [
@@ -69,6 +71,7 @@ def test_a_code_changes_neither_the_errno_nor_the_sentence(loaded):
         assert strerror in coded.err
 
 
+@pytest.mark.short_on("intel")
 def test_each_mistake_has_its_code(loaded):
     malformed = ["add 0", "add gzip", "reset", "remove 1 2", "add 2\\nadd 3", "add 2".ljust(1025)]
     malformed += [f"add 2 {option}" for option in ("colour=red", "children=2", "mode=turbo")]
@@ -128,6 +131,7 @@ def test_check_finds_a_write_on_a_cpu_that_the_target_has_left(loaded):
     assert "of CPU 1 was reset or written by someone else" in keyed(result)["reason"]
 
 
+@pytest.mark.short_on("intel")
 def test_each_system_wide_target_has_its_own_validity(guest):
     guest.load("max_threads=200")
     assert guest.sh("control add all; cat $results/all.validity") == "valid yes\n"
@@ -141,6 +145,7 @@ def test_each_system_wide_target_has_its_own_validity(guest):
     assert guest.sh("control remove all; ls $results") == "cores\nstatus\n"
 
 
+@pytest.mark.short_on("intel")
 def test_an_older_targets_flaw_does_not_spoil_a_command(guest):
     guest.load("max_threads=200")
     guest.sh(f"control add all; {CROWD}")
@@ -152,6 +157,7 @@ def test_an_older_targets_flaw_does_not_spoil_a_command(guest):
 
 
 @pytest.mark.parametrize("command", ["top -d 0.01", "trace -a -o /dev/null"])
+@pytest.mark.short_on("intel")
 def test_a_system_wide_command_gives_its_own_targets_reason(guest, command):
     guest.load("max_threads=200")
     # top ends by itself at its next table, and trace at the signal.
@@ -167,6 +173,7 @@ def test_a_system_wide_command_gives_its_own_targets_reason(guest, command):
 
 
 @pytest.mark.mode("shared")
+@pytest.mark.short_on("intel")
 def test_the_commands_that_count_do_not_read_status(loaded):
     outcome = run_without_status(
         loaded,
@@ -202,6 +209,7 @@ def test_stat_sends_no_command_at_an_interval(loaded):
     assert after[0] - before[0] == after[1] - before[1] > 0
 
 
+@pytest.mark.short_on("intel")
 def test_the_command_asks_for_an_upgrade_of_a_module_without_codes(loaded):
     # Like that module's device, this file answers `codes on` with EINVAL and has text to read.
     outcome = run_with_file_replaced(

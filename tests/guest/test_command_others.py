@@ -9,6 +9,7 @@ from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as perfetto
 
 
 @pytest.mark.mode("shared")
+@pytest.mark.portable
 def test_a_csv_trace_has_the_commands_slices_and_no_others(loaded):
     text = loaded.sh("""
         nap 100000 1000 1 & control add $!
@@ -83,6 +84,7 @@ def test_a_perfetto_trace_fits_perfettos_schema_and_has_a_track_for_each_cpu(loa
 
 
 @pytest.mark.mode("shared")
+@pytest.mark.portable
 def test_top_in_batch_mode_puts_the_busy_process_first(guest):
     pid = guest.start("known 4000000000")
     tables = guest.sh("pmccount top -n 2 -d 0.2").strip().split("\n\n")

@@ -32,6 +32,7 @@ def test_it_loads_the_module_and_counts_a_command_from_its_exec(guest):
 
 
 @pytest.mark.mode("shared")
+@pytest.mark.short_on("intel", "arm64")
 def test_with_no_events_it_counts_what_the_machine_has(guest):
     report = {row["event"]: row for row in rows(guest, "known 100000")}
     assert list(report) == ["cycles", "instructions", "branches", "branch-misses"]
@@ -77,6 +78,7 @@ def test_each_thread_has_its_own_line(guest):
 
 
 @pytest.mark.mode("shared")
+@pytest.mark.portable
 def test_two_at_once_with_different_events_both_attach_to_one_process(loaded):
     out = loaded.sh(f"""
         held known 1000000
@@ -103,6 +105,7 @@ def test_the_exit_status_and_signals_are_passed_on(loaded):
 
 
 @pytest.mark.mode("raw")
+@pytest.mark.portable
 def test_killed_outright_it_leaves_no_target_and_no_log(loaded):
     for command in ("stat sleep 99", "trace -a -o /dev/null sleep 99", "top -b"):
         loaded.sh(f"""

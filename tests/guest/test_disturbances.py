@@ -172,14 +172,24 @@ def test_cpus_that_come_online_count_and_ones_that_go_lose_nothing(meddled):
     assert extra == 0 if meddled.is_x86 else 0 <= extra < known(turns) // 10
 
 
-@pytest.mark.on("intel", "amd")
-@pytest.mark.boot(smp=4)
-def test_a_suspend_that_resets_the_pmu_loses_nothing(meddled):
+def assert_a_suspend_loses_nothing(meddled):
     meddled.load()
     suspend = f"kill -STOP $pid; taskset -p 1 $pid >/dev/null; {SUSPEND} kill -CONT $pid"
     result = count_during(meddled, suspend, turns=200_000_000)
     assert (result["valid"], result["instructions:u"]) == ("yes", known(200_000_000))
     assert 0 < result["cycles"] - 2 * known(200_000_000) < known(200_000_000)
+
+
+@pytest.mark.on("amd")
+def test_a_suspend_that_resets_the_pmu_loses_nothing(meddled):
+    assert_a_suspend_loses_nothing(meddled)
+
+
+@pytest.mark.on("intel", "amd")
+@pytest.mark.boot(smp=4)
+@pytest.mark.short_on("intel")
+def test_a_suspend_that_takes_the_other_cpus_offline_loses_nothing(meddled):
+    assert_a_suspend_loses_nothing(meddled)
 
 
 @pytest.mark.on("intel")

@@ -35,6 +35,7 @@ def test_a_function_of_known_length_gives_that_length(loaded, name):
     assert (result["calls"], figures(result)) == (3, [202_026, 22, 200_002])
 
 
+@pytest.mark.short_on("intel:shared", "arm64:raw", "armv7:raw")
 def test_threads_that_preempt_each_other_are_kept_apart(loaded):
     result = calls(loaded, "stepped", "5000000 5", threads=4)
     assert (result["calls"], figures(result)) == (8, [4 * 10_000_014, 12, 10_000_002])
@@ -48,6 +49,7 @@ def test_a_recursion_is_in_the_total_once(loaded):
     assert (deep["calls"], deep["skipped"], deep["instructions:u.total"]) == (60, 40, 7 * 99 + 3)
 
 
+@pytest.mark.short_on("intel:shared", "arm64:raw", "armv7:raw")
 def test_a_sleep_inside_counts_nothing_of_what_runs_meanwhile(loaded):
     loaded.start("known 4000000000")
     result = calls(loaded, "sleeper", "50000 50000 50000", "instructions:u,instructions")

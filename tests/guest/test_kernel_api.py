@@ -59,6 +59,7 @@ def test_a_region_is_right_across_sleeps_and_migrations(loaded):
     assert 0 < int(count) - 40_000_000 < 2_000_000 * loaded.slowness
 
 
+@pytest.mark.portable
 def test_the_c_example_reads_a_task_at_each_switch(loaded):
     loaded.sh("insmod switch_counts.ko comm=nap")
     # In the real-time class nothing preempts the exec between its start and the change of name.
@@ -71,6 +72,7 @@ def test_the_c_example_reads_a_task_at_each_switch(loaded):
     assert 0 < instructions - 2_000_000 < 500_000
 
 
+@pytest.mark.portable
 def test_the_rust_example_measures_a_region_with_a_raw_event(loaded):
     if loaded.machine.boot.kernel == "6.18":
         pytest.skip("the example has a parameter, which a Rust module cannot have there")
@@ -85,6 +87,7 @@ def test_the_rust_example_measures_a_region_with_a_raw_event(loaded):
     assert 0 < rest < 50_000 * loaded.slowness
 
 
+@pytest.mark.portable
 def test_every_function_of_the_rust_wrapper(loaded):
     log = loaded.sh("insmod rust_client.ko; dmesg")
     assert re.findall(r"rust_client: ((?:read_|measure|unknown_).*)", log) == [
@@ -97,12 +100,14 @@ def test_every_function_of_the_rust_wrapper(loaded):
     assert loaded.result("status")["state"] == "idle"
 
 
+@pytest.mark.portable
 def test_a_repeated_event_has_one_count_and_the_idle_task_has_none(loaded):
     loaded.sh("insmod client.ko events=instructions:k,cycles:k,instructions:k")
     assert loaded.sh(f"cat {CLIENT}/size") == "2\n"
     assert "No such process" in loaded.run(f"echo idle 1 >{CLIENT}/run").err
 
 
+@pytest.mark.portable
 def test_pmccount_cannot_be_unloaded_under_a_user_and_is_idle_after(loaded):
     loaded.sh("insmod client.ko flags=0 events=instructions:k,cycles")
     assert loaded.run("rmmod pmccount").status != 0

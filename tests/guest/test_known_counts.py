@@ -64,19 +64,30 @@ def test_reading_the_register_agrees_with_perfs_own_callback(guest):
 
 # Enough turns for three wraps of the cycle counter, and one of the instruction counter.
 LONG = 650_000_000
-# Lets a real-time task keep its CPU for as long as it likes.
-UNDISTURBED = """
-    echo -1 >/proc/sys/kernel/sched_rt_runtime_us
-    echo 0 >/sys/kernel/debug/sched/fair_server/cpu0/runtime
-    echo 1 >/sys/module/rcupdate/parameters/rcu_cpu_stall_suppress
-    [ ! -e /proc/sys/kernel/watchdog ] || echo 0 >/proc/sys/kernel/watchdog
-"""
+# These values let a real-time task keep its CPU for as long as it likes.
+UNDISTURBED = {
+    "/proc/sys/kernel/sched_rt_runtime_us": -1,
+    "/sys/kernel/debug/sched/fair_server/cpu0/runtime": 0,
+    "/sys/module/rcupdate/parameters/rcu_cpu_stall_suppress": 1,
+    "/proc/sys/kernel/watchdog": 0,
+}
+
+
+@pytest.fixture
+def undisturbed(loaded):
+    """A guest with those values, until the end of the test."""
+    files = [file for file in UNDISTURBED if loaded.run(f"[ -e {file} ]").status == 0]
+    usual = {file: int(loaded.sh(f"cat {file}")) for file in files}
+    loaded.sh("\n".join(f"echo {UNDISTURBED[file]} >{file}" for file in files))
+    yield loaded
+    if loaded.machine.alive:
+        loaded.sh("\n".join(f"echo {usual[file]} >{file}" for file in reversed(files)))
 
 
 @pytest.mark.on("arm64", "armv7", "intel/narrow")
-@pytest.mark.boot(append="tests.own_boot=1")
+@pytest.mark.usefixtures("undisturbed")
 def test_a_thread_runs_through_wraps_of_32_bits_with_no_switch(loaded):
-    script = f"{UNDISTURBED}\nchrt -f 50 sh -c 'echo $$ >/tmp/pid; "
+    script = "chrt -f 50 sh -c 'echo $$ >/tmp/pid; "
     script += f"echo add $$ start=exec events={EVENTS} >/dev/pmccount; exec known {LONG}'"
     log = loaded.sh(f"control trace on; {script}; control trace off; cat $results/trace")
     result = loaded.result("$(cat /tmp/pid)")
@@ -90,6 +101,7 @@ def test_a_thread_runs_through_wraps_of_32_bits_with_no_switch(loaded):
 
 @pytest.mark.on("arm64/no-irq", "armv7/no-irq")
 @pytest.mark.mode("raw")
+@pytest.mark.short_on("arm64/no-irq")
 def test_the_tick_carries_wraps_on_a_board_with_no_interrupt(loaded):
     assert user_counts(loaded.count(f"known {LONG}", EVENTS)) == expected(LONG)
     assert "pmccount" not in loaded.sh("sleep 9 & control add $!; cat /proc/interrupts")
@@ -110,6 +122,7 @@ def test_user_and_kernel_add_up_to_the_whole(loaded):
     assert abs(result["instructions"] - parts) <= 40 * (result["switches"] + 1)
 
 
+@pytest.mark.portable
 def test_a_sleeping_target_gains_nothing_from_a_busy_neighbour(loaded):
     pid = loaded.start("sleep 1000")
     loaded.sh(f"await 'grep -q sleep /proc/{pid}/comm'; await_state {pid} S")
@@ -122,6 +135,7 @@ def test_a_sleeping_target_gains_nothing_from_a_busy_neighbour(loaded):
     assert (result["state"], result["valid"]) == ("running", "yes")
 
 
+@pytest.mark.portable
 def test_targets_that_share_a_cpu_each_get_their_own_count(loaded):
     out = loaded.sh("""
         held known 30000000; first=$pid

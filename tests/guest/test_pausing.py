@@ -3,7 +3,7 @@
 import pytest
 from guest import TICKLESS, keyed, known, perf_counts, table
 
-pytestmark = pytest.mark.mode("shared")
+pytestmark = [pytest.mark.mode("shared"), pytest.mark.portable]
 
 USAGE = ("clock", "page-faults", "major-faults")
 

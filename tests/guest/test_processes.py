@@ -5,6 +5,8 @@ import re
 import pytest
 from guest import UNPREEMPTED, keyed, known, table
 
+pytestmark = pytest.mark.portable
+
 # A thread's start and end, and a shell's steps up to an exec, take fewer instructions than this.
 OVERHEAD = 20_000
 

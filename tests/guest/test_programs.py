@@ -3,6 +3,8 @@
 import pytest
 from guest import known, table
 
+pytestmark = pytest.mark.portable
+
 USER = "instructions:u"
 ADD = f"control add all events={USER},cycles"
 # Other names for `known`.

@@ -84,6 +84,7 @@ def test_the_513th_target_is_refused(loaded):
 
 
 @pytest.mark.mode("auto")
+@pytest.mark.short_on("intel", "arm64", "armv7")
 def test_raw_is_refused_while_perf_holds_the_pmu_and_auto_says_why(guest):
     # On x86 the holder is the NMI watchdog, and on Arm it is perf's driver.
     remedy = "sysctl kernel.nmi_watchdog=0" if guest.is_x86 else "_pmu_driver_init"
@@ -107,6 +108,7 @@ def test_shared_is_refused_where_perf_has_no_driver(guest):
 
 @pytest.mark.on("arm64/no-pmu", "intel/no-pmu", "intel/zeros", "intel/faults", "amd/no-pmu")
 @pytest.mark.mode("auto")
+@pytest.mark.short_on("arm64/no-pmu", "intel/no-pmu", "intel/zeros", "intel/faults")
 def test_a_cpu_with_no_working_pmu_gives_enodev(guest):
     for mode in ("auto", "raw", "shared"):
         errno, line = guest.refused_load(f"pid=1 mode={mode}")
@@ -126,12 +128,14 @@ def test_an_event_that_the_core_lacks_is_refused_by_name(loaded):
 
 @pytest.mark.on("arm64/no-irq", "armv7/no-irq")
 @pytest.mark.mode("raw")
+@pytest.mark.short_on("arm64/no-irq")
 def test_period_is_refused_with_no_interrupt(guest):
     errno, line = guest.refused_load("period=999")
     assert errno == EINVAL and "no overflow interrupt" in line
 
 
 @pytest.mark.mode("shared")
+@pytest.mark.portable
 def test_only_the_privileged_can_read_or_control(loaded):
     user = "/usr/bin/setpriv --reuid 1000 --inh-caps -all"
     loaded.sh("control add 1")
@@ -170,11 +174,10 @@ def test_an_open_file_outlives_its_target_and_holds_the_module(loaded):
 
 @pytest.mark.on("intel")
 @pytest.mark.mode("raw")
-@pytest.mark.boot(append="tests.lockdown=1")
 @pytest.mark.kernel("")
+@pytest.mark.last
 def test_results_and_control_work_under_lockdown(loaded):
-    # From here on an unsigned module cannot be loaded, nor kmemleak be asked, so this test has a
-    # boot of its own, on the usual kernel.
+    # From here on an unsigned module cannot be loaded, nor kmemleak be asked.
     loaded.sh(
         "mount -t securityfs none /sys/kernel/security\n"
         "echo integrity >/sys/kernel/security/lockdown"

@@ -46,6 +46,7 @@ def test_the_same_holds_with_clang_and_no_optimisation(loaded):
     assert_known_lengths(figures(loaded, "regions-clang known"))
 
 
+@pytest.mark.portable
 def test_threads_and_children_that_preempt_each_other_are_added_up(loaded):
     report = figures(loaded, "regions crowd 3 20")
     assert region(report, "busy") == [120, 120 * 100_001, 100_001, 100_001]
@@ -72,12 +73,14 @@ def test_without_pmccount_a_marker_is_a_test_and_a_branch(loaded):
 
 
 @once
+@pytest.mark.portable
 def test_a_recursion_is_in_the_total_once(loaded):
     calls, total, least, most = region(figures(loaded, "regions recursive 9"), "again")
     assert calls == 10 and total == most and 100 <= least < 105 and 1000 < most < 1100
 
 
 @once
+@pytest.mark.portable
 def test_an_unmatched_marker_is_reported_and_spoils_no_other_region(loaded):
     report = figures(loaded, "regions leaky 100")
     assert (report["region.leak.unended"], region(report, "leak")) == (100, [0, 0, None, None])
@@ -94,6 +97,7 @@ def test_a_name_on_a_page_that_is_not_mapped_in_changes_no_count(loaded):
 
 
 @once
+@pytest.mark.portable
 def test_any_name_stays_text_and_one_past_a_limit_is_reported(loaded):
     names = """'a,"b" c' "$(printf 'x\\n\\377')" '' =1 """ + "n" * 127 + " " + "n" * 128
     report = figures(loaded, f"regions names {names}")
@@ -106,6 +110,7 @@ def test_any_name_stays_text_and_one_past_a_limit_is_reported(loaded):
 
 
 @once
+@pytest.mark.portable
 def test_the_module_has_a_file_of_regions_which_a_reset_clears(loaded):
     pid = loaded.count("regions known", "instructions:u", "regions=1")["pid"]
     rows = table(loaded.read(f"{pid}.regions"))
@@ -118,6 +123,7 @@ def test_the_module_has_a_file_of_regions_which_a_reset_clears(loaded):
 
 
 @once
+@pytest.mark.portable
 def test_repeats_passes_and_nested_commands_each_get_the_regions(loaded):
     assert_known_lengths(figures(loaded, "-r 3 regions known"))
     assert_known_lengths(figures(loaded, "pmccount stat -o /dev/null -e cycles regions known"))

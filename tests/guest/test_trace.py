@@ -8,6 +8,8 @@ from errno import EBUSY
 import pytest
 from guest import known
 
+pytestmark = pytest.mark.portable
+
 EVENTS = "cycles,instructions:u"
 FTRACE = "/sys/kernel/tracing"
 

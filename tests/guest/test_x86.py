@@ -9,7 +9,9 @@ from guest import TICKLESS_SCRIPT, UNTHROTTLED, keyed, known, perf_counts
 EVENTS = "cycles:u,instructions:u"
 # No fixed counter takes any of these.
 THREE_GENERAL = "branches,branches:u,branches:k"
-OLDER = ("intel/v1", "intel/v2", "intel/narrow", "amd/core", "amd/legacy", "amd/late-nmi")
+DISTINCT = ("intel/v1", "intel/v2", "intel/narrow", "amd/legacy", "amd/late-nmi")
+# amd/late-nmi has the same registers as amd/core.
+OLDER = (*DISTINCT, "amd/core")
 
 
 def register(guest, name):
@@ -27,12 +29,14 @@ def assert_exact(guest, turns=1_000_000):
 
 
 @pytest.mark.on(*OLDER)
+@pytest.mark.short_on(*DISTINCT)
 def test_every_kind_of_pmu_counts_exactly(loaded):
     assert_exact(loaded)
 
 
 @pytest.mark.on("intel", "amd", *OLDER)
 @pytest.mark.mode("raw")
+@pytest.mark.short_on("intel", "amd", *DISTINCT)
 def test_thousands_of_overflows_arrive_and_race_with_switches(guest):
     guest.load("period=9999")
     guest.start("known 100000000")

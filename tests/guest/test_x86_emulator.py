@@ -20,7 +20,8 @@ MODELS = {
     "amd/legacy": (0, 48, 4),
     "amd/late-nmi": (0, 48, 6),
 }
-pytestmark = [pytest.mark.on(*MODELS), pytest.mark.mode("shared")]
+# The emulator rarely changes, so most of these tests need --long.
+pytestmark = [pytest.mark.on(*MODELS), pytest.mark.mode("shared"), pytest.mark.short_on()]
 
 # For each kind of Intel core: the event that only one counter can count, the off-core event, and
 # how often r20d1 occurs for each instruction. The encodings are from Linux's constraint tables.
@@ -64,6 +65,7 @@ def test_the_driver_detects_it_at_boot(guest):
     assert tuple(int(match[1]) for match in found) == MODELS[name]
 
 
+@pytest.mark.short_on("intel", "amd")
 def test_perf_stat_counts_a_known_program_exactly(guest):
     counts = guest.perf("known 1000000", "instructions:u,cycles:u")
     assert counts == {"instructions:u": known(1_000_000), "cycles:u": 2 * known(1_000_000)}
@@ -118,7 +120,7 @@ def test_a_filtered_event_and_a_dead_counter_stay_at_rest(guest):
     assert user_counts(guest, ["r20d1"] * 4) == [rate * INSTRUCTIONS for rate in (7, 7, 0, 7)]
 
 
-@pytest.mark.short_on("intel", "intel/v1", "intel/skylake", "amd", "amd/late-nmi")
+@pytest.mark.short_on("intel", "amd")
 def test_perf_record_gets_samples_through_the_nmi(guest):
     samples = guest.sh(f"""
         {UNTHROTTLED}

@@ -16,6 +16,12 @@ PIPELINE = "pipeline cat /tmp/text : tr a-z A-Z : /usr/bin/gzip : wc -c"
 # the smaller of the two guests' figures, and for pmccount's shared mode the larger.
 PERF_SWITCH_COST = 1406
 PMCCOUNT_SWITCH_COST = 116
+# The tools start and stop counting a task at slightly different points, about 5,000 cycles in all.
+CYCLES_AT_THE_ENDS = 20_000
+# What a timer interrupt and its softirqs can add, if they come between those points.
+CYCLES_OF_AN_INTERRUPT = 100_000
+# Work that the kernel does only now and then, such as refilling a slab, can add 300,000 to one run.
+CYCLES_BETWEEN_RUNS = 400_000
 
 
 def make_runs_repeatable(guest):
@@ -38,18 +44,30 @@ def count_with_both(loaded, reference, command, launcher=""):
     return ours, reference.perf(f"--pre true {command}", EVENTS, TICKLESS)
 
 
-def assert_agree(guest, ours, perf, cycles_within=0.01):
+def explained_cycles(guest, result):
+    """The most by which the tools' cycles can differ on one CPU with no timer interrupts.
+
+    No part of this grows with the length of the run, or with the load on the host.
+    """
+    cycles = CYCLES_AT_THE_ENDS * (result["threads"] + result["children"])
+    cycles += CYCLES_PER_INSTRUCTION * PERF_SWITCH_COST * result["switches"]
+    if guest.mode == "raw":
+        cycles += CYCLES_BETWEEN_RUNS
+    return cycles * guest.slowness
+
+
+def assert_agree(guest, ours, perf, cycles_within):
     assert ours["instructions:u"] == perf["instructions:u"]
     # The debug kernel's own work differs widely between two runs, as lockdep's tables fill up and
     # KASAN's quarantine drains.
     if guest.mode == "shared" or not guest.is_debug:
-        assert ours["cycles"] == pytest.approx(perf["cycles"], rel=cycles_within)
+        assert abs(ours["cycles"] - perf["cycles"]) <= cycles_within
 
 
 @pytest.mark.parametrize(
     "command",
     [
-        pytest.param("known 3000000", id="loop", marks=pytest.mark.quick),
+        pytest.param("known 10000000", id="loop", marks=pytest.mark.quick),
         pytest.param("/usr/bin/gzip -c /tmp/text", id="gzip"),
         pytest.param(PIPELINE, id="pipeline"),
     ],
@@ -57,7 +75,9 @@ def assert_agree(guest, ours, perf, cycles_within=0.01):
 def test_a_program_agrees(loaded, reference, command):
     for guest in {loaded, reference}:
         guest.sh(MAKE_TEXT)
-    assert_agree(loaded, *count_with_both(loaded, reference, command))
+    loaded.load_tickless()
+    ours, perf = count_with_both(loaded, reference, command, TICKLESS)
+    assert_agree(loaded, ours, perf, explained_cycles(loaded, ours))
 
 
 @pytest.mark.short_on("arm64", "intel")
@@ -66,13 +86,15 @@ def test_a_tiny_program_agrees(loaded, reference):
     loaded.load_tickless()
     # Work that the kernel does only now and then can add a tenth to so short a run. When the tools
     # count different runs, the cycles of five runs are therefore added up.
-    count, within = (1, 0.01) if loaded.mode == "shared" else (5, 0.05)
+    count = 1 if loaded.mode == "shared" else 5
     runs = [count_with_both(loaded, reference, "tiny", TICKLESS) for _ in range(count)]
     assert all(ours["instructions:u"] == perf["instructions:u"] for ours, perf in runs)
     ours, perf = (
         {event: sum(run[tool][event] for run in runs) for event in EVENTS.split(",")}
         for tool in (0, 1)
     )
+    share = 0.01 if loaded.mode == "shared" else 0.05
+    within = min(share * perf["cycles"], sum(explained_cycles(loaded, run[0]) for run in runs))
     assert_agree(loaded, ours, perf, within)
     # Even on a small kernel, most cycles are the kernel's. An instruction takes two.
     assert ours["cycles"] > 2 * 2 * ours["instructions:u"]
@@ -82,7 +104,9 @@ def test_a_tiny_program_agrees(loaded, reference):
 @pytest.mark.short_on("arm64", "intel")
 def test_eight_threads_on_four_cpus_agree(loaded, reference):
     if loaded.is_x86 or loaded.mode == "shared":
-        assert_agree(loaded, *count_with_both(loaded, reference, "unjoined 8 10000000"))
+        ours, perf = count_with_both(loaded, reference, "unjoined 8 10000000")
+        # A CPU can spin for as long as the host holds up another, where only one tool counts it.
+        assert_agree(loaded, ours, perf, 0.01 * perf["cycles"])
         return
     # QEMU's Arm counters also advance with the other CPUs' work, which no two runs have in common.
     # The threads take turns, which leaves only the kernel's background work, but not equality.
@@ -148,12 +172,27 @@ def test_switches_are_as_perf_counts_them(loaded):
 @pytest.mark.mode("shared")
 @pytest.mark.short_on("arm64")
 def test_the_demo_shows_both_tools(guest):
-    shown = guest.sh("./demo")
-    assert "They agree" in shown
+    shown = guest.sh("./demo shared")
+    assert "They agree" in shown and "mode=" not in shown and "\nmode shared\nvalid yes\n" in shown
     rows = [line.split() for line in shown.splitlines() if line.endswith("%")]
     assert [row[0] for row in rows] == ["cycles", "instructions:u"]
     ours, perf = ({row[0]: int(row[column]) for row in rows} for column in (1, 2))
-    assert_agree(guest, ours, perf)
+    interrupts = 2 * CYCLES_OF_AN_INTERRUPT * guest.slowness
+    assert_agree(guest, ours, perf, explained_cycles(guest, keyed(shown)) + interrupts)
+
+
+@pytest.mark.mode("raw")
+@pytest.mark.not_on_debug
+def test_the_demo_shows_raw_modes_registers_and_overflows(guest):
+    shown = guest.sh("./demo raw")
+    registers = {"intel": ["IA32_PERFEVTSEL0", "IA32_PMC0"], "amd": ["PERF_CTL0", "PERF_CTR0"]}
+    listed = [line.split()[1] for line in shown.splitlines() if line.startswith("cpu0 ")]
+    assert sorted(listed) == registers.get(guest.cpu, ["PMCCFILTR", "PMCCNTR"])
+    result = keyed(shown)
+    assert (result["comm"], result["mode"], result["valid"]) == ("gzip", "raw", "yes")
+    # Each switch can move one overflow to or from another task.
+    periods = result["cycles"] / 1_000_000
+    assert periods > 100 and abs(result["overflows"] - periods) <= result["switches"] + 2
 
 
 @pytest.mark.on("arm64", "intel")

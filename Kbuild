@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := pmccount.o
-pmccount-y := src/pmccount.o src/os/shims.o src/os/pmu_shims.o src/os/cgroup_shims.o
+pmccount-y := src/pmccount.o src/os/shims.o src/os/pmu_shims.o src/os/cgroup_shims.o src/os/call_shims.o
 
 # What the kernel has, for src/os/release. Headers come without Rust source, but the names are in the metadata.
 mentions = $(shell grep -qa '$(2)' $(1) && echo y || echo n)
@@ -10,6 +10,7 @@ in-header = $(call mentions,$(srctree)/include/linux/$(1).h,$(2))
 # Linux 6.19 has a SetOnce that threads cannot share, and no name in the metadata tells the two apart.
 features-$(if $(filter 6,$(VERSION)),n,y) += set_once
 features-$(call in-crate,local_interrupt_disable) += local_interrupt_disable
+features-$(call in-crate,cursor_lower_bound_mut) += cursor_mut
 features-$(call in-header,syscore_ops,struct syscore {) += syscore_data
 features-$(call in-header,kernel_stat,kcpustat_field.enum) += live_idle_time
 features-$(call in-header,tracepoint,tracepoint_srcu) += preemptible_probes

@@ -6,14 +6,28 @@
 //! and use these helpers to say so in a [`Refusal`].
 
 use crate::{
-    abi::refusal::Refusal,
-    os::{log, tracepoint::ProbeError},
+    abi::{limits::Resource, refusal::Refusal},
+    os::{log, quota::Shortage, tracepoint::ProbeError},
 };
 use kernel::{alloc::AllocError, prelude::*};
 
 impl From<AllocError> for Refusal {
     fn from(_: AllocError) -> Self {
         Self::NoMemory
+    }
+}
+
+impl From<Shortage> for Refusal {
+    fn from(shortage: Shortage) -> Self {
+        match shortage {
+            Shortage::OverQuota(Resource::Threads, limit) => {
+                Self::UserLimit("threads", limit as u32)
+            }
+            Shortage::OverQuota(resource, limit) => {
+                Self::UserMemory(resource.name(), limit as u32 >> 20)
+            }
+            Shortage::NoMemory => Self::NoMemory,
+        }
     }
 }
 
@@ -41,9 +55,12 @@ impl From<Refusal> for Error {
 /// For `map_err`: turns `ENOMEM` into [`Refusal::NoMemory`], and passes any other errno to
 /// `refusal`.
 pub(crate) fn refused_as(refusal: impl Fn(i32) -> Refusal) -> impl Fn(Error) -> Refusal {
-    move |error| match error == ENOMEM {
-        true => Refusal::NoMemory,
-        false => refusal(error.to_errno()),
+    move |error| {
+        if error == ENOMEM {
+            Refusal::NoMemory
+        } else {
+            refusal(error.to_errno())
+        }
     }
 }
 

@@ -6,8 +6,9 @@
 //! cycle through all of them.
 //!
 //! - `interface`: parameters, commands, files, and the API for other modules.
-//! - `targets`: what users have asked to count, and the adding up of their threads.
-//! - `tracker`: the hooks on fork, exec and exit.
+//! - `targets`: what users have asked to count, and who gets the counters.
+//! - `tracker`: the hooks on fork, exec, exit and cgroups.
+//! - `ledger`: adding a target's counts up by thread, process, program and cgroup.
 //! - `span`: counting the calls of functions, and the regions that a program marks.
 //! - `switch`: the context switch path.
 //! - `trace`: the log of context switches.
@@ -22,6 +23,7 @@
 mod abi;
 mod errors;
 mod interface;
+mod ledger;
 mod os;
 mod pmu;
 mod span;

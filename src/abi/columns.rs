@@ -1,32 +1,42 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The mapping from a target's events to the columns of a tally.
+//! Which counts a target keeps, and where each of them is in a row.
+//!
+//! A row is a slice of `u64`s, in the order in which the files show them:
+//!
+//! ```text
+//!   for each event: its whole count, and with `irq=split` its hard and soft parts
+//!   switches, migrations, overflows
+//!   clock, page faults, major faults, wait
+//!   for each kind of core, each event's count there; only a process's total can have these
+//! ```
 
 use super::{
     event::{Event, EventList},
     limits::SLOTS,
-    tally::Interrupt,
+    tally::{Interrupt, MIGRATIONS, OVERFLOWS, SWITCHES},
+    usage::USAGE_KEYS,
 };
+use core::ops::Range;
 
-/// A target's events, and the slot of the counter pool that counts each. A slot's number is also
-/// its column in a tally.
+/// The name and the tally's column of each statistic that follows the events.
+pub(crate) const STATISTICS: [(&str, usize); 3] = [
+    ("switches", SWITCHES),
+    ("migrations", MIGRATIONS),
+    ("overflows", OVERFLOWS),
+];
+
+/// A target's events, the slot of the counter pool that counts each, and what else it counts.
 pub(crate) struct Columns {
     pub(crate) events: EventList,
-    /// `slots[i]` is the slot of `events[i]`.
+    /// `slots[i]` is the slot of `events[i]`, which is also its column in a tally.
     pub(crate) slots: [u8; SLOTS],
-    /// Whether the interrupts' parts of each count are shown too.
+    /// Whether the interrupts' parts of each count are kept too.
     pub(crate) splits_interrupts: bool,
-}
-
-/// One of the counts that a target shows for an event: the whole, or an interrupt's part.
-#[derive(Clone, Copy)]
-pub(crate) struct Count<'a> {
-    pub(crate) event: &'a Event,
-    /// What follows the event's name in the name of the count.
-    pub(crate) suffix: &'static str,
-    pub(crate) slot: usize,
-    /// Its column in a tally.
-    pub(crate) column: usize,
+    /// Whether each thread's time and page faults are kept.
+    pub(crate) has_details: bool,
+    /// Whether the kernel keeps the time that a thread waits, which needs `CONFIG_SCHED_INFO`.
+    pub(crate) knows_wait: bool,
 }
 
 impl Columns {
@@ -34,6 +44,8 @@ impl Columns {
         events: EventList::EMPTY,
         slots: [0; SLOTS],
         splits_interrupts: false,
+        has_details: false,
+        knows_wait: false,
     };
 
     /// Returns each event with its slot, in the order that the user gave the events.
@@ -42,34 +54,50 @@ impl Columns {
         self.events.iter().zip(slots)
     }
 
-    /// The whole count of each event, under its name followed by `suffix`.
-    pub(crate) fn wholes(&self, suffix: &'static str) -> impl Iterator<Item = Count<'_>> {
-        self.iter().map(move |(event, slot)| Count {
-            event,
-            suffix,
-            slot,
-            column: slot,
-        })
+    /// The slots of all the events.
+    pub(crate) fn slot_set(&self) -> SlotSet {
+        self.iter().map(|(_, slot)| slot).collect()
     }
 
-    /// The kinds of interrupt whose parts of each count are shown.
+    /// The kinds of interrupt whose parts of each count are kept.
     pub(crate) fn parts(&self) -> &'static [Interrupt] {
-        match self.splits_interrupts {
-            true => &Interrupt::ALL,
-            false => &[],
+        if self.splits_interrupts {
+            &Interrupt::ALL
+        } else {
+            &[]
         }
     }
 
-    /// The counts that the target shows: each event's whole, and then its parts if it has any.
-    pub(crate) fn counts(&self) -> impl Iterator<Item = Count<'_>> {
-        self.wholes("").flat_map(move |whole| {
-            let parts = self.parts().iter().map(move |kind| Count {
-                suffix: kind.suffix(),
-                column: kind.column(whole.slot),
-                ..whole
-            });
-            core::iter::once(whole).chain(parts)
+    /// The event of each of a row's first counts, and what follows its name in the count's name.
+    pub(crate) fn names(&self) -> impl Iterator<Item = (&Event, &'static str)> {
+        self.events.iter().flat_map(|event| {
+            let suffixes = self.parts().iter().map(|kind| kind.suffix());
+            core::iter::once("")
+                .chain(suffixes)
+                .map(move |suffix| (event, suffix))
         })
+    }
+
+    /// Where a row has the whole count of the event with this `index`. Its parts come next.
+    pub(crate) fn whole(&self, index: usize) -> usize {
+        index * (1 + self.parts().len())
+    }
+
+    /// Where a row has its [`STATISTICS`].
+    pub(crate) fn statistics(&self) -> Range<usize> {
+        let start = self.whole(self.events.len());
+        start..start + STATISTICS.len()
+    }
+
+    /// Where a row has its time and its page faults.
+    pub(crate) fn usage(&self) -> Range<usize> {
+        let start = self.statistics().end;
+        start..start + USAGE_KEYS.len()
+    }
+
+    /// The length of a row that is not split by kind of core.
+    pub(crate) fn width(&self) -> usize {
+        self.usage().end
     }
 }
 

@@ -68,6 +68,14 @@ pub(crate) enum Command<'a> {
     Show(Name, &'a [u8]),
     /// `show cores`.
     ShowCores,
+    /// `show status`.
+    ShowStatus,
+    /// `show trace` or `show trace.bin`, which takes records out of the log.
+    ShowLog {
+        is_binary: bool,
+    },
+    /// `version`: asks for the module's release.
+    Version,
     /// `access`: asks whether this descriptor is an unprivileged user's.
     Access,
     /// `codes on` or `codes off`: whether this descriptor's refusals start with their code.
@@ -113,6 +121,7 @@ impl<'a> Command<'a> {
             },
             _ if is(syntax::first_word(text).0, "probe") => return parse_probe(text),
             verb if is(verb, "show") => parse_show(next())?,
+            verb if is(verb, "version") => Self::Version,
             verb if is(verb, "access") => Self::Access,
             verb if is(verb, "codes") => Self::Codes(parse_switch("codes", next())?),
             verb if is(verb, "quiet") => Self::Quiet(parse_switch("quiet", next())?),
@@ -190,6 +199,14 @@ fn parse_probe(text: &[u8]) -> Result<Command<'_>, Refusal> {
 fn parse_show(file: &[u8]) -> Result<Command<'_>, Refusal> {
     if is(file, "cores") {
         return Ok(Command::ShowCores);
+    }
+    if is(file, "status") {
+        return Ok(Command::ShowStatus);
+    }
+    if is(file, "trace") || is(file, "trace.bin") {
+        return Ok(Command::ShowLog {
+            is_binary: is(file, "trace.bin"),
+        });
     }
     let starts_suffix = |pair: &[u8]| pair[0] == b'.' && pair[1].is_ascii_alphabetic();
     let (name, suffix) = file.split_at(

@@ -7,6 +7,7 @@ use core::fmt::{self, Display, Formatter};
 
 /// Something that has made counts wrong, or may have. Each `u32` is the number of a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code)] // A table has no reason, so it is the command that gives the last two.
 pub(crate) enum Flaw {
     /// A register no longer holds the value that was programmed.
     Overwritten(u32, RegisterName),
@@ -28,7 +29,7 @@ pub(crate) enum Flaw {
     ShutDown,
     /// The first CPU of a second kind came online while counting. Only the split by kind is wrong.
     NewKind,
-    /// An exec, an exit or a change to the cgroups could not be recorded. Only the split by program
+    /// A new cgroup or a thread's teardown could not be recorded. Only the split by program
     /// and by cgroup is wrong.
     LabelLost,
 }

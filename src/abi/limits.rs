@@ -25,14 +25,13 @@ pub(crate) const PROGRAM_ROWS: usize = 4096;
 pub(crate) const CGROUP_ROWS: usize = 1 << 16;
 pub(crate) const CGROUP_PATH_BYTES: usize = 4096;
 
-/// Once the paths of a target's cgroups take this many bytes, a new cgroup gets no row.
+/// The most bytes that the paths in `all.cgroups` take together.
 pub(crate) const ALL_CGROUP_PATH_BYTES: usize = 16 << 20;
 
 /// The most cgroups that keep their row in `all.cgroups.removed` once the kernel has freed them.
 pub(crate) const FREED_CGROUP_ROWS: usize = 4096;
 
-/// The most ended threads, of all targets together, that can be waiting for their counts to be
-/// added up. As many execs and changes to cgroups can be waiting besides.
+/// The most ended threads whose memory can be waiting to be freed.
 pub(crate) const UNREAPED: u32 = 1 << 18;
 
 /// The longest command, in bytes.
@@ -73,3 +72,42 @@ pub(crate) const USERS: usize = 16;
 pub(crate) const USER_DESCRIPTORS: u32 = 16;
 pub(crate) const USER_TARGETS: usize = 48;
 pub(crate) const USER_EVENTS: usize = 4;
+
+/// The most threads of one such user, once for each target that has them. A small `max_threads` lowers it.
+pub(crate) const USER_THREADS: u32 = 8192;
+
+/// What such a user has a quota of. All but the first are bytes of the kernel's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Resource {
+    Threads,
+    /// Threads that are followed, and those that have ended and are waiting to be freed.
+    ThreadMemory,
+    /// The rows of programs and of ended threads.
+    Rows,
+    Regions,
+    Replies,
+}
+
+impl Resource {
+    pub(crate) const COUNT: usize = Self::Replies as usize + 1;
+
+    /// The quota in bytes, or `None` for the number of threads.
+    pub(crate) fn limit(self) -> Option<usize> {
+        match self {
+            Self::Threads => None,
+            Self::ThreadMemory => Some(12 << 20),
+            Self::Rows | Self::Regions => Some(4 << 20),
+            Self::Replies => Some(10 << 20),
+        }
+    }
+
+    /// What the quota is of, for a refusal.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Threads | Self::ThreadMemory => "threads",
+            Self::Rows => "rows",
+            Self::Regions => "regions",
+            Self::Replies => "replies",
+        }
+    }
+}

@@ -20,9 +20,6 @@ pub(crate) struct Name {
 }
 
 impl Name {
-    /// The name of the target that `add all` creates, unless it is owned.
-    pub(crate) const ALL: Self = Self::of(0);
-
     /// The name that a new target of process `pid` has, unless it is owned.
     pub(crate) const fn of(pid: u32) -> Self {
         Self {

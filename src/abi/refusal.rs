@@ -77,6 +77,7 @@ pub(crate) enum Refusal {
     CountersTaken(Encoding, u32),
     PoolFull(Encoding),
     TooManyUserEvents,
+    LastCounter,
     NeedsPerf(Encoding),
     NeedsConfig1(Encoding),
     Ambiguous(Encoding),
@@ -104,8 +105,9 @@ pub(crate) enum Refusal {
     NeedsRoot(&'static str),
     /// What such a user has too many of, and the limit.
     UserLimit(&'static str, u32),
+    /// What takes too much of such a user's memory, and the limit in MiB.
+    UserMemory(&'static str, u32),
     NoMemory,
-    NoDebugfs,
     NoTracepoint(&'static str),
     Kernel(&'static str, i32),
 }
@@ -134,14 +136,16 @@ impl Refusal {
             Exited(_) => Code::ProcessExited,
             NoTarget(_) | NoFile(_) | Evicted => Code::NoTarget,
             TooManySites => Code::TooManySites,
-            UserLimit(..) => Code::OverUserLimit,
+            UserLimit(..) | UserMemory(..) => Code::OverUserLimit,
             AlreadyCounted(_) | AllCounted => Code::AlreadyCounted,
             TooManyTargets => Code::TooManyTargets,
             TooManyThreads(_) => Code::TooManyThreads,
             TooManyExits => Code::TooManyExits,
             OtherMode(_) => Code::OtherMode,
             OtherPeriod(_) => Code::OtherPeriod,
-            CountersTaken(..) | PoolFull(_) | TooManyUserEvents => Code::CountersTaken,
+            CountersTaken(..) | PoolFull(_) | TooManyUserEvents | LastCounter => {
+                Code::CountersTaken
+            }
             PmuRunning(_)
             | HeldByPerf
             | HeldByDriver(_)
@@ -154,7 +158,7 @@ impl Refusal {
                 Code::PmuNotWorking
             }
             NoPerfDriver(_) | PartialPerfDriver(..) => Code::NoPerfDriver,
-            NoDebugfs | NoTracepoint(_) => Code::NoKernelFeature,
+            NoTracepoint(_) => Code::NoKernelFeature,
             NotPermitted | NeedsRoot(_) => Code::NotPermitted,
             NeedsSysAdmin => Code::NeedsSysAdmin,
             NoMemory => Code::NoMemory,
@@ -191,7 +195,7 @@ impl Display for Refusal {
             SeveralLines => say!("this write has several lines; send one command a write"),
             UnknownCommand(word) => say!(
                 "unknown command {word}; use add, reset, pause, resume, remove, show, trace, probe, \
-                 check, access, codes or quiet"
+                 check, access, version, codes or quiet"
             ),
             UnknownOption(word) => say!(
                 "unknown option {word}; add takes events=LIST, children=0|1, threads=0|1, \
@@ -243,15 +247,15 @@ impl Display for Refusal {
             NoProcess(pid) => say!("no process has PID {pid}; give one that is running"),
             Exited(pid) => say!("process {pid} has exited; add it first, with start=exec"),
             AlreadyCounted(pid) => say!("process {pid} is already a target; reset or remove it"),
-            NoTarget(name) => say!("{name} is not a target; /sys/kernel/debug/pmccount lists them"),
-            NoFile(name) => say!("{name} has no such file; give its name as in /sys/kernel/debug/pmccount"),
+            NoTarget(name) => say!("{name} is not a target; give the name that add replied with"),
+            NoFile(name) => say!("{name} has no such file; some exist only for a process, for all, or with an option of add"),
             Evicted => say!("root needed the counters, and has taken them from this target; count again"),
             TooManyTargets => say!("{} targets are kept already; remove one", limits::TARGETS),
             TooManyThreads(limit) => {
                 say!("more than {limit} threads would be followed; raise max_threads")
             }
             TooManyExits => say!(
-                "more than {} ended threads are waiting for their counts to be added up; \
+                "more than {} ended threads are waiting to be freed; \
                  leave the kernel's workqueues some CPU time",
                 limits::UNREAPED
             ),
@@ -306,6 +310,10 @@ impl Display for Refusal {
                 limits::SLOTS
             ),
             TooManyUserEvents => say!("without root, a user can count {} different events at once; ask for fewer", limits::USER_EVENTS),
+            LastCounter => say!(
+                "without root, a user who has a general counter must leave the last free one to \
+                 others; count the events in turns, as --passes does"
+            ),
             NeedsPerf(event) => {
                 say!("{event} has model-specific rules that only perf knows; use mode=shared")
             }
@@ -315,11 +323,11 @@ impl Display for Refusal {
             ),
             Ambiguous(event) => say!(
                 "{event} can mean a different event on each kind of core; name a kind from \
-                 /sys/kernel/debug/pmccount/cores, as in KIND/{}/",
+                 the file cores, as in KIND/{}/",
                 event.kind
             ),
             UnknownKind(cores) => say!(
-                "no CPU is of the kind {cores}; /sys/kernel/debug/pmccount/cores lists the kinds"
+                "no CPU is of the kind {cores}; the file cores lists the kinds"
             ),
             PerfRefused(event, cpu, errno) => say!(
                 "perf cannot count {event} on CPU {cpu} (error {errno}); check it with perf stat"
@@ -379,8 +387,11 @@ impl Display for Refusal {
                 "{what} needs root; without it, you can count the commands that you start, in user mode"
             ),
             UserLimit(what, limit) => say!("without root, a user can count {limit} {what} at once; ask for fewer, or use sudo"),
+            UserMemory(what, mib) => say!(
+                "without root, a user's {what} can take {mib} MiB of the kernel's memory; count \
+                 fewer threads at once, or use sudo"
+            ),
             NoMemory => say!("out of memory; free some and try again"),
-            NoDebugfs => say!("cannot create files in debugfs; boot without debugfs=off"),
             NoTracepoint(name) => {
                 say!("this kernel has no {name} tracepoint; it needs CONFIG_TRACEPOINTS")
             }

@@ -3,8 +3,8 @@
 //! What a member of the device's group may do. docs/without-root.md gives the rules to users.
 //!
 //! A member's descriptor has a [`Login`], and every command on it passes [`Login::permit`]. The
-//! limits on targets and events are in `targets/list.rs`, and the stop at a privileged exec is in
-//! `tracker/membership.rs`.
+//! limits on targets and counters are in `targets/sharing.rs`, those on memory in `os/quota.rs`, and the
+//! stop at a privileged exec is in `tracker/hooks.rs`.
 
 use crate::{
     abi::{
@@ -15,83 +15,83 @@ use crate::{
         mode_choice::ModeChoice,
         refusal::Refusal,
     },
-    os::{credentials::Credentials, task},
+    os::{atomic_context::without_sleeping, credentials::Credentials, quota::Quota, task},
     targets::Request,
-    tracker::Account,
 };
 use kernel::{
-    new_mutex,
+    new_spinlock,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{Arc, SpinLock},
     task::Task,
 };
 
-/// A user who has the device open without privilege.
-struct User {
-    id: u32,
+/// A user who has the device open without privilege, or whose quota is still in use.
+struct Member {
     descriptors: u32,
-    account: Arc<Account>,
+    quota: Quota,
 }
 
 #[pin_data]
-pub(super) struct Users {
+pub(super) struct Members {
     #[pin]
-    users: Mutex<KVec<User>>,
-    /// Each user's limit.
+    list: SpinLock<KVec<Member>>,
+    /// Each member's limit.
     max_threads: u32,
 }
 
-impl Users {
-    /// Makes an empty list. All the users together get half of `max_threads`.
+impl Members {
+    /// Makes an empty list. All the members together get half of `max_threads` at most.
     pub(super) fn new(max_threads: u32) -> Result<Arc<Self>> {
-        let users = pin_init!(Self {
-            users <- new_mutex!(KVec::new()),
-            max_threads: max_threads / (2 * limits::USERS as u32),
+        let members = pin_init!(Self {
+            list <- new_spinlock!(KVec::new()),
+            max_threads: limits::USER_THREADS.min(max_threads / (2 * limits::USERS as u32)),
         });
-        Arc::pin_init(users, GFP_KERNEL)
+        Arc::pin_init(members, GFP_KERNEL)
     }
 }
 
-/// One descriptor of an unprivileged user.
+/// One descriptor of a member.
 pub(super) struct Login {
-    users: Arc<Users>,
+    members: Arc<Members>,
     credentials: Credentials,
-    account: Arc<Account>,
+    pub(super) quota: Quota,
 }
 
 impl Login {
-    /// Fails with `EUSERS` if there are too many users, and `EMFILE` if this one has too many
+    /// Fails with `EUSERS` if there are too many members, and `EMFILE` if this one has too many
     /// descriptors.
-    pub(super) fn new(users: &Arc<Users>, credentials: Credentials) -> Result<Self> {
-        let (mut list, id) = (users.users.lock(), credentials.user());
-        let index = list
-            .iter()
-            .position(|user| user.id == id)
-            .unwrap_or(list.len());
-        if index == limits::USERS {
+    pub(super) fn new(members: &Arc<Members>, credentials: Credentials) -> Result<Self> {
+        let (user, mut list) = (credentials.user(), members.list.lock());
+        // Closing the device and opening it again must not give a member a fresh quota.
+        list.retain(|member| member.descriptors != 0 || !member.quota.is_unused());
+        let is_other =
+            |member: &&Member| member.descriptors != 0 && member.quota.user() != Some(user);
+        if list.iter().filter(is_other).count() == limits::USERS {
             return Err(Error::from_errno(-(kernel::bindings::EUSERS as c_int)));
         }
+        let index = list
+            .iter()
+            .position(|member| member.quota.user() == Some(user))
+            .unwrap_or(list.len());
         if index == list.len() {
-            let (descriptors, account) =
-                (0, Arc::new(Account::new(users.max_threads), GFP_KERNEL)?);
+            let quota = Quota::new(user, members.max_threads as usize, without_sleeping())?;
             list.push(
-                User {
-                    id,
-                    descriptors,
-                    account,
+                Member {
+                    descriptors: 0,
+                    quota,
                 },
-                GFP_KERNEL,
+                without_sleeping(),
             )?;
         }
-        let user = &mut list[index];
-        if user.descriptors == limits::USER_DESCRIPTORS {
+        let member = &mut list[index];
+        if member.descriptors == limits::USER_DESCRIPTORS {
             return Err(EMFILE);
         }
-        user.descriptors += 1;
+        member.descriptors += 1;
         Ok(Self {
-            users: users.clone(),
+            members: members.clone(),
             credentials,
-            account: user.account.clone(),
+            quota: member.quota.clone(),
         })
     }
 
@@ -105,7 +105,10 @@ impl Login {
         match command {
             Command::Add(_, options) => permit_options(options),
             Command::AddAll(_) => Err(Refusal::NeedsRoot("counting every task")),
-            Command::TraceOn(_) | Command::TraceOff => Err(Refusal::NeedsRoot("the switch log")),
+            Command::TraceOn(_) | Command::TraceOff | Command::ShowLog { .. } => {
+                Err(Refusal::NeedsRoot("the switch log"))
+            }
+            Command::ShowStatus => Err(Refusal::NeedsRoot("the status")),
             Command::Probe(..) => Err(Refusal::NeedsSysAdmin),
             Command::Reset(_)
             | Command::Pause(_)
@@ -113,6 +116,7 @@ impl Login {
             | Command::Remove(_)
             | Command::Show(..)
             | Command::ShowCores
+            | Command::Version
             | Command::Access
             | Command::Codes(_)
             | Command::Quiet(_)
@@ -133,45 +137,43 @@ impl Login {
         permit_events(&request.events)?;
         request.mode = Some(ModeChoice::Only(Mode::Shared));
         request.is_quiet = true;
-        request.account = Some(self.account.clone());
+        request.quota = self.quota.clone();
         Ok(())
     }
 }
 
 impl Drop for Login {
     fn drop(&mut self) {
-        self.users.users.lock().retain(|user| {
-            user.descriptors -= u32::from(Arc::ptr_eq(&user.account, &self.account));
-            user.descriptors != 0
-        });
+        let mut list = self.members.list.lock();
+        if let Some(member) = list
+            .iter_mut()
+            .find(|member| member.quota.user() == self.quota.user())
+        {
+            member.descriptors -= 1;
+        }
+        list.retain(|member| member.descriptors != 0 || !member.quota.is_unused());
     }
 }
 
 fn permit_options(options: &Options<'_>) -> Result<(), Refusal> {
-    let is_raw = options.mode == Some(ModeChoice::Only(Mode::Raw));
-    let forbidden = [
-        (options.owned != Some(true), "a target without owned=1"),
-        (is_raw || options.period.is_some(), "raw mode"),
-        (
-            options.splits_interrupts == Some(true),
-            "counting interrupts",
-        ),
-    ];
-    match forbidden
-        .into_iter()
-        .find(|&(is_asked_for, _)| is_asked_for)
-    {
-        Some((_, what)) => Err(Refusal::NeedsRoot(what)),
-        None => Ok(()),
+    if options.owned != Some(true) {
+        return Err(Refusal::NeedsRoot("a target without owned=1"));
     }
+    if options.mode == Some(ModeChoice::Only(Mode::Raw)) || options.period.is_some() {
+        return Err(Refusal::NeedsRoot("raw mode"));
+    }
+    if options.splits_interrupts == Some(true) {
+        return Err(Refusal::NeedsRoot("counting interrupts"));
+    }
+    Ok(())
 }
 
 fn permit_events(events: &EventList) -> Result<(), Refusal> {
     if events.iter().any(|event| event.privilege.in_kernel()) {
         return Err(Refusal::NeedsRoot("an event without :u"));
     }
-    match events.iter().any(|event| event.counts_sibling_threads()) {
-        true => Err(Refusal::NeedsRoot("an event with any=1")),
-        false => Ok(()),
+    if events.iter().any(|event| event.counts_sibling_threads()) {
+        return Err(Refusal::NeedsRoot("an event with any=1"));
     }
+    Ok(())
 }

@@ -3,11 +3,16 @@
 //! Carrying out the commands that are written to `/dev/pmccount`.
 
 use super::{
-    access::{Login, Users},
-    results::Results,
+    access::{Login, Members},
+    cores::Cores,
+    files::Kind,
+    registry::Registry,
+    status::Status,
+    trace::Records,
 };
 use crate::{
     abi::{
+        code::Code,
         command::{Command, Options},
         limits,
         name::Name,
@@ -18,172 +23,286 @@ use crate::{
     os::{
         control::{Descriptor, Service},
         credentials::Credentials,
+        quota::{Quota, Shortage},
         task,
         text::Text,
     },
-    targets::{Change, Manager, Request},
+    targets::{Change, Manager, Owner, Request, Target},
 };
 use kernel::{prelude::*, sync::Arc};
 
 /// The service behind the control device.
 pub(super) struct Commands {
-    pub(super) results: Arc<Results>,
-    pub(super) manager: Arc<Manager>,
+    pub(super) registry: Arc<Registry>,
     /// The values that `add` uses for the options that it is not given.
     pub(super) defaults: Request,
-    pub(super) users: Arc<Users>,
+    pub(super) members: Arc<Members>,
 }
 
-/// The settings of one open descriptor.
-pub(super) struct DescriptorSettings {
+/// What is kept for one open descriptor.
+pub(super) struct Session {
     /// Set if the descriptor was opened without privilege.
     login: Option<Login>,
+    /// The targets that end with the descriptor. They are all that a member can name.
+    owned: KVec<Arc<Target>>,
     /// Whether the reply to a refused command starts with the refusal's code.
     codes: bool,
     /// Whether refusals and remarks stay out of the kernel log.
     is_quiet: bool,
 }
 
-/// The result that the writer means by `name`.
-///
-/// Results are named by PIDs in the initial namespace. A writer in another namespace gives its own
-/// number for a process while the process lives, and afterwards the name that `add` replied with.
-/// A thread's number means its process, unless the thread is a target of its own.
-fn resolve(results: &Results, name: Name) -> Name {
-    match task::find(name.pid)
-        .filter(|_| name == Name::of(name.pid))
-        .map(|task| task::ids(&task))
-    {
-        Some((_, tid)) if results.has(Name::of(tid)) => Name::of(tid),
-        Some((pid, _)) => Name::of(pid),
-        None => name,
+impl Session {
+    fn quota(&self) -> Quota {
+        self.login
+            .as_ref()
+            .map(|login| login.quota.clone())
+            .unwrap_or_default()
     }
 }
 
 impl Commands {
+    fn manager(&self) -> &Arc<Manager> {
+        &self.registry.manager
+    }
+
+    /// The target that the writer means by `name`.
+    ///
+    /// Targets are named by PIDs in the initial namespace. A writer in another namespace gives its own
+    /// number for a process while the process lives, and afterwards the name that `add` replied with.
+    /// A thread's number means its process, unless the thread is a target of its own.
+    fn find(&self, session: &Session, mut name: Name) -> Result<Arc<Target>, Refusal> {
+        if session.login.is_some() {
+            return session
+                .owned
+                .iter()
+                .find(|target| target.name() == name)
+                .cloned()
+                .ok_or(Refusal::NoTarget(name));
+        }
+        if let (true, Some(task)) = (name == Name::of(name.pid), task::find(name.pid)) {
+            let (pid, tid) = task::ids(&task);
+            name = Name::of(if self.registry.find(Name::of(tid)).is_some() {
+                tid
+            } else {
+                pid
+            });
+        }
+        self.registry.find(name).ok_or(Refusal::NoTarget(name))
+    }
+
     fn request(
         &self,
         descriptor: Descriptor,
-        settings: &DescriptorSettings,
+        session: &Session,
         options: &Options<'_>,
     ) -> Result<Request, Refusal> {
-        let default_events = || Ok(Request::of(self.defaults.events.clone()));
-        let threads = options.threads.unwrap_or(true);
-        Ok(Request {
-            events: options
-                .events
-                .map_or_else(default_events, Request::parse)?
-                .events,
-            children: options
-                .children
-                .unwrap_or(self.defaults.children && threads),
-            threads,
-            details: options.details == Some(true),
-            regions: options.regions == Some(true),
-            splits_interrupts: options.splits_interrupts == Some(true),
-            is_quiet: settings.is_quiet,
-            start: options.start.unwrap_or_default(),
-            mode: options.mode,
-            prefer: options.prefer,
-            period: options.period,
-            owner: (options.owned == Some(true)).then_some(descriptor),
-            account: None,
-        })
+        let mut request = match options.events {
+            Some(events) => Request::parse(events)?,
+            None => Request::of(self.defaults.events.clone()),
+        };
+        request.threads = options.threads.unwrap_or(true);
+        request.children = options
+            .children
+            .unwrap_or(self.defaults.children && request.threads);
+        if options.details == Some(true) {
+            request.details = true;
+            request.namespace = current!().get_pid_ns();
+        }
+        request.regions = options.regions == Some(true);
+        request.splits_interrupts = options.splits_interrupts == Some(true);
+        request.is_quiet = session.is_quiet;
+        request.start = options.start.unwrap_or_default();
+        (request.mode, request.prefer, request.period) =
+            (options.mode, options.prefer, options.period);
+        if options.owned == Some(true) {
+            request.owner = Some(Owner::current(descriptor));
+        }
+        Ok(request)
     }
 
-    /// Carries out the command in `text`, and returns the name of the result that it was about, if
-    /// any. A command that has more to say writes its whole `reply`.
+    /// Carries out `add` for the process `pid`, or with `None` for all tasks.
+    #[inline(never)]
+    fn add(
+        &self,
+        descriptor: Descriptor,
+        session: &mut Session,
+        pid: Option<u32>,
+        options: &Options<'_>,
+    ) -> Result<Name, Refusal> {
+        let mut request = self.request(descriptor, session, options)?;
+        let task = pid.and_then(task::find);
+        if let Some(login) = &session.login {
+            login.confine(task.as_deref(), &mut request)?;
+        }
+        if let (Some(pid), None) = (pid, &task) {
+            return Err(Refusal::NoProcess(pid));
+        }
+        // Root may have removed some of them through another descriptor.
+        session.owned.retain(|target| !target.is_removed());
+        session.owned.reserve(1, GFP_KERNEL_ACCOUNT)?;
+        let target = self.registry.add(task.as_deref(), &request)?;
+        let name = target.name();
+        if request.owner.is_some() {
+            _ = session.owned.push_within_capacity(target);
+        }
+        Ok(name)
+    }
+
+    fn change(&self, session: &Session, name: Name, change: Change) -> Result<Name, Refusal> {
+        let target = self.find(session, name)?;
+        target.change(change)?;
+        Ok(target.name())
+    }
+
+    fn remove(&self, session: &mut Session, name: Name) -> Result<Name, Refusal> {
+        let target = self.find(session, name)?;
+        self.registry.remove(&target);
+        session.owned.retain(|owned| !Arc::ptr_eq(owned, &target));
+        Ok(target.name())
+    }
+
+    #[inline(never)]
+    fn probe(
+        &self,
+        session: &Session,
+        name: Name,
+        index: usize,
+        list: &[u8],
+        path: &[u8],
+    ) -> Result<Name, Refusal> {
+        if !task::may_administer() {
+            return Err(Refusal::NeedsSysAdmin);
+        }
+        let (target, mut sites) = (self.find(session, name)?, KVec::new());
+        for site in Site::list(list).flatten() {
+            sites.push(site, GFP_KERNEL)?;
+        }
+        self.registry.probe(&target, index, &sites, path)?;
+        Ok(target.name())
+    }
+
+    /// Carries out the command in `text`, and returns the name of the target that it was about, if any.
+    /// A command that has more to say writes its whole `reply`.
     fn execute(
         &self,
         descriptor: Descriptor,
-        settings: &mut DescriptorSettings,
+        session: &mut Session,
         text: &[u8],
         reply: &mut Text,
     ) -> Result<Option<Name>, Refusal> {
         // The descriptor may have been inherited from a process with more privilege.
-        if settings.login.is_none() && !task::may_monitor() {
+        if session.login.is_none() && !task::may_monitor() {
             return Err(Refusal::NotPermitted);
         }
-        let (command, login) = (Command::parse(text)?, settings.login.as_ref());
-        login.map(|login| login.permit(&command)).transpose()?;
-        let results = &self.results;
-        let find = |name| match login {
-            None => Ok(resolve(results, name)),
-            Some(_) if results.is_owned_by(name, descriptor) => Ok(name),
-            Some(_) => Err(Refusal::NoTarget(name)),
-        };
-        let about = |name, action: &dyn Fn(Name) -> Result<(), Refusal>| {
-            let name = find(name)?;
-            action(name).map(|()| Some(name))
-        };
-        let mut begin_reply = |line| writeln!(reply, "{line}").map_err(|_| Refusal::NoMemory);
+        let (command, manager, quota) = (Command::parse(text)?, self.manager(), session.quota());
+        if let Some(login) = &session.login {
+            login.permit(&command)?;
+        }
         match command {
             Command::Add(pid, options) => {
-                let mut request = self.request(descriptor, settings, &options)?;
-                let task = task::find(pid);
-                if let Some(login) = login {
-                    login.confine(task.as_deref(), &mut request)?;
-                }
-                results
-                    .add(Some(&*task.ok_or(Refusal::NoProcess(pid))?), &request)
-                    .map(Some)
+                return self.add(descriptor, session, Some(pid), &options).map(Some)
             }
-            Command::AddAll(options) => results
-                .add(None, &self.request(descriptor, settings, &options)?)
-                .map(Some),
-            Command::Reset(name) => about(name, &|name| results.rebase(name, Change::Reset)),
-            Command::Pause(name) => about(name, &|name| results.rebase(name, Change::Pause)),
-            Command::Resume(name) => about(name, &|name| results.rebase(name, Change::Resume)),
-            Command::Remove(name) => about(name, &|name| results.remove(name)),
-            Command::Probe(..) if !task::may_administer() => Err(Refusal::NeedsSysAdmin),
+            Command::AddAll(options) => {
+                return self.add(descriptor, session, None, &options).map(Some)
+            }
+            Command::Reset(name) => return self.change(session, name, Change::Reset).map(Some),
+            Command::Pause(name) => return self.change(session, name, Change::Pause).map(Some),
+            Command::Resume(name) => return self.change(session, name, Change::Resume).map(Some),
+            Command::Remove(name) => return self.remove(session, name).map(Some),
             Command::Probe(name, index, list, path) => {
-                let mut sites = KVec::new();
-                Site::list(list)
-                    .flatten()
-                    .try_for_each(|site| sites.push(site, GFP_KERNEL))?;
-                about(name, &|name| results.probe(name, index, &sites, path))
+                return self.probe(session, name, index, list, path).map(Some)
             }
             Command::Show(name, suffix) => {
-                begin_reply("ok")?;
-                results.show(find(name)?, suffix, reply).map(|()| None)
+                let target = self.find(session, name)?;
+                *reply = Text::within(&quota);
+                writeln!(reply, "ok")?;
+                Kind::find(&target, suffix)?.render(manager, &target, reply)?;
             }
             Command::ShowCores => {
-                begin_reply("ok")?;
-                results.show_cores(reply).map(|()| None)
+                writeln!(reply, "ok")?;
+                manager.on_behalf_of(&quota, || Cores(manager.clone()).write(reply))?;
             }
-            Command::Access => {
-                begin_reply(if login.is_some() { "ok own" } else { "ok all" }).map(|()| None)
+            Command::ShowStatus => {
+                writeln!(reply, "ok")?;
+                Status(manager.clone()).write(reply)?;
             }
+            Command::ShowLog { is_binary } => Records {
+                manager: manager.clone(),
+                is_binary,
+            }
+            .reply(reply)?,
+            Command::Version => writeln!(reply, "ok {}", env!("PMCCOUNT_VERSION"))?,
+            Command::Access => writeln!(
+                reply,
+                "ok {}",
+                if session.login.is_some() {
+                    "own"
+                } else {
+                    "all"
+                }
+            )?,
             Command::TraceOn(options) => {
-                results.show_trace_files()?;
-                self.manager.start_log(descriptor, options).map(|()| None)
+                self.registry.add_trace_files()?;
+                manager.start_log(descriptor, options)?;
             }
-            Command::TraceOff => self.manager.stop_log(descriptor).map(|()| None),
-            Command::Codes(on) => {
-                settings.codes = on;
-                Ok(None)
-            }
-            Command::Quiet(on) => {
-                settings.is_quiet = on;
-                Ok(None)
-            }
-            Command::Check => {
-                self.manager.check();
-                Ok(None)
+            Command::TraceOff => manager.stop_log(descriptor, false)?,
+            Command::Codes(on) => session.codes = on,
+            Command::Quiet(on) => session.is_quiet = on,
+            Command::Check => manager.on_behalf_of(&quota, || manager.check()),
+        }
+        Ok(None)
+    }
+
+    /// Writes the reply to a command that has been refused.
+    #[inline(never)]
+    fn explain(
+        &self,
+        session: &Session,
+        refusal: &Refusal,
+        reply: &mut Text,
+    ) -> Result<(), Shortage> {
+        if session.codes {
+            write!(reply, "{}", Coded(refusal))?;
+        } else {
+            write!(reply, "{refusal}")?;
+        }
+        if refusal.code() == Code::CountersTaken {
+            let holders = self
+                .manager()
+                .on_behalf_of(&session.quota(), || self.manager().holders())?;
+            for (index, (user, count)) in holders.iter().enumerate() {
+                write!(
+                    reply,
+                    "{}",
+                    if index == 0 {
+                        "; counters that pmccount holds: "
+                    } else {
+                        ", "
+                    }
+                )?;
+                match user {
+                    Some(user) => write!(reply, "{count} for user {user}")?,
+                    None => write!(reply, "{count} for root")?,
+                }
             }
         }
+        writeln!(reply)
     }
 }
 
 impl Service for Commands {
     const LONGEST: usize = limits::COMMAND_BYTES;
 
-    type FileState = DescriptorSettings;
+    type FileState = Session;
 
-    fn opened(&self, member: Option<Credentials>) -> Result<DescriptorSettings> {
-        let login = member.map(|credentials| Login::new(&self.users, credentials));
-        Ok(DescriptorSettings {
-            login: login.transpose()?,
+    fn opened(&self, member: Option<Credentials>) -> Result<Session> {
+        let mut login = None;
+        if let Some(credentials) = member {
+            login = Some(Login::new(&self.members, credentials)?);
+        }
+        Ok(Session {
+            login,
+            owned: KVec::new(),
             codes: false,
             is_quiet: false,
         })
@@ -192,33 +311,34 @@ impl Service for Commands {
     fn serve(
         &self,
         descriptor: Descriptor,
-        settings: &mut DescriptorSettings,
+        session: &mut Session,
         request: &[u8],
         reply: &mut Text,
     ) -> Result {
-        let outcome = self.execute(descriptor, settings, request, reply);
-        if outcome.is_err() {
-            reply.truncate(0);
+        // The command has taken effect, or has been refused, even if there is no memory for the reply.
+        match self.execute(descriptor, session, request, reply) {
+            Ok(_) if !reply.bytes().is_empty() => {}
+            Ok(Some(name)) => _ = writeln!(reply, "ok {name}"),
+            Ok(None) => _ = writeln!(reply, "ok"),
+            Err(refusal) => {
+                *reply = Text::default();
+                _ = self.explain(session, &refusal, reply);
+                if !session.is_quiet && session.login.is_none() {
+                    log_refusal(&refusal);
+                }
+                return Err(refusal.into());
+            }
         }
-        // The command has taken effect, or has been refused, even if there is no memory for the
-        // reply.
-        _ = match &outcome {
-            Ok(_) if !reply.bytes().is_empty() => Ok(()),
-            Ok(Some(name)) => writeln!(reply, "ok {name}"),
-            Ok(None) => writeln!(reply, "ok"),
-            Err(refusal) if settings.codes => writeln!(reply, "{}", Coded(refusal)),
-            Err(refusal) => writeln!(reply, "{refusal}"),
-        };
-        if !settings.is_quiet && settings.login.is_none() {
-            outcome.as_ref().err().into_iter().for_each(log_refusal);
-        }
-        Ok(outcome.map(drop)?)
+        Ok(())
     }
 
-    fn closed(&self, descriptor: Descriptor) {
-        self.results.remove_owned_by(descriptor);
-        // The log goes after the targets. Otherwise the next owner's log could include their
-        // threads.
-        self.manager.disown_log(descriptor);
+    fn closed(&self, descriptor: Descriptor, session: &mut Session) {
+        while let Some(target) = session.owned.pop() {
+            self.registry.remove(&target);
+        }
+        // The log goes after the targets. Otherwise the next owner's log could include their threads.
+        if session.login.is_none() {
+            _ = self.manager().stop_log(descriptor, true);
+        }
     }
 }

@@ -3,7 +3,8 @@
 //! The file `cores`, which lists the machine's kinds of core.
 
 use crate::{
-    os::{cpu, debugfs::Contents, text::Text},
+    abi::refusal::Refusal,
+    os::{cpu, debugfs::Contents, quota::Shortage, text::Text},
     targets::Manager,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -11,7 +12,7 @@ use kernel::{prelude::*, sync::Arc};
 pub(super) struct Cores(pub(super) Arc<Manager>);
 
 /// Writes ascending CPU numbers in the kernel's list format, such as `0,2-3`.
-fn write_cpu_list(text: &mut Text, cpus: impl Iterator<Item = u32>) -> Result {
+fn write_cpu_list(text: &mut Text, cpus: impl Iterator<Item = u32>) -> Result<(), Shortage> {
     let (mut cpus, mut separator) = (cpus.peekable(), "");
     while let Some(first) = cpus.next() {
         write!(text, "{separator}{first}")?;
@@ -29,6 +30,12 @@ fn write_cpu_list(text: &mut Text, cpus: impl Iterator<Item = u32>) -> Result {
 
 impl Contents for Cores {
     fn render(&self, text: &mut Text) -> Result {
+        Ok(self.write(text)?)
+    }
+}
+
+impl Cores {
+    pub(super) fn write(&self, text: &mut Text) -> Result<(), Refusal> {
         let map = self.0.core_map();
         map.survey()?;
         let kinds = map.kinds();

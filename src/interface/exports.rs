@@ -16,7 +16,7 @@ use crate::{
     },
     pmu::EventReader,
     sync::try_lock::TryLock,
-    targets::{Manager, Request, SetReader, TargetId},
+    targets::{Manager, Request, SetReader, Target},
 };
 use kernel::{error::from_result, prelude::*, sync::Arc};
 
@@ -58,7 +58,7 @@ impl Drop for Api {
 struct OpenSet {
     reader: SetReader,
     manager: Arc<Manager>,
-    id: TargetId,
+    target: Arc<Target>,
     /// It keeps pmccount loaded even if the caller unloads without closing the set.
     module: module::Reference,
 }
@@ -69,14 +69,14 @@ fn open(events: &CStr, flags: c_uint) -> Result<KBox<OpenSet>> {
     }
     let manager = with_manager(|manager| manager.clone()).ok_or(EINVAL)?;
     let room = KBox::new_uninit(GFP_KERNEL)?;
-    let (id, reader) = Request::parse(events.to_bytes())
+    let (target, reader) = Request::parse(events.to_bytes())
         .and_then(|request| manager.add_kernel_set(&request, flags & TASKS != 0))
         .inspect_err(log_refusal)?;
-    let module = module::Reference::new().inspect_err(|_| manager.remove(id))?;
+    let module = module::Reference::new().inspect_err(|_| manager.remove(&target))?;
     Ok(room.write(OpenSet {
         reader,
         manager,
-        id,
+        target,
         module,
     }))
 }
@@ -102,7 +102,7 @@ unsafe extern "C" fn pmccount_open(events: *const c_char, flags: c_uint) -> *mut
 unsafe extern "C" fn pmccount_close(set: *mut OpenSet) {
     // SAFETY: `pmccount_open` made the pointer from a box, and nothing uses the pointer after this.
     let set = KBox::into_inner(unsafe { KBox::from_raw(set) });
-    set.manager.remove(set.id);
+    set.manager.remove(&set.target);
     // SAFETY: The kernel keeps a module loaded while another, the caller, links to its symbols.
     unsafe { set.module.put() };
 }

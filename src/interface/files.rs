@@ -1,41 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The files of a target.
+//! The files of a target, and their text. They can be read through the device and in debugfs.
 
 use crate::{
     abi::{
         limits::FUNCTIONS,
-        name::Name,
         refusal::Refusal,
-        report::{ThreadTable, Validity},
+        report::{SystemWideValidity, Totals, Validity},
+        tables::{write_table, Table},
+        text::Comm,
     },
-    errors::{failed_to, refused_as},
-    os::{
-        debugfs::{Contents, File, Folder},
-        text::Text,
-    },
-    span::CallReport,
-    targets::{Manager, Probing, Request, TargetId},
+    ledger::{add_counts, Scope},
+    os::text::Text,
+    span::{write_regions, CallReport},
+    targets::{Manager, Target},
 };
-use kernel::{prelude::*, sync::Arc};
+use core::{cmp::Reverse, fmt};
 
-/// Which of a target's files this is.
-enum Kind {
+/// One of a target's files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
     Totals,
     Threads,
     Processes,
     Validity,
-    Cores,
     Cpus,
+    Cores,
     Programs,
     Cgroups,
     RemovedCgroups,
     Regions,
     /// The function with this index.
-    Probed(usize),
+    Function(usize),
 }
 
-const PROBED_SUFFIXES: [&str; FUNCTIONS] = [
+const FUNCTION_SUFFIXES: [&str; FUNCTIONS] = [
     ".function1",
     ".function2",
     ".function3",
@@ -47,186 +46,226 @@ const PROBED_SUFFIXES: [&str; FUNCTIONS] = [
 ];
 
 impl Kind {
+    /// The files that `target` has from the start.
+    pub(super) fn all_of(target: &Target) -> impl Iterator<Item = Self> {
+        let is_all = target.scope() == Scope::System;
+        let has_cgroups = is_all && cfg!(CONFIG_CGROUPS);
+        let kinds = [
+            (Self::Totals, !is_all),
+            (Self::Threads, !is_all),
+            (Self::Processes, is_all),
+            (Self::Validity, is_all),
+            (Self::Cpus, is_all),
+            (Self::Cores, true),
+            (Self::Programs, true),
+            (Self::Cgroups, has_cgroups),
+            (
+                Self::RemovedCgroups,
+                has_cgroups && target.columns().has_details,
+            ),
+            (Self::Regions, target.regions().is_some()),
+        ];
+        kinds
+            .into_iter()
+            .filter(|&(_, is_there)| is_there)
+            .map(|(kind, _)| kind)
+    }
+
+    /// The file of `target` that has this `suffix`. A function's may turn out not to exist.
+    pub(super) fn find(target: &Target, suffix: &[u8]) -> Result<Self, Refusal> {
+        let mut kinds = Iterator::chain(Self::all_of(target), (0..FUNCTIONS).map(Self::Function));
+        kinds
+            .find(|kind| kind.suffix().as_bytes() == suffix)
+            .ok_or(Refusal::NoFile(target.name()))
+    }
+
     /// What follows the target's name in the file's name.
-    fn suffix(&self) -> &'static str {
+    pub(super) fn suffix(self) -> &'static str {
         match self {
             Self::Totals | Self::Processes => "",
             Self::Threads => ".threads",
             Self::Validity => ".validity",
-            Self::Cores => ".cores",
             Self::Cpus => ".cpus",
+            Self::Cores => ".cores",
             Self::Programs => ".programs",
             Self::Cgroups => ".cgroups",
             Self::RemovedCgroups => ".cgroups.removed",
             Self::Regions => ".regions",
-            &Self::Probed(index) => PROBED_SUFFIXES[index],
+            Self::Function(index) => FUNCTION_SUFFIXES[index],
         }
     }
-}
 
-/// One file of a target. The manager's mutex is not held while its text is formatted.
-struct TargetFile {
-    manager: Arc<Manager>,
-    id: TargetId,
-    kind: Kind,
-}
-
-impl Contents for TargetFile {
-    fn render(&self, text: &mut Text) -> Result {
-        match &self.kind {
-            Kind::Totals => self.totals(text),
-            Kind::Threads => self.threads(text),
-            Kind::Processes => write!(text, "{}", *self.manager.processes(self.id)?),
-            Kind::Validity => write!(text, "{}", self.manager.validity(self.id)?),
-            Kind::Cores => write!(text, "{}", *self.manager.cores(self.id)?),
-            Kind::Cpus => self.cpus(text),
-            Kind::Programs => write!(text, "{}", *self.manager.programs(self.id)?),
-            Kind::Cgroups => write!(text, "{}", *self.manager.cgroups(self.id, false)?),
-            Kind::RemovedCgroups => write!(text, "{}", *self.manager.cgroups(self.id, true)?),
-            Kind::Regions => write!(text, "{}", self.manager.regions(self.id)?),
-            &Kind::Probed(index) => self.function(text, index),
-        }
-    }
-}
-
-impl TargetFile {
-    #[inline(never)]
-    fn totals(&self, text: &mut Text) -> Result {
-        write!(text, "{}", self.manager.totals(self.id)?)
-    }
-
-    #[inline(never)]
-    fn threads(&self, text: &mut Text) -> Result {
-        let (totals, unsorted) = self.manager.threads(self.id)?;
-        // Sorting the rows themselves would take too much stack.
-        let mut rows = KVVec::with_capacity(unsorted.len(), GFP_KERNEL)?;
-        unsorted
-            .iter()
-            .try_for_each(|row| rows.push(row, GFP_KERNEL))?;
-        // The target's own process comes first, and the rows of unlisted threads, with PID 0, last.
-        rows.sort_unstable_by_key(|row| {
-            (
-                row.pid != totals.pid,
-                row.pid.wrapping_sub(1),
-                row.tid,
-                row.serial,
-            )
-        });
-        let (totals, rows) = (&totals, &*rows);
-        write!(text, "{}", ThreadTable { totals, rows })
-    }
-
-    #[inline(never)]
-    fn cpus(&self, text: &mut Text) -> Result {
-        write!(text, "{}", self.manager.cpus(self.id)?)
-    }
-
-    #[inline(never)]
-    fn function(&self, text: &mut Text, index: usize) -> Result {
-        let result = self.manager.calls(self.id, index)?;
-        let calls = CallReport(&result.ended, &result.columns.events);
-        write!(
-            text,
-            "{}\nopen {}\n{calls}",
-            Validity(result.flaw),
-            result.open
-        )
-    }
-}
-
-/// All the files of a target, each with the suffix of its name.
-pub(super) struct Files {
-    name: Name,
-    files: KVec<(&'static str, File<TargetFile>)>,
-}
-
-impl Files {
-    /// Creates the files that the target `id` has from the start.
-    #[inline(never)]
-    pub(super) fn new(
-        folder: &Folder,
-        name: Name,
-        manager: &Arc<Manager>,
-        id: TargetId,
-        request: &Request,
-    ) -> Result<Self> {
-        let mut this = Self {
-            name,
-            files: KVec::new(),
-        };
-        let (is_all, has_cgroups) = (name.is_all(), name.is_all() && cfg!(CONFIG_CGROUPS));
-        let kinds = [
-            (!is_all, Kind::Totals),
-            (!is_all, Kind::Threads),
-            (is_all, Kind::Processes),
-            (is_all, Kind::Validity),
-            (is_all, Kind::Cpus),
-            (true, Kind::Cores),
-            (true, Kind::Programs),
-            (has_cgroups, Kind::Cgroups),
-            (has_cgroups && request.details, Kind::RemovedCgroups),
-            (request.regions, Kind::Regions),
-        ];
-        for (_, kind) in kinds.into_iter().filter(|&(is_wanted, _)| is_wanted) {
-            this.add(folder, manager, id, kind)?;
-        }
-        Ok(this)
-    }
-
-    fn add(&mut self, folder: &Folder, manager: &Arc<Manager>, id: TargetId, kind: Kind) -> Result {
-        let (suffix, manager) = (kind.suffix(), manager.clone());
-        let file = folder.file(
-            format_args!("{}{suffix}", self.name),
-            TargetFile { manager, id, kind },
-        )?;
-        Ok(self.files.push((suffix, file), GFP_KERNEL)?)
-    }
-
-    /// Puts probes on one of the target's functions, and creates the function's
-    /// file unless it has one.
-    pub(super) fn probe(
-        &mut self,
-        folder: &Folder,
-        manager: &Arc<Manager>,
-        id: TargetId,
-        probing: &Probing<'_>,
+    /// Writes this file of `target` to `text`. No lock is held while the text is made.
+    pub(super) fn render(
+        self,
+        manager: &Manager,
+        target: &Target,
+        text: &mut Text,
     ) -> Result<(), Refusal> {
-        let kind = Kind::Probed(probing.index);
-        // The file is made first, because it is easier to take back than the probes.
-        let before = self.files.len();
-        if self.find(kind.suffix().as_bytes()).is_none() {
-            self.add(folder, manager, id, kind)
-                .map_err(failed_to("make the function's file"))?;
+        manager.settle(target);
+        match self {
+            Self::Totals => totals(target, text),
+            Self::Threads => threads(target, text),
+            Self::Processes => processes(target, text),
+            Self::Validity => validity(target, text),
+            Self::Cpus => cpus(target, text),
+            Self::Cores => cores(target, text),
+            Self::Programs => programs(target, text),
+            Self::Cgroups => cgroups(target, text, false),
+            Self::RemovedCgroups => cgroups(target, text, true),
+            Self::Regions => regions(target, text),
+            Self::Function(index) => function(target, text, index),
+        }?;
+        target.check_not_withdrawn()
+    }
+}
+
+fn is_valid(target: &Target) -> bool {
+    target.health().flaw.is_none()
+}
+
+/// Writes a table of `target` to `text`. Its buffer is on the stack only from here on.
+#[inline(never)]
+fn table(
+    target: &Target,
+    text: &mut Text,
+    is_valid: bool,
+    write: impl FnOnce(&mut Table<'_, '_>) -> fmt::Result,
+) -> Result<(), Refusal> {
+    Ok(text.print(|out| write_table(out, target.columns(), is_valid, write))?)
+}
+
+#[inline(never)]
+fn totals(target: &Target, text: &mut Text) -> Result<(), Refusal> {
+    let (summary, total) = &target.totals()?;
+    Ok(write!(
+        text,
+        "{}",
+        Totals {
+            summary,
+            columns: target.columns(),
+            counts: total.counts(0)
         }
-        manager
-            .probe(id, probing)
-            .inspect_err(|_| self.files.truncate(before))
-    }
+    )?)
+}
 
-    fn find(&self, wanted: &[u8]) -> Option<&File<TargetFile>> {
-        let mut files = self.files.iter();
-        Some(&files.find(|(suffix, _)| suffix.as_bytes() == wanted)?.1)
-    }
+#[inline(never)]
+fn threads(target: &Target, text: &mut Text) -> Result<(), Refusal> {
+    let (rows, pid) = (target.threads()?, target.name().pid);
+    // The target's own process comes first, and the rows of unlisted threads, with PID 0, last.
+    let sorted = rows.sorted_by(|line, _| {
+        (
+            line.pid != pid,
+            line.pid.wrapping_sub(1),
+            line.tid,
+            line.serial,
+        )
+    })?;
+    table(target, text, is_valid(target), |table| {
+        table.threads(sorted)
+    })
+}
 
-    /// Writes the text of the file with `suffix` to `text`.
-    pub(super) fn show(&self, suffix: &[u8], text: &mut Text) -> Result<(), Refusal> {
-        let file = self.find(suffix).ok_or(Refusal::NoFile(self.name))?;
-        file.render(text).map_err(refused_as(|_| Refusal::Evicted))
-    }
+#[inline(never)]
+fn processes(target: &Target, text: &mut Text) -> Result<(), Refusal> {
+    let all = target.processes()?;
+    let sums = [&all.ended[..], &all.footer.idle, &all.footer.total];
+    table(target, text, is_valid(target), |table| {
+        table.processes(all.rows.iter(), sums)
+    })
+}
 
-    pub(super) fn name(&self) -> Name {
-        self.name
-    }
+#[inline(never)]
+fn validity(target: &Target, text: &mut Text) -> Result<(), Refusal> {
+    let health = target.health();
+    let validity = SystemWideValidity {
+        flaw: health.flaw,
+        columns: target.columns(),
+        unproven: health.unproven,
+        unlisted_cgroups: target.unlisted_cgroups(),
+    };
+    Ok(write!(text, "{validity}")?)
+}
 
-    /// Moves the files aside, from `1234` to `1234.1`, or from there to `1234.2`.
-    pub(super) fn age(&mut self) -> Result {
-        let rename = |name: Name| {
-            let mut files = self.files.iter();
-            files.try_for_each(|(suffix, file)| file.rename(format_args!("{name}{suffix}")))
-        };
-        let age = self.name.age + 1;
-        rename(Name { age, ..self.name }).inspect_err(|_| _ = rename(self.name))?;
-        self.name.age = age;
-        Ok(())
-    }
+#[inline(never)]
+fn cpus(target: &Target, text: &mut Text) -> Result<(), Refusal> {
+    let ((rows, knows_faults), kinds) = (target.cpus()?, target.kinds());
+    let lines = rows
+        .iter()
+        .filter_map(|(&(cpu, kind), counts)| Some((cpu, kinds[kind].as_ref()?, counts)));
+    table(target, text, is_valid(target), |table| {
+        table.cpus(lines, knows_faults)
+    })
+}
+
+#[inline(never)]
+fn cores(target: &Target, text: &mut Text) -> Result<(), Refusal> {
+    let (rows, is_valid) = target.by_kind()?;
+    table(target, text, is_valid, |table| table.kinds(rows.iter()))
+}
+
+#[inline(never)]
+fn programs(target: &Target, text: &mut Text) -> Result<(), Refusal> {
+    let programs = target.programs()?;
+    let (mut total, idle) = (
+        programs.rows.sum()?,
+        programs.idle.iter().next().map(|((), counts)| counts),
+    );
+    add_counts(&mut total, idle.unwrap_or_default());
+    let others = programs
+        .rows
+        .iter()
+        .find(|(line, _)| line.name == Comm::OTHERS);
+    let sorted = programs
+        .rows
+        .sorted_by(|line, counts| (Reverse(counts[0]), line.name))?;
+    let ranked = sorted.filter(|(line, _)| line.name != Comm::OTHERS);
+    table(target, text, target.has_valid_labels(), |table| {
+        table.programs(ranked, others, idle, &total)
+    })
+}
+
+#[inline(never)]
+fn cgroups(target: &Target, text: &mut Text, of_removed: bool) -> Result<(), Refusal> {
+    let cgroups = target.cgroups()?;
+    let footer = if of_removed {
+        None
+    } else {
+        Some([&cgroups.footer.idle[..], &cgroups.footer.total])
+    };
+    table(target, text, target.has_valid_labels(), |table| {
+        table.cgroups(cgroups.lines(of_removed), footer)
+    })
+}
+
+#[inline(never)]
+fn regions(target: &Target, text: &mut Text) -> Result<(), Refusal> {
+    let regions = target.regions().ok_or(Refusal::NoFile(target.name()))?;
+    target.charge_running_threads();
+    let (events, is_valid) = (&target.columns().events, is_valid(target));
+    Ok(text.print(|out| {
+        write_regions(
+            out,
+            events,
+            is_valid,
+            regions.figures(),
+            regions.lost_markers(),
+        )
+    })?)
+}
+
+#[inline(never)]
+fn function(target: &Target, text: &mut Text, index: usize) -> Result<(), Refusal> {
+    let calls = target.calls(index)?;
+    writeln!(
+        text,
+        "{}\nopen {}",
+        Validity(target.health().flaw),
+        calls.open
+    )?;
+    Ok(write!(
+        text,
+        "{}",
+        CallReport(&calls.ended, &target.columns().events)
+    )?)
 }

@@ -10,17 +10,17 @@ mod cores;
 mod exports;
 mod files;
 mod parameters;
-mod results;
+mod registry;
 mod status;
 mod trace;
 
 use crate::{abi::refusal::Refusal, errors::failed_to, os::control::Device, targets::Manager};
-use access::Users;
+use access::Members;
 use commands::Commands;
 use exports::Api;
 use kernel::{prelude::*, sync::Arc};
 use parameters::Parameters;
-use results::Results;
+use registry::Registry;
 
 /// Everything that a loaded module consists of. Dropping it is the whole of unloading.
 pub(crate) struct Interface {
@@ -32,23 +32,23 @@ impl Interface {
     /// Starts counting as the module's parameters say.
     pub(crate) fn new() -> Result<Self, Refusal> {
         let parameters = Parameters::read()?;
-        let users = Users::new(parameters.settings.max_threads).map_err(|_| Refusal::NoMemory)?;
+        let members =
+            Members::new(parameters.settings.max_threads).map_err(|_| Refusal::NoMemory)?;
         let manager = Manager::new(parameters.settings, &parameters.defaults.events)?;
-        let results = Results::new(manager.clone())?;
+        let registry = Registry::new(manager.clone())?;
         for task in &parameters.processes {
-            results.add(Some(task), &parameters.defaults)?;
+            registry.add(Some(task), &parameters.defaults)?;
         }
         let commands = Commands {
-            results: results.clone(),
-            manager: manager.clone(),
+            registry,
             defaults: parameters.defaults,
-            users,
+            members,
         };
         // Nothing may fail after the device exists. A failed `open` of a misc device still touches
         // the module afterwards, with no lock to keep a failed load from freeing it.
         let device = Device::new(kernel::c_str!("pmccount"), Arc::new(commands, GFP_KERNEL)?);
         let device = device.map_err(failed_to("make /dev/pmccount"))?;
-        results.announce_all();
+        manager.announce_all();
         Ok(Self {
             _api: Api::new(manager),
             _device: device,

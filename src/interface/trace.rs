@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The files `trace` and `trace.bin`.
+//! The files `trace` and `trace.bin`, and the same records through the device.
 
 use crate::{
-    abi::record::BINARY_HEADER,
+    abi::{record::BINARY_HEADER, refusal::Refusal},
     os::{
         debugfs::Folder,
-        stream::{Flow, Producer, Stream},
+        stream::{Flow, Producer, Stream, LONGEST_READ},
         text::Text,
     },
     targets::Manager,
@@ -14,14 +14,58 @@ use crate::{
 use kernel::{prelude::*, sync::Arc};
 
 /// Produces the log's records, as text or in the binary format.
-struct Records {
-    manager: Arc<Manager>,
-    binary: bool,
+pub(super) struct Records {
+    pub(super) manager: Arc<Manager>,
+    pub(super) is_binary: bool,
+}
+
+impl Records {
+    /// Answers `show trace` or `show trace.bin` with the records that are there, without waiting for more.
+    pub(super) fn reply(&self, reply: &mut Text) -> Result<(), Refusal> {
+        let has_ended = self.flow() == Flow::Ended;
+        writeln!(reply, "ok {}", if has_ended { "end" } else { "more" })?;
+        reply.put(self.header())?;
+        if has_ended {
+            return Ok(());
+        }
+        self.append(LONGEST_READ, reply)
+    }
+
+    /// Moves about `wanted` bytes of records, or what there is, to the end of `text`.
+    fn append(&self, wanted: usize, text: &mut Text) -> Result<(), Refusal> {
+        let Some(log) = self.manager.log() else {
+            return Ok(());
+        };
+        if !log.may_read() {
+            return Err(Refusal::LogOwned);
+        }
+        let (start, mut outcome) = (text.bytes().len(), Ok(()));
+        log.drain(|record| {
+            let before = text.bytes().len();
+            outcome = if self.is_binary {
+                record.write_binary(|bytes| text.put(bytes))
+            } else {
+                write!(text, "{record}")
+            };
+            // A record that does not fit stays in the log, unless it is the first of this read.
+            let is_taken =
+                outcome.is_ok() && (before == start || text.bytes().len() - start <= wanted);
+            if !is_taken {
+                text.truncate(before);
+            }
+            is_taken
+        });
+        // An error is reported only if no record was taken, because those would otherwise be lost.
+        if text.bytes().len() == start {
+            outcome?;
+        }
+        Ok(())
+    }
 }
 
 impl Producer for Records {
     fn header(&self) -> &'static [u8] {
-        if self.binary {
+        if self.is_binary {
             BINARY_HEADER
         } else {
             b""
@@ -37,33 +81,7 @@ impl Producer for Records {
     }
 
     fn take(&self, wanted: usize, text: &mut Text) -> Result {
-        let (log, mut outcome) = (self.manager.log(), Ok(()));
-        if log.as_ref().is_some_and(|log| !log.may_read()) {
-            return Err(EBUSY);
-        }
-        log.inspect(|log| {
-            log.drain(|record| {
-                let before = text.bytes().len();
-                outcome = match self.binary {
-                    true => record.write_binary(|bytes| text.put(bytes)),
-                    false => write!(text, "{record}"),
-                };
-                // A record that does not fit stays in the log, unless it is the first of this read.
-                let taken = outcome.is_ok() && (before == 0 || text.bytes().len() <= wanted);
-                if !taken {
-                    text.truncate(before);
-                }
-                taken
-            })
-        });
-        // An error is reported only if no record was taken, because those would otherwise be lost.
-        outcome.or_else(|error| {
-            if text.bytes().is_empty() {
-                Err(error)
-            } else {
-                Ok(())
-            }
-        })
+        Ok(self.append(wanted, text)?)
     }
 }
 
@@ -75,9 +93,9 @@ pub(super) struct TraceFiles {
 
 impl TraceFiles {
     pub(super) fn new(folder: &Folder, manager: &Arc<Manager>) -> Result<Self> {
-        let records = |binary| Records {
+        let records = |is_binary| Records {
             manager: manager.clone(),
-            binary,
+            is_binary,
         };
         Ok(Self {
             _text: Stream::new(folder, "trace", records(false))?,

@@ -32,9 +32,9 @@ impl AddressSpace {
 
 /// One thread of each process that existed at some moment, sorted by its address space at that
 /// moment.
-pub(crate) struct Users(KVVec<(AddressSpace, ARef<Task>)>);
+pub(crate) struct ByAddressSpace(KVVec<(AddressSpace, ARef<Task>)>);
 
-impl Users {
+impl ByAddressSpace {
     /// Lists the processes. It sleeps.
     pub(crate) fn list() -> Result<Self, AllocError> {
         let tasks = task_list::one_of_each_process()?;

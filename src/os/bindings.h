@@ -52,10 +52,9 @@ void pmccount_irq_restore(unsigned long flags);
 bool pmccount_irqs_disabled(void);
 bool pmccount_in_nmi(void);
 bool pmccount_in_serving_softirq(void);
-void pmccount_raw_lock_init(raw_spinlock_t *lock);
-void pmccount_raw_lock(raw_spinlock_t *lock);
-void pmccount_raw_unlock(raw_spinlock_t *lock);
-void pmccount_call_init(struct __call_single_data *call, smp_call_func_t function, void *data);
+void pmccount_lock_init(spinlock_t *lock);
+unsigned long pmccount_lock_irqsave(spinlock_t *lock);
+void pmccount_unlock_irqrestore(spinlock_t *lock, unsigned long flags);
 bool pmccount_is_loaded(void);
 bool pmccount_may_log(void);
 void pmccount_tracepoint_synchronize(void);
@@ -63,6 +62,7 @@ struct task_struct *pmccount_first_thread(struct task_struct *task);
 struct task_struct *pmccount_next_thread(struct task_struct *task);
 struct task_struct *pmccount_next_process(struct task_struct *task);
 bool pmccount_is_listed(struct task_struct *task);
+bool pmccount_has_perf_events(struct task_struct *task);
 bool pmccount_is_leader(struct task_struct *task);
 bool pmccount_is_new(struct task_struct *task);
 bool pmccount_is_dead(struct task_struct *task);
@@ -72,14 +72,25 @@ struct task_struct *pmccount_leader(struct task_struct *task);
 u64 pmccount_process_start_time(struct task_struct *task);
 u32 pmccount_tid_in(struct task_struct *task, struct pid_namespace *namespace);
 
-/* The scheduler's account of a task, in nanoseconds. The last three mean nothing unless it runs. */
+/* In nanoseconds. They are left as they are unless the task is running. */
 struct pmccount_times {
-	u64 accounted;
-	bool is_running;
 	u64 since_update, since_switch, since_tick;
 };
 void pmccount_task_times(struct task_struct *task, struct pmccount_times *times);
+u64 pmccount_run_delay(struct task_struct *task);
 unsigned long pmccount_cpu_faults(unsigned int cpu, bool major);
+
+/* These are in call_shims.c. */
+struct pmccount_remote_call {
+	call_single_data_t ipi;
+	raw_spinlock_t sending;
+	struct irq_work work;
+	void (*function)(void *data);
+	void *data;
+};
+void pmccount_remote_call_init(struct pmccount_remote_call *call, void (*function)(void *), void *data);
+bool pmccount_remote_call_ask(struct pmccount_remote_call *call, unsigned int cpu);
+void pmccount_run_in_worker(void (*function)(void *), void *data);
 
 /* These are in cgroup_shims.c. The name is good for as long as the caller is an RCU reader. */
 struct cgroup;
@@ -92,6 +103,12 @@ void pmccount_describe_cgroup(struct cgroup *cgroup, struct pmccount_cgroup *fac
 u64 pmccount_root_cgroup_id(void);
 u64 pmccount_task_cgroup_id(struct task_struct *task);
 struct cgroup *pmccount_next_cgroup(struct cgroup *previous);
+
+/* Without CONFIG_DEBUG_FS, the kernel's own functions are inline ones that fail. */
+struct dentry *pmccount_debugfs_create_dir(const char *name, struct dentry *parent);
+struct dentry *pmccount_debugfs_create_file(const char *name, struct dentry *parent, void *data, const void *operations);
+int pmccount_debugfs_rename(struct dentry *file, const char *name);
+void pmccount_debugfs_remove(struct dentry *entry);
 
 enum { PMCCOUNT_LOOKUP_FOLLOW = LOOKUP_FOLLOW };
 bool pmccount_is_regular(const struct path *path);
@@ -110,6 +127,4 @@ struct linux_binprm;
 bool pmccount_is_secret_exec(const struct linux_binprm *program);
 bool pmccount_is_in_group_of(struct file *file);
 u32 pmccount_responsible_user(const void *credentials);
-const void *pmccount_take_kernel_credentials(void);
-void pmccount_revert_credentials(const void *credentials);
 bool pmccount_are_current_credentials(const void *credentials);

@@ -8,14 +8,11 @@
 #![cfg_attr(not(CONFIG_CGROUPS), allow(dead_code, unused_mut))]
 
 use super::{
-    atomic_context::without_sleeping,
     bindings::{self, cgroup},
     probe::{ProbeError, ProbeSet, Receives},
-    task_list,
 };
 use core::ptr;
 use kernel::{
-    alloc::AllocError,
     prelude::*,
     sync::{rcu, Arc},
     task::Task,
@@ -30,23 +27,23 @@ pub(crate) fn root() -> CgroupId {
     unsafe { bindings::pmccount_root_cgroup_id() }
 }
 
-/// A cgroup other than the root.
-pub(crate) struct Cgroup {
+/// A cgroup other than the root, which the caller keeps in memory for `'a`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Cgroup<'a>(*mut cgroup, core::marker::PhantomData<&'a ()>);
+
+impl Receives<*mut cgroup> for Cgroup<'_> {}
+
+/// What is so of a cgroup at one moment.
+pub(crate) struct Description<'a> {
     pub(crate) id: CgroupId,
     pub(crate) parent: CgroupId,
-    pub(crate) name: KVec<u8>,
+    pub(crate) name: &'a [u8],
     /// Its directory has gone, but the kernel has yet to free it.
     pub(crate) is_removed: bool,
 }
 
-/// A cgroup that the caller keeps in memory for `'a`, in either version of the hierarchy.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-struct Borrowed<'a>(*mut cgroup, core::marker::PhantomData<&'a ()>);
-
-impl Receives<*mut cgroup> for Borrowed<'_> {}
-
-impl Borrowed<'_> {
+impl Cgroup<'_> {
     fn facts(self) -> bindings::pmccount_cgroup {
         let mut facts = core::mem::MaybeUninit::zeroed();
         // SAFETY: The cgroup is in memory, and the shim only reads it. Zero is valid for any field.
@@ -58,20 +55,18 @@ impl Borrowed<'_> {
 
     /// The ID, if this is a cgroup v2.
     fn id(self) -> Option<CgroupId> {
-        Some(self.facts())
-            .filter(|facts| facts.is_v2)
-            .map(|facts| facts.id)
+        let facts = self.facts();
+        facts.is_v2.then_some(facts.id)
     }
 
-    /// Copies what is needed of a cgroup v2. It does not sleep.
-    fn describe(self) -> Result<Cgroup, AllocError> {
+    /// Passes the cgroup's present description to `read`, which must not sleep.
+    pub(crate) fn describe<R>(self, read: impl FnOnce(Description<'_>) -> R) -> R {
         let _rcu = rcu::read_lock();
-        let (facts, mut name) = (self.facts(), KVec::new());
+        let facts = self.facts();
         // SAFETY: A cgroup's name is a C string, which is freed no sooner than a grace period after
         // the shim has read its address.
-        let text = unsafe { CStr::from_char_ptr(facts.name) };
-        name.extend_from_slice(text.to_bytes(), without_sleeping())?;
-        Ok(Cgroup {
+        let name = unsafe { CStr::from_char_ptr(facts.name) }.to_bytes();
+        read(Description {
             id: facts.id,
             parent: facts.parent,
             name,
@@ -88,19 +83,15 @@ pub(crate) fn of_task(task: &Task) -> CgroupId {
 
 /// Passes `visit` every cgroup but the root, parents first. `visit` may sleep. A cgroup that is made
 /// or freed meanwhile may or may not be visited.
-pub(crate) fn for_each(
-    mut visit: impl FnMut(Cgroup) -> Result<(), AllocError>,
-) -> Result<(), AllocError> {
-    let (mut held, mut outcome) = (ptr::null_mut(), Ok(()));
+pub(crate) fn for_each(mut visit: impl FnMut(Cgroup<'_>)) {
+    let mut held = ptr::null_mut();
     loop {
         // SAFETY: `held` is null, or the result of the last call, whose reference this one drops.
         held = unsafe { bindings::pmccount_next_cgroup(held) };
         if held.is_null() {
-            return outcome;
+            return;
         }
-        // After an error the walk goes on, so that it drops its last reference.
-        let cgroup = Borrowed(held, core::marker::PhantomData);
-        outcome = outcome.and_then(|()| visit(cgroup.describe()?));
+        visit(Cgroup(held, core::marker::PhantomData));
         kernel::task::might_sleep();
     }
 }
@@ -110,7 +101,7 @@ pub(crate) fn for_each(
 /// only such locks themselves.
 pub(crate) trait OnCgroup: Send + Sync + 'static {
     /// A cgroup has been made, and no task is in it yet.
-    fn made(&self, cgroup: Result<Cgroup, AllocError>);
+    fn made(&self, cgroup: Cgroup<'_>);
 
     /// A cgroup's directory has been removed.
     fn removed(&self, id: CgroupId);
@@ -118,8 +109,9 @@ pub(crate) trait OnCgroup: Send + Sync + 'static {
     /// No task refers to a removed cgroup any more, and its children have been freed.
     fn freed(&self, id: CgroupId);
 
-    /// `task` may have been moved to another cgroup. It is not yet past the start of its exit if so.
-    fn moved(&self, task: &Task);
+    /// `task`, or all the threads of its process, have been moved to a cgroup. A thread that had begun
+    /// to exit has stayed where it was.
+    fn moved(&self, task: &Task, is_whole_process: bool);
 }
 
 /// Calls `data` at each change to the hierarchy, until the result is dropped.
@@ -139,30 +131,32 @@ pub(crate) fn probe_cgroups<T: OnCgroup>(data: Arc<T>) -> Result<ProbeSet<T>, Pr
     Ok(probes)
 }
 
-extern "C" fn mkdir<T: OnCgroup>(data: &T, cgroup: Borrowed<'_>, _path: *const c_char) {
+extern "C" fn mkdir<T: OnCgroup>(data: &T, cgroup: Cgroup<'_>, _path: *const c_char) {
     if cgroup.id().is_some() {
-        data.made(cgroup.describe());
+        data.made(cgroup);
     }
 }
 
-extern "C" fn rmdir<T: OnCgroup>(data: &T, cgroup: Borrowed<'_>, _path: *const c_char) {
-    cgroup.id().into_iter().for_each(|id| data.removed(id));
+extern "C" fn rmdir<T: OnCgroup>(data: &T, cgroup: Cgroup<'_>, _path: *const c_char) {
+    if let Some(id) = cgroup.id() {
+        data.removed(id);
+    }
 }
 
-extern "C" fn release<T: OnCgroup>(data: &T, cgroup: Borrowed<'_>, _path: *const c_char) {
-    cgroup.id().into_iter().for_each(|id| data.freed(id));
+extern "C" fn release<T: OnCgroup>(data: &T, cgroup: Cgroup<'_>, _path: *const c_char) {
+    if let Some(id) = cgroup.id() {
+        data.freed(id);
+    }
 }
 
 extern "C" fn attach<T: OnCgroup>(
     data: &T,
-    destination: Borrowed<'_>,
+    destination: Cgroup<'_>,
     _path: *const c_char,
     task: &Task,
     is_whole_process: bool,
 ) {
-    match (destination.id(), is_whole_process) {
-        (None, _) => {}
-        (Some(_), true) => task_list::for_each_thread_at_once(task, |thread| data.moved(thread)),
-        (Some(_), false) => data.moved(task),
+    if destination.id().is_some() {
+        data.moved(task, is_whole_process);
     }
 }

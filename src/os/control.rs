@@ -30,7 +30,8 @@ pub(crate) trait Service: Send + Sync + 'static {
     /// counters, and otherwise the credentials of one that is in the group of the device's node.
     fn opened(&self, member: Option<Credentials>) -> Result<Self::FileState>;
 
-    /// Carries out `request` for the current task, and writes a reply, even if it fails.
+    /// Carries out `request` for the current task, and puts its reply in place of the empty
+    /// `reply`, even if it fails.
     fn serve(
         &self,
         descriptor: Descriptor,
@@ -40,7 +41,7 @@ pub(crate) trait Service: Send + Sync + 'static {
     ) -> Result;
 
     /// Called when the file `descriptor` is closed for the last time. It may sleep.
-    fn closed(&self, descriptor: Descriptor);
+    fn closed(&self, descriptor: Descriptor, state: &mut Self::FileState);
 }
 
 /// The device. It keeps the module loaded while it is open.
@@ -112,7 +113,8 @@ impl<S: Service> Connection<S> {
 #[pinned_drop]
 impl<S: Service> PinnedDrop for Connection<S> {
     fn drop(self: Pin<&mut Self>) {
-        self.service.closed(self.descriptor());
+        self.service
+            .closed(self.descriptor(), &mut self.reply.lock().1);
     }
 }
 
@@ -128,7 +130,7 @@ impl<S: Service> MiscDevice for Connection<S> {
 
     fn write_iter(call: Kiocb<'_, Self::Ptr>, source: &mut IovIterSource<'_>) -> Result<usize> {
         let length = source.len();
-        let mut request = KVec::from_elem(0, length.min(S::LONGEST + 1), GFP_KERNEL)?;
+        let mut request = KVec::from_elem(0, length.min(S::LONGEST + 1), GFP_KERNEL_ACCOUNT)?;
         if source.copy_from_iter(&mut request) != request.len() {
             return Err(EFAULT);
         }

@@ -5,16 +5,6 @@
 use super::bindings;
 use kernel::{cred::Credential, fs::File, sync::aref::ARef};
 
-/// Runs `action` with the kernel's own credentials, as a kernel thread would.
-pub(crate) fn as_kernel<R>(action: impl FnOnce() -> R) -> R {
-    // SAFETY: The kernel's credentials are never freed, and the task's own are put back below.
-    let own = unsafe { bindings::pmccount_take_kernel_credentials() };
-    let outcome = action();
-    // SAFETY: `own` is what this task had before the call above, and it has kept its reference.
-    unsafe { bindings::pmccount_revert_credentials(own) };
-    outcome
-}
-
 pub(crate) struct Credentials(ARef<Credential>);
 
 // Before Linux 7.0, a reference that is counted is `Unpin` only if what it refers to is.

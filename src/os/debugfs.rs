@@ -31,7 +31,7 @@ pub(crate) trait Contents: Send + Sync + 'static {
 /// # Invariants
 ///
 /// The pointer is a debugfs entry that this value owns.
-struct Dentry(NonNull<bindings::dentry>);
+struct Dentry(NonNull<super::bindings::dentry>);
 
 // SAFETY: Any thread may remove a debugfs entry.
 unsafe impl Send for Dentry {}
@@ -39,7 +39,7 @@ unsafe impl Send for Dentry {}
 unsafe impl Sync for Dentry {}
 
 impl Dentry {
-    fn from_created(created: *mut bindings::dentry) -> Result<Self> {
+    fn from_created(created: *mut super::bindings::dentry) -> Result<Self> {
         NonNull::new(from_err_ptr(created)?).map(Self).ok_or(ENODEV)
     }
 }
@@ -48,7 +48,7 @@ impl Drop for Dentry {
     fn drop(&mut self) {
         // SAFETY: debugfs created this entry, and only this `drop` removes it. Its folder is still
         // there, because each `File` holds a reference to it.
-        unsafe { bindings::debugfs_remove(self.0.as_ptr()) };
+        unsafe { super::bindings::pmccount_debugfs_remove(self.0.as_ptr()) };
     }
 }
 
@@ -56,10 +56,12 @@ impl Drop for Dentry {
 pub(crate) struct Folder(Arc<Dentry>);
 
 impl Folder {
-    /// Creates the folder `name`.
+    /// Creates the folder `name`. That fails on a kernel that has no debugfs, or has it turned off.
     pub(crate) fn new(name: &CStr) -> Result<Self> {
         // SAFETY: `name` is a C string, which debugfs copies. A null parent means the root.
-        let created = unsafe { bindings::debugfs_create_dir(name.as_char_ptr(), ptr::null_mut()) };
+        let created = unsafe {
+            super::bindings::pmccount_debugfs_create_dir(name.as_char_ptr(), ptr::null_mut())
+        };
         Ok(Self(Arc::new(Dentry::from_created(created)?, GFP_KERNEL)?))
     }
 
@@ -89,18 +91,16 @@ impl Folder {
         // SAFETY: The name is a C string, and `self` keeps the parent alive. The `File` frees
         // `contents` only after it has removed the entry, which waits for operations in progress.
         let dentry = Dentry::from_created(unsafe {
-            bindings::debugfs_create_file_full(
+            super::bindings::pmccount_debugfs_create_file(
                 name.as_char_ptr(),
-                0o400,
                 self.0 .0.as_ptr(),
                 ptr::from_ref(&*contents).cast_mut().cast(),
-                ptr::null(),
-                operations,
+                ptr::from_ref(operations).cast(),
             )
         })?;
         Ok(File {
             dentry,
-            contents,
+            _contents: contents,
             _folder: self.0.clone(),
         })
     }
@@ -110,7 +110,7 @@ impl Folder {
 pub(crate) struct File<T> {
     // Dropped in this order.
     dentry: Dentry,
-    contents: KBox<T>,
+    _contents: KBox<T>,
     _folder: Arc<Dentry>,
 }
 
@@ -182,21 +182,12 @@ impl<T: Contents> File<T> {
         ..pin_init::zeroed()
     };
 
-    /// Writes what a read of the file would give to `text`.
-    pub(crate) fn render(&self, text: &mut Text) -> Result {
-        self.contents.render(text)
-    }
-
     /// Gives the file another name in its folder.
     pub(crate) fn rename(&self, name: core::fmt::Arguments<'_>) -> Result {
         let name = CString::try_from_fmt(name)?;
-        // SAFETY: `self` owns the entry, and the format's one `%s` is given a C string.
+        // SAFETY: `self` owns the entry, and `name` is a C string.
         to_result(unsafe {
-            bindings::debugfs_change_name(
-                self.dentry.0.as_ptr(),
-                kernel::c_str!("%s").as_char_ptr(),
-                name.as_char_ptr(),
-            )
+            super::bindings::pmccount_debugfs_rename(self.dentry.0.as_ptr(), name.as_char_ptr())
         })
     }
 

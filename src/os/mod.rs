@@ -32,6 +32,7 @@ pub(crate) mod parameters;
 pub(crate) mod perf;
 pub(crate) mod power;
 mod probe;
+pub(crate) mod quota;
 pub(crate) mod reboot;
 pub(crate) mod release;
 pub(crate) mod remote_call;

@@ -74,6 +74,12 @@ impl Counter {
         unsafe { CpuId::from_i32_unchecked((*self.0.as_ptr()).cpu) }
     }
 
+    /// Whether the event has got a counter.
+    pub(crate) fn is_active(&self) -> bool {
+        // SAFETY: This value keeps the event allocated, and `PerfEvent` is a transparent wrapper.
+        unsafe { &*self.0.as_ptr().cast::<PerfEvent>() }.is_active()
+    }
+
     fn pmu_type(&self) -> u32 {
         // SAFETY: This value keeps the event allocated, and a CPU's own PMU is never unregistered.
         unsafe { bindings::pmccount_perf_pmu_type(self.0.as_ptr()) as u32 }
@@ -315,6 +321,15 @@ impl core::ops::Deref for LocalEvent<'_> {
 impl LocalEvent<'_> {
     fn as_ptr(self) -> *mut bindings::perf_event {
         self.0 .0.get()
+    }
+
+    /// How many events this CPU has open on the event's PMU, with the event itself.
+    pub(crate) fn events_on_its_pmu(self) -> usize {
+        if !self.is_active() {
+            return 0;
+        }
+        // SAFETY: The event is active, so it holds a reference to its context on this CPU.
+        unsafe { bindings::pmccount_perf_events_beside(self.as_ptr()) as usize }
     }
 
     /// Whether perf's driver gets an interrupt when the counter overflows.

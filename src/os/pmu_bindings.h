@@ -32,6 +32,7 @@ void pmccount_perf_read(struct perf_event *event);
 void pmccount_perf_pause(struct perf_event *event);
 void pmccount_perf_resume(struct perf_event *event);
 bool pmccount_perf_has_interrupt(struct perf_event *event);
+unsigned int pmccount_perf_events_beside(struct perf_event *event);
 int pmccount_perf_pmu_type(struct perf_event *event);
 const char *pmccount_perf_pmu_name(struct perf_event *event);
 void pmccount_irq_work_init(struct irq_work *work, void (*run)(struct irq_work *));

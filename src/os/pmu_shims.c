@@ -72,6 +72,12 @@ bool pmccount_perf_has_interrupt(struct perf_event *event)
 	return !(event->pmu->capabilities & PERF_PMU_CAP_NO_INTERRUPT);
 }
 
+/* How many events the CPU of @event has open on the same PMU, with @event itself. */
+unsigned int pmccount_perf_events_beside(struct perf_event *event)
+{
+	return READ_ONCE(event->pmu_ctx->nr_events);
+}
+
 int pmccount_perf_pmu_type(struct perf_event *event)
 {
 	return event->pmu->type;

@@ -4,6 +4,7 @@
 
 #include <linux/binfmts.h>
 #include <linux/cred.h>
+#include <linux/debugfs.h>
 #include <linux/delay.h>
 #include <linux/file.h>
 #include <linux/mm.h>
@@ -80,24 +81,22 @@ bool pmccount_in_serving_softirq(void)
 	return in_serving_softirq();
 }
 
-void pmccount_raw_lock_init(raw_spinlock_t *lock)
+void pmccount_lock_init(spinlock_t *lock)
 {
-	raw_spin_lock_init(lock);
+	spin_lock_init(lock);
 }
 
-void pmccount_raw_lock(raw_spinlock_t *lock)
+unsigned long pmccount_lock_irqsave(spinlock_t *lock)
 {
-	raw_spin_lock(lock);
+	unsigned long flags;
+
+	spin_lock_irqsave(lock, flags);
+	return flags;
 }
 
-void pmccount_raw_unlock(raw_spinlock_t *lock)
+void pmccount_unlock_irqrestore(spinlock_t *lock, unsigned long flags)
 {
-	raw_spin_unlock(lock);
-}
-
-void pmccount_call_init(struct __call_single_data *call, smp_call_func_t function, void *data)
-{
-	INIT_CSD(call, function, data);
+	spin_unlock_irqrestore(lock, flags);
 }
 
 bool pmccount_is_loaded(void)
@@ -138,6 +137,15 @@ bool pmccount_is_listed(struct task_struct *task)
 	return pid_alive(task);
 }
 
+bool pmccount_has_perf_events(struct task_struct *task)
+{
+	struct perf_event_context *context;
+
+	guard(rcu)();
+	context = rcu_dereference(task->perf_event_ctxp);
+	return context && READ_ONCE(context->nr_events);
+}
+
 /* An exec from another thread takes a leader off the list of processes, and then clears this. */
 bool pmccount_is_leader(struct task_struct *task)
 {
@@ -165,9 +173,9 @@ void pmccount_task_times(struct task_struct *task, struct pmccount_times *times)
 	unsigned int cpu = task_cpu(task);
 	u64 now;
 
-	times->accounted = READ_ONCE(task->se.sum_exec_runtime);
 	smp_rmb();
-	times->is_running = READ_ONCE(task->on_cpu);
+	if (!READ_ONCE(task->on_cpu))
+		return;
 	now = cpu_clock(cpu);
 	times->since_update = now - READ_ONCE(task->se.exec_start);
 	times->since_switch = U64_MAX;
@@ -178,6 +186,16 @@ void pmccount_task_times(struct task_struct *task, struct pmccount_times *times)
 	times->since_tick = NSEC_PER_SEC;
 	if (!tick_nohz_full_cpu(cpu))
 		div64_u64_rem(ktime_get_mono_fast_ns(), TICK_NSEC, &times->since_tick);
+	smp_rmb();
+}
+
+u64 pmccount_run_delay(struct task_struct *task)
+{
+#ifdef CONFIG_SCHED_INFO
+	return READ_ONCE(task->sched_info.run_delay);
+#else
+	return 0;
+#endif
 }
 
 unsigned long pmccount_cpu_faults(unsigned int cpu, bool major)
@@ -208,6 +226,26 @@ bool pmccount_in_execve(void)
 bool pmccount_shares_mm(void)
 {
 	return atomic_read(&current->mm->mm_users) > get_nr_threads(current);
+}
+
+struct dentry *pmccount_debugfs_create_dir(const char *name, struct dentry *parent)
+{
+	return debugfs_create_dir(name, parent);
+}
+
+struct dentry *pmccount_debugfs_create_file(const char *name, struct dentry *parent, void *data, const void *operations)
+{
+	return debugfs_create_file(name, 0400, parent, data, (const struct file_operations *)operations);
+}
+
+int pmccount_debugfs_rename(struct dentry *file, const char *name)
+{
+	return debugfs_change_name(file, "%s", name);
+}
+
+void pmccount_debugfs_remove(struct dentry *entry)
+{
+	debugfs_remove(entry);
 }
 
 bool pmccount_is_regular(const struct path *path)
@@ -309,17 +347,6 @@ u32 pmccount_responsible_user(const void *credentials)
 		if (!uid_eq(namespace->owner, GLOBAL_ROOT_UID))
 			user = namespace->owner;
 	return __kuid_val(user);
-}
-
-/* Returns the credentials to pass to pmccount_revert_credentials(). */
-const void *pmccount_take_kernel_credentials(void)
-{
-	return override_creds(rcu_dereference_raw(init_task.cred));
-}
-
-void pmccount_revert_credentials(const void *credentials)
-{
-	revert_creds(credentials);
 }
 
 bool pmccount_are_current_credentials(const void *credentials)

@@ -26,7 +26,7 @@ use kernel::{
 const POLL_MS: u32 = 10;
 
 /// The most bytes that one read takes from the producer.
-const LONGEST_READ: usize = 256 << 10;
+pub(crate) const LONGEST_READ: usize = 256 << 10;
 
 /// Whether a stream has anything to read.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -13,6 +13,7 @@ use kernel::{
 };
 
 /// A counted reference to a task, for use in data that a lock protects.
+#[derive(Clone)]
 pub(crate) struct TaskRef(ARef<Task>);
 
 // From Linux 6.19 a guard changes only data that is `Unpin`, which an `ARef<Task>` is not before 7.0.
@@ -95,12 +96,26 @@ pub(crate) fn is_idle(task: &Task) -> bool {
     ids(task).0 == 0
 }
 
-/// Whether `task` has begun to exit. If it has not, its `sched_process_exit` is still to come.
-pub(crate) fn is_exiting(task: &Task) -> bool {
+fn has_flag(task: &Task, flag: u32) -> bool {
     // SAFETY: The reference keeps the task alive. The volatile read is a `READ_ONCE` of an aligned
     // word.
     let flags = unsafe { (&raw const (*task.as_ptr()).flags).read_volatile() };
-    flags & bindings::PF_EXITING != 0
+    flags & flag != 0
+}
+
+/// Whether `task` has begun to exit. If it has not, its `sched_process_exit` is still to come.
+pub(crate) fn is_exiting(task: &Task) -> bool {
+    has_flag(task, bindings::PF_EXITING)
+}
+
+pub(crate) fn is_kernel_thread(task: &Task) -> bool {
+    has_flag(task, bindings::PF_KTHREAD)
+}
+
+/// Whether perf has any event open on `task`.
+pub(crate) fn has_perf_events(task: &Task) -> bool {
+    // SAFETY: The reference keeps the task alive, and the shim reads its context under RCU.
+    unsafe { bindings::pmccount_has_perf_events(task.as_ptr().cast()) }
 }
 
 /// Whether `task` has left a CPU for the last time.

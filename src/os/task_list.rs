@@ -75,7 +75,7 @@ impl List<'_> {
     fn append_to(self, tasks: &mut Tasks) -> Result<(), AllocError> {
         let start = tasks.len();
         loop {
-            tasks.reserve(STEP, GFP_KERNEL)?;
+            tasks.reserve(STEP, GFP_KERNEL_ACCOUNT)?;
             kernel::task::might_sleep();
             let rcu = rcu::read_lock();
             let last = tasks[start..].last();
@@ -108,23 +108,6 @@ impl List<'_> {
 /// The threads of `task`'s process.
 pub(crate) fn threads_of(task: &Task) -> Result<Tasks, AllocError> {
     List::ThreadsOf(task).to_vec()
-}
-
-/// Passes `visit` each thread of `task`'s process, in one RCU read-side section. It is for a caller
-/// that cannot be preempted anyway.
-pub(super) fn for_each_thread_at_once(task: &Task, mut visit: impl FnMut(&Task)) {
-    let (list, rcu) = (List::ThreadsOf(task), rcu::read_lock());
-    let mut previous = None;
-    // SAFETY: `previous` is `None`, or was reached through the list under this guard.
-    while let Some(thread) = unsafe { list.after(previous, &rcu) } {
-        visit(thread);
-        previous = Some(thread);
-    }
-}
-
-/// A list of `task` alone.
-pub(crate) fn only(task: &Task) -> Result<Tasks, AllocError> {
-    Tasks::from_elem(task.into(), 1, GFP_KERNEL)
 }
 
 /// Every thread but the idle tasks.

@@ -55,9 +55,6 @@ pub(crate) trait Lifecycle: Send + Sync + 'static {
     /// `parent`, the current task, has made `child`, which has not yet run.
     fn forked(&self, parent: &Task, child: &Task, is_thread: bool);
 
-    /// The current task is about to replace its program.
-    fn will_exec(&self, task: &Task);
-
     /// The current task is taking the `name` of its new program, just after perf starts counting.
     fn did_exec(&self, task: &Task, name: Comm);
 
@@ -87,7 +84,6 @@ pub(crate) fn probe_scheduler<F: OnSwitch<S>, S: Send + Sync + 'static, L: Lifec
         callback!(__traceiter_task_newtask(_, _), fork::<L>),
         callback!(__traceiter_sched_process_exec(_, _, _), end_exec::<L>),
         callback!(__traceiter_task_rename(_, _), rename::<L>),
-        callback!(__traceiter_sched_prepare_exec(_, _), exec::<L>),
     ] {
         // SAFETY: These tracepoints pass live tasks, the exec's own state, and a name that is a C
         // string.
@@ -191,10 +187,6 @@ extern "C" fn fork<L: Lifecycle>(data: &L, child: &Task, flags: u64) {
         child,
         flags & u64::from(bindings::CLONE_THREAD) != 0,
     );
-}
-
-extern "C" fn exec<L: Lifecycle>(data: &L, task: &Task, _: *mut bindings::linux_binprm) {
-    data.will_exec(task);
 }
 
 /// # Safety

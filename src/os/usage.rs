@@ -18,37 +18,54 @@ const TASK_CLOCK_LAGS: bool = cfg!(any(
     CONFIG_PARAVIRT_TIME_ACCOUNTING
 ));
 
-fn times_of(task: &Task) -> bindings::pmccount_times {
-    let mut times = core::mem::MaybeUninit::uninit();
-    // SAFETY: The reference keeps the task alive. The shim only reads it, and sets every field.
-    unsafe {
-        bindings::pmccount_task_times(task.as_ptr().cast(), times.as_mut_ptr());
-        times.assume_init()
+/// Which of a running task's time to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Clock {
+    /// The scheduler's own sum, which it brings up to date at each tick, switch and wake-up.
+    Scheduler,
+    /// That sum, and the time since its last update. The function that does the update at other times
+    /// is not exported. Where the clocks differ, the addition is bounded by the times since the
+    /// switch and since the tick.
+    Now,
+}
+
+/// The nanoseconds for which `task` has run, and for which it has waited to run.
+fn runtime_and_wait(task: &Task, clock: Clock) -> (u64, u64) {
+    // SAFETY: The reference keeps the task alive. The volatile read is a `READ_ONCE`, as is the shim.
+    let sums = || unsafe {
+        (
+            (&raw const (*task.as_ptr()).se.sum_exec_runtime).read_volatile(),
+            bindings::pmccount_run_delay(task.as_ptr().cast()),
+        )
+    };
+    loop {
+        let (runtime, wait) = sums();
+        let pending = if clock == Clock::Now {
+            unaccounted_time(task)
+        } else {
+            0
+        };
+        // Another CPU may have updated the task meanwhile, and a 32-bit CPU reads each sum in halves.
+        if sums() == (runtime, wait) {
+            return (runtime + pending, wait);
+        }
     }
 }
 
-/// The nanoseconds for which `task` has run.
-///
-/// The scheduler brings its sum up to date at each tick, switch and wake-up, and does not export the
-/// function that does so at other times. So for a running task this adds the time since the last
-/// update. Where the clocks differ, that is bounded by the times since the switch and since the tick.
-fn runtime_of(task: &Task) -> u64 {
-    loop {
-        let times = times_of(task);
-        // Another CPU may have updated the task meanwhile, and a 32-bit CPU reads the sum in halves.
-        if times_of(task).accounted != times.accounted {
-            continue;
-        }
-        let pending = match TASK_CLOCK_LAGS {
-            true => times
-                .since_update
-                .min(times.since_switch)
-                .min(times.since_tick),
-            false => times.since_update,
-        };
-        let is_sound = times.is_running && i64::try_from(pending).is_ok();
-        return times.accounted + if is_sound { pending } else { 0 };
+/// For how long `task` has run since the scheduler last added to its sum.
+fn unaccounted_time(task: &Task) -> u64 {
+    let mut times = bindings::pmccount_times {
+        since_update: 0,
+        since_switch: 0,
+        since_tick: 0,
+    };
+    // SAFETY: The reference keeps the task alive, and the shim only reads it.
+    unsafe { bindings::pmccount_task_times(task.as_ptr().cast(), &mut times) };
+    let mut pending = times.since_update;
+    if TASK_CLOCK_LAGS {
+        pending = pending.min(times.since_switch).min(times.since_tick);
     }
+    (pending as i64).max(0) as u64
 }
 
 /// Widens one of the kernel's `unsigned long` counts.
@@ -57,7 +74,7 @@ fn widen(count: c_ulong) -> u64 {
 }
 
 /// What `task` has used since its fork.
-pub(crate) fn of_task(task: &Task) -> Usage {
+pub(crate) fn of_task(task: &Task, clock: Clock) -> Usage {
     // SAFETY: The reference keeps the task alive. The volatile reads are `READ_ONCE`s of aligned
     // words.
     let (minor, major) = unsafe {
@@ -66,7 +83,8 @@ pub(crate) fn of_task(task: &Task) -> Usage {
             (&raw const (*task.as_ptr()).maj_flt).read_volatile(),
         )
     };
-    Usage([runtime_of(task), widen(minor) + widen(major), widen(major)])
+    let (runtime, wait) = runtime_and_wait(task, clock);
+    Usage([runtime, widen(minor) + widen(major), widen(major), wait])
 }
 
 /// The monotonic time, and the page faults of `cpu`, from an arbitrary start. When a CPU goes
@@ -74,10 +92,10 @@ pub(crate) fn of_task(task: &Task) -> Usage {
 pub(crate) fn of_cpu(cpu: CpuId) -> Usage {
     // SAFETY: A `CpuId` is a valid per-CPU index.
     let faults = |major| widen(unsafe { bindings::pmccount_cpu_faults(cpu.as_u32(), major) });
-    Usage([Monotonic::ktime_get() as u64, faults(false), faults(true)])
-}
-
-/// Corrects a difference of two results of [`of_cpu`] for a 32-bit kernel, whose counts wrap.
-pub(crate) fn unwrapped(Usage([clock, faults, major]): Usage) -> Usage {
-    Usage([clock, widen(faults as c_ulong), widen(major as c_ulong)])
+    Usage([
+        Monotonic::ktime_get() as u64,
+        faults(false),
+        faults(true),
+        0,
+    ])
 }

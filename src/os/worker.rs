@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Delayed work that stops for good when its owner is dropped.
+//! Work for the kernel's workqueues: delayed work that stops for good when its owner is dropped, and
+//! work that the caller waits for.
 //!
 //! The `kernel` crate's work items keep their data alive, but not the module's code: one that is
 //! still queued at `rmmod` would run freed text. A [`Worker`] owns the item and cancels it on drop.
 //! Any number of [`Trigger`]s can schedule it, and do nothing once the worker has gone.
 
+use core::mem::MaybeUninit;
 use kernel::{
     bindings,
     prelude::*,
@@ -124,5 +126,30 @@ impl Drop for Worker {
             // `Arc::into_raw`. The run that would have consumed it has just been cancelled.
             drop(unsafe { Arc::from_raw(Arc::as_ptr(item)) });
         }
+    }
+}
+
+/// Runs `action` in a kernel thread, and waits for its result.
+///
+/// That thread has the kernel's credentials and an ordinary priority, and is in no user's cgroup. So
+/// the caller has no say in how long `action` holds a lock.
+pub(crate) fn delegate<R: Send, F: FnOnce() -> R + Send>(action: F) -> R {
+    /// # Safety
+    ///
+    /// `call` points to a pair that nothing else uses.
+    unsafe extern "C" fn enter<R, F: FnOnce() -> R>(call: *mut c_void) {
+        // SAFETY: The caller passes the only pointer to the pair.
+        let (action, result) = unsafe { &mut *call.cast::<(Option<F>, MaybeUninit<R>)>() };
+        if let Some(action) = action.take() {
+            result.write(action());
+        }
+    }
+
+    let mut call = (Some(action), MaybeUninit::<R>::uninit());
+    // SAFETY: The shim has `enter` called exactly once, which writes the result, and waits for that
+    // before it returns. `F` and `R` are `Send`.
+    unsafe {
+        super::bindings::pmccount_run_in_worker(Some(enter::<R, F>), (&raw mut call).cast());
+        call.1.assume_init()
     }
 }

@@ -12,24 +12,23 @@ use crate::{
 };
 use kernel::{
     cpu::CpuId,
-    new_mutex,
+    new_spinlock,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{Arc, SpinLock},
 };
 
 /// The kinds of all the CPUs that have been online since the module was loaded.
 #[pin_data]
 pub(crate) struct CoreMap {
-    /// Nothing else is locked or waited for under this mutex.
     #[pin]
-    kinds: Mutex<Kinds>,
+    kinds: SpinLock<Kinds>,
     numbers: PerCpu<SetOnce<usize>>,
 }
 
 impl CoreMap {
     pub(crate) fn new() -> Result<Arc<Self>, Refusal> {
         let numbers = PerCpu::new(SetOnce::new)?;
-        let map = pin_init!(Self { kinds <- new_mutex!(Kinds::default()), numbers });
+        let map = pin_init!(Self { kinds <- new_spinlock!(Kinds::default()), numbers });
         Arc::pin_init(map, GFP_KERNEL).map_err(|_| Refusal::NoMemory)
     }
 

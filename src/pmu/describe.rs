@@ -3,13 +3,13 @@
 //! The dump of every CPU's PMU registers in the file `status`.
 
 use super::{arch::Core, hal::Hal};
-use crate::os::{cpu, text::Text};
+use crate::os::{cpu, quota::Shortage, text::Text};
 use kernel::prelude::*;
 
 /// Describes each online CPU's PMU and its registers, whoever is using them. This interrupts
 /// every CPU.
 #[inline(never)]
-pub(crate) fn describe(text: &mut Text) -> Result {
+pub(crate) fn describe(text: &mut Text) -> Result<(), Shortage> {
     // Enough for 31 counters with their selectors, and the global registers.
     let mut registers = KVec::with_capacity(72, GFP_KERNEL)?;
     for cpu in cpu::all() {

@@ -109,6 +109,11 @@ pub(crate) trait Hal: Selectors + Copy + Display + Send + 'static {
         None
     }
 
+    /// Whether raw mode's claim can keep perf off this PMU.
+    fn can_be_reserved(&self) -> bool {
+        true
+    }
+
     /// What perf has put in the selector of `event`'s counter.
     fn perf_selector(event: &PerfEvent) -> u64;
 

@@ -10,6 +10,7 @@
 //!   Pmu
 //!    |-- pool       which event is in which slot; starts and stops counters; CPU hotplug
 //!    |-- core_map   which CPU is of which kind; `kinds` says what an event means on each
+//!    |-- forecast   what would be refused; `checker` gives readers the checks
 //!    |-- power      notifiers for the idle states and suspends that reset the PMU
 //!    `-- monitor    when each CPU is checked, and whether it is parked
 //!         |-- driver      raw/ programs the registers; shared/ asks perf for counters
@@ -34,7 +35,7 @@
 //!    progress to a 64-bit count. In raw mode the handler is pmccount's, and in shared mode it is
 //!    perf's.
 //! 6. The monitor checks an active CPU's counters, and checks them once more before it parks the
-//!    CPU. The first failure becomes [`Pmu::flaw`], which makes every live result invalid.
+//!    CPU. The first failure becomes [`Checker::flaw`], which makes every live result invalid.
 //! 7. Dropping the [`Pmu`] stops the counters, and puts the registers back as they were found.
 //!
 //! The pool's mutex is the only lock that anything here waits for, and it nests inside the CPU
@@ -44,9 +45,11 @@
 
 mod arch;
 mod carry;
+mod checker;
 mod core_map;
 mod describe;
 mod driver;
+mod forecast;
 mod hal;
 mod integrity;
 mod kinds;
@@ -58,9 +61,9 @@ mod reading;
 mod shared;
 mod slots;
 
+pub(crate) use checker::Checker;
 pub(crate) use core_map::CoreMap;
 pub(crate) use describe::describe;
-pub(crate) use kinds::Kinds;
 pub(crate) use monitor::{Coverage, Occupancy};
 pub(crate) use reading::{
     counters::Counters,
@@ -75,20 +78,14 @@ use crate::{
         code::Errno,
         columns::{Columns, SlotSet},
         event::EventList,
-        flaw::Flaw,
         mode::Mode,
         mode_choice::{Decision, ModeChoice},
         refusal::Refusal,
     },
     errors::failed_to,
-    os::{
-        cpu::{self, Local},
-        hotplug,
-        reboot::RebootNotifier,
-    },
+    os::{hotplug, reboot::RebootNotifier},
 };
 use driver::Driver;
-use integrity::proof::Effort;
 use kernel::{
     alloc::AllocError,
     prelude::*,
@@ -117,6 +114,7 @@ pub(crate) struct Pmu {
     _reboot: RebootNotifier<CounterPool>,
     power: PowerNotifiers,
     pool: Arc<CounterPool>,
+    pub(crate) checker: Checker,
     decision: Decision,
 }
 
@@ -195,6 +193,7 @@ impl Pmu {
             _hotplug: hotplug,
             _reboot: reboot,
             power,
+            checker: Checker(pool.monitor.clone()),
             pool,
             decision,
         };
@@ -245,16 +244,6 @@ impl Pmu {
         self.pool.with_slots(Pool::codes)
     }
 
-    /// The kinds of core that have been seen so far.
-    pub(crate) fn kinds(&self) -> Kinds {
-        self.pool.cores.kinds()
-    }
-
-    /// The slots whose events have not been seen to count, as of each CPU's last check.
-    pub(crate) fn unproven(&self) -> SlotSet {
-        self.pool.monitor.evidence.unproven()
-    }
-
     /// Says where tracked threads are running. It is called once, before any thread is tracked.
     pub(crate) fn monitor(&self, occupancy: Arc<dyn Occupancy>) -> Result<(), Refusal> {
         match self.pool.monitor.occupancy.populate(occupancy) {
@@ -268,28 +257,25 @@ impl Pmu {
         self.pool.cover(coverage);
     }
 
-    /// Checks this CPU's counters, or only their selectors if it is parked. The `sched_switch` hook
-    /// must not call this.
-    pub(crate) fn check_here(&self, local: &Local) {
-        self.pool.monitor.check_here(local, Effort::Routine);
+    /// In shared mode, the slots that are not on a dedicated counter.
+    pub(crate) fn general_slots(&self) -> SlotSet {
+        forecast::general_slots(self.counters())
     }
 
-    /// Interrupts and checks each CPU that is not parked. Afterwards [`Self::flaw`] covers every
-    /// slice that had ended before the call.
-    pub(crate) fn check_active_cpus(&self) {
-        let monitor = &*self.pool.monitor;
-        for cpu in cpu::all().filter(|&cpu| !self.counters().is_parked(cpu)) {
-            cpu::run_on(cpu, |local| monitor.check_here(local, Effort::Final));
-        }
+    /// In shared mode, whether any one more event could be counted.
+    pub(crate) fn has_free_counter(&self) -> bool {
+        self.pool.with_slots(Pool::free) != SlotSet::default()
+            && forecast::has_free_general_counter()
     }
 
-    /// The first flaw that any check has found.
-    pub(crate) fn flaw(&self) -> Option<Flaw> {
-        self.pool.monitor.verdict.flaw()
+    /// In shared mode, which of the `evictable` slots would have to be given up for `events` to fit, if
+    /// that would be enough.
+    pub(crate) fn room_for(&self, events: &EventList, evictable: SlotSet) -> Option<SlotSet> {
+        self.pool.room_for(events, evictable, self.general_slots())
     }
 
-    /// The longest period that throttling has given `slot`.
-    pub(crate) fn throttled(&self, slot: usize) -> Option<u32> {
-        self.pool.monitor.driver.throttled(slot)
+    /// In shared mode, refuses `events` if raw mode could not count them once this PMU was closed.
+    pub(crate) fn check_raw_mode(&self, events: &EventList) -> Result<(), Refusal> {
+        forecast::check_raw_mode(self.counters(), events)
     }
 }

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     abi::{
+        code::Code,
         columns::{Columns, SlotSet},
         encoding::{Encoding, Kind, Named},
         event::{Event, EventList},
@@ -125,10 +126,50 @@ impl CounterPool {
         Ok(columns)
     }
 
+    /// Which of the `evictable` slots would have to be given up for `events` to fit, if that would be
+    /// enough. Each event that finds no counter needs a `general` slot, or one of an event of its own kind.
+    pub(super) fn room_for(
+        &self,
+        events: &EventList,
+        evictable: SlotSet,
+        general: SlotSet,
+    ) -> Option<SlotSet> {
+        let state = &mut *self.state.lock();
+        let (mut acquired, mut needed) = (SlotSet::default(), Some(SlotSet::default()));
+        for (_, event) in in_order_of_choice(events.iter().enumerate()) {
+            let Some(victims) = &mut needed else {
+                break;
+            };
+            match state
+                .pool
+                .share(event)
+                .map_or_else(|| self.fill(state, event, false), Ok)
+            {
+                Ok(slot) => acquired.0 |= 1 << slot,
+                Err(refusal) if refusal.code() == Code::CountersTaken => {
+                    let candidates = state.pool.iter().filter(|&(slot, held, _)| {
+                        let suits = general.contains(slot)
+                            || held.first_encoding().kind == event.first_encoding().kind;
+                        suits
+                            && evictable.contains(slot)
+                            && !victims.contains(slot)
+                            && !events.contains(held)
+                    });
+                    match candidates.min_by_key(|&(slot, ..)| general.contains(slot)) {
+                        Some((slot, ..)) => victims.0 |= 1 << slot,
+                        None => needed = None,
+                    }
+                }
+                Err(_) => needed = None,
+            }
+        }
+        self.leave_slots(state, acquired);
+        needed
+    }
+
     /// Undoes [`Self::acquire`]. Only an event that loses its last user interrupts the CPUs.
     pub(super) fn release(&self, columns: &Columns) {
-        let slots = columns.iter().map(|(_, slot)| slot).collect();
-        self.leave_slots(&mut self.state.lock(), slots);
+        self.leave_slots(&mut self.state.lock(), columns.slot_set());
     }
 
     /// Runs `change`, which starts or stops counters of `cpu`, with that CPU checked and not

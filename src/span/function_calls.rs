@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One thread's calls of a counted function.
+//! One thread's calls of a counted function, and the totals that all threads hand theirs in to.
 //!
 //! A call is known by the stack pointer at its entry, which is the same again at its return and at a
 //! tail call. Nothing in the program is changed but the probed instructions, so a call that is left
@@ -8,15 +8,61 @@
 //! with its stack pointer, or when an outer call returns. A higher stack pointer proves nothing, since
 //! a signal handler or a coroutine may be running on another stack.
 
-use super::totals::{Counts, Moment, PossibleEnd, Span, Totals};
+use super::totals::{Moment, PossibleEnd, Readings, Span, Totals};
 use crate::{
     abi::{
+        columns::Columns,
         limits,
         site::{Role, Roles},
     },
     os::atomic_context::without_sleeping,
 };
-use kernel::prelude::*;
+use kernel::{
+    alloc::AllocError,
+    new_spinlock,
+    prelude::*,
+    sync::{Arc, SpinLock},
+};
+
+/// The totals of a target's functions. A thread hands its calls in when it exits or someone reads
+/// them, so an ordinary call writes nothing here.
+#[pin_data]
+pub(crate) struct Functions {
+    /// Totals of no calls, which say which events are counted and in which slots.
+    pub(crate) no_calls: Totals,
+    #[pin]
+    handed_in: SpinLock<KVec<Totals>>,
+}
+
+impl Functions {
+    #[inline(never)]
+    pub(crate) fn new(
+        columns: &Columns,
+        kernel_parts: Option<&Columns>,
+    ) -> Result<Arc<Self>, AllocError> {
+        let no_calls = Totals::new(columns, kernel_parts);
+        let handed_in = KVec::from_elem(no_calls, limits::FUNCTIONS, GFP_KERNEL)?;
+        let functions = pin_init!(Self { no_calls, handed_in <- new_spinlock!(handed_in, "pmccount functions") });
+        Arc::pin_init(functions, GFP_KERNEL).map_err(|_| AllocError)
+    }
+
+    /// Adds to `sum` the calls that have been handed in of the function with this `index`.
+    pub(crate) fn add_to(&self, index: usize, sum: &mut Totals) {
+        sum.merge(&self.handed_in.lock()[index]);
+    }
+
+    /// Notes a call that was not measured because its thread had no memory.
+    pub(super) fn note_skipped(&self, index: usize) {
+        self.handed_in.lock()[index].skipped += 1;
+    }
+
+    /// Forgets the calls that have been handed in.
+    pub(crate) fn reset(&self) {
+        for totals in self.handed_in.lock().iter_mut() {
+            totals.reset();
+        }
+    }
+}
 
 /// A call that has not returned.
 struct Frame {
@@ -28,27 +74,45 @@ struct Frame {
     escape: Option<PossibleEnd>,
 }
 
-/// One thread's open calls, and the totals of its calls that have ended.
+/// One thread's open calls of a function, and the totals of those that have ended and have not been
+/// handed in. Dropping it abandons the open ones, and hands all of them in.
 pub(super) struct FunctionCalls {
+    functions: Arc<Functions>,
+    index: usize,
     totals: Totals,
     /// The outermost call comes first.
     frames: KVec<Frame>,
 }
 
+impl Drop for FunctionCalls {
+    fn drop(&mut self) {
+        self.unwind(0);
+        self.hand_in();
+    }
+}
+
 impl FunctionCalls {
-    /// Starts from `no_calls`, unless there is no memory.
+    /// Starts with no calls of the function with this `index`, unless there is no memory.
     #[inline(never)]
-    pub(super) fn new(no_calls: &Totals) -> Option<KBox<Self>> {
+    pub(super) fn new(functions: &Arc<Functions>, index: usize) -> Option<KBox<Self>> {
         Some(KBox::new_uninit(without_sleeping()).ok()?.write(Self {
-            totals: *no_calls,
+            functions: functions.clone(),
+            index,
+            totals: functions.no_calls,
             frames: KVec::new(),
         }))
     }
 
-    /// Adds the calls that have ended to `sum`, and returns the number that are in progress.
+    fn hand_in(&mut self) {
+        self.functions.handed_in.lock()[self.index].merge(&self.totals);
+        self.totals.reset();
+    }
+
+    /// Hands in the calls that have ended, and adds to `sum` those that may have been cut short.
+    /// Returns the number that are in progress.
     #[inline(never)]
-    pub(super) fn add_to(&self, sum: &mut Totals) -> usize {
-        sum.merge(&self.totals);
+    pub(super) fn read(&mut self, sum: &mut Totals) -> usize {
+        self.hand_in();
         let mut open = 0;
         for frame in &self.frames {
             match &frame.escape {
@@ -144,14 +208,15 @@ impl FunctionCalls {
         } else if let Some(index) = self.position(stack_pointer) {
             let frame = &mut self.frames[index];
             frame.is_jumping = roles.has(Role::Jump);
-            frame.escape = roles
-                .has(Role::Escape)
-                .then(|| frame.span.possible_end(end));
+            frame.escape = None;
+            if roles.has(Role::Escape) {
+                frame.escape = Some(frame.span.possible_end(end));
+            }
         }
     }
 
     /// Notes that the innermost open call, if there is one, is entering or leaving a system call.
-    pub(super) fn at_syscall(&mut self, now: impl FnOnce() -> Counts) {
+    pub(super) fn at_syscall(&mut self, now: impl FnOnce() -> Readings) {
         if let Some(frame) = self
             .frames
             .last_mut()

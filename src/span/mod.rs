@@ -10,15 +10,19 @@
 //! - `function_calls` is one thread's open calls of a function, and `sites` has the uprobes.
 //! - `regions` is a target's table of regions, and `open_regions` those that one thread is in.
 //! - `thread` puts together all that is kept for a thread, and adds up its detours.
+//! - `report` has the text formats.
 
 mod function_calls;
 mod open_regions;
 mod regions;
+mod report;
 mod sites;
 mod thread;
 mod totals;
 
-pub(crate) use regions::{RegionTable, Regions};
-pub(crate) use sites::{find_program, Caller, Callers, FunctionProbes, Functions};
-pub(crate) use thread::{Marked, Spans};
-pub(crate) use totals::{CallReport, Counts, Totals as SpanTotals};
+pub(crate) use function_calls::Functions;
+pub(crate) use regions::Regions;
+pub(crate) use report::{write_regions, CallReport};
+pub(crate) use sites::{find_program, Callers, FunctionProbes};
+pub(crate) use thread::{Caller, Marked, Spans};
+pub(crate) use totals::{Readings, Totals as SpanTotals};

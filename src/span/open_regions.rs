@@ -6,7 +6,10 @@ use super::{
     regions::{RegionId, Regions},
     totals::{Moment, Span},
 };
-use crate::{abi::limits, os::atomic_context::without_sleeping};
+use crate::{
+    abi::limits,
+    os::{atomic_context::without_sleeping, quota::Reserved},
+};
 use kernel::prelude::*;
 
 /// The oldest comes first. An end belongs to the latest begin with its name, so regions can overlap
@@ -16,7 +19,13 @@ pub(super) struct OpenRegions(KVec<(RegionId, Span)>);
 
 impl OpenRegions {
     #[inline(never)]
-    pub(super) fn begin(&mut self, regions: &Regions, name: &[u8], now: &Moment) {
+    pub(super) fn begin(
+        &mut self,
+        regions: &Regions,
+        name: &[u8],
+        now: &Moment,
+        memory: &mut Reserved,
+    ) {
         let Some(id) = regions.find_or_add(name) else {
             return regions.note_lost_marker();
         };
@@ -26,10 +35,14 @@ impl OpenRegions {
             let oldest = self.0.iter().position(|open| open.0 == id);
             self.close(oldest.unwrap_or(0), regions, None);
         }
-        match self.0.push((id, Span::new(now)), without_sleeping()) {
-            Ok(()) => regions.update(id, |region| region.begun += 1),
-            Err(_) => regions.note_lost_marker(),
+        if memory
+            .make_room(&mut self.0, 1, without_sleeping())
+            .is_err()
+        {
+            return regions.note_lost_marker();
         }
+        _ = self.0.push_within_capacity((id, Span::new(now)));
+        regions.update(id, |region| region.begun += 1);
     }
 
     #[inline(never)]

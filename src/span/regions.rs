@@ -2,25 +2,20 @@
 
 //! A target's regions, with the totals of all its threads.
 
-use super::totals::{Moment, Totals};
+use super::totals::{Figures, Moment, Totals};
 use crate::{
     abi::{
         columns::Columns,
-        flaw::Flaw,
-        limits::{REGIONS, SLOTS},
-        report::yes_or_no,
-        text::{Decimal, Escaped},
+        limits::{Resource, REGIONS, SLOTS},
     },
     os::{
         atomic_context::without_sleeping,
         marker::{Inaccessible, Marker},
+        quota::{allocated, Quota, Reserved},
         release::SetOnce,
     },
 };
-use core::{
-    fmt::{self, Display, Formatter},
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use kernel::{
     alloc::AllocError,
     new_spinlock,
@@ -31,15 +26,6 @@ use kernel::{
 /// A region's place in its target's table.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct RegionId(usize);
-
-/// What has happened to one region.
-#[derive(Clone, Copy)]
-pub(super) struct Figures {
-    pub(super) totals: Totals,
-    pub(super) begun: u64,
-    /// The ends that had no begin.
-    pub(super) unbegun: u64,
-}
 
 #[pin_data]
 struct Region {
@@ -54,9 +40,9 @@ struct Region {
 #[pin_data]
 pub(crate) struct Regions {
     places: KVec<SetOnce<Pin<KBox<Region>>>>,
-    /// The number of regions. Its lock is held while one is added.
+    /// The number of regions, and their memory. Its lock is held while one is added.
     #[pin]
-    count: SpinLock<usize>,
+    count: SpinLock<(usize, Reserved)>,
     /// The serial number in the target's name.
     pub(crate) serial: u32,
     no_spans: Totals,
@@ -66,12 +52,18 @@ pub(crate) struct Regions {
 impl Regions {
     /// Makes an empty table for a target with `columns`.
     #[inline(never)]
-    pub(crate) fn new(columns: &Columns, serial: u32) -> Result<Arc<Self>, AllocError> {
+    pub(crate) fn new(
+        columns: &Columns,
+        serial: u32,
+        quota: &Quota,
+    ) -> Result<Arc<Self>, AllocError> {
         let mut places = KVec::with_capacity(REGIONS, GFP_KERNEL)?;
-        (0..REGIONS).try_for_each(|_| places.push(SetOnce::new(), GFP_KERNEL))?;
+        for _ in 0..REGIONS {
+            places.push(SetOnce::new(), GFP_KERNEL)?;
+        }
         let regions = pin_init!(Self {
             places,
-            count <- new_spinlock!(0, "pmccount regions"),
+            count <- new_spinlock!((0, quota.reserve_none(Resource::Regions)), "pmccount regions"),
             serial,
             no_spans: Totals::new(columns, None),
             lost_markers: AtomicUsize::new(0),
@@ -83,11 +75,14 @@ impl Regions {
     fn search(&self, name: &[u8]) -> Option<(usize, bool)> {
         let mix = |hash: usize, &byte: &u8| hash.wrapping_mul(31).wrapping_add(byte.into());
         let first = name.iter().fold(0, mix) % REGIONS;
-        let mut order = (first..first + REGIONS).map(|index| index % REGIONS);
-        order.find_map(|index| match self.places[index].as_ref() {
-            Some(region) => (*region.name == *name).then_some((index, true)),
-            None => Some((index, false)),
-        })
+        for index in (first..first + REGIONS).map(|index| index % REGIONS) {
+            match self.places[index].as_ref() {
+                Some(region) if *region.name == *name => return Some((index, true)),
+                Some(_) => {}
+                None => return Some((index, false)),
+            }
+        }
+        None
     }
 
     /// The region with this `name`, unless it is new and there is no room or no memory for it.
@@ -100,9 +95,12 @@ impl Regions {
 
     #[inline(never)]
     fn add(&self, name: &[u8]) -> Option<RegionId> {
-        let mut count = self.count.lock();
+        let (count, memory) = &mut *self.count.lock();
         let (index, is_there) = self.search(name)?;
         if !is_there {
+            memory
+                .grow(allocated(size_of::<Region>()) + allocated(name.len()))
+                .ok()?;
             let mut copy = KVec::new();
             copy.extend_from_slice(name, without_sleeping()).ok()?;
             let figures = Figures {
@@ -167,62 +165,15 @@ impl Regions {
             (figures.begun, figures.unbegun) = (0, 0);
         }
     }
-}
 
-/// The contents of the file `<pid>.regions`.
-pub(crate) struct RegionTable {
-    pub(crate) regions: Arc<Regions>,
-    pub(crate) columns: Arc<Columns>,
-    pub(crate) flaw: Option<Flaw>,
-}
-
-impl RegionTable {
-    /// Prints the cells of a row that come between its first and its last.
-    fn write_cells(
-        &self,
-        f: &mut Formatter<'_>,
-        counts: [u64; 3],
-        totals: Option<&Totals>,
-    ) -> fmt::Result {
-        write!(f, " {:5}", yes_or_no(&self.flaw))?;
-        for count in counts {
-            write!(f, " {:>10}", Decimal(count))?;
-        }
-        for index in 0..self.columns.events.len() {
-            for figure in 0..3 {
-                match totals.and_then(|totals| totals.figures(index)[figure].1) {
-                    Some(value) => write!(f, " {:>20}", Decimal(value))?,
-                    None => write!(f, " {:>20}", "-")?,
-                }
-            }
-        }
-        Ok(())
+    /// The name of each region and what has happened to it, in the order in which they were first seen.
+    pub(crate) fn figures(&self) -> impl Iterator<Item = (&[u8], Figures)> {
+        let in_order = (1..).map_while(|number| self.iter().find(|region| region.number == number));
+        in_order.map(|region| (&region.name[..], *region.figures.lock()))
     }
-}
 
-impl Display for RegionTable {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "region valid      calls    unended    unbegun")?;
-        for event in self.columns.events.iter() {
-            write!(f, " {event}.total {event}.min {event}.max")?;
-        }
-        writeln!(f, " name")?;
-        let in_order =
-            (1..).map_while(|number| self.regions.iter().find(|region| region.number == number));
-        for region in in_order {
-            let figures = *region.figures.lock();
-            let ended = figures.totals.ended;
-            write!(f, "{:6}", region.number)?;
-            let counts = [ended, figures.begun.saturating_sub(ended), figures.unbegun];
-            self.write_cells(f, counts, Some(&figures.totals))?;
-            writeln!(f, " {}", Escaped(&region.name))?;
-        }
-        write!(f, "{:>6}", "lost")?;
-        self.write_cells(
-            f,
-            [self.regions.lost_markers.load(Relaxed) as u64, 0, 0],
-            None,
-        )?;
-        writeln!(f, " -")
+    /// How many markers could not be carried out.
+    pub(crate) fn lost_markers(&self) -> u64 {
+        self.lost_markers.load(Relaxed) as u64
     }
 }

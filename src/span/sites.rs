@@ -3,8 +3,9 @@
 //! The probes on a target's functions: a uprobe on each site, and the system call tracepoints.
 
 use super::{
-    thread::Spans,
-    totals::{Counts, Totals},
+    function_calls::Functions,
+    thread::{Caller, Spans},
+    totals::Readings,
 };
 use crate::{
     abi::{
@@ -14,71 +15,26 @@ use crate::{
     },
     errors::refused_as,
     os::{
-        address_space::{AddressSpace, Users},
+        address_space::{AddressSpace, ByAddressSpace},
         task,
         tracepoint::{self, OnSyscall, ProbeSet},
         uprobe::{Hit, Probed, Program, Uprobes, Verdict},
     },
     sync::try_lock::TryLock,
 };
-use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{prelude::*, sync::Arc, task::Task};
-
-/// A thread of the target, while its lock is held.
-pub(crate) struct Caller<'a> {
-    /// This is false while the target is waiting for the thread's exec.
-    pub(crate) is_counted: bool,
-    /// The thread has these from its first span on.
-    pub(crate) spans: &'a mut Option<KBox<Spans>>,
-}
-
-impl Caller<'_> {
-    /// The thread's spans, unless it is not counted or there is no memory for them.
-    pub(crate) fn counted_spans(&mut self) -> Option<&mut Spans> {
-        if self.is_counted && self.spans.is_none() {
-            *self.spans = Spans::new();
-        }
-        self.spans.as_deref_mut().filter(|_| self.is_counted)
-    }
-}
 
 /// The threads whose calls are counted. No method may sleep.
 pub(crate) trait Callers: Send + Sync + 'static {
     /// Runs `action` if `task` is one of the threads, holding no lock but that thread's own.
     fn with<R>(&self, task: &Task, action: impl FnOnce(Caller<'_>) -> R) -> Option<R>;
 
+    /// Whether any thread of the process of `task` is one of the threads.
+    fn has_any_in_process_of(&self, task: &Task) -> bool;
+
     /// The current task's counts, up to this moment.
-    fn counts_now(&self) -> Counts;
-}
-
-/// What all the threads that call a target's functions share. An ordinary call writes none of it.
-pub(crate) struct Functions {
-    /// Totals of no calls, which say which events are counted and in which slots.
-    pub(crate) no_calls: Totals,
-    /// For each function, the calls that were not measured because a thread had no memory.
-    unmeasured: [AtomicUsize; FUNCTIONS],
-}
-
-impl Functions {
-    pub(crate) fn new(no_calls: Totals) -> Self {
-        let unmeasured = Default::default();
-        Self {
-            no_calls,
-            unmeasured,
-        }
-    }
-
-    /// The calls of the function with this `index` that no thread knows of.
-    pub(crate) fn unmeasured(&self, index: usize) -> u64 {
-        self.unmeasured[index].load(Relaxed) as u64
-    }
-
-    /// Forgets those calls.
-    pub(crate) fn reset(&self) {
-        for count in &self.unmeasured {
-            count.store(0, Relaxed);
-        }
-    }
+    fn counts_now(&self) -> Readings;
 }
 
 /// What all of a target's probes share.
@@ -87,20 +43,16 @@ struct Common<C> {
     callers: C,
     /// Every process, while uprobes are being registered. The kernel then asks about each address
     /// space that maps the file, and forks wait meanwhile, so each answer has to be quick.
-    users: TryLock<Option<Users>>,
+    processes: TryLock<Option<ByAddressSpace>>,
 }
 
 impl<C: Callers> Common<C> {
-    fn is_caller(&self, task: &Task) -> bool {
-        self.callers.with(task, |_| ()).is_some()
-    }
-
-    /// Whether `task` is certainly no caller, and still runs in `space`. A task joins its target
-    /// before it stops being new, and leaves only once it is exiting, so the order of the tests
+    /// Whether the process of `task` certainly has no caller, and still runs in `space`. A task joins its
+    /// target before it stops being new, and leaves only once it is exiting, so the order of the tests
     /// matters.
     fn is_stranger_in(&self, task: &Task, space: AddressSpace) -> bool {
         !task::is_new(task)
-            && !self.is_caller(task)
+            && !self.callers.has_any_in_process_of(task)
             && !task::is_exiting(task)
             && AddressSpace::of(task) == space
     }
@@ -127,24 +79,28 @@ struct Breakpoint<C> {
 impl<C: Callers> Breakpoint<C> {
     /// Follows a counted thread through this site.
     fn follow(&self, mut spans: Option<&mut Spans>, hit: &Hit) {
-        let Functions {
-            no_calls,
-            unmeasured,
-        } = &*self.common.functions;
+        let functions = &self.common.functions;
         let counts = self.common.callers.counts_now();
-        let now = spans.as_mut().map(|spans| spans.at_breakpoint(counts, hit));
+        let mut moments = None;
+        if let Some(spans) = &mut spans {
+            moments = Some(spans.at_breakpoint(counts, hit));
+        }
         let stack_pointer = hit
             .stack_pointer
             .wrapping_add(self.popped.load(Relaxed) as usize);
         for (index, roles) in self.roles.iter().enumerate() {
             let roles = Roles(roles.load(Relaxed));
+            if roles.0 == 0 {
+                continue;
+            }
             let is_entry = roles.has(Role::Entry);
-            let spans = spans.as_mut().filter(|_| roles.0 != 0);
-            let calls = spans.and_then(|spans| spans.calls_of(index, is_entry.then_some(no_calls)));
-            match calls.zip(now.as_ref()) {
-                Some((calls, (now, end))) => calls.pass(roles, stack_pointer, now, end),
-                None if is_entry => _ = unmeasured[index].fetch_add(1, Relaxed),
-                None => {}
+            let calls = spans
+                .as_mut()
+                .and_then(|spans| spans.calls_of(functions, index, is_entry));
+            if let (Some(calls), Some((now, end))) = (calls, &moments) {
+                calls.pass(roles, stack_pointer, now, end);
+            } else if is_entry {
+                functions.note_skipped(index);
             }
         }
     }
@@ -157,19 +113,22 @@ impl<C: Callers> Probed for Breakpoint<C> {
     fn wants(&self, space: AddressSpace) -> bool {
         let common = &self.common;
         if space.is_only_currents() {
-            return common.is_caller(current!());
+            return common.callers.has_any_in_process_of(current!());
         }
-        let has_only_strangers = common.users.try_with(|users| {
-            let mut users = users.iter().flat_map(|users| users.of(space)).peekable();
+        let has_only_strangers = common.processes.try_with(|processes| {
+            let mut users = processes
+                .iter()
+                .flat_map(|processes| processes.of(space))
+                .peekable();
             users.peek().is_some() && users.all(|task| common.is_stranger_in(task, space))
         });
         has_only_strangers != Some(true)
     }
 
     fn reached(&self, task: &Task, hit: &Hit) -> Verdict {
-        let followed = self.common.callers.with(task, |mut caller| {
+        let followed = self.common.callers.with(task, |caller| {
             if caller.is_counted {
-                self.follow(caller.counted_spans(), hit);
+                self.follow(caller.into_spans(), hit);
             }
         });
         match followed {
@@ -195,18 +154,22 @@ impl<C: Callers> FunctionProbes<C> {
         callers: C,
         watch_syscalls: bool,
     ) -> Result<Self, Refusal> {
-        let users = TryLock::new(None);
-        let common = Common {
-            functions,
-            callers,
-            users,
-        };
-        let common = Arc::new(common, GFP_KERNEL)?;
-        let syscalls = watch_syscalls.then(|| tracepoint::probe_syscalls(common.clone()));
+        let common = Arc::new(
+            Common {
+                functions,
+                callers,
+                processes: TryLock::new(None),
+            },
+            GFP_KERNEL,
+        )?;
+        let mut syscalls = None;
+        if watch_syscalls {
+            syscalls = Some(tracepoint::probe_syscalls(common.clone())?);
+        }
         Ok(Self {
             common,
             uprobes: Uprobes::default(),
-            _syscalls: syscalls.transpose()?,
+            _syscalls: syscalls,
         })
     }
 
@@ -218,17 +181,21 @@ impl<C: Callers> FunctionProbes<C> {
         program: &Arc<Program>,
         sites: &[Site],
     ) -> Result<(), Refusal> {
-        let users = Some(Users::list()?);
+        let processes = Some(ByAddressSpace::list()?);
         // If a filter is using the list just now, the old one stays, which is only less precise.
         drop(
             self.common
-                .users
-                .try_with(|old| core::mem::replace(old, users)),
+                .processes
+                .try_with(|old| core::mem::replace(old, processes)),
         );
-        let outcome = sites
-            .iter()
-            .try_for_each(|site| self.add_one(index, program, site));
-        drop(self.common.users.try_with(Option::take));
+        let mut outcome = Ok(());
+        for site in sites {
+            outcome = self.add_one(index, program, site);
+            if outcome.is_err() {
+                break;
+            }
+        }
+        drop(self.common.processes.try_with(Option::take));
         outcome
     }
 

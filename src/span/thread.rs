@@ -3,20 +3,21 @@
 //! All the spans that one thread of a target is in, and its detours.
 
 use super::{
-    function_calls::FunctionCalls,
+    function_calls::{FunctionCalls, Functions},
     open_regions::OpenRegions,
     regions::Regions,
-    totals::{Counts, Moment, Totals},
+    totals::{Moment, Readings, Totals},
 };
 use crate::{
-    abi::limits::FUNCTIONS,
+    abi::limits::{Resource, FUNCTIONS},
     os::{
         atomic_context::without_sleeping,
         marker::{Action, Answer, Inaccessible, Lengths, Marker},
+        quota::{allocated, Quota, Reserved},
         uprobe::Hit,
     },
 };
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 
 /// How often in a row a marker is asked to touch its memory and try again.
 const MOST_RETRIES: u32 = 16;
@@ -24,11 +25,42 @@ const MOST_RETRIES: u32 = 16;
 /// A marker, with what has been found out before the thread's lock was taken.
 pub(crate) struct Marked<'a> {
     pub(crate) marker: &'a Marker,
-    pub(crate) counts: Counts,
+    pub(crate) counts: Readings,
     pub(crate) name: Result<&'a [u8], Inaccessible>,
 }
 
-#[derive(Default)]
+/// A thread of a target, while its lock is held.
+pub(crate) struct Caller<'a> {
+    /// This is false while the target is waiting for the thread's exec.
+    pub(crate) is_counted: bool,
+    /// The thread has these from its first span on.
+    pub(crate) spans: &'a mut Option<KBox<Spans>>,
+    pub(crate) quota: &'a Quota,
+}
+
+impl<'a> Caller<'a> {
+    /// The spans of a thread that is counted, unless there is no memory for them.
+    pub(super) fn into_spans(self) -> Option<&'a mut Spans> {
+        if self.spans.is_none() {
+            *self.spans = Spans::new(self.quota);
+        }
+        self.spans.as_deref_mut()
+    }
+
+    /// Carries out one of the thread's markers, for a target with `regions`.
+    pub(crate) fn at_marker(self, regions: &Regions, marked: &Marked<'_>) -> Option<Answer> {
+        if !self.is_counted {
+            return None;
+        }
+        let Some(spans) = self.into_spans() else {
+            regions.note_lost_marker();
+            return Some(Answer::Done);
+        };
+        spans.at_marker(regions, marked)
+    }
+}
+
+/// The functions and the regions that one thread is in, for one target.
 pub(crate) struct Spans {
     detours: u64,
     /// The address of the last breakpoint, until it is known how its instruction was executed.
@@ -39,11 +71,23 @@ pub(crate) struct Spans {
     origin: Option<Moment>,
     functions: [Option<KBox<FunctionCalls>>; FUNCTIONS],
     regions: OpenRegions,
+    memory: Reserved,
 }
 
 impl Spans {
-    pub(super) fn new() -> Option<KBox<Self>> {
-        KBox::new(Self::default(), without_sleeping()).ok()
+    fn new(quota: &Quota) -> Option<KBox<Self>> {
+        let spans = Self {
+            detours: 0,
+            last_site: None,
+            retries: 0,
+            origin: None,
+            functions: Default::default(),
+            regions: OpenRegions::default(),
+            memory: quota
+                .reserve(Resource::Regions, allocated(size_of::<Self>()))
+                .ok()?,
+        };
+        KBox::new(spans, without_sleeping()).ok()
     }
 
     /// Adds the detour of the last breakpoint, given the address that the thread has last stepped.
@@ -56,54 +100,56 @@ impl Spans {
         }
     }
 
-    fn moment(&self, counts: Counts) -> Moment {
+    fn moment(&self, counts: Readings) -> Moment {
         let detours = self.detours;
         Moment { counts, detours }
     }
 
-    /// The same moment for a call that ends there, whose last instruction has not been counted.
-    fn moment_after_one_more(&self, counts: Counts) -> Moment {
-        let detours = self.detours.wrapping_sub(1);
-        Moment { counts, detours }
-    }
-
-    /// The moment of a breakpoint, for a call that begins there and for one that ends there.
-    pub(super) fn at_breakpoint(&mut self, counts: Counts, hit: &Hit) -> (Moment, Moment) {
+    /// The moment of a breakpoint, for a call that begins there and for one that ends there. The second
+    /// has one more instruction, because the return instruction has not run yet.
+    pub(super) fn at_breakpoint(&mut self, counts: Readings, hit: &Hit) -> (Moment, Moment) {
         self.settle(hit.last_stepped);
         self.last_site = Some(hit.address);
-        (self.moment(counts), self.moment_after_one_more(counts))
+        let now = self.moment(counts);
+        (
+            now,
+            Moment {
+                detours: now.detours.wrapping_sub(1),
+                ..now
+            },
+        )
     }
 
-    /// The thread's calls of the function with this `index`. If it has made none, they start from
-    /// `no_calls`, where that is given.
+    /// The thread's calls of the function with this `index`. The first of them begins at an entry.
     pub(super) fn calls_of(
         &mut self,
+        functions: &Arc<Functions>,
         index: usize,
-        no_calls: Option<&Totals>,
+        is_entry: bool,
     ) -> Option<&mut FunctionCalls> {
         let calls = &mut self.functions[index];
-        if calls.is_none() {
-            *calls = FunctionCalls::new(no_calls?);
+        if calls.is_none() && is_entry {
+            *calls = FunctionCalls::new(functions, index);
         }
         calls.as_deref_mut()
     }
 
-    /// Adds the ended calls of the function with this `index` to `sum`, and returns the number that
-    /// are in progress.
-    pub(crate) fn add_calls_to(&self, index: usize, sum: &mut Totals) -> usize {
+    /// Hands in the ended calls of the function with this `index`, and adds to `sum` those that may have
+    /// been cut short. Returns the number that are in progress.
+    pub(crate) fn read_calls(&mut self, index: usize, sum: &mut Totals) -> usize {
         self.functions[index]
-            .as_ref()
-            .map_or(0, |calls| calls.add_to(sum))
+            .as_mut()
+            .map_or(0, |calls| calls.read(sum))
     }
 
     /// Notes that the thread is entering or leaving a system call.
-    pub(super) fn at_syscall(&mut self, now: impl Fn() -> Counts) {
+    pub(super) fn at_syscall(&mut self, now: impl Fn() -> Readings) {
         for calls in self.functions.iter_mut().flatten() {
             calls.at_syscall(&now);
         }
     }
 
-    /// Ends every open span, at an exec or an exit.
+    /// Ends every open span, at an exec.
     pub(crate) fn abandon(&mut self) {
         self.last_site = None;
         for calls in self.functions.iter_mut().flatten() {
@@ -114,7 +160,7 @@ impl Spans {
 
     /// Carries out a marker, for a target with `regions`. A read for another target gets no answer.
     /// [`Self::after_marker`] has to follow.
-    pub(crate) fn at_marker(&mut self, regions: &Regions, marked: &Marked<'_>) -> Option<Answer> {
+    fn at_marker(&mut self, regions: &Regions, marked: &Marked<'_>) -> Option<Answer> {
         let marker = marked.marker;
         self.settle(marker.last_stepped);
         self.detours = self.detours.wrapping_add(marker.lengths.before);
@@ -123,7 +169,7 @@ impl Spans {
         let outcome = match marker.action {
             Action::Begin => marked
                 .name
-                .map(|name| self.regions.begin(regions, name, &now)),
+                .map(|name| self.regions.begin(regions, name, &now, &mut self.memory)),
             Action::End => marked
                 .name
                 .map(|name| self.regions.end(regions, name, &now)),

@@ -2,19 +2,16 @@
 
 //! The arithmetic of counting spans, such as the calls of one function.
 
-use crate::abi::{
-    columns::Columns, encoding::Named, event::EventList, limits::SLOTS, text::Decimal,
-};
-use core::fmt::{self, Display, Formatter};
+use crate::abi::{columns::Columns, encoding::Named, event::EventList, limits::SLOTS};
 
 /// A thread's counts in each of the pool's slots, at one moment or over a span.
-pub(crate) type Counts = [u64; SLOTS];
+pub(crate) type Readings = [u64; SLOTS];
 
-fn minus(later: &Counts, earlier: &Counts) -> Counts {
+fn minus(later: &Readings, earlier: &Readings) -> Readings {
     core::array::from_fn(|slot| later[slot].wrapping_sub(earlier[slot]))
 }
 
-fn add_to(sum: &mut Counts, more: &Counts) {
+fn add_to(sum: &mut Readings, more: &Readings) {
     for (sum, more) in sum.iter_mut().zip(more) {
         *sum = sum.wrapping_add(*more);
     }
@@ -23,7 +20,7 @@ fn add_to(sum: &mut Counts, more: &Counts) {
 /// One end of a span.
 #[derive(Clone, Copy)]
 pub(crate) struct Moment {
-    pub(crate) counts: Counts,
+    pub(crate) counts: Readings,
     /// The user-mode instructions that probes and markers have added to the thread so far.
     pub(crate) detours: u64,
 }
@@ -34,16 +31,16 @@ pub(crate) struct Span {
     start: Moment,
     /// How much of each of the target's events is in the total already, from the inner spans of a
     /// recursion.
-    covered: Counts,
+    covered: Readings,
     pub(crate) has_inner_spans: bool,
     /// The counts at the start of its first system call, and at the end of its last.
-    syscalls: Option<(Counts, Counts)>,
+    syscalls: Option<(Readings, Readings)>,
 }
 
 /// A moment at which a span may turn out to have ended.
 pub(crate) struct PossibleEnd {
     moment: Moment,
-    covered: Counts,
+    covered: Readings,
 }
 
 impl Span {
@@ -57,7 +54,7 @@ impl Span {
     }
 
     /// Records that the thread is entering or leaving a system call.
-    pub(crate) fn syscall(&mut self, now: Counts) {
+    pub(crate) fn syscall(&mut self, now: Readings) {
         self.syscalls.get_or_insert((now, now)).1 = now;
     }
 
@@ -186,7 +183,7 @@ impl Totals {
     pub(crate) fn add(&mut self, span: &mut Span, end: &Moment) {
         let detours = end.detours.wrapping_sub(span.start.detours) as i64;
         for (index, column) in self.columns.iter().flatten().enumerate() {
-            let counted = |slot: u8, from: &Counts, to: &Counts| {
+            let counted = |slot: u8, from: &Readings, to: &Readings| {
                 to[usize::from(slot)].wrapping_sub(from[usize::from(slot)])
             };
             let mut count = counted(column.slot, &span.start.counts, &end.counts);
@@ -232,27 +229,11 @@ impl Totals {
     }
 }
 
-/// Prints the totals of some calls, with the names of the events that they were made for.
-pub(crate) struct CallReport<'a>(pub(crate) &'a Totals, pub(crate) &'a EventList);
-
-impl Display for CallReport<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let &Self(calls, events) = self;
-        writeln!(f, "calls {}", Decimal(calls.ended))?;
-        writeln!(f, "abandoned {}", Decimal(calls.abandoned))?;
-        writeln!(f, "skipped {}", Decimal(calls.skipped))?;
-        for (index, event) in events.iter().enumerate() {
-            let lines = calls.figures(index);
-            for (name, value) in &lines[..if event.privilege.in_kernel() { 4 } else { 3 }] {
-                match value {
-                    Some(value) => writeln!(f, "{event}.{name} {}", Decimal(*value))?,
-                    None => writeln!(f, "{event}.{name} unknown")?,
-                }
-            }
-        }
-        match calls.cut_short {
-            0 => Ok(()),
-            count => writeln!(f, "cut-short {}", Decimal(count)),
-        }
-    }
+/// What has happened to one region.
+#[derive(Clone, Copy)]
+pub(crate) struct Figures {
+    pub(crate) totals: Totals,
+    pub(crate) begun: u64,
+    /// The ends that had no begin.
+    pub(crate) unbegun: u64,
 }

@@ -7,7 +7,7 @@ use crate::{
     abi::{
         limits::SLOTS,
         record::SwitchReason,
-        tally::{Interrupt, Tally, SWITCHES},
+        tally::{Interrupt, SWITCHES},
     },
     os::{
         cpu::{self, HotplugLock, Lent, Local, PerCpu},
@@ -17,15 +17,19 @@ use crate::{
     },
     pmu::{Counters, CpuCounters, Occupancy, SlotCodes},
     sync::{
-        projection::Projection,
-        published::Published,
-        table_entry::{Entry, NewEntry},
-        task_table::TaskTable,
+        projection::Projection, published::Published, table_entry::Entry, task_table::TaskTable,
     },
-    trace::Log,
+    trace::{Interest, Log},
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc, task::Task};
+use kernel::{
+    alloc::AllocError,
+    cpu::CpuId,
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+    task::Task,
+};
 
 /// A feature: the slices of tasks that are not in the table are charged too, to idle or to
 /// teardown.
@@ -53,6 +57,8 @@ pub(crate) struct Accounting<X> {
     pub(crate) splits_by_kind: bool,
     /// How many times a CPU has gone offline.
     deaths: AtomicU32,
+    /// Held while a cut is published.
+    cutting: Pin<KBox<Mutex<()>>>,
 }
 
 impl<X: Send + Sync> Accounting<X> {
@@ -74,6 +80,8 @@ impl<X: Send + Sync> Accounting<X> {
             log: Published::new(),
             splits_by_kind,
             deaths: AtomicU32::new(0),
+            cutting: KBox::pin_init(new_mutex!((), "pmccount cut"), GFP_KERNEL)
+                .map_err(|_| AllocError)?,
         })
     }
 
@@ -83,10 +91,11 @@ impl<X: Send + Sync> Accounting<X> {
     }
 
     fn set_feature(&self, feature: u32, on: bool) {
-        match on {
-            true => self.features.fetch_or(feature, Relaxed),
-            false => self.features.fetch_and(!feature, Relaxed),
-        };
+        if on {
+            self.features.fetch_or(feature, Relaxed);
+        } else {
+            self.features.fetch_and(!feature, Relaxed);
+        }
     }
 
     /// Ends this CPU's slice, and begins one of `next`. `switches` is 1 at a context switch, and 0
@@ -192,19 +201,17 @@ impl<X: Send + Sync> Accounting<X> {
             .filter(|&cpu| self.threads.is_current_on(cpu, thread))
     }
 
-    /// Takes the current `task`, which is exiting, out of the table and charges its last slice. If
-    /// there is a `successor`, that takes the entry's place at the same moment, and is returned.
-    pub(crate) fn end_last_slice(
-        &self,
-        task: &Task,
-        successor: Option<NewEntry<Thread<X>>>,
-    ) -> Option<Arc<Entry<Thread<X>>>> {
+    /// Charges the last slice of the current `task`, which is exiting, and ends its part in the log.
+    /// Its entry leaves the table at that moment, unless it `stays` to count the teardown.
+    pub(crate) fn end_last_slice(&self, task: &Task, stays: bool) {
         // Interrupts are off from the unlinking to the record. An IPI in between would find that
         // the task has left the table, and would end the slice without logging it.
-        self.threads.replace_within(task, successor, |unlink| {
+        self.threads.remove_within(task, |unlink| {
             cpu::run_here(|local| {
                 let outgoing = self.threads.current(local);
-                unlink();
+                if !stays {
+                    unlink();
+                }
                 self.charge_slice(local.lend(), false, 0, task);
                 if let Some(log) = self.log.get(local) {
                     log.switched(
@@ -213,8 +220,11 @@ impl<X: Send + Sync> Accounting<X> {
                         None,
                     );
                 }
+                if let Some(thread) = self.threads.current(local) {
+                    thread.set_interest(Interest::Never);
+                }
             })
-        })
+        });
     }
 
     /// Gets ready for the probes on interrupts, which are not attached.
@@ -244,37 +254,20 @@ impl<X: Send + Sync> Accounting<X> {
         self.set_feature(CHARGE_ALL, on);
     }
 
-    /// What threads without an entry have used after their exit, on all CPUs, from an arbitrary start.
-    pub(crate) fn teardown(&self) -> Tally {
-        let mut sum = Tally::default();
-        for (_, untracked) in self.untracked.iter() {
-            sum += &untracked.teardown.read();
-        }
-        sum
+    /// Makes a [`Cut`] during which up to `capacity` different threads may run.
+    pub(crate) fn new_cut(&self, capacity: usize) -> Result<Arc<Cut>, AllocError> {
+        Cut::new(capacity, &self.deaths)
     }
 
-    /// Takes a [`Cut`] and passes it to `read`, which may sleep. This interrupts every CPU.
-    ///
-    /// Each thread that runs before `read` returns needs room for a copy of its tally. If more than
-    /// `capacity` do, what `read` returned is dropped, and a new cut is taken with twice the room.
-    pub(crate) fn with_cut<R, E: From<AllocError>>(
-        &self,
-        mut capacity: usize,
-        mut read: impl FnMut(&Cut) -> Result<R, E>,
-    ) -> Result<R, E> {
-        loop {
-            let cut = Cut::new(capacity, &self.deaths)?;
-            self.set_feature(CUT, true);
-            self.publish(&cut);
-            let outcome = read(&cut);
-            let is_complete = cut.is_complete();
-            self.cut.set(None, &HotplugLock::new());
-            self.set_feature(CUT, false);
-            if is_complete {
-                return outcome;
-            }
-            capacity *= 2;
-        }
+    /// Takes `cut`, and keeps it up for as long as `read` runs, which may sleep. This interrupts every
+    /// CPU.
+    pub(crate) fn with_cut(&self, cut: &Arc<Cut>, read: impl FnOnce()) {
+        let _only_one = self.cutting.lock();
+        self.set_feature(CUT, true);
+        self.publish(cut);
+        read();
+        self.cut.set(None, &HotplugLock::new());
+        self.set_feature(CUT, false);
     }
 
     /// Publishes `cut`, and returns once every CPU's totals are in it.

@@ -11,9 +11,8 @@
 use super::{thread::Thread, untracked::Untracked};
 use crate::{
     abi::{
-        core_report::CpuRow,
         limits::SLOTS,
-        tally::{Tally, COLUMNS, MIGRATIONS, SWITCHES},
+        tally::{COLUMNS, MIGRATIONS, SWITCHES},
         usage::Usage,
     },
     os::{
@@ -29,30 +28,21 @@ use crate::{
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc};
 
-/// The totals of all CPUs together, each from an arbitrary start.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct CpuTotals {
-    pub(crate) idle: Tally,
-    pub(crate) teardown: Tally,
-    /// What the counters themselves have counted. It is not a sum of tallies.
-    pub(crate) counted: Tally,
-}
-
-/// One CPU's totals at the cut.
+/// One CPU's totals at the cut, each from an arbitrary start.
 #[derive(Default)]
-struct SavedCpu {
+pub(crate) struct SavedCpu {
     is_saved: AtomicU32,
-    /// The number of its kind of core, or [`u32::MAX`] if that is not known.
-    kind: AtomicU32,
-    usage: Usage,
-    idle: LiveTally<COLUMNS>,
-    teardown: LiveTally<COLUMNS>,
-    counted: LiveTally<COLUMNS>,
+    pub(crate) usage: Usage,
+    pub(crate) idle: LiveTally<COLUMNS>,
+    /// The teardown of the threads that have no entry in the task table.
+    pub(crate) teardown: LiveTally<COLUMNS>,
+    /// What the counters themselves have counted. It is not a sum of tallies.
+    pub(crate) counted: LiveTally<COLUMNS>,
 }
 
 /// The totals of all CPUs and threads at the cut.
 pub(crate) struct Cut {
-    cpus: PerCpu<SavedCpu>,
+    pub(crate) cpus: PerCpu<SavedCpu>,
     threads: Snapshot<KVVec<Preserved>>,
     /// How many times a CPU had gone offline, from an arbitrary start.
     pub(crate) deaths: u32,
@@ -89,15 +79,13 @@ impl Cut {
         let saved = self.cpus.of(cpu);
         if saved.is_saved.swap(1, Relaxed) == 0 {
             let own = counters.of(cpu);
-            saved.kind.store(
-                own.known_kind().map_or(u32::MAX, |kind| kind as u32),
-                Relaxed,
-            );
             saved.idle.add(&untracked.idle.read());
             saved.teardown.add(&untracked.teardown.read());
             saved.counted.add(&untracked.interrupts());
             let counted = saved.counted.charge();
-            (0..SLOTS).for_each(|slot| counted.add(slot, counters.charged(cpu, slot)));
+            for slot in 0..SLOTS {
+                counted.add(slot, counters.charged(cpu, slot));
+            }
             counted.add(SWITCHES, own.switches.get());
             counted.add(MIGRATIONS, own.migrations.get());
         }
@@ -110,45 +98,14 @@ impl Cut {
     }
 
     /// Whether few enough threads have run for every answer so far to be right.
-    pub(super) fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.threads.is_complete()
     }
 
-    /// The tally of `thread` at the cut.
-    pub(crate) fn tally_of<X>(&self, thread: &Thread<X>) -> Tally {
-        let mut tally = Tally::default();
-        self.add_to(&mut tally, thread);
-        tally
-    }
-
-    /// Adds the tally of `thread` at the cut to `sum`.
+    /// The tally of `thread` at the cut, if the thread has been charged since. If it has not, whatever
+    /// the caller has read from its tally before this call is from before the cut.
     #[inline(always)]
-    pub(crate) fn add_to<X>(&self, sum: &mut Tally, thread: &Thread<X>) {
-        self.threads
-            .add_to(sum, &thread.tally, thread.parts(), &thread.bookmark);
-    }
-
-    /// What each possible CPU had counted at the cut, from an arbitrary start.
-    pub(crate) fn cpu_rows(&self) -> impl Iterator<Item = CpuRow> + '_ {
-        self.cpus.iter().map(|(cpu, saved)| CpuRow {
-            cpu: cpu.as_u32(),
-            kind: Some(saved.kind.load(Relaxed))
-                .filter(|&kind| kind != u32::MAX)
-                .map(|kind| kind as usize),
-            tally: saved.counted.read(),
-            usage: saved.usage,
-        })
-    }
-
-    /// The CPUs' totals at the cut.
-    #[inline(never)]
-    pub(crate) fn cpu_totals(&self) -> Result<KBox<CpuTotals>, AllocError> {
-        let mut sum = KBox::new_uninit(GFP_KERNEL)?.write(CpuTotals::default());
-        for (_, saved) in self.cpus.iter() {
-            saved.idle.add_to(&mut sum.idle);
-            saved.teardown.add_to(&mut sum.teardown);
-            saved.counted.add_to(&mut sum.counted);
-        }
-        Ok(sum)
+    pub(crate) fn earlier_tally<X>(&self, thread: &Thread<X>) -> Option<&LiveTally<COLUMNS>> {
+        self.threads.earlier(&thread.tally, &thread.bookmark)
     }
 }

@@ -12,13 +12,11 @@
 //!
 //! - `thread` is a thread's entry in the table.
 //! - `untracked` is where the slices of idle go, and `nesting` says which interrupt a CPU is in.
-//! - `baseline` is a copy of a thread's counts, for a target to subtract.
 //! - `accounting` holds all that a switch touches, and the slow path, which handles every case.
 //! - `hook` is the `sched_switch` probe, and the fast paths for the common cases.
 //! - `cut` gives the totals of all threads and CPUs as of one consistent moment.
 
 mod accounting;
-mod baseline;
 mod cut;
 mod hook;
 mod nesting;
@@ -26,7 +24,6 @@ mod thread;
 mod untracked;
 
 pub(crate) use accounting::Accounting;
-pub(crate) use baseline::Baseline;
-pub(crate) use cut::{CpuTotals, Cut};
+pub(crate) use cut::Cut;
 pub(crate) use hook::Hook;
 pub(crate) use thread::Thread;

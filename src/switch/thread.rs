@@ -115,36 +115,13 @@ impl<X> Thread<X> {
         Ok(())
     }
 
-    /// All that the thread has been charged so far.
-    pub(crate) fn read(&self) -> Tally {
-        self.tally.read_with_parts(self.parts())
-    }
-
-    /// The same, into a `tally` that is zero.
-    pub(crate) fn read_into(&self, tally: &mut Tally) {
-        self.tally.read_into(self.parts(), tally);
-    }
-
-    /// Whether this entry counts a thread's teardown, in place of the entry that ended at its exit.
-    pub(crate) fn is_teardown(&self) -> bool {
-        self.interest.load(Relaxed) == Interest::Never as i32
-    }
-
-    /// Whether the thread's tally is split by kind of core.
-    pub(crate) fn is_split(&self) -> bool {
-        self.split.is_some()
-    }
-
-    /// Reads the tally, and fills `counts` with its split at the same moment. A tally that is not
-    /// split is all of the first kind.
-    pub(crate) fn read_by_kind(&self, counts: &mut ByKind) -> Tally {
-        let Some(split) = &self.split else {
-            let tally = self.read();
-            *counts = ByKind::default();
-            counts.add(0, &tally);
-            return tally;
-        };
-        split.read(&self.tally, self.parts(), counts)
+    /// Reads all that the thread has been charged so far. A tally that is not split by kind of core
+    /// leaves `by_kind` as it is.
+    pub(crate) fn read(&self, tally: &mut Tally, by_kind: &mut ByKind) {
+        match &self.split {
+            Some(split) => split.read(&self.tally, self.parts(), tally, by_kind),
+            None => self.tally.read_into(self.parts(), tally),
+        }
     }
 
     /// Notes a further target's `interest` in the thread.

@@ -9,24 +9,24 @@ use crate::{
 
 /// A tally, and the interrupts' parts of it.
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct Bucket {
     pub(super) tally: LiveTally,
     pub(super) parts: Parts,
 }
 
-impl Account {
+impl Bucket {
     pub(super) fn read(&self) -> Tally {
-        self.tally.read_with_parts(Some(&self.parts))
+        self.tally.read(Some(&self.parts))
     }
 }
 
 /// Where a CPU charges the slices of tasks that are not in the table. Only that CPU writes it.
 #[derive(Default)]
 pub(super) struct Untracked {
-    pub(super) idle: Account,
+    pub(super) idle: Bucket,
     /// While all tasks are tracked, this holds only the teardown of threads that had begun to exit
     /// before then. At other times nobody reads it.
-    pub(super) teardown: Account,
+    pub(super) teardown: Bucket,
     /// The interrupts' parts of all that the CPU has charged, to anyone.
     pub(super) all_parts: Parts,
 }

@@ -79,6 +79,12 @@ impl<const N: usize> LiveTally<N> {
         self.columns.get(column).map_or(0, Wide::get)
     }
 
+    /// A number that changes with every update.
+    #[inline(always)]
+    pub(crate) fn version(&self) -> u32 {
+        self.sequence.load(Acquire)
+    }
+
     /// Whether an update has begun and not ended.
     pub(crate) fn is_being_charged(&self) -> bool {
         self.sequence.load(Relaxed) & 1 != 0
@@ -87,24 +93,13 @@ impl<const N: usize> LiveTally<N> {
     /// Adds all of `tally`, in one update.
     pub(crate) fn add(&self, tally: &Tally) {
         let charge = self.charge();
-        (0..N)
-            .zip(&tally.0)
-            .for_each(|(column, &amount)| charge.add(column, amount));
-    }
-
-    /// Reads all the columns as they were between two updates.
-    pub(crate) fn read(&self) -> Tally {
-        Tally::of(&self.read_with(|| ()).0)
-    }
-
-    /// The same, but adds them to `sum`.
-    #[inline(never)]
-    pub(crate) fn add_to(&self, sum: &mut Tally) {
-        sum.add_columns(&self.read_with(|| ()).0);
+        for (column, &amount) in tally.0.iter().enumerate() {
+            charge.add(column, amount);
+        }
     }
 
     /// Reads the columns, together with the tally's `parts`, if it has any.
-    pub(crate) fn read_with_parts(&self, parts: Option<&Parts>) -> Tally {
+    pub(crate) fn read(&self, parts: Option<&Parts>) -> Tally {
         let mut tally = Tally::default();
         self.read_into(parts, &mut tally);
         tally
@@ -112,24 +107,29 @@ impl<const N: usize> LiveTally<N> {
 
     /// The same without a copy on the stack. Without `parts`, their columns of `tally` stay as they are.
     pub(crate) fn read_into(&self, parts: Option<&Parts>, tally: &mut Tally) {
-        let (columns, ()) = self.read_with(|| parts.iter().for_each(|parts| parts.copy_to(tally)));
-        tally
-            .0
-            .iter_mut()
-            .zip(&columns)
-            .for_each(|(count, read)| *count = *read);
+        self.read_with(|| self.copy_to(parts, tally));
     }
 
-    /// Reads the columns, with what `read_more` finds in other data that is written only during an update.
+    /// Copies the columns and the `parts`, for a caller within [`Self::read_with`].
     #[inline(always)]
-    pub(crate) fn read_with<R>(&self, mut read_more: impl FnMut() -> R) -> ([u64; N], R) {
+    pub(crate) fn copy_to(&self, parts: Option<&Parts>, tally: &mut Tally) {
+        for (count, column) in tally.0.iter_mut().zip(&self.columns) {
+            *count = column.get();
+        }
+        if let Some(parts) = parts {
+            parts.copy_to(tally);
+        }
+    }
+
+    /// Runs `read` until it has run between two updates. It may read whatever is written only during one.
+    #[inline(always)]
+    pub(crate) fn read_with(&self, mut read: impl FnMut()) {
         loop {
             let before = self.sequence.load(Acquire);
-            let columns = core::array::from_fn(|column| self.columns[column].get());
-            let more = read_more();
+            read();
             fence(Acquire);
             if before & 1 == 0 && self.sequence.load(Relaxed) == before {
-                return (columns, more);
+                return;
             }
             core::hint::spin_loop();
         }

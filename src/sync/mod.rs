@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Data that a context switch shares with other CPUs without taking a lock, and the
-//! stack in which hooks queue what they have seen.
+//! Data that a context switch shares with other CPUs without taking a lock.
 
 #![allow(unsafe_code)]
 
@@ -11,7 +10,6 @@ pub(crate) mod published;
 pub(crate) mod ring;
 pub(crate) mod snapshot;
 pub(crate) mod split;
-pub(crate) mod stack;
 pub(crate) mod table_entry;
 pub(crate) mod task_table;
 pub(crate) mod try_lock;

@@ -17,7 +17,7 @@
 //! read is the right value already.
 
 use super::live_tally::{LiveTally, Parts};
-use crate::abi::tally::{Tally, COLUMNS};
+use crate::abi::tally::COLUMNS;
 use core::{
     ops::Deref,
     sync::atomic::{
@@ -29,9 +29,15 @@ use core::{
 /// Stored with each tally: the index of its copy, if it has one in the present snapshot.
 ///
 /// It is never cleared. An index that is left from an earlier snapshot leads to a copy with another
-/// owner, or to none.
-#[derive(Default)]
+/// owner, or to none. A new bookmark leads to none, so a tally cannot be mistaken for one that was
+/// freed during the snapshot and had the same address.
 pub(crate) struct Bookmark(AtomicU32);
+
+impl Default for Bookmark {
+    fn default() -> Self {
+        Self(AtomicU32::new(u32::MAX))
+    }
+}
 
 /// Room for the copy of one tally.
 #[derive(Default)]
@@ -41,7 +47,7 @@ pub(crate) struct Preserved {
     tally: LiveTally<COLUMNS>,
 }
 
-/// The copies, in the storage `S`. No tally may be freed while the snapshot is in use.
+/// The copies, in the storage `S`.
 pub(crate) struct Snapshot<S> {
     copies: S,
     claimed: AtomicUsize,
@@ -73,45 +79,22 @@ impl<S: Deref<Target = [Preserved]>> Snapshot<S> {
         }
         let index = self.claimed.fetch_add(1, Relaxed);
         if let Some(copy) = self.copies.get(index) {
-            copy.tally.add(&tally.read_with_parts(parts));
+            copy.tally.add(&tally.read(parts));
             copy.owner.store(address_of(tally), Release);
             bookmark.0.store(index as u32, Relaxed);
         }
     }
 
-    /// Adds the value of `tally` and its `parts` in the snapshot to `sum`. That is right only if
+    /// The value of `tally` in the snapshot, if it may have changed since. Otherwise whatever the caller
+    /// has read from `tally` before this call is that value. Both hold only if
     /// [`Self::is_complete`] afterwards.
     #[inline(always)]
-    pub(crate) fn add_to(
+    pub(crate) fn earlier(
         &self,
-        sum: &mut Tally,
         tally: &LiveTally,
-        parts: Option<&Parts>,
         bookmark: &Bookmark,
-    ) {
-        // A read of every thread comes here, so the usual case is kept short.
-        if parts.is_none() {
-            let (latest, ()) = tally.read_with(|| ());
-            if self.copy_of(tally, bookmark).is_none() {
-                return sum.add_columns(&latest);
-            }
-        }
-        self.add_slowly(sum, tally, parts, bookmark);
-    }
-
-    #[inline(never)]
-    fn add_slowly(
-        &self,
-        sum: &mut Tally,
-        tally: &LiveTally,
-        parts: Option<&Parts>,
-        bookmark: &Bookmark,
-    ) {
-        let latest = tally.read_with_parts(parts);
-        match self.copy_of(tally, bookmark) {
-            Some(copy) => copy.tally.add_to(sum),
-            None => *sum += &latest,
-        }
+    ) -> Option<&LiveTally<COLUMNS>> {
+        self.copy_of(tally, bookmark).map(|copy| &copy.tally)
     }
 
     /// Whether there has been room for every copy so far.

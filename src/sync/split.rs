@@ -50,24 +50,23 @@ impl Split {
         self.kind.store(kind, Relaxed);
     }
 
-    /// Reads `live` and its `parts`, and fills `counts` with its split at the same moment.
+    /// Reads `live` and its `parts` into `tally`, and fills `counts` with its split at the same moment.
     pub(crate) fn read(
         &self,
         live: &LiveTally,
         parts: Option<&Parts>,
+        tally: &mut Tally,
         counts: &mut ByKind,
-    ) -> Tally {
-        let mut tally = Tally::default();
-        let (columns, kind) = live.read_with(|| {
-            parts.iter().for_each(|parts| parts.copy_to(&mut tally));
+    ) {
+        let mut kind = 0;
+        live.read_with(|| {
+            live.copy_to(parts, tally);
             let offsets = self.offsets.as_flattened();
             for (count, offset) in counts.0.as_flattened_mut().iter_mut().zip(offsets) {
                 *count = offset.get();
             }
-            self.kind.load(Relaxed)
+            kind = self.kind.load(Relaxed);
         });
-        tally.add_columns(&columns);
-        counts.add(kind % KINDS, &tally);
-        tally
+        counts.add(kind % KINDS, tally);
     }
 }

@@ -232,35 +232,22 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
     pub(crate) fn insert(&self, task: &Task, entry: NewEntry<T>) -> Arc<Entry<T>> {
         let entry = Arc::<Entry<T>>::from(entry);
         let _lock = self.removed.lock();
-        self.link(task, &entry);
-        entry
-    }
-
-    /// Links a new `entry`. The caller holds the `removed` lock.
-    fn link(&self, task: &Task, entry: &Arc<Entry<T>>) {
         let key = task.as_ptr().cast();
         let bucket = self.bucket(key);
         entry.key.store(key, Relaxed);
         entry.next.store(bucket.load(Relaxed), Relaxed);
         bucket.store(Arc::into_raw(entry.clone()).cast_mut(), Release);
+        entry
     }
 
     /// Unlinks `task`'s entry. A cursor may still point at it until the next [`Self::sweep`].
     pub(crate) fn remove(&self, task: &Task) {
-        self.replace_within(task, None, |unlink| unlink());
+        self.remove_within(task, |unlink| unlink());
     }
 
-    /// Like [`Self::remove`], but links `successor` instead if there is one, and returns it. The
-    /// caller chooses the moment: `around` runs under the table's lock, and is passed a function
-    /// that makes the change.
-    pub(crate) fn replace_within(
-        &self,
-        task: &Task,
-        successor: Option<NewEntry<T>>,
-        around: impl FnOnce(&mut dyn FnMut()),
-    ) -> Option<Arc<Entry<T>>> {
-        let successor = successor.map(Arc::<Entry<T>>::from);
-        let mut unlinked_successor = successor.as_ref();
+    /// Like [`Self::remove`], but the caller chooses the moment: `around` runs under the table's lock,
+    /// and is passed a function that makes the change.
+    pub(crate) fn remove_within(&self, task: &Task, around: impl FnOnce(&mut dyn FnMut())) {
         let removed = self.removed.lock();
         around(&mut || {
             // SAFETY: The guard `removed` holds the lock until after this closure has returned.
@@ -274,11 +261,7 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
                     .key
                     .store(removed.swap(pointer, Relaxed).cast(), Relaxed);
             }
-            if let Some(successor) = unlinked_successor.take() {
-                self.link(task, successor);
-            }
         });
-        successor
     }
 
     /// Frees the entries that have been removed. This sleeps for two grace periods.

@@ -14,20 +14,24 @@ use crate::{
     errors::failed_to,
     os::{
         cgroup,
-        cpu::{self, Local},
         hotplug::DeathNotifier,
-        irq_probes, log, marker,
+        irq_probes, marker,
         tracepoint::{probe_scheduler, ProbeSet, SchedulerProbes},
+        worker::{Trigger, Worker},
     },
     pmu::{self, Pmu, RawReader, SharedReader, SlotCodes},
     switch::{Accounting, Hook},
     trace::Log,
-    tracker::{CgroupHooks, MarkerHook, Needs, Record, ThreadRef, Tracker, Triggers},
+    tracker::{CgroupHooks, MarkerHook, Record, Threads, Tracker},
 };
 use kernel::{
+    new_delayed_work,
     prelude::*,
     sync::{Arc, UniqueArc},
 };
+
+/// How long the entries of threads that have exited wait to be freed, so that one sweep frees many.
+const SWEEP_DELAY_MS: u32 = 100;
 
 /// The probes that are attached.
 pub(super) struct Hooks {
@@ -38,6 +42,7 @@ pub(super) struct Hooks {
     interrupts: Option<ProbeSet<Accounting<Record>>>,
     /// From the first target with `regions=1` on. Only an unknown `prctl` pays for it.
     markers: Option<ProbeSet<MarkerHook>>,
+    _sweeper: Worker,
 }
 
 /// What is left of an engine that has stopped. Dropping it waits for grace periods, which can take a
@@ -50,7 +55,6 @@ pub(super) struct Engine {
     probes: Hooks,
     _hotplug: DeathNotifier<Accounting<Record>>,
     pub(super) tracker: Arc<Tracker>,
-    pub(super) accounting: Arc<Accounting<Record>>,
     /// The overflow period that all live targets share.
     pub(super) period: u64,
     /// While switches are logged, the events that the log has columns for.
@@ -59,11 +63,11 @@ pub(super) struct Engine {
 
 impl Engine {
     /// Takes the PMU and attaches the hooks for a first target, whose events are then being
-    /// counted.
+    /// counted. The hooks schedule `set_ended` when a target loses its last thread.
     pub(super) fn start(
         settings: &Settings,
         request: &Request,
-        triggers: &Triggers,
+        set_ended: &Trigger,
     ) -> Result<(KBox<Self>, UniqueArc<Columns>), Refusal> {
         let period = request.period.unwrap_or(settings.pmu.period);
         let wanted = pmu::Settings {
@@ -74,25 +78,32 @@ impl Engine {
         };
         let (pmu, columns) = Pmu::open(wanted, &settings.cores, &request.events)?;
         Ok((
-            Self::around(pmu, period, settings.max_threads, triggers)?,
+            Self::attach_hooks(pmu, period, settings, set_ended)?,
             columns,
         ))
     }
 
     #[inline(never)]
-    fn around(
+    fn attach_hooks(
         pmu: Pmu,
         period: u64,
-        max_threads: u32,
-        triggers: &Triggers,
+        settings: &Settings,
+        set_ended: &Trigger,
     ) -> Result<KBox<Self>, Refusal> {
-        let splits = pmu.kinds().count() > 1;
+        let (max_threads, splits) = (settings.max_threads, settings.cores.kinds().count() > 1);
         let accounting = Arc::new(
             Accounting::new(pmu.counters().clone(), max_threads, splits)?,
             GFP_KERNEL,
         )?;
         pmu.monitor(accounting.clone())?;
-        let tracker = Tracker::new(accounting.clone(), max_threads, triggers.clone())?;
+        let threads = Threads::new(accounting.clone(), max_threads)?;
+        let sweeper = Worker::new(
+            new_delayed_work!("pmccount sweep"),
+            SWEEP_DELAY_MS,
+            threads.clone(),
+        );
+        let sweeper = sweeper.map_err(failed_to("make a work item"))?;
+        let tracker = Tracker::new(threads, sweeper.trigger().clone(), set_ended.clone())?;
         let hotplug =
             DeathNotifier::new(accounting.clone()).map_err(failed_to("tell of CPU hotplug"))?;
         let attach = match (pmu.decision().mode(), splits) {
@@ -102,17 +113,17 @@ impl Engine {
             (Mode::Shared, true) => probe_scheduler::<Hook<SharedReader, true>, _, _>,
         };
         let probes = Hooks {
-            scheduler: attach(accounting.clone(), tracker.clone())?,
+            scheduler: attach(accounting, tracker.clone())?,
             cgroups: None,
             interrupts: None,
             markers: None,
+            _sweeper: sweeper,
         };
         let engine = Self {
             pmu,
             probes,
             _hotplug: hotplug,
             tracker,
-            accounting,
             period,
             logged_events: None,
         };
@@ -128,45 +139,53 @@ impl Engine {
         // The PMU goes first, because perf may be waiting for it.
         let pmu = pmu.close();
         probes.scheduler.detach();
-        probes.cgroups.iter_mut().for_each(ProbeSet::detach);
-        probes.interrupts.iter_mut().for_each(ProbeSet::detach);
-        probes.markers.iter_mut().for_each(ProbeSet::detach);
+        if let Some(cgroups) = &mut probes.cgroups {
+            cgroups.detach();
+        }
+        if let Some(interrupts) = &mut probes.interrupts {
+            interrupts.detach();
+        }
+        if let Some(markers) = &mut probes.markers {
+            markers.detach();
+        }
         (pmu, probes)
     }
 
-    /// Attaches the hooks on cgroups, unless they are attached.
-    pub(super) fn watch_cgroups(&mut self) -> Result<(), Refusal> {
-        if self.probes.cgroups.is_none() {
-            self.probes.cgroups = Some(cgroup::probe_cgroups(self.tracker.cgroup_hooks()?)?);
+    /// Attaches the further hooks that a new target needs, unless they are attached.
+    pub(super) fn add_hooks(
+        &mut self,
+        request: &Request,
+        is_system_wide: bool,
+    ) -> Result<(), Refusal> {
+        let (probes, accounting) = (&mut self.probes, self.tracker.accounting());
+        if is_system_wide && probes.cgroups.is_none() {
+            probes.cgroups = Some(cgroup::probe_cgroups(CgroupHooks::new(&self.tracker)?)?);
+        }
+        if request.splits_interrupts && probes.interrupts.is_none() {
+            accounting.forget_interrupts();
+            probes.interrupts = Some(irq_probes::probe_interrupts(accounting.clone())?);
+        }
+        if request.regions && probes.markers.is_none() {
+            probes.markers = Some(marker::probe_markers(Arc::new(
+                MarkerHook(accounting.clone()),
+                GFP_KERNEL,
+            )?)?);
         }
         Ok(())
     }
 
-    /// Attaches the hooks on interrupts, unless they are attached.
-    pub(super) fn watch_interrupts(&mut self) -> Result<(), Refusal> {
-        if self.probes.interrupts.is_none() {
-            self.accounting.forget_interrupts();
-            self.probes.interrupts = Some(irq_probes::probe_interrupts(self.accounting.clone())?);
+    /// Does what the live targets need from now on, and no more.
+    pub(super) fn set_needs(&mut self, has_system_wide: bool, splits_interrupts: bool) {
+        self.tracker.accounting().charge_all_tasks(has_system_wide);
+        self.tracker
+            .accounting()
+            .note_split_interrupts(splits_interrupts);
+        if !has_system_wide {
+            self.probes.cgroups = None;
         }
-        Ok(())
-    }
-
-    /// Attaches the hook on markers, unless it is attached.
-    pub(super) fn watch_markers(&mut self) -> Result<(), Refusal> {
-        if self.probes.markers.is_none() {
-            let hook = Arc::new(MarkerHook(self.accounting.clone()), GFP_KERNEL)?;
-            self.probes.markers = Some(marker::probe_markers(hook)?);
+        if !splits_interrupts {
+            self.probes.interrupts = None;
         }
-        Ok(())
-    }
-
-    /// Keeps what the live targets need from now on, and no more.
-    pub(super) fn set_needs(&mut self, needs: Needs) {
-        self.accounting.charge_all_tasks(needs.teardown);
-        self.accounting.note_split_interrupts(needs.interrupts);
-        self.tracker.set_needs(needs);
-        self.probes.cgroups.take_if(|_| !needs.teardown);
-        self.probes.interrupts.take_if(|_| !needs.interrupts);
     }
 
     pub(super) fn mode(&self) -> Mode {
@@ -181,54 +200,32 @@ impl Engine {
         if request.period.is_some_and(|period| period != self.period) {
             return Err(Refusal::OtherPeriod(self.period));
         }
-        if self.pmu.flaw().is_some() {
+        if self.pmu.checker.flaw().is_some() {
             return Err(Refusal::CountersDisturbed);
         }
         self.pmu.acquire(&request.events)
     }
 
-    /// Logs anything about the mode that could surprise the user who has just started it.
-    pub(super) fn explain_mode(&self) {
-        let line = match self.mode() {
-            Mode::Raw => "raw mode holds the PMU, so perf cannot count; mode=shared runs both",
+    /// Anything about the mode that could surprise the user who has just started it.
+    pub(super) fn remark(&self) -> Option<&'static str> {
+        match self.mode() {
+            Mode::Raw => {
+                Some("raw mode holds the PMU, so perf cannot count; mode=shared runs both")
+            }
             Mode::Shared if self.period != 0 => {
-                "period has no effect in shared mode, where perf handles the overflows"
+                Some("period has no effect in shared mode, where perf handles the overflows")
             }
-            Mode::Shared => return,
-        };
-        if log::is_allowed() {
-            log::info(format_args!("{line}"));
+            Mode::Shared => None,
         }
-    }
-
-    /// Brings the tallies of all running threads up to date, by interrupting every CPU.
-    pub(super) fn charge_on_all_cpus(&self) {
-        let (accounting, pmu) = (&*self.accounting, &self.pmu);
-        cpu::run_on_each(|local| charge_and_check(accounting, pmu, local));
-    }
-
-    /// Does the same for the threads that `is_wanted` accepts, and interrupts only the CPUs that
-    /// are running one. A thread that has left its CPU since this call began was charged as it
-    /// left.
-    pub(super) fn charge_where(&self, is_wanted: impl Fn(&ThreadRef) -> bool) {
-        let (accounting, pmu) = (&*self.accounting, &self.pmu);
-        for cpu in cpu::all() {
-            if accounting
-                .threads
-                .current_on(cpu)
-                .is_some_and(|thread| is_wanted(&thread))
-            {
-                cpu::run_on(cpu, |local| charge_and_check(accounting, pmu, local));
-            }
-        }
-        cpu::run_here(|local| pmu.check_here(local));
     }
 
     /// Has switches written to `log` with the events that are now counted, but for the `hidden` slots,
     /// or with `None` not logged. The CPUs are interrupted only if that is a change.
     pub(super) fn log_to(&mut self, log: Option<&Arc<Log>>, hidden: SlotSet) {
         let mut codes = self.pmu.codes();
-        hidden.iter().for_each(|slot| codes[slot] = None);
+        for slot in hidden.iter() {
+            codes[slot] = None;
+        }
         let wanted = log.map(|_| codes);
         if wanted == self.logged_events {
             return;
@@ -236,13 +233,7 @@ impl Engine {
         if let (Some(log), None) = (log, self.logged_events) {
             log.clear_columns();
         }
-        self.accounting.log_to(log, &codes);
+        self.tracker.accounting().log_to(log, &codes);
         self.logged_events = wanted;
     }
-}
-
-/// Charges the running task for its slice so far, and checks the counters that measured it.
-fn charge_and_check(accounting: &Accounting<Record>, pmu: &Pmu, local: &Local) {
-    accounting.charge_so_far(local);
-    pmu.check_here(local);
 }

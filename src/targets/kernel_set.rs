@@ -1,36 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The scope of a set of events that another module has open, and the reads of that set.
+//! The reads of a set of events that another module has open. Its target has no file.
 
-use super::{
-    engine::Engine,
-    members::{make_room, Member, Members},
-};
+use super::target::Target;
 use crate::{
-    abi::columns::Columns,
+    abi::refusal::Refusal,
     os::cpu::Local,
     pmu::{Counters, EventReader},
     switch::Accounting,
-    tracker::{Record, ThreadRef},
+    tracker::Record,
 };
 use core::mem::MaybeUninit;
-use kernel::{alloc::AllocError, prelude::*, sync::Arc};
-
-/// A set is a target with no file. It adds nothing up, and only keeps its counters running.
-pub(super) struct KernelSetScope {
-    /// Every thread, if the set was opened to read tasks' counts.
-    pub(super) members: Option<Members>,
-}
-
-impl KernelSetScope {
-    /// Makes a member of `thread`, which has been forked, if the set follows tasks.
-    pub(super) fn thread_arrived(&mut self, thread: &ThreadRef) -> Result<(), AllocError> {
-        if let Some(members) = &mut self.members {
-            members.insert(make_room()?, Member::new(thread.clone()));
-        }
-        Ok(())
-    }
-}
+use kernel::{prelude::*, sync::Arc};
 
 /// Reads an open set from any context, without the manager.
 pub(crate) struct SetReader {
@@ -42,21 +23,22 @@ pub(crate) struct SetReader {
 }
 
 impl SetReader {
-    pub(super) fn new(
-        engine: &Engine,
-        columns: &Columns,
-        follows_tasks: bool,
-    ) -> Result<Self, AllocError> {
-        let counters = engine.accounting.counters.clone();
+    pub(super) fn new(target: &Target, follows_tasks: bool) -> Result<Self, Refusal> {
+        let accounting = target
+            .tracker()
+            .ok_or(Refusal::Evicted)?
+            .accounting()
+            .clone();
+        let counters = accounting.counters.clone();
         let mut events = KVec::new();
-        for (_, slot) in columns.iter() {
+        for (_, slot) in target.columns().iter() {
             events.push(EventReader::new(&counters, slot)?, GFP_KERNEL)?;
         }
         Ok(Self {
             events,
             counters,
             follows_tasks,
-            accounting: engine.accounting.clone(),
+            accounting,
         })
     }
 
@@ -108,7 +90,7 @@ impl SetReader {
         let thread = cursor
             .find(current!())
             .get()
-            .filter(|thread| !thread.is_teardown())
+            .filter(|thread| !thread.extra.has_exited())
             .ok_or(ESRCH)?;
         if thread.tally.is_being_charged() {
             return Err(EBUSY);
@@ -119,14 +101,13 @@ impl SetReader {
             .get()
             .is_some_and(|running| core::ptr::eq(running, thread));
         self.fill(local, in_nmi, counts, |slot| {
-            let uncharged = match is_in_slice {
-                true => self
-                    .counters
-                    .now(local, slot)
-                    .wrapping_sub(self.counters.charged(local.cpu(), slot)),
-                false => 0,
-            };
-            thread.tally.column(slot).wrapping_add(uncharged)
+            let mut count = thread.tally.column(slot);
+            if is_in_slice {
+                count = count
+                    .wrapping_add(self.counters.now(local, slot))
+                    .wrapping_sub(self.counters.charged(local.cpu(), slot));
+            }
+            count
         })
     }
 }

@@ -1,73 +1,91 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The manager: the one way to reach the targets, and the owner of their mutex.
+//! The manager: the one way to add and remove targets, and the owner of their mutex.
 
 use super::{
-    counted_functions::Probing,
-    kernel_set::{KernelSetScope, SetReader},
-    members::{make_room, Member, Members},
-    process::ProcessScope,
-    rebase::Change,
-    request::{Request, Settings, TargetId},
+    functions::Probing,
+    kernel_set::SetReader,
+    request::{Request, Settings},
+    sharing,
     summary::Summary,
-    system_wide::SystemWideScope,
-    table::{self, Table},
-    target::Scope,
+    table::Table,
+    target::Target,
 };
 use crate::{
     abi::{
-        columns::SlotSet,
-        command::{LogOptions, Start},
-        event::EventList,
-        mode::Mode,
-        mode_choice::ModeChoice,
-        refusal::Refusal,
+        columns::SlotSet, command::LogOptions, event::EventList, mode::Mode,
+        mode_choice::ModeChoice, refusal::Refusal,
     },
     errors::failed_to,
+    ledger::Scope,
     os::{
         control::Descriptor,
-        worker::{Job, Worker},
+        log,
+        quota::Quota,
+        worker::{self, Job, Trigger, Worker},
     },
     pmu::{CoreMap, Pmu},
-    span::Regions,
     trace::Log,
-    tracker::{Family, Following, Rules, Triggers},
 };
+use core::mem;
 use kernel::{
+    alloc::AllocError,
     new_delayed_work, new_mutex,
     prelude::*,
     sync::{lock::mutex::MutexGuard, Arc, Mutex},
     task::Task,
 };
 
-/// How long the threads that have exited may wait to be added up and freed, if nobody reads a
-/// result.
-const REAP_DELAY_MS: u32 = 100;
+/// How long what is left of targets and engines waits to be cleared up, so that the command which has
+/// ended them can finish first.
+const CLEAR_UP_DELAY_MS: u32 = 100;
 
-/// The hooks cannot sleep, so they leave the threads that have exited to this job.
+/// Clears up what is slow to drop, without the mutex.
 impl Job for Mutex<Table> {
     fn run(&self) {
-        let (accounting, remains) = {
-            let mut table = self.lock();
-            table.catch_up();
-            let accounting = table
-                .engine
-                .as_ref()
-                .map(|engine| engine.accounting.clone());
-            (accounting, core::mem::take(&mut table.remains))
-        };
-        // Each of these waits for two grace periods, so they are done without the mutex.
+        let remains = mem::take(&mut self.lock().remains);
         drop(remains);
-        accounting.inspect(|accounting| accounting.threads.sweep());
+        loop {
+            let Some(target) = self.lock().take_one_with_probes() else {
+                return;
+            };
+            target.remove_probes();
+        }
+    }
+}
+
+/// The table, with the trigger of the job that clears it up.
+struct LockedTable {
+    table: Arc<Mutex<Table>>,
+    clear_up: Trigger,
+}
+
+impl LockedTable {
+    /// Locks the table, and settles the targets that have ended.
+    fn lock(&self) -> MutexGuard<'_, Table> {
+        let mut table = self.table.lock();
+        if table.settle() {
+            self.clear_up.schedule();
+        }
+        table
+    }
+}
+
+/// The hooks cannot sleep, so they leave it to this job to settle a target that nobody reads.
+impl Job for LockedTable {
+    fn run(&self) {
+        drop(self.lock());
     }
 }
 
 /// Owns the targets. Dropping it ends them all, and waits for everything that it has started.
 pub(crate) struct Manager {
-    pub(super) settings: Settings,
-    triggers: Triggers,
-    table: Arc<Mutex<Table>>,
-    _workers: [Worker; 2],
+    settings: Settings,
+    table: Arc<LockedTable>,
+    /// Held while anything is done for a member, so that root waits for one such thing at most.
+    members_turn: Pin<KBox<Mutex<()>>>,
+    settler: Worker,
+    _clearer: Worker,
 }
 
 impl Manager {
@@ -76,101 +94,68 @@ impl Manager {
         let decision = Pmu::open(settings.pmu, &settings.cores, events)?
             .0
             .decision();
-        Self::around(settings, Table::new(decision)).map_err(failed_to("make a work item"))
+        Self::with_table(settings, Table::new(decision)).map_err(failed_to("make a work item"))
     }
 
     #[inline(never)]
-    fn around(settings: Settings, table: Table) -> Result<Arc<Self>> {
+    fn with_table(settings: Settings, table: Table) -> Result<Arc<Self>> {
         let table = Arc::pin_init(new_mutex!(table, "pmccount targets"), GFP_KERNEL)?;
-        let soon = Worker::new(
-            new_delayed_work!("pmccount reap"),
-            REAP_DELAY_MS,
+        let clearer = Worker::new(
+            new_delayed_work!("pmccount clear up"),
+            CLEAR_UP_DELAY_MS,
             table.clone(),
         )?;
-        let now = Worker::new(new_delayed_work!("pmccount settle"), 0, table.clone())?;
+        let table = Arc::new(
+            LockedTable {
+                table,
+                clear_up: clearer.trigger().clone(),
+            },
+            GFP_KERNEL,
+        )?;
         let manager = Self {
             settings,
-            triggers: Triggers {
-                soon: soon.trigger().clone(),
-                now: now.trigger().clone(),
-            },
+            members_turn: KBox::pin_init(new_mutex!((), "pmccount members"), GFP_KERNEL)?,
+            settler: Worker::new(new_delayed_work!("pmccount settle"), 0, table.clone())?,
+            _clearer: clearer,
             table,
-            _workers: [soon, now],
         };
         Ok(Arc::new(manager, GFP_KERNEL)?)
     }
 
-    /// Locks the table, and brings it up to date with every fork and exit so far.
-    pub(super) fn lock(&self) -> MutexGuard<'_, Table> {
-        let mut table = self.table.lock();
-        table.catch_up();
-        table
+    /// Runs `action`, which takes locks that others need, for the user who has `quota`.
+    ///
+    /// A member could be kept off the CPU for seconds while holding one, at `SCHED_IDLE` for instance. So
+    /// a kernel thread does it for them. That also gives it the privilege that perf wants for counting a
+    /// whole CPU. The member's events have been checked, and they see only their own threads' slices.
+    pub(crate) fn on_behalf_of<R: Send>(
+        &self,
+        quota: &Quota,
+        action: impl FnOnce() -> R + Send,
+    ) -> R {
+        if quota.user().is_none() {
+            return action();
+        }
+        worker::delegate(|| {
+            let _turn = self.members_turn.lock();
+            action()
+        })
     }
 
-    /// Makes a target of `task`'s process.
-    #[inline(never)]
-    pub(crate) fn add_process(&self, task: &Task, request: &Request) -> Result<TargetId, Refusal> {
+    /// Makes a target of `task`'s process, or with `None` of every task, present and future.
+    pub(crate) fn add(
+        &self,
+        task: Option<&Task>,
+        request: &Request,
+    ) -> Result<Arc<Target>, Refusal> {
         // An administrator who has chosen raw mode for the module has ruled shared mode out.
-        if request.account.is_some() && self.settings.pmu.mode == ModeChoice::Only(Mode::Raw) {
+        if request.quota.user().is_some() && self.settings.pmu.mode == ModeChoice::Only(Mode::Raw) {
             return Err(Refusal::NeedsRoot("a module that was loaded for raw mode"));
         }
-        if request.account.is_some() {
-            // Engines start faster than the job drops their remains, so a member who started one after
-            // another could pile those up.
-            let remains = core::mem::take(&mut self.table.lock().remains);
-            drop(remains);
-        }
-        let mut table = self.lock();
-        let family = Family::new(Rules {
-            is_one_thread: !request.threads,
-            includes_children: request.children,
-            waits_for_exec: request.start == Start::Exec,
-            interest: table.interest_for(request),
-            details: request.details.then(|| current!().get_pid_ns()).flatten(),
-            account: request.account.clone(),
-        })?;
-        let is_paused = request.start == Start::Paused;
-        let scope = Scope::Process(ProcessScope::new(
-            request.number_of(task),
-            family,
-            is_paused,
-        )?);
-        let attach = |table: &mut Table, id| {
-            let (target, engine) = table.live_target(id).ok_or(table::UNKNOWN_ID)?;
-            let Scope::Process(scope) = &mut target.scope else {
-                return Ok(());
-            };
-            if request.regions {
-                scope
-                    .family
-                    .regions
-                    .populate(Regions::new(&target.columns, id.serial())?);
-            }
-            scope.attach(engine, task)
-        };
-        Ok(table
-            .add(&self.settings, &self.triggers, request, scope, attach)?
-            .0)
-    }
-
-    /// Makes a target of every task, present and future.
-    #[inline(never)]
-    pub(crate) fn add_system_wide(&self, request: &Request) -> Result<TargetId, Refusal> {
-        let scope = Scope::SystemWide(SystemWideScope::new(
-            request.start == Start::Paused,
-            request.details,
-        )?);
-        let attach = |table: &mut Table, id| {
-            if let Some((Scope::SystemWide(scope), engine)) = table.live_scope(id) {
-                scope.attach(&engine.tracker)?;
-            }
-            // The threads have joined one by one. This gives them and the CPUs one start.
-            table.rebase_system_wide(id, Change::Reset)
-        };
-        Ok(self
-            .lock()
-            .add(&self.settings, &self.triggers, request, scope, attach)?
-            .0)
+        let scope = task.map_or(Scope::System, |task| {
+            Scope::Process(request.number_of(task))
+        });
+        self.create(scope, request, |target| target.attach(task))
+            .map(|(target, ())| target)
     }
 
     /// Makes a target that keeps some events counting for another module. With `follows_tasks`, every
@@ -179,61 +164,91 @@ impl Manager {
         &self,
         request: &Request,
         follows_tasks: bool,
-    ) -> Result<(TargetId, SetReader), Refusal> {
-        let members = follows_tasks.then(Members::default);
-        let scope = Scope::KernelSet(KernelSetScope { members });
-        let attach = |table: &mut Table, id| {
-            let (target, engine) = table.live_target(id).ok_or(table::UNKNOWN_ID)?;
-            if let Scope::KernelSet(KernelSetScope {
-                members: Some(members),
-            }) = &mut target.scope
-            {
-                engine
-                    .tracker
-                    .follow(Following::All, make_room, |room, attached| {
-                        members.insert(room, Member::new(attached.thread));
-                    })?;
-                // A thread that is running now will not be switched in, so its CPU has to be told.
-                engine.charge_on_all_cpus();
+    ) -> Result<(Arc<Target>, SetReader), Refusal> {
+        self.create(Scope::KernelSet, request, |target| {
+            if follows_tasks {
+                target.attach(None)?;
             }
-            Ok(SetReader::new(engine, &target.columns, follows_tasks)?)
-        };
-        self.lock()
-            .add(&self.settings, &self.triggers, request, scope, attach)
+            SetReader::new(target, follows_tasks)
+        })
     }
 
-    /// Has a target's final totals written to the kernel log, when it ends or is removed.
-    pub(crate) fn announce(&self, id: TargetId) {
-        if let Some(target) = self.lock().targets.get_mut(id) {
-            target.announces = true;
-            if !target.is_live {
-                table::announce(target);
+    /// Makes a live target, and calls `attach` with no lock held. If either fails, nothing is left of it.
+    #[inline(never)]
+    fn create<R>(
+        &self,
+        scope: Scope,
+        request: &Request,
+        attach: impl FnOnce(&Target) -> Result<R, Refusal>,
+    ) -> Result<(Arc<Target>, R), Refusal> {
+        let (target, remark) =
+            self.on_behalf_of(&request.quota, || self.create_locked(scope, request))?;
+        let attached = attach(&target).inspect_err(|_| self.remove(&target))?;
+        if let Some(remark) = remark {
+            if !request.is_quiet && log::is_allowed() {
+                log::info(format_args!("{remark}"));
             }
         }
+        Ok((target, attached))
     }
 
-    /// Resets, pauses or resumes a target, or on an error changes nothing.
-    pub(crate) fn rebase(&self, id: TargetId, change: Change) -> Result<(), Refusal> {
-        let mut table = self.lock();
-        if let Some((Scope::SystemWide(_), _)) = table.live_scope(id) {
-            return table.rebase_system_wide(id, change);
+    /// Returns the new target, and the engine's remark if it has started the engine.
+    fn create_locked(
+        &self,
+        scope: Scope,
+        request: &Request,
+    ) -> Result<(Arc<Target>, Option<&'static str>), Refusal> {
+        if request.quota.user().is_some() {
+            // Engines start faster than the job drops their remains, so a member who started one after
+            // another could pile those up.
+            let remains = mem::take(&mut self.table.lock().remains);
+            drop(remains);
         }
-        let (baselines, _, scope) = table.with_readings(id, |scope| scope.baselines_for(change))?;
-        scope.rebase(baselines);
-        Ok(())
+        let mut table = self.table.lock();
+        let outcome = table.create(scope, request, &self.settings, self.settler.trigger());
+        if !table.remains.is_empty() {
+            self.table.clear_up.schedule();
+        }
+        let (target, mut remark) = (outcome?, None);
+        if table.live().count() == 1 {
+            remark = table.engine.as_ref().and_then(|engine| engine.remark());
+        }
+        Ok((target, remark))
+    }
+
+    /// Has the final totals of every target so far written to the kernel log, when it ends or is removed.
+    pub(crate) fn announce_all(&self) {
+        self.table.lock().announce_all();
+    }
+
+    /// Settles `target` if it has ended, so that a read shows it as exited with its counters given back.
+    pub(crate) fn settle(&self, target: &Target) {
+        if target.has_just_ended() {
+            self.on_behalf_of(target.quota(), || drop(self.table.lock()));
+        }
     }
 
     /// Stops counting a target, and forgets its result.
     #[inline(never)]
-    pub(crate) fn remove(&self, id: TargetId) {
-        self.lock().remove(id, &self.triggers);
+    pub(crate) fn remove(&self, target: &Target) {
+        let tracker = self.on_behalf_of(target.quota(), || self.table.lock().remove(target));
+        target.remove_probes();
+        if let Some(tracker) = tracker {
+            tracker.detach(&target.tasks);
+            self.table.clear_up.schedule();
+        }
     }
 
     /// Checks the counters of every CPU that has run a tracked thread since its last check.
     pub(crate) fn check(&self) {
-        if let Some(engine) = &self.lock().engine {
-            engine.pmu.check_active_cpus();
+        if let Some(engine) = &self.table.lock().engine {
+            engine.pmu.checker.check_active_cpus();
         }
+    }
+
+    /// Each user whose targets hold counters, and how many they hold. `None` is root.
+    pub(crate) fn holders(&self) -> Result<KVec<(Option<u32>, usize)>, AllocError> {
+        sharing::holders(self.table.lock().live())
     }
 
     /// Which CPU is of which kind.
@@ -241,25 +256,20 @@ impl Manager {
         &self.settings.cores
     }
 
-    /// Puts probes on one of a live target's functions.
-    #[inline(never)]
-    pub(crate) fn probe(&self, id: TargetId, probing: &Probing<'_>) -> Result<(), Refusal> {
-        let table = &mut *self.lock();
-        let target = table.targets.get_mut(id).ok_or(table::UNKNOWN_ID)?;
-        let Scope::Process(scope) = &mut target.scope else {
+    /// Puts probes on one of the functions of a live process target.
+    pub(crate) fn probe(&self, target: &Target, probing: &Probing<'_>) -> Result<(), Refusal> {
+        if !matches!(target.scope(), Scope::Process(_)) {
             return Err(Refusal::NotForAll);
-        };
-        let engine = table.engine.as_ref().filter(|_| target.is_live);
-        let engine = engine.ok_or(Refusal::Exited(scope.census.pid))?;
-        let outcome = scope.probe(engine, &target.columns, probing);
-        // The function may have brought more events, for which the log needs columns.
-        table.reconfigure();
-        outcome
+        }
+        self.settle(target);
+        target.probe(probing, |on| {
+            self.table.lock().count_kernel_parts(target, on)
+        })
     }
 
     /// The state of the whole module, with the counters freshly checked.
-    pub(crate) fn summary(&self) -> Result<Summary> {
-        Ok(Summary::of(&self.lock(), &self.settings)?)
+    pub(crate) fn summary(&self) -> Result<Summary, AllocError> {
+        Summary::of(&self.table.lock(), &self.settings)
     }
 
     /// Carries out `trace on` for `descriptor`.
@@ -268,45 +278,42 @@ impl Manager {
         descriptor: Descriptor,
         options: LogOptions,
     ) -> Result<(), Refusal> {
-        let mut table = self.lock();
+        let mut table = self.table.lock();
         table.log.turn_on(descriptor, options)?;
         table.reconfigure();
         Ok(())
     }
 
-    /// Carries out `trace off` for `descriptor`.
-    pub(crate) fn stop_log(&self, descriptor: Descriptor) -> Result<(), Refusal> {
-        let Table { log, engine, .. } = &mut *self.lock();
-        log.turn_off(descriptor, || {
-            engine
-                .iter_mut()
-                .for_each(|engine| engine.log_to(None, SlotSet::default()))
-        })
-    }
-
-    /// Discards the log if `descriptor`, which is being closed, owns it.
-    pub(crate) fn disown_log(&self, descriptor: Descriptor) {
+    /// Carries out `trace off` for `descriptor`. If that `is_closing`, a log that it owns is discarded,
+    /// and any other is left alone.
+    pub(crate) fn stop_log(&self, descriptor: Descriptor, is_closing: bool) -> Result<(), Refusal> {
         let Table { log, engine, .. } = &mut *self.table.lock();
-        log.disown(descriptor, || {
-            engine
-                .iter_mut()
-                .for_each(|engine| engine.log_to(None, SlotSet::default()))
-        });
+        let stop_writers = || {
+            if let Some(engine) = engine {
+                engine.log_to(None, SlotSet::default());
+            }
+        };
+        if is_closing {
+            log.disown(descriptor, stop_writers);
+            return Ok(());
+        }
+        log.turn_off(descriptor, stop_writers)
     }
 
     /// The log, if it is on or has unread records.
     pub(crate) fn log(&self) -> Option<Arc<Log>> {
-        self.table.lock().log.log().cloned()
+        self.table.table.lock().log.log().cloned()
     }
 }
 
 impl Drop for Manager {
     fn drop(&mut self) {
-        let mut table = self.lock();
-        let first = |table: &Table| table.targets.iter().next().map(|target| target.id);
-        while let Some(id) = first(&table) {
-            table.remove(id, &self.triggers);
+        loop {
+            let Some(target) = self.table.lock().targets().next().cloned() else {
+                break;
+            };
+            self.remove(&target);
         }
-        table.remains.clear();
+        self.table.lock().remains.clear();
     }
 }

@@ -1,404 +1,178 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The scope of a process target: one process, and perhaps its descendants.
+//! The contents of a process target's files, and of the two that a system-wide target has too.
 
-use super::{
-    counted_functions::{CountedFunctions, Probing},
-    ended::Ended,
-    engine::Engine,
-    members::{make_room, Baselines, Member, Members, Readings, Room},
-    programs::{ProgramSum, Programs},
-    rebase::{Change, Rebase},
-};
+use super::target::Target;
 use crate::{
     abi::{
-        columns::Columns,
-        flaw::Flaw,
+        limits::KINDS,
         refusal::Refusal,
-        report::{Row, RunState},
-        tally::{ByKind, Tally},
+        report::{RunState, Summary},
+        tables::{KindLine, ProgramLine, ThreadLine},
         text::Comm,
-        usage::Usage,
     },
-    span::SpanTotals,
-    switch::Baseline,
-    tracker::{Family, Following, Label, Relabelling, ThreadRef},
+    ledger::{CpuKey, Rows, Scope, ThreadKey},
 };
-use kernel::{alloc::AllocError, prelude::*, sync::Arc, task::Task};
+use kernel::prelude::*;
 
-/// What a target shows about its threads, besides their counts.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Census {
-    pub(super) pid: u32,
-    /// The name of the process's leader, or failing that of another of its threads.
-    pub(super) comm: Comm,
-    /// Whether any thread has been counted yet.
-    pub(super) has_started: bool,
-    /// The process's own threads that have been counted.
-    pub(super) threads: u64,
-    /// Its descendants that have been counted.
-    pub(super) children: u64,
+/// The counts of each program.
+pub(crate) struct Programs {
+    /// The row of the programs that have none of their own is called [`Comm::OTHERS`].
+    pub(crate) rows: Rows<ProgramLine>,
+    /// Only a system-wide target has a row here.
+    pub(crate) idle: Rows<()>,
 }
 
-impl Census {
-    /// Finds out whether counting has begun for a member that was not counted when last seen.
-    fn notice_start(&mut self, member: &mut Member, family: &Family) {
-        if member.is_counted {
-            return;
-        }
-        if let Some(start) = member.thread.extra.take_start(family) {
-            member.is_counted = true;
-            member.baseline = start.baseline.filter(|_| !member.is_paused);
-            self.has_started = true;
-            self.threads += u64::from(member.is_own);
-            self.children += u64::from(!member.is_own && start.is_new_process);
-        }
-    }
-
-    /// Passes the row of `member` to `take`, and notes the name of the process if that is its own.
-    #[inline(always)]
-    fn with_row_of<R>(
-        &mut self,
-        member: &Member,
-        family: &Family,
-        take: impl FnOnce(&mut Row) -> R,
-    ) -> R {
-        let (tid, comm, _) = member.thread.extra.describe();
-        if member.is_own && (tid == self.pid || self.comm == Comm::default()) {
-            self.comm = comm;
-        }
-        let mut row = Row {
-            pid: member.process().pid,
-            tid,
-            state: RunState::of_live(member.is_counted, member.is_paused),
-            comm,
-            tally: Tally::default(),
-            serial: member.serial,
-            details: member.details(family),
-        };
-        member.read_counts(Some(family), &mut row.tally);
-        take(&mut row)
-    }
-}
-
-/// The baselines that one change leads to.
-pub(super) struct NewBaselines(Rebase, Baselines);
-
-/// A process and its descendants.
-pub(super) struct ProcessScope {
-    pub(super) family: Arc<Family>,
-    pub(super) members: Members,
-    pub(super) census: Census,
-    /// How many of the members are of the target's own process.
-    own_members: usize,
-    ended: Ended,
-    programs: Programs,
-    functions: Option<KBox<CountedFunctions>>,
-}
-
-impl ProcessScope {
-    /// Makes the scope of process `pid`, with no threads yet.
+impl Target {
+    /// The totals of a process target up to this moment, in one row.
     #[inline(never)]
-    pub(super) fn new(
-        pid: u32,
-        family: Arc<Family>,
-        is_paused: bool,
-    ) -> Result<KBox<Self>, AllocError> {
-        Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self {
-            family,
-            members: Members::new(is_paused),
-            census: Census {
-                pid,
-                ..Census::default()
+    pub(crate) fn totals(&self) -> Result<(Summary, Rows<Comm>), Refusal> {
+        // If it has ended by now, the counts are final.
+        let is_live = self.is_live();
+        let frozen = self.freeze()?;
+        let total = frozen.copy(
+            |all| &mut all.processes,
+            |_, row| Some(row.label.refresh().comm),
+        )?;
+        let (census, is_paused) = self
+            .tasks
+            .ledger
+            .with(|books| (books.census, books.is_paused()));
+        let health = self.health();
+        let summary = Summary {
+            pid: self.name().pid,
+            comm: total.labels[0],
+            state: if is_live {
+                RunState::of_live(census.has_started, is_paused)
+            } else {
+                RunState::Exited
             },
-            own_members: 0,
-            ended: Ended::default(),
-            programs: Programs::new()?,
-            functions: None,
-        }))
-    }
-
-    /// Follows the threads of `task`'s process, and starts to count them unless they wait for an
-    /// exec.
-    pub(super) fn attach(&mut self, engine: &Engine, task: &Task) -> Result<(), Refusal> {
-        let family = self.family.clone();
-        let following = Following::Process(task, &family);
-        engine
-            .tracker
-            .follow(following, make_room, |room, attached| {
-                let member = Member {
-                    is_own: true,
-                    has_history: attached.has_history,
-                    program: self.programs.find(attached.labels.program),
-                    ..Member::new(attached.thread)
-                };
-                self.add(room, member);
-            })?;
-        // The only thread left may be one that was forked during the walk, and has yet to arrive.
-        if self.has_ended() && family.is_empty() {
-            return Err(Refusal::Exited(self.census.pid));
-        }
-        if !family.rules.waits_for_exec {
-            // A thread that is running now will not be switched in, so its CPU has to be told. If
-            // another target follows it, what it has counted so far is not this target's.
-            engine.charge_on_all_cpus();
-            let is_paused = self.members.is_paused;
-            let baselines =
-                self.members
-                    .baselines(|member| match member.has_history && !is_paused {
-                        true => Baseline::now(&member.thread),
-                        false => Ok(None),
-                    })?;
-            self.members.count_from(baselines, is_paused);
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, room: Room, mut member: Member) {
-        member.is_counted = false;
-        if let Some(member) = self.members.insert(room, member) {
-            self.own_members += usize::from(member.is_own);
-            self.census.notice_start(member, &self.family);
-        }
-    }
-
-    /// Makes a member of `thread`, which has been forked, if it belongs to the family.
-    pub(super) fn thread_arrived(&mut self, thread: &ThreadRef) -> Result<(), AllocError> {
-        if let Some(is_own) = thread.extra.is_own_in(&self.family) {
-            let program = self.programs.find(thread.extra.first_labels().program);
-            self.add(
-                make_room()?,
-                Member {
-                    is_own,
-                    program,
-                    ..Member::new(thread.clone())
-                },
-            );
-        }
-        Ok(())
-    }
-
-    /// Notes a member's exec.
-    #[inline(never)]
-    pub(super) fn relabel(&mut self, change: &Relabelling) {
-        if let (Some(member), Label::Program(name)) =
-            (self.members.get_mut(&change.thread), change.label)
-        {
-            self.census.notice_start(member, &self.family);
-            let is_later = |last: Option<&Baseline>| {
-                !last.is_some_and(|last| change.stamp.is_up_to(&last.tally))
-            };
-            if member.thread.extra.if_stopped_in(&self.family, is_later) == Some(true) {
-                return;
-            }
-            let counts = member.counts_before(&change.stamp);
-            self.programs.exec(&mut member.program, name, &counts);
-        }
-    }
-
-    /// Keeps the final counts of `thread`, if it is a member.
-    #[inline(never)]
-    pub(super) fn thread_exited(&mut self, thread: &ThreadRef) {
-        let Some(mut member) = self.members.remove(thread) else {
-            return;
+            mode: self.mode,
+            flaw: health.flaw,
+            threads: census.threads,
+            children: census.children,
+            throttled: health.throttled,
+            unproven: health.unproven,
+            stopped: census.stopped,
         };
-        self.own_members -= usize::from(member.is_own);
-        self.census.notice_start(&mut member, &self.family);
-        self.census.with_row_of(&member, &self.family, |row| {
-            if member.is_counted {
-                row.state = RunState::Exited;
-                let has_details = self.family.rules.details.is_some();
-                self.ended.add(
-                    row,
-                    has_details.then(|| self.programs.name_of(member.program)),
-                );
-                self.programs.exit(member.program, &row.tally);
-            }
-        });
-        member.add_by_kind(&self.family, &mut self.ended.by_kind);
-        if let Some(functions) = &mut self.functions {
-            functions.thread_exited(thread);
-        }
+        Ok((summary, total))
     }
 
-    /// Whether the process that the target was made for still has a thread.
-    pub(super) fn has_own_process(&self) -> bool {
-        self.own_members != 0
+    /// The threads of a process target, up to this moment.
+    #[inline(never)]
+    pub(crate) fn threads(&self) -> Result<Rows<ThreadLine>, Refusal> {
+        let frozen = self.freeze()?;
+        let is_paused = self.tasks.ledger.with(|books| books.is_paused());
+        let rows = frozen.copy(
+            |all| &mut all.threads,
+            |key, row| {
+                if row.label.task.is_none() && row.is_empty() {
+                    return None;
+                }
+                let mut line = ThreadLine {
+                    pid: 0,
+                    tid: 0,
+                    local_tid: 0,
+                    serial: 0,
+                    state: RunState::Exited,
+                    comm: Comm::OTHERS,
+                };
+                match *key {
+                    ThreadKey::Sum(program) => line.comm = program,
+                    ThreadKey::One(id) => {
+                        // A thread is shown as ended only with its final counts.
+                        if row.label.task.is_some() || row.is_behind() {
+                            line.state = RunState::of_live(row.label.has_started, is_paused);
+                        }
+                        let thread = row.label.refresh();
+                        (line.pid, line.tid, line.comm) = (id.process.pid, thread.tid, thread.comm);
+                        line.local_tid = thread
+                            .task
+                            .as_ref()
+                            .map_or(thread.local_tid, |task| self.tasks.local_tid(task));
+                        line.serial = row.serial as u32;
+                    }
+                }
+                Some(line)
+            },
+        );
+        Ok(rows?)
     }
 
-    /// Whether no thread is left, so that none can be forked either.
-    pub(super) fn has_ended(&self) -> bool {
-        self.members.len() == 0
+    /// The programs that have anything to show, up to this moment.
+    #[inline(never)]
+    pub(crate) fn programs(&self) -> Result<Programs, Refusal> {
+        let frozen = self.freeze()?;
+        let rows = frozen.copy(
+            |all| &mut all.programs,
+            |&name, row| {
+                (!row.is_empty()).then_some(ProgramLine {
+                    name,
+                    threads: row.threads,
+                    exits: row.exits,
+                })
+            },
+        )?;
+        let idle = frozen.copy(
+            |all| &mut all.cpus,
+            |&key, _| (key == CpuKey::Idle).then_some(()),
+        )?;
+        Ok(Programs { rows, idle })
     }
 
-    /// What is wrong with the result, apart from the counters.
-    pub(super) fn flaw(&self) -> Option<Flaw> {
-        let never_started = self.has_ended() && !self.census.has_started;
-        self.family.flaw().or(never_started.then_some(Flaw::NoExec))
-    }
-
-    /// The most rows that [`Self::sum`] will give.
-    pub(super) fn row_count(&self) -> usize {
-        self.members.len() + self.ended.row_count()
-    }
-
-    /// Adds up the threads, those that have exited included, and passes the row of each to `each`.
-    pub(super) fn sum(&mut self, mut each: impl FnMut(&Row)) -> (Tally, Usage) {
-        let (mut sum, mut usage) = (self.ended.total, self.ended.usage);
-        for member in self.members.iter_mut() {
-            self.census.notice_start(member, &self.family);
-            self.census.with_row_of(member, &self.family, |row| {
-                sum += &row.tally;
-                usage += &row.details.usage;
-                each(row);
+    /// The name and the counted slots of each kind of core that the target has known.
+    pub(crate) fn kinds(&self) -> [Option<KindLine>; KINDS] {
+        let (kinds, known) = (self.cores.kinds(), self.health().kinds);
+        let mut lines = [None; KINDS];
+        for (line, kind) in lines.iter_mut().zip(kinds.iter().take(known)) {
+            let counted = self
+                .columns()
+                .iter()
+                .filter(|(event, _)| kind.encoding_of(event).is_some());
+            *line = Some(KindLine {
+                name: kinds.name_of(kind),
+                counted: counted.map(|(_, slot)| slot).collect(),
             });
         }
-        self.ended.for_each_row(each);
-        (sum, usage)
+        lines
     }
 
-    /// Adds the same sum to `counts`, split by kind of core.
-    pub(super) fn add_by_kind(&mut self, counts: &mut ByKind) {
-        *counts += &self.ended.by_kind;
-        for member in self.members.iter_mut() {
-            self.census.notice_start(member, &self.family);
-            member.add_by_kind(&self.family, counts);
-        }
-    }
-
-    /// Reads the tally of each member that is counted.
+    /// The count of each event on each kind of core up to this moment, and whether those can be trusted.
     #[inline(never)]
-    pub(super) fn readings(&mut self) -> Result<Readings, AllocError> {
-        let mut readings = Readings::default();
-        for member in self.members.iter_mut() {
-            self.census.notice_start(member, &self.family);
-            if member.is_counted {
-                readings.push(member, &member.tally_in(&self.family))?;
+    pub(crate) fn by_kind(&self) -> Result<(Rows<KindLine>, bool), Refusal> {
+        let (columns, events) = (self.columns(), self.columns().events.len());
+        let frozen = self.freeze()?;
+        // These are the rows of whole counts that are all of one kind, with that kind's number.
+        let whole = if self.scope() == Scope::System {
+            frozen.copy(|all| &mut all.cpus, |&key, _| self.kind_of(key))?
+        } else {
+            frozen.copy(|all| &mut all.processes, |_, _| Some(0))?
+        };
+        drop(frozen);
+        let mut rows = Rows::with_capacity(KINDS, events, self.quota())?;
+        for (kind, line) in self.kinds().into_iter().flatten().enumerate() {
+            if self.is_split {
+                rows.push(line, &whole.counts(0)[columns.width() + kind * events..]);
+                continue;
+            }
+            rows.push(line, &[]);
+            for (_, counts) in whole.iter().filter(|&(&of, _)| of == kind) {
+                for (index, sum) in rows.counts_mut(kind).iter_mut().enumerate() {
+                    *sum = sum.wrapping_add(counts[columns.whole(index)]);
+                }
             }
         }
-        Ok(readings)
+        // A second kind may have come online after counting had begun without a split.
+        let is_mixed = self.scope() != Scope::System && !self.is_split && rows.len() > 1;
+        Ok((rows, !is_mixed && self.health().flaw.is_none()))
     }
 
-    /// Adds `readings` up by program. The execs before them, and no others, have been applied.
-    #[inline(never)]
-    pub(super) fn by_program(&self, readings: &Readings) -> Result<ProgramSum, AllocError> {
-        let mut sum = self.programs.start_sum()?;
-        for member in self.members.iter() {
-            if let Some(tally) = readings.of(&member.thread) {
-                let row = sum.row_mut(member.program);
-                row.threads += 1;
-                row.tally += &member.counts_at(*tally);
-            }
-        }
-        Ok(sum)
-    }
-
-    /// The baselines that `change` leads to, and the readings that they were made from.
-    #[inline(never)]
-    pub(super) fn baselines_for(
-        &mut self,
-        change: Change,
-    ) -> Result<(NewBaselines, Readings), AllocError> {
-        for member in self.members.iter_mut() {
-            self.census.notice_start(member, &self.family);
-        }
-        let rebase = self.members.rebase_for(change);
-        let mut readings = Readings::default();
-        let baselines = self.members.baselines(|member| {
-            let usage = member.thread.extra.details_in(&self.family).usage;
-            let has_run = usage != Usage::default() || member.thread.read() != Tally::default();
-            if !member.is_counted || !has_run {
-                return Ok(None);
-            }
-            let mut baseline = Baseline::room_for(&member.thread, GFP_KERNEL)?;
-            baseline.take_from(&member.thread);
-            member
-                .thread
-                .extra
-                .if_stopped_in(&self.family, |last| baseline.copy_from(last));
-            readings.push(member, &baseline.tally)?;
-            baseline.usage = usage;
-            rebase.apply_to_thread(&mut baseline, member.baseline.as_deref());
-            Ok(Some(baseline))
-        })?;
-        Ok((NewBaselines(rebase, baselines), readings))
-    }
-
-    /// Takes on the new baselines. The members are the same as they were for [`Self::baselines_for`].
-    pub(super) fn rebase(&mut self, NewBaselines(rebase, baselines): NewBaselines) {
-        self.members.count_from(baselines, rebase.ends_paused());
-        if rebase.change == Change::Reset {
-            self.forget_the_past();
-        }
-    }
-
-    /// Forgets the threads that have exited, and the spans so far.
-    #[inline(never)]
-    fn forget_the_past(&mut self) {
-        (self.census.threads, self.census.children) = (0, 0);
-        let mut previous = None;
-        for member in self.members.iter().filter(|member| member.is_counted) {
-            let is_new_process = previous.replace(member.process()) != Some(member.process());
-            self.census.threads += u64::from(member.is_own);
-            self.census.children += u64::from(!member.is_own && is_new_process);
-        }
-        self.ended = Ended::default();
-        self.programs.reset();
-        if let Some(functions) = &mut self.functions {
-            functions.reset();
-        }
-        if self.functions.is_some() || self.family.regions.as_ref().is_some() {
-            self.forget_open_spans();
-        }
-        self.family
-            .regions
-            .as_ref()
-            .inspect(|regions| regions.reset());
-    }
-
-    fn forget_open_spans(&self) {
-        for member in self.members.iter() {
-            member
-                .thread
-                .extra
-                .with_spans(&self.family, |caller| caller.spans.take());
-        }
-    }
-
-    /// Puts probes on one of the target's functions. If its very first fail, nothing is left of them.
-    pub(super) fn probe(
-        &mut self,
-        engine: &Engine,
-        columns: &Columns,
-        probing: &Probing<'_>,
-    ) -> Result<(), Refusal> {
-        if let Some(functions) = &mut self.functions {
-            return functions.probe(probing);
-        }
-        let mut functions = CountedFunctions::new(engine, &self.family, columns)?;
-        let outcome = functions
-            .start(engine)
-            .and_then(|()| functions.probe(probing));
-        match outcome {
-            Ok(()) => self.functions = Some(functions),
-            Err(_) => {
-                functions.stop(engine);
-                // A probe that could not be set in every process may have been hit in some.
-                self.forget_open_spans();
-            }
-        }
-        outcome
-    }
-
-    /// Removes the functions' probes, if there are any.
-    pub(super) fn stop_functions(&mut self, engine: &Engine) {
-        if let Some(functions) = &mut self.functions {
-            functions.stop(engine);
-        }
-    }
-
-    /// The calls that have ended of the function with this `index`, and the number that are in progress.
-    pub(super) fn calls(&self, index: usize) -> Option<(SpanTotals, usize)> {
-        Some(self.functions.as_ref()?.read(index, &self.members))
+    /// The number of the kind of the CPU that has this row, if it has been online.
+    pub(super) fn kind_of(&self, key: CpuKey) -> Option<usize> {
+        let CpuKey::Cpu(number) = key else {
+            return None;
+        };
+        self.cores
+            .known_kind_of(kernel::cpu::CpuId::from_u32(number)?)
     }
 }

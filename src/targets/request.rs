@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the interface tells the manager, and how it names a target afterwards.
+//! What the interface tells the manager.
 
 use crate::{
     abi::{
         command::Start, event::EventList, mode::Mode, mode_choice::ModeChoice, refusal::Refusal,
-        terms::TERMS,
+        terms::TERMS, text::Comm,
     },
-    os::{control::Descriptor, task},
+    os::{control::Descriptor, quota::Quota, task},
     pmu::{self, CoreMap},
-    tracker::Account,
 };
 use kernel::{
+    pid_namespace::PidNamespace,
     prelude::*,
-    sync::{Arc, UniqueArc},
+    sync::{aref::ARef, Arc, UniqueArc},
     task::Task,
 };
 
@@ -24,6 +24,25 @@ pub(crate) struct Settings {
     pub(crate) cores: Arc<CoreMap>,
 }
 
+/// The descriptor whose closing ends a target, and the process that added the target through it.
+#[derive(Clone, Copy)]
+pub(crate) struct Owner {
+    pub(crate) descriptor: Descriptor,
+    pub(crate) pid: u32,
+    pub(crate) comm: Comm,
+}
+
+impl Owner {
+    /// The current process, with its `descriptor`.
+    pub(crate) fn current(descriptor: Descriptor) -> Self {
+        Self {
+            descriptor,
+            pid: task::pid(current!()),
+            comm: task::process_name(current!()),
+        }
+    }
+}
+
 /// How a new target is to be counted.
 pub(crate) struct Request {
     pub(crate) events: Arc<EventList>,
@@ -32,6 +51,8 @@ pub(crate) struct Request {
     pub(crate) threads: bool,
     /// Whether the time and the page faults of each thread are wanted.
     pub(crate) details: bool,
+    /// The PID namespace in which the details number the threads.
+    pub(crate) namespace: Option<ARef<PidNamespace>>,
     /// Whether the regions that the threads mark are wanted.
     pub(crate) regions: bool,
     /// Whether the interrupts' parts of each count are wanted.
@@ -43,10 +64,9 @@ pub(crate) struct Request {
     pub(crate) mode: Option<ModeChoice>,
     pub(crate) prefer: Option<Mode>,
     pub(crate) period: Option<u64>,
-    /// The descriptor whose closing ends the target. An owned target never conflicts with another.
-    pub(crate) owner: Option<Descriptor>,
-    /// Set if the request is an unprivileged user's.
-    pub(crate) account: Option<Arc<Account>>,
+    /// An owned target never conflicts with another.
+    pub(crate) owner: Option<Owner>,
+    pub(crate) quota: Quota,
 }
 
 impl Request {
@@ -75,6 +95,7 @@ impl Request {
             children: false,
             threads: true,
             details: false,
+            namespace: None,
             regions: false,
             splits_interrupts: false,
             is_quiet: false,
@@ -83,18 +104,7 @@ impl Request {
             prefer: None,
             period: None,
             owner: None,
-            account: None,
+            quota: Quota::default(),
         }
-    }
-}
-
-/// Names a target. No two targets have the same ID while the module is loaded.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct TargetId(pub(super) u64);
-
-impl TargetId {
-    /// A number from 1 to 2^30 that no recent target has had, for the name of an owned target.
-    pub(crate) fn serial(self) -> u32 {
-        self.0 as u32 % (1 << 30) + 1
     }
 }

@@ -2,9 +2,10 @@
 
 //! The state of the whole module, for the file `status`.
 
-use super::{request::Settings, table::Table, target::Scope};
+use super::{request::Settings, table::Table, target::Target};
 use crate::{
-    abi::{columns::Columns, flaw::Flaw, limits::SLOTS, mode_choice::Decision, tally::Tally},
+    abi::{flaw::Flaw, limits::SLOTS, mode_choice::Decision},
+    ledger::Scope,
     os::cpu,
     pmu::Pool,
     trace::Log,
@@ -21,46 +22,48 @@ pub(crate) struct Summary {
     /// For each slot, the longest period that throttling has given it.
     pub(crate) throttled: [Option<u32>; SLOTS],
     pub(crate) targets: usize,
-    pub(crate) live_targets: usize,
+    /// The oldest comes first.
+    pub(crate) live_targets: KVec<Arc<Target>>,
     /// The number of threads in the task table, and its limit.
     pub(crate) threads: u32,
     pub(crate) max_threads: u32,
     pub(crate) missed_threads: u64,
     pub(crate) log: Option<Arc<Log>>,
-    /// For the oldest system-wide target: its events, and what threads have used after their exit.
-    pub(crate) teardown: Option<(Arc<Columns>, Tally)>,
 }
 
 impl Summary {
     #[inline(never)]
     pub(super) fn of(table: &Table, settings: &Settings) -> Result<Self, AllocError> {
-        let (engine, targets) = (table.engine.as_deref(), &table.targets);
-        let pmu = engine.map(|engine| &engine.pmu);
-        if let Some(pmu) = pmu {
-            // Parked CPUs are checked too, since `status` goes on to read every CPU's registers.
-            cpu::run_on_each(|local| pmu.check_here(local));
-        }
-        let mut of_all_threads = targets
-            .iter()
-            .filter(|target| !matches!(target.scope, Scope::Process(_)));
-        Ok(Self {
-            period: engine.map_or(settings.pmu.period, |engine| engine.period),
+        let mut summary = Self {
+            period: settings.pmu.period,
             decision: table.decision,
-            flaw: pmu
-                .and_then(|pmu| pmu.flaw())
-                .or_else(|| of_all_threads.find_map(|target| target.flaw)),
-            pool: pmu.map(|pmu| pmu.pool()).transpose()?,
-            throttled: core::array::from_fn(|slot| pmu?.throttled(slot)),
-            targets: targets.iter().count(),
-            live_targets: targets.live().count(),
-            threads: engine.map_or(0, |engine| engine.tracker.followed()),
+            flaw: None,
+            pool: None,
+            throttled: [None; SLOTS],
+            targets: table.targets().count(),
+            live_targets: KVec::new(),
+            threads: 0,
             max_threads: settings.max_threads,
-            missed_threads: targets.missed_threads,
+            missed_threads: table.missed_threads,
             log: table.log.peek().cloned(),
-            teardown: targets.iter().find_map(|target| match &target.scope {
-                Scope::SystemWide(scope) => Some((target.columns.clone(), scope.teardown(engine?))),
-                _ => None,
-            }),
-        })
+        };
+        if let Some(engine) = &table.engine {
+            let checker = &engine.pmu.checker;
+            // Parked CPUs are checked too, since `status` goes on to read every CPU's registers.
+            cpu::run_on_each(|local| checker.check_here(local));
+            summary.period = engine.period;
+            summary.flaw = checker.flaw();
+            summary.pool = Some(engine.pmu.pool()?);
+            summary.throttled = core::array::from_fn(|slot| checker.throttled(slot));
+            summary.threads = engine.tracker.threads.followed();
+            summary.missed_threads += engine.tracker.missed();
+        }
+        for target in table.live() {
+            if !matches!(target.scope(), Scope::Process(_)) {
+                summary.flaw = summary.flaw.or(target.health().flaw);
+            }
+            summary.live_targets.push(target.clone(), GFP_KERNEL)?;
+        }
+        Ok(summary)
     }
 }

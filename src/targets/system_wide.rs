@@ -1,399 +1,239 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The scope of `add all`: every task, in rows that add up exactly to what the CPUs have counted.
+//! The contents of the files of `add all`, whose rows add up exactly to what the CPUs have counted.
 
-use super::{
-    cgroup_tree::{CgroupTable, CgroupTree, Place},
-    engine::Engine,
-    members::{make_room, Baselines, Member, Members, Room},
-    programs::{Program, ProgramTable, Programs},
-    rebase::{Change, Rebase},
-};
+use super::target::Target;
 use crate::{
     abi::{
-        columns::Columns,
-        core_report::CpuRow,
-        limits::SLOTS,
+        limits,
         refusal::Refusal,
-        report::{Process, ProcessTable},
-        tally::{ByKind, Tally},
+        tables::{CgroupLine, ProcessLine},
     },
-    os::usage,
-    switch::{Baseline, CpuTotals, Cut},
-    tracker::{Following, Label, Labels, ProcessKey, Relabelling, ThreadRef, Tracker},
+    ledger::{add_counts, CpuKey, Frozen, Path, ProcessKey, Rows},
+    os::cgroup::CgroupId,
+    tracker::Record,
 };
-use kernel::{alloc::AllocError, prelude::*, sync::Arc};
+use kernel::prelude::*;
 
-/// The contents of the file `all`.
-pub(super) type Table = ProcessTable<Arc<Columns>, KVVec<Process>>;
-
-/// Every task on the machine.
-pub(super) struct SystemWideScope {
-    pub(super) members: Members,
-    pub(super) cgroups: CgroupTree,
-    programs: Programs,
-    has_details: bool,
-    /// The counts of the processes whose threads have all exited, and of the teardowns that have ended.
-    ended: Tally,
-    torn_down: Tally,
-    /// The baseline of all the CPUs' totals, and that of each CPU.
-    at_start: KBox<CpuTotals>,
-    cpus_at_start: KVVec<CpuRow>,
-    /// [`Cut::deaths`] at the last reset.
-    deaths: u32,
+/// The rows `idle` and `total`, which end a table.
+pub(crate) struct Footer {
+    pub(crate) idle: KVec<u64>,
+    pub(crate) total: KVec<u64>,
 }
 
-impl SystemWideScope {
-    /// Makes the scope, with no threads yet.
-    #[inline(never)]
-    pub(super) fn new(is_paused: bool, has_details: bool) -> Result<KBox<Self>, AllocError> {
-        Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self {
-            members: Members::new(is_paused),
-            cgroups: CgroupTree::new(has_details)?,
-            programs: Programs::new()?,
-            has_details,
-            ended: Tally::default(),
-            torn_down: Tally::default(),
-            at_start: KBox::new_uninit(GFP_KERNEL)?.write(CpuTotals::default()),
-            cpus_at_start: KVVec::new(),
-            deaths: 0,
-        }))
-    }
+/// The contents of the file `all`.
+pub(crate) struct Processes {
+    pub(crate) rows: Rows<ProcessLine>,
+    /// The processes that have ended, and every thread's teardown.
+    pub(crate) ended: KVec<u64>,
+    pub(crate) footer: Footer,
+}
 
-    /// Takes in every cgroup and thread that exists now, and has `tracker` follow all later threads.
-    pub(super) fn attach(&mut self, tracker: &Tracker) -> Result<(), Refusal> {
-        // The walk of threads is undone with the target, so it is made even after an error here.
-        let mut filled = self.cgroups.fill();
-        tracker.follow(Following::All, make_room, |room, attached| {
-            // The thread's cgroup has been made during this walk, and the news of that is still queued.
-            if !self.cgroups.has(attached.labels.cgroup) {
-                filled = filled.and_then(|()| self.cgroups.fill());
-            }
-            self.add(room, attached.thread, attached.labels);
-        })?;
-        Ok(filled?)
-    }
+/// What is known of a cgroup in a copy of the rows.
+struct Cgroup {
+    id: CgroupId,
+    parent: CgroupId,
+    path: Path,
+    is_removed: bool,
+    /// Whether the kernel has freed it, so that its parent has taken over its counts.
+    is_freed: bool,
+    /// Whether it has a row in `all.cgroups`.
+    is_listed: bool,
+}
 
-    fn add(&mut self, room: Room, thread: ThreadRef, labels: Labels) {
-        let member = Member {
-            program: self.programs.find(labels.program),
-            cgroup: self.cgroups.find(labels.cgroup),
-            ..Member::new(thread)
+/// The contents of the files `all.cgroups` and `all.cgroups.removed`.
+pub(crate) struct Cgroups {
+    /// The counts of each cgroup with those below it, and without those below it that are listed.
+    rows: Rows<Cgroup>,
+    own: Rows<()>,
+    pub(crate) footer: Footer,
+}
+
+impl Cgroups {
+    /// The rows of the cgroups that exist, or of those that have been removed, with parents first.
+    pub(crate) fn lines(&self, of_removed: bool) -> impl Iterator<Item = (CgroupLine<'_>, &[u64])> {
+        self.rows
+            .iter()
+            .enumerate()
+            .filter_map(move |(index, (cgroup, counts))| {
+                let is_shown = if of_removed {
+                    cgroup.is_removed && !cgroup.path.is_empty()
+                } else {
+                    cgroup.is_listed
+                };
+                is_shown.then(|| {
+                    (
+                        CgroupLine {
+                            id: cgroup.id,
+                            path: &cgroup.path,
+                            own: self.own.counts(index),
+                        },
+                        counts,
+                    )
+                })
+            })
+    }
+}
+
+/// Decides which cgroups get a row in `all.cgroups`, the oldest first. Every cgroup is counted all the
+/// same, so one that is left out has its whole count once there is room for it.
+#[derive(Default)]
+struct Listing {
+    rows: usize,
+    path_bytes: usize,
+    left_out: usize,
+}
+
+impl Listing {
+    fn admits(&mut self, path: &[u8]) -> bool {
+        let has_room = self.rows < limits::CGROUP_ROWS
+            && self.path_bytes + path.len() <= limits::ALL_CGROUP_PATH_BYTES;
+        if path.is_empty() || !has_room {
+            self.left_out += 1;
+            return false;
+        }
+        self.rows += 1;
+        self.path_bytes += path.len();
+        true
+    }
+}
+
+impl Target {
+    /// The last rows of a table whose other rows add up to `sum`. Each event's total is what the counters
+    /// themselves have counted. The other columns have no counter, so theirs is a sum.
+    fn footer(&self, frozen: &Frozen<'_, Record>, sum: &[u64]) -> Result<Footer, Refusal> {
+        let cpus = frozen.copy(|all| &mut all.cpus, |&key, _| Some(key))?;
+        let mut footer = Footer {
+            idle: KVec::new(),
+            total: KVec::new(),
         };
-        self.members.insert(room, member);
+        footer.idle.extend_from_slice(cpus.counts(0), GFP_KERNEL)?;
+        footer.total.extend_from_slice(sum, GFP_KERNEL)?;
+        add_counts(&mut footer.total, &footer.idle);
+        for index in 0..self.columns().events.len() {
+            let whole = self.columns().whole(index);
+            let counted = cpus.iter().filter(|(key, _)| matches!(key, CpuKey::Cpu(_)));
+            footer.total[whole] =
+                counted.fold(0, |sum, (_, counts)| sum.wrapping_add(counts[whole]));
+        }
+        Ok(footer)
     }
 
-    /// Makes a member of `thread`, which has been forked or has begun its teardown.
-    pub(super) fn thread_arrived(&mut self, thread: &ThreadRef) -> Result<(), AllocError> {
-        self.add(make_room()?, thread.clone(), thread.extra.first_labels());
-        Ok(())
-    }
-
-    /// Notes a thread's exec, or its move to another cgroup.
+    /// The processes, at one cut.
     #[inline(never)]
-    pub(super) fn relabel(&mut self, change: &Relabelling) {
-        let Some(member) = self.members.get_mut(&change.thread) else {
-            return;
-        };
-        let counts = member.counts_before(&change.stamp);
-        match change.label {
-            Label::Program(name) => self.programs.exec(&mut member.program, name, &counts),
-            Label::Cgroup(id) => self.cgroups.transfer(&mut member.cgroup, id, &counts),
-        }
-    }
-
-    /// Passes the final counts of `thread` to another thread of its process, so that the process's
-    /// row does not fall. If there is none, they go to the row of ended processes.
-    #[inline(never)]
-    pub(super) fn thread_exited(&mut self, thread: &ThreadRef) {
-        let Some(member) = self.members.remove(thread) else {
-            return;
-        };
-        let counts = member.counts();
-        *self.cgroups.offset_mut(member.cgroup) += &counts;
-        if thread.is_teardown() {
-            *self.programs.offset_mut(member.program) += &counts;
-            self.torn_down += &counts;
-            return;
-        }
-        self.programs.exit(member.program, &counts);
-        let inherit = |heir: &mut Member| {
-            *heir.baseline_mut().ok()? -= &counts;
-            Some((heir.program, heir.cgroup))
-        };
-        match self
-            .members
-            .with_any_of(member.process(), inherit)
-            .flatten()
-        {
-            // The heir's program and cgroup have gained nothing by this.
-            Some((program, cgroup)) => {
-                *self.programs.offset_mut(program) -= &counts;
-                *self.cgroups.offset_mut(cgroup) -= &counts;
-            }
-            None => self.ended += &counts,
-        }
-    }
-
-    /// How many threads to expect to run during one cut. If more do, the cut is taken again.
-    pub(super) fn cut_capacity(&self) -> usize {
-        self.members.len() / 32 + 128
-    }
-
-    /// What `read` returns, or zero while the target is paused.
-    fn reading<T: Default>(&self, read: impl FnOnce() -> T) -> T {
-        match self.members.is_paused {
-            true => T::default(),
-            false => read(),
-        }
-    }
-
-    /// What the CPUs have counted up to `cut`.
-    #[inline(never)]
-    fn cpu_totals(&self, cut: &Cut) -> Result<KBox<CpuTotals>, AllocError> {
-        let mut totals = cut.cpu_totals()?;
-        let CpuTotals {
-            idle,
-            teardown,
-            counted,
-        } = &mut *totals;
-        let start = &self.at_start;
-        for (now, start) in [
-            (idle, &start.idle),
-            (teardown, &start.teardown),
-            (counted, &start.counted),
-        ] {
-            *now = self.reading(|| *now) - start;
-        }
-        Ok(totals)
-    }
-
-    /// The baselines that `change` leads to at `cut`, for the threads and the CPUs alike.
-    #[inline(never)]
-    pub(super) fn baselines_for(
-        &self,
-        change: Change,
-        cut: &Cut,
-    ) -> Result<NewBaselines, AllocError> {
-        let rebase = self.members.rebase_for(change);
-        let threads = self.members.baselines(|member| {
-            let mut tally = cut.tally_of(&member.thread);
-            let old = member.baseline.as_ref();
-            rebase.apply(&mut tally.0, old.map_or(&[], |old| &old.tally.0));
-            (tally != Tally::default())
-                .then(|| Baseline::of(tally))
-                .transpose()
-        })?;
-        let mut cpus = KVVec::new();
-        for (index, mut row) in cut.cpu_rows().enumerate() {
-            let old = self.cpus_at_start.get(index);
-            rebase.apply(&mut row.tally.0, old.map_or(&[], |old| &old.tally.0));
-            rebase.apply(&mut row.usage.0, old.map_or(&[], |old| &old.usage.0));
-            cpus.push(row, GFP_KERNEL)?;
-        }
-        let mut totals = cut.cpu_totals()?;
-        rebase.apply(&mut totals.idle.0, &self.at_start.idle.0);
-        rebase.apply(&mut totals.teardown.0, &self.at_start.teardown.0);
-        rebase.apply(&mut totals.counted.0, &self.at_start.counted.0);
-        Ok(NewBaselines {
-            rebase,
-            threads,
-            totals,
-            cpus,
-            deaths: cut.deaths,
+    pub(crate) fn processes(&self) -> Result<Processes, Refusal> {
+        let frozen = self.freeze()?;
+        let mut ended = KVec::from_elem(0, self.columns().width(), GFP_KERNEL)?;
+        let rows = frozen.copy(
+            |all| &mut all.processes,
+            |&ProcessKey { pid, started }, row| {
+                if pid == 0 {
+                    add_counts(&mut ended, row.shown());
+                    return None;
+                }
+                Some(ProcessLine {
+                    pid,
+                    started,
+                    threads: row.threads,
+                    comm: row.label.refresh().comm,
+                })
+            },
+        )?;
+        let mut sum = rows.sum()?;
+        add_counts(&mut sum, &ended);
+        Ok(Processes {
+            footer: self.footer(&frozen, &sum)?,
+            rows,
+            ended,
         })
     }
 
-    /// Takes on `new`. The members are the same as they were for [`Self::baselines_for`].
-    pub(super) fn rebase(&mut self, new: NewBaselines) {
-        self.members
-            .count_from(new.threads, new.rebase.ends_paused());
-        (self.at_start, self.cpus_at_start) = (new.totals, new.cpus);
-        if new.rebase.change == Change::Reset {
-            (self.ended, self.torn_down) = Default::default();
-            self.deaths = new.deaths;
-            self.programs.reset();
-            self.cgroups.reset();
-        }
+    /// What threads have used after their exit, at one cut, in one row.
+    pub(crate) fn teardown(&self) -> Result<Rows<()>, Refusal> {
+        Ok(self.freeze()?.copy(
+            |all| &mut all.processes,
+            |&key, _| (key == ProcessKey::TEARDOWN).then_some(()),
+        )?)
     }
 
-    fn cpu_rows<'a>(&'a self, cut: &'a Cut) -> impl Iterator<Item = CpuRow> + 'a {
-        cut.cpu_rows()
-            .zip(&self.cpus_at_start)
-            .map(|(row, start)| CpuRow {
-                tally: self.reading(|| row.tally) - &start.tally,
-                usage: usage::unwrapped(self.reading(|| row.usage) - &start.usage),
-                ..row
-            })
-    }
-
-    /// What each CPU has counted up to `cut`, and whether the page faults in that are right.
+    /// What each CPU that has been online has counted at one cut, with its number and that of its kind.
+    /// Also returns whether the page faults in that are right.
     #[inline(never)]
-    pub(super) fn cpus_at(&self, cut: &Cut) -> Result<(KVVec<CpuRow>, bool), AllocError> {
-        let mut rows = KVVec::new();
-        self.cpu_rows(cut)
-            .try_for_each(|row| rows.push(row, GFP_KERNEL))?;
+    pub(crate) fn cpus(&self) -> Result<(Rows<(u32, usize)>, bool), Refusal> {
+        let frozen = self.freeze()?;
+        let rows = frozen.copy(
+            |all| &mut all.cpus,
+            |&key, _| match key {
+                CpuKey::Cpu(number) => Some((number, self.kind_of(key)?)),
+                _ => None,
+            },
+        )?;
         Ok((
             rows,
-            cfg!(CONFIG_VM_EVENT_COUNTERS) && cut.deaths == self.deaths,
+            cfg!(CONFIG_VM_EVENT_COUNTERS) && frozen.has_all_cpus(),
         ))
     }
 
-    /// What each kind of core has counted up to `cut`.
+    /// The cgroups, at one cut.
     #[inline(never)]
-    pub(super) fn kinds_at(&self, cut: &Cut) -> Result<KBox<ByKind>, AllocError> {
-        let mut counts = KBox::new_uninit(GFP_KERNEL)?.write(ByKind::default());
-        for row in self.cpu_rows(cut) {
-            counts.add(row.kind.unwrap_or(0), &row.tally);
+    pub(crate) fn cgroups(&self) -> Result<Cgroups, Refusal> {
+        let (frozen, mut listing) = (self.freeze()?, Listing::default());
+        let mut rows = frozen.copy(
+            |all| &mut all.cgroups,
+            |&id, row| {
+                let (label, is_freed) = (&row.label, row.is_tombstone);
+                let is_listed = !label.is_removed && listing.admits(&label.path);
+                Some(Cgroup {
+                    id,
+                    parent: label.parent,
+                    path: label.path.clone(),
+                    is_removed: label.is_removed,
+                    is_freed,
+                    is_listed,
+                })
+            },
+        )?;
+        let mut own = Rows::with_capacity(rows.len(), self.columns().width(), self.quota())?;
+        for (_, counts) in rows.iter() {
+            own.push((), counts);
         }
-        Ok(counts)
-    }
-
-    /// The entries that count a teardown, which come before all other members.
-    fn dying(&self) -> impl Iterator<Item = &Member> {
-        self.members
-            .iter()
-            .take_while(|member| member.process() == ProcessKey::TEARDOWN)
-    }
-
-    /// What threads have used after their exit, while the target has been counting.
-    #[inline(never)]
-    pub(super) fn teardown(&self, engine: &Engine) -> Tally {
-        let mut sum = self.reading(|| engine.accounting.teardown()) - &self.at_start.teardown;
-        sum += &self.torn_down;
-        self.dying().for_each(|member| sum += &member.counts());
-        sum
-    }
-
-    /// One row for each process, as of `cut`. A thread that has exited during this read is still in
-    /// its process's row, because a thread that it forked at the last moment may not have arrived
-    /// yet.
-    #[inline(never)]
-    fn processes_at(&self, cut: &Cut) -> Result<KVVec<Process>, AllocError> {
-        let mut rows = KVVec::<Process>::new();
-        let mut previous = ProcessKey::TEARDOWN;
-        for member in self
-            .members
-            .iter()
-            .skip_while(|member| member.process() == ProcessKey::TEARDOWN)
-        {
-            let (process, record) = (member.process(), &member.thread.extra);
-            let (tid, comm, is_live) = record.describe();
-            if core::mem::replace(&mut previous, process) != process {
-                let row = Process {
-                    pid: process.pid,
-                    started: process.started,
-                    threads: 0,
-                    comm,
-                    tally: Tally::default(),
-                };
-                rows.push(row, GFP_KERNEL)?;
+        for index in (1..rows.len()).rev() {
+            kernel::task::might_sleep();
+            let Cgroup {
+                parent,
+                is_freed,
+                is_listed,
+                ..
+            } = rows.labels[index];
+            if is_freed {
+                continue;
             }
-            if let Some(row) = rows.last_mut() {
-                row.threads += 1;
-                member.add_at(cut, &mut row.tally);
-                if tid == process.pid && is_live {
-                    row.comm = comm;
-                }
+            let parent = rows.labels[..index]
+                .binary_search_by_key(&parent, |cgroup| cgroup.id)
+                .unwrap_or(0);
+            rows.add_to_earlier(index, parent);
+            if !is_listed {
+                own.add_to_earlier(index, parent);
             }
         }
-        Ok(rows)
-    }
-
-    /// The whole table as of `cut`, with no flaw filled in.
-    #[inline(never)]
-    pub(super) fn table_at(
-        &self,
-        cut: &Cut,
-        columns: &Arc<Columns>,
-    ) -> Result<KBox<Table>, AllocError> {
-        let (cpus, processes) = (self.cpu_totals(cut)?, self.processes_at(cut)?);
-        let mut table = KBox::new_uninit(GFP_KERNEL)?.write(Table {
-            columns: columns.clone(),
-            flaw: None,
-            has_details: self.has_details,
-            processes,
-            ended: self.ended,
-            idle: cpus.idle,
-            total: cpus.idle,
-        });
-        let Table {
-            processes,
-            ended,
-            total,
-            ..
-        } = &mut *table;
-        *ended += &self.torn_down;
-        *ended += &cpus.teardown;
-        self.dying().for_each(|member| member.add_at(cut, ended));
-        processes
-            .iter()
-            .for_each(|process| *total += &process.tally);
-        *total += ended;
-        take_events_from_counters(total, &cpus);
-        Ok(table)
-    }
-
-    /// The table of programs as of `cut`, with no flaw filled in.
-    #[inline(never)]
-    pub(super) fn programs_at(
-        &self,
-        cut: &Cut,
-        columns: &Arc<Columns>,
-    ) -> Result<KBox<ProgramTable>, AllocError> {
-        let (cpus, mut sum) = (self.cpu_totals(cut)?, self.programs.start_sum()?);
-        sum.row_mut(Program::OTHERS).tally += &cpus.teardown;
-        for member in self.members.iter() {
-            let row = sum.row_mut(member.program);
-            row.threads += u32::from(member.process() != ProcessKey::TEARDOWN);
-            member.add_at(cut, &mut row.tally);
-        }
-        sum.into_table(columns, None, Some(&cpus.idle))
-    }
-
-    /// The table of the cgroups that exist, or of the removed ones, as of `cut`, with no flaw filled in.
-    #[inline(never)]
-    pub(super) fn cgroups_at(
-        &self,
-        cut: &Cut,
-        columns: &Arc<Columns>,
-        of_removed: bool,
-    ) -> Result<KBox<CgroupTable>, AllocError> {
-        let (cpus, mut sum) = (self.cpu_totals(cut)?, self.cgroups.start_sum(of_removed)?);
-        *sum.own_mut(Place::default()) += &cpus.teardown;
-        for member in self.members.iter() {
-            member.add_at(cut, sum.own_mut(member.cgroup));
-        }
-        let mut table = KBox::new_uninit(GFP_KERNEL)?.write(CgroupTable {
-            columns: columns.clone(),
-            flaw: None,
-            rows: sum.into_rows()?,
-            idle_and_total: (!of_removed).then_some([cpus.idle; 2]),
-        });
-        if let CgroupTable {
+        Ok(Cgroups {
+            footer: self.footer(&frozen, rows.counts(0))?,
             rows,
-            idle_and_total: Some([_, total]),
-            ..
-        } = &mut *table
-        {
-            *total += &rows[0].tally;
-            take_events_from_counters(total, &cpus);
-        }
-        Ok(table)
+            own,
+        })
     }
-}
 
-/// Replaces the events in `total`, a sum of rows, with what the counters themselves have counted. The
-/// other columns have no counter.
-fn take_events_from_counters(total: &mut Tally, cpus: &CpuTotals) {
-    total.0[..SLOTS].copy_from_slice(&cpus.counted.0[..SLOTS]);
-}
-
-/// The baselines that one change leads to.
-pub(super) struct NewBaselines {
-    rebase: Rebase,
-    threads: Baselines,
-    totals: KBox<CpuTotals>,
-    cpus: KVVec<CpuRow>,
-    deaths: u32,
+    /// How many cgroups are past a limit of `all.cgroups`, and so have no row there.
+    pub(crate) fn unlisted_cgroups(&self) -> usize {
+        let mut listing = Listing::default();
+        self.tasks.ledger.for_each_row(
+            |all| &mut all.cgroups,
+            |_, row| {
+                if !row.label.is_removed {
+                    listing.admits(&row.label.path);
+                }
+            },
+        );
+        listing.left_out
+    }
 }

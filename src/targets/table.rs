@@ -1,45 +1,52 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the manager's mutex protects: the targets, the engine and the log, and the life of a
-//! target.
+//! What the manager's mutex protects: the targets, the engine and the log, and the life of a target.
 //!
-//! A target is *live* from [`Table::add`] on. When its last thread has exited it is *settled*: its
+//! A target is *live* from [`Table::create`] on. When its last thread has exited it is *settled*: its
 //! counters are checked once more and given back, and its result stays until [`Table::remove`]. The
 //! engine starts with the first live target, and stops with the last.
 
 use super::{
     engine::{Engine, Remains},
-    list::TargetList,
-    members::Readings,
-    process::ProcessScope,
-    rebase::Change,
-    request::{Request, Settings, TargetId},
-    system_wide::SystemWideScope,
-    target::{Scope, Target},
+    request::{Request, Settings},
+    sharing,
+    target::Target,
 };
 use crate::{
     abi::{
-        code::Code,
-        columns::{Columns, SlotSet},
-        mode_choice::Decision,
-        refusal::Refusal,
+        code::Code, columns::Columns, event::EventList, mode_choice::Decision, refusal::Refusal,
+        report::Totals,
     },
-    os::{credentials, log},
+    ledger::Scope,
+    os::{log, worker::Trigger},
     pmu::Coverage,
-    switch::Cut,
+    span::SpanTotals,
     trace::{Interest, LogControl},
-    tracker::{Needs, Relabelling, Triggers},
+    tracker::Tracker,
 };
-use core::mem::MaybeUninit;
+use core::mem;
 use kernel::{
-    alloc::AllocError,
     prelude::*,
     sync::{Arc, UniqueArc},
 };
 
+/// A target in the table.
+struct Entry {
+    target: Arc<Target>,
+    /// The extra counters that measure the cost of its functions' probes.
+    kernel_parts: Option<Arc<Columns>>,
+    /// Whether its final totals have yet to be written to the kernel log.
+    announces: bool,
+    /// Whether it may have probes, which have to be removed once it has ended.
+    has_probes: bool,
+    /// Whether it is about to be settled.
+    is_ending: bool,
+}
+
 /// The manager's fields that are protected by its mutex.
 pub(super) struct Table {
-    pub(super) targets: TargetList,
+    /// The oldest comes first. Those that have ended stay until they are removed.
+    entries: KVec<Entry>,
     /// There is an engine exactly while some target is live.
     pub(super) engine: Option<KBox<Engine>>,
     /// The remains of engines that have stopped. The manager's job drops them, so that no
@@ -48,398 +55,324 @@ pub(super) struct Table {
     /// The mode in use, or the last one, and why it was chosen.
     pub(super) decision: Decision,
     pub(super) log: LogControl,
-    next_id: u64,
+    /// How many times a target could not take in a new thread, under the engines that have stopped.
+    pub(super) missed_threads: u64,
+    made: u32,
 }
 
 impl Table {
     pub(super) fn new(decision: Decision) -> Self {
         Self {
-            targets: TargetList::default(),
+            entries: KVec::new(),
             engine: None,
             remains: KVec::new(),
             decision,
             log: LogControl::default(),
-            next_id: 0,
+            missed_threads: 0,
+            made: 0,
         }
     }
 
-    /// Takes in the forks and exits that the hooks have queued, and settles the targets that have
-    /// ended.
-    pub(super) fn catch_up(&mut self) {
-        let Some(engine) = &self.engine else {
-            return;
-        };
-        self.targets.apply(engine.tracker.take_changes(), &|_| true);
-        if !self.targets.iter().any(Target::is_ready_to_settle) {
-            return;
+    pub(super) fn targets(&self) -> impl Iterator<Item = &Arc<Target>> + Clone {
+        self.entries.iter().map(|entry| &entry.target)
+    }
+
+    pub(super) fn live(&self) -> impl Iterator<Item = &Arc<Target>> + Clone {
+        self.targets().filter(|target| target.is_live())
+    }
+
+    fn position(&self, target: &Target) -> Option<usize> {
+        self.targets()
+            .position(|other| core::ptr::eq(&**other, target))
+    }
+
+    /// Settles the targets that have ended, and returns whether there were any.
+    pub(super) fn settle(&mut self) -> bool {
+        let mut has_any = false;
+        for entry in self.entries.iter_mut() {
+            entry.is_ending = entry.target.has_just_ended();
+            has_any |= entry.is_ending;
         }
+        let (true, Some(engine)) = (has_any, &self.engine) else {
+            return false;
+        };
         // A result is final only once the counters that made it have been checked.
-        engine.pmu.check_active_cpus();
-        for target in self
-            .targets
-            .iter_mut()
-            .filter(|target| target.is_ready_to_settle())
-        {
-            target.note_counters(engine);
-            target.release(engine);
-            announce(target);
+        engine.pmu.checker.check_active_cpus();
+        for entry in self.entries.iter_mut().filter(|entry| entry.is_ending) {
+            entry.end(engine);
+            entry.announce();
         }
         self.reconfigure();
+        true
     }
 
-    /// Makes the engine do what the live targets and the log need, or stops it if no target is
-    /// live.
+    /// Makes the engine do what the live targets and the log need, or stops it if no target is live.
     pub(super) fn reconfigure(&mut self) {
-        if let Some(engine) = self
-            .engine
-            .take_if(|_| self.targets.live().next().is_none())
-        {
-            // Without memory, the remains are dropped here.
-            _ = self.remains.push(Engine::stop(engine), GFP_KERNEL);
-            self.targets.postponed = Default::default();
+        let (mut coverage, mut interest_in_all, mut splits_interrupts) = (None, None, false);
+        for target in self.live() {
+            let needed = match target.scope() {
+                Scope::Process(_) => Coverage::TrackedThreads,
+                Scope::System => Coverage::AllTasks,
+                Scope::KernelSet => Coverage::AllCpus,
+            };
+            coverage = coverage.max(Some(needed));
+            if target.scope() == Scope::System {
+                interest_in_all = interest_in_all.max(Some(target.tasks.rules.interest));
+            }
+            splits_interrupts |= target.columns().splits_interrupts;
         }
+        let Some(coverage) = coverage else {
+            return self.stop_engine();
+        };
+        let hidden = sharing::only_members_slots(self.live());
         let Some(engine) = &mut self.engine else {
             return;
         };
-        let coverage = self
-            .targets
-            .live()
-            .map(|target| target.scope.coverage())
-            .max();
-        engine
-            .pmu
-            .cover(coverage.unwrap_or(Coverage::TrackedThreads));
-        let system_wide = self
-            .targets
-            .live()
-            .filter(|target| matches!(target.scope, Scope::SystemWide(_)));
-        let interest_in_all = system_wide.map(|target| target.interest).max();
-        engine.set_needs(Needs {
-            teardown: interest_in_all.is_some(),
-            interrupts: self
-                .targets
-                .live()
-                .any(|target| target.columns.splits_interrupts),
-        });
+        engine.pmu.cover(coverage);
+        engine.set_needs(interest_in_all.is_some(), splits_interrupts);
         let log = self.log.active_log();
         if let Some(log) = log {
             log.set_interest_in_all(interest_in_all.unwrap_or(Interest::None));
         }
-        let hidden = self.targets.only_users_events().map(|(_, slot)| slot);
-        engine.log_to(log, hidden.collect());
+        engine.log_to(log, hidden);
+    }
+
+    fn stop_engine(&mut self) {
+        if let Some(engine) = self.engine.take() {
+            self.missed_threads += engine.tracker.missed();
+            // Without memory, the remains are dropped here.
+            _ = self.remains.push(Engine::stop(engine), GFP_KERNEL);
+        }
     }
 
     /// The log's interest in the threads of a target that is made for `request`.
-    pub(super) fn interest_for(&self, request: &Request) -> Interest {
+    fn interest_for(&self, request: &Request) -> Interest {
         match request.owner {
-            _ if request.account.is_some() => Interest::None,
-            Some(owner) if self.log.is_owned_by(owner) => Interest::CountedForOwner,
+            _ if request.quota.user().is_some() => Interest::None,
+            Some(owner) if self.log.is_owned_by(owner.descriptor) => Interest::CountedForOwner,
             _ => Interest::Counted,
         }
     }
 
-    /// Makes a live target with `scope`, and calls `attach` to have its threads followed. If either
-    /// fails, nothing is left of the target.
-    pub(super) fn add<R>(
-        &mut self,
-        settings: &Settings,
-        triggers: &Triggers,
-        request: &Request,
-        scope: Scope,
-        attach: impl FnOnce(&mut Self, TargetId) -> Result<R, Refusal>,
-    ) -> Result<(TargetId, R), Refusal> {
-        let is_first = self.engine.is_none();
-        let has_cgroups = matches!(scope, Scope::SystemWide(_));
-        let id = self.create(settings, triggers, request, scope)?;
-        self.reconfigure();
-        let watching = self.engine.iter_mut().try_for_each(|engine| {
-            has_cgroups.then(|| engine.watch_cgroups()).transpose()?;
-            request
-                .regions
-                .then(|| engine.watch_markers())
-                .transpose()?;
-            request
-                .splits_interrupts
-                .then(|| engine.watch_interrupts())
-                .transpose()
-                .map(drop)
-        });
-        // `remove` undoes a call of `attach`, so that is made even if a probe has failed.
-        let attached = watching
-            .and(attach(self, id))
-            .inspect_err(|_| self.remove(id, triggers))?;
-        if let Some(engine) = self
-            .engine
-            .as_ref()
-            .filter(|_| is_first && !request.is_quiet)
+    /// Refuses a target that has no owner if it would get the name of another.
+    fn check_name(&self, scope: Scope) -> Result<(), Refusal> {
+        for rival in self
+            .targets()
+            .filter(|rival| rival.owner.is_none() && rival.scope() == scope)
         {
-            engine.explain_mode();
+            match scope {
+                Scope::Process(pid) if rival.has_own_process() => {
+                    return Err(Refusal::AlreadyCounted(pid))
+                }
+                Scope::System => return Err(Refusal::AllCounted),
+                _ => {}
+            }
         }
-        Ok((id, attached))
+        Ok(())
     }
 
-    /// Makes a live target that follows no thread yet, starting the engine if it is the first.
-    fn create(
+    /// Makes a live target that has no threads yet, starting the engine if it is the first. If that fails,
+    /// nothing is left of it.
+    pub(super) fn create(
         &mut self,
-        settings: &Settings,
-        triggers: &Triggers,
-        request: &Request,
         scope: Scope,
-    ) -> Result<TargetId, Refusal> {
-        self.targets.admit(&scope, request)?;
-        let room = KBox::new_uninit(GFP_KERNEL)?;
-        let mut columns = match request.account {
-            // perf lets only a privileged task count a whole CPU, as shared mode does. The user's
-            // events have been checked, and that user sees only their own threads' slices.
-            Some(_) => credentials::as_kernel(|| self.acquire(settings, triggers, request)),
-            None => match self.acquire(settings, triggers, request) {
-                Err(refusal) if self.evict_for(request, &refusal, triggers) => {
-                    self.acquire(settings, triggers, request)
-                }
-                outcome => outcome,
-            },
-        }?;
+        request: &Request,
+        settings: &Settings,
+        set_ended: &Trigger,
+    ) -> Result<Arc<Target>, Refusal> {
+        if request.owner.is_none() {
+            self.check_name(scope)?;
+        }
+        sharing::check_limits(self.targets(), request)?;
+        self.entries.reserve(1, GFP_KERNEL)?;
+        let mut columns = match self.acquire(request, settings, set_ended) {
+            Err(refusal) if request.quota.user().is_none() => {
+                self.make_way_for(request, refusal)?;
+                self.acquire(request, settings, set_ended)?
+            }
+            outcome => outcome?,
+        };
         columns.splits_interrupts = request.splits_interrupts;
-        Ok(self.enlist(room, request, scope, columns.into()))
+        (columns.has_details, columns.knows_wait) = (request.details, cfg!(CONFIG_SCHED_INFO));
+        let columns = Arc::from(columns);
+        let outcome = self.make_target(scope, request, settings, &columns);
+        match (&outcome, &self.engine) {
+            (Ok(target), _) => {
+                let entry = Entry {
+                    target: target.clone(),
+                    kernel_parts: None,
+                    has_probes: false,
+                    announces: false,
+                    is_ending: false,
+                };
+                _ = self.entries.push_within_capacity(entry);
+            }
+            (Err(_), Some(engine)) => engine.pmu.release(&columns),
+            (Err(_), None) => {}
+        }
+        self.reconfigure();
+        outcome
     }
 
     /// Has the events of `request` counted, starting the engine if there is none.
     fn acquire(
         &mut self,
-        settings: &Settings,
-        triggers: &Triggers,
         request: &Request,
+        settings: &Settings,
+        set_ended: &Trigger,
     ) -> Result<UniqueArc<Columns>, Refusal> {
         if let Some(engine) = &self.engine {
             return engine.acquire(request);
         }
-        let (engine, columns) = Engine::start(settings, request, triggers)?;
+        let (engine, columns) = Engine::start(settings, request, set_ended)?;
         self.decision = self.engine.insert(engine).pmu.decision();
         Ok(columns)
     }
 
-    /// Removes the live targets of unprivileged users if they may be the cause of root's `refusal`, and
-    /// returns whether there were any.
-    #[inline(never)]
-    fn evict_for(&mut self, request: &Request, refusal: &Refusal, triggers: &Triggers) -> bool {
-        let is_unprivileged = |target: &&Target| target.scope.account().is_some();
-        let may_help = match refusal.code() {
-            Code::CountersTaken => self
-                .targets
-                .only_users_events()
-                .any(|(held, _)| request.events.iter().all(|wanted| wanted != held)),
-            Code::OtherMode | Code::OtherPeriod | Code::CountersDisturbed => {
-                self.targets.live().all(|target| is_unprivileged(&target))
-            }
-            _ => false,
-        };
-        let first = |table: &Self| {
-            table
-                .targets
-                .live()
-                .find(is_unprivileged)
-                .map(|target| target.id)
-        };
-        let has_victims = may_help && first(self).is_some();
-        while let Some(id) = first(self).filter(|_| may_help) {
-            self.remove(id, triggers);
-        }
-        has_victims
-    }
-
-    #[inline(never)]
-    fn enlist(
+    /// Makes the target for `columns`, which the engine has just begun to count.
+    fn make_target(
         &mut self,
-        room: KBox<MaybeUninit<Target>>,
-        request: &Request,
         scope: Scope,
-        columns: Arc<Columns>,
-    ) -> TargetId {
-        let id = TargetId(self.next_id);
-        self.next_id += 1;
-        self.targets.push(
-            room.write(Target {
-                id,
-                scope,
-                columns,
-                mode: self.decision.mode(),
-                interest: self.interest_for(request),
-                is_owned: request.owner.is_some(),
-                is_live: true,
-                announces: false,
-                throttled: None,
-                unproven: SlotSet::default(),
-                is_split: self
-                    .engine
-                    .as_ref()
-                    .is_some_and(|engine| engine.accounting.splits_by_kind),
-                kinds: 0,
-                flaw: None,
-                has_lost_labels: false,
-            }),
-        );
-        id
-    }
-
-    /// A target that is live, and the engine.
-    pub(super) fn live_target(&mut self, id: TargetId) -> Option<(&mut Target, &Engine)> {
-        let target = self.targets.get_mut(id).filter(|target| target.is_live)?;
-        Some((target, self.engine.as_deref()?))
-    }
-
-    /// The scope of a target that is live, and the engine.
-    pub(super) fn live_scope(&mut self, id: TargetId) -> Option<(&mut Scope, &Engine)> {
-        self.live_target(id)
-            .map(|(target, engine)| (&mut target.scope, engine))
-    }
-
-    /// A target, with its running threads charged up to this moment. Only their CPUs are
-    /// interrupted.
-    pub(super) fn refreshed(&mut self, id: TargetId) -> Option<&mut Target> {
-        if let Some((target, engine)) = self.live_target(id) {
-            if let Some((members, _)) = target.scope.followed() {
-                engine.charge_where(|thread| members.contains(thread));
-            }
-            target.note_counters(engine);
-        }
-        self.targets.get_mut(id)
-    }
-
-    /// Takes a cut through all CPUs and threads, and passes it to `read` with the system-wide
-    /// target `id`.
-    pub(super) fn with_cut<R>(
-        &mut self,
-        id: TargetId,
-        read: impl Fn(&SystemWideScope, &Arc<Columns>, &Cut) -> Result<R, AllocError>,
-    ) -> Result<(R, &mut Target), Refusal> {
-        let (Some(engine), targets) = (&self.engine, &mut self.targets) else {
-            return Err(UNKNOWN_ID);
-        };
-        let capacity = system_wide(targets, id)?.0.cut_capacity();
-        engine.charge_on_all_cpus();
-        let outcome = engine.accounting.with_cut(capacity, |cut| {
-            // Every thread that was charged before the cut has arrived by now. The exits must wait,
-            // since they would bring counts from after it.
-            let is_due =
-                |change: &Relabelling| change.stamp.is_up_to(&cut.tally_of(&change.thread));
-            targets.apply(engine.tracker.take_arrivals(), &is_due);
-            let (scope, columns) = system_wide(targets, id)?;
-            Ok::<R, Refusal>(read(scope, columns, cut)?)
-        })?;
-        let target = targets.get_mut(id).ok_or(UNKNOWN_ID)?;
-        target.note_counters(engine);
-        Ok((outcome, target))
-    }
-
-    /// Has `read` take readings of a process target's threads, and applies the execs that came before
-    /// those. Returns what else `read` gave, the readings, and the target's scope.
-    pub(super) fn with_readings<R>(
-        &mut self,
-        id: TargetId,
-        read: impl FnOnce(&mut ProcessScope) -> Result<(R, Readings), AllocError>,
-    ) -> Result<(R, Readings, &mut ProcessScope), Refusal> {
-        let (outcome, readings) = read(process(self.refreshed(id))?)?;
+        request: &Request,
+        settings: &Settings,
+        columns: &Arc<Columns>,
+    ) -> Result<Arc<Target>, Refusal> {
         if let Some(engine) = &self.engine {
-            let is_due = |change: &Relabelling| {
-                readings
-                    .of(&change.thread)
-                    .is_some_and(|reading| change.stamp.is_up_to(reading))
-            };
-            self.targets.apply_news(engine.tracker.take_news(), &is_due);
+            sharing::check_share(self.live(), request, columns, &engine.pmu)?;
         }
-        Ok((outcome, readings, process(self.targets.get_mut(id))?))
+        let (serial, interest) = (self.made % (1 << 30) + 1, self.interest_for(request));
+        self.made = self.made.wrapping_add(1);
+        let engine = self.engine.as_mut().ok_or(Refusal::Evicted)?;
+        engine.add_hooks(request, scope == Scope::System)?;
+        Ok(Target::new(
+            (scope, serial, interest),
+            request,
+            columns,
+            engine,
+            &settings.cores,
+        )?)
     }
 
-    /// Resets, pauses or resumes the system-wide target `id`, at one moment for threads and CPUs
-    /// alike.
-    pub(super) fn rebase_system_wide(
-        &mut self,
-        id: TargetId,
-        change: Change,
-    ) -> Result<(), Refusal> {
-        let (baselines, target) =
-            self.with_cut(id, |scope, _, cut| scope.baselines_for(change, cut))?;
-        if let Scope::SystemWide(scope) = &mut target.scope {
-            scope.rebase(baselines);
+    /// Evicts the members' targets that have caused root's `refusal`, but only if root's `request` would
+    /// then be granted. Otherwise it returns why not.
+    #[inline(never)]
+    fn make_way_for(&mut self, request: &Request, refusal: Refusal) -> Result<(), Refusal> {
+        let Some(engine) = &self.engine else {
+            return Err(refusal);
+        };
+        let are_all_members = self.live().all(|target| target.quota().user().is_some());
+        let slots = match refusal.code() {
+            Code::CountersTaken => {
+                Some(sharing::slots_to_free(self.live(), request, &engine.pmu).ok_or(refusal)?)
+            }
+            Code::OtherMode if are_all_members => {
+                engine.pmu.check_raw_mode(&request.events).map(|()| None)?
+            }
+            Code::OtherPeriod
+                if are_all_members && engine.pmu.check_raw_mode(&request.events).is_ok() =>
+            {
+                None
+            }
+            // Their results are all invalid already.
+            Code::CountersDisturbed if are_all_members => None,
+            _ => return Err(refusal),
+        };
+        for entry in self.entries.iter_mut() {
+            let uses_slots =
+                slots.is_none_or(|slots| entry.target.columns().slot_set().0 & slots.0 != 0);
+            if uses_slots && entry.target.is_live() {
+                if let Some(tracker) = entry.target.withdraw(false) {
+                    entry.end(engine);
+                    tracker.detach(&entry.target.tasks);
+                }
+            }
         }
+        self.reconfigure();
         Ok(())
     }
 
-    /// Forgets a target, and stops following the threads that no other target wants.
-    pub(super) fn remove(&mut self, id: TargetId, triggers: &Triggers) {
-        if self
-            .live_target(id)
-            .is_some_and(|(target, _)| target.announces)
-        {
-            self.announce_live(id);
-        }
-        if let Some((target, engine)) = self.live_target(id) {
-            if let Some((_, family)) = target.scope.followed() {
-                engine.tracker.stop_following(family);
-            }
-            // No more threads can arrive for the target, so after this its members are complete.
-            let changes = engine.tracker.take_arrivals();
-            self.targets.apply(changes, &|_| true);
-        }
-        let Some(mut target) = self.targets.remove(id) else {
-            return;
-        };
-        if let Some(engine) = self.engine.as_ref().filter(|_| target.is_live) {
-            target.release(engine);
-            if let Some((members, family)) = target.scope.followed() {
-                members
-                    .iter()
-                    .for_each(|member| engine.tracker.release(&member.thread, family));
-            }
-            self.reconfigure();
-            // The job frees the entries that have left the task table, and any remains.
-            triggers.soon.schedule();
-        }
-    }
-
-    /// Writes the totals of a target that is still live to the kernel log.
+    /// Has the kernel-mode forms of a live target's events counted too, or no longer. With no counter to
+    /// spare, its functions' calls are still counted and the probes' cost is unknown.
     #[inline(never)]
-    fn announce_live(&mut self, id: TargetId) {
-        let mut totals = self.refreshed(id).and_then(|target| target.totals(|_| ()));
-        if let (Some(totals), Some(engine)) = (&mut totals, &self.engine) {
-            // The check comes after the totals, so that it covers every slice in them.
-            engine.pmu.check_active_cpus();
-            totals.flaw = totals.flaw.or(engine.pmu.flaw());
-            log::info(format_args!("{totals:#}"));
+    pub(super) fn count_kernel_parts(&mut self, target: &Target, on: bool) -> Option<Arc<Columns>> {
+        let (index, engine) = (self.position(target)?, self.engine.as_ref()?);
+        let Entry {
+            kernel_parts,
+            has_probes,
+            ..
+        } = &mut self.entries[index];
+        *has_probes = on;
+        if let Some(columns) = kernel_parts.take() {
+            engine.pmu.release(&columns);
+        }
+        if on && target.is_live() {
+            let mut wanted = KBox::new_uninit(GFP_KERNEL).ok()?.write(EventList::EMPTY);
+            SpanTotals::kernel_parts(&target.columns().events, &mut wanted);
+            *kernel_parts = engine.pmu.acquire(&wanted).ok().map(Arc::from);
+        }
+        let columns = kernel_parts.clone();
+        // The log needs a column for each event.
+        self.reconfigure();
+        columns
+    }
+
+    /// A target that has ended and may still have probes. The caller removes them.
+    pub(super) fn take_one_with_probes(&mut self) -> Option<Arc<Target>> {
+        let entry = self
+            .entries
+            .iter_mut()
+            .find(|entry| entry.has_probes && !entry.target.is_live())?;
+        entry.has_probes = false;
+        Some(entry.target.clone())
+    }
+
+    /// Has the final totals of every target so far written to the kernel log, when it ends or is removed.
+    pub(super) fn announce_all(&mut self) {
+        for entry in self.entries.iter_mut() {
+            entry.announces = true;
+            if !entry.target.is_live() {
+                entry.announce();
+            }
         }
     }
-}
 
-/// For an ID that names no suitable target. The interface keeps an ID only while its target exists,
-/// unless [`Table::evict_for`] has removed that.
-pub(super) const UNKNOWN_ID: Refusal = Refusal::Evicted;
-
-fn process(target: Option<&mut Target>) -> Result<&mut ProcessScope, Refusal> {
-    match target.map(|target| &mut target.scope) {
-        Some(Scope::Process(scope)) => Ok(scope),
-        _ => Err(UNKNOWN_ID),
+    /// Forgets a target. If it was live, returns the tracker that the caller is to detach it from.
+    pub(super) fn remove(&mut self, target: &Target) -> Option<Arc<Tracker>> {
+        let mut entry = self.entries.remove(self.position(target)?).ok()?;
+        if let (true, Some(engine)) = (entry.announces, &self.engine) {
+            target.charge_running_threads();
+            engine.pmu.checker.check_active_cpus();
+            entry.announce();
+        }
+        let tracker = target.withdraw(true)?;
+        entry.end(self.engine.as_ref()?);
+        self.reconfigure();
+        Some(tracker)
     }
 }
 
-fn system_wide(
-    targets: &mut TargetList,
-    id: TargetId,
-) -> Result<(&SystemWideScope, &Arc<Columns>), Refusal> {
-    match targets.get_mut(id) {
-        Some(Target {
-            scope: Scope::SystemWide(scope),
-            columns,
-            ..
-        }) => Ok((scope, columns)),
-        _ => Err(UNKNOWN_ID),
+impl Entry {
+    /// Gives back the counters of the target, which is live.
+    fn end(&mut self, engine: &Engine) {
+        self.target.end();
+        if let Some(columns) = self.kernel_parts.take() {
+            engine.pmu.release(&columns);
+        }
+        engine.pmu.release(self.target.columns());
     }
-}
 
-/// Writes a target's totals to the kernel log, if that was asked for and has not been done.
-#[inline(never)]
-pub(super) fn announce(target: &mut Target) {
-    if core::mem::take(&mut target.announces) {
-        if let Some(totals) = &target.totals(|_| ()) {
+    /// Writes the target's totals to the kernel log, if that was asked for and has not been done.
+    #[inline(never)]
+    fn announce(&mut self) {
+        if !mem::take(&mut self.announces) {
+            return;
+        }
+        if let Ok((summary, total)) = &self.target.totals() {
+            let totals = Totals {
+                summary,
+                columns: self.target.columns(),
+                counts: total.counts(0),
+            };
             log::info(format_args!("{totals:#}"));
         }
     }

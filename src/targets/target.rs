@@ -1,279 +1,377 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A target: the part that all targets have, and a scope for the part that differs.
-//!
-//! A new kind of target is a new variant of [`Scope`]. The `match`es here are all that it has to
-//! answer.
+//! One target, and what all kinds of target have in common: attaching, checking, reading and changing.
 
 use super::{
-    cgroup_tree::CgroupTree, engine::Engine, kernel_set::KernelSetScope, members::Members,
-    process::ProcessScope, request::TargetId, system_wide::SystemWideScope,
+    engine::Engine,
+    request::{Owner, Request},
 };
 use crate::{
     abi::{
         columns::{Columns, SlotSet},
-        core_report::{self, CoreRow, CpuRow},
+        command::Start,
         flaw::Flaw,
-        limits::KINDS,
         mode::Mode,
+        name::Name,
         refusal::Refusal,
-        report::{self, Row, RunState},
-        tally::ByKind,
     },
-    pmu::{Coverage, Kinds},
-    span::SpanTotals,
+    ledger::{Frozen, Phase, Scope},
+    os::{
+        cpu::{self, Local},
+        quota::Quota,
+    },
+    pmu::{Checker, CoreMap},
+    span::{FunctionProbes, Functions, Regions},
     trace::Interest,
-    tracker::{Account, Family, Relabelling, ThreadRef},
+    tracker::{Record, Rules, SetCallers, TaskSet, Tracker},
 };
-use kernel::{alloc::AllocError, prelude::*, sync::Arc};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use kernel::{
+    alloc::AllocError,
+    new_mutex, new_spinlock,
+    prelude::*,
+    sync::{Arc, Mutex, SpinLock},
+    task::Task,
+};
 
-/// What is known of one of a target's functions.
-pub(crate) struct FunctionResult {
-    /// The calls that have ended, and the number that are in progress.
-    pub(crate) ended: SpanTotals,
-    pub(crate) open: usize,
-    pub(crate) columns: Arc<Columns>,
+/// A change to a target's counts. No counter stops for any of them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Change {
+    Reset,
+    Pause,
+    Resume,
+}
+
+/// What the checks have found out about a target's counters.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Health {
+    /// The first reason why the result is `valid no`.
     pub(crate) flaw: Option<Flaw>,
+    /// The slots whose events have not been seen to count.
+    pub(crate) unproven: SlotSet,
+    /// The longest period that throttling has given any of the counters.
+    pub(super) throttled: Option<u32>,
+    /// How many kinds of core there were while the target was live.
+    pub(super) kinds: usize,
 }
 
-/// The contents of the file `<pid>`.
-pub(crate) type Totals = report::Totals<Arc<Columns>>;
-/// The contents of the file `<pid>.cores` or `all.cores`.
-pub(crate) type CoreTable = core_report::CoreTable<Arc<Columns>>;
-/// The contents of the file `all.cpus`.
-pub(crate) type CpuTable = core_report::CpuTable<Arc<Columns>, KVVec<CpuRow>>;
-
-/// Which threads a target counts, and how it adds them up.
-pub(super) enum Scope {
-    Process(KBox<ProcessScope>),
-    SystemWide(KBox<SystemWideScope>),
-    KernelSet(KernelSetScope),
+/// The fields of a [`Target`] that its spinlock protects.
+struct State {
+    /// These are there for as long as the target holds counters. The checker is used only under the lock,
+    /// so that no reader can keep the PMU from being given back.
+    live: Option<(Checker, Arc<Tracker>)>,
+    health: Health,
+    /// Until its first threads have all been found, a process target with none has not ended.
+    is_attached: bool,
+    /// Whether it has been removed or evicted, so that it has no result. An evicted target keeps its
+    /// name until it is removed.
+    is_withdrawn: bool,
+    is_removed: bool,
 }
 
-impl Scope {
-    /// The threads that the target has the tracker follow, if it follows any, and their family
-    /// unless they are all threads.
-    pub(super) fn followed(&self) -> Option<(&Members, Option<&Family>)> {
-        match self {
-            Self::Process(scope) => Some((&scope.members, Some(&scope.family))),
-            Self::SystemWide(scope) => Some((&scope.members, None)),
-            Self::KernelSet(scope) => scope.members.as_ref().map(|members| (members, None)),
-        }
-    }
-
-    /// The account of the target's user, if that user is unprivileged.
-    pub(super) fn account(&self) -> Option<&Arc<Account>> {
-        self.followed()?.1?.rules.account.as_ref()
-    }
-
-    /// The CPUs on which the counters have to be watched for this target.
-    pub(super) fn coverage(&self) -> Coverage {
-        match self {
-            Self::Process(_) => Coverage::TrackedThreads,
-            Self::SystemWide(_) => Coverage::AllTasks,
-            Self::KernelSet(_) => Coverage::AllCpus,
-        }
-    }
-
-    /// Whether an unowned target with this scope would be given the same name as one with `new`.
-    pub(super) fn conflict_with(&self, new: &Self) -> Option<Refusal> {
-        match (self, new) {
-            (Self::Process(old), Self::Process(new)) if old.census.pid == new.census.pid => old
-                .has_own_process()
-                .then_some(Refusal::AlreadyCounted(old.census.pid)),
-            (Self::SystemWide(_), Self::SystemWide(_)) => Some(Refusal::AllCounted),
-            _ => None,
-        }
-    }
+/// The functions of a process target.
+pub(super) struct CountedFunctions {
+    pub(super) totals: Arc<Functions>,
+    /// These go once the target has ended.
+    pub(super) probes: Option<FunctionProbes<SetCallers>>,
+    /// A bit for the index of each function that has been given a probe.
+    pub(super) probed: u32,
 }
 
 /// Something that a user or another module has asked to count.
-pub(super) struct Target {
-    pub(super) id: TargetId,
-    pub(super) scope: Scope,
-    pub(super) columns: Arc<Columns>,
+#[pin_data]
+pub(crate) struct Target {
+    /// A number from 1 to 2^30 that no recent target has had.
+    pub(crate) serial: u32,
+    /// How many later targets have had the same PID.
+    pub(crate) age: AtomicU32,
+    pub(crate) owner: Option<Owner>,
     pub(super) mode: Mode,
-    /// The log's interest in the threads that it counts.
-    pub(super) interest: Interest,
-    /// Whether it ends when a descriptor is closed.
-    pub(super) is_owned: bool,
-    /// Whether it holds counters. It stops doing so once its last thread has exited, and the
-    /// counters have been checked one last time.
-    pub(super) is_live: bool,
-    /// Whether its final totals have yet to be written to the kernel log.
-    pub(super) announces: bool,
-    /// The longest period that throttling has given any of its counters.
-    pub(super) throttled: Option<u32>,
-    /// The slots whose events have not been seen to count.
-    pub(super) unproven: SlotSet,
-    /// Whether its threads' tallies are split by kind of core, and how many kinds it has known.
+    /// Whether its threads' tallies are split by kind of core.
     pub(super) is_split: bool,
-    pub(super) kinds: usize,
-    /// The first reason why its result is `valid no`.
-    pub(super) flaw: Option<Flaw>,
-    /// Whether it has missed an exec or a change to the cgroups.
-    pub(super) has_lost_labels: bool,
+    pub(super) cores: Arc<CoreMap>,
+    pub(super) tasks: Arc<TaskSet>,
+    #[pin]
+    state: SpinLock<State>,
+    /// A file system can hold this up for as long as it likes, so no other lock is held with it.
+    #[pin]
+    pub(super) functions: Mutex<Option<CountedFunctions>>,
 }
 
 impl Target {
-    /// Makes the result `valid no`, if there is a `flaw`.
-    pub(super) fn spoil(&mut self, flaw: Option<Flaw>) {
-        self.flaw = self.flaw.or(flaw);
-    }
-
-    /// Takes in a thread that has been forked, if it is one of the target's.
-    pub(super) fn thread_arrived(&mut self, thread: &ThreadRef) -> Result<(), Refusal> {
-        Ok(match &mut self.scope {
-            Scope::Process(scope) => scope.thread_arrived(thread),
-            Scope::SystemWide(scope) => scope.thread_arrived(thread),
-            Scope::KernelSet(scope) => scope.thread_arrived(thread),
-        }?)
-    }
-
-    /// Notes a thread's exec or its move to another cgroup, if it is one of the target's.
-    pub(super) fn relabel(&mut self, change: &Relabelling) {
-        match &mut self.scope {
-            Scope::Process(scope) => scope.relabel(change),
-            Scope::SystemWide(scope) => scope.relabel(change),
-            Scope::KernelSet(_) => {}
+    /// Makes a live target with no threads. The engine is counting its `columns`.
+    #[inline(never)]
+    pub(super) fn new(
+        (scope, serial, interest): (Scope, u32, Interest),
+        request: &Request,
+        columns: &Arc<Columns>,
+        engine: &Engine,
+        cores: &Arc<CoreMap>,
+    ) -> Result<Arc<Self>, AllocError> {
+        let mut regions = None;
+        if request.regions {
+            regions = Some(Regions::new(columns, serial, &request.quota)?);
         }
-    }
-
-    /// The target's copy of the cgroup hierarchy, if it has one.
-    pub(super) fn cgroups(&mut self) -> Option<&mut CgroupTree> {
-        match &mut self.scope {
-            Scope::SystemWide(scope) => Some(&mut scope.cgroups),
-            _ => None,
-        }
-    }
-
-    /// Why its tables of programs and cgroups are `valid no`, if they are.
-    pub(super) fn flaw_of_labels(&self) -> Option<Flaw> {
-        self.flaw
-            .or(self.has_lost_labels.then_some(Flaw::LabelLost))
-    }
-
-    /// Lets go of a thread that has exited, if it is one of the target's, and keeps its counts.
-    pub(super) fn thread_exited(&mut self, thread: &ThreadRef) {
-        match &mut self.scope {
-            Scope::Process(scope) => scope.thread_exited(thread),
-            Scope::SystemWide(scope) => scope.thread_exited(thread),
-            Scope::KernelSet(scope) => drop(
-                scope
-                    .members
-                    .as_mut()
-                    .and_then(|members| members.remove(thread)),
-            ),
-        }
-    }
-
-    /// Records any thread that the hooks have missed. `missed_by_all` is why they last missed one
-    /// that every system-wide target should have had.
-    pub(super) fn note_missed_threads(&mut self, missed_by_all: Option<Refusal>) {
-        let flaw = match &self.scope {
-            Scope::Process(scope) => scope.flaw(),
-            scope => scope.followed().and(missed_by_all).map(Flaw::ThreadMissed),
+        let rules = Rules {
+            scope,
+            is_one_thread: !request.threads,
+            includes_children: request.children,
+            first_phase: if request.start == Start::Exec {
+                Phase::Waiting
+            } else {
+                Phase::Counted
+            },
+            interest,
+            namespace: request.namespace.clone(),
+            columns: columns.clone(),
+            regions,
+            quota: request.quota.clone(),
         };
-        self.spoil(flaw);
+        // A system-wide target's split comes from the CPUs' totals, which are always kept apart.
+        let is_split =
+            engine.tracker.accounting().splits_by_kind && matches!(scope, Scope::Process(_));
+        let tasks = TaskSet::new(rules, is_split, request.start == Start::Paused)?;
+        let state = State {
+            live: Some((engine.pmu.checker.clone(), engine.tracker.clone())),
+            health: Health::default(),
+            is_attached: false,
+            is_withdrawn: false,
+            is_removed: false,
+        };
+        let (owner, mode) = (request.owner, engine.mode());
+        let target = pin_init!(Self {
+            serial,
+            age: AtomicU32::new(0),
+            owner,
+            mode,
+            is_split,
+            cores: cores.clone(),
+            tasks,
+            state <- new_spinlock!(state, "pmccount target"),
+            functions <- new_mutex!(None, "pmccount probes"),
+        });
+        Arc::pin_init(target, GFP_KERNEL).map_err(|_| AllocError)
     }
 
-    /// Records what the checks have found out about the counters.
-    pub(super) fn note_counters(&mut self, engine: &Engine) {
-        self.spoil(engine.pmu.flaw());
-        self.unproven = engine.pmu.unproven();
-        self.kinds = engine.pmu.kinds().count();
-        let periods = self
-            .columns
-            .iter()
-            .filter_map(|(_, slot)| engine.pmu.throttled(slot));
-        self.throttled = periods.max().max(self.throttled);
+    pub(crate) fn scope(&self) -> Scope {
+        self.tasks.rules.scope
+    }
+
+    pub(crate) fn columns(&self) -> &Columns {
+        &self.tasks.rules.columns
+    }
+
+    pub(crate) fn quota(&self) -> &Quota {
+        &self.tasks.rules.quota
+    }
+
+    pub(crate) fn regions(&self) -> Option<&Regions> {
+        self.tasks.rules.regions.as_deref()
+    }
+
+    /// The name by which commands and files know the target.
+    pub(crate) fn name(&self) -> Name {
+        Name {
+            pid: if let Scope::Process(pid) = self.scope() {
+                pid
+            } else {
+                0
+            },
+            age: self.age.load(Relaxed),
+            serial: if self.owner.is_some() { self.serial } else { 0 },
+        }
+    }
+
+    /// The tracker, for as long as the target is live.
+    pub(super) fn tracker(&self) -> Option<Arc<Tracker>> {
+        self.state
+            .lock()
+            .live
+            .as_ref()
+            .map(|(_, tracker)| tracker.clone())
+    }
+
+    /// Whether it holds counters. It stops doing so once its last thread has exited, and the counters
+    /// have been checked one last time.
+    pub(crate) fn is_live(&self) -> bool {
+        self.state.lock().live.is_some()
     }
 
     /// Whether it is live although it has no thread left, and can get none.
-    pub(super) fn is_ready_to_settle(&self) -> bool {
-        self.is_live && matches!(&self.scope, Scope::Process(scope) if scope.has_ended())
+    pub(super) fn has_just_ended(&self) -> bool {
+        let state = self.state.lock();
+        let can_end =
+            state.live.is_some() && state.is_attached && matches!(self.scope(), Scope::Process(_));
+        can_end && self.tasks.ledger.with(|books| books.census.present == 0)
     }
 
-    /// Gives back its counters and probes. Its result no longer changes.
-    pub(super) fn release(&mut self, engine: &Engine) {
-        if let Scope::Process(scope) = &mut self.scope {
-            scope.stop_functions(engine);
+    /// Whether the process that it was made for still has a thread.
+    pub(super) fn has_own_process(&self) -> bool {
+        !self.state.lock().is_attached || self.tasks.ledger.with(|books| books.census.own != 0)
+    }
+
+    /// Has the threads of `task`'s process followed, or with `None` every thread, and starts to count
+    /// those that do not wait for an exec.
+    #[inline(never)]
+    pub(super) fn attach(&self, task: Option<&Task>) -> Result<(), Refusal> {
+        let tracker = self.tracker().ok_or(Refusal::Evicted)?;
+        match task {
+            Some(task) => tracker.attach_process(&self.tasks, task)?,
+            None => tracker.attach_everyone(&self.tasks)?,
         }
-        engine.pmu.release(&self.columns);
-        self.is_live = false;
+        if self.tasks.rules.first_phase == Phase::Counted {
+            // A thread that is running now will not be switched in, so its CPU has to be told.
+            self.charge_on(&tracker, |_| true);
+            // The threads have joined one by one, some with counts from other targets. This gives them
+            // and the CPUs one start.
+            if self.scope() != Scope::KernelSet {
+                self.reset(self.freeze_charged(Some(&tracker))?);
+            }
+        }
+        self.state.lock().is_attached = true;
+        self.check_not_withdrawn()?;
+        match self.scope() {
+            Scope::Process(pid) if self.tasks.ledger.with(|books| books.census.present == 0) => {
+                Err(Refusal::Exited(pid))
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// Adds up the threads of a process target, and passes the row of each to `each`.
-    #[inline(never)]
-    pub(super) fn totals(&mut self, each: impl FnMut(&Row)) -> Option<Totals> {
-        let Scope::Process(scope) = &mut self.scope else {
-            return None;
-        };
-        let ((tally, usage), census) = (scope.sum(each), &scope.census);
-        Some(Totals {
-            pid: census.pid,
-            comm: census.comm,
-            state: match self.is_live {
-                true => RunState::of_live(census.has_started, scope.members.is_paused),
-                false => RunState::Exited,
-            },
-            mode: self.mode,
-            flaw: self.flaw,
-            columns: self.columns.clone(),
-            tally,
-            threads: census.threads,
-            children: census.children,
-            throttled: self.throttled,
-            unproven: self.unproven,
-            stopped: scope.family.stopped(),
-            usage: scope.family.rules.details.as_ref().map(|_| usage),
-        })
+    /// Notes what the checks have found for the last time, and lets go of the PMU.
+    pub(super) fn end(&self) {
+        self.health();
+        let live = self.state.lock().live.take();
+        drop(live);
     }
 
-    /// The calls of a process target's function with this `index`.
-    #[inline(never)]
-    pub(super) fn calls(&self, index: usize) -> Result<KBox<FunctionResult>> {
-        let Scope::Process(scope) = &self.scope else {
-            return Err(ESRCH);
-        };
-        let (ended, open) = scope.calls(index).ok_or(ESRCH)?;
-        Ok(KBox::new_uninit(GFP_KERNEL)?.write(FunctionResult {
-            ended,
-            open,
-            columns: self.columns.clone(),
-            flaw: self.flaw,
-        }))
+    /// Gives up the result, and keeps any more threads from joining. The caller goes on to end the target
+    /// if it is live, and to detach it from the tracker that this returns.
+    pub(super) fn withdraw(&self, is_removed: bool) -> Option<Arc<Tracker>> {
+        {
+            let mut state = self.state.lock();
+            (state.is_withdrawn, state.is_removed) = (true, is_removed);
+        }
+        self.tasks.ledger.with(|books| books.is_closed = true);
+        self.tracker()
     }
 
-    /// The name and the counted slots of each of `kinds` that the target has known.
-    pub(super) fn core_rows(&self, kinds: &Kinds) -> [Option<CoreRow>; KINDS] {
-        core::array::from_fn(|number| {
-            let kind = kinds.get(number).filter(|_| number < self.kinds)?;
-            let counted = self
-                .columns
-                .iter()
-                .filter(|(event, _)| kind.encoding_of(event).is_some());
-            Some(CoreRow {
-                name: kinds.name_of(kind),
-                counted: counted.map(|(_, slot)| slot).collect(),
+    pub(crate) fn is_removed(&self) -> bool {
+        self.state.lock().is_removed
+    }
+
+    /// Refuses to show a target that has been removed or evicted.
+    pub(crate) fn check_not_withdrawn(&self) -> Result<(), Refusal> {
+        if self.state.lock().is_withdrawn {
+            return Err(Refusal::Evicted);
+        }
+        Ok(())
+    }
+
+    /// How far the result can be trusted, as far as the checks so far have found.
+    pub(crate) fn health(&self) -> Health {
+        let kinds = self.cores.kinds().count();
+        let State { live, health, .. } = &mut *self.state.lock();
+        health.flaw = health.flaw.or(self.tasks.flaw());
+        if let Some((checker, _)) = live {
+            health.flaw = health.flaw.or(checker.flaw());
+            (health.unproven, health.kinds) = (checker.unproven(), kinds);
+            for (_, slot) in self.columns().iter() {
+                health.throttled = health.throttled.max(checker.throttled(slot));
+            }
+        } else if !self.tasks.ledger.with(|books| books.census.has_started) {
+            health.flaw = health.flaw.or(Some(Flaw::NoExec));
+        }
+        *health
+    }
+
+    /// Whether the tables of programs and cgroups can be trusted.
+    pub(crate) fn has_valid_labels(&self) -> bool {
+        self.health().flaw.is_none()
+            && !self.tasks.ledger.with(|books| books.census.has_lost_labels)
+    }
+
+    /// Has each CPU that `is_wanted` accepts charge its running task for its slice so far, and check the
+    /// counters that measured it.
+    fn charge_on(&self, tracker: &Tracker, is_wanted: impl Fn(kernel::cpu::CpuId) -> bool) {
+        for cpu in cpu::all().filter(|&cpu| is_wanted(cpu)) {
+            if let Some((checker, _)) = &self.state.lock().live {
+                cpu::run_on(cpu, |local: &Local| {
+                    tracker.accounting().charge_so_far(local);
+                    checker.check_here(local);
+                });
+            }
+        }
+    }
+
+    /// Brings the tallies of the target's running threads up to date, and returns the tracker if it is
+    /// live. A thread that has left its CPU since this call began was charged as it left, so for a process
+    /// only the CPUs that are running one of its threads are interrupted.
+    pub(crate) fn charge_running_threads(&self) -> Option<Arc<Tracker>> {
+        let tracker = self.tracker()?;
+        if self.scope() == Scope::System {
+            self.charge_on(&tracker, |_| true);
+            return Some(tracker);
+        }
+        self.charge_on(&tracker, |cpu| {
+            let running = tracker.accounting().threads.current_on(cpu);
+            running.is_some_and(|thread| {
+                self.tasks
+                    .ledger
+                    .with(|books| books.has_thread(thread.extra.id))
             })
-        })
+        });
+        if let Some((checker, _)) = &self.state.lock().live {
+            cpu::run_here(|local| checker.check_here(local));
+        }
+        Some(tracker)
     }
 
-    /// The target's table of `counts`, with a row for each of `kinds` that it has known.
-    #[inline(never)]
-    pub(super) fn core_table(
-        &self,
-        kinds: &Kinds,
-        counts: &ByKind,
-    ) -> Result<KBox<CoreTable>, AllocError> {
-        // A system-wide target's split comes from the CPUs' totals, which are always kept apart.
-        let is_mixed = matches!(self.scope, Scope::Process(_)) && !self.is_split && self.kinds > 1;
-        Ok(KBox::new_uninit(GFP_KERNEL)?.write(CoreTable {
-            columns: self.columns.clone(),
-            flaw: self.flaw.or(is_mixed.then_some(Flaw::NewKind)),
-            rows: self.core_rows(kinds),
-            counts: *counts,
-        }))
+    fn freeze_charged(&self, tracker: Option<&Tracker>) -> Result<Frozen<'_, Record>, Refusal> {
+        let frozen = match tracker {
+            Some(tracker) if self.scope() == Scope::System => {
+                self.tasks.ledger.freeze_at_cut(tracker.accounting())?
+            }
+            _ => self.tasks.ledger.freeze(),
+        };
+        self.check_not_withdrawn()?;
+        Ok(frozen)
+    }
+
+    /// Freezes the target's rows, with all that it has counted up to this moment.
+    pub(super) fn freeze(&self) -> Result<Frozen<'_, Record>, Refusal> {
+        self.freeze_charged(self.charge_running_threads().as_deref())
+    }
+
+    /// Resets, pauses or resumes the target, or on an error changes nothing.
+    pub(crate) fn change(&self, change: Change) -> Result<(), Refusal> {
+        let frozen = self.freeze()?;
+        match change {
+            Change::Reset => self.reset(frozen),
+            Change::Pause => frozen.set_paused(true),
+            Change::Resume => frozen.set_paused(false),
+        }
+        Ok(())
+    }
+
+    /// Forgets the counts that are `frozen`, and the spans so far.
+    fn reset(&self, mut frozen: Frozen<'_, Record>) {
+        frozen.reset();
+        drop(frozen);
+        let functions = self.functions.lock();
+        if functions.is_some() || self.regions().is_some() {
+            self.forget_spans();
+        }
+        if let Some(functions) = &*functions {
+            functions.totals.reset();
+        }
+        if let Some(regions) = self.regions() {
+            regions.reset();
+        }
+    }
+
+    /// Drops every thread's spans, which hands in its calls.
+    pub(super) fn forget_spans(&self) {
+        self.tasks.for_each_caller(|caller| *caller.spans = None);
     }
 }

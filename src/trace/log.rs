@@ -32,7 +32,7 @@ use kernel::{
 /// How much reason there is to log a thread's slices. Each level includes the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Interest {
-    /// The entry counts what a thread does after its exit, which the log always leaves out.
+    /// The thread has exited. The log always leaves out its teardown.
     Never = -1,
     /// No target counts the thread, although one may be waiting for its exec.
     None,

@@ -1,87 +1,112 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The hooks on cgroups, which pass each change on to the manager.
+//! The hooks on cgroups, which pass each change on to the ledgers of the system-wide targets.
 
-use super::news::{CgroupChange, Inbox, Label};
-use crate::os::{
-    cgroup::{self, Cgroup, CgroupId, OnCgroup},
-    cpu,
-    irq_lock::IrqLock,
-    remote_call::RemoteCall,
+use super::{hooks::Tracker, sets::Record};
+use crate::{
+    ledger::{Counts, ProcessKey, ThreadId},
+    os::{
+        atomic_context::interrupts_are_off,
+        cgroup::{Cgroup, CgroupId, OnCgroup},
+        cpu,
+        remote_call::{RemoteCall, RemoteJob},
+    },
+    switch::Thread,
+    sync::table_entry::Entry,
 };
-use core::sync::atomic::{fence, Ordering::SeqCst};
-use kernel::{alloc::AllocError, prelude::*, sync::Arc, task::Task};
+use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc, task::Task};
 
 /// The handlers of the cgroup tracepoints.
-#[pin_data]
 pub(crate) struct CgroupHooks {
-    inbox: Arc<Inbox>,
-    #[pin]
-    stampers: IrqLock<RemoteCall<Inbox>>,
+    tracker: Arc<Tracker>,
+    finish_move: RemoteCall<Tracker>,
 }
 
 impl CgroupHooks {
-    pub(super) fn new(inbox: Arc<Inbox>) -> Result<Arc<Self>, AllocError> {
-        let stampers = RemoteCall::new(inbox.clone())?;
-        let hooks = pin_init!(Self { inbox, stampers <- IrqLock::new(stampers) });
-        Arc::pin_init(hooks, GFP_KERNEL).map_err(|_| AllocError)
+    pub(crate) fn new(tracker: &Arc<Tracker>) -> Result<Arc<Self>, AllocError> {
+        let finish_move = RemoteCall::new(tracker.clone())?;
+        Arc::new(
+            Self {
+                tracker: tracker.clone(),
+                finish_move,
+            },
+            GFP_KERNEL,
+        )
+    }
+
+    /// Charges `thread` for its slice so far, if it is running. Only its own CPU can do that, and with
+    /// interrupts off this one cannot wait for another. Then that CPU is asked to, and is returned.
+    #[inline(always)]
+    fn charge(&self, thread: &Entry<Thread<Record>>) -> Option<CpuId> {
+        let accounting = self.tracker.accounting();
+        let cpu = accounting.cpu_running(thread)?;
+        if !interrupts_are_off() {
+            cpu::run_on(cpu, |local| accounting.charge_so_far(local));
+        } else if cpu == CpuId::current() {
+            cpu::run_here(|local| accounting.charge_so_far(local));
+        } else if self.finish_move.ask(cpu) {
+            return Some(cpu);
+        }
+        None
+    }
+}
+
+/// What a CPU does when the thread that it is running has been moved by another.
+impl RemoteJob for Tracker {
+    fn run(&self) {
+        let mut counts = Counts::default();
+        for set in self.system_wide_sets() {
+            set.ledger.with(|books| {
+                let cpu = cpu::run_here(|local| {
+                    self.accounting().charge_so_far(local);
+                    local.cpu()
+                });
+                books.finish_move(cpu, &mut counts);
+            });
+        }
     }
 }
 
 impl OnCgroup for CgroupHooks {
-    fn made(&self, cgroup: Result<Cgroup, AllocError>) {
-        match cgroup {
-            Ok(cgroup) => self
-                .inbox
-                .post(CgroupChange::Made(cgroup), |news| &mut news.cgroups),
-            Err(AllocError) => self.inbox.note_loss(),
+    fn made(&self, cgroup: Cgroup<'_>) {
+        for set in self.tracker.system_wide_sets() {
+            set.ledger
+                .with(|books| books.census.has_lost_labels |= books.add_cgroup(cgroup).is_err());
         }
     }
 
     fn removed(&self, id: CgroupId) {
-        self.inbox
-            .post(CgroupChange::Removed(id), |news| &mut news.cgroups);
+        for set in self.tracker.system_wide_sets() {
+            set.ledger.with(|books| books.remove_cgroup(id));
+        }
     }
 
     fn freed(&self, id: CgroupId) {
-        self.inbox.post(id, |news| &mut news.freed);
+        for set in self.tracker.system_wide_sets() {
+            set.ledger.with(|books| books.free_cgroup(id));
+        }
     }
 
-    fn moved(&self, task: &Task) {
-        let (inbox, accounting) = (&self.inbox, &self.inbox.accounting);
-        // Pairs with `Record::note_first_cgroup`: either this finds the task's new entry, or that
-        // finds the task's new cgroup.
-        fence(SeqCst);
-        let Some(thread) = accounting
-            .threads
-            .get(task)
-            .filter(|thread| !thread.is_teardown())
-        else {
+    /// This allocates nothing. A thread that is not in a ledger yet finds its new cgroup when it joins.
+    fn moved(&self, task: &Task, is_whole_process: bool) {
+        let [first, last] = if is_whole_process {
+            [0, u64::MAX].map(|serial| ThreadId {
+                process: ProcessKey::of(task),
+                serial,
+            })
+        } else if let Some(thread) = self.tracker.accounting().threads.get(task) {
+            [thread.extra.id; 2]
+        } else {
             return;
         };
-        let Some(node) = inbox.prepare(&thread, Label::Cgroup(cgroup::of_task(task))) else {
-            return;
-        };
-        // A node that is not needed is freed after interrupts are on again.
-        let _unused = cpu::run_here(|local| {
-            if inbox.amend(local, &node) {
-                return Some(node);
+        let mut counts = Counts::default();
+        for set in self.tracker.system_wide_sets() {
+            let mut next = Some(first);
+            while let Some(from) = next {
+                next = set.ledger.with(|books| {
+                    books.move_batch([from, last], &mut counts, |thread| self.charge(thread))
+                });
             }
-            match accounting.cpu_running(&thread) {
-                None => inbox.stamp(local, node),
-                Some(cpu) if cpu == local.cpu() => {
-                    accounting.charge_so_far(local);
-                    inbox.stamp(local, node);
-                }
-                // Only that CPU can read the slice in progress. It does so as soon as the IPI arrives.
-                Some(cpu) => {
-                    inbox.defer(local, node, cpu);
-                    if !self.stampers.with(local, |stampers| stampers.ask(cpu)) {
-                        inbox.stamp_for(local, cpu);
-                    }
-                }
-            }
-            None
-        });
+        }
     }
 }

@@ -1,47 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Following threads through fork, exec and exit.
+//! Following threads through fork, exec, exit and moves between cgroups.
 //!
-//! The tracker decides which threads are in the task table, and so get charged at context switches.
-//! Its hooks run in every fork and exit on the machine, so they do the least that they can: they
-//! add or remove one entry, and put that thread on a queue. They never add counts up, and know
-//! nothing of a target but its [`Family`]. The manager in `targets` empties the queues later, under
-//! its own mutex, which no hook takes.
+//! Each target has a [`TaskSet`], and each thread has a link to every set that it is in. A thread is
+//! in the task table, and so is charged at context switches, for as long as it has a link. A hook
+//! goes through that one thread's links and updates each set's ledger there and then. So it costs
+//! nothing for the targets that the thread is not in, and it leaves no work for later but freeing.
 //!
-//! ```text
-//!   fork hook ──► task table ◄── context switch
-//!       │             ▲
-//!       ▼             │ removes
-//!   arrivals      exit hook ──► exits
-//!       │                         │
-//!       └───────► manager ◄───────┘
-//! ```
+//! A thread's spinlock guards its links, and is held while its place in a ledger changes. It is let
+//! go between one link and the next, so no lock is held for more than one thread's work in one target.
 //!
-//! There are three kinds of spinlock here, and none is ever held for more than one thread's worth
-//! of work. The tracker's lock makes each fork, exit and attachment of a thread atomic. Each
-//! thread's own lock, which nests inside it, guards that thread's memberships. The lock of the
-//! news comes last, and is the only one that is taken with interrupts off.
-//!
-//! - `membership` is a thread's place in one process target, and `account` limits an unprivileged
-//!   user's. `markers` has the hook on regions.
-//! - `record` is what is kept for each thread, and the queue that links records together.
-//! - `news` is the queue of execs and changes to cgroups, and `cgroups` has the hooks on the latter.
-//! - `teardown` keeps a thread counted after its exit, while all tasks are.
-//! - `hooks` is the tracker itself.
+//! - `sets` has the sets, the links, and the record that is kept for each thread.
+//! - `threads` puts threads in the task table and in sets, and takes them out again.
+//! - `hooks` is the tracker itself: attaching, and the hooks on fork, exec and exit.
+//! - `cgroups` has the hooks on cgroups, and `spans` those on regions and functions.
 
-mod account;
 mod cgroups;
 mod hooks;
-mod markers;
-mod membership;
-mod news;
-mod record;
-mod teardown;
+mod sets;
+mod spans;
+mod threads;
 
-pub(crate) use account::Account;
 pub(crate) use cgroups::CgroupHooks;
-pub(crate) use hooks::{Changes, Following, Needs, Tracker, Triggers};
-pub(crate) use markers::MarkerHook;
-pub(crate) use membership::{Family, Rules};
-pub(crate) use news::{CgroupChange, Label, News, Relabelling};
-pub(crate) use record::{Labels, ProcessKey, Record, ThreadRef};
+pub(crate) use hooks::Tracker;
+pub(crate) use sets::{Record, Rules, TaskSet};
+pub(crate) use spans::{MarkerHook, SetCallers};
+pub(crate) use threads::Threads;

@@ -18,7 +18,6 @@ HOOKS = (
     "sched_switch",
     "task_newtask",
     "task_rename",
-    "sched_prepare_exec",
     "sched_process_exec",
     "sched_process_exit",
 )

@@ -6,7 +6,7 @@
 #[cfg(not(has_set_once))]
 mod set_once;
 
-use kernel::{bindings, fs::File, prelude::*, workqueue::Queue};
+use kernel::{bindings, fs::File, prelude::*, rbtree::RBTree, workqueue::Queue};
 
 #[cfg(has_set_once)]
 pub(crate) use kernel::sync::SetOnce;
@@ -38,6 +38,28 @@ pub(super) fn local_interrupt_disable() -> kernel::types::ScopeGuard<c_ulong, im
         kernel::types::ScopeGuard::new_with_data(pmccount_irq_save(), |flags| {
             pmccount_irq_restore(flags)
         })
+    }
+}
+
+/// Passes `visit` the entries of `tree` in order, from the key `from` on, until it returns false.
+/// Returns the key of the entry after that one, if there is any.
+#[inline(always)]
+pub(crate) fn visit_from<K: Ord + Copy, V>(
+    tree: &mut RBTree<K, V>,
+    from: K,
+    mut visit: impl FnMut(&K, &mut V) -> bool,
+) -> Option<K> {
+    #[cfg(has_cursor_mut)]
+    let mut cursor = tree.cursor_lower_bound_mut(&from)?;
+    #[cfg(not(has_cursor_mut))]
+    let mut cursor = tree.cursor_lower_bound(&from)?;
+    loop {
+        let (key, value) = cursor.current_mut();
+        let goes_on = visit(key, value);
+        cursor = cursor.move_next()?;
+        if !goes_on {
+            return Some(*cursor.current().0);
+        }
     }
 }
 

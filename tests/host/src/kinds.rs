@@ -112,7 +112,7 @@ fn a_split_equals_a_tally_for_each_kind() {
             tally.charge().add(slot, count);
             expected[kind][slot] = expected[kind][slot].wrapping_add(count);
             let mut counts = ByKind::default();
-            split.read(&tally, None, &mut counts);
+            split.read(&tally, None, &mut Default::default(), &mut counts);
             assert_eq!(counts.0, expected);
         }
     });

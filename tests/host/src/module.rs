@@ -34,6 +34,7 @@ pub(crate) mod pmu {
 
 #[path = "../../../src/span"]
 pub(crate) mod span {
+    pub(crate) mod report;
     pub(crate) mod totals;
 }
 

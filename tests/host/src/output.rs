@@ -4,12 +4,11 @@ use crate::{
     abi::{
         columns::{Columns, SlotSet},
         core_name::CoreName,
-        core_report::{CoreRow, CoreTable},
         flaw::Flaw,
         mode::Mode,
-        report::{RunState, Totals},
-        sheet::Sheet,
-        tally::{ByKind, Tally},
+        report::{RunState, Summary, Totals},
+        table_writer::TableWriter,
+        tables::{write_table, KindLine, ProgramLine, Table},
         text::{Comm, Decimal, Escaped, Percent},
     },
     events, for_all,
@@ -21,7 +20,7 @@ fn numbers_print_as_the_standard_library_prints_them() {
     struct Cell(u64);
     impl std::fmt::Display for Cell {
         fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            Sheet::fill(f, |sheet| (0..60).try_for_each(|_| sheet.cell(self.0, 9)))
+            TableWriter::buffer(f, |out| (0..60).try_for_each(|_| out.cell(self.0, 9)))
         }
     }
     let same = |number: u64| {
@@ -80,32 +79,52 @@ fn any_name_is_printable_and_can_be_recovered() {
     });
 }
 
-fn totals() -> Totals<Box<Columns>> {
-    Totals {
-        pid: 1234,
-        comm: Comm(*b"gzip\0old\0\0\0\0\0\0\0\0"),
-        state: RunState::Exited,
-        mode: Mode::Raw,
-        flaw: None,
-        columns: Box::new(Columns {
-            events: events("cycles,instructions:u"),
-            slots: [3, 1, 0, 0, 0, 0, 0, 0],
-            splits_interrupts: false,
-        }),
-        tally: Tally::of(&[9, 412_007, 9, 700_123, 9, 9, 9, 9, 0, 12, 1]),
-        threads: 1,
-        children: 0,
-        throttled: None,
-        unproven: SlotSet::default(),
-        stopped: 0,
-        usage: None,
+const SUMMARY: Summary = Summary {
+    pid: 1234,
+    comm: Comm(*b"gzip\0old\0\0\0\0\0\0\0\0"),
+    state: RunState::Exited,
+    mode: Mode::Raw,
+    flaw: None,
+    threads: 1,
+    children: 0,
+    throttled: None,
+    unproven: SlotSet(0),
+    stopped: 0,
+};
+/// Two events, the switches, migrations and overflows, and the usage.
+const COUNTS: [u64; 9] = [700_123, 412_007, 12, 1, 0, 5_000, 30, 2, 800];
+
+fn columns() -> Columns {
+    Columns {
+        events: events("cycles,instructions:u"),
+        slots: [3, 1, 0, 0, 0, 0, 0, 0],
+        ..Columns::EMPTY
     }
+}
+
+fn totals(summary: &Summary, counts: &[u64]) -> String {
+    Totals {
+        summary,
+        columns: &columns(),
+        counts,
+    }
+    .to_string()
+}
+
+/// The words of a table, with a bar at the end of each line.
+fn table(columns: &Columns, write: impl FnOnce(&mut Table<'_, '_>) -> std::fmt::Result) -> String {
+    let mut text = String::new();
+    write_table(&mut text, columns, true, write).unwrap();
+    text.replace('\n', " | ")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
 fn totals_are_one_key_and_value_a_line() {
     assert_eq!(
-        totals().to_string(),
+        totals(&SUMMARY, &COUNTS),
         "pid 1234\ncomm gzip\nstate exited\nmode raw\nvalid yes\ncycles 700123\n\
          instructions:u 412007\nthreads 1\nchildren 0\nswitches 12\nmigrations 1\noverflows 0\n"
     );
@@ -113,42 +132,68 @@ fn totals_are_one_key_and_value_a_line() {
 
 #[test]
 fn valid_no_is_followed_by_its_reason() {
-    let flawed = Totals {
+    let summary = &Summary {
         flaw: Some(Flaw::Evicted(2)),
-        ..totals()
+        ..SUMMARY
     };
-    assert!(flawed
-        .to_string()
+    assert!(totals(summary, &COUNTS)
         .contains("\nvalid no\nreason perf took a pinned counter off CPU 2\n"));
-    assert!(!format!("{flawed:#}").contains('\n'));
+    let for_the_log = Totals {
+        summary,
+        columns: &columns(),
+        counts: &COUNTS,
+    };
+    assert!(!format!("{for_the_log:#}").contains('\n'));
 }
 
 #[test]
 fn only_a_total_of_zero_is_shown_as_unproven() {
-    let mut totals = totals();
-    totals.unproven = SlotSet(0b1010);
-    assert!(!totals.to_string().contains("unproven"));
-    totals.tally.0[1] = 0;
-    assert!(totals.to_string().ends_with("\nunproven instructions:u\n"));
+    let (summary, mut counts) = (
+        Summary {
+            unproven: SlotSet(0b1010),
+            ..SUMMARY
+        },
+        COUNTS,
+    );
+    assert!(!totals(&summary, &counts).contains("unproven"));
+    counts[1] = 0;
+    assert!(totals(&summary, &counts).ends_with("\nunproven instructions:u\n"));
 }
 
 #[test]
 fn a_kind_of_core_that_lacks_an_event_shows_a_dash_and_not_zero() {
-    let row = |name, counted| {
-        let (name, counted) = (CoreName::of(name), SlotSet(counted));
-        Some(CoreRow { name, counted })
+    let kind = |name, counted| KindLine {
+        name: CoreName::of(name),
+        counted: SlotSet(counted),
     };
-    let mut table = CoreTable {
-        columns: totals().columns,
-        flaw: None,
-        rows: Default::default(),
-        counts: ByKind::default(),
-    };
-    (table.rows[0], table.rows[1]) = (row("cpu_core", 0b1010), row("cpu_atom", 0b1000));
-    (table.counts.0[0][3], table.counts.0[1][3]) = (70, 30);
-    let text = table.to_string();
+    let (big, small) = (kind("cpu_core", 0b1010), kind("cpu_atom", 0b1000));
+    let rows = [(&big, &[70, 0][..]), (&small, &[30, 0][..])];
     assert_eq!(
-        text.split_whitespace().collect::<Vec<_>>().join(" "),
-        "valid cycles instructions:u kind yes 70 0 cpu_core yes 30 - cpu_atom"
+        table(&columns(), |table| table.kinds(rows.into_iter())),
+        "valid cycles instructions:u kind | yes 70 0 cpu_core | yes 30 - cpu_atom |"
     );
+}
+
+#[test]
+fn a_wait_that_the_kernel_does_not_keep_is_not_shown_as_zero() {
+    for (knows_wait, cell, key) in [(true, "800", "wait 800\n"), (false, "-", "")] {
+        let columns = &Columns {
+            has_details: true,
+            knows_wait,
+            ..columns()
+        };
+        let text = Totals {
+            summary: &SUMMARY,
+            columns,
+            counts: &COUNTS,
+        }
+        .to_string();
+        assert!(text.ends_with(&format!(
+            "clock 5000\npage-faults 30\nmajor-faults 2\n{key}"
+        )));
+        let none = std::iter::empty::<(&ProgramLine, &[u64])>();
+        let text = table(columns, |table| table.programs(none, None, None, &COUNTS));
+        assert!(text.contains("clock page-faults major-faults wait program |"));
+        assert!(text.ends_with(&format!(" 5000 30 2 {cell} - |")));
+    }
 }

@@ -31,7 +31,7 @@ fn a_reader_never_sees_half_an_update() {
                 std::hint::spin_loop();
             }
         });
-        let reads = std::iter::repeat_with(|| tally.read().0)
+        let reads = std::iter::repeat_with(|| tally.read(None).0)
             .take_while(|counts| counts[SWITCHES] < 500_000);
         let torn = reads
             .filter(|counts| counts[0] != 3 * counts[SWITCHES])

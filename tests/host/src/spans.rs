@@ -3,12 +3,15 @@
 use crate::{
     abi::columns::Columns,
     events, for_all,
-    span::totals::{CallReport, Counts, Moment, Span, Totals},
+    span::{
+        report::CallReport,
+        totals::{Moment, Readings, Span, Totals},
+    },
 };
 use proptest::collection::vec;
 
 /// Slot 0 counts both privilege levels, and slot 1 only the kernel.
-fn counts(user: u64, kernel: u64) -> Counts {
+fn counts(user: u64, kernel: u64) -> Readings {
     [user + kernel, kernel, 0, 0, 0, 0, 0, 0]
 }
 
@@ -21,7 +24,7 @@ fn calls() -> Totals {
     let columns = |text, slot| Columns {
         events: events(text),
         slots: [slot; 8],
-        splits_interrupts: false,
+        ..Columns::EMPTY
     };
     Totals::new(
         &columns("instructions", 0),

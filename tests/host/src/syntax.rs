@@ -137,7 +137,7 @@ fn a_functions_path_is_the_rest_of_the_line() {
             owned: None
         })
     );
-    assert_eq!(command("remove ALL"), Command::Remove(Name::ALL));
+    assert_eq!(command("remove ALL"), Command::Remove(Name::of(0)));
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn show_tells_a_results_age_from_a_files_suffix() {
     );
     assert_eq!(
         command("show all.cgroups"),
-        Command::Show(Name::ALL, b".cgroups")
+        Command::Show(Name::of(0), b".cgroups")
     );
 }
 
@@ -217,7 +217,7 @@ fn codes_and_check_are_commands() {
     assert_eq!(command(" Codes  OFF"), Command::Codes(false));
     assert_eq!(command("check\n"), Command::Check);
     assert_eq!(command("Quiet ON\r\n"), Command::Quiet(true));
-    assert_eq!(command("pause all"), Command::Pause(Name::ALL));
+    assert_eq!(command("pause all"), Command::Pause(Name::of(0)));
     assert_eq!(command(" RESUME 7 "), Command::Resume(Name::of(7)));
 }
 

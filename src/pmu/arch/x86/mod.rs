@@ -189,6 +189,10 @@ impl Hal for Perfmon {
         self.encode(event, cpu)
     }
 
+    fn can_be_reserved(&self) -> bool {
+        self.version < 6
+    }
+
     fn counters_for(&self, event: Encoding) -> CounterSet {
         self.able_counters(event)
     }

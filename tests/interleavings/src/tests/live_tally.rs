@@ -3,7 +3,7 @@
 //! The seqcount: one CPU's charges against another's read.
 
 use crate::{
-    abi::tally::{ByKind, SWITCHES},
+    abi::tally::{ByKind, Tally, SWITCHES},
     live_tally::LiveTally,
     race,
     split::Split,
@@ -18,9 +18,17 @@ fn a_reader_sees_whole_charges() {
             charge.add(SWITCHES, 1);
         }
     };
-    race(LiveTally::default, write, LiveTally::read, |tally, read| {
-        assert_eq!((read.0[0], tally.read().0[0]), (10 * read.0[SWITCHES], 20));
-    });
+    race(
+        LiveTally::default,
+        write,
+        |tally| tally.read(None),
+        |tally, read| {
+            assert_eq!(
+                (read.0[0], tally.read(None).0[0]),
+                (10 * read.0[SWITCHES], 20)
+            );
+        },
+    );
 }
 
 #[test]
@@ -35,8 +43,9 @@ fn a_reader_sees_a_whole_move_between_kinds_of_core() {
         tally.charge().add(0, 30);
     };
     let read = |(tally, split): &(LiveTally, Split)| {
-        let mut counts = ByKind::default();
-        (split.read(tally, None, &mut counts).0[0], counts.0)
+        let (mut total, mut counts) = (Tally::default(), ByKind::default());
+        split.read(tally, None, &mut total, &mut counts);
+        (total.0[0], counts.0)
     };
     race(make, write, read, |_, (total, by_kind)| {
         assert_eq!(by_kind, [[100], [total - 100]]);

@@ -3,7 +3,6 @@
 //! The snapshot: writers that go on charging, against a reader that must not see those charges.
 
 use crate::{
-    abi::tally::Tally,
     live_tally::LiveTally,
     race,
     snapshot::{Bookmark, Preserved, Snapshot},
@@ -44,9 +43,10 @@ impl Fixture {
 
     fn read(&self, thread: usize) -> u64 {
         let (tally, bookmark) = &self.threads[thread];
-        let mut sum = Tally::default();
-        self.snapshot.add_to(&mut sum, tally, None, bookmark);
-        sum.0[0]
+        let latest = tally.read(None).0[0];
+        self.snapshot
+            .earlier(tally, bookmark)
+            .map_or(latest, |copy| copy.column(0))
     }
 }
 
@@ -83,6 +83,16 @@ fn a_bookmark_from_an_earlier_snapshot_misleads_nobody() {
             assert_eq!([fixture.read(0), fixture.read(1)], BEFORE);
         },
     );
+}
+
+#[test]
+fn a_new_tally_at_the_address_of_a_copied_one_has_no_copy() {
+    loom::model(|| {
+        let mut fixture = Fixture::with_room_for(1);
+        fixture.charge(0);
+        fixture.threads[0] = Default::default();
+        assert_eq!(fixture.read(0), 0);
+    });
 }
 
 #[test]

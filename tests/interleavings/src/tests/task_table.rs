@@ -201,7 +201,7 @@ fn check_that_leaving_publishes_the_charge(leave: fn(&Fixture)) {
         if fixture.running() != Some(0) {
             let entry = fixture.table.get(&TASKS[0]).unwrap();
             assert_eq!(entry.value.is_charged.get(), 1);
-            assert_eq!(entry.value.tally.read().0[0], 1);
+            assert_eq!(entry.value.tally.read(None).0[0], 1);
         }
     };
     race(make, leave, read, Fixture::check_that_all_is_freed);

@@ -2,43 +2,43 @@
 
 //! A buffer for the text of a table.
 //!
-//! A large table is mostly spaces and short numbers, and a [`Formatter`] takes dozens of instructions
+//! A large table is mostly spaces and short numbers, and a formatter takes dozens of instructions
 //! for each piece of text that it is given. So the numbers are put straight into a buffer of spaces,
-//! which the formatter gets when it is full.
+//! which is passed on when it is full.
 
 use super::text::{Decimal, Escaped};
-use core::fmt::{self, Formatter, Write};
+use core::fmt::{self, Write};
 
 const CAPACITY: usize = 512;
 
-/// Text on its way to a formatter.
-pub(crate) struct Sheet<'a, 'f> {
-    formatter: &'a mut Formatter<'f>,
+/// A buffered table writer.
+pub(crate) struct TableWriter<'a> {
+    out: &'a mut dyn Write,
     /// The first `length` bytes are UTF-8, and the rest are spaces.
     bytes: [u8; CAPACITY],
     length: usize,
 }
 
-impl<'a, 'f> Sheet<'a, 'f> {
-    /// Gives `formatter` all that `write` puts on a sheet.
+impl<'a> TableWriter<'a> {
+    /// Passes on to `out` all that `write` writes.
     #[inline]
-    pub(crate) fn fill(
-        formatter: &'a mut Formatter<'f>,
+    pub(crate) fn buffer(
+        out: &'a mut dyn Write,
         write: impl FnOnce(&mut Self) -> fmt::Result,
     ) -> fmt::Result {
-        let mut sheet = Self {
-            formatter,
+        let mut writer = Self {
+            out,
             bytes: [b' '; CAPACITY],
             length: 0,
         };
-        write(&mut sheet)?;
-        sheet.flush()
+        write(&mut writer)?;
+        writer.flush()
     }
 
     #[inline(never)]
     fn flush(&mut self) -> fmt::Result {
         let text = &mut self.bytes[..core::mem::take(&mut self.length)];
-        self.formatter
+        self.out
             .write_str(core::str::from_utf8(text).map_err(|_| fmt::Error)?)?;
         text.fill(b' ');
         Ok(())
@@ -76,11 +76,11 @@ impl<'a, 'f> Sheet<'a, 'f> {
     }
 }
 
-impl Write for Sheet<'_, '_> {
+impl Write for TableWriter<'_> {
     #[inline]
     fn write_str(&mut self, text: &str) -> fmt::Result {
         if text.len() > CAPACITY {
-            return self.flush().and_then(|()| self.formatter.write_str(text));
+            return self.flush().and_then(|()| self.out.write_str(text));
         }
         self.spaces(text.len())?.copy_from_slice(text.as_bytes());
         Ok(())

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The functions of a process target: their probes, and the sums of its threads' calls.
+
+use super::target::{CountedFunctions, Target};
+use crate::{
+    abi::{columns::Columns, refusal::Refusal, site::Site},
+    os::uprobe::Program,
+    span::{FunctionProbes, Functions, SpanTotals},
+    tracker::SetCallers,
+};
+use kernel::{prelude::*, sync::Arc};
+
+/// Some probes that are wanted.
+pub(crate) struct Probing<'a> {
+    /// Which of the target's functions they are for.
+    pub(crate) index: usize,
+    pub(crate) program: Arc<Program>,
+    pub(crate) sites: &'a [Site],
+}
+
+/// What is known of one of a target's functions.
+pub(crate) struct Calls {
+    /// The calls that have ended, and the number that are in progress.
+    pub(crate) ended: SpanTotals,
+    pub(crate) open: usize,
+}
+
+impl Target {
+    /// Puts probes on one of the target's functions. If its very first fail, nothing is left of them.
+    ///
+    /// Before the first, `count_kernel_parts` is told `true`, and returns the extra counters that measure
+    /// the probes' own cost if it can get them. It is told `false` to give them back.
+    #[inline(never)]
+    pub(super) fn probe(
+        &self,
+        probing: &Probing<'_>,
+        count_kernel_parts: impl Fn(bool) -> Option<Arc<Columns>>,
+    ) -> Result<(), Refusal> {
+        let functions = &mut *self.functions.lock();
+        if let Some(functions) = functions {
+            return self.add_sites(functions, probing);
+        }
+        match self.start_probing(probing, count_kernel_parts(true).as_deref()) {
+            Ok(started) => *functions = Some(started),
+            Err(refusal) => {
+                count_kernel_parts(false);
+                // A probe that could not be set in every process may have been hit in some.
+                self.forget_spans();
+                return Err(refusal);
+            }
+        }
+        Ok(())
+    }
+
+    fn start_probing(
+        &self,
+        probing: &Probing<'_>,
+        kernel_parts: Option<&Columns>,
+    ) -> Result<CountedFunctions, Refusal> {
+        let tracker = self.tracker().ok_or(Refusal::Exited(self.name().pid))?;
+        let callers = SetCallers {
+            accounting: tracker.accounting().clone(),
+            set: self.tasks.clone(),
+        };
+        let totals = Functions::new(self.columns(), kernel_parts)?;
+        let counts_kernel = self
+            .columns()
+            .events
+            .iter()
+            .any(|event| event.kernel_part().is_some());
+        let probes = Some(FunctionProbes::new(totals.clone(), callers, counts_kernel)?);
+        let mut functions = CountedFunctions {
+            totals,
+            probes,
+            probed: 0,
+        };
+        self.add_sites(&mut functions, probing)?;
+        Ok(functions)
+    }
+
+    fn add_sites(
+        &self,
+        functions: &mut CountedFunctions,
+        probing: &Probing<'_>,
+    ) -> Result<(), Refusal> {
+        match &mut functions.probes {
+            Some(probes) if self.is_live() => {
+                probes.add(probing.index, &probing.program, probing.sites)?
+            }
+            _ => return Err(Refusal::Exited(self.name().pid)),
+        }
+        functions.probed |= 1 << probing.index;
+        Ok(())
+    }
+
+    /// Removes the probes of a target that has ended. The calls so far can still be read.
+    pub(super) fn remove_probes(&self) {
+        if let Some(functions) = &mut *self.functions.lock() {
+            functions.probes = None;
+        }
+    }
+
+    /// The calls of the function with this `index` up to this moment, if it has been given a probe.
+    #[inline(never)]
+    pub(crate) fn calls(&self, index: usize) -> Result<KBox<Calls>, Refusal> {
+        let totals = match &*self.functions.lock() {
+            Some(functions) if functions.probed & 1 << index != 0 => functions.totals.clone(),
+            _ => return Err(Refusal::NoFile(self.name())),
+        };
+        self.charge_running_threads();
+        let mut calls = KBox::new_uninit(GFP_KERNEL)?.write(Calls {
+            ended: totals.no_calls,
+            open: 0,
+        });
+        self.tasks.for_each_caller(|caller| {
+            if let Some(spans) = caller.spans {
+                calls.open += spans.read_calls(index, &mut calls.ended);
+            }
+        });
+        totals.add_to(index, &mut calls.ended);
+        Ok(calls)
+    }
+}

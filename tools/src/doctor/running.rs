@@ -3,7 +3,10 @@
 //! Checks of whether the module can be loaded and used on this machine.
 
 use super::{finding::Finding, system::System};
-use crate::{module::find_debugfs, process::status_field, text};
+use crate::{
+    process::{mount_point, status_field},
+    text,
+};
 use std::{env, path::Path};
 
 const VIRTUAL_PMU: &str = "give the guest a PMU; for QEMU with KVM, that is -cpu host,pmu=on";
@@ -132,7 +135,7 @@ pub fn signing(system: &System) -> Finding {
 
 /// Neither the module nor the command needs debugfs, so its absence is never a failure.
 pub fn debugfs(system: &System) -> Finding {
-    if let Some(path) = find_debugfs(&system.read("proc/mounts")) {
+    if let Some(path) = mount_point(&system.read("proc/mounts"), "debugfs") {
         return Finding::ok(format!("mounted at {}", text::quoted(path)));
     }
     let cmdline = system.read("proc/cmdline");

@@ -1,29 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The open control device, through which commands are sent, and the module's debugfs directory.
+//! The open control device, through which commands are sent and files are read.
 
 use super::{
     files::{self, CoreKind, KeyValues},
     load,
     refused::Refused,
 };
-use crate::{process::read_lossily, text::quoted};
-use anyhow::{bail, ensure, Context, Result};
+use anyhow::{ensure, Context, Result};
 use rustix::io::Errno;
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{Read, Write},
-    path::PathBuf,
+    sync::{Mutex, PoisonError},
 };
 
-const MODULE_TOO_OLD: &str = "the loaded module is older than this command; \
-    install the module of this release, and run: rmmod pmccount";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A connection to the kernel module.
 pub struct Module {
-    device: File,
-    /// Only root can enter it.
-    directory: Option<PathBuf>,
+    /// It is locked from each command to the end of its reply.
+    device: Mutex<File>,
     /// Whether this process may count only the commands that it starts, in user mode.
     pub is_unprivileged: bool,
     /// Whether the subcommand has `--mode`, so that a refusal may advise it.
@@ -34,25 +31,20 @@ impl Module {
     /// Connects to the module, and loads it first if necessary.
     pub fn open() -> Result<Self> {
         let mut module = Self {
-            device: load::open_device()?,
-            directory: None,
+            device: Mutex::new(load::open_device()?),
             is_unprivileged: false,
             has_mode_flag: true,
         };
-        let replies = ["codes on", "quiet on", "access"].into_iter();
-        module.is_unprivileged = match replies
-            .map(|command| module.send(command))
-            .try_fold(String::new(), |_, reply| reply)
-        {
-            // A module without these lacks other commands and files too.
-            Err(error) if Refused::is(&error, Errno::INVAL) => bail!(MODULE_TOO_OLD),
-            access => access? != "all",
-        };
-        if !module.is_unprivileged && rustix::process::geteuid().is_root() {
-            let debugfs = load::find_debugfs(&read_lossily("/proc/mounts")?)
-                .context("debugfs is not mounted; run: mount -t debugfs none /sys/kernel/debug")?;
-            module.directory = Some(debugfs.join("pmccount"));
-        }
+        ensure!(
+            module
+                .send("version")
+                .is_ok_and(|version| version == VERSION),
+            "the loaded module is not of this command's release, {VERSION}; install the module of \
+             this release, and run: rmmod pmccount"
+        );
+        module.send("codes on")?;
+        module.send("quiet on")?;
+        module.is_unprivileged = module.send("access")? != "all";
         Ok(module)
     }
 
@@ -60,7 +52,7 @@ impl Module {
     pub fn open_as_root() -> Result<Self> {
         let module = Self::open()?;
         ensure!(
-            module.directory.is_some(),
+            !module.is_unprivileged,
             "this needs root; without it, use stat, perf stat, bench or list"
         );
         Ok(module)
@@ -74,21 +66,25 @@ impl Module {
 
     /// Sends a command, and returns what follows `ok` in the reply.
     pub(super) fn send(&self, command: &str) -> Result<String> {
-        Ok(self.exchange(command)?.trim().into())
+        Ok(String::from_utf8_lossy(self.exchange(command)?.trim_ascii()).into())
     }
 
-    /// The same, with the reply's white space kept.
-    fn exchange(&self, command: &str) -> Result<String> {
-        let written = (&self.device).write(command.as_bytes());
-        let mut reply = String::new();
-        (&self.device)
-            .read_to_string(&mut reply)
+    /// The same, with the reply's bytes as they are.
+    pub(super) fn exchange(&self, command: &str) -> Result<Vec<u8>> {
+        let mut device = self.device.lock().unwrap_or_else(PoisonError::into_inner);
+        let written = device.write(command.as_bytes());
+        let mut reply = Vec::new();
+        device
+            .read_to_end(&mut reply)
             .context("cannot read the module's reply")?;
         match written {
-            Ok(_) => Ok(reply.trim_start_matches("ok").into()),
+            Ok(_) => Ok(reply.split_off(reply.len().min("ok".len()))),
             Err(error) if reply.is_empty() => Err(error).context("the module refused a command"),
             Err(error) => {
-                let mut refused = Refused::new(Errno::from_io_error(&error), &reply);
+                let mut refused = Refused::new(
+                    Errno::from_io_error(&error),
+                    &String::from_utf8_lossy(&reply),
+                );
                 if !self.has_mode_flag {
                     refused.remove_mode_advice();
                 }
@@ -97,26 +93,10 @@ impl Module {
         }
     }
 
-    /// The path of one of the module's files.
-    pub(super) fn path(&self, name: &str) -> PathBuf {
-        self.directory.clone().unwrap_or_default().join(name)
-    }
-
     /// Reads one of the module's files.
     pub(super) fn read(&self, name: &str) -> Result<String> {
-        if self.directory.is_none() {
-            return Ok(self
-                .exchange(&format!("show {name}"))?
-                .trim_start_matches('\n')
-                .into());
-        }
-        let path = self.path(name);
-        fs::read_to_string(&path).with_context(|| {
-            format!(
-                "run as root, and remove no target of this command; cannot read {}",
-                quoted(&path)
-            )
-        })
+        let reply = self.exchange(&format!("show {name}"))?;
+        Ok(std::str::from_utf8(&reply)?.trim_start_matches('\n').into())
     }
 
     /// Has the module check the counters of each CPU that has run a target since its last check.

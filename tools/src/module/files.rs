@@ -19,7 +19,7 @@ pub type Usage = [Option<u64>; 5];
 
 /// Makes a [`Usage`] from the value that `get` gives for each of its keys.
 fn usage_from<'a>(get: impl Fn(&str) -> Option<&'a str>) -> Usage {
-    let [clock, faults, major] = crate::abi::usage::USAGE_KEYS;
+    let [clock, faults, major, _wait] = crate::abi::usage::USAGE_KEYS;
     ["switches", "migrations", clock, faults, major].map(|key| get(key)?.parse().ok())
 }
 

@@ -12,20 +12,15 @@ use std::{
     env,
     fs::File,
     io::{ErrorKind, Read, Seek, SeekFrom},
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Stdio},
 };
 
 const DEVICE: &str = "/dev/pmccount";
 const NEEDS_ROOT: &str =
-    "counting needs root: counters are a side channel, so the module's device and \
-    files admit no other user, even one with CAP_PERFMON, unless root has loaded the module and put \
+    "counting needs root: counters are a side channel, so the module's device \
+    admits no other user, even one with CAP_PERFMON, unless root has loaded the module and put \
     that user in the group pmccount, which must be able to read and write /dev/pmccount; run this with sudo";
-
-/// Returns the mount point of debugfs, given the text of `/proc/mounts`.
-pub fn find_debugfs(mounts: &str) -> Option<PathBuf> {
-    crate::process::mount_point(mounts, "debugfs")
-}
 
 /// Opens the kernel log, positioned so that only later messages are read.
 fn follow_kernel_log() -> Option<File> {

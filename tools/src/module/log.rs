@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Turns the switch log on, and reads it from `trace.bin`.
+//! Turns the switch log on, and reads it in the format of `trace.bin`.
 
 use super::connection::Module;
 use crate::abi::{
@@ -9,10 +9,13 @@ use crate::abi::{
 };
 use anyhow::{anyhow, ensure, Context, Result};
 use std::{
-    fs::File,
-    io::{BufRead, BufReader},
+    io::BufRead,
     thread::{self, JoinHandle},
+    time::Duration,
 };
+
+/// How long the reader sleeps when the log is empty. The scheduler, which writes it, can wake nobody.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Debug, PartialEq)]
 pub struct Record {
@@ -125,6 +128,20 @@ fn read_all(mut source: impl BufRead, sink: &mut impl Sink) -> Result<()> {
     Ok(())
 }
 
+/// Passes each record of the log to `sink`, until the log is off and empty.
+fn follow(module: &Module, sink: &mut impl Sink) -> Result<()> {
+    loop {
+        let reply = module.exchange("show trace.bin")?;
+        let Some(records) = reply.strip_prefix(b" more\n") else {
+            return Ok(());
+        };
+        read_all(records, sink)?;
+        if records == BINARY_HEADER {
+            thread::sleep(POLL_INTERVAL);
+        }
+    }
+}
+
 /// The switch log, which records the targets that are added after it starts. Dropping this turns
 /// the log off.
 pub struct Log<'a>(&'a Module);
@@ -141,10 +158,9 @@ impl<'a> Log<'a> {
 
     /// Starts a thread that passes each record to `sink` as it arrives.
     pub fn read_into<S: Sink>(self, mut sink: S) -> Result<LogReader<'a, S>> {
-        let file = File::open(self.0.path("trace.bin")).context("cannot open the module's log")?;
-        let source = BufReader::with_capacity(256 << 10, file);
+        let module = Module::open()?;
         let thread =
-            thread::Builder::new().spawn(move || read_all(source, &mut sink).map(|()| sink))?;
+            thread::Builder::new().spawn(move || follow(&module, &mut sink).map(|()| sink))?;
         Ok(LogReader(self, thread))
     }
 }

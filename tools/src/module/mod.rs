@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The command's side of the kernel module's interface: `/dev/pmccount` and the files in debugfs.
+//! The command's side of the kernel module's interface, which is `/dev/pmccount` alone.
 //!
 //! Every target and log is created with `owned=1`. The module removes them when the control
 //! descriptor is closed, so nothing is left behind even if this process is killed.
@@ -13,6 +13,5 @@ mod refused;
 mod target;
 
 pub use connection::Module;
-pub use load::find_debugfs;
 pub use refused::Refused;
 pub use target::{Scope, Settings, Target};

@@ -14,7 +14,7 @@ use crate::{
 };
 use anyhow::Result;
 use itertools::Itertools;
-use std::{fs::File, os::fd::AsRawFd};
+use std::{fs::File, os::fd::AsRawFd, path::Path};
 
 /// The tasks that a target counts.
 #[derive(Clone, Copy)]
@@ -275,7 +275,7 @@ impl Target<'_> {
 
     /// Whether this is a system-wide target, and the kernel has cgroups.
     pub fn has_cgroups(&self) -> bool {
-        self.module.path(&format!("{}.cgroups", self.name)).exists()
+        matches!(self.scope, Scope::All) && Path::new("/proc/self/cgroup").exists()
     }
 
     /// Why `rows`, which have been read from this target, can't be trusted, if they say so.

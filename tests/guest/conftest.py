@@ -150,3 +150,10 @@ def reference(guest):
     yield Guest(machine, "shared")
     if machine.alive:
         machine.clean_up()
+
+
+@pytest.fixture
+def shared(loaded):
+    """A guest whose device has been given to group 77, as the package's udev rule does."""
+    loaded.sh("chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount; rm -f /tmp/ready*")
+    return loaded

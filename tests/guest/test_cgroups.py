@@ -1,7 +1,7 @@
 """`all.cgroups`: the counts of every cgroup."""
 
 import pytest
-from guest import WITH_CGROUPS, known, table
+from guest import WITH_CGROUPS, keyed, known, table
 
 EVENTS = ("cycles", "instructions:u")
 USER = "instructions:u"
@@ -163,3 +163,35 @@ def test_a_path_stays_one_field_and_a_cgroup_past_the_limit_is_in_its_parent(loa
     assert {r"/a b\x20", r"/x\xff\x09\\"} < rows.keys()
     deepest = max(rows, key=len)
     assert len(deepest) == 16 * 251 and rows[deepest][f"{USER}.own"] > 2000
+
+
+@pytest.mark.on("arm64")
+@pytest.mark.mode("shared")
+@pytest.mark.not_on_debug
+def test_a_cgroup_that_is_left_out_is_counted_and_gets_its_row_once_there_is_room(loaded):
+    # The paths of 4,200 cgroups of 4,000 bytes are more than the 16 MiB that the table has room for.
+    deep = "/".join(["n" * 250] * 15)
+    web = f"{deep}/{'w' * 250}"
+    full = keyed(
+        loaded.sh(f"""
+            cd $cgroups; {ADD}; mkdir -p {deep}
+            (cd {deep}; seq 4200 | sed 's/^/{"n" * 240}/' | xargs mkdir)
+            mkdir {web}; inside {web} known 1000; cat $results/all.validity
+        """)
+    )
+    assert full["valid"] == "yes" and 1 < full["unlisted_cgroups"] < 100
+    rows = cgroups_after(loaded, f"(cd {deep}; rmdir n*)")
+    assert rows[f"/{web}"][USER] > known(1000) and loaded.read("all.validity") == "valid yes\n"
+
+
+@pytest.mark.short_on("intel")
+@pytest.mark.mode("shared")
+def test_moving_a_process_allocates_nothing(loaded):
+    made = loaded.sh(f"""
+        cd $cgroups; mkdir a; insmod ~/ledger.ko; {ADD}; cd /sys/module/ledger/parameters
+        crew 100 0 1 >/tmp/crew & await 'grep Threads:.101 /proc/$!/status'
+        echo $$ >watched; echo $! >$cgroups/a/cgroup.procs; read -r made <made; echo $made
+        /bin/true; read -r made <made; echo $made
+    """)
+    at_move, at_fork = map(int, made.split())
+    assert at_move == 0 < at_fork

@@ -1,7 +1,6 @@
 """Refusal codes, `check`, the `.validity` files, and how the pmccount command uses them."""
 
 import csv
-import shlex
 from errno import EEXIST, EINVAL, ESRCH
 
 import pytest
@@ -20,18 +19,6 @@ CROWD = """
     until grep -q '^Threads:.301' /proc/$crowd/status; do usleep 10000; done
     kill -KILL $crowd; wait $crowd 2>/dev/null || true
 """
-
-
-def run_with_file_replaced(guest, path, replacement, script):
-    """Runs `script` in a mount namespace in which `path` leads to another file."""
-    script = f". ./prelude.sh; set -e; mount --bind {replacement} {path}\n{script}"
-    return guest.run(f"unshare -m sh -c {shlex.quote(script)}")
-
-
-def run_without_status(guest, script):
-    """Runs `script` where `status` is replaced by a file that not even root can read."""
-    script = f"if cat $results/status 2>/dev/null; then exit 99; fi\n{script}"
-    return run_with_file_replaced(guest, "$results/status", "/proc/sys/vm/drop_caches", script)
 
 
 @pytest.mark.short_on("intel")
@@ -168,30 +155,15 @@ def test_a_system_wide_command_gives_its_own_targets_reason(guest, command):
         {"kill $command" if "trace" in command else ""}
         wait $command
     """
-    outcome = run_without_status(guest, script)
+    outcome = guest.run(script)
     assert outcome.status == 125 and f"cannot be trusted: {THREAD_MISSED}" in outcome.err
-
-
-@pytest.mark.mode("shared")
-@pytest.mark.short_on("intel")
-def test_the_commands_that_count_do_not_read_status(loaded):
-    outcome = run_without_status(
-        loaded,
-        """
-        pmccount stat -I 10 --per-thread usleep 50000
-        pmccount trace -o /dev/null true
-        pmccount trace -a -o /dev/null true
-        pmccount top -n 1 -d 0.01
-        pmccount compare -e instructions:u known 1000
-        """,
-    )
-    assert outcome.status == 0, outcome.err
 
 
 @pytest.mark.on("intel")
 @pytest.mark.not_on_debug
-def test_stat_sends_no_command_at_an_interval(loaded):
-    # Printing an interval takes one write. The command is stopped so that both figures stand still.
+def test_stat_sends_one_command_at_an_interval(loaded):
+    # An interval takes one write to ask for the counts, and one to print them. The command is
+    # stopped so that both figures stand still.
     before, after = (
         [int(number) for number in line.split()]
         for line in loaded.sh("""
@@ -206,13 +178,14 @@ def test_stat_sends_no_command_at_an_interval(loaded):
             done
         """).splitlines()
     )
-    assert after[0] - before[0] == after[1] - before[1] > 0
+    writes, intervals = after[0] - before[0], after[1] - before[1]
+    # A stop can come between an interval's two writes.
+    assert intervals > 1 and abs(writes - 2 * intervals) <= 1
 
 
 @pytest.mark.short_on("intel")
-def test_the_command_asks_for_an_upgrade_of_a_module_without_codes(loaded):
-    # Like that module's device, this file answers `codes on` with EINVAL and has text to read.
-    outcome = run_with_file_replaced(
-        loaded, "/dev/pmccount", "/proc/sys/vm/swappiness", "pmccount stat true"
-    )
-    assert outcome.status == 125 and "the loaded module is older than this command" in outcome.err
+def test_the_command_asks_for_an_upgrade_of_an_older_module(loaded):
+    # Like that module's device, this file answers `version` with EINVAL and has text to read.
+    script = "mount --bind /proc/sys/vm/swappiness /dev/pmccount; pmccount stat true"
+    outcome = loaded.run(f"unshare -m sh -c '{script}'")
+    assert outcome.status == 125 and "is not of this command's release" in outcome.err

@@ -119,10 +119,8 @@ def test_doctor_passes_a_sound_machine_and_names_what_is_wrong_with_another(gues
     assert "pmccount" not in guest.sh("cat /proc/modules")
     unsound = "umount /sys/kernel/debug; /usr/bin/setpriv --reuid 1000 pmccount doctor"
     outcome = guest.run(f"unshare -m sh -c '{unsound}'")
-    assert outcome.status == 1 and re.findall(r"FAIL +(\w+)", outcome.out) == [
-        "debugfs",
-        "permissions",
-    ]
+    assert outcome.status == 1 and re.findall(r"FAIL +(\w+)", outcome.out) == ["permissions"]
+    assert re.search(r"note +debugfs", outcome.out)
     assert "mount -t debugfs" in outcome.out
 
 

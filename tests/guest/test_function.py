@@ -116,3 +116,34 @@ def test_a_bad_probe_is_refused_and_leaves_nothing(loaded):
     assert loaded.tell(command) == (0, "ok 1\n")
     result = loaded.result("1.function8")
     assert (result["calls"], result["cycles.min"]) == (0, "unknown")
+
+
+@pytest.mark.on("arm64", "intel")
+@pytest.mark.mode("shared")
+def test_a_target_of_one_thread_has_that_threads_calls(loaded):
+    pid = loaded.start("functions repeat sleeper 2 1000")
+    result = keyed(
+        loaded.sh(f"""
+            await 'grep Threads:.3 /proc/{pid}/status'; tid=$(ls /proc/{pid}/task | tail -1)
+            control add $tid threads=0 events=instructions:u
+            control probe $tid 1 $(functions sites sleeper) {PROGRAM}
+            await 'grep -q "^calls .." $results/$tid.function1'; cat $results/$tid.function1
+        """)
+    )
+    assert result["valid"] == "yes" and result["open"] <= 1
+
+
+@pytest.mark.on("intel")
+@pytest.mark.mode("shared")
+def test_a_probe_on_a_hung_file_system_holds_up_no_other_command(loaded):
+    # A command that waited for the probe would be killed, long after it should have ended.
+    out = loaded.sh("""
+        insmod hang.ko; mkdir -p /tmp/hung; control add 1 events=instructions:u
+        echo -n /tmp/hung >/sys/module/hang/parameters/folder & hanger=$!
+        await 'grep Y /sys/module/hang/parameters/hanging'
+        control probe 1 1 e:0 /tmp/hung/program 2>/dev/null & await_state $! D
+        (sleep 100; kill $hanger) >/dev/null 2>&1 &
+        pmccount stat -e instructions:u true; cat $results/1 $results/status >/dev/null
+        control remove 1; cat /sys/module/hang/parameters/hanging; kill $hanger
+    """)
+    assert out == "Y\n"

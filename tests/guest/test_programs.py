@@ -65,14 +65,24 @@ def test_a_pause_and_a_reset_apply_to_the_programs(loaded, target):
 
 @pytest.mark.on("arm64")
 @pytest.mark.mode("shared")
-@pytest.mark.short_on()
-def test_programs_past_the_limit_are_summed(loaded):
-    result = loaded.count("aliases 4200 /usr/local/bin/known 10", USER)
+@pytest.mark.not_on_debug
+def test_programs_past_the_limit_are_summed_until_a_reset_makes_room(loaded):
+    result = loaded.count("aliases 4200 /usr/local/bin/known 10", USER, prefix=ADD)
     rows = by_name(loaded.read(f"{result['pid']}.programs"))
-    # Of the 4,096 names, one is `aliases`, and one is the shell that it was before its exec. That
-    # counted nothing, so it has no row.
-    assert len(rows) == 4095 + 2 and rows["others"][USER] == (4200 - 4094) * known(10)
+    # One of the 4,096 names is `aliases`.
+    assert len(rows) == 4096 + 2 and rows["others"][USER] == (4200 - 4095) * known(10)
     assert rows["total"][USER] == result[USER]
+    assert "others" in by_name(loaded.read("all.programs"))
+    after = by_name(loaded.sh(f"{LINKS}; control reset all; ./cc 70; cat $results/all.programs"))
+    assert after["cc"][USER] == known(70) and "others" not in after
+
+
+@pytest.mark.short_on("intel")
+@pytest.mark.boot(smp=4)
+def test_the_kernels_threads_for_each_cpu_are_one_program(loaded):
+    rows = by_name(loaded.sh(f"{ADD}; cat $results/all.programs"))
+    assert rows["migration"]["threads"] == int(loaded.sh("nproc"))
+    assert [name for name in rows if "/" in str(name)] == []
 
 
 @pytest.mark.short_on("intel")

@@ -4,40 +4,9 @@ import shlex
 
 import pytest
 from guest import keyed, known, perf_counts, table
+from members import OWN, SEND, STAT, as_user, hold, replies
 
 pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("shared")]
-
-STAT = "pmccount stat -x, -e instructions:u"
-# send COMMAND: prints the reply, on a descriptor that stays open.
-SEND = """
-    exec 3<>/dev/pmccount; echo codes on >&3
-    send() { echo "$*" 2>/dev/null >&3 || true; cat <&3; }
-"""
-OWN = "add $$ owned=1 events=instructions:u"
-
-
-def as_user(script, user=1000, groups="--groups 77"):
-    launcher = f"/usr/bin/setpriv --reuid {user} --regid {user} {groups}"
-    return f"{launcher} sh -c {shlex.quote('cd /tmp; ' + script)}"
-
-
-@pytest.fixture
-def shared(loaded):
-    """A guest whose device has been given to group 77, as the package's udev rule does."""
-    loaded.sh("chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount; rm -f /tmp/ready*")
-    return loaded
-
-
-def replies(guest, *commands, prefix=""):
-    script = SEND + prefix + "".join(f"\nsend {command}" for command in commands)
-    return guest.sh(as_user(script)).splitlines()
-
-
-def hold(guest, command, user=1000):
-    """Has a member send a command and keep the descriptor. Returns the reply's last word."""
-    script = f"{SEND}\nsend {command} >/tmp/ready{user}; exec sleep 1000"
-    guest.start(as_user(script, user))
-    return guest.sh(f"await '[ -s /tmp/ready{user} ]'; cat /tmp/ready{user}").split()[-1]
 
 
 @pytest.mark.on("intel", "arm64", "armv7")
@@ -83,9 +52,14 @@ def test_a_member_is_refused_whatever_goes_beyond_their_own_user_mode_work(share
         f"{OWN} irq=split",
         "trace on",
         "trace off",
+        "show trace",
+        "show trace.bin",
+        "show status",
     ]
     answers = replies(shared, *forbidden, prefix="sleep 1000 >/dev/null 2>&1 &")
-    assert [answer.split(":")[0] for answer in answers] == ["refused not-permitted"] * 13
+    assert [answer.split(":")[0] for answer in answers] == ["refused not-permitted"] * len(
+        forbidden
+    )
     assert answers[0] == answers[1]
     assert replies(shared, "probe 1 1 e:0 /bin/sh")[0].startswith("refused needs-sys-admin")
     assert shared.log() == []
@@ -176,7 +150,7 @@ def test_a_users_threads_cannot_fill_the_task_table(guest):
     "options", ["--mode raw -e instructions:u", "-e branches,branches:k,instructions:u"]
 )
 def test_root_can_count_whatever_the_members_hold(shared, options):
-    events = "branches:u,branch-misses:u,cache-misses:u,cache-references:u"
+    events = "branches:u,branch-misses:u,cache-misses:u"
     script = f"pmccount stat -e {events} sh -c 'echo >/tmp/ready; until [ -e ready2 ]; do :; done'"
     outcome = shared.run(f"""
         {as_user(script)} & await '[ -e /tmp/ready ]'
@@ -191,6 +165,33 @@ def test_members_stay_when_removing_them_would_not_help_root(shared):
     events = "instructions:u,branches:u,branches:k,branch-misses:u,branch-misses:k,cache-misses"
     assert shared.run(f"control add 1 events={events}").status != 0
     assert shared.result(name)["state"] == "running"
+
+
+def test_a_refusal_of_raw_mode_leaves_the_members_counting(shared):
+    name = hold(shared, "add $$ owned=1 events=branches:u")
+    outcome = shared.run("pmccount stat --mode raw -e r1c4,r2c4,r4c4,r8c4,r10c4 true")
+    assert outcome.status == 125 and "counters" in outcome.err
+    assert (shared.result(name)["state"], shared.result(name)["valid"]) == ("running", "yes")
+
+
+def test_root_evicts_only_the_members_whose_counters_it_needs(shared):
+    spared = hold(shared, OWN)
+    hold(shared, "add $$ owned=1 events=branches:u,branch-misses:u,cache-misses:u", user=1001)
+    shared.sh("control add 1 events=branches,branch-misses")
+    assert shared.result("status")["live_targets"] == 2
+    assert shared.result(spared)["state"] == "running"
+
+
+def test_a_member_leaves_a_counter_for_the_next_and_a_refusal_says_who_holds_them(shared):
+    shared.sh("control add all events=cycles,instructions,cache-misses")
+    (greedy,) = replies(shared, "add $$ owned=1 events=branches:u,branch-misses:u,cycles:u")
+    assert greedy.startswith("refused counters-taken") and greedy.endswith("holds: 3 for root")
+    hold(shared, "add $$ owned=1 events=branches:u,branch-misses:u")
+    counts = perf_counts(shared.sh(as_user(f"{STAT} known 1000 2>&1", user=1001)))
+    assert counts == {"instructions:u": known(1000)}
+    hold(shared, OWN, user=1001)
+    error = shared.run(as_user("pmccount stat -e cycles:u true", user=1002)).err
+    assert "3 for root, 2 for user 1000, 1 for user 1001" in error
 
 
 def test_a_member_cannot_join_raw_mode_or_enter_roots_log(shared):

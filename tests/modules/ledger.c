@@ -4,7 +4,7 @@
  *
  *   insmod ledger.ko; insmod pmccount.ko; cat /sys/module/ledger/parameters/objects
  *
- * The parameter `bytes` has their size.
+ * The parameter `bytes` has their size, and `made` counts the allocations of the thread `watched`.
  *
  * The count is exact, because it follows the kmalloc and kfree tracepoints. /proc/slabinfo is not:
  * it includes the rest of the kernel's objects, and the free ones that each CPU keeps in stock.
@@ -29,12 +29,15 @@ struct record {
 
 /* Records have a cache of their own, so that allocating one does not fire the kmalloc tracepoint. */
 static struct kmem_cache *record_cache;
-/* Protects `records`, `objects` and `bytes`. */
+/* Protects `records`, `objects`, `bytes` and `made`. */
 static DEFINE_RAW_SPINLOCK(lock);
 static DEFINE_HASHTABLE(records, 12);
-static unsigned long objects, bytes;
+static unsigned long objects, bytes, made;
+static int watched = -1;
 module_param(objects, ulong, 0444);
 module_param(bytes, ulong, 0444);
+module_param(made, ulong, 0444);
+module_param(watched, int, 0644);
 
 /*
  * Rust allocates through two helpers of the kernel's. Depending on tail calls, the tracepoint's
@@ -89,6 +92,7 @@ static void on_kmalloc(void *data, unsigned long caller, const void *object, siz
 	hash_add(records, &record->node, (unsigned long)object);
 	objects++;
 	bytes += allocated;
+	made += current->pid == watched;
 }
 
 static struct record *take_record(const void *object)

@@ -1,0 +1,123 @@
+"""What one user's targets can cost everyone else, in a guest that has little memory."""
+
+import pytest
+from guest import keyed, known, perf_counts
+from members import OWN, STAT, as_user
+
+pytestmark = [
+    pytest.mark.on("intel"),
+    pytest.mark.mode("shared"),
+    pytest.mark.boot(smp=2, memory=384),
+]
+
+MIB = 1 << 20
+# The most targets that a member may have, with everything that makes a row wider.
+TARGETS = """
+    exec 3<>/dev/pmccount
+    for _ in $(seq 48); do
+        echo add $$ owned=1 details=1 regions=1 events=cycles:u,instructions:u,branches:u >&3
+        read -r _ name <&3
+    done
+"""
+
+
+def start_member(guest, script):
+    """Runs a member's script in the cgroup `member`, and waits for it to make /tmp/ready."""
+    guest.sh(f"""
+        cd $cgroups; echo +memory >cgroup.subtree_control; mkdir member
+        inside member {as_user(script)} >/tmp/member 2>&1 &
+        until [ -e /tmp/ready ]; do kill -0 $! || {{ cat /tmp/member; exit 1; }}; sleep 0.2; done
+    """)
+
+
+def held(guest):
+    """The bytes that the module has from kmalloc, and all that the kernel has from vmalloc."""
+    slab, vmalloc = guest.sh(
+        "cat /sys/module/ledger/parameters/bytes; awk '/^VmallocUsed/ { print $2 }' /proc/meminfo"
+    ).split()
+    return int(slab) + 1024 * int(vmalloc)
+
+
+def charged(guest):
+    """The bytes of slab and vmalloc that the member's cgroup is charged with."""
+    stat = keyed(guest.sh("cat $cgroups/member/memory.stat"))
+    return stat["slab_unreclaimable"] + stat["vmalloc"]
+
+
+@pytest.fixture
+def audited(guest):
+    """A guest whose module is counting for root, with the device given to group 77."""
+    guest.sh(f"""
+        insmod ledger.ko; {guest.insmod()}; control add 1 children=0 events=instructions:u
+        chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount; rm -f /tmp/ready
+    """)
+    return guest
+
+
+def test_a_members_storm_of_threads_holds_little_memory_and_stops_no_command(audited):
+    before = held(audited)
+    start_member(audited, f"{TARGETS}\ntouch ready; exec hatch 16")
+    for _ in range(5):
+        counts = perf_counts(audited.sh(f"sleep 2; {STAT} known 1000 2>&1"))
+        assert counts == {"instructions:u": known(1000)}
+        assert held(audited) - before < 32 * MIB
+    name = audited.sh("ls $results | grep '@[0-9]*$' | tail -1").strip()
+    assert audited.result(name)["valid"] == "yes" and audited.result(name)["threads"] > 50
+
+
+@pytest.mark.not_on_debug
+def test_a_member_at_every_quota_holds_under_32_mib_and_is_charged_for_it(audited):
+    before = held(audited)
+    start_member(
+        audited,
+        f"""{TARGETS}
+        aliases 300 /usr/local/bin/known 1; regions names $(seq 256)
+        crew 170 0 1 | cat >crew & until [ -s crew ]; do sleep 0.1; done
+        exec 4<>/dev/pmccount; echo show $name.threads >&3
+        touch ready; exec sleep 1000
+        """,
+    )
+    growth = held(audited) - before
+    assert 10 * MIB < growth < 32 * MIB and charged(audited) > growth - MIB
+
+
+@pytest.mark.kernel("", "debug")
+def test_a_member_who_is_kept_off_the_cpu_holds_up_nobody(audited):
+    # With the scheduler's fair server off, a real-time loop stops the member wherever it has got to.
+    work = "while :; do echo show $name.threads >&3; echo reset $name >&3; done"
+    start_member(
+        audited,
+        f"""
+        exec 3<>/dev/pmccount; echo {OWN} >&3; read -r _ name <&3
+        crew 200 0 1 | cat >crew & until [ -s crew ]; do sleep 0.1; done
+        taskset -p 2 $$; chrt -i -p 0 $$; touch ready; {work}
+        """,
+    )
+    out = audited.sh(f"""
+        server=/sys/kernel/debug/sched/fair_server/cpu1/runtime; usual=$(cat $server)
+        taskset -p 1 $$ >/dev/null; echo 0 >$server
+        for _ in 1 2 3 4; do
+            taskset 2 chrt -f 1 sh -c 'while :; do :; done' & loop=$!
+            (sleep {30 * audited.slowness}; kill $loop) >/dev/null 2>&1 & guard=$!
+            await "grep -q 'while' /proc/$loop/cmdline && grep -q '^policy.*1$' /proc/$loop/sched"
+            {STAT} true 2>/dev/null; cat $results/status >/dev/null
+            kill $loop $guard && echo finished; usleep 200000
+        done
+        echo $usual >$server
+    """)
+    assert out.split() == ["finished"] * 4
+
+
+@pytest.mark.not_on_debug
+def test_targets_on_another_process_add_no_work_to_a_fork(audited):
+    # The benchmark has the exact figure. Visiting each target took 500 instructions.
+    def least():
+        runs = (audited.perf("taskset 1 spawn 20 1", "instructions:k") for _ in range(8))
+        return min(run["instructions:k"] for run in runs) / 21
+
+    before = least()
+    add = "for _ in $(seq 400); do echo add 1 owned=1 children=0 events=instructions:u >&3; done"
+    audited.start(f"(exec 3<>/dev/pmccount; {add}; touch /tmp/ready; exec sleep 1000)")
+    audited.sh("await '[ -e /tmp/ready ]'")
+    assert audited.result("status")["live_targets"] == 401
+    assert least() - before < 400 * 50

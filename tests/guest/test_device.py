@@ -1,0 +1,49 @@
+"""What can be had from `/dev/pmccount` alone, and what `status` says of each target."""
+
+import csv
+import re
+
+import pytest
+from guest import keyed, known, perf_counts
+
+pytestmark = pytest.mark.portable
+
+
+@pytest.mark.on("intel")
+@pytest.mark.mode("shared")
+@pytest.mark.boot(append="debugfs=off")
+def test_the_module_and_the_command_need_no_debugfs(loaded):
+    assert "debugfs" not in loaded.sh("cat /proc/filesystems")
+    stat = loaded.sh("pmccount stat -x, -e instructions:u known 1000 2>&1")
+    assert perf_counts(stat) == {"instructions:u": known(1000)}
+    trace = loaded.sh("pmccount trace -e instructions:u --format csv -o - known 1000")
+    rows = csv.DictReader(trace.splitlines())
+    assert sum(int(row["instructions:u"]) for row in rows) == known(1000)
+    loaded.sh("""
+        pmccount stat -I 10 --per-thread usleep 50000
+        pmccount stat -a --for-each-cgroup / true
+        pmccount stat --function stepped functions stepped 1 1
+        pmccount top -n 1 -d 0.01
+        pmccount compare -e instructions:u known 1000
+    """)
+    assert keyed(loaded.tell("show status")[1])["state"] == "idle"
+
+
+def test_show_gives_the_status_and_the_log(loaded):
+    assert loaded.tell("show status")[1].startswith("ok\nstate idle\nmode ")
+    loaded.sh("control trace on; counted events=instructions:u known 1000; control trace off")
+    verdict, header, *records = loaded.tell("show trace")[1].splitlines()
+    assert verdict == "ok more" and "known" in records[-1], header
+    assert loaded.tell("show trace")[1].startswith("ok end\n")
+
+
+def test_status_says_who_owns_each_live_target(loaded):
+    name, owner, status = loaded.sh("""
+        counted '' known 1; control add 1 events=cycles,instructions:u
+        exec 3<>/dev/pmccount; echo add all owned=1 events=cycles >&3; read -r _ name <&3
+        echo $name; echo $$; cat $results/status
+    """).split("\n", 2)
+    assert re.findall("^target (.*)", status, re.MULTILINE) == [
+        "1 events=cycles,instructions:u owner=none",
+        f"{name} events=cycles owner={owner} comm=sh",
+    ]

@@ -12,12 +12,13 @@ use super::{
 use core::fmt::{self, Display, Formatter};
 
 /// The state of a target or of one of its threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum RunState {
     /// Added with `start=exec`, and not counted until it calls exec.
     Waiting,
     Running,
     Paused,
+    #[default]
     Exited,
 }
 
@@ -70,23 +71,16 @@ impl Display for Totals<'_> {
     /// Prints one key and value on each line. `{:#}` prints them all on one line, for the kernel
     /// log.
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let &Self {
-            summary,
-            columns,
-            counts,
-        } = self;
+        let (summary, columns, counts) = (self.summary, self.columns, self.counts);
         let separator = if f.alternate() { ", " } else { "\n" };
-        write!(
-            f,
-            "pid {}{separator}comm {}{separator}",
-            summary.pid, summary.comm
-        )?;
-        write!(
-            f,
-            "state {}{separator}mode {}{separator}",
-            summary.state.name(),
-            summary.mode
-        )?;
+        let (
+            Summary {
+                pid, comm, mode, ..
+            },
+            state,
+        ) = (summary, summary.state.name());
+        write!(f, "pid {pid}{separator}comm {comm}{separator}")?;
+        write!(f, "state {state}{separator}mode {mode}{separator}")?;
         Validity(summary.flaw).fmt(f)?;
         for ((event, suffix), &count) in columns.names().zip(counts) {
             write!(f, "{separator}{event}{suffix} {}", Decimal(count))?;
@@ -96,14 +90,9 @@ impl Display for Totals<'_> {
         for ((key, _), &count) in STATISTICS.iter().zip(&counts[columns.statistics()]) {
             write!(f, "{separator}{key} {}", Decimal(count))?;
         }
-        if columns.has_details {
-            let known = if columns.knows_wait {
-                &USAGE_KEYS[..]
-            } else {
-                &USAGE_KEYS[..WAIT]
-            };
-            for (key, &count) in known.iter().zip(&counts[columns.usage()]) {
-                write!(f, "{separator}{key} {}", Decimal(count))?;
+        for (column, &count) in counts[columns.usage()].iter().enumerate() {
+            if columns.has_details && (column != WAIT || columns.knows_wait) {
+                write!(f, "{separator}{} {}", USAGE_KEYS[column], Decimal(count))?;
             }
         }
         if let Some(period) = summary.throttled {
@@ -151,10 +140,8 @@ fn write_unproven(
     columns: &Columns,
     slots: SlotSet,
 ) -> fmt::Result {
-    let mut events = columns
-        .iter()
-        .filter(|&(_, slot)| slots.contains(slot))
-        .peekable();
+    let events = columns.iter().filter(|&(_, slot)| slots.contains(slot));
+    let mut events = events.peekable();
     if events.peek().is_some() {
         write!(f, "{separator}unproven")?;
     }

@@ -21,7 +21,7 @@ const WIDE: usize = 18;
 const NARROW: usize = 10;
 
 /// A row of `<pid>.threads`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct ThreadLine {
     /// `pid` and `tid` are both 0 in a row that sums ended threads that have no row of their own.
     pub(crate) pid: u32,
@@ -57,6 +57,7 @@ pub(crate) struct ProgramLine {
 pub(crate) struct CgroupLine<'a> {
     pub(crate) id: u64,
     pub(crate) path: &'a [u8],
+    pub(crate) counts: &'a [u64],
     /// The counts without those of the cgroups below that have a row.
     pub(crate) own: &'a [u64],
 }
@@ -180,14 +181,8 @@ impl Table<'_, '_> {
         self.usage_headings(WAIT..WAIT + 1)?;
         writeln!(self.out, " comm")?;
         for (line, counts) in rows {
-            write!(
-                self.out,
-                "{:7} {:7} {:7} {}",
-                line.pid,
-                line.tid,
-                line.state.name(),
-                self.valid
-            )?;
+            let (pid, tid, state) = (line.pid, line.tid, line.state.name());
+            write!(self.out, "{pid:7} {tid:7} {state:7} {}", self.valid)?;
             self.counts(counts)?;
             self.usage(counts, 0..WAIT)?;
             if self.columns.has_details {
@@ -245,16 +240,9 @@ impl Table<'_, '_> {
         total: &[u64],
         name: &dyn Display,
     ) -> fmt::Result {
-        let (threads, exits, percent) = (
-            line.threads,
-            Decimal(line.exits),
-            Percent(counts[0], total[0]),
-        );
-        write!(
-            self.out,
-            "{rank:>6} {threads:7} {exits:>10} {} {percent}",
-            self.valid
-        )?;
+        let (threads, exits) = (line.threads, Decimal(line.exits));
+        write!(self.out, "{rank:>6} {threads:7} {exits:>10} {}", self.valid)?;
+        write!(self.out, " {}", Percent(counts[0], total[0]))?;
         self.counts(counts)?;
         self.usage(counts, 0..USAGE_KEYS.len())?;
         writeln!(self.out, " {name}")
@@ -289,8 +277,29 @@ impl Table<'_, '_> {
         self.program(&"total", (&sum, total), total, &"-")
     }
 
-    /// Writes all of a cgroup's row but its ID.
-    fn cgroup(&mut self, counts: &[u64], own: &[u64], path: &[u8]) -> fmt::Result {
+    /// Writes the heading of `all.cgroups` or `all.cgroups.removed`.
+    pub(crate) fn cgroup_heading(&mut self) -> fmt::Result {
+        write!(self.out, "{:>11} valid", "id")?;
+        self.count_headings(STATISTICS.len())?;
+        for event in self.columns.events.iter() {
+            self.event_heading(event, ".own")?;
+        }
+        self.usage_headings(0..USAGE_KEYS.len())?;
+        writeln!(self.out, " path")
+    }
+
+    pub(crate) fn cgroup(&mut self, line: CgroupLine<'_>) -> fmt::Result {
+        self.out.cell(line.id, NARROW)?;
+        self.cgroup_after_id(line.counts, line.own, line.path)
+    }
+
+    /// Writes the row `idle` or `total` of `all.cgroups`.
+    pub(crate) fn cgroup_sum(&mut self, name: &str, counts: &[u64]) -> fmt::Result {
+        write!(self.out, "{name:>11}")?;
+        self.cgroup_after_id(counts, counts, b"-")
+    }
+
+    fn cgroup_after_id(&mut self, counts: &[u64], own: &[u64], path: &[u8]) -> fmt::Result {
         self.out.write_str(" ")?;
         self.out.write_str(self.valid)?;
         self.counts(counts)?;
@@ -299,33 +308,6 @@ impl Table<'_, '_> {
         }
         self.usage(counts, 0..USAGE_KEYS.len())?;
         self.out.last_cell(path)
-    }
-
-    /// Writes `all.cgroups`, or with no rows for idle and the total, `all.cgroups.removed`.
-    pub(crate) fn cgroups<'r>(
-        &mut self,
-        rows: impl Iterator<Item = (CgroupLine<'r>, &'r [u64])>,
-        idle_and_total: Option<[&[u64]; 2]>,
-    ) -> fmt::Result {
-        write!(self.out, "{:>11} valid", "id")?;
-        self.count_headings(STATISTICS.len())?;
-        for event in self.columns.events.iter() {
-            self.event_heading(event, ".own")?;
-        }
-        self.usage_headings(0..USAGE_KEYS.len())?;
-        writeln!(self.out, " path")?;
-        for (line, counts) in rows {
-            self.out.cell(line.id, NARROW)?;
-            self.cgroup(counts, line.own, line.path)?;
-        }
-        for (id, counts) in ["idle", "total"]
-            .iter()
-            .zip(idle_and_total.iter().flatten())
-        {
-            write!(self.out, "{id:>11}")?;
-            self.cgroup(counts, counts, b"-")?;
-        }
-        Ok(())
     }
 
     /// Writes `<pid>.cores` or `all.cores`. Each row has only the whole count of each event.

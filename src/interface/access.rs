@@ -69,19 +69,12 @@ impl Login {
         if list.iter().filter(is_other).count() == limits::USERS {
             return Err(Error::from_errno(-(kernel::bindings::EUSERS as c_int)));
         }
-        let index = list
-            .iter()
-            .position(|member| member.quota.user() == Some(user))
-            .unwrap_or(list.len());
+        let is_own = |member: &Member| member.quota.user() == Some(user);
+        let index = list.iter().position(is_own).unwrap_or(list.len());
         if index == list.len() {
             let quota = Quota::new(user, members.max_threads as usize, without_sleeping())?;
-            list.push(
-                Member {
-                    descriptors: 0,
-                    quota,
-                },
-                without_sleeping(),
-            )?;
+            let descriptors = 0;
+            list.push(Member { descriptors, quota }, without_sleeping())?;
         }
         let member = &mut list[index];
         if member.descriptors == limits::USER_DESCRIPTORS {
@@ -145,11 +138,8 @@ impl Login {
 impl Drop for Login {
     fn drop(&mut self) {
         let mut list = self.members.list.lock();
-        if let Some(member) = list
-            .iter_mut()
-            .find(|member| member.quota.user() == self.quota.user())
-        {
-            member.descriptors -= 1;
+        for member in list.iter_mut() {
+            member.descriptors -= u32::from(member.quota.user() == self.quota.user());
         }
         list.retain(|member| member.descriptors != 0 || !member.quota.is_unused());
     }

@@ -4,10 +4,10 @@
 
 use super::{
     access::{Login, Members},
-    cores::Cores,
+    cores::write_cores,
     files::Kind,
     registry::Registry,
-    status::Status,
+    status::write_status,
     trace::Records,
 };
 use crate::{
@@ -27,7 +27,8 @@ use crate::{
         task,
         text::Text,
     },
-    targets::{Change, Manager, Owner, Request, Target},
+    span,
+    targets::{Change, Manager, Owner, Probing, Request, Target},
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -53,10 +54,8 @@ pub(super) struct Session {
 
 impl Session {
     fn quota(&self) -> Quota {
-        self.login
-            .as_ref()
-            .map(|login| login.quota.clone())
-            .unwrap_or_default()
+        let login = self.login.as_ref();
+        login.map(|login| login.quota.clone()).unwrap_or_default()
     }
 }
 
@@ -72,20 +71,15 @@ impl Commands {
     /// A thread's number means its process, unless the thread is a target of its own.
     fn find(&self, session: &Session, mut name: Name) -> Result<Arc<Target>, Refusal> {
         if session.login.is_some() {
-            return session
-                .owned
-                .iter()
-                .find(|target| target.name() == name)
-                .cloned()
-                .ok_or(Refusal::NoTarget(name));
+            let found = session.owned.iter().find(|target| target.name() == name);
+            return found.cloned().ok_or(Refusal::NoTarget(name));
         }
         if let (true, Some(task)) = (name == Name::of(name.pid), task::find(name.pid)) {
             let (pid, tid) = task::ids(&task);
-            name = Name::of(if self.registry.find(Name::of(tid)).is_some() {
-                tid
-            } else {
-                pid
-            });
+            if let Some(thread) = self.registry.find(Name::of(tid)) {
+                return Ok(thread);
+            }
+            name = Name::of(pid);
         }
         self.registry.find(name).ok_or(Refusal::NoTarget(name))
     }
@@ -177,8 +171,29 @@ impl Commands {
         for site in Site::list(list).flatten() {
             sites.push(site, GFP_KERNEL)?;
         }
-        self.registry.probe(&target, index, &sites, path)?;
+        let probing = Probing {
+            index,
+            program: span::find_program(path)?,
+            sites: &sites,
+        };
+        self.registry.probe(&target, &probing)?;
         Ok(target.name())
+    }
+
+    /// Answers `show`, for the file of the target `name` that has this `suffix`.
+    fn show(
+        &self,
+        session: &Session,
+        name: Name,
+        suffix: &[u8],
+        reply: &mut Text,
+    ) -> Result<(), Refusal> {
+        let target = self.find(session, name)?;
+        let kind = Kind::all_of(&target).find(|kind| kind.suffix.as_bytes() == suffix);
+        let kind = kind.ok_or(Refusal::NoFile(target.name()))?;
+        *reply = Text::within(&session.quota());
+        writeln!(reply, "ok")?;
+        kind.render(self.manager(), &target, reply)
     }
 
     /// Carries out the command in `text`, and returns the name of the target that it was about, if any.
@@ -198,49 +213,37 @@ impl Commands {
         if let Some(login) = &session.login {
             login.permit(&command)?;
         }
+        let mut about = None;
         match command {
             Command::Add(pid, options) => {
-                return self.add(descriptor, session, Some(pid), &options).map(Some)
+                about = Some(self.add(descriptor, session, Some(pid), &options)?)
             }
             Command::AddAll(options) => {
-                return self.add(descriptor, session, None, &options).map(Some)
+                about = Some(self.add(descriptor, session, None, &options)?)
             }
-            Command::Reset(name) => return self.change(session, name, Change::Reset).map(Some),
-            Command::Pause(name) => return self.change(session, name, Change::Pause).map(Some),
-            Command::Resume(name) => return self.change(session, name, Change::Resume).map(Some),
-            Command::Remove(name) => return self.remove(session, name).map(Some),
+            Command::Reset(name) => about = Some(self.change(session, name, Change::Reset)?),
+            Command::Pause(name) => about = Some(self.change(session, name, Change::Pause)?),
+            Command::Resume(name) => about = Some(self.change(session, name, Change::Resume)?),
+            Command::Remove(name) => about = Some(self.remove(session, name)?),
             Command::Probe(name, index, list, path) => {
-                return self.probe(session, name, index, list, path).map(Some)
+                about = Some(self.probe(session, name, index, list, path)?)
             }
-            Command::Show(name, suffix) => {
-                let target = self.find(session, name)?;
-                *reply = Text::within(&quota);
-                writeln!(reply, "ok")?;
-                Kind::find(&target, suffix)?.render(manager, &target, reply)?;
-            }
+            Command::Show(name, suffix) => self.show(session, name, suffix, reply)?,
             Command::ShowCores => {
                 writeln!(reply, "ok")?;
-                manager.on_behalf_of(&quota, || Cores(manager.clone()).write(reply))?;
+                manager.on_behalf_of(&quota, || write_cores(manager.core_map(), reply))?;
             }
             Command::ShowStatus => {
                 writeln!(reply, "ok")?;
-                Status(manager.clone()).write(reply)?;
+                write_status(manager, reply)?;
             }
-            Command::ShowLog { is_binary } => Records {
-                manager: manager.clone(),
-                is_binary,
+            Command::ShowLog { is_binary } => {
+                let manager = manager.clone();
+                Records { manager, is_binary }.reply(reply)?;
             }
-            .reply(reply)?,
             Command::Version => writeln!(reply, "ok {}", env!("PMCCOUNT_VERSION"))?,
-            Command::Access => writeln!(
-                reply,
-                "ok {}",
-                if session.login.is_some() {
-                    "own"
-                } else {
-                    "all"
-                }
-            )?,
+            Command::Access if session.login.is_some() => writeln!(reply, "ok own")?,
+            Command::Access => writeln!(reply, "ok all")?,
             Command::TraceOn(options) => {
                 self.registry.add_trace_files()?;
                 manager.start_log(descriptor, options)?;
@@ -250,7 +253,7 @@ impl Commands {
             Command::Quiet(on) => session.is_quiet = on,
             Command::Check => manager.on_behalf_of(&quota, || manager.check()),
         }
-        Ok(None)
+        Ok(about)
     }
 
     /// Writes the reply to a command that has been refused.
@@ -267,23 +270,13 @@ impl Commands {
             write!(reply, "{refusal}")?;
         }
         if refusal.code() == Code::CountersTaken {
-            let holders = self
-                .manager()
-                .on_behalf_of(&session.quota(), || self.manager().holders())?;
-            for (index, (user, count)) in holders.iter().enumerate() {
-                write!(
-                    reply,
-                    "{}",
-                    if index == 0 {
-                        "; counters that pmccount holds: "
-                    } else {
-                        ", "
-                    }
-                )?;
+            let (manager, mut separator) = (self.manager(), "; counters that pmccount holds: ");
+            for (user, count) in manager.on_behalf_of(&session.quota(), || manager.holders())? {
                 match user {
-                    Some(user) => write!(reply, "{count} for user {user}")?,
-                    None => write!(reply, "{count} for root")?,
+                    Some(user) => write!(reply, "{separator}{count} for user {user}")?,
+                    None => write!(reply, "{separator}{count} for root")?,
                 }
+                separator = ", ";
             }
         }
         writeln!(reply)

@@ -4,12 +4,9 @@
 
 use crate::{
     abi::refusal::Refusal,
-    os::{cpu, debugfs::Contents, quota::Shortage, text::Text},
-    targets::Manager,
+    os::{cpu, quota::Shortage, text::Text},
+    pmu::CoreMap,
 };
-use kernel::{prelude::*, sync::Arc};
-
-pub(super) struct Cores(pub(super) Arc<Manager>);
 
 /// Writes ascending CPU numbers in the kernel's list format, such as `0,2-3`.
 fn write_cpu_list(text: &mut Text, cpus: impl Iterator<Item = u32>) -> Result<(), Shortage> {
@@ -28,23 +25,14 @@ fn write_cpu_list(text: &mut Text, cpus: impl Iterator<Item = u32>) -> Result<()
     Ok(())
 }
 
-impl Contents for Cores {
-    fn render(&self, text: &mut Text) -> Result {
-        Ok(self.write(text)?)
+pub(super) fn write_cores(map: &CoreMap, text: &mut Text) -> Result<(), Refusal> {
+    map.survey()?;
+    let kinds = map.kinds();
+    writeln!(text, "cpus model kind")?;
+    for (number, kind) in kinds.iter().enumerate() {
+        let cpus = cpu::all().filter(|&cpu| map.known_kind_of(cpu) == Some(number));
+        write_cpu_list(text, cpus.map(|cpu| cpu.as_u32()))?;
+        writeln!(text, " {:#x} {}", kind.model, kinds.name_of(kind))?;
     }
-}
-
-impl Cores {
-    pub(super) fn write(&self, text: &mut Text) -> Result<(), Refusal> {
-        let map = self.0.core_map();
-        map.survey()?;
-        let kinds = map.kinds();
-        writeln!(text, "cpus model kind")?;
-        for (number, kind) in kinds.iter().enumerate() {
-            let cpus = cpu::all().filter(|&cpu| map.known_kind_of(cpu) == Some(number));
-            write_cpu_list(text, cpus.map(|cpu| cpu.as_u32()))?;
-            writeln!(text, " {:#x} {}", kind.model, kinds.name_of(kind))?;
-        }
-        Ok(())
-    }
+    Ok(())
 }

@@ -4,7 +4,7 @@
 
 use crate::{
     abi::{
-        limits::FUNCTIONS,
+        limits::{CGROUP_PATH_BYTES, FUNCTIONS},
         refusal::Refusal,
         report::{SystemWideValidity, Totals, Validity},
         tables::{write_table, Table},
@@ -13,111 +13,94 @@ use crate::{
     ledger::{add_counts, Scope},
     os::text::Text,
     span::{write_regions, CallReport},
-    targets::{Manager, Target},
+    targets::{Manager, Programs, Target},
 };
 use core::{cmp::Reverse, fmt};
+use kernel::prelude::*;
 
 /// One of a target's files.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Totals,
-    Threads,
-    Processes,
-    Validity,
-    Cpus,
-    Cores,
-    Programs,
-    Cgroups,
-    RemovedCgroups,
-    Regions,
-    /// The function with this index.
-    Function(usize),
+pub(super) struct Kind {
+    /// What follows the target's name in the file's name.
+    pub(super) suffix: &'static str,
+    exists: fn(&Target) -> bool,
+    write: fn(&Target, &mut Text) -> Result<(), Refusal>,
 }
 
-const FUNCTION_SUFFIXES: [&str; FUNCTIONS] = [
-    ".function1",
-    ".function2",
-    ".function3",
-    ".function4",
-    ".function5",
-    ".function6",
-    ".function7",
-    ".function8",
+/// Every file that a target can have.
+static KINDS: [Kind; 10 + FUNCTIONS] = [
+    Kind::new("", is_process, totals),
+    Kind::new(".threads", is_process, threads),
+    Kind::new("", is_system_wide, processes),
+    Kind::new(".validity", is_system_wide, validity),
+    Kind::new(".cpus", is_system_wide, cpus),
+    Kind::new(".cores", |_| true, cores),
+    Kind::new(".programs", |_| true, programs),
+    Kind::new(".cgroups", has_cgroups, cgroups::<false>),
+    Kind::new(".cgroups.removed", has_removed_cgroups, cgroups::<true>),
+    Kind::new(".regions", |target| target.regions().is_some(), regions),
+    Kind::function::<0>(".function1"),
+    Kind::function::<1>(".function2"),
+    Kind::function::<2>(".function3"),
+    Kind::function::<3>(".function4"),
+    Kind::function::<4>(".function5"),
+    Kind::function::<5>(".function6"),
+    Kind::function::<6>(".function7"),
+    Kind::function::<7>(".function8"),
 ];
 
 impl Kind {
-    /// The files that `target` has from the start.
-    pub(super) fn all_of(target: &Target) -> impl Iterator<Item = Self> {
-        let is_all = target.scope() == Scope::System;
-        let has_cgroups = is_all && cfg!(CONFIG_CGROUPS);
-        let kinds = [
-            (Self::Totals, !is_all),
-            (Self::Threads, !is_all),
-            (Self::Processes, is_all),
-            (Self::Validity, is_all),
-            (Self::Cpus, is_all),
-            (Self::Cores, true),
-            (Self::Programs, true),
-            (Self::Cgroups, has_cgroups),
-            (
-                Self::RemovedCgroups,
-                has_cgroups && target.columns().has_details,
-            ),
-            (Self::Regions, target.regions().is_some()),
-        ];
-        kinds
-            .into_iter()
-            .filter(|&(_, is_there)| is_there)
-            .map(|(kind, _)| kind)
-    }
-
-    /// The file of `target` that has this `suffix`. A function's may turn out not to exist.
-    pub(super) fn find(target: &Target, suffix: &[u8]) -> Result<Self, Refusal> {
-        let mut kinds = Iterator::chain(Self::all_of(target), (0..FUNCTIONS).map(Self::Function));
-        kinds
-            .find(|kind| kind.suffix().as_bytes() == suffix)
-            .ok_or(Refusal::NoFile(target.name()))
-    }
-
-    /// What follows the target's name in the file's name.
-    pub(super) fn suffix(self) -> &'static str {
-        match self {
-            Self::Totals | Self::Processes => "",
-            Self::Threads => ".threads",
-            Self::Validity => ".validity",
-            Self::Cpus => ".cpus",
-            Self::Cores => ".cores",
-            Self::Programs => ".programs",
-            Self::Cgroups => ".cgroups",
-            Self::RemovedCgroups => ".cgroups.removed",
-            Self::Regions => ".regions",
-            Self::Function(index) => FUNCTION_SUFFIXES[index],
+    const fn new(
+        suffix: &'static str,
+        exists: fn(&Target) -> bool,
+        write: fn(&Target, &mut Text) -> Result<(), Refusal>,
+    ) -> Self {
+        Self {
+            suffix,
+            exists,
+            write,
         }
+    }
+
+    const fn function<const INDEX: usize>(suffix: &'static str) -> Self {
+        Self::new(
+            suffix,
+            |target| target.is_probed(INDEX),
+            |target, text| function(target, text, INDEX),
+        )
+    }
+
+    /// The files that `target` has now.
+    pub(super) fn all_of(target: &Target) -> impl Iterator<Item = &'static Self> + '_ {
+        KINDS.iter().filter(|kind| (kind.exists)(target))
     }
 
     /// Writes this file of `target` to `text`. No lock is held while the text is made.
     pub(super) fn render(
-        self,
+        &self,
         manager: &Manager,
         target: &Target,
         text: &mut Text,
     ) -> Result<(), Refusal> {
-        manager.settle(target);
-        match self {
-            Self::Totals => totals(target, text),
-            Self::Threads => threads(target, text),
-            Self::Processes => processes(target, text),
-            Self::Validity => validity(target, text),
-            Self::Cpus => cpus(target, text),
-            Self::Cores => cores(target, text),
-            Self::Programs => programs(target, text),
-            Self::Cgroups => cgroups(target, text, false),
-            Self::RemovedCgroups => cgroups(target, text, true),
-            Self::Regions => regions(target, text),
-            Self::Function(index) => function(target, text, index),
-        }?;
+        manager.settle(target, text.quota());
+        (self.write)(target, text)?;
         target.check_not_withdrawn()
     }
+}
+
+fn is_process(target: &Target) -> bool {
+    target.scope().pid().is_some()
+}
+
+fn is_system_wide(target: &Target) -> bool {
+    target.scope() == Scope::System
+}
+
+fn has_cgroups(target: &Target) -> bool {
+    is_system_wide(target) && cfg!(CONFIG_CGROUPS)
+}
+
+fn has_removed_cgroups(target: &Target) -> bool {
+    has_cgroups(target) && target.columns().has_details
 }
 
 fn is_valid(target: &Target) -> bool {
@@ -135,38 +118,29 @@ fn table(
     Ok(text.print(|out| write_table(out, target.columns(), is_valid, write))?)
 }
 
-#[inline(never)]
 fn totals(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     let (summary, total) = &target.totals()?;
-    Ok(write!(
-        text,
-        "{}",
-        Totals {
-            summary,
-            columns: target.columns(),
-            counts: total.counts(0)
-        }
-    )?)
+    let (columns, counts) = (target.columns(), total.counts(0));
+    let totals = Totals {
+        summary,
+        columns,
+        counts,
+    };
+    Ok(write!(text, "{totals}")?)
 }
 
-#[inline(never)]
 fn threads(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     let (rows, pid) = (target.threads()?, target.name().pid);
     // The target's own process comes first, and the rows of unlisted threads, with PID 0, last.
     let sorted = rows.sorted_by(|line, _| {
-        (
-            line.pid != pid,
-            line.pid.wrapping_sub(1),
-            line.tid,
-            line.serial,
-        )
+        let process = (line.pid != pid, line.pid.wrapping_sub(1));
+        (process, line.tid, line.serial)
     })?;
     table(target, text, is_valid(target), |table| {
         table.threads(sorted)
     })
 }
 
-#[inline(never)]
 fn processes(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     let all = target.processes()?;
     let sums = [&all.ended[..], &all.footer.idle, &all.footer.total];
@@ -175,7 +149,6 @@ fn processes(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     })
 }
 
-#[inline(never)]
 fn validity(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     let health = target.health();
     let validity = SystemWideValidity {
@@ -187,7 +160,6 @@ fn validity(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     Ok(write!(text, "{validity}")?)
 }
 
-#[inline(never)]
 fn cpus(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     let ((rows, knows_faults), kinds) = (target.cpus()?, target.kinds());
     let lines = rows
@@ -198,74 +170,47 @@ fn cpus(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     })
 }
 
-#[inline(never)]
 fn cores(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     let (rows, is_valid) = target.by_kind()?;
     table(target, text, is_valid, |table| table.kinds(rows.iter()))
 }
 
-#[inline(never)]
 fn programs(target: &Target, text: &mut Text) -> Result<(), Refusal> {
-    let programs = target.programs()?;
-    let (mut total, idle) = (
-        programs.rows.sum()?,
-        programs.idle.iter().next().map(|((), counts)| counts),
-    );
+    let Programs { rows, idle } = &target.programs()?;
+    let (mut total, idle) = (rows.sum()?, idle.iter().next().map(|((), counts)| counts));
     add_counts(&mut total, idle.unwrap_or_default());
-    let others = programs
-        .rows
-        .iter()
-        .find(|(line, _)| line.name == Comm::OTHERS);
-    let sorted = programs
-        .rows
-        .sorted_by(|line, counts| (Reverse(counts[0]), line.name))?;
+    let others = rows.iter().find(|(line, _)| line.name == Comm::OTHERS);
+    let sorted = rows.sorted_by(|line, counts| (Reverse(counts[0]), line.name))?;
     let ranked = sorted.filter(|(line, _)| line.name != Comm::OTHERS);
     table(target, text, target.has_valid_labels(), |table| {
         table.programs(ranked, others, idle, &total)
     })
 }
 
-#[inline(never)]
-fn cgroups(target: &Target, text: &mut Text, of_removed: bool) -> Result<(), Refusal> {
+fn cgroups<const OF_REMOVED: bool>(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     let cgroups = target.cgroups()?;
-    let footer = if of_removed {
-        None
-    } else {
-        Some([&cgroups.footer.idle[..], &cgroups.footer.total])
-    };
+    let mut path = KVec::from_elem(0, CGROUP_PATH_BYTES, GFP_KERNEL)?;
     table(target, text, target.has_valid_labels(), |table| {
-        table.cgroups(cgroups.lines(of_removed), footer)
+        table.cgroup_heading()?;
+        cgroups.try_for_each(OF_REMOVED, &mut path, |line| table.cgroup(line))?;
+        if !OF_REMOVED {
+            table.cgroup_sum("idle", &cgroups.footer.idle)?;
+            table.cgroup_sum("total", &cgroups.footer.total)?;
+        }
+        Ok(())
     })
 }
 
-#[inline(never)]
 fn regions(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     let regions = target.regions().ok_or(Refusal::NoFile(target.name()))?;
     target.charge_running_threads();
     let (events, is_valid) = (&target.columns().events, is_valid(target));
-    Ok(text.print(|out| {
-        write_regions(
-            out,
-            events,
-            is_valid,
-            regions.figures(),
-            regions.lost_markers(),
-        )
-    })?)
+    let lost = regions.lost_markers();
+    Ok(text.print(|out| write_regions(out, events, is_valid, regions.figures(), lost))?)
 }
 
-#[inline(never)]
 fn function(target: &Target, text: &mut Text, index: usize) -> Result<(), Refusal> {
-    let calls = target.calls(index)?;
-    writeln!(
-        text,
-        "{}\nopen {}",
-        Validity(target.health().flaw),
-        calls.open
-    )?;
-    Ok(write!(
-        text,
-        "{}",
-        CallReport(&calls.ended, &target.columns().events)
-    )?)
+    let (calls, validity) = (target.calls(index)?, Validity(target.health().flaw));
+    let report = CallReport(&calls.ended, &target.columns().events);
+    Ok(write!(text, "{validity}\nopen {}\n{report}", calls.open)?)
 }

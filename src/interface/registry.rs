@@ -2,15 +2,15 @@
 
 //! The targets that have names, and their files in debugfs if the kernel has that.
 
-use super::{cores::Cores, files::Kind, status::Status, trace::TraceFiles};
+use super::{cores::write_cores, files::Kind, status::write_status, trace::Records};
 use crate::{
-    abi::{name::Name, refusal::Refusal, site::Site},
+    abi::{name::Name, refusal::Refusal},
     errors::failed_to,
     os::{
-        debugfs::{Contents, File, Folder},
+        debugfs::{self, Contents, Folder},
+        stream::Stream,
         text::Text,
     },
-    span,
     targets::{Manager, Probing, Request, Target},
 };
 use core::sync::atomic::Ordering::Relaxed;
@@ -21,29 +21,36 @@ use kernel::{
     task::Task,
 };
 
-/// One file of a target.
-struct TargetFile {
-    manager: Arc<Manager>,
-    target: Arc<Target>,
-    kind: Kind,
+/// What one file shows.
+enum Shown {
+    Status,
+    Cores,
+    Target(Arc<Target>, &'static Kind),
 }
 
-impl Contents for TargetFile {
+impl Contents for (Arc<Manager>, Shown) {
     fn render(&self, text: &mut Text) -> Result {
-        Ok(self.kind.render(&self.manager, &self.target, text)?)
+        let (manager, shown) = self;
+        Ok(match shown {
+            Shown::Status => write_status(manager, text),
+            Shown::Cores => write_cores(manager.core_map(), text),
+            Shown::Target(target, kind) => kind.render(manager, target, text),
+        }?)
     }
 }
 
-/// A target that has a name.
+type File = debugfs::File<(Arc<Manager>, Shown)>;
+
+/// A target that has a name, and its files by their suffixes.
 struct Listed {
     target: Arc<Target>,
-    files: KVec<(Kind, File<TargetFile>)>,
+    files: KVec<(&'static str, File)>,
 }
 
 impl Listed {
     fn rename_files(&self, name: Name) -> Result {
-        for (kind, file) in &self.files {
-            file.rename(format_args!("{name}{}", kind.suffix()))?;
+        for (suffix, file) in &self.files {
+            file.rename(format_args!("{name}{suffix}"))?;
         }
         Ok(())
     }
@@ -51,10 +58,8 @@ impl Listed {
     /// Moves the target aside, from `1234` to `1234.1`, or from there to `1234.2`.
     fn move_aside(&self) -> Result {
         let name = self.target.name();
-        if let Err(error) = self.rename_files(Name {
-            age: name.age + 1,
-            ..name
-        }) {
+        let age = name.age + 1;
+        if let Err(error) = self.rename_files(Name { age, ..name }) {
             _ = self.rename_files(name);
             return Err(error);
         }
@@ -63,22 +68,12 @@ impl Listed {
     }
 }
 
-/// The folder `/sys/kernel/debug/pmccount`, and the files that are always in it.
-struct Debugfs {
-    _status: File<Status>,
-    _cores: File<Cores>,
-    folder: Folder,
-}
-
-impl Debugfs {
-    fn new(manager: &Arc<Manager>) -> Result<Self> {
-        let folder = Folder::new(kernel::c_str!("pmccount"))?;
-        Ok(Self {
-            _status: folder.file(format_args!("status"), Status(manager.clone()))?,
-            _cores: folder.file(format_args!("cores"), Cores(manager.clone()))?,
-            folder,
-        })
-    }
+/// Makes the folder `/sys/kernel/debug/pmccount`, and the files that are always in it.
+fn make_folder(manager: &Arc<Manager>) -> Result<(Folder, [File; 2])> {
+    let folder = Folder::new(kernel::c_str!("pmccount"))?;
+    let status = folder.file(format_args!("status"), (manager.clone(), Shown::Status))?;
+    let cores = folder.file(format_args!("cores"), (manager.clone(), Shown::Cores))?;
+    Ok((folder, [status, cores]))
 }
 
 /// The targets of the parameter `pid` and of the command `add`.
@@ -89,15 +84,15 @@ pub(super) struct Registry {
     listed: Mutex<KVec<Listed>>,
     /// These files appear at the first `trace on`.
     #[pin]
-    trace: Mutex<Option<TraceFiles>>,
-    debugfs: Option<Debugfs>,
+    trace: Mutex<Option<[Stream<Records>; 2]>>,
+    debugfs: Option<(Folder, [File; 2])>,
     pub(super) manager: Arc<Manager>,
 }
 
 impl Registry {
     #[inline(never)]
     pub(super) fn new(manager: Arc<Manager>) -> Result<Arc<Self>, Refusal> {
-        let debugfs = match Debugfs::new(&manager) {
+        let debugfs = match make_folder(&manager) {
             Err(error) if error == ENOMEM => return Err(Refusal::NoMemory),
             outcome => outcome.ok(),
         };
@@ -111,11 +106,9 @@ impl Registry {
         task: Option<&Task>,
         request: &Request,
     ) -> Result<Arc<Target>, Refusal> {
-        let target = self.manager.add(task, request)?;
-        if let Err(error) = self
-            .manager
-            .on_behalf_of(&request.quota, || self.list(&target))
-        {
+        let (manager, quota) = (&self.manager, &request.quota);
+        let target = manager.add(task, request)?;
+        if let Err(error) = manager.on_behalf_of(quota, || self.list(&target)) {
             self.manager.remove(&target);
             return Err(failed_to("make the target's files")(error));
         }
@@ -138,28 +131,22 @@ impl Registry {
             target: target.clone(),
             files: KVec::new(),
         };
-        for kind in Kind::all_of(target) {
-            self.add_file(&mut new, kind)?;
-        }
+        self.add_files(&mut new)?;
         Ok(listed.push(new, GFP_KERNEL)?)
     }
 
-    /// Creates a file of a target, unless it has that one or there is no debugfs.
-    fn add_file(&self, listed: &mut Listed, kind: Kind) -> Result {
-        let Some(debugfs) = &self.debugfs else {
+    /// Creates the files that a target lacks, unless there is no debugfs.
+    fn add_files(&self, Listed { target, files }: &mut Listed) -> Result {
+        let Some((folder, _)) = &self.debugfs else {
             return Ok(());
         };
-        if listed.files.iter().all(|(other, _)| *other != kind) {
-            let contents = TargetFile {
-                manager: self.manager.clone(),
-                target: listed.target.clone(),
-                kind,
-            };
-            let file = debugfs.folder.file(
-                format_args!("{}{}", listed.target.name(), kind.suffix()),
-                contents,
-            )?;
-            listed.files.push((kind, file), GFP_KERNEL)?;
+        for kind in Kind::all_of(target) {
+            let (name, suffix) = (target.name(), kind.suffix);
+            if files.iter().all(|(known, _)| *known != suffix) {
+                let contents = (self.manager.clone(), Shown::Target(target.clone(), kind));
+                let file = folder.file(format_args!("{name}{suffix}"), contents)?;
+                files.push((suffix, file), GFP_KERNEL)?;
+            }
         }
         Ok(())
     }
@@ -167,32 +154,18 @@ impl Registry {
     /// The target that has this name.
     pub(super) fn find(&self, name: Name) -> Option<Arc<Target>> {
         let listed = self.listed.lock();
-        listed
-            .iter()
-            .find(|listed| listed.target.name() == name)
-            .map(|listed| listed.target.clone())
+        let mut targets = listed.iter().map(|listed| &listed.target);
+        targets.find(|target| target.name() == name).cloned()
     }
 
-    /// Gives the function with this `index` some `sites` in the file `path`. The file system is reached
+    /// Puts probes on a function of `target`, and makes that function's file. The file system is reached
     /// with no lock held that another target needs.
-    pub(super) fn probe(
-        &self,
-        target: &Arc<Target>,
-        index: usize,
-        sites: &[Site],
-        path: &[u8],
-    ) -> Result<(), Refusal> {
-        let probing = Probing {
-            index,
-            program: span::find_program(path)?,
-            sites,
-        };
-        probing
-            .program
-            .while_mapped(|| self.manager.probe(target, &probing))?;
+    pub(super) fn probe(&self, target: &Arc<Target>, probing: &Probing<'_>) -> Result<(), Refusal> {
+        let probe = || self.manager.probe(target, probing);
+        probing.program.while_mapped(probe)?;
         for listed in self.listed.lock().iter_mut() {
             if Arc::ptr_eq(&listed.target, target) {
-                self.add_file(listed, Kind::Function(index))
+                self.add_files(listed)
                     .map_err(failed_to("make the function's file"))?;
             }
         }
@@ -202,11 +175,13 @@ impl Registry {
     /// Creates `trace` and `trace.bin`, unless they exist or there is no debugfs.
     pub(super) fn add_trace_files(&self) -> Result<(), Refusal> {
         let mut files = self.trace.lock();
-        if let (None, Some(debugfs)) = (&*files, &self.debugfs) {
-            *files = Some(
-                TraceFiles::new(&debugfs.folder, &self.manager)
-                    .map_err(failed_to("make the log's files"))?,
-            );
+        if let (None, Some((folder, _))) = (&*files, &self.debugfs) {
+            let stream = |name, is_binary| {
+                let manager = self.manager.clone();
+                Stream::new(folder, name, Records { manager, is_binary })
+                    .map_err(failed_to("make the log's files"))
+            };
+            *files = Some([stream("trace", false)?, stream("trace.bin", true)?]);
         }
         Ok(())
     }
@@ -215,13 +190,8 @@ impl Registry {
     pub(super) fn remove(&self, target: &Arc<Target>) {
         self.manager.on_behalf_of(target.quota(), || {
             let mut listed = self.listed.lock();
-            if let Some(index) = listed
-                .iter()
-                .position(|listed| Arc::ptr_eq(&listed.target, target))
-            {
-                // This waits for the files' readers, who do not take the mutex.
-                drop(listed.remove(index));
-            }
+            // Dropping the files waits for their readers, who take neither this mutex nor a member's turn.
+            listed.retain(|listed| !Arc::ptr_eq(&listed.target, target));
         });
         self.manager.remove(target);
     }

@@ -5,67 +5,50 @@
 use crate::{
     abi::{limits, mode::Mode, refusal::Refusal, report::Validity, text::Decimal},
     ledger::Scope,
-    os::{debugfs::Contents, quota::Shortage, text::Text},
+    os::{quota::Shortage, text::Text},
     pmu,
     targets::{Manager, Target},
 };
-use kernel::{prelude::*, sync::Arc};
 
-pub(super) struct Status(pub(super) Arc<Manager>);
-
-impl Contents for Status {
-    fn render(&self, text: &mut Text) -> Result {
-        Ok(self.write(text)?)
+#[inline(never)]
+pub(super) fn write_status(manager: &Manager, text: &mut Text) -> Result<(), Refusal> {
+    let summary = manager.summary()?;
+    let (mode, live) = (summary.decision.mode(), &summary.live_targets);
+    let log = summary.log.as_deref();
+    let is_logging = log.is_some_and(|log| log.is_on());
+    let state = if live.is_empty() { "idle" } else { "counting" };
+    let trace = if is_logging { "on" } else { "off" };
+    writeln!(text, "state {state}\nmode {mode}\nwhy {}", summary.decision)?;
+    writeln!(text, "{}\ntrace {trace}", Validity(summary.flaw))?;
+    for (key, value) in [
+        ("period", if mode == Mode::Raw { summary.period } else { 0 }),
+        ("targets", summary.targets as u64),
+        ("live_targets", live.len() as u64),
+        ("max_targets", limits::TARGETS as u64),
+        ("threads", summary.threads.into()),
+        ("max_threads", summary.max_threads.into()),
+        ("missed_threads", summary.missed_threads),
+        ("max_events", limits::SLOTS as u64),
+        ("trace_kib", log.map_or(0, |log| log.kib().into())),
+        ("trace_drops", log.map_or(0, |log| log.drops())),
+    ] {
+        writeln!(text, "{key} {}", Decimal(value))?;
     }
-}
-
-impl Status {
-    #[inline(never)]
-    pub(super) fn write(&self, text: &mut Text) -> Result<(), Refusal> {
-        let summary = self.0.summary()?;
-        let (mode, live, log) = (
-            summary.decision.mode(),
-            &summary.live_targets,
-            summary.log.as_deref(),
-        );
-        let state = if live.is_empty() { "idle" } else { "counting" };
-        let trace = if log.is_some_and(|log| log.is_on()) {
-            "on"
-        } else {
-            "off"
-        };
-        writeln!(text, "state {state}\nmode {mode}\nwhy {}", summary.decision)?;
-        writeln!(text, "{}\ntrace {trace}", Validity(summary.flaw))?;
-        for (key, value) in [
-            ("period", if mode == Mode::Raw { summary.period } else { 0 }),
-            ("targets", summary.targets as u64),
-            ("live_targets", live.len() as u64),
-            ("max_targets", limits::TARGETS as u64),
-            ("threads", summary.threads.into()),
-            ("max_threads", summary.max_threads.into()),
-            ("missed_threads", summary.missed_threads),
-            ("max_events", limits::SLOTS as u64),
-            ("trace_kib", log.map_or(0, |log| log.kib().into())),
-            ("trace_drops", log.map_or(0, |log| log.drops())),
-        ] {
-            writeln!(text, "{key} {}", Decimal(value))?;
+    writeln!(text, "version {}", env!("PMCCOUNT_VERSION"))?;
+    for (slot, event, users) in summary.pool.iter().flat_map(|pool| pool.iter()) {
+        write!(text, "slot{slot} {event} targets={users}")?;
+        if let Some(period) = summary.throttled[slot] {
+            write!(text, " throttled={period}")?;
         }
-        writeln!(text, "version {}", env!("PMCCOUNT_VERSION"))?;
-        for (slot, event, users) in summary.pool.iter().flat_map(|pool| pool.iter()) {
-            write!(text, "slot{slot} {event} targets={users}")?;
-            if let Some(period) = summary.throttled[slot] {
-                write!(text, " throttled={period}")?;
-            }
-            writeln!(text)?;
-        }
-        for target in live {
-            write_target(text, target)?;
-        }
-        if let Some(target) = live.iter().find(|target| target.scope() == Scope::System) {
-            write_teardown(text, target)?;
-        }
-        Ok(pmu::describe(text)?)
+        writeln!(text)?;
     }
+    for target in live {
+        write_target(text, target)?;
+    }
+    if let Some(target) = live.iter().find(|target| target.scope() == Scope::System) {
+        write_teardown(text, target)?;
+    }
+    Ok(pmu::describe(text)?)
 }
 
 /// Writes the line that says what a live target counts, and for whom.
@@ -98,11 +81,8 @@ fn write_teardown(text: &mut Text, target: &Target) -> Result<(), Refusal> {
     write!(text, "teardown")?;
     let columns = target.columns();
     for (index, event) in columns.events.iter().enumerate() {
-        write!(
-            text,
-            " {event}={}",
-            Decimal(teardown.counts(0)[columns.whole(index)])
-        )?;
+        let count = Decimal(teardown.counts(0)[columns.whole(index)]);
+        write!(text, " {event}={count}")?;
     }
     Ok(writeln!(text)?)
 }

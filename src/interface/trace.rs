@@ -5,8 +5,7 @@
 use crate::{
     abi::{record::BINARY_HEADER, refusal::Refusal},
     os::{
-        debugfs::Folder,
-        stream::{Flow, Producer, Stream, LONGEST_READ},
+        stream::{Flow, Producer, LONGEST_READ},
         text::Text,
     },
     targets::Manager,
@@ -82,24 +81,5 @@ impl Producer for Records {
 
     fn take(&self, wanted: usize, text: &mut Text) -> Result {
         Ok(self.append(wanted, text)?)
-    }
-}
-
-/// Both files, which are removed when this is dropped.
-pub(super) struct TraceFiles {
-    _text: Stream<Records>,
-    _binary: Stream<Records>,
-}
-
-impl TraceFiles {
-    pub(super) fn new(folder: &Folder, manager: &Arc<Manager>) -> Result<Self> {
-        let records = |is_binary| Records {
-            manager: manager.clone(),
-            is_binary,
-        };
-        Ok(Self {
-            _text: Stream::new(folder, "trace", records(false))?,
-            _binary: Stream::new(folder, "trace.bin", records(true))?,
-        })
     }
 }

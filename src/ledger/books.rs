@@ -114,43 +114,45 @@ pub(super) enum Stage {
 /// The part of a ledger that threads are posted to.
 pub(super) struct Sums {
     pub(super) groupings: KBox<Groupings>,
-    pub(super) stage: Stage,
+    stage: Stage,
     growth: Growth,
     has_details: bool,
 }
 
 impl Sums {
+    pub(super) fn set_stage(&mut self, stage: Stage) {
+        self.groupings.state.is_being_read = !matches!(stage, Stage::Open);
+        self.stage = stage;
+    }
+
     /// Adds to the rows of `tracked` what it has counted from its baseline up to `counts`.
     fn post<X>(&mut self, tracked: &mut Tracked<X>, counts: &Counts) {
+        let Self {
+            groupings,
+            growth,
+            stage,
+            ..
+        } = self;
         let is_counted = tracked.phase == Phase::Counted;
         let mut half = Half::Shown;
-        match &self.stage {
+        match stage {
             Stage::Open => {}
             Stage::Frozen => half = Half::SetAside,
             Stage::Cut(cut) => {
                 if let Some(earlier) = cut.earlier_tally(&tracked.thread) {
-                    let at_cut = |column| {
-                        if column < COLUMNS {
-                            earlier.column(column)
-                        } else {
-                            counts.column(column)
-                        }
+                    let at_cut = |column| match column {
+                        ..COLUMNS => earlier.column(column),
+                        _ => counts.column(column),
                     };
-                    if self.growth.measure(&mut tracked.baseline, at_cut) && is_counted {
-                        self.groupings
-                            .add(&tracked.keys, Half::Shown, &self.growth.amounts);
+                    if growth.measure(&mut tracked.baseline, at_cut) && is_counted {
+                        groupings.add(&tracked.keys, Half::Shown, &growth.amounts);
                     }
                     half = Half::SetAside;
                 }
             }
         }
-        if self
-            .growth
-            .measure(&mut tracked.baseline, |column| counts.column(column))
-            && is_counted
-        {
-            self.groupings
-                .add(&tracked.keys, half, &self.growth.amounts);
+        if growth.measure(&mut tracked.baseline, |column| counts.column(column)) && is_counted {
+            groupings.add(&tracked.keys, half, &growth.amounts);
         }
         tracked.posted = Some(counts.version);
     }
@@ -163,15 +165,12 @@ impl Sums {
         counts: &mut Counts,
         clock: Clock,
     ) -> usize {
-        if tracked.phase != Phase::Counted || tracked.posted == Some(tracked.thread.tally.version())
-        {
+        let version = tracked.thread.tally.version();
+        if tracked.phase != Phase::Counted || tracked.posted == Some(version) {
             return 1;
         }
-        counts.read(
-            &tracked.thread,
-            &tracked.task,
-            self.has_details.then_some(clock),
-        );
+        let clock = self.has_details.then_some(clock);
+        counts.read(&tracked.thread, &tracked.task, clock);
         self.post(tracked, counts);
         POSTING
     }
@@ -190,13 +189,13 @@ impl Sums {
 
     /// Posts what a row of the CPUs has counted up to `counts`, which are from the cut of a read.
     pub(super) fn post_cpu(&mut self, key: CpuKey, counts: &Counts) {
-        let Some(row) = self.groupings.cpus.get_mut(key) else {
+        let (groupings, growth) = (&mut self.groupings, &mut self.growth);
+        let Some(row) = groupings.cpus.get_mut(key) else {
             return;
         };
-        self.growth
-            .measure(&mut row.label.0, |column| counts.column(column));
+        growth.measure(&mut row.label, |column| counts.column(column));
         // A CPU's page faults fall when it goes offline.
-        self.growth.restart(&mut row.label.0, counts);
+        growth.restart(&mut row.label, counts);
         if key == CpuKey::Unfollowed {
             let keys = Keys {
                 thread: ThreadKey::default(),
@@ -204,11 +203,9 @@ impl Sums {
                 program: Comm::OTHERS,
                 cgroup: cgroup::root(),
             };
-            self.groupings.add(&keys, Half::Shown, &self.growth.amounts);
-        } else if !self.groupings.state.is_paused {
-            self.groupings
-                .cpus
-                .add(key, Half::Shown, &self.growth.amounts);
+            groupings.add(&keys, Half::Shown, &growth.amounts);
+        } else if !groupings.state.is_paused {
+            groupings.cpus.add(key, Half::Shown, &growth.amounts);
         }
     }
 }
@@ -225,20 +222,18 @@ pub(crate) struct Books<X> {
 }
 
 impl<X> Books<X> {
-    pub(super) fn new(
+    /// Allocates all that a new ledger needs. With `splits_by_kind`, its totals are split by kind of core.
+    #[inline(never)]
+    pub(crate) fn new(
         scope: Scope,
         columns: &Columns,
         splits_by_kind: bool,
         quota: &Quota,
         is_paused: bool,
-    ) -> Result<Self, AllocError> {
+    ) -> Result<KBox<Self>, AllocError> {
         let growth = Growth::new(columns, splits_by_kind)?;
-        let cpus = if scope == Scope::System {
-            kernel::cpu::nr_cpu_ids()
-        } else {
-            0
-        };
-        Ok(Self {
+        let cpus = kernel::cpu::nr_cpu_ids() * u32::from(scope == Scope::System);
+        Ok(KBox::new_uninit(GFP_KERNEL)?.write(Self {
             threads: RBTree::new(),
             sums: Sums {
                 groupings: Groupings::new(scope, columns, &growth, quota, is_paused)?,
@@ -249,11 +244,7 @@ impl<X> Books<X> {
             census: Census::default(),
             moving: KVec::from_elem(None, cpus as usize, GFP_KERNEL)?,
             is_closed: false,
-        })
-    }
-
-    pub(crate) fn is_paused(&self) -> bool {
-        self.sums.groupings.state.is_paused
+        }))
     }
 
     /// The first of the threads from `id` on, with its ID.
@@ -272,9 +263,8 @@ impl<X> Books<X> {
 
     /// Whether any of the threads is of `process`.
     pub(crate) fn has_process(&mut self, process: ProcessKey) -> bool {
-        let first = self
-            .threads
-            .cursor_lower_bound(&ThreadId { process, serial: 0 });
+        let least = ThreadId { process, serial: 0 };
+        let first = self.threads.cursor_lower_bound(&least);
         first.is_some_and(|cursor| cursor.current().0.process == process)
     }
 
@@ -291,9 +281,7 @@ impl<X> Books<X> {
             tracked.keys.cgroup = self.sums.groupings.cgroup_of(new.task);
             return Ok(false);
         }
-        let Sums {
-            groupings, growth, ..
-        } = &mut self.sums;
+        let (groupings, growth) = (&mut self.sums.groupings, &self.sums.growth);
         // The rows of ended processes pile up while a read is in progress.
         if groupings.processes.len > self.census.present + limits::UNREAPED as usize {
             return Err(Refusal::TooManyExits);
@@ -349,9 +337,8 @@ impl<X> Books<X> {
             return;
         }
         self.sums.post(tracked, counts);
-        self.sums
-            .groupings
-            .exec(&mut tracked.keys, &tracked.task, program, tracked.is_own);
+        let groupings = &mut self.sums.groupings;
+        groupings.exec(&mut tracked.keys, &tracked.task, program, tracked.is_own);
         let before = core::mem::replace(&mut tracked.phase, phase);
         let (thread, is_own) = (tracked.keys.thread, tracked.is_own);
         match phase {
@@ -369,9 +356,8 @@ impl<X> Books<X> {
         if !tracked.has_exited() {
             self.sums.post(tracked, counts);
             let has_started = tracked.phase != Phase::Waiting;
-            self.sums
-                .groupings
-                .exit(&mut tracked.keys, &tracked.task, local_tid, has_started);
+            let groupings = &mut self.sums.groupings;
+            groupings.exit(&mut tracked.keys, &tracked.task, local_tid, has_started);
         }
     }
 
@@ -415,9 +401,8 @@ impl<X> Books<X> {
     ) -> Option<ThreadId> {
         let rows = &self.sums.groupings.threads.rows;
         visit_batch(&mut self.threads, from, |id, tracked| {
-            let is_old = rows
-                .get(&tracked.keys.thread)
-                .is_some_and(|row| row.serial < first_new);
+            let row = rows.get(&tracked.keys.thread);
+            let is_old = row.is_some_and(|row| row.serial < first_new);
             if is_old && tracked.phase != Phase::Waiting {
                 self.census.threads += u64::from(tracked.is_own);
                 self.census.children += u64::from(!tracked.is_own && id.process != *previous);
@@ -445,9 +430,8 @@ impl<X> Books<X> {
             let Some(cpu) = charge(&tracked.thread) else {
                 return self.sums.follow_move(tracked, counts);
             };
-            displaced = self.moving[cpu.as_u32() as usize]
-                .replace(id)
-                .filter(|&other| other != id);
+            let waiting = self.moving[cpu.as_u32() as usize].replace(id);
+            displaced = waiting.filter(|&other| other != id);
             BATCH
         });
         // A thread that was still waiting for that CPU has left it, and so has been charged.
@@ -481,8 +465,15 @@ impl<X> Books<X> {
 
     /// Passes the counts of a cgroup, which has no threads or children left, to its parent.
     pub(crate) fn free_cgroup(&mut self, id: CgroupId) {
-        self.remove_cgroup(id);
         let groupings = &mut *self.sums.groupings;
-        groupings.cgroups.release(id, groupings.state);
+        // A hook can come to a ledger twice.
+        if let Some(row) = groupings
+            .cgroups
+            .get_mut(id)
+            .filter(|row| !row.label.is_freed)
+        {
+            (row.label.is_removed, row.label.is_freed) = (true, true);
+            groupings.cgroups.release(id, groupings.state);
+        }
     }
 }

@@ -112,9 +112,8 @@ impl Growth {
             let column = usize::from(column);
             let mut difference = now(column).wrapping_sub(*base) as i64;
             // A 32-bit kernel's counts of page faults wrap at 2^32.
-            if cfg!(target_pointer_width = "32")
-                && FAULTS.contains(&column.wrapping_sub(FIRST_USAGE))
-            {
+            let is_faults = FAULTS.contains(&column.wrapping_sub(FIRST_USAGE));
+            if cfg!(target_pointer_width = "32") && is_faults {
                 difference = (difference as i32).into();
             }
             *amount = difference.max(0) as u64;
@@ -133,4 +132,4 @@ impl Growth {
 }
 
 /// A thread's counts when they were last posted, laid out as a row.
-pub(super) struct Baseline(KVec<u64>);
+pub(crate) struct Baseline(KVec<u64>);

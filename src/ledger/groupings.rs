@@ -23,7 +23,6 @@ use crate::{
         task::{self, TaskRef},
     },
 };
-use core::ops::Deref;
 use kernel::{alloc::AllocError, prelude::*, sync::Arc, task::Task};
 
 /// Which threads a target counts.
@@ -35,6 +34,15 @@ pub(crate) enum Scope {
     System,
     /// Every task or none, for a set of events that another module has open.
     KernelSet,
+}
+
+impl Scope {
+    pub(crate) fn pid(self) -> Option<u32> {
+        match self {
+            Self::Process(pid) => Some(pid),
+            Self::System | Self::KernelSet => None,
+        }
+    }
 }
 
 /// Identifies a process. Its number alone does not, since a new process can reuse the number while
@@ -134,54 +142,40 @@ impl Identity {
 
     /// If this is the identity of `task`, which is exiting, lets go of the task.
     fn freeze(&mut self, task: &Task) {
-        if self
-            .task
-            .as_ref()
-            .is_some_and(|own| own.as_ptr() == task.as_ptr())
-        {
+        if self.task.as_deref().map(Task::as_ptr) == Some(task.as_ptr()) {
             self.refresh();
             self.task = None;
         }
     }
 }
 
-/// A cgroup's path. It is empty if it is too long to be shown.
-#[derive(Clone, Default)]
-pub(crate) struct Path(Option<Arc<KVec<u8>>>);
-
-impl Deref for Path {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        self.0.as_ref().map_or(&[], |bytes| bytes)
-    }
-}
-
-impl Path {
-    /// The path of `name` in the folder `parent`.
-    fn join(parent: &[u8], name: &[u8]) -> Result<Self, AllocError> {
-        let parts = [parent.strip_suffix(b"/").unwrap_or(parent), b"/", name];
-        let length = parts.iter().map(|part| part.len()).sum();
-        if parent.is_empty() || length > limits::CGROUP_PATH_BYTES {
-            return Ok(Self(None));
-        }
-        let mut bytes = KVec::with_capacity(length, without_sleeping())?;
-        for part in parts {
-            bytes.extend_from_slice(part, without_sleeping())?;
-        }
-        Ok(Self(Some(Arc::new(bytes, without_sleeping())?)))
-    }
-}
-
-/// What is known of a cgroup. The ledger holds no reference to the kernel's own.
+/// What is known of a cgroup. The ledger holds no reference to the kernel's own, and keeps no path, so
+/// a cgroup costs it less than it costs the kernel.
+#[derive(Clone)]
 pub(crate) struct CgroupLabel {
     pub(crate) parent: CgroupId,
-    pub(crate) path: Path,
+    pub(crate) name: Arc<KVec<u8>>,
+    /// The length of its path. The root's is 0.
+    pub(crate) path_bytes: usize,
+    /// Whether its directory has gone, and whether the kernel has freed it since.
     pub(crate) is_removed: bool,
+    pub(super) is_freed: bool,
 }
 
-/// What a row of the CPUs had counted at the last read.
-pub(crate) struct CpuLabel(pub(super) Baseline);
+impl CgroupLabel {
+    fn new(parent: CgroupId, name: &[u8], path_bytes: usize) -> Result<Self, AllocError> {
+        let mut bytes = KVec::new();
+        bytes.extend_from_slice(name, without_sleeping())?;
+        let name = Arc::new(bytes, without_sleeping())?;
+        Ok(Self {
+            parent,
+            name,
+            path_bytes,
+            is_removed: false,
+            is_freed: false,
+        })
+    }
+}
 
 /// The rows that a thread's counts are posted to. A grouping that has no such row takes nothing.
 #[derive(Clone, Copy)]
@@ -199,7 +193,8 @@ pub(crate) struct Groupings {
     pub(crate) programs: Groups<Comm, ()>,
     /// A parent's ID is less than its children's, so parents come first.
     pub(crate) cgroups: Groups<CgroupId, CgroupLabel>,
-    pub(crate) cpus: Groups<CpuKey, CpuLabel>,
+    /// The label is what the row had counted at the last read.
+    pub(crate) cpus: Groups<CpuKey, Baseline>,
     pub(super) state: State,
     pub(super) scope: Scope,
     pub(super) quota: Quota,
@@ -237,32 +232,31 @@ impl Groupings {
             ended_rows: 0,
             sum_rows: 0,
         });
-        let free = || quota.reserve_none(Resource::Rows);
-        this.processes
-            .insert(ProcessKey::SUM, Identity::default(), free())?;
-        this.programs.insert(Comm::OTHERS, (), free())?;
+        let Self {
+            threads,
+            processes,
+            programs,
+            cgroups,
+            cpus,
+            ..
+        } = &mut *this;
+        processes.insert(ProcessKey::SUM, Identity::default(), None)?;
+        programs.insert(Comm::OTHERS, (), None)?;
         if let Scope::Process(_) = scope {
-            this.threads
-                .insert(ThreadKey::Sum(Comm::OTHERS), Identity::default(), free())?;
+            threads.insert(ThreadKey::Sum(Comm::OTHERS), Identity::default(), None)?;
             // The threads are numbered from 1.
-            this.threads.made = 0;
+            threads.made = 0;
             return Ok(this);
         }
-        this.processes
-            .insert(ProcessKey::TEARDOWN, Identity::default(), free())?;
-        let root = CgroupLabel {
-            parent: cgroup::root(),
-            path: Path::join(b"/", b"")?,
-            is_removed: false,
-        };
-        this.cgroups.insert(cgroup::root(), root, free())?;
+        processes.insert(ProcessKey::TEARDOWN, Identity::default(), None)?;
+        let root = cgroup::root();
+        cgroups.insert(root, CgroupLabel::new(root, b"", 0)?, None)?;
         if columns.has_details {
-            this.cgroups.keep_tombstones(limits::FREED_CGROUP_ROWS)?;
+            cgroups.keep_tombstones(limits::FREED_CGROUP_ROWS)?;
         }
-        let cpus = cpu::all().map(|cpu| CpuKey::Cpu(cpu.as_u32()));
-        for key in Iterator::chain([CpuKey::Idle, CpuKey::Unfollowed].into_iter(), cpus) {
-            this.cpus
-                .insert(key, CpuLabel(growth.new_baseline(GFP_KERNEL)?), free())?;
+        let numbered = cpu::all().map(|cpu| CpuKey::Cpu(cpu.as_u32()));
+        for key in Iterator::chain([CpuKey::Idle, CpuKey::Unfollowed].into_iter(), numbered) {
+            cpus.insert(key, growth.new_baseline(GFP_KERNEL)?, None)?;
         }
         Ok(this)
     }
@@ -303,16 +297,12 @@ impl Groupings {
         let thread = ThreadKey::One(id);
         let mut process = id.process;
         if let Scope::Process(_) = self.scope {
-            let memory = self
-                .quota
-                .reserve(Resource::ThreadMemory, self.threads.row_bytes())?;
+            let memory = self.threads.reserve(&self.quota, Resource::ThreadMemory)?;
             self.threads.insert(thread, Identity::of(task), memory)?;
             process = ProcessKey::SUM;
             self.processes.hold(process);
         } else if !self.processes.hold(process) {
-            let memory = self.quota.reserve_none(Resource::Rows);
-            self.processes
-                .insert(process, Identity::default(), memory)?;
+            self.processes.insert(process, Identity::default(), None)?;
             self.processes.hold(ProcessKey::SUM);
             self.processes.bequeath(process, ProcessKey::SUM);
         }
@@ -360,9 +350,7 @@ impl Groupings {
         if self.programs.len > limits::PROGRAM_ROWS {
             return Err(Shortage::NoMemory);
         }
-        let memory = self
-            .quota
-            .reserve(Resource::Rows, self.programs.row_bytes())?;
+        let memory = self.programs.reserve(&self.quota, Resource::Rows)?;
         Ok(self.programs.insert(name, (), memory)?)
     }
 
@@ -413,7 +401,7 @@ impl Groupings {
         if self.ended_rows == limits::ENDED_ROWS {
             return false;
         }
-        let Ok(memory) = self.quota.reserve(Resource::Rows, self.threads.row_bytes()) else {
+        let Ok(memory) = self.threads.reserve(&self.quota, Resource::Rows) else {
             return false;
         };
         if let Some(row) = self.threads.get_mut(thread) {
@@ -438,9 +426,7 @@ impl Groupings {
         if self.sum_rows == limits::ENDED_PROGRAM_ROWS {
             return Err(Shortage::NoMemory);
         }
-        let memory = self
-            .quota
-            .reserve(Resource::Rows, self.threads.row_bytes())?;
+        let memory = self.threads.reserve(&self.quota, Resource::Rows)?;
         self.threads.insert(key, Identity::default(), memory)?;
         self.sum_rows += 1;
         Ok(())
@@ -463,25 +449,17 @@ impl Groupings {
     /// A cgroup whose parent has no row yet is left out. The walk that fills a new ledger has still to
     /// reach that parent, and will then come to the child too.
     pub(super) fn add_cgroup(&mut self, cgroup: Description<'_>) -> Result<(), AllocError> {
-        let Description {
-            id,
-            parent,
-            name,
-            is_removed,
-        } = cgroup;
+        let (id, parent) = (cgroup.id, cgroup.parent);
         if self.cgroups.rows.get(&id).is_some() {
             return Ok(());
         }
         let Some(parents_row) = self.cgroups.rows.get(&parent) else {
             return Ok(());
         };
-        let label = CgroupLabel {
-            parent,
-            path: Path::join(&parents_row.label.path, name)?,
-            is_removed,
-        };
-        self.cgroups
-            .insert(id, label, self.quota.reserve_none(Resource::Rows))?;
+        let path_bytes = parents_row.label.path_bytes + 1 + cgroup.name.len();
+        let mut label = CgroupLabel::new(parent, cgroup.name, path_bytes)?;
+        label.is_removed = cgroup.is_removed;
+        self.cgroups.insert(id, label, None)?;
         self.cgroups.hold(parent);
         self.cgroups.bequeath(id, parent);
         Ok(())

@@ -3,10 +3,13 @@
 //! One way of adding up a target's counts: a row for each key, such as a program's name.
 
 use super::rows::add_counts;
-use crate::os::{
-    atomic_context::without_sleeping,
-    quota::{allocated, Reserved},
-    release::visit_from,
+use crate::{
+    abi::limits::Resource,
+    os::{
+        atomic_context::without_sleeping,
+        quota::{allocated, Quota, Reserved, Shortage},
+        release::visit_from,
+    },
 };
 use core::mem;
 use kernel::{alloc::AllocError, prelude::*, rbtree::RBTree};
@@ -63,7 +66,7 @@ pub(crate) struct Row<K, L> {
     heir: Option<K>,
     /// Both [`Half`]s, one after the other.
     counts: KVec<u64>,
-    pub(super) memory: Reserved,
+    pub(super) memory: Option<Reserved>,
 }
 
 impl<K, L> Row<K, L> {
@@ -74,9 +77,8 @@ impl<K, L> Row<K, L> {
 
     /// Whether some counts have been set aside, so that those shown are not the latest.
     pub(crate) fn is_behind(&self) -> bool {
-        self.counts[self.counts.len() / 2..]
-            .iter()
-            .any(|&count| count != 0)
+        let set_aside = &self.counts[self.counts.len() / 2..];
+        set_aside.iter().any(|&count| count != 0)
     }
 
     /// Whether there is nothing to show.
@@ -135,10 +137,15 @@ impl<K: Ord + Copy + Default, L> Groups<K, L> {
         self.tombstones.reserve(count, GFP_KERNEL)
     }
 
-    /// The memory that a row takes.
-    pub(super) fn row_bytes(&self) -> usize {
-        let node = size_of::<(kernel::bindings::rb_node, K, Row<K, L>)>();
-        allocated(node) + allocated(2 * self.width * size_of::<u64>())
+    /// Reserves the memory that a row takes.
+    pub(super) fn reserve(
+        &self,
+        quota: &Quota,
+        resource: Resource,
+    ) -> Result<Option<Reserved>, Shortage> {
+        let node = allocated(size_of::<(kernel::bindings::rb_node, K, Row<K, L>)>());
+        let counts = allocated(2 * self.width * size_of::<u64>());
+        quota.reserve(resource, node + counts).map(Some)
     }
 
     pub(super) fn get_mut(&mut self, key: K) -> Option<&mut Row<K, L>> {
@@ -146,7 +153,12 @@ impl<K: Ord + Copy + Default, L> Groups<K, L> {
     }
 
     /// Adds a row for `key`, which has none. The caller has one hold on it.
-    pub(super) fn insert(&mut self, key: K, label: L, memory: Reserved) -> Result<(), AllocError> {
+    pub(super) fn insert(
+        &mut self,
+        key: K,
+        label: L,
+        memory: Option<Reserved>,
+    ) -> Result<(), AllocError> {
         let row = Row {
             label,
             threads: 0,
@@ -283,27 +295,23 @@ impl<K: Ord + Copy + Default, L> Grouping for Groups<K, L> {
             }
             self.is_untidy = pass == Pass::Reset;
         }
-        let mut can_go = None;
-        self.next = visit_batch(
-            &mut self.rows,
-            self.next.unwrap_or_default(),
-            |&key, row| {
-                if pass == Pass::Reset {
-                    row.counts[..self.width].fill(0);
-                    row.exits = 0;
-                    if mem::take(&mut row.is_tombstone) {
-                        row.holds = 0;
-                    }
-                    return 3;
+        let (from, mut can_go) = (self.next.unwrap_or_default(), None);
+        self.next = visit_batch(&mut self.rows, from, |&key, row| {
+            if pass == Pass::Reset {
+                row.counts[..self.width].fill(0);
+                row.exits = 0;
+                if mem::take(&mut row.is_tombstone) {
+                    row.holds = 0;
                 }
-                row.catch_up(state);
-                if row.can_go() {
-                    can_go = Some(key);
-                    return BATCH;
-                }
-                4
-            },
-        );
+                return 3;
+            }
+            row.catch_up(state);
+            if row.can_go() {
+                can_go = Some(key);
+                return BATCH;
+            }
+            4
+        });
         if let Some(key) = can_go {
             self.retire(key, state);
         }

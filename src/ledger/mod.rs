@@ -32,8 +32,8 @@ mod groups;
 mod read;
 mod rows;
 
-pub(crate) use books::{Newcomer, Phase};
+pub(crate) use books::{Books, Census, Newcomer, Phase};
 pub(crate) use counts::Counts;
-pub(crate) use groupings::{CpuKey, Path, ProcessKey, Scope, ThreadId, ThreadKey};
+pub(crate) use groupings::{CgroupLabel, CpuKey, ProcessKey, Scope, ThreadId, ThreadKey};
 pub(crate) use read::{Frozen, Ledger};
 pub(crate) use rows::{add_counts, Rows};

@@ -7,18 +7,15 @@
 //! go on. Whatever they post meanwhile is set aside in each row, and shown from the thaw on.
 
 use super::{
-    books::{Books, Stage},
+    books::{Books, Census, Stage},
     counts::Counts,
     groupings::{CpuKey, Groupings, ProcessKey, Scope, ThreadId},
     groups::{visit_batch, Groups, Pass, Row},
     rows::Rows,
 };
 use crate::{
-    abi::{columns::Columns, tally::Tally},
-    os::{
-        irq_lock::IrqLock,
-        quota::{Quota, Shortage},
-    },
+    abi::tally::Tally,
+    os::{irq_lock::IrqLock, quota::Shortage},
     switch::{Accounting, Cut},
 };
 use kernel::{
@@ -49,21 +46,6 @@ pub(crate) struct Ledger<X> {
 }
 
 impl<X: Send + Sync> Ledger<X> {
-    /// Allocates all that a new ledger needs. With `splits_by_kind`, its totals are split by kind of core.
-    #[inline(never)]
-    pub(crate) fn new_books(
-        scope: Scope,
-        columns: &Columns,
-        splits_by_kind: bool,
-        quota: &Quota,
-        is_paused: bool,
-    ) -> Result<KBox<Books<X>>, AllocError> {
-        KBox::new(
-            Books::new(scope, columns, splits_by_kind, quota, is_paused)?,
-            GFP_KERNEL,
-        )
-    }
-
     pub(crate) fn new(books: KBox<Books<X>>) -> impl PinInit<Self> {
         pin_init!(Self {
             books <- IrqLock::new(books),
@@ -74,6 +56,11 @@ impl<X: Send + Sync> Ledger<X> {
     /// Runs `action` under the ledger's spinlock.
     pub(crate) fn with<R>(&self, action: impl FnOnce(&mut Books<X>) -> R) -> R {
         self.books.with(|books| action(books))
+    }
+
+    /// What is known of the threads now.
+    pub(crate) fn census(&self) -> Census {
+        self.with(|books| books.census)
     }
 
     /// Runs `batch` under the lock with the least key, and then with each key that it returns. This can
@@ -93,14 +80,11 @@ impl<X: Send + Sync> Ledger<X> {
         mut visit: impl FnMut(&K, &mut Row<K, L>),
     ) {
         self.in_batches(|books, from| {
-            visit_batch(
-                &mut pick(&mut books.sums.groupings).rows,
-                from,
-                |key, row| {
-                    visit(key, row);
-                    5
-                },
-            )
+            let rows = &mut pick(&mut books.sums.groupings).rows;
+            visit_batch(rows, from, |key, row| {
+                visit(key, row);
+                5
+            })
         });
     }
 
@@ -109,10 +93,7 @@ impl<X: Send + Sync> Ledger<X> {
     fn post_all(&self) {
         let mut counts = Counts::default();
         self.in_batches(|books, from: ThreadId| books.post_batch(from, &mut counts));
-        self.with(|books| {
-            books.sums.stage = Stage::Frozen;
-            books.sums.groupings.state.is_being_read = true;
-        });
+        self.with(|books| books.sums.set_stage(Stage::Frozen));
     }
 
     fn pass(&self, pass: Pass) {
@@ -127,14 +108,9 @@ impl<X: Send + Sync> Ledger<X> {
 
     fn thaw(&self) {
         let is_untidy = self.with(|books| {
-            books.sums.stage = Stage::Open;
-            books.sums.groupings.state.is_being_read = false;
-            books
-                .sums
-                .groupings
-                .all()
-                .iter()
-                .any(|grouping| grouping.is_untidy())
+            books.sums.set_stage(Stage::Open);
+            let groupings = books.sums.groupings.all();
+            groupings.iter().any(|grouping| grouping.is_untidy())
         });
         if is_untidy {
             self.pass(Pass::Tidy);
@@ -159,15 +135,10 @@ impl<X: Send + Sync> Ledger<X> {
     ) -> Result<Frozen<'_, X>, AllocError> {
         let mut reader = self.reader.lock();
         loop {
-            let capacity = reader
-                .cut_capacity
-                .max(self.with(|books| books.census.present) / 32 + 128);
+            let capacity = reader.cut_capacity.max(self.census().present / 32 + 128);
             let cut = accounting.new_cut(capacity)?;
             // The hooks must know of the cut by the time that any CPU does.
-            self.with(|books| {
-                books.sums.stage = Stage::Cut(cut.clone());
-                books.sums.groupings.state.is_being_read = true;
-            });
+            self.with(|books| books.sums.set_stage(Stage::Cut(cut.clone())));
             let mut is_complete = false;
             accounting.with_cut(&cut, || {
                 self.post_all();
@@ -245,6 +216,11 @@ impl<X: Send + Sync> Frozen<'_, X> {
     /// Whether no CPU has gone offline since the last reset.
     pub(crate) fn has_all_cpus(&self) -> bool {
         self.reader.deaths == self.reader.deaths_at_reset
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.ledger
+            .with(|books| books.sums.groupings.state.is_paused)
     }
 
     /// Stops or starts counting, from the moment of the freeze.

@@ -47,9 +47,8 @@ impl<L> Rows<L> {
     pub(crate) fn push(&mut self, label: L, counts: &[u64]) {
         if self.labels.push_within_capacity(label).is_ok() {
             for place in 0..self.width {
-                _ = self
-                    .counts
-                    .push_within_capacity(counts.get(place).copied().unwrap_or(0));
+                let count = counts.get(place).copied().unwrap_or(0);
+                _ = self.counts.push_within_capacity(count);
             }
         }
     }

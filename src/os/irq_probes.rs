@@ -49,16 +49,9 @@ pub(crate) fn probe_interrupts<T: OnInterrupt>(data: Arc<T>) -> Result<ProbeSet<
     }
     #[cfg(CONFIG_X86)]
     for &[entry, exit] in VECTORS {
-        for (name, mut callback) in [
-            (
-                exit,
-                callback!(__traceiter_local_timer_exit(_), vector::<T, false>),
-            ),
-            (
-                entry,
-                callback!(__traceiter_local_timer_entry(_), vector::<T, true>),
-            ),
-        ] {
+        let at_exit = callback!(__traceiter_local_timer_exit(_), vector::<T, false>);
+        let at_entry = callback!(__traceiter_local_timer_entry(_), vector::<T, true>);
+        for (name, mut callback) in [(exit, at_exit), (entry, at_entry)] {
             callback.name = name;
             // SAFETY: One macro in `asm/trace/irq_vectors.h` declares the tracepoints of all these
             // vectors, so they have the timer's prototype. `vector` is a safe function.

@@ -93,7 +93,7 @@ pub(crate) const fn allocated(size: usize) -> usize {
 
 /// A part of a quota. Dropping it gives the part back.
 pub(crate) struct Reserved {
-    quota: Quota,
+    pub(super) quota: Quota,
     resource: Resource,
     amount: u32,
 }

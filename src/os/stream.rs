@@ -102,23 +102,15 @@ impl<S: Producer> Stream<S> {
     pub(crate) fn new(folder: &Folder, name: &str, producer: S) -> Result<Self> {
         let waker = pin_init!(PollWaker { pollers <- new_poll_condvar!() });
         let waker = Arc::pin_init(waker, GFP_KERNEL)?;
-        let worker = Worker::new(
-            kernel::new_delayed_work!("pmccount poll"),
-            POLL_MS,
-            waker.clone(),
-        )?;
+        let work = kernel::new_delayed_work!("pmccount poll");
+        let worker = Worker::new(work, POLL_MS, waker.clone())?;
+        let data = StreamData {
+            producer,
+            waker,
+            worker,
+        };
         // SAFETY: `Self::OPERATIONS` take the inode's data as a `StreamData<S>`.
-        let file = unsafe {
-            folder.create(
-                format_args!("{name}"),
-                StreamData {
-                    producer,
-                    waker,
-                    worker,
-                },
-                Self::OPERATIONS,
-            )
-        }?;
+        let file = unsafe { folder.create(format_args!("{name}"), data, Self::OPERATIONS) }?;
         Ok(Self { _file: file })
     }
 

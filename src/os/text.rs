@@ -32,6 +32,11 @@ impl Text {
         }
     }
 
+    /// The quota of the text's reader.
+    pub(crate) fn quota(&self) -> &Quota {
+        &self.reserved.quota
+    }
+
     /// Appends what `print` writes.
     pub(crate) fn print(
         &mut self,

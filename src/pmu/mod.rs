@@ -76,7 +76,7 @@ pub(crate) use slots::{Pool, SlotCodes};
 use crate::{
     abi::{
         code::Errno,
-        columns::{Columns, SlotSet},
+        columns::Columns,
         event::EventList,
         mode::Mode,
         mode_choice::{Decision, ModeChoice},
@@ -246,36 +246,14 @@ impl Pmu {
 
     /// Says where tracked threads are running. It is called once, before any thread is tracked.
     pub(crate) fn monitor(&self, occupancy: Arc<dyn Occupancy>) -> Result<(), Refusal> {
-        match self.pool.monitor.occupancy.populate(occupancy) {
-            true => Ok(()),
-            false => Err(failed_to("monitor the CPUs")(EBUSY)),
+        if !self.pool.monitor.occupancy.populate(occupancy) {
+            return Err(failed_to("monitor the CPUs")(EBUSY));
         }
+        Ok(())
     }
 
     /// Says what has to be counted. A change interrupts every CPU, and this can sleep.
     pub(crate) fn cover(&self, coverage: Coverage) {
         self.pool.cover(coverage);
-    }
-
-    /// In shared mode, the slots that are not on a dedicated counter.
-    pub(crate) fn general_slots(&self) -> SlotSet {
-        forecast::general_slots(self.counters())
-    }
-
-    /// In shared mode, whether any one more event could be counted.
-    pub(crate) fn has_free_counter(&self) -> bool {
-        self.pool.with_slots(Pool::free) != SlotSet::default()
-            && forecast::has_free_general_counter()
-    }
-
-    /// In shared mode, which of the `evictable` slots would have to be given up for `events` to fit, if
-    /// that would be enough.
-    pub(crate) fn room_for(&self, events: &EventList, evictable: SlotSet) -> Option<SlotSet> {
-        self.pool.room_for(events, evictable, self.general_slots())
-    }
-
-    /// In shared mode, refuses `events` if raw mode could not count them once this PMU was closed.
-    pub(crate) fn check_raw_mode(&self, events: &EventList) -> Result<(), Refusal> {
-        forecast::check_raw_mode(self.counters(), events)
     }
 }

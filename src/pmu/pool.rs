@@ -115,10 +115,7 @@ impl CounterPool {
         let state = &mut *self.state.lock();
         let mut acquired = SlotSet::default();
         for (position, event) in in_order_of_choice(events.iter().enumerate()) {
-            let slot = state
-                .pool
-                .share(event)
-                .map_or_else(|| self.fill(state, event, events.len() == 1), Ok);
+            let slot = self.share_or_fill(state, event, events.len() == 1);
             let slot = slot.inspect_err(|_| self.leave_slots(state, acquired))?;
             columns.slots[position] = slot as u8;
             acquired.0 |= 1 << slot;
@@ -140,11 +137,7 @@ impl CounterPool {
             let Some(victims) = &mut needed else {
                 break;
             };
-            match state
-                .pool
-                .share(event)
-                .map_or_else(|| self.fill(state, event, false), Ok)
-            {
+            match self.share_or_fill(state, event, false) {
                 Ok(slot) => acquired.0 |= 1 << slot,
                 Err(refusal) if refusal.code() == Code::CountersTaken => {
                     let candidates = state.pool.iter().filter(|&(slot, held, _)| {
@@ -188,8 +181,17 @@ impl CounterPool {
             .encoding_of(event)
     }
 
-    /// Starts `event` in a free slot that suits every CPU on which the event exists.
-    fn fill(&self, state: &mut Locked, event: &Event, is_alone: bool) -> Result<usize, Refusal> {
+    /// Adds a user to the slot of `event`. If it has none, starts it in a free slot that suits every CPU
+    /// on which the event exists.
+    fn share_or_fill(
+        &self,
+        state: &mut Locked,
+        event: &Event,
+        is_alone: bool,
+    ) -> Result<usize, Refusal> {
+        if let Some(slot) = state.pool.share(event) {
+            return Ok(slot);
+        }
         let kinds = self.cores.kinds();
         kinds.vet(event, is_architectural)?;
         let on = |cpu| Some((cpu, self.encoding_on(&kinds, cpu, event)?));
@@ -203,23 +205,25 @@ impl CounterPool {
         }
         state.pool.fill(slot, event);
         let started = state.cpus().filter_map(on).try_for_each(|(cpu, event)| {
-            self.changing(cpu, || {
-                self.start(
-                    cpu,
-                    Order {
-                        slot,
-                        event,
-                        is_alone,
-                    },
-                )
-            })
+            self.changing(cpu, || self.start(cpu, slot, event, is_alone))
         });
         started.inspect_err(|_| self.leave_slots(state, SlotSet(1 << slot)))?;
         Ok(slot)
     }
 
     /// Starts one counter, and records what its proof has shown.
-    fn start(&self, cpu: CpuId, order: Order) -> Result<(), Refusal> {
+    fn start(
+        &self,
+        cpu: CpuId,
+        slot: usize,
+        event: Encoding,
+        is_alone: bool,
+    ) -> Result<(), Refusal> {
+        let order = Order {
+            slot,
+            event,
+            is_alone,
+        };
         let proved = self.monitor.driver.start(cpu, order)?;
         let kind = self.monitor.counters.of(cpu).kind();
         self.monitor.evidence.started(kind, order.slot);
@@ -264,22 +268,15 @@ impl CounterPool {
         let events = state.pool.iter().map(|(slot, event, _)| (slot, event));
         let is_alone = events.clone().count() == 1;
         self.changing(cpu, || {
-            in_order_of_choice(events).try_for_each(|(slot, event)| {
+            for (slot, event) in in_order_of_choice(events) {
                 // The CPU may be the first of a kind on which a raw code means something else.
                 kinds.vet(event, is_architectural)?;
-                self.encoding_on(&kinds, cpu, event)
-                    .map_or(Ok(()), |event| {
-                        driver.slots_for(cpu, event)?;
-                        self.start(
-                            cpu,
-                            Order {
-                                slot,
-                                event,
-                                is_alone,
-                            },
-                        )
-                    })
-            })
+                if let Some(event) = self.encoding_on(&kinds, cpu, event) {
+                    driver.slots_for(cpu, event)?;
+                    self.start(cpu, slot, event, is_alone)?;
+                }
+            }
+            Ok(())
         })
     }
 

@@ -17,6 +17,7 @@ use crate::{
     },
     os::atomic_context::without_sleeping,
 };
+use core::sync::atomic::AtomicU32;
 use kernel::{
     alloc::AllocError,
     new_spinlock,
@@ -30,6 +31,8 @@ use kernel::{
 pub(crate) struct Functions {
     /// Totals of no calls, which say which events are counted and in which slots.
     pub(crate) no_calls: Totals,
+    /// A bit for the index of each function that has been given a probe.
+    pub(crate) probed: AtomicU32,
     #[pin]
     handed_in: SpinLock<KVec<Totals>>,
 }
@@ -42,7 +45,11 @@ impl Functions {
     ) -> Result<Arc<Self>, AllocError> {
         let no_calls = Totals::new(columns, kernel_parts);
         let handed_in = KVec::from_elem(no_calls, limits::FUNCTIONS, GFP_KERNEL)?;
-        let functions = pin_init!(Self { no_calls, handed_in <- new_spinlock!(handed_in, "pmccount functions") });
+        let functions = pin_init!(Self {
+            no_calls,
+            probed: AtomicU32::new(0),
+            handed_in <- new_spinlock!(handed_in, "pmccount functions"),
+        });
         Arc::pin_init(functions, GFP_KERNEL).map_err(|_| AllocError)
     }
 
@@ -154,12 +161,8 @@ impl FunctionCalls {
     /// Ends the innermost calls that began at or below `stack_pointer`.
     fn unwind_to(&mut self, stack_pointer: usize) {
         let is_outer = |frame: &Frame| frame.stack_pointer > stack_pointer;
-        self.unwind(
-            self.frames
-                .iter()
-                .rposition(is_outer)
-                .map_or(0, |index| index + 1),
-        );
+        let outer = self.frames.iter().rposition(is_outer);
+        self.unwind(outer.map_or(0, |index| index + 1));
     }
 
     /// Begins a call.
@@ -217,11 +220,8 @@ impl FunctionCalls {
 
     /// Notes that the innermost open call, if there is one, is entering or leaving a system call.
     pub(super) fn at_syscall(&mut self, now: impl FnOnce() -> Readings) {
-        if let Some(frame) = self
-            .frames
-            .last_mut()
-            .filter(|frame| frame.escape.is_none())
-        {
+        let innermost = self.frames.last_mut();
+        if let Some(frame) = innermost.filter(|frame| frame.escape.is_none()) {
             frame.span.syscall(now());
         }
     }

@@ -35,12 +35,9 @@ impl OpenRegions {
             let oldest = self.0.iter().position(|open| open.0 == id);
             self.close(oldest.unwrap_or(0), regions, None);
         }
-        if memory
-            .make_room(&mut self.0, 1, without_sleeping())
-            .is_err()
-        {
+        let Ok(()) = memory.make_room(&mut self.0, 1, without_sleeping()) else {
             return regions.note_lost_marker();
-        }
+        };
         _ = self.0.push_within_capacity((id, Span::new(now)));
         regions.update(id, |region| region.begun += 1);
     }

@@ -63,24 +63,10 @@ pub(crate) fn write_regions<'a>(
             }
             writeln!(out, " {}", Escaped(name))
         };
-    for (
-        number,
-        (
-            name,
-            Figures {
-                totals,
-                begun,
-                unbegun,
-            },
-        ),
-    ) in (1..).zip(regions)
-    {
-        write_row(
-            &number,
-            [totals.ended, begun.saturating_sub(totals.ended), unbegun],
-            Some(&totals),
-            name,
-        )?;
+    for (number, (name, figures)) in (1..).zip(regions) {
+        let ended = figures.totals.ended;
+        let counts = [ended, figures.begun.saturating_sub(ended), figures.unbegun];
+        write_row(&number, counts, Some(&figures.totals), name)?;
     }
     write_row(&"lost", [lost, 0, 0], None, b"-")
 }

@@ -22,7 +22,10 @@ use crate::{
     },
     sync::try_lock::TryLock,
 };
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::{
+    mem,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
 use kernel::{prelude::*, sync::Arc, task::Task};
 
 /// The threads whose calls are counted. No method may sleep.
@@ -154,14 +157,12 @@ impl<C: Callers> FunctionProbes<C> {
         callers: C,
         watch_syscalls: bool,
     ) -> Result<Self, Refusal> {
-        let common = Arc::new(
-            Common {
-                functions,
-                callers,
-                processes: TryLock::new(None),
-            },
-            GFP_KERNEL,
-        )?;
+        let common = Common {
+            functions,
+            callers,
+            processes: TryLock::new(None),
+        };
+        let common = Arc::new(common, GFP_KERNEL)?;
         let mut syscalls = None;
         if watch_syscalls {
             syscalls = Some(tracepoint::probe_syscalls(common.clone())?);
@@ -181,12 +182,12 @@ impl<C: Callers> FunctionProbes<C> {
         program: &Arc<Program>,
         sites: &[Site],
     ) -> Result<(), Refusal> {
-        let processes = Some(ByAddressSpace::list()?);
+        let (common, processes) = (self.common.clone(), Some(ByAddressSpace::list()?));
         // If a filter is using the list just now, the old one stays, which is only less precise.
         drop(
-            self.common
+            common
                 .processes
-                .try_with(|old| core::mem::replace(old, processes)),
+                .try_with(|old| mem::replace(old, processes)),
         );
         let mut outcome = Ok(());
         for site in sites {
@@ -195,8 +196,10 @@ impl<C: Callers> FunctionProbes<C> {
                 break;
             }
         }
-        drop(self.common.processes.try_with(Option::take));
-        outcome
+        drop(common.processes.try_with(Option::take));
+        outcome?;
+        common.functions.probed.fetch_or(1 << index, Relaxed);
+        Ok(())
     }
 
     fn add_one(

@@ -111,13 +111,8 @@ impl Spans {
         self.settle(hit.last_stepped);
         self.last_site = Some(hit.address);
         let now = self.moment(counts);
-        (
-            now,
-            Moment {
-                detours: now.detours.wrapping_sub(1),
-                ..now
-            },
-        )
+        let detours = now.detours.wrapping_sub(1);
+        (now, Moment { detours, ..now })
     }
 
     /// The thread's calls of the function with this `index`. The first of them begins at an entry.

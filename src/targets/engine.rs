@@ -77,10 +77,8 @@ impl Engine {
             ..settings.pmu
         };
         let (pmu, columns) = Pmu::open(wanted, &settings.cores, &request.events)?;
-        Ok((
-            Self::attach_hooks(pmu, period, settings, set_ended)?,
-            columns,
-        ))
+        let engine = Self::attach_hooks(pmu, period, settings, set_ended)?;
+        Ok((engine, columns))
     }
 
     #[inline(never)]
@@ -91,17 +89,12 @@ impl Engine {
         set_ended: &Trigger,
     ) -> Result<KBox<Self>, Refusal> {
         let (max_threads, splits) = (settings.max_threads, settings.cores.kinds().count() > 1);
-        let accounting = Arc::new(
-            Accounting::new(pmu.counters().clone(), max_threads, splits)?,
-            GFP_KERNEL,
-        )?;
+        let accounting = Accounting::new(pmu.counters().clone(), max_threads, splits)?;
+        let accounting = Arc::new(accounting, GFP_KERNEL)?;
         pmu.monitor(accounting.clone())?;
         let threads = Threads::new(accounting.clone(), max_threads)?;
-        let sweeper = Worker::new(
-            new_delayed_work!("pmccount sweep"),
-            SWEEP_DELAY_MS,
-            threads.clone(),
-        );
+        let work = new_delayed_work!("pmccount sweep");
+        let sweeper = Worker::new(work, SWEEP_DELAY_MS, threads.clone());
         let sweeper = sweeper.map_err(failed_to("make a work item"))?;
         let tracker = Tracker::new(threads, sweeper.trigger().clone(), set_ended.clone())?;
         let hotplug =
@@ -166,20 +159,17 @@ impl Engine {
             probes.interrupts = Some(irq_probes::probe_interrupts(accounting.clone())?);
         }
         if request.regions && probes.markers.is_none() {
-            probes.markers = Some(marker::probe_markers(Arc::new(
-                MarkerHook(accounting.clone()),
-                GFP_KERNEL,
-            )?)?);
+            let hook = Arc::new(MarkerHook(accounting.clone()), GFP_KERNEL)?;
+            probes.markers = Some(marker::probe_markers(hook)?);
         }
         Ok(())
     }
 
     /// Does what the live targets need from now on, and no more.
     pub(super) fn set_needs(&mut self, has_system_wide: bool, splits_interrupts: bool) {
-        self.tracker.accounting().charge_all_tasks(has_system_wide);
-        self.tracker
-            .accounting()
-            .note_split_interrupts(splits_interrupts);
+        let accounting = self.tracker.accounting();
+        accounting.charge_all_tasks(has_system_wide);
+        accounting.note_split_interrupts(splits_interrupts);
         if !has_system_wide {
             self.probes.cgroups = None;
         }

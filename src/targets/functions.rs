@@ -2,13 +2,14 @@
 
 //! The functions of a process target: their probes, and the sums of its threads' calls.
 
-use super::target::{CountedFunctions, Target};
+use super::target::Target;
 use crate::{
     abi::{columns::Columns, refusal::Refusal, site::Site},
     os::uprobe::Program,
     span::{FunctionProbes, Functions, SpanTotals},
-    tracker::SetCallers,
+    tracker::{SetCallers, Tracker},
 };
+use core::sync::atomic::Ordering::Relaxed;
 use kernel::{prelude::*, sync::Arc};
 
 /// Some probes that are wanted.
@@ -37,12 +38,13 @@ impl Target {
         probing: &Probing<'_>,
         count_kernel_parts: impl Fn(bool) -> Option<Arc<Columns>>,
     ) -> Result<(), Refusal> {
-        let functions = &mut *self.functions.lock();
-        if let Some(functions) = functions {
-            return self.add_sites(functions, probing);
+        let probes = &mut *self.probes.lock();
+        let tracker = self.tracker().ok_or(Refusal::Exited(self.name().pid))?;
+        if let Some(probes) = probes {
+            return probes.add(probing.index, &probing.program, probing.sites);
         }
-        match self.start_probing(probing, count_kernel_parts(true).as_deref()) {
-            Ok(started) => *functions = Some(started),
+        match self.start_probing(&tracker, probing, count_kernel_parts(true).as_deref()) {
+            Ok(started) => *probes = Some(started),
             Err(refusal) => {
                 count_kernel_parts(false);
                 // A probe that could not be set in every process may have been hit in some.
@@ -55,59 +57,42 @@ impl Target {
 
     fn start_probing(
         &self,
+        tracker: &Tracker,
         probing: &Probing<'_>,
         kernel_parts: Option<&Columns>,
-    ) -> Result<CountedFunctions, Refusal> {
-        let tracker = self.tracker().ok_or(Refusal::Exited(self.name().pid))?;
+    ) -> Result<FunctionProbes<SetCallers>, Refusal> {
         let callers = SetCallers {
             accounting: tracker.accounting().clone(),
             set: self.tasks.clone(),
         };
         let totals = Functions::new(self.columns(), kernel_parts)?;
-        let counts_kernel = self
-            .columns()
-            .events
-            .iter()
-            .any(|event| event.kernel_part().is_some());
-        let probes = Some(FunctionProbes::new(totals.clone(), callers, counts_kernel)?);
-        let mut functions = CountedFunctions {
-            totals,
-            probes,
-            probed: 0,
-        };
-        self.add_sites(&mut functions, probing)?;
-        Ok(functions)
-    }
-
-    fn add_sites(
-        &self,
-        functions: &mut CountedFunctions,
-        probing: &Probing<'_>,
-    ) -> Result<(), Refusal> {
-        match &mut functions.probes {
-            Some(probes) if self.is_live() => {
-                probes.add(probing.index, &probing.program, probing.sites)?
-            }
-            _ => return Err(Refusal::Exited(self.name().pid)),
-        }
-        functions.probed |= 1 << probing.index;
-        Ok(())
+        let events = &self.columns().events;
+        let counts_kernel = events.iter().any(|event| event.kernel_part().is_some());
+        let mut probes = FunctionProbes::new(totals.clone(), callers, counts_kernel)?;
+        probes.add(probing.index, &probing.program, probing.sites)?;
+        self.functions.populate(totals);
+        Ok(probes)
     }
 
     /// Removes the probes of a target that has ended. The calls so far can still be read.
     pub(super) fn remove_probes(&self) {
-        if let Some(functions) = &mut *self.functions.lock() {
-            functions.probes = None;
-        }
+        *self.probes.lock() = None;
     }
 
-    /// The calls of the function with this `index` up to this moment, if it has been given a probe.
+    /// Whether the function with this `index` has been given a probe.
+    pub(crate) fn is_probed(&self, index: usize) -> bool {
+        self.functions
+            .as_ref()
+            .is_some_and(|all| all.probed.load(Relaxed) & 1 << index != 0)
+    }
+
+    /// The calls of the function with this `index`, up to this moment.
     #[inline(never)]
     pub(crate) fn calls(&self, index: usize) -> Result<KBox<Calls>, Refusal> {
-        let totals = match &*self.functions.lock() {
-            Some(functions) if functions.probed & 1 << index != 0 => functions.totals.clone(),
-            _ => return Err(Refusal::NoFile(self.name())),
-        };
+        let totals = self
+            .functions
+            .as_ref()
+            .ok_or(Refusal::NoFile(self.name()))?;
         self.charge_running_threads();
         let mut calls = KBox::new_uninit(GFP_KERNEL)?.write(Calls {
             ended: totals.no_calls,

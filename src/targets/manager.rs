@@ -40,6 +40,9 @@ use kernel::{
 /// ended them can finish first.
 const CLEAR_UP_DELAY_MS: u32 = 100;
 
+/// How many stopped engines may be waiting for that when root starts another.
+const MOST_REMAINS: usize = 16;
+
 /// Clears up what is slow to drop, without the mutex.
 impl Job for Mutex<Table> {
     fn run(&self) {
@@ -91,27 +94,19 @@ pub(crate) struct Manager {
 impl Manager {
     /// Makes a manager with no targets, after checking that `events` can be counted.
     pub(crate) fn new(settings: Settings, events: &EventList) -> Result<Arc<Self>, Refusal> {
-        let decision = Pmu::open(settings.pmu, &settings.cores, events)?
-            .0
-            .decision();
+        let (pmu, _) = Pmu::open(settings.pmu, &settings.cores, events)?;
+        let decision = pmu.decision();
+        drop(pmu);
         Self::with_table(settings, Table::new(decision)).map_err(failed_to("make a work item"))
     }
 
     #[inline(never)]
     fn with_table(settings: Settings, table: Table) -> Result<Arc<Self>> {
         let table = Arc::pin_init(new_mutex!(table, "pmccount targets"), GFP_KERNEL)?;
-        let clearer = Worker::new(
-            new_delayed_work!("pmccount clear up"),
-            CLEAR_UP_DELAY_MS,
-            table.clone(),
-        )?;
-        let table = Arc::new(
-            LockedTable {
-                table,
-                clear_up: clearer.trigger().clone(),
-            },
-            GFP_KERNEL,
-        )?;
+        let work = new_delayed_work!("pmccount clear up");
+        let clearer = Worker::new(work, CLEAR_UP_DELAY_MS, table.clone())?;
+        let clear_up = clearer.trigger().clone();
+        let table = Arc::new(LockedTable { table, clear_up }, GFP_KERNEL)?;
         let manager = Self {
             settings,
             members_turn: KBox::pin_init(new_mutex!((), "pmccount members"), GFP_KERNEL)?,
@@ -151,9 +146,14 @@ impl Manager {
         if request.quota.user().is_some() && self.settings.pmu.mode == ModeChoice::Only(Mode::Raw) {
             return Err(Refusal::NeedsRoot("a module that was loaded for raw mode"));
         }
-        let scope = task.map_or(Scope::System, |task| {
-            Scope::Process(request.number_of(task))
-        });
+        let mut scope = Scope::System;
+        if let Some(task) = task {
+            // This is found out first, so that no member is evicted for nothing.
+            if request.finds_no_thread(task)? {
+                return Err(Refusal::Exited(request.number_of(task)));
+            }
+            scope = Scope::Process(request.number_of(task));
+        }
         self.create(scope, request, |target| target.attach(task))
             .map(|(target, ())| target)
     }
@@ -198,9 +198,13 @@ impl Manager {
         scope: Scope,
         request: &Request,
     ) -> Result<(Arc<Target>, Option<&'static str>), Refusal> {
-        if request.quota.user().is_some() {
-            // Engines start faster than the job drops their remains, so a member who started one after
-            // another could pile those up.
+        // Engines can start faster than the job drops their remains, so the caller may have to.
+        let most = if request.quota.user().is_some() {
+            0
+        } else {
+            MOST_REMAINS
+        };
+        if self.table.lock().remains.len() > most {
             let remains = mem::take(&mut self.table.lock().remains);
             drop(remains);
         }
@@ -222,9 +226,10 @@ impl Manager {
     }
 
     /// Settles `target` if it has ended, so that a read shows it as exited with its counters given back.
-    pub(crate) fn settle(&self, target: &Target) {
+    /// The `reader` has that quota.
+    pub(crate) fn settle(&self, target: &Target, reader: &Quota) {
         if target.has_just_ended() {
-            self.on_behalf_of(target.quota(), || drop(self.table.lock()));
+            self.on_behalf_of(reader, || drop(self.table.lock()));
         }
     }
 
@@ -258,10 +263,10 @@ impl Manager {
 
     /// Puts probes on one of the functions of a live process target.
     pub(crate) fn probe(&self, target: &Target, probing: &Probing<'_>) -> Result<(), Refusal> {
-        if !matches!(target.scope(), Scope::Process(_)) {
+        if target.scope().pid().is_none() {
             return Err(Refusal::NotForAll);
         }
-        self.settle(target);
+        self.settle(target, &Quota::default());
         target.probe(probing, |on| {
             self.table.lock().count_kernel_parts(target, on)
         })

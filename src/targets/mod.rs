@@ -32,5 +32,6 @@ mod target;
 pub(crate) use functions::Probing;
 pub(crate) use kernel_set::SetReader;
 pub(crate) use manager::Manager;
+pub(crate) use process::Programs;
 pub(crate) use request::{Owner, Request, Settings};
 pub(crate) use target::{Change, Target};

@@ -34,16 +34,12 @@ impl Target {
             |all| &mut all.processes,
             |_, row| Some(row.label.refresh().comm),
         )?;
-        let (census, is_paused) = self
-            .tasks
-            .ledger
-            .with(|books| (books.census, books.is_paused()));
-        let health = self.health();
+        let (census, health) = (self.census(), self.health());
         let summary = Summary {
             pid: self.name().pid,
             comm: total.labels[0],
             state: if is_live {
-                RunState::of_live(census.has_started, is_paused)
+                RunState::of_live(census.has_started, frozen.is_paused())
             } else {
                 RunState::Exited
             },
@@ -62,21 +58,14 @@ impl Target {
     #[inline(never)]
     pub(crate) fn threads(&self) -> Result<Rows<ThreadLine>, Refusal> {
         let frozen = self.freeze()?;
-        let is_paused = self.tasks.ledger.with(|books| books.is_paused());
+        let is_paused = frozen.is_paused();
         let rows = frozen.copy(
             |all| &mut all.threads,
             |key, row| {
                 if row.label.task.is_none() && row.is_empty() {
                     return None;
                 }
-                let mut line = ThreadLine {
-                    pid: 0,
-                    tid: 0,
-                    local_tid: 0,
-                    serial: 0,
-                    state: RunState::Exited,
-                    comm: Comm::OTHERS,
-                };
+                let mut line = ThreadLine::default();
                 match *key {
                     ThreadKey::Sum(program) => line.comm = program,
                     ThreadKey::One(id) => {
@@ -86,10 +75,10 @@ impl Target {
                         }
                         let thread = row.label.refresh();
                         (line.pid, line.tid, line.comm) = (id.process.pid, thread.tid, thread.comm);
-                        line.local_tid = thread
-                            .task
-                            .as_ref()
-                            .map_or(thread.local_tid, |task| self.tasks.local_tid(task));
+                        line.local_tid = match &thread.task {
+                            Some(task) => self.tasks.local_tid(task),
+                            None => thread.local_tid,
+                        };
                         line.serial = row.serial as u32;
                     }
                 }
@@ -125,10 +114,8 @@ impl Target {
         let (kinds, known) = (self.cores.kinds(), self.health().kinds);
         let mut lines = [None; KINDS];
         for (line, kind) in lines.iter_mut().zip(kinds.iter().take(known)) {
-            let counted = self
-                .columns()
-                .iter()
-                .filter(|(event, _)| kind.encoding_of(event).is_some());
+            let events = self.columns().iter();
+            let counted = events.filter(|(event, _)| kind.encoding_of(event).is_some());
             *line = Some(KindLine {
                 name: kinds.name_of(kind),
                 counted: counted.map(|(_, slot)| slot).collect(),

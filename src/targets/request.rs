@@ -7,7 +7,7 @@ use crate::{
         command::Start, event::EventList, mode::Mode, mode_choice::ModeChoice, refusal::Refusal,
         terms::TERMS, text::Comm,
     },
-    os::{control::Descriptor, quota::Quota, task},
+    os::{control::Descriptor, quota::Quota, task, task_list},
     pmu::{self, CoreMap},
 };
 use kernel::{
@@ -86,6 +86,15 @@ impl Request {
         } else {
             tid
         }
+    }
+
+    /// Whether every thread that the target of `task` would start with has begun to exit.
+    pub(super) fn finds_no_thread(&self, task: &Task) -> Result<bool, Refusal> {
+        if !task::is_exiting(task) || !self.threads {
+            return Ok(task::is_exiting(task));
+        }
+        let threads = task_list::threads_of(task)?;
+        Ok(threads.iter().all(|thread| task::is_exiting(thread)))
     }
 
     /// A request for `events`, with no options.

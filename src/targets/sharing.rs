@@ -73,11 +73,14 @@ pub(super) fn check_share<'a>(
     let Some(user) = request.quota.user() else {
         return Ok(());
     };
-    let general = pmu.general_slots().0;
-    let new = columns.slot_set().0 & !slots_of(live.clone()).0;
-    let held = (columns.slot_set().0 | slots_of_user(live.clone(), Some(user)).0)
-        & !slots_of_user(live, None).0;
-    if new & general != 0 && (held & general).count_ones() > 1 && !pmu.has_free_counter() {
+    let (general, wanted) = (pmu.general_slots().0, columns.slot_set().0);
+    let in_use = slots_of(live.clone()).0 & general;
+    let held = (wanted | slots_of_user(live.clone(), Some(user)).0) & general;
+    let beyond_roots = held & !slots_of_user(live, None).0;
+    let takes_one = wanted & general & !in_use != 0 && beyond_roots.count_ones() > 1;
+    // A member who shared the only counter that is not theirs would be left with them all.
+    let has_all = held.count_ones() > 1 && in_use & !held == 0;
+    if (takes_one || has_all) && !pmu.has_free_counter() {
         return Err(Refusal::LastCounter);
     }
     Ok(())

@@ -5,7 +5,6 @@
 use super::{request::Settings, table::Table, target::Target};
 use crate::{
     abi::{flaw::Flaw, limits::SLOTS, mode_choice::Decision},
-    ledger::Scope,
     os::cpu,
     pmu::Pool,
     trace::Log,
@@ -59,7 +58,7 @@ impl Summary {
             summary.missed_threads += engine.tracker.missed();
         }
         for target in table.live() {
-            if !matches!(target.scope(), Scope::Process(_)) {
+            if target.scope().pid().is_none() {
                 summary.flaw = summary.flaw.or(target.health().flaw);
             }
             summary.live_targets.push(target.clone(), GFP_KERNEL)?;

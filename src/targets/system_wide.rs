@@ -9,7 +9,7 @@ use crate::{
         refusal::Refusal,
         tables::{CgroupLine, ProcessLine},
     },
-    ledger::{add_counts, CpuKey, Frozen, Path, ProcessKey, Rows},
+    ledger::{add_counts, CgroupLabel, CpuKey, Frozen, ProcessKey, Rows},
     os::cgroup::CgroupId,
     tracker::Record,
 };
@@ -29,16 +29,16 @@ pub(crate) struct Processes {
     pub(crate) footer: Footer,
 }
 
-/// What is known of a cgroup in a copy of the rows.
+/// A cgroup in a copy of the rows.
 struct Cgroup {
     id: CgroupId,
-    parent: CgroupId,
-    path: Path,
-    is_removed: bool,
-    /// Whether the kernel has freed it, so that its parent has taken over its counts.
-    is_freed: bool,
-    /// Whether it has a row in `all.cgroups`.
-    is_listed: bool,
+    label: CgroupLabel,
+    /// The index of its parent's row.
+    parent: usize,
+    /// Whether its parent has taken over its counts.
+    is_tombstone: bool,
+    /// Whether it has a row in `all.cgroups`, or once it has been removed, in `all.cgroups.removed`.
+    has_row: bool,
 }
 
 /// The contents of the files `all.cgroups` and `all.cgroups.removed`.
@@ -50,28 +50,36 @@ pub(crate) struct Cgroups {
 }
 
 impl Cgroups {
-    /// The rows of the cgroups that exist, or of those that have been removed, with parents first.
-    pub(crate) fn lines(&self, of_removed: bool) -> impl Iterator<Item = (CgroupLine<'_>, &[u64])> {
-        self.rows
-            .iter()
-            .enumerate()
-            .filter_map(move |(index, (cgroup, counts))| {
-                let is_shown = if of_removed {
-                    cgroup.is_removed && !cgroup.path.is_empty()
-                } else {
-                    cgroup.is_listed
-                };
-                is_shown.then(|| {
-                    (
-                        CgroupLine {
-                            id: cgroup.id,
-                            path: &cgroup.path,
-                            own: self.own.counts(index),
-                        },
-                        counts,
-                    )
-                })
-            })
+    /// Passes `visit` the rows of the cgroups that exist, or of those that have been removed, with parents
+    /// first. `buffer` has room for the longest path.
+    pub(crate) fn try_for_each<E>(
+        &self,
+        of_removed: bool,
+        buffer: &mut [u8],
+        mut visit: impl FnMut(CgroupLine<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for (index, (cgroup, counts)) in self.rows.iter().enumerate() {
+            if !cgroup.has_row || cgroup.label.is_removed != of_removed {
+                continue;
+            }
+            let path = &mut buffer[..cgroup.label.path_bytes.max(1)];
+            path.fill(b'/');
+            let mut ancestor = index;
+            while ancestor != 0 {
+                let Cgroup { label, parent, .. } = &self.rows.labels[ancestor];
+                let end = label.path_bytes;
+                path[end - label.name.len()..end].copy_from_slice(&label.name);
+                ancestor = *parent;
+            }
+            let (id, own) = (cgroup.id, self.own.counts(index));
+            visit(CgroupLine {
+                id,
+                path,
+                counts,
+                own,
+            })?;
+        }
+        Ok(())
     }
 }
 
@@ -85,15 +93,15 @@ struct Listing {
 }
 
 impl Listing {
-    fn admits(&mut self, path: &[u8]) -> bool {
+    fn admits(&mut self, path_bytes: usize) -> bool {
         let has_room = self.rows < limits::CGROUP_ROWS
-            && self.path_bytes + path.len() <= limits::ALL_CGROUP_PATH_BYTES;
-        if path.is_empty() || !has_room {
+            && self.path_bytes + path_bytes <= limits::ALL_CGROUP_PATH_BYTES;
+        if path_bytes > limits::CGROUP_PATH_BYTES || !has_room {
             self.left_out += 1;
             return false;
         }
         self.rows += 1;
-        self.path_bytes += path.len();
+        self.path_bytes += path_bytes;
         true
     }
 }
@@ -150,10 +158,8 @@ impl Target {
 
     /// What threads have used after their exit, at one cut, in one row.
     pub(crate) fn teardown(&self) -> Result<Rows<()>, Refusal> {
-        Ok(self.freeze()?.copy(
-            |all| &mut all.processes,
-            |&key, _| (key == ProcessKey::TEARDOWN).then_some(()),
-        )?)
+        let is_teardown = |&key: &_, _: &mut _| (key == ProcessKey::TEARDOWN).then_some(());
+        Ok(self.freeze()?.copy(|all| &mut all.processes, is_teardown)?)
     }
 
     /// What each CPU that has been online has counted at one cut, with its number and that of its kind.
@@ -168,28 +174,24 @@ impl Target {
                 _ => None,
             },
         )?;
-        Ok((
-            rows,
-            cfg!(CONFIG_VM_EVENT_COUNTERS) && frozen.has_all_cpus(),
-        ))
+        let knows_faults = cfg!(CONFIG_VM_EVENT_COUNTERS) && frozen.has_all_cpus();
+        Ok((rows, knows_faults))
     }
 
     /// The cgroups, at one cut.
     #[inline(never)]
     pub(crate) fn cgroups(&self) -> Result<Cgroups, Refusal> {
-        let (frozen, mut listing) = (self.freeze()?, Listing::default());
+        let (frozen, mut listings) = (self.freeze()?, <[Listing; 2]>::default());
         let mut rows = frozen.copy(
             |all| &mut all.cgroups,
             |&id, row| {
-                let (label, is_freed) = (&row.label, row.is_tombstone);
-                let is_listed = !label.is_removed && listing.admits(&label.path);
                 Some(Cgroup {
                     id,
-                    parent: label.parent,
-                    path: label.path.clone(),
-                    is_removed: label.is_removed,
-                    is_freed,
-                    is_listed,
+                    label: row.label.clone(),
+                    parent: 0,
+                    is_tombstone: row.is_tombstone,
+                    has_row: listings[usize::from(row.label.is_removed)]
+                        .admits(row.label.path_bytes),
                 })
             },
         )?;
@@ -199,21 +201,16 @@ impl Target {
         }
         for index in (1..rows.len()).rev() {
             kernel::task::might_sleep();
-            let Cgroup {
-                parent,
-                is_freed,
-                is_listed,
-                ..
-            } = rows.labels[index];
-            if is_freed {
-                continue;
-            }
-            let parent = rows.labels[..index]
-                .binary_search_by_key(&parent, |cgroup| cgroup.id)
-                .unwrap_or(0);
-            rows.add_to_earlier(index, parent);
-            if !is_listed {
-                own.add_to_earlier(index, parent);
+            let (earlier, later) = rows.labels.split_at_mut(index);
+            let cgroup = &mut later[0];
+            let found = earlier.binary_search_by_key(&cgroup.label.parent, |other| other.id);
+            cgroup.parent = found.unwrap_or(0);
+            let (parent, is_listed) = (cgroup.parent, cgroup.has_row && !cgroup.label.is_removed);
+            if !cgroup.is_tombstone {
+                rows.add_to_earlier(index, parent);
+                if !is_listed {
+                    own.add_to_earlier(index, parent);
+                }
             }
         }
         Ok(Cgroups {
@@ -230,7 +227,7 @@ impl Target {
             |all| &mut all.cgroups,
             |_, row| {
                 if !row.label.is_removed {
-                    listing.admits(&row.label.path);
+                    listing.admits(row.label.path_bytes);
                 }
             },
         );

@@ -156,10 +156,8 @@ impl Table {
 
     /// Refuses a target that has no owner if it would get the name of another.
     fn check_name(&self, scope: Scope) -> Result<(), Refusal> {
-        for rival in self
-            .targets()
-            .filter(|rival| rival.owner.is_none() && rival.scope() == scope)
-        {
+        let is_rival = |rival: &&Arc<Target>| rival.owner.is_none() && rival.scope() == scope;
+        for rival in self.targets().filter(is_rival) {
             match scope {
                 Scope::Process(pid) if rival.has_own_process() => {
                     return Err(Refusal::AlreadyCounted(pid))
@@ -244,8 +242,9 @@ impl Table {
         self.made = self.made.wrapping_add(1);
         let engine = self.engine.as_mut().ok_or(Refusal::Evicted)?;
         engine.add_hooks(request, scope == Scope::System)?;
+        let identity = (scope, serial, interest);
         Ok(Target::new(
-            (scope, serial, interest),
+            identity,
             request,
             columns,
             engine,
@@ -296,12 +295,8 @@ impl Table {
     #[inline(never)]
     pub(super) fn count_kernel_parts(&mut self, target: &Target, on: bool) -> Option<Arc<Columns>> {
         let (index, engine) = (self.position(target)?, self.engine.as_ref()?);
-        let Entry {
-            kernel_parts,
-            has_probes,
-            ..
-        } = &mut self.entries[index];
-        *has_probes = on;
+        self.entries[index].has_probes = on;
+        let kernel_parts = &mut self.entries[index].kernel_parts;
         if let Some(columns) = kernel_parts.take() {
             engine.pmu.release(&columns);
         }
@@ -318,10 +313,8 @@ impl Table {
 
     /// A target that has ended and may still have probes. The caller removes them.
     pub(super) fn take_one_with_probes(&mut self) -> Option<Arc<Target>> {
-        let entry = self
-            .entries
-            .iter_mut()
-            .find(|entry| entry.has_probes && !entry.target.is_live())?;
+        let mut entries = self.entries.iter_mut();
+        let entry = entries.find(|entry| entry.has_probes && !entry.target.is_live())?;
         entry.has_probes = false;
         Some(entry.target.clone())
     }

@@ -15,17 +15,21 @@ use crate::{
         name::Name,
         refusal::Refusal,
     },
-    ledger::{Frozen, Phase, Scope},
+    ledger::{Census, Frozen, Phase, Scope},
     os::{
         cpu::{self, Local},
         quota::Quota,
+        release::SetOnce,
     },
     pmu::{Checker, CoreMap},
     span::{FunctionProbes, Functions, Regions},
     trace::Interest,
     tracker::{Record, Rules, SetCallers, TaskSet, Tracker},
 };
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{
+    AtomicBool, AtomicU32,
+    Ordering::{Acquire, Relaxed, Release},
+};
 use kernel::{
     alloc::AllocError,
     new_mutex, new_spinlock,
@@ -61,21 +65,10 @@ struct State {
     /// so that no reader can keep the PMU from being given back.
     live: Option<(Checker, Arc<Tracker>)>,
     health: Health,
-    /// Until its first threads have all been found, a process target with none has not ended.
-    is_attached: bool,
     /// Whether it has been removed or evicted, so that it has no result. An evicted target keeps its
     /// name until it is removed.
     is_withdrawn: bool,
     is_removed: bool,
-}
-
-/// The functions of a process target.
-pub(super) struct CountedFunctions {
-    pub(super) totals: Arc<Functions>,
-    /// These go once the target has ended.
-    pub(super) probes: Option<FunctionProbes<SetCallers>>,
-    /// A bit for the index of each function that has been given a probe.
-    pub(super) probed: u32,
 }
 
 /// Something that a user or another module has asked to count.
@@ -91,11 +84,16 @@ pub(crate) struct Target {
     pub(super) is_split: bool,
     pub(super) cores: Arc<CoreMap>,
     pub(super) tasks: Arc<TaskSet>,
+    /// Whether it holds counters. The manager asks this of every target, so it must need no lock that
+    /// the target's user could be holding.
+    is_live: AtomicBool,
     #[pin]
     state: SpinLock<State>,
-    /// A file system can hold this up for as long as it likes, so no other lock is held with it.
+    /// The totals of its functions, from the first `probe` on.
+    pub(super) functions: SetOnce<Arc<Functions>>,
+    /// A file system can hold this mutex up for as long as it likes, so no reader takes it.
     #[pin]
-    pub(super) functions: Mutex<Option<CountedFunctions>>,
+    pub(super) probes: Mutex<Option<FunctionProbes<SetCallers>>>,
 }
 
 impl Target {
@@ -112,15 +110,15 @@ impl Target {
         if request.regions {
             regions = Some(Regions::new(columns, serial, &request.quota)?);
         }
+        let first_phase = match request.start {
+            Start::Exec => Phase::Waiting,
+            Start::Now | Start::Paused => Phase::Counted,
+        };
         let rules = Rules {
             scope,
             is_one_thread: !request.threads,
             includes_children: request.children,
-            first_phase: if request.start == Start::Exec {
-                Phase::Waiting
-            } else {
-                Phase::Counted
-            },
+            first_phase,
             interest,
             namespace: request.namespace.clone(),
             columns: columns.clone(),
@@ -128,13 +126,11 @@ impl Target {
             quota: request.quota.clone(),
         };
         // A system-wide target's split comes from the CPUs' totals, which are always kept apart.
-        let is_split =
-            engine.tracker.accounting().splits_by_kind && matches!(scope, Scope::Process(_));
+        let is_split = engine.tracker.accounting().splits_by_kind && scope.pid().is_some();
         let tasks = TaskSet::new(rules, is_split, request.start == Start::Paused)?;
         let state = State {
             live: Some((engine.pmu.checker.clone(), engine.tracker.clone())),
             health: Health::default(),
-            is_attached: false,
             is_withdrawn: false,
             is_removed: false,
         };
@@ -148,7 +144,9 @@ impl Target {
             cores: cores.clone(),
             tasks,
             state <- new_spinlock!(state, "pmccount target"),
-            functions <- new_mutex!(None, "pmccount probes"),
+            is_live: AtomicBool::new(true),
+            functions: SetOnce::new(),
+            probes <- new_mutex!(None, "pmccount probes"),
         });
         Arc::pin_init(target, GFP_KERNEL).map_err(|_| AllocError)
     }
@@ -172,11 +170,7 @@ impl Target {
     /// The name by which commands and files know the target.
     pub(crate) fn name(&self) -> Name {
         Name {
-            pid: if let Scope::Process(pid) = self.scope() {
-                pid
-            } else {
-                0
-            },
+            pid: self.scope().pid().unwrap_or(0),
             age: self.age.load(Relaxed),
             serial: if self.owner.is_some() { self.serial } else { 0 },
         }
@@ -184,30 +178,28 @@ impl Target {
 
     /// The tracker, for as long as the target is live.
     pub(super) fn tracker(&self) -> Option<Arc<Tracker>> {
-        self.state
-            .lock()
-            .live
-            .as_ref()
-            .map(|(_, tracker)| tracker.clone())
+        Some(self.state.lock().live.as_ref()?.1.clone())
+    }
+
+    pub(super) fn census(&self) -> Census {
+        self.tasks.ledger.census()
     }
 
     /// Whether it holds counters. It stops doing so once its last thread has exited, and the counters
     /// have been checked one last time.
     pub(crate) fn is_live(&self) -> bool {
-        self.state.lock().live.is_some()
+        self.is_live.load(Acquire)
     }
 
     /// Whether it is live although it has no thread left, and can get none.
     pub(super) fn has_just_ended(&self) -> bool {
-        let state = self.state.lock();
-        let can_end =
-            state.live.is_some() && state.is_attached && matches!(self.scope(), Scope::Process(_));
-        can_end && self.tasks.ledger.with(|books| books.census.present == 0)
+        self.is_live() && self.tasks.has_ended()
     }
 
-    /// Whether the process that it was made for still has a thread.
+    /// Whether the process that it was made for still has a thread, or has yet to be attached.
     pub(super) fn has_own_process(&self) -> bool {
-        !self.state.lock().is_attached || self.tasks.ledger.with(|books| books.census.own != 0)
+        let census = self.census();
+        census.own != 0 || census.present == 0 && !self.tasks.has_ended()
     }
 
     /// Has the threads of `task`'s process followed, or with `None` every thread, and starts to count
@@ -228,12 +220,9 @@ impl Target {
                 self.reset(self.freeze_charged(Some(&tracker))?);
             }
         }
-        self.state.lock().is_attached = true;
         self.check_not_withdrawn()?;
         match self.scope() {
-            Scope::Process(pid) if self.tasks.ledger.with(|books| books.census.present == 0) => {
-                Err(Refusal::Exited(pid))
-            }
+            Scope::Process(pid) if self.tasks.release() => Err(Refusal::Exited(pid)),
             _ => Ok(()),
         }
     }
@@ -242,6 +231,7 @@ impl Target {
     pub(super) fn end(&self) {
         self.health();
         let live = self.state.lock().live.take();
+        self.is_live.store(false, Release);
         drop(live);
     }
 
@@ -279,7 +269,7 @@ impl Target {
             for (_, slot) in self.columns().iter() {
                 health.throttled = health.throttled.max(checker.throttled(slot));
             }
-        } else if !self.tasks.ledger.with(|books| books.census.has_started) {
+        } else if !self.census().has_started {
             health.flaw = health.flaw.or(Some(Flaw::NoExec));
         }
         *health
@@ -287,8 +277,7 @@ impl Target {
 
     /// Whether the tables of programs and cgroups can be trusted.
     pub(crate) fn has_valid_labels(&self) -> bool {
-        self.health().flaw.is_none()
-            && !self.tasks.ledger.with(|books| books.census.has_lost_labels)
+        self.health().flaw.is_none() && !self.census().has_lost_labels
     }
 
     /// Has each CPU that `is_wanted` accepts charge its running task for its slice so far, and check the
@@ -315,11 +304,8 @@ impl Target {
         }
         self.charge_on(&tracker, |cpu| {
             let running = tracker.accounting().threads.current_on(cpu);
-            running.is_some_and(|thread| {
-                self.tasks
-                    .ledger
-                    .with(|books| books.has_thread(thread.extra.id))
-            })
+            let ledger = &self.tasks.ledger;
+            running.is_some_and(|thread| ledger.with(|books| books.has_thread(thread.extra.id)))
         });
         if let Some((checker, _)) = &self.state.lock().live {
             cpu::run_here(|local| checker.check_here(local));
@@ -358,12 +344,12 @@ impl Target {
     fn reset(&self, mut frozen: Frozen<'_, Record>) {
         frozen.reset();
         drop(frozen);
-        let functions = self.functions.lock();
+        let functions = self.functions.as_ref();
         if functions.is_some() || self.regions().is_some() {
             self.forget_spans();
         }
-        if let Some(functions) = &*functions {
-            functions.totals.reset();
+        if let Some(functions) = functions {
+            functions.reset();
         }
         if let Some(regions) = self.regions() {
             regions.reset();

@@ -113,13 +113,9 @@ impl Tracker {
     }
 
     fn withdraw(&self, set: &TaskSet) {
-        let withdrawn = self.announced.with(|list| {
-            let index = list
-                .iter()
-                .position(|announced| core::ptr::eq(&*announced.set, set))?;
-            list.remove(index).ok()
-        });
-        drop(withdrawn);
+        // The caller's reference keeps the set from being freed under the lock.
+        let is_other = |announced: &mut Announced| !core::ptr::eq(&*announced.set, set);
+        self.announced.with(|list| list.retain(is_other));
     }
 
     /// The announced sets that `is_wanted` accepts, one at a time and with no lock held.
@@ -150,7 +146,8 @@ impl Tracker {
             return self.join_existing(set, task);
         }
         self.announce(set, Some(task))?;
-        let outcome = self.join_all(set, task_list::threads_of(task));
+        let threads = task_list::threads_of(task).map_err(Refusal::from);
+        let outcome = threads.and_then(|threads| self.join_all(set, threads));
         self.withdraw(set);
         outcome
     }
@@ -165,7 +162,7 @@ impl Tracker {
             });
             outcome?;
         }
-        self.join_all(set, task_list::all_threads())?;
+        self.join_all(set, task_list::all_threads()?)?;
         // A task that is far into its teardown is in none of the kernel's lists.
         for (_, task) in self.threads.dying() {
             self.join_existing(set, &task)?;
@@ -173,12 +170,8 @@ impl Tracker {
         Ok(())
     }
 
-    fn join_all(
-        &self,
-        set: &Arc<TaskSet>,
-        tasks: Result<task_list::Tasks, AllocError>,
-    ) -> Result<(), Refusal> {
-        for (index, task) in tasks?.into_iter().enumerate() {
+    fn join_all(&self, set: &Arc<TaskSet>, tasks: task_list::Tasks) -> Result<(), Refusal> {
+        for (index, task) in tasks.into_iter().enumerate() {
             if index % 64 == 0 {
                 keep_page_batches_small();
             }
@@ -243,19 +236,15 @@ impl Lifecycle for Tracker {
         }
         let (fork, table) = ((parent, child, is_thread), &self.accounting().threads);
         let concerns_parent = |announced: &Announced| {
-            announced
-                .process
-                .as_ref()
-                .is_none_or(|task| task::is_same_process(task, parent))
+            let process = announced.process.as_ref();
+            process.is_none_or(|task| task::is_same_process(task, parent))
         };
         for set in self.announced(concerns_parent) {
             let entry = table.get(parent);
+            let has_link = |entry: &ThreadRef| entry.extra.with_caller(&set, |_| ()).is_some();
             let link = if set.is_everyone() {
                 Some(Link::original(&set))
-            } else if entry
-                .as_ref()
-                .is_some_and(|entry| entry.extra.with_caller(&set, |_| ()).is_some())
-            {
+            } else if entry.as_ref().is_some_and(has_link) {
                 // The walk has reached the parent, so the child inherits its link below.
                 None
             } else {
@@ -322,10 +311,8 @@ impl Lifecycle for Tracker {
         };
         let mut counts = Counts::default();
         {
-            let (record, name) = (
-                &mut *thread.extra.locked.lock(),
-                task::comm(task).zero_padded(),
-            );
+            let record = &mut *thread.extra.locked.lock();
+            let name = task::comm(task).zero_padded();
             if record.program == name && !is_secret {
                 return;
             }

@@ -4,7 +4,7 @@
 
 use crate::{
     abi::{columns::Columns, flaw::Flaw, refusal::Refusal, text::Comm},
-    ledger::{Ledger, Phase, Scope, ThreadId},
+    ledger::{Books, Ledger, Phase, Scope, ThreadId},
     os::{
         quota::{Quota, Reserved},
         release::SetOnce,
@@ -16,7 +16,10 @@ use crate::{
     sync::table_entry::Entry,
     trace::Interest,
 };
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{
+    AtomicU32,
+    Ordering::{AcqRel, Acquire, Relaxed},
+};
 use kernel::{
     alloc::AllocError,
     new_spinlock,
@@ -54,6 +57,8 @@ pub(crate) struct TaskSet {
     pub(crate) rules: Rules,
     /// Why a thread that should belong does not.
     missed: SetOnce<Refusal>,
+    /// One for each thread, and one until the first threads of a process have all been found.
+    holds: AtomicU32,
     #[pin]
     pub(crate) ledger: Ledger<Record>,
 }
@@ -66,20 +71,35 @@ impl TaskSet {
         splits_by_kind: bool,
         is_paused: bool,
     ) -> Result<Arc<Self>, AllocError> {
-        let books = Ledger::new_books(
+        let books = Books::new(
             rules.scope,
             &rules.columns,
             splits_by_kind,
             &rules.quota,
             is_paused,
         )?;
-        let set = pin_init!(Self { rules, missed: SetOnce::new(), ledger <- Ledger::new(books) });
+        let (missed, holds) = (SetOnce::new(), AtomicU32::new(1));
+        let set = pin_init!(Self { rules, missed, holds, ledger <- Ledger::new(books) });
         Arc::pin_init(set, GFP_KERNEL).map_err(|_| AllocError)
+    }
+
+    pub(super) fn hold(&self) {
+        self.holds.fetch_add(1, Relaxed);
+    }
+
+    /// Gives up a hold, and returns whether that has ended the set.
+    pub(crate) fn release(&self) -> bool {
+        self.holds.fetch_sub(1, AcqRel) == 1
+    }
+
+    /// Whether the set has no thread left, and can get none.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.holds.load(Acquire) == 0
     }
 
     /// Whether every thread belongs, and goes on being counted through its teardown.
     pub(super) fn is_everyone(&self) -> bool {
-        !matches!(self.rules.scope, Scope::Process(_))
+        self.rules.scope.pid().is_none()
     }
 
     /// What is wrong with the set's counts, if a hook could not follow one of its threads.
@@ -169,15 +189,12 @@ impl Link {
 
     /// The set, and the thread's spans in it.
     pub(super) fn as_caller(&mut self) -> (&TaskSet, Caller<'_>) {
-        let is_counted = self.phase == Phase::Counted;
-        (
-            &self.set,
-            Caller {
-                is_counted,
-                spans: &mut self.spans,
-                quota: &self.set.rules.quota,
-            },
-        )
+        let caller = Caller {
+            is_counted: self.phase == Phase::Counted,
+            spans: &mut self.spans,
+            quota: &self.set.rules.quota,
+        };
+        (&self.set, caller)
     }
 }
 
@@ -204,23 +221,15 @@ pub(super) struct Locked {
 impl Locked {
     /// The clock to read with the thread's counts, if any of its sets wants one.
     pub(super) fn clock(&self) -> Option<Clock> {
-        let is_wanted = self
-            .links
-            .iter()
-            .any(|link| link.set.rules.columns.has_details);
-        is_wanted.then_some(Clock::Now)
+        let is_wanted = |link: &Link| link.set.rules.columns.has_details;
+        self.links.iter().any(is_wanted).then_some(Clock::Now)
     }
 
     /// Tells the log of the greatest interest that any of the links has in a live `thread`.
     pub(super) fn update_interest(&self, thread: &Thread<Record>) {
         if self.life == Life::Live {
-            thread.set_interest(
-                self.links
-                    .iter()
-                    .map(Link::interest)
-                    .max()
-                    .unwrap_or(Interest::None),
-            );
+            let greatest = self.links.iter().map(Link::interest).max();
+            thread.set_interest(greatest.unwrap_or(Interest::None));
         }
     }
 }
@@ -238,12 +247,12 @@ pub(crate) struct Record {
 
 impl Record {
     /// Makes the record of a thread that is in no set.
-    pub(super) fn new(id: ThreadId, program: Comm) -> impl PinInit<Self> {
+    pub(super) fn new(id: ThreadId, program: Comm, memory: Option<Reserved>) -> impl PinInit<Self> {
         let locked = Locked {
             life: Life::Live,
             links: KVec::new(),
             program,
-            memory: None,
+            memory,
         };
         pin_init!(Self { id, has_exited: AtomicU32::new(0), locked <- new_spinlock!(locked, "pmccount thread") })
     }

@@ -15,7 +15,7 @@ use crate::{
     ledger::{Counts, Newcomer, ProcessKey, ThreadId},
     os::{
         atomic_context::without_sleeping,
-        quota::allocated,
+        quota::{allocated, Quota, Reserved},
         task::{self, TaskRef},
         worker::Job,
     },
@@ -56,8 +56,9 @@ impl Shared {
 pub(crate) struct Threads {
     pub(crate) accounting: Arc<Accounting<Record>>,
     max_threads: u32,
-    /// How many entries are in the table, and how many have left it and have yet to be freed.
+    /// How many entries are in the table.
     followed: AtomicU32,
+    /// How many have left it and have yet to be freed, not counting those that a quota bounds.
     unswept: AtomicU32,
     /// It also makes the test whether a task is exiting, and the insertion of its entry, one step.
     #[pin]
@@ -85,9 +86,25 @@ impl Threads {
         self.followed.load(Relaxed)
     }
 
-    /// The entry of `task`. If it has none it gets one, unless it has begun to exit, since its exit hook
-    /// may have run already.
-    fn find_or_insert(&self, task: &Task, program: Comm) -> Result<Option<ThreadRef>, Refusal> {
+    /// Reserves an entry's memory, if `quota` is an unprivileged user's.
+    fn reserve_entry(&self, quota: &Quota) -> Result<Option<Reserved>, Refusal> {
+        if quota.user().is_none() {
+            return Ok(None);
+        }
+        // An `Arc` has its count in front of the value.
+        let entry = allocated(size_of::<(u64, Entry<Thread<Record>>)>());
+        let split = allocated(size_of::<Split>()) * usize::from(self.accounting.splits_by_kind);
+        Ok(Some(quota.reserve(Resource::ThreadMemory, entry + split)?))
+    }
+
+    /// The entry of `task`. If it has none it gets one from `quota`, unless it has begun to exit, since its
+    /// exit hook may have run already.
+    fn find_or_insert(
+        &self,
+        task: &Task,
+        program: Comm,
+        quota: &Quota,
+    ) -> Result<Option<ThreadRef>, Refusal> {
         let mut shared = self.shared.lock();
         if let Some(thread) = self.accounting.threads.get(task) {
             return Ok(Some(thread));
@@ -101,7 +118,7 @@ impl Threads {
         if self.unswept.load(Relaxed) >= limits::UNREAPED {
             return Err(Refusal::TooManyExits);
         }
-        let mut split = None;
+        let (memory, mut split) = (self.reserve_entry(quota)?, None);
         if self.accounting.splits_by_kind {
             split = Some(KBox::new(Split::default(), without_sleeping())?);
         }
@@ -110,11 +127,8 @@ impl Threads {
             process: ProcessKey::of(task),
             serial: shared.made,
         };
-        let entry = Entry::new(
-            Thread::new(split, Record::new(id, program)),
-            without_sleeping(),
-        );
-        let entry = entry.map_err(|_| Refusal::NoMemory)?;
+        let thread = Thread::new(split, Record::new(id, program, memory));
+        let entry = Entry::new(thread, without_sleeping()).map_err(|_| Refusal::NoMemory)?;
         self.followed.fetch_add(1, Relaxed);
         Ok(Some(self.accounting.threads.insert(task, entry)))
     }
@@ -123,7 +137,8 @@ impl Threads {
     fn note_gone(&self, record: &mut Locked) {
         record.life = Life::Gone;
         self.followed.fetch_sub(1, Relaxed);
-        self.unswept.fetch_add(1, Relaxed);
+        self.unswept
+            .fetch_add(record.memory.is_none().into(), Relaxed);
     }
 
     /// Takes the entry of `task`, whose record this is, out of the table if it is in no set.
@@ -143,7 +158,7 @@ impl Threads {
         link: Link,
         is_new_process: bool,
     ) -> Result<(), Refusal> {
-        while let Some(thread) = self.find_or_insert(task, program)? {
+        while let Some(thread) = self.find_or_insert(task, program, &link.set.rules.quota)? {
             let record = &mut *thread.extra.locked.lock();
             match record.life {
                 // The entry has just been taken out, so the task needs a new one.
@@ -170,15 +185,8 @@ impl Threads {
         if rules.columns.splits_interrupts {
             thread.split_interrupts(without_sleeping())?;
         }
-        if rules.quota.user().is_some() && record.memory.is_none() {
-            let split = if self.accounting.splits_by_kind {
-                size_of::<Split>()
-            } else {
-                0
-            };
-            // An `Arc` has its count in front of the value.
-            let bytes = allocated(size_of::<(u64, Entry<Thread<Record>>)>()) + allocated(split);
-            record.memory = Some(rules.quota.reserve(Resource::ThreadMemory, bytes)?);
+        if record.memory.is_none() {
+            record.memory = self.reserve_entry(&rules.quota)?;
         }
         record.links.reserve(1, without_sleeping())?;
         let newcomer = Newcomer {
@@ -192,11 +200,13 @@ impl Threads {
             has_exited: record.life == Life::Dying,
         };
         // The list of links can have room for twice as many as there are.
+        let link_bytes = 2 * allocated(size_of::<Link>());
         if link
             .set
             .ledger
-            .with(|books| books.add(newcomer, 2 * allocated(size_of::<Link>())))?
+            .with(|books| books.add(newcomer, link_bytes))?
         {
+            link.set.hold();
             if record.life == Life::Live {
                 thread.add_interest(link.interest());
             }
@@ -208,20 +218,19 @@ impl Threads {
     /// Removes the link with this `index`, and the thread from that set's ledger. Returns whether that
     /// was the set's last thread.
     fn unlink(&self, id: ThreadId, record: &mut Locked, index: usize) -> bool {
-        let Ok(link) = record.links.remove(index) else {
+        let Ok(mut link) = record.links.remove(index) else {
             return false;
         };
-        let (task, is_empty) = link
-            .set
-            .ledger
-            .with(|books| (books.remove(id), books.census.present == 0));
+        // This hands in the thread's calls, so a reader that no longer finds the thread has them.
+        link.spans = None;
+        let task = link.set.ledger.with(|books| books.remove(id));
         if record.links.is_empty() {
             record.links = KVec::new();
         }
         if let Some(task) = task {
             self.remove_if_unwanted(record, &task);
         }
-        is_empty
+        link.set.release()
     }
 
     /// Takes all the threads out of `set`, whose ledger is closed. This can sleep.
@@ -291,9 +300,8 @@ impl Threads {
         for _ in 0..2 {
             let mut shared = self.shared.lock();
             let from = shared.next_dying;
-            let Some((thread, task)) = shared
-                .dying_from(from)
-                .or_else(|| shared.dying_from(ThreadId::default()))
+            let next = shared.dying_from(from);
+            let Some((thread, task)) = next.or_else(|| shared.dying_from(ThreadId::default()))
             else {
                 return;
             };
@@ -347,6 +355,6 @@ impl Job for Threads {
     }
 
     fn repeats(&self) -> bool {
-        self.unswept.load(Relaxed) != 0 || !self.shared.lock().dying.is_empty()
+        !self.shared.lock().dying.is_empty()
     }
 }

@@ -21,6 +21,11 @@ TARGETS = """
 """
 
 
+def crew(threads):
+    """A script that leaves a process with this many more threads asleep."""
+    return f"crew {threads} 0 1 >crew & until [ -s crew ]; do sleep 0.1; done"
+
+
 def start_member(guest, script):
     """Runs a member's script in the cgroup `member`, and waits for it to make /tmp/ready."""
     guest.sh(f"""
@@ -49,20 +54,24 @@ def audited(guest):
     """A guest whose module is counting for root, with the device given to group 77."""
     guest.sh(f"""
         insmod ledger.ko; {guest.insmod()}; control add 1 children=0 events=instructions:u
-        chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount; rm -f /tmp/ready
+        chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount; rm -f /tmp/ready /tmp/crew
     """)
     return guest
 
 
-def test_a_members_storm_of_threads_holds_little_memory_and_stops_no_command(audited):
+@pytest.mark.parametrize("sleepers", [0, 200], ids=["within-quota", "over-quota"])
+def test_a_members_storm_of_threads_holds_little_memory_and_spoils_nothing(audited, sleepers):
+    audited.sh("control add all events=instructions:u")
     before = held(audited)
-    start_member(audited, f"{TARGETS}\ntouch ready; exec hatch 16")
+    start_member(audited, f"{TARGETS}\n{crew(sleepers)}; touch ready; exec hatch 16")
     for _ in range(5):
         counts = perf_counts(audited.sh(f"sleep 2; {STAT} known 1000 2>&1"))
         assert counts == {"instructions:u": known(1000)}
         assert held(audited) - before < 32 * MIB
     name = audited.sh("ls $results | grep '@[0-9]*$' | tail -1").strip()
-    assert audited.result(name)["valid"] == "yes" and audited.result(name)["threads"] > 50
+    assert sleepers or audited.result(name)["threads"] > 50
+    assert audited.result(name)["valid"] == ("no" if sleepers else "yes")
+    assert audited.read("all.validity") == "valid yes\n"
 
 
 @pytest.mark.not_on_debug
@@ -72,7 +81,7 @@ def test_a_member_at_every_quota_holds_under_32_mib_and_is_charged_for_it(audite
         audited,
         f"""{TARGETS}
         aliases 300 /usr/local/bin/known 1; regions names $(seq 256)
-        crew 170 0 1 | cat >crew & until [ -s crew ]; do sleep 0.1; done
+        {crew(160)}
         exec 4<>/dev/pmccount; echo show $name.threads >&3
         touch ready; exec sleep 1000
         """,
@@ -89,7 +98,7 @@ def test_a_member_who_is_kept_off_the_cpu_holds_up_nobody(audited):
         audited,
         f"""
         exec 3<>/dev/pmccount; echo {OWN} >&3; read -r _ name <&3
-        crew 200 0 1 | cat >crew & until [ -s crew ]; do sleep 0.1; done
+        {crew(200)}
         taskset -p 2 $$; chrt -i -p 0 $$; touch ready; {work}
         """,
     )

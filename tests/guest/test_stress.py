@@ -105,6 +105,8 @@ def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audi
         # The command dies in the middle, so its descriptor's release removes a busy target.
         "killed": f"{member} {stat} sh -c 'regions crowd 2 9 & kill -KILL $PPID; wait' || true",
         "cgroups": "mkdir -p a/b; inside a/b spawn 5 100; await 'rmdir a/b'; rmdir a",
+        # Root reads the member's files while their targets end.
+        "peeks": "for _ in 1 2 3 4 5; do cat $results/*@* || true; done",
         "pauses": "for name in all $storm; do control pause $name; control resume $name; done",
         "reads": "control reset all; cat $results/all.cgroups $results/all.programs",
     }

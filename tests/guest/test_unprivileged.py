@@ -174,6 +174,29 @@ def test_a_refusal_of_raw_mode_leaves_the_members_counting(shared):
     assert (shared.result(name)["state"], shared.result(name)["valid"]) == ("running", "yes")
 
 
+def test_a_process_that_has_exited_costs_no_member_their_counters(shared):
+    name = hold(shared, "add $$ owned=1 events=branches:u,branch-misses:u,cache-misses:u")
+    outcome = shared.run("""
+        sh -c 'true & echo $! >/tmp/zombie; exec sleep 1000' >/dev/null 2>&1 &
+        await 'grep State:.Z /proc/$(cat /tmp/zombie)/status'
+        echo add $(cat /tmp/zombie) events=branches,branch-misses | tell
+    """)
+    assert "exited" in outcome.out and shared.result(name)["state"] == "running"
+
+
+def test_a_member_cannot_get_the_last_counter_by_sharing_it(shared):
+    commands = f"""{SEND}
+        send add $$ owned=1 events=branches:u,branch-misses:u,cache-misses:u
+        touch ready; until [ -e ready2 ]; do sleep 0.1; done
+        send add $$ owned=1 events=cache-references:u
+    """
+    first, second = shared.sh(f"""
+        {as_user(commands)} & await '[ -e /tmp/ready ]'
+        control add 1 events=cache-references:u; touch /tmp/ready2; wait
+    """).splitlines()
+    assert first.startswith("ok") and "must leave the last free one" in second
+
+
 def test_root_evicts_only_the_members_whose_counters_it_needs(shared):
     spared = hold(shared, OWN)
     hold(shared, "add $$ owned=1 events=branches:u,branch-misses:u,cache-misses:u", user=1001)

@@ -221,6 +221,15 @@ fn codes_and_check_are_commands() {
     assert_eq!(command(" RESUME 7 "), Command::Resume(Name::of(7)));
 }
 
+#[test]
+fn the_release_the_status_and_the_log_can_be_asked_for() {
+    assert_eq!(command("Version\r\n"), Command::Version);
+    assert_eq!(command("show status\n"), Command::ShowStatus);
+    for (text, is_binary) in [("show trace", false), ("show  trace.bin\n", true)] {
+        assert_eq!(command(text), Command::ShowLog { is_binary });
+    }
+}
+
 /// Programs depend on these, so a code may be added here but never changed or removed.
 const PUBLISHED_CODES: &[(&str, i32)] = &[
     ("unknown-command", EINVAL),

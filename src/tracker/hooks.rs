@@ -16,7 +16,7 @@
 
 use super::{
     sets::{Backwards, Link, Record, TaskSet, ThreadRef},
-    threads::Threads,
+    threads::{pace, Threads},
 };
 use crate::{
     abi::{refusal::Refusal, text::Comm},
@@ -40,15 +40,6 @@ struct Announced {
     set: Arc<TaskSet>,
     /// For a process's set, while it is being attached: one of the process's threads.
     process: Option<TaskRef>,
-}
-
-/// Frees a page, for the sake of latency during a long run of allocations.
-///
-/// The page allocator refills a CPU's free list with interrupts off, and doubles the batch at each
-/// refill until a page is freed. At its largest, one refill holds a real-time thread up for over
-/// half a millisecond.
-fn keep_page_batches_small() {
-    drop(kernel::page::Page::alloc_page(GFP_KERNEL | __GFP_NOWARN));
 }
 
 /// The program of `task`, if its process has this `name`.
@@ -172,10 +163,7 @@ impl Tracker {
 
     fn join_all(&self, set: &Arc<TaskSet>, tasks: task_list::Tasks) -> Result<(), Refusal> {
         for (index, task) in tasks.into_iter().enumerate() {
-            if index % 64 == 0 {
-                keep_page_batches_small();
-            }
-            kernel::task::might_sleep();
+            pace(index);
             self.join_existing(set, &task)?;
         }
         Ok(())

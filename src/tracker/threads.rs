@@ -32,6 +32,17 @@ use kernel::{
     task::Task,
 };
 
+/// Keeps others from waiting, at this `step` of a long run of allocations or frees. It can sleep.
+///
+/// The page allocator moves pages to and from a CPU's free list in batches, which it doubles for as long
+/// as they all go one way. At their largest they hold others up for a millisecond.
+pub(super) fn pace(step: usize) {
+    if step % 32 == 0 {
+        drop(kernel::page::Page::alloc_page(GFP_KERNEL | __GFP_NOWARN));
+    }
+    kernel::task::might_sleep();
+}
+
 /// The fields of [`Threads`] that its spinlock protects.
 #[derive(Default)]
 struct Shared {
@@ -235,7 +246,8 @@ impl Threads {
 
     /// Takes all the threads out of `set`, whose ledger is closed. This can sleep.
     pub(super) fn empty(&self, set: &TaskSet) {
-        for thread in set.threads() {
+        for (step, thread) in set.threads().enumerate() {
+            pace(step);
             let record = &mut *thread.extra.locked.lock();
             if let Some(index) = record.links.iter().position(|link| link.is_to(set)) {
                 self.unlink(thread.extra.id, record, index);

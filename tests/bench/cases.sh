@@ -12,8 +12,8 @@ TWO=cycles,instructions
 cgroups=/sys/fs/cgroup/pmccount-bench
 work=${WORK:-$(mktemp -d)}
 
-# Ends whatever a case has started.
-clear_up() {
+# Ends what `in_background` has started.
+stop_counter() {
 	if [ -e "$work/perf" ]; then
 		kill "$(cat "$work/perf")"
 		until [ -e "$work/done" ]; do sleep 0.01; done
@@ -21,6 +21,11 @@ clear_up() {
 		sleep 2
 	fi
 	rm -f "$work"/*
+}
+
+# Ends whatever a case has started.
+clear_up() {
+	stop_counter
 	for module in client pmccount floor; do rmmod $module 2>/dev/null || true; done
 }
 
@@ -149,7 +154,7 @@ stop_crew() {
 	wait $crew 2>/dev/null || true
 }
 
-slab_bytes() { awk '$1 ~ /^kmalloc-(rnd-[0-9]+-)?(64|96|128|192|256|512)$/ { sum += $2 * $4 } END { print sum }' /proc/slabinfo; }
+slab_bytes() { awk '$1 ~ /^kmalloc-(cg-|rnd-[0-9]+-)?(32|64|96|128|192|256|512)$/ { sum += $2 * $4 } END { print sum }' /proc/slabinfo; }
 
 bytes_per_thread() {
 	insmod pmccount.ko "mode=$tool" "events=$FOUR" pid=1
@@ -184,6 +189,9 @@ own_cases() {
 	added "$tool/both/irq" switch "$load; echo add all irq=split >/dev/pmccount" ''
 	added "$tool/fork/all" fork "$load; echo add all >/dev/pmccount"
 	$load pid=$third
+	report "$tool/thread/others" median env "UNDO=WORK=$work $0 stop" \
+		cost thread "$(in_background "$0 hold $third")"
+	$load pid=$third
 	report "$tool/read" cost read $results/$third
 	repeat loop no-reads
 	repeat api cpu-reads
@@ -199,7 +207,19 @@ own_cases() {
 	done
 }
 
-[ "$1" != clear ] || { clear_up && exit; }
+# hold PID COMMAND...: runs COMMAND while there are 400 more targets of process PID.
+hold() {
+	exec 3<>/dev/pmccount
+	for _ in $(seq 400); do echo "add $1 owned=1" >&3; done
+	shift
+	exec "$@"
+}
+
+case $1 in
+clear) clear_up && exit ;;
+stop) stop_counter && exit ;;
+hold) shift && hold "$@" ;;
+esac
 sleep 100000 &
 third=$!
 trap 'kill $third; clear_up; rmdir "$work"' EXIT

@@ -33,6 +33,7 @@ WORK = ("clock", "record")
 OTHERS = {
     "fork": "Added to a fork and exit",
     "fork/all": "The same under `add all`",
+    "thread/others": "Added to a thread's life by 400 targets on another process",
     "region/1": "A region's begin and end, or two reads of a perf group, 1 event",
     "region/4": "The same, 4 events",
     "read": "One read of `<pid>`",
@@ -62,6 +63,10 @@ OPERATIONS = {
     "read.cgroups/all": "A read of `all.cgroups`",
     "reset/all": "`reset all`",
     "remove/all": "`remove all`",
+    "move/idle": "A move to another cgroup, with no target",
+    "move/all": "The same under `add all`",
+    "storm/idle": "16 threads starting threads, with no target",
+    "storm/member": "The same, as a member with 48 targets",
 }
 LONGEST_WAIT_MS = 0.5
 MEMORIES = ("`serve`", "The module, kmalloc", "The machine, vmalloc")
@@ -90,11 +95,14 @@ def read_waits(path: Path) -> dict[str, Figures]:
 
 
 def waits_table(machine: str, waits: dict[str, Figures]) -> str:
-    def cell(wait: float) -> str:
-        return f"{wait:.3f}" + (" **missed**" if wait > LONGEST_WAIT_MS else "")
+    def cell(waiter: str, operation: str) -> str:
+        # A move and a storm keep others waiting by themselves, so only what is added to that counts.
+        own = waits[waiter].get(operation.partition("/")[0] + "/idle", 0)
+        wait = waits[waiter][operation]
+        return f"{wait:.3f}" + (" **missed**" if wait - own > LONGEST_WAIT_MS else "")
 
     rows = [
-        [title, *(cell(waits[waiter][operation]) for waiter in WAITERS)]
+        [title, *(cell(waiter, operation) for waiter in WAITERS)]
         for operation, title in OPERATIONS.items()
     ]
     heading = f"### {machine}, the longest wait in ms with 40,000 threads\n\n"
@@ -146,6 +154,7 @@ def targets(cases: dict[str, Figures], mode: str) -> dict[str, Figures]:
         "A log record": (lambda: cost("both/log") - cost("both/1"), 100),
         "PMU writes": (lambda: cases[f"{mode}/one/4"]["pmu_writes"], 0),
         "10,000 threads, as a multiple of one": (lambda: cost("one/10000") / cost("one/1"), 1.1),
+        "A thread's life, for 400 targets on another process": (lambda: cost("thread/others"), 500),
         "Loaded and idle": (lambda: cost("idle"), 0),
         "Under `add all`, above both tracked": (lambda: cost("both/all") - cost("both/1"), 15),
         "Between cgroups, as a share of perf": (

@@ -23,7 +23,7 @@ TARGETS = """
 
 def crew(threads):
     """A script that leaves a process with this many more threads asleep."""
-    return f"crew {threads} 0 1 >crew & until [ -s crew ]; do sleep 0.1; done"
+    return f"crew {threads} 0 1 >crew 3>&- & until [ -s crew ]; do sleep 0.1; done"
 
 
 def start_member(guest, script):
@@ -36,17 +36,13 @@ def start_member(guest, script):
 
 
 def held(guest):
-    """The bytes that the module has from kmalloc, and all that the kernel has from vmalloc."""
-    slab, vmalloc = guest.sh(
-        "cat /sys/module/ledger/parameters/bytes; awk '/^VmallocUsed/ { print $2 }' /proc/meminfo"
-    ).split()
-    return int(slab) + 1024 * int(vmalloc)
+    """The bytes that the module has from kmalloc."""
+    return int(guest.sh("cat /sys/module/ledger/parameters/bytes"))
 
 
 def charged(guest):
-    """The bytes of slab and vmalloc that the member's cgroup is charged with."""
-    stat = keyed(guest.sh("cat $cgroups/member/memory.stat"))
-    return stat["slab_unreclaimable"] + stat["vmalloc"]
+    """The bytes of slab that the member's cgroup is charged with."""
+    return keyed(guest.sh("cat $cgroups/member/memory.stat"))["slab_unreclaimable"]
 
 
 @pytest.fixture
@@ -82,12 +78,18 @@ def test_a_member_at_every_quota_holds_under_32_mib_and_is_charged_for_it(audite
         f"""{TARGETS}
         aliases 300 /usr/local/bin/known 1; regions names $(seq 256)
         {crew(160)}
-        exec 4<>/dev/pmccount; echo show $name.threads >&3
-        touch ready; exec sleep 1000
+        echo $$ >ready; kill -STOP $$; exec sleep 1000 3>&-
         """,
     )
-    growth = held(audited) - before
-    assert 10 * MIB < growth < 32 * MIB and charged(audited) > growth - MIB
+    growth, at_most = held(audited) - before, charged(audited)
+    assert 10 * MIB < growth < 32 * MIB
+    audited.sh(f"""
+        await_state $(cat /tmp/ready) T; kill -CONT $(cat /tmp/ready)
+        await '[ $(cat /sys/module/ledger/parameters/bytes) -lt {before + MIB // 16} ]'
+    """)
+    # Only each target's fixed part is made by a kernel thread, and so is charged to nobody.
+    uncharged = growth - (at_most - charged(audited))
+    assert uncharged < 48 * 16384
 
 
 @pytest.mark.kernel("", "debug")

@@ -58,11 +58,13 @@ def test_a_cgroup_has_the_time_of_its_cpu_stat_and_leaves_it_to_its_parent(loade
     def usage(path):
         return keyed(loaded.sh(f"cat $cgroups{path}/cpu.stat"))["usage_usec"]
 
-    # Processes start and end in both cgroups, and one moves between them while it runs.
+    # No process moves while it runs, since `cpu.stat` would give the new cgroup its time since the
+    # last tick.
     loaded.sh(f"""
         cd $cgroups; mkdir p p/a p/b; control add all {OPTIONS}
-        inside p/a spawn 20 100000 & inside p/b threads 4 3000000 &
-        tenant self 2000000 p/a p/b p/a; tenant cloned 1000000 p/b p/a; wait; usleep 100000
+        held spawn 20 100000; first=$pid; echo $pid >p/a/cgroup.procs
+        held threads 4 3000000; echo $pid >p/b/cgroup.procs; kill -CONT $first $pid
+        tenant asleep 2000000 p/a p/b p/a; tenant cloned 1000000 p/b p/a; wait; usleep 100000
     """)
     for path in ("/p", "/p/a", "/p/b"):
         assert row(path)["clock"] // 1000 == usage(path) > 1000

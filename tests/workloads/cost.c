@@ -5,6 +5,7 @@
  *   cost switch BEFORE AFTER   a switch in a pipe ping-pong. The shell commands run before and
  *                              after the partner is forked, with the two PIDs in $PID and $PARTNER.
  *   cost fork COMMAND          a fork, an exit and a wait
+ *   cost thread COMMAND        a thread's start, end and join
  *   cost read FILE             a read of FILE from its start
  *   cost drain FILE            reads of the whole of FILE
  *   cost run COMMAND           a shell command
@@ -156,6 +157,16 @@ static void fork_and_exit(void)
 	MUST(waitpid(child, NULL, 0) == child);
 }
 
+static void *end_at_once(void *)
+{
+	return NULL;
+}
+
+static void start_and_join(void)
+{
+	MUST(!pthread_join(start_thread(end_at_once, NULL), NULL));
+}
+
 static void read_file(void)
 {
 	MUST(pread(file, text, sizeof(text), 0) > 0);
@@ -239,9 +250,9 @@ int main(int count, char **argv)
 	setenv("PID", text, 1);
 	if (!strcmp(argv[1], "switch") && count == 4) {
 		ping_pong(argv + 2);
-	} else if (!strcmp(argv[1], "fork")) {
+	} else if (!strcmp(argv[1], "fork") || !strcmp(argv[1], "thread")) {
 		MUST(system(argv[2]) == 0);
-		measure(fork_and_exit, 1, LEAST);
+		measure(strcmp(argv[1], "fork") ? start_and_join : fork_and_exit, 1, LEAST);
 	} else if (!strcmp(argv[1], "region")) {
 		MUST(system(argv[2]) == 0);
 		measure(mark_region, 1, LOW);

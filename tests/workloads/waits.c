@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * `waits THREADS`: measures how long pmccount's commands and reads keep others waiting, on one CPU,
- * while the target is a process with THREADS sleeping threads. The module is loaded and idle.
+ * while the target is a process with THREADS sleeping threads. It does the same for a move of that
+ * process to another cgroup, and for a member's storm of threads. The module is loaded and idle.
  *
  * A real-time process wakes every 100 us while each operation runs. In one round it only notes how
  * late it is. In the other it also forks and reaps a child, and notes how much later that is done than
@@ -11,6 +12,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "control.h"
@@ -116,6 +118,39 @@ static void read_to_the_end(const char *name)
 	MUST(!length && !close(file));
 }
 
+static void *end_at_once(void *)
+{
+	return NULL;
+}
+
+static void *hatch(void *)
+{
+	for (;;)
+		MUST(!pthread_join(start_thread(end_at_once, NULL), NULL));
+	return NULL;
+}
+
+/* Becomes a member with some TARGETS, and has 16 threads start and join one thread after another. */
+static void storm(unsigned long targets)
+{
+	MUST(!setgid(77) && !setuid(1000) && (device = open("/dev/pmccount", O_RDWR)) >= 0);
+	while (targets--)
+		MUST(!(errno = command(device, "add %d owned=1 events=cycles:u", getpid())));
+	for (int i = 0; i < 16; i++)
+		start_thread(hatch, NULL);
+	shared->is_ready = 1;
+	sleep_for_ever(NULL);
+}
+
+/* Prints the longest wait since that was set to zero. */
+static void report(const char *operation, const char *subject)
+{
+	/* What an operation leaves to a work item counts too. */
+	usleep(150000);
+	printf("%s %s/%s %.3f\n", shared->forks ? "fork" : "real-time", operation, subject,
+	       (shared->most - shared->forks * shared->least) / 1e6);
+}
+
 /* Does OPERATION, such as "add" or "read.threads", to SUBJECT, and prints the longest wait. */
 static void measure(const char *operation, const char *subject)
 {
@@ -128,10 +163,34 @@ static void measure(const char *operation, const char *subject)
 	} else if (strcmp(operation, "nothing")) {
 		MUST(!(errno = command(device, "%s %s", operation, subject)));
 	}
-	/* What an operation leaves to a work item counts too. */
-	usleep(150000);
-	printf("%s %s/%s %.3f\n", shared->forks ? "fork" : "real-time", operation,
-	       strcmp(subject, "all") ? "pid" : "all", (shared->most - shared->forks * shared->least) / 1e6);
+	report(operation, strcmp(subject, "all") ? "pid" : "all");
+}
+
+/* Moves process PID to a new cgroup, and back again. */
+static void measure_move(const char *pid, const char *subject)
+{
+	int there, back = open("/sys/fs/cgroup/cgroup.procs", O_WRONLY);
+
+	MUST(!mkdir("/sys/fs/cgroup/waits", 0755));
+	there = open("/sys/fs/cgroup/waits/cgroup.procs", O_WRONLY);
+	shared->most = 0;
+	MUST(!(errno = command(there, "%s", pid)) && !(errno = command(back, "%s", pid)));
+	report("move", subject);
+	MUST(!close(there) && !close(back) && !rmdir("/sys/fs/cgroup/waits"));
+}
+
+static void measure_storm(unsigned long targets, const char *subject)
+{
+	shared->is_ready = 0;
+	pid_t member = start(storm, targets, SCHED_OTHER);
+
+	while (!shared->is_ready)
+		usleep(10000);
+	shared->most = 0;
+	usleep(850000);
+	report("storm", subject);
+	MUST(!kill(member, SIGKILL) && waitpid(member, NULL, 0) == member);
+	usleep(300000);
 }
 
 static void raise_limit(const char *name)
@@ -156,7 +215,7 @@ int main(int, char **argv)
 	while (!shared->is_ready)
 		usleep(100000);
 	start(keep_busy, 0, SCHED_IDLE);
-	MUST((device = open("/dev/pmccount", O_RDWR)) >= 0);
+	MUST((device = open("/dev/pmccount", O_RDWR)) >= 0 && !fchown(device, 0, 77) && !fchmod(device, 0660));
 
 	for (int forks = 0; forks < 2; forks++) {
 		shared->forks = forks;
@@ -168,6 +227,13 @@ int main(int, char **argv)
 			measure(on_pid[i], pid);
 		for (size_t i = 0; i < sizeof(on_all) / sizeof(*on_all); i++)
 			measure(on_all[i], "all");
+		measure_move(pid, "idle");
+		MUST(!(errno = command(device, "add all")));
+		measure_move(pid, "all");
+		MUST(!(errno = command(device, "remove all")));
+		usleep(300000);
+		measure_storm(0, "idle");
+		measure_storm(48, "member");
 		MUST(!kill(waiter, SIGKILL) && waitpid(waiter, NULL, 0) == waiter);
 	}
 }

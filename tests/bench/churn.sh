@@ -8,7 +8,7 @@ vmalloc_kib() { awk '$1 == "VmallocUsed:" { print $2 }' /proc/meminfo; }
 scrape() { wget -q -O - http://127.0.0.1:9467/metrics | grep -qx 'pmccount_valid 1'; }
 
 mkdir $cgroup
-insmod ledger.ko
+insmod kmallocs.ko
 insmod pmccount.ko
 vmalloc_before=$(vmalloc_kib)
 pmccount serve 2>/tmp/said &
@@ -28,5 +28,5 @@ for round in $(seq 100); do
 	until scrape && grep -q 'nr_dying_descendants 0' $cgroup/cgroup.stat; do sleep 0.5; done
 	sleep 1
 	echo "${round}000 $(awk '$1 == "VmRSS:" { print $2 }' /proc/$exporter/status)" \
-		"$(($(cat /sys/module/ledger/parameters/bytes) / 1024)) $(($(vmalloc_kib) - vmalloc_before))"
+		"$(($(cat /sys/module/kmallocs/parameters/bytes) / 1024)) $(($(vmalloc_kib) - vmalloc_before))"
 done

@@ -37,7 +37,7 @@ def start_member(guest, script):
 
 def held(guest):
     """The bytes that the module has from kmalloc."""
-    return int(guest.sh("cat /sys/module/ledger/parameters/bytes"))
+    return int(guest.sh("cat /sys/module/kmallocs/parameters/bytes"))
 
 
 def charged(guest):
@@ -49,7 +49,7 @@ def charged(guest):
 def audited(guest):
     """A guest whose module is counting for root, with the device given to group 77."""
     guest.sh(f"""
-        insmod ledger.ko; {guest.insmod()}; control add 1 children=0 events=instructions:u
+        insmod kmallocs.ko; {guest.insmod()}; control add 1 children=0 events=instructions:u
         chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount; rm -f /tmp/ready /tmp/crew
     """)
     return guest
@@ -85,7 +85,7 @@ def test_a_member_at_every_quota_holds_under_32_mib_and_is_charged_for_it(audite
     assert 10 * MIB < growth < 32 * MIB
     audited.sh(f"""
         await_state $(cat /tmp/ready) T; kill -CONT $(cat /tmp/ready)
-        await '[ $(cat /sys/module/ledger/parameters/bytes) -lt {before + MIB // 16} ]'
+        await '[ $(cat /sys/module/kmallocs/parameters/bytes) -lt {before + MIB // 16} ]'
     """)
     # Only each target's fixed part is made by a kernel thread, and so is charged to nobody.
     uncharged = growth - (at_most - charged(audited))

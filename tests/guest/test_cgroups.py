@@ -188,7 +188,7 @@ def test_a_cgroup_that_is_left_out_is_counted_and_gets_its_row_once_there_is_roo
 @pytest.mark.mode("shared")
 def test_moving_a_process_allocates_nothing(loaded):
     made = loaded.sh(f"""
-        cd $cgroups; mkdir a; insmod ~/ledger.ko; {ADD}; cd /sys/module/ledger/parameters
+        cd $cgroups; mkdir a; insmod ~/kmallocs.ko; {ADD}; cd /sys/module/kmallocs/parameters
         crew 100 0 1 >/tmp/crew & await 'grep Threads:.101 /proc/$!/status'
         echo $$ >watched; echo $! >$cgroups/a/cgroup.procs; read -r made <made; echo $made
         /bin/true; read -r made <made; echo $made

@@ -188,4 +188,4 @@ def test_the_command_asks_for_an_upgrade_of_an_older_module(loaded):
     # Like that module's device, this file answers `version` with EINVAL and has text to read.
     script = "mount --bind /proc/sys/vm/swappiness /dev/pmccount; pmccount stat true"
     outcome = loaded.run(f"unshare -m sh -c '{script}'")
-    assert outcome.status == 125 and "is not of this command's release" in outcome.err
+    assert outcome.status == 125 and "the loaded module is older than this command" in outcome.err

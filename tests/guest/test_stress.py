@@ -41,7 +41,7 @@ def unpatched(guest, size):
         guest.sh(f"rmdir {folder}")
 
 
-OBJECTS = "/sys/module/ledger/parameters/objects"
+OBJECTS = "/sys/module/kmallocs/parameters/objects"
 
 
 def objects(guest):
@@ -51,12 +51,14 @@ def objects(guest):
 
 @pytest.fixture
 def audited(guest):
-    """A guest with the module loaded, and with ledger.ko counting its allocations.
+    """A guest with the module loaded, and with kmallocs.ko counting its allocations.
 
     A target that never ends keeps the hooks and counters in place. Without it, stopping them could
     free what a finished target had left behind.
     """
-    guest.sh(f"insmod ledger.ko; {guest.insmod()}; control add 1 children=0 events=instructions:u")
+    guest.sh(
+        f"insmod kmallocs.ko; {guest.insmod()}; control add 1 children=0 events=instructions:u"
+    )
     return guest
 
 
@@ -75,7 +77,7 @@ def assert_all_freed(guest, before):
 def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
     # The loads come in rounds, so that a slow guest is not mistaken for a hung one. A load
     # takes about five seconds of a core, and make stress does 50 on each CPU in each mode.
-    guest.sh("insmod ledger.ko")
+    guest.sh("insmod kmallocs.ko")
     pid = guest.start("storm & pingpong 1000000000 & storm")
     for _ in range(size(1, 2)):
         guest.sh(f"reload {size(3, 25)} {pid} 'pid={pid} mode={guest.mode} max_threads=4096'")
@@ -203,7 +205,7 @@ def test_each_allocation_in_turn_can_fail(guest, operation):
 @pytest.mark.boot(append="tests.starved=1")
 @pytest.mark.parametrize("operation", ["commands", "marker", "cgroup", "member"])
 def test_each_allocation_for_a_command_a_region_a_cgroup_or_a_member_can_fail(guest, operation):
-    guest.sh("insmod ledger.ko")
+    guest.sh("insmod kmallocs.ko")
     refused, invalid = starve(guest, operation, "mode=shared max_threads=1024")
     assert (invalid if operation in ("marker", "cgroup") else refused) > 0
     assert operation != "commands" or refused > 20

@@ -2,7 +2,7 @@
 /*
  * Counts the objects that pmccount has taken from kmalloc and not yet freed, whatever their size:
  *
- *   insmod ledger.ko; insmod pmccount.ko; cat /sys/module/ledger/parameters/objects
+ *   insmod kmallocs.ko; insmod pmccount.ko; cat /sys/module/kmallocs/parameters/objects
  *
  * The parameter `bytes` has their size, and `made` counts the allocations of the thread `watched`.
  *
@@ -119,7 +119,7 @@ static void on_kfree(void *data, unsigned long caller, const void *object)
 		kmem_cache_free(record_cache, record);
 }
 
-static void __exit ledger_exit(void)
+static void __exit kmallocs_exit(void)
 {
 	struct hlist_node *next;
 	struct record *record;
@@ -133,7 +133,7 @@ static void __exit ledger_exit(void)
 	kmem_cache_destroy(record_cache);
 }
 
-static int __init ledger_init(void)
+static int __init kmallocs_init(void)
 {
 	int error;
 
@@ -149,7 +149,7 @@ static int __init ledger_init(void)
 	return error;
 }
 
-module_init(ledger_init);
-module_exit(ledger_exit);
+module_init(kmallocs_init);
+module_exit(kmallocs_exit);
 MODULE_DESCRIPTION("Counts pmccount's live allocations, for its tests");
 MODULE_LICENSE("GPL");

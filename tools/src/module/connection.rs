@@ -17,6 +17,14 @@ use std::{
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// The numbers of a version such as `0.2.0`, by which releases are ordered.
+fn numbers_of(version: &str) -> Vec<u32> {
+    version
+        .split('.')
+        .map_while(|part| part.parse().ok())
+        .collect()
+}
+
 /// A connection to the kernel module.
 pub struct Module {
     /// It is locked from each command to the end of its reply.
@@ -35,12 +43,12 @@ impl Module {
             is_unprivileged: false,
             has_mode_flag: true,
         };
+        // The first release has no such command.
+        let version = module.send("version").unwrap_or_default();
         ensure!(
-            module
-                .send("version")
-                .is_ok_and(|version| version == VERSION),
-            "the loaded module is not of this command's release, {VERSION}; install the module of \
-             this release, and run: rmmod pmccount"
+            numbers_of(&version) >= numbers_of(VERSION),
+            "the loaded module is older than this command; install the module of release {VERSION}, \
+             and run: rmmod pmccount"
         );
         module.send("codes on")?;
         module.send("quiet on")?;

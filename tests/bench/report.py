@@ -96,7 +96,7 @@ def read_waits(path: Path) -> dict[str, Figures]:
 
 def waits_table(machine: str, waits: dict[str, Figures]) -> str:
     def cell(waiter: str, operation: str) -> str:
-        # A move and a storm keep others waiting by themselves, so only what is added to that counts.
+        # A move and a storm keep others waiting by themselves, so only the addition counts.
         own = waits[waiter].get(operation.partition("/")[0] + "/idle", 0)
         wait = waits[waiter][operation]
         return f"{wait:.3f}" + (" **missed**" if wait - own > LONGEST_WAIT_MS else "")

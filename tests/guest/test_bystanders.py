@@ -94,7 +94,7 @@ def test_a_member_at_every_quota_holds_under_32_mib_and_is_charged_for_it(audite
 
 @pytest.mark.kernel("", "debug")
 def test_a_member_who_is_kept_off_the_cpu_holds_up_nobody(audited):
-    # With the scheduler's fair server off, a real-time loop stops the member wherever it has got to.
+    # With the scheduler's fair server off, a real-time loop stops the member wherever it is.
     work = "while :; do echo show $name.threads >&3; echo reset $name >&3; done"
     start_member(
         audited,

@@ -97,7 +97,7 @@ impl<'a> Command<'a> {
         if text.contains(&b'\n') {
             return Err(Refusal::SeveralLines);
         }
-        let mut words = syntax::words(text);
+        let ((first, rest), mut words) = (syntax::first_word(text), syntax::words(text));
         let mut next = || words.next().unwrap_or_default();
         let command = match next() {
             verb if is(verb, "add") => {
@@ -119,8 +119,8 @@ impl<'a> Command<'a> {
                 word if is(word, "off") => Self::TraceOff,
                 word => return Err(Refusal::BadTrace(word.into())),
             },
-            _ if is(syntax::first_word(text).0, "probe") => return parse_probe(text),
-            verb if is(verb, "show") => parse_show(next())?,
+            _ if is(first, "probe") => return parse_probe(text),
+            _ if is(first, "show") => return parse_show(rest),
             verb if is(verb, "version") => Self::Version,
             verb if is(verb, "access") => Self::Access,
             verb if is(verb, "codes") => Self::Codes(parse_switch("codes", next())?),
@@ -204,17 +204,14 @@ fn parse_show(file: &[u8]) -> Result<Command<'_>, Refusal> {
         return Ok(Command::ShowStatus);
     }
     if is(file, "trace") || is(file, "trace.bin") {
-        return Ok(Command::ShowLog {
-            is_binary: is(file, "trace.bin"),
-        });
+        let is_binary = is(file, "trace.bin");
+        return Ok(Command::ShowLog { is_binary });
     }
     let starts_suffix = |pair: &[u8]| pair[0] == b'.' && pair[1].is_ascii_alphabetic();
-    let (name, suffix) = file.split_at(
-        file.windows(2)
-            .position(starts_suffix)
-            .unwrap_or(file.len()),
-    );
-    Ok(Command::Show(Name::parse(name)?, suffix))
+    let dot = file.windows(2).position(starts_suffix);
+    let (name, suffix) = file.split_at(dot.unwrap_or(file.len()));
+    let name = Name::parse(name).map_err(|_| Refusal::BadFile(file.into()))?;
+    Ok(Command::Show(name, suffix))
 }
 
 /// Parses a PID: a positive decimal number that fits a `pid_t`.

@@ -43,6 +43,7 @@ pub(crate) enum Refusal {
     TooManyEvents,
     NotForAll,
     BadTrace(Excerpt),
+    BadFile(Excerpt),
     BadProbe,
     /// The `&str` is the command that takes `on` or `off`.
     BadSwitch(&'static str, Excerpt),
@@ -120,7 +121,7 @@ impl Refusal {
             UnknownCommand(_) => Code::UnknownCommand,
             LongCommand | SeveralLines | UnknownOption(_) | UnknownMode(_) | ExtraWord(_)
             | Repeated(_) | BadPid(_) | BadPeriod | BadMaxThreads | BadTrace(_) | BadProbe
-            | BadSwitch(..) => Code::BadSyntax,
+            | BadFile(_) | BadSwitch(..) => Code::BadSyntax,
             UnknownEvent(_) | UnknownModifier(_) | UnknownTerm(_) | BadTermValue(_)
             | BadPart(_) | UnknownKind(_) => Code::BadEvent,
             TooManyEvents => Code::TooManyEvents,
@@ -232,6 +233,7 @@ impl Display for Refusal {
             NotForAll => say!(
                 "children=, threads=, regions=, start=now, start=exec and probe need a process, not all"
             ),
+            BadFile(file) => say!("cannot show {file}; name status, cores, trace, or a file such as all.cgroups"),
             BadTrace(word) => say!(
                 "cannot understand {word}; use trace off, or trace on [size=KIB] [owned=0|1] \
                  with 1 to {} KiB",
@@ -312,7 +314,7 @@ impl Display for Refusal {
             TooManyUserEvents => say!("without root, a user can count {} different events at once; ask for fewer", limits::USER_EVENTS),
             LastCounter => say!(
                 "without root, a user who has a general counter must leave the last free one to \
-                 others; count the events in turns, as --passes does"
+                 others; count fewer events at once"
             ),
             NeedsPerf(event) => {
                 say!("{event} has model-specific rules that only perf knows; use mode=shared")

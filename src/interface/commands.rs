@@ -18,6 +18,7 @@ use crate::{
         name::Name,
         refusal::{Coded, Refusal},
         site::Site,
+        syntax,
     },
     errors::log_refusal,
     os::{
@@ -189,7 +190,7 @@ impl Commands {
         reply: &mut Text,
     ) -> Result<(), Refusal> {
         let target = self.find(session, name)?;
-        let kind = Kind::all_of(&target).find(|kind| kind.suffix.as_bytes() == suffix);
+        let kind = Kind::all_of(&target).find(|kind| syntax::is(suffix, kind.suffix));
         let kind = kind.ok_or(Refusal::NoFile(target.name()))?;
         *reply = Text::within(&session.quota());
         writeln!(reply, "ok")?;

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.portable
 @pytest.mark.on("intel")
 @pytest.mark.mode("shared")
 @pytest.mark.boot(append="debugfs=off")
+@pytest.mark.not_on_debug
 def test_the_module_and_the_command_need_no_debugfs(loaded):
     assert "debugfs" not in loaded.sh("cat /proc/filesystems")
     stat = loaded.sh("pmccount stat -x, -e instructions:u known 1000 2>&1")
@@ -35,6 +36,11 @@ def test_show_gives_the_status_and_the_log(loaded):
     verdict, header, *records = loaded.tell("show trace")[1].splitlines()
     assert verdict == "ok more" and "known" in records[-1], header
     assert loaded.tell("show trace")[1].startswith("ok end\n")
+
+
+def test_the_case_of_a_files_name_does_not_matter(loaded):
+    loaded.sh("control add 1 start=paused")
+    assert loaded.tell("SHOW 1.Threads\r\n") == (0, "ok\n" + loaded.read("1.threads"))
 
 
 def test_status_says_who_owns_each_live_target(loaded):

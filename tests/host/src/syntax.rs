@@ -230,6 +230,15 @@ fn the_release_the_status_and_the_log_can_be_asked_for() {
     }
 }
 
+#[test]
+fn a_file_that_cannot_be_shown_is_quoted_whole() {
+    for file in ["stauts", "", "trace.txt", "/sys/status", "all threads"] {
+        let text = format!("show {file}");
+        let refusal = Command::parse(text.as_bytes()).unwrap_err().to_string();
+        assert!(refusal.starts_with(&format!("cannot show '{file}'; name status")));
+    }
+}
+
 /// Programs depend on these, so a code may be added here but never changed or removed.
 const PUBLISHED_CODES: &[(&str, i32)] = &[
     ("unknown-command", EINVAL),

@@ -67,12 +67,28 @@ def test_a_pattern_is_perfs_or_extended_and_one_that_matches_nothing_is_named(lo
 
 def test_each_run_counts_the_cgroup_that_has_the_name_and_a_later_one_is_told_of(loaded):
     remake, job = "rmdir a; mkdir a", "tenant cloned 5000 a"
-    count, faults = lines(loaded, f"-e {USER},faults -G a {job}", "cd $cgroups; mkdir a")
-    assert faults[0] == "<not counted>"
+    (count,) = lines(loaded, f"-e {USER} -G a {job}", "cd $cgroups; mkdir a")
     arguments = f"-e {USER} -G a -r 2 --pre '{remake}' {job}"
     assert lines(loaded, arguments, "cd $cgroups")[0][0] == count[0]
     report = loaded.sh(f"cd $cgroups; pmccount stat -e {USER} -G a sh -c '{job}; {remake}' 2>&1")
     assert count[0] in report.split() and "removed one is not counted: 'a'" in report
+
+
+def test_a_cgroup_has_perfs_faults_and_the_clock_of_its_cpu_stat(loaded):
+    job = "perf stat -a -x, -o /tmp/perf -e faults -G a tenant cloned 500000 a"
+    prefix = "cd $cgroups; mkdir a; echo +pids >cgroup.subtree_control"
+    faults, clock = lines(loaded, f"-e faults,task-clock -G a {job}", prefix)
+    assert faults[0] == loaded.sh("grep faults /tmp/perf").split(",")[0] != "0"
+    microseconds = int(loaded.sh("head -1 $cgroups/a/cpu.stat").split()[1])
+    # The clock is printed in hundredths of a millisecond.
+    assert float(clock[0]) * 1000 == pytest.approx(microseconds, abs=10)
+
+
+def test_each_program_has_its_faults(loaded):
+    command = "pmccount stat -x, -o /tmp/programs --per-program -e faults"
+    script = f"{command} sh -c 'known 1; spawn 3 1; true'; cut -d , -f 1,2 /tmp/programs"
+    faults = dict(line.split(",") for line in loaded.sh(script).split())
+    assert faults.keys() == {"sh", "known", "spawn"} and all(map(int, faults.values()))
 
 
 def test_top_marks_a_zero_that_proves_nothing(loaded):

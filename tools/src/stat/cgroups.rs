@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The cgroups that `-G` and `--for-each-cgroup` name, and what the kernel itself counts for them.
+//! The cgroups that `-G` and `--for-each-cgroup` name.
 
 use crate::{
     cli::Stat,
@@ -72,18 +72,6 @@ impl Cgroup {
 
     fn is_removed(&self) -> bool {
         self.present_inode() != Some(self.inode())
-    }
-
-    /// Its nanoseconds on a CPU since it was made. Its page faults can't be had in the same way,
-    /// because `memory.stat` lags behind them.
-    pub fn clock(&self) -> Option<u64> {
-        let text = read_lossily(self.folder.join("cpu.stat"))
-            .ok()
-            .filter(|_| !self.is_removed())?;
-        let microseconds = text
-            .lines()
-            .find_map(|line| line.strip_prefix("usage_usec "))?;
-        Some(microseconds.parse::<u64>().ok()? * 1000)
     }
 }
 

@@ -169,10 +169,6 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         )
     };
     let needs_cpu_time = plan.events.iter().any(is_cpu_time);
-    let is_clock = |(each, _): &(Wanted, Fate)| each.source == Source::Software(Software::Clock);
-    // Only these formats have a column for the time that an event was counted.
-    let needs_clocks =
-        manner == Manner::Perf || options.output.json || plan.events.iter().any(is_clock);
     let session = Session {
         options,
         subject,
@@ -182,7 +178,6 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         control,
         user,
         needs_cpu_time,
-        needs_clocks,
     };
     let mut runner = Runner::new(job, session, first);
     loop {

@@ -193,6 +193,11 @@ impl Reading {
         let rows = target.programs()?;
         self.flaw = self.flaw.take().or(target.flaw_of(&rows)?);
         for mut row in rows.into_iter().filter(|row| row.id != "total") {
+            // The scheduler keeps no clock for its idle tasks.
+            if row.id == "idle" {
+                let [_, _, clock, ..] = &mut row.usage;
+                *clock = None;
+            }
             if row.is_sum() {
                 row.name = format!("({})", row.id).into();
             }
@@ -238,14 +243,6 @@ impl Reading {
                 .for_each(|line| self.add(Key::Cgroup(index), line));
         }
         target.verdict()
-    }
-
-    /// Gives each cgroup's line that has no clock the time that the cgroup has used from `start` to `now`.
-    pub fn add_cgroup_clocks(&mut self, start: &[Option<u64>], now: &[Option<u64>]) {
-        for (line, (&start, &now)) in self.lines.values_mut().zip(start.iter().zip(now)) {
-            let [_, _, clock, ..] = &mut line.usage;
-            *clock = clock.or_else(|| now?.checked_sub(start?));
-        }
     }
 
     /// Puts all the threads that have no row in one line. Intervals need that, because a thread's

@@ -3,7 +3,6 @@
 //! One counted run: starting the command, the delay, the intervals, `--control` and the time-out.
 
 use super::{
-    cgroups::Cgroup,
     control::{Control, Order},
     cpu_time::{self, CpuTime},
     job::Ready,
@@ -36,8 +35,6 @@ pub struct Session<'a> {
     pub user: Option<User>,
     /// Whether each reading needs the user and system time of running tasks or CPUs.
     pub needs_cpu_time: bool,
-    /// Whether it needs the clocks of cgroups, which take a file for each.
-    pub needs_clocks: bool,
 }
 
 /// The state of a run.
@@ -47,8 +44,6 @@ struct Progress<'a> {
     began: Instant,
     /// The time that the subject, or else this process's children, had used at the start.
     cpu_time: Option<CpuTime>,
-    /// The clock of each cgroup at the start.
-    cgroup_clocks: Vec<Option<u64>>,
     /// The reading at the end of the last interval.
     before: Reading,
     /// Whether `--timeout` has ended the command.
@@ -83,7 +78,6 @@ impl Session<'_> {
         if let Subject::Cgroups(cgroups) = self.subject {
             cgroups.look_up_again();
         }
-        let cgroup_clocks = self.cgroup_clocks();
         let (processes, threads) = self.subject.tasks();
         let mut running = match ready.held.take() {
             Some(held) => held.release(),
@@ -95,7 +89,6 @@ impl Session<'_> {
             running: &mut running,
             began,
             cpu_time,
-            cgroup_clocks,
             before: Reading::default(),
             has_timed_out: false,
         };
@@ -123,23 +116,10 @@ impl Session<'_> {
         }
     }
 
-    /// The clock of each cgroup, if that is needed. The kernel's figures can't be paused.
-    fn cgroup_clocks(&self) -> Vec<Option<u64>> {
-        let can_pause =
-            self.control.is_some() || self.options.when.delay.is_some_and(|delay| delay != 0);
-        match self.subject {
-            Subject::Cgroups(cgroups) if self.needs_clocks && !can_pause => {
-                cgroups.list.iter().map(Cgroup::clock).collect()
-            }
-            _ => Vec::new(),
-        }
-    }
-
     /// Reads the targets. Only a final reading has the counters checked, which interrupts CPUs.
     fn read(&self, progress: &Progress<'_>, is_final: bool) -> Result<Reading> {
         let (targets, elapsed) = (progress.targets, progress.began.elapsed());
         let mut reading = Reading::take(targets, self.subject, Split::from(self.options), elapsed)?;
-        reading.add_cgroup_clocks(&progress.cgroup_clocks, &self.cgroup_clocks());
         if self.options.when.interval.is_some() {
             reading.merge_unlisted_threads();
         }

@@ -6,7 +6,8 @@
 use super::{
     arch::Core,
     hal::{Hal, DEDICATED},
-    Pmu, Pool,
+    pool::CounterPool,
+    slots::Pool,
 };
 use crate::{
     abi::{
@@ -23,12 +24,16 @@ use crate::{
     },
 };
 
-impl Pmu {
+/// Answers questions about the pool of a PMU that is in shared mode.
+#[derive(Clone, Copy)]
+pub(crate) struct Forecast<'a>(pub(super) &'a CounterPool);
+
+impl Forecast<'_> {
     /// The slots that are not on one of this CPU's dedicated counters.
     pub(crate) fn general_slots(&self) -> SlotSet {
         cpu::run_here(|local| {
             let is_general = |&slot: &usize| {
-                let event = self.counters().event(local, slot);
+                let event = self.0.monitor.counters.event(local, slot);
                 event.is_none_or(|event| DEDICATED.wrapping_shr(event.index()) & 1 == 0)
             };
             (0..SLOTS).filter(is_general).collect()
@@ -44,12 +49,12 @@ impl Pmu {
         };
         let has_one =
             |cpu| Counter::start(cpu, event, cfg!(CONFIG_X86)).map_or(true, |it| it.is_active());
-        self.pool.with_slots(Pool::free) != SlotSet::default() && cpu::all().all(has_one)
+        self.0.with_slots(Pool::free) != SlotSet::default() && cpu::all().all(has_one)
     }
 
     /// Which of the `evictable` slots would have to be given up for `events` to fit, if that would be enough.
     pub(crate) fn room_for(&self, events: &EventList, evictable: SlotSet) -> Option<SlotSet> {
-        self.pool.room_for(events, evictable, self.general_slots())
+        self.0.room_for(events, evictable, self.general_slots())
     }
 
     /// Why raw mode could not count `events` even if shared mode gave back all its counters.
@@ -74,7 +79,7 @@ impl Pmu {
             taken |= 1 << counter.ok_or(Refusal::CountersTaken(event, here))?;
         }
         let has_others = |local: &Local| {
-            let own = || self.counters().events(local);
+            let own = || self.0.monitor.counters.events(local);
             own().any(|event| event.events_on_its_pmu() > own().count())
         };
         let tasks = task_list::all_threads()?;

@@ -64,6 +64,7 @@ mod slots;
 pub(crate) use checker::Checker;
 pub(crate) use core_map::CoreMap;
 pub(crate) use describe::describe;
+pub(crate) use forecast::Forecast;
 pub(crate) use monitor::{Coverage, Occupancy};
 pub(crate) use reading::{
     counters::Counters,
@@ -250,6 +251,10 @@ impl Pmu {
             return Err(failed_to("monitor the CPUs")(EBUSY));
         }
         Ok(())
+    }
+
+    pub(crate) fn forecast(&self) -> Forecast<'_> {
+        Forecast(&self.pool)
     }
 
     /// Says what has to be counted. A change interrupts every CPU, and this can sleep.

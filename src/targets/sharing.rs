@@ -12,7 +12,7 @@ use crate::{
         limits,
         refusal::Refusal,
     },
-    pmu::Pmu,
+    pmu::Forecast,
 };
 use kernel::{alloc::AllocError, prelude::*, sync::Arc};
 
@@ -41,11 +41,10 @@ pub(super) fn check_limits<'a>(
     let user = request.quota.user();
     let own = targets.filter(|target| target.quota().user() == user);
     if user.is_none() {
-        return if own.count() < limits::TARGETS {
-            Ok(())
-        } else {
-            Err(Refusal::TooManyTargets)
-        };
+        if own.count() >= limits::TARGETS {
+            return Err(Refusal::TooManyTargets);
+        }
+        return Ok(());
     }
     if own.clone().count() >= limits::USER_TARGETS {
         return Err(Refusal::UserLimit("targets", limits::USER_TARGETS as u32));
@@ -68,7 +67,7 @@ pub(super) fn check_share<'a>(
     live: impl Iterator<Item = &'a Arc<Target>> + Clone,
     request: &Request,
     columns: &Columns,
-    pmu: &Pmu,
+    pmu: Forecast<'_>,
 ) -> Result<(), Refusal> {
     let Some(user) = request.quota.user() else {
         return Ok(());
@@ -90,13 +89,10 @@ pub(super) fn check_share<'a>(
 pub(super) fn slots_to_free<'a>(
     live: impl Iterator<Item = &'a Arc<Target>> + Clone,
     request: &Request,
-    pmu: &Pmu,
+    pmu: Forecast<'_>,
 ) -> Option<SlotSet> {
-    let evictable = only_members_slots(live);
-    if evictable == SlotSet::default() {
-        return None;
-    }
-    pmu.room_for(&request.events, evictable)
+    let victims = pmu.room_for(&request.events, only_members_slots(live))?;
+    (victims != SlotSet::default()).then_some(victims)
 }
 
 /// Each user whose `live` targets hold counters, and how many they hold. `None` is root.

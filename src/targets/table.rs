@@ -236,7 +236,7 @@ impl Table {
         columns: &Arc<Columns>,
     ) -> Result<Arc<Target>, Refusal> {
         if let Some(engine) = &self.engine {
-            sharing::check_share(self.live(), request, columns, &engine.pmu)?;
+            sharing::check_share(self.live(), request, columns, engine.pmu.forecast())?;
         }
         let (serial, interest) = (self.made % (1 << 30) + 1, self.interest_for(request));
         self.made = self.made.wrapping_add(1);
@@ -260,18 +260,12 @@ impl Table {
             return Err(refusal);
         };
         let are_all_members = self.live().all(|target| target.quota().user().is_some());
+        let forecast = engine.pmu.forecast();
+        let fits_raw_mode = || forecast.check_raw_mode(&request.events);
         let slots = match refusal.code() {
-            Code::CountersTaken => {
-                Some(sharing::slots_to_free(self.live(), request, &engine.pmu).ok_or(refusal)?)
-            }
-            Code::OtherMode if are_all_members => {
-                engine.pmu.check_raw_mode(&request.events).map(|()| None)?
-            }
-            Code::OtherPeriod
-                if are_all_members && engine.pmu.check_raw_mode(&request.events).is_ok() =>
-            {
-                None
-            }
+            Code::CountersTaken => Some(sharing::slots_to_free(self.live(), request, forecast).ok_or(refusal)?),
+            Code::OtherMode if are_all_members => fits_raw_mode().map(|()| None)?,
+            Code::OtherPeriod if are_all_members && fits_raw_mode().is_ok() => None,
             // Their results are all invalid already.
             Code::CountersDisturbed if are_all_members => None,
             _ => return Err(refusal),

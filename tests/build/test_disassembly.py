@@ -130,7 +130,8 @@ def test_the_fast_path_calls_nothing_but_the_slow_paths(graph):
 
 
 def test_only_the_slow_path_queues_an_irq_work(graph):
-    callers = [name for name in graph if "irq_work_queue" in graph[name]]
+    # The other caller is the handler of the IPI that a move to another cgroup sends.
+    callers = {name for name in graph if "irq_work_queue" in graph[name]} - {"queue_remote_call"}
     assert callers and all("unpark_and_queue_work" in name for name in callers)
 
 

@@ -18,6 +18,9 @@ PERF_SWITCH_COST = 1406
 PMCCOUNT_SWITCH_COST = 116
 # The tools start and stop counting a task at slightly different points, about 5,000 cycles in all.
 CYCLES_AT_THE_ENDS = 20_000
+# perf counts the rest of pmccount's exit hook. The debug kernel records a stack trace for each
+# object freed there, and for each work item that is queued, which came to 528,000 cycles.
+CYCLES_OF_A_DEBUG_EXIT = 600_000
 # What a timer interrupt and its softirqs can add, if they come between those points.
 CYCLES_OF_AN_INTERRUPT = 100_000
 # Work that the kernel does only now and then, such as refilling a slab, can add 300,000 to one run.
@@ -49,11 +52,12 @@ def explained_cycles(guest, result):
 
     No part of this grows with the length of the run, or with the load on the host.
     """
-    cycles = CYCLES_AT_THE_ENDS * (result["threads"] + result["children"])
+    tasks = result["threads"] + result["children"]
+    cycles = CYCLES_AT_THE_ENDS * tasks
     cycles += CYCLES_PER_INSTRUCTION * PERF_SWITCH_COST * result["switches"]
     if guest.mode == "raw":
         cycles += CYCLES_BETWEEN_RUNS
-    return cycles * guest.slowness
+    return cycles * guest.slowness + CYCLES_OF_A_DEBUG_EXIT * tasks * guest.is_debug
 
 
 def assert_agree(guest, ours, perf, cycles_within):

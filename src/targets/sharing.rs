@@ -91,8 +91,11 @@ pub(super) fn slots_to_free<'a>(
     request: &Request,
     pmu: Forecast<'_>,
 ) -> Option<SlotSet> {
-    let victims = pmu.room_for(&request.events, only_members_slots(live))?;
-    (victims != SlotSet::default()).then_some(victims)
+    let evictable = only_members_slots(live);
+    if evictable == SlotSet::default() {
+        return None;
+    }
+    pmu.room_for(&request.events, evictable)
 }
 
 /// Each user whose `live` targets hold counters, and how many they hold. `None` is root.

@@ -263,7 +263,9 @@ impl Table {
         let forecast = engine.pmu.forecast();
         let fits_raw_mode = || forecast.check_raw_mode(&request.events);
         let slots = match refusal.code() {
-            Code::CountersTaken => Some(sharing::slots_to_free(self.live(), request, forecast).ok_or(refusal)?),
+            Code::CountersTaken => {
+                Some(sharing::slots_to_free(self.live(), request, forecast).ok_or(refusal)?)
+            }
             Code::OtherMode if are_all_members => fits_raw_mode().map(|()| None)?,
             Code::OtherPeriod if are_all_members && fits_raw_mode().is_ok() => None,
             // Their results are all invalid already.

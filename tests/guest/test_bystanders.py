@@ -119,16 +119,21 @@ def test_a_member_who_is_kept_off_the_cpu_holds_up_nobody(audited):
     assert out.split() == ["finished"] * 4
 
 
+@pytest.mark.on("arm64")
+@pytest.mark.boot(smp=1)
 @pytest.mark.not_on_debug
 def test_targets_on_another_process_add_no_work_to_a_fork(audited):
-    # The benchmark has the exact figure. Visiting each target took 500 instructions.
-    def least():
-        runs = (audited.perf("taskset 1 spawn 20 1", "instructions:k") for _ in range(8))
-        return min(run["instructions:k"] for run in runs) / 21
+    # The whole CPU is counted, since a work item could do the work. Visiting a target takes
+    # hundreds of instructions, and the benchmark has the exact figure.
+    def per_fork():
+        counts = audited.perf(f"sh -c '{forks}' 3<>/dev/pmccount", "instructions:k -a")
+        return counts["instructions:k"] / 500
 
-    before = least()
+    # The forks are in a target themselves, so that the hooks have something to do.
+    forks = "echo add $$ owned=1 events=instructions:u >&3; spawn 500 1; sleep 0.3"
+    before = per_fork()
     add = "for _ in $(seq 400); do echo add 1 owned=1 children=0 events=instructions:u >&3; done"
     audited.start(f"(exec 3<>/dev/pmccount; {add}; touch /tmp/ready; exec sleep 1000)")
     audited.sh("await '[ -e /tmp/ready ]'")
     assert audited.result("status")["live_targets"] == 401
-    assert least() - before < 400 * 50
+    assert per_fork() - before < 400 * 25

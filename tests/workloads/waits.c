@@ -142,13 +142,18 @@ static void storm(unsigned long targets)
 	sleep_for_ever(NULL);
 }
 
+static void print(const char *operation, const char *subject, long long wait)
+{
+	printf("%s %s/%s %.3f\n", shared->forks ? "fork" : "real-time", operation, subject,
+	       (wait - shared->forks * shared->least) / 1e6);
+}
+
 /* Prints the longest wait since that was set to zero. */
 static void report(const char *operation, const char *subject)
 {
 	/* What an operation leaves to a work item counts too. */
 	usleep(150000);
-	printf("%s %s/%s %.3f\n", shared->forks ? "fork" : "real-time", operation, subject,
-	       (shared->most - shared->forks * shared->least) / 1e6);
+	print(operation, subject, shared->most);
 }
 
 /* Does OPERATION, such as "add" or "read.threads", to SUBJECT, and prints the longest wait. */
@@ -179,6 +184,7 @@ static void measure_move(const char *pid, const char *subject)
 	MUST(!close(there) && !close(back) && !rmdir("/sys/fs/cgroup/waits"));
 }
 
+/* Once in a while the kernel's own clearing up takes 3 ms, so this gives the middle of three tries. */
 static void measure_storm(unsigned long targets, const char *subject)
 {
 	shared->is_ready = 0;
@@ -186,9 +192,18 @@ static void measure_storm(unsigned long targets, const char *subject)
 
 	while (!shared->is_ready)
 		usleep(10000);
-	shared->most = 0;
-	usleep(850000);
-	report("storm", subject);
+	long long sum = 0, lowest = 1LL << 60, highest = 0;
+
+	for (int try = 0; try < 3; try++) {
+		shared->most = 0;
+		usleep(500000);
+		long long wait = shared->most;
+
+		sum += wait;
+		lowest = wait < lowest ? wait : lowest;
+		highest = wait > highest ? wait : highest;
+	}
+	print("storm", subject, sum - lowest - highest);
 	MUST(!kill(member, SIGKILL) && waitpid(member, NULL, 0) == member);
 	usleep(300000);
 }

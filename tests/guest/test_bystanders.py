@@ -7,7 +7,8 @@ from members import OWN, STAT, as_user
 pytestmark = [
     pytest.mark.on("intel"),
     pytest.mark.mode("shared"),
-    pytest.mark.boot(smp=2, memory=384),
+    # The guest's files are more than the half of the debug kernel's memory that tmpfs may take.
+    pytest.mark.boot(smp=2, memory=384, append="rootfstype=ramfs"),
 ]
 
 MIB = 1 << 20

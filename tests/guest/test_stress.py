@@ -129,7 +129,7 @@ def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audi
         assert " yes " in reads and " no " not in reads
     audited.sh(f"control remove all; control remove {storm}; killall storm")
     audited.sh("await '! pidof regions'")
-    # The engine keeps its hook for markers and that hook's list of probes. The device keeps its list
+    # The engine keeps its hook for markers and its list of probes. The device keeps its list
     # of members, and the quota of one whose threads outlasted their descriptor.
     assert_all_freed(audited, before + 2 + 2 * bool(member))
 

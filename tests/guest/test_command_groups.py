@@ -85,10 +85,9 @@ def test_a_cgroup_has_perfs_faults_and_the_clock_of_its_cpu_stat(loaded):
 
 
 def test_each_program_has_its_faults(loaded):
-    command = "pmccount stat -x, -o /tmp/programs --per-program -e faults"
-    script = f"{command} sh -c 'known 1; spawn 3 1; true'; cut -d , -f 1,2 /tmp/programs"
-    faults = dict(line.split(",") for line in loaded.sh(script).split())
-    assert faults.keys() == {"sh", "known", "spawn"} and all(map(int, faults.values()))
+    found = lines(loaded, "--per-program -e faults /bin/sh -c 'known 1; spawn 3 1; true'")
+    faults = {line[0]: int(line[1]) for line in found}
+    assert faults.keys() == {"sh", "known", "spawn"} and 0 < faults["known"] < faults["spawn"]
 
 
 def test_top_marks_a_zero_that_proves_nothing(loaded):

@@ -16,7 +16,7 @@ PIPELINE = "pipeline cat /tmp/text : tr a-z A-Z : /usr/bin/gzip : wc -c"
 # the smaller of the two guests' figures, and for pmccount's shared mode the larger.
 PERF_SWITCH_COST = 1406
 PMCCOUNT_SWITCH_COST = 116
-# The tools start and stop counting a task at slightly different points, about 5,000 cycles in all.
+# The tools start and stop counting a task at slightly different points, about 10,000 cycles in all.
 CYCLES_AT_THE_ENDS = 20_000
 # perf counts the rest of pmccount's exit hook. The debug kernel records a stack trace for each
 # object freed there, and for each work item that is queued, which came to 528,000 cycles.

@@ -177,7 +177,9 @@ def test_a_refusal_of_raw_mode_leaves_the_members_counting(shared):
 def test_a_process_that_has_exited_costs_no_member_their_counters(shared):
     name = hold(shared, "add $$ owned=1 events=branches:u,branch-misses:u,cache-misses:u")
     outcome = shared.run("""
-        sh -c 'true & echo $! >/tmp/zombie; exec sleep 1000' >/dev/null 2>&1 &
+        sh -c 'sleep 1000 & echo $! >/tmp/zombie; exec sleep 1000' >/dev/null 2>&1 &
+        # Once the parent is no longer a shell, nothing reaps the child.
+        await_name $! sleep; kill $(cat /tmp/zombie)
         await 'grep State:.Z /proc/$(cat /tmp/zombie)/status'
         echo add $(cat /tmp/zombie) events=branches,branch-misses | tell
     """)

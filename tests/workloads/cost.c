@@ -157,16 +157,6 @@ static void fork_and_exit(void)
 	MUST(waitpid(child, NULL, 0) == child);
 }
 
-static void *end_at_once(void *)
-{
-	return NULL;
-}
-
-static void start_and_join(void)
-{
-	MUST(!pthread_join(start_thread(end_at_once, NULL), NULL));
-}
-
 static void read_file(void)
 {
 	MUST(pread(file, text, sizeof(text), 0) > 0);

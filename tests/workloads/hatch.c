@@ -3,18 +3,6 @@
 
 #include "workload.h"
 
-static void *end_at_once(void *)
-{
-	return NULL;
-}
-
-static void *hatch(void *)
-{
-	for (;;)
-		MUST(!pthread_join(start_thread(end_at_once, NULL), NULL));
-	return NULL;
-}
-
 int main(int, char **argv)
 {
 	for (unsigned long count = number(argv[1]); count > 1; count--)

@@ -118,18 +118,6 @@ static void read_to_the_end(const char *name)
 	MUST(!length && !close(file));
 }
 
-static void *end_at_once(void *)
-{
-	return NULL;
-}
-
-static void *hatch(void *)
-{
-	for (;;)
-		MUST(!pthread_join(start_thread(end_at_once, NULL), NULL));
-	return NULL;
-}
-
 /* Becomes a member with some TARGETS, and has 16 threads start and join one thread after another. */
 static void storm(unsigned long targets)
 {

@@ -48,3 +48,22 @@ static inline pthread_t start_thread(void *(*function)(void *), void *argument)
 	MUST(pthread_create(&thread, &small, function, argument) == 0);
 	return thread;
 }
+
+static inline void *end_at_once(void *)
+{
+	return NULL;
+}
+
+/* Starts a thread that does nothing, and waits for it to end. */
+static inline void start_and_join(void)
+{
+	MUST(!pthread_join(start_thread(end_at_once, NULL), NULL));
+}
+
+/* A thread's function, which starts and joins one thread after another for ever. */
+static inline void *hatch(void *)
+{
+	for (;;)
+		start_and_join();
+	return NULL;
+}

@@ -39,6 +39,8 @@ pub(crate) struct Options<'a> {
     pub(crate) prefer: Option<Mode>,
     pub(crate) period: Option<u64>,
     pub(crate) owned: Option<bool>,
+    /// Whether the target must leave each CPU a free general counter.
+    pub(crate) spare: Option<bool>,
 }
 
 /// The options of `trace on`.
@@ -231,6 +233,7 @@ impl<'a> Options<'a> {
             ("details", &mut self.details),
             ("regions", &mut self.regions),
             ("owned", &mut self.owned),
+            ("spare", &mut self.spare),
         ];
         flags
             .into_iter()

@@ -59,6 +59,8 @@ pub(crate) enum Refusal {
     /// Appears only inside `Flaw::ThreadMissed`.
     TooManyExits,
     OtherMode(Mode),
+    /// An unprivileged user has met targets that are in raw mode.
+    RawModeInUse,
     OtherPeriod(u64),
     CountersDisturbed,
     AllCounted,
@@ -79,6 +81,7 @@ pub(crate) enum Refusal {
     PoolFull(Encoding),
     TooManyUserEvents,
     LastCounter,
+    NoSpareCounter(u32),
     NeedsPerf(Encoding),
     NeedsConfig1(Encoding),
     Ambiguous(Encoding),
@@ -142,11 +145,10 @@ impl Refusal {
             TooManyTargets => Code::TooManyTargets,
             TooManyThreads(_) => Code::TooManyThreads,
             TooManyExits => Code::TooManyExits,
-            OtherMode(_) => Code::OtherMode,
+            OtherMode(_) | RawModeInUse => Code::OtherMode,
             OtherPeriod(_) => Code::OtherPeriod,
-            CountersTaken(..) | PoolFull(_) | TooManyUserEvents | LastCounter => {
-                Code::CountersTaken
-            }
+            CountersTaken(..) | PoolFull(_) | TooManyUserEvents | LastCounter
+            | NoSpareCounter(_) => Code::CountersTaken,
             PmuRunning(_)
             | HeldByPerf
             | HeldByDriver(_)
@@ -201,7 +203,7 @@ impl Display for Refusal {
             UnknownOption(word) => say!(
                 "unknown option {word}; add takes events=LIST, children=0|1, threads=0|1, \
                  details=0|1, regions=0|1, irq=include|split, start=now|exec|paused, \
-                 mode=auto|raw|shared, prefer=raw|shared, period=N and owned=0|1"
+                 mode=auto|raw|shared, prefer=raw|shared, period=N, spare=0|1 and owned=0|1"
             ),
             UnknownMode(word) => say!("unknown mode {word}; use auto, raw or shared"),
             ExtraWord(word) => say!("unexpected {word} after the command"),
@@ -265,6 +267,9 @@ impl Display for Refusal {
                 "the live targets use mode={mode}, and all share one mode; \
                  leave mode= out, or remove them"
             ),
+            RawModeInUse => say!(
+                "root is counting in raw mode, which other users cannot join; wait for that to end"
+            ),
             OtherPeriod(period) => say!(
                 "the live targets use period={}, and all share one period; \
                  leave period= out, or remove them",
@@ -316,6 +321,9 @@ impl Display for Refusal {
                 "without root, a user who has a general counter must leave the last free one to \
                  others; count fewer events at once"
             ),
+            NoSpareCounter(cpu) => {
+                say!("that would leave CPU {cpu} no free general counter for other programs")
+            }
             NeedsPerf(event) => {
                 say!("{event} has model-specific rules that only perf knows; use mode=shared")
             }

@@ -105,6 +105,7 @@ impl Commands {
         }
         request.regions = options.regions == Some(true);
         request.splits_interrupts = options.splits_interrupts == Some(true);
+        request.leaves_spare = options.spare == Some(true);
         request.is_quiet = session.is_quiet;
         request.start = options.start.unwrap_or_default();
         (request.mode, request.prefer, request.period) =

@@ -14,7 +14,7 @@ use core::{
 };
 use kernel::{alloc::AllocError, cpu::CpuId, error::from_err_ptr, prelude::*, types::Opaque};
 
-/// A pinned hardware event on one CPU. Dropping it releases the event, which can sleep.
+/// A hardware event on one CPU. Dropping it releases the event, which can sleep.
 ///
 /// # Invariants
 ///
@@ -48,11 +48,23 @@ impl Counter {
     pub(crate) fn start(cpu: CpuId, event: Encoding, excludes_guests: bool) -> Result<Self> {
         let mut attr = attributes(event);
         attr.set_exclude_guest(excludes_guests.into());
-        match Self::create(cpu, &mut attr) {
+        Self::create_on_any_kind(cpu, &mut attr)
+    }
+
+    /// The same for an event that gets only a counter which no pinned event wants.
+    pub(crate) fn start_unpinned(cpu: CpuId, event: Encoding) -> Result<Self> {
+        let mut attr = attributes(event);
+        attr.set_pinned(0);
+        attr.set_exclude_guest(cfg!(CONFIG_X86).into());
+        Self::create_on_any_kind(cpu, &mut attr)
+    }
+
+    fn create_on_any_kind(cpu: CpuId, attr: &mut bindings::perf_event_attr) -> Result<Self> {
+        match Self::create(cpu, attr) {
             // On Intel's hybrid CPUs, `PERF_TYPE_RAW` means the big cores' PMU alone.
             Err(error) if error == ENOENT && attr.type_ == bindings::PERF_TYPE_RAW => {
                 attr.type_ = Self::trial(cpu)?.pmu_type();
-                Self::create(cpu, &mut attr)
+                Self::create(cpu, attr)
             }
             outcome => outcome,
         }
@@ -74,10 +86,11 @@ impl Counter {
         unsafe { CpuId::from_i32_unchecked((*self.0.as_ptr()).cpu) }
     }
 
-    /// Whether the event has got a counter.
-    pub(crate) fn is_active(&self) -> bool {
+    /// The number of the event's counter, if it has got one.
+    pub(crate) fn index(&self) -> Option<u32> {
         // SAFETY: This value keeps the event allocated, and `PerfEvent` is a transparent wrapper.
-        unsafe { &*self.0.as_ptr().cast::<PerfEvent>() }.is_active()
+        let event = unsafe { &*self.0.as_ptr().cast::<PerfEvent>() };
+        event.is_active().then(|| event.index())
     }
 
     fn pmu_type(&self) -> u32 {

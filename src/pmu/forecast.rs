@@ -5,6 +5,7 @@
 
 use super::{
     arch::Core,
+    core_map::CoreMap,
     hal::{Hal, DEDICATED},
     pool::CounterPool,
     slots::Pool,
@@ -13,7 +14,7 @@ use crate::{
     abi::{
         columns::SlotSet,
         encoding::{Encoding, Kind, Privilege},
-        event::EventList,
+        event::{Event, EventList},
         limits::SLOTS,
         refusal::Refusal,
     },
@@ -23,6 +24,64 @@ use crate::{
         task, task_list,
     },
 };
+use kernel::prelude::{KVec, ENODEV, ENOMEM, GFP_KERNEL};
+
+/// An event that no dedicated counter can count.
+fn general_event() -> Encoding {
+    Encoding {
+        kind: Kind::raw(0),
+        privilege: Privilege::User,
+    }
+}
+
+/// Refuses `events`, which are not being counted, if they would take a CPU's last free general counter.
+///
+/// perf is asked to place them and one more, as events that are not pinned. A pinned trial would take the
+/// counter of a running task's pinned event, which perf then never starts again. An event that perf
+/// refuses passes here, and is refused with its own reason when it is started.
+#[inline(never)]
+pub(crate) fn check_spare<'a>(
+    cores: &CoreMap,
+    events: impl Iterator<Item = &'a Event> + Clone,
+) -> Result<(), Refusal> {
+    if events.clone().next().is_none() {
+        return Ok(());
+    }
+    for cpu in cpu::all() {
+        let kind = cores.kind_of(cpu)?;
+        let Some(kind) = kind.and_then(|number| cores.kinds().get(number).copied()) else {
+            continue;
+        };
+        let encodings = events.clone().filter_map(|event| kind.encoding_of(event));
+        let mut trials = KVec::new();
+        for event in encodings.chain([general_event()]) {
+            match Counter::start_unpinned(cpu, event) {
+                Ok(trial) => trials.push(trial, GFP_KERNEL)?,
+                Err(error) if error == ENOMEM => return Err(Refusal::NoMemory),
+                // The CPU has gone offline.
+                Err(error) if error == ENODEV => trials.clear(),
+                Err(_) => return Ok(()),
+            }
+        }
+        let Some((spare, wanted)) = trials.split_last_mut() else {
+            continue;
+        };
+        // perf moves a CPU's events only on that CPU, so there they can all be seen at one moment.
+        let has_room = cpu::run_on(cpu, move |_| {
+            let is_dedicated = |index| DEDICATED.wrapping_shr(index) & 1 != 0;
+            let is_spared = spare.index().is_some();
+            wanted.iter_mut().all(|trial| {
+                trial
+                    .index()
+                    .is_some_and(|index| is_spared || is_dedicated(index))
+            })
+        });
+        if has_room == Some(false) {
+            return Err(Refusal::NoSpareCounter(cpu.as_u32()));
+        }
+    }
+    Ok(())
+}
 
 /// Answers questions about the pool of a PMU that is in shared mode.
 #[derive(Clone, Copy)]
@@ -43,12 +102,10 @@ impl Forecast<'_> {
     /// Whether any one more event could be counted. Only perf knows whether every CPU has a general counter
     /// that no pinned event is using, so this asks it for one, with an event that has no dedicated counter.
     pub(crate) fn has_free_counter(&self) -> bool {
-        let event = Encoding {
-            kind: Kind::raw(0),
-            privilege: Privilege::User,
+        let event = general_event();
+        let has_one = |cpu| {
+            Counter::start(cpu, event, cfg!(CONFIG_X86)).map_or(true, |it| it.index().is_some())
         };
-        let has_one =
-            |cpu| Counter::start(cpu, event, cfg!(CONFIG_X86)).map_or(true, |it| it.is_active());
         self.0.with_slots(Pool::free) != SlotSet::default() && cpu::all().all(has_one)
     }
 

@@ -64,7 +64,7 @@ mod slots;
 pub(crate) use checker::Checker;
 pub(crate) use core_map::CoreMap;
 pub(crate) use describe::describe;
-pub(crate) use forecast::Forecast;
+pub(crate) use forecast::{check_spare, Forecast};
 pub(crate) use monitor::{Coverage, Occupancy};
 pub(crate) use reading::{
     counters::Counters,

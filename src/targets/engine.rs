@@ -185,6 +185,9 @@ impl Engine {
     /// Has the events of a further target counted, unless it conflicts with the live ones.
     pub(super) fn acquire(&self, request: &Request) -> Result<UniqueArc<Columns>, Refusal> {
         if matches!(request.mode, Some(ModeChoice::Only(asked)) if asked != self.mode()) {
+            if request.quota.user().is_some() {
+                return Err(Refusal::RawModeInUse);
+            }
             return Err(Refusal::OtherMode(self.mode()));
         }
         if request.period.is_some_and(|period| period != self.period) {

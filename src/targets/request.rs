@@ -57,6 +57,8 @@ pub(crate) struct Request {
     pub(crate) regions: bool,
     /// Whether the interrupts' parts of each count are wanted.
     pub(crate) splits_interrupts: bool,
+    /// Whether each CPU must be left a free general counter, and no member's target may be evicted for one.
+    pub(crate) leaves_spare: bool,
     /// Whether nothing is to be said in the kernel log.
     pub(crate) is_quiet: bool,
     pub(crate) start: Start,
@@ -107,6 +109,7 @@ impl Request {
             namespace: None,
             regions: false,
             splits_interrupts: false,
+            leaves_spare: false,
             is_quiet: false,
             start: Start::Now,
             mode: None,

@@ -14,12 +14,17 @@ use super::{
 };
 use crate::{
     abi::{
-        code::Code, columns::Columns, event::EventList, mode_choice::Decision, refusal::Refusal,
+        code::Code,
+        columns::Columns,
+        event::{Event, EventList},
+        mode::Mode,
+        mode_choice::{Decision, ModeChoice},
+        refusal::Refusal,
         report::Totals,
     },
     ledger::Scope,
     os::{log, worker::Trigger},
-    pmu::Coverage,
+    pmu::{self, Coverage},
     span::SpanTotals,
     trace::{Interest, LogControl},
     tracker::Tracker,
@@ -182,6 +187,9 @@ impl Table {
             self.check_name(scope)?;
         }
         sharing::check_limits(self.targets(), request)?;
+        if request.leaves_spare {
+            self.check_spare(request, settings)?;
+        }
         self.entries.reserve(1, GFP_KERNEL)?;
         let mut columns = match self.acquire(request, settings, set_ended) {
             Err(refusal) if request.quota.user().is_none() => {
@@ -210,6 +218,23 @@ impl Table {
         }
         self.reconfigure();
         outcome
+    }
+
+    /// Refuses `request` if its new events would take a CPU's last free general counter. Raw mode shuts
+    /// out everyone who could use one.
+    fn check_spare(&self, request: &Request, settings: &Settings) -> Result<(), Refusal> {
+        let is_raw = match &self.engine {
+            Some(engine) => engine.mode() == Mode::Raw,
+            None => request.mode.unwrap_or(settings.pmu.mode) == ModeChoice::Only(Mode::Raw),
+        };
+        let is_new = |event: &&Event| {
+            self.live()
+                .all(|target| !target.columns().events.contains(event))
+        };
+        if is_raw {
+            return Ok(());
+        }
+        pmu::check_spare(&settings.cores, request.events.iter().filter(is_new))
     }
 
     /// Has the events of `request` counted, starting the engine if there is none.
@@ -263,7 +288,7 @@ impl Table {
         let forecast = engine.pmu.forecast();
         let fits_raw_mode = || forecast.check_raw_mode(&request.events);
         let slots = match refusal.code() {
-            Code::CountersTaken => {
+            Code::CountersTaken if !request.leaves_spare => {
                 Some(sharing::slots_to_free(self.live(), request, forecast).ok_or(refusal)?)
             }
             Code::OtherMode if are_all_members => fits_raw_mode().map(|()| None)?,

@@ -1,5 +1,6 @@
 """How pmccount gets on with the PMU's other users: perf, the watchdog, KVM, the next kernel."""
 
+import errno
 import re
 import subprocess
 
@@ -98,3 +99,33 @@ def test_the_counters_are_stopped_before_the_next_kernel_starts(guest):
         return [int(selector, 16) >> 22 & 1 for selector in selectors]
 
     assert (enable_bits("while counting"), enable_bits("at shutdown")) == ([1, 1], [0, 0])
+
+
+# Intel's model has four general counters, and these events fit no other.
+GENERAL = ["r1c4", "r2c4", "r4c4", "r8c4"]
+
+
+def add_sparing(guest, pid, events):
+    return guest.tell(f"add {pid} spare=1 events={','.join(events)}")
+
+
+@pytest.mark.mode("shared")
+def test_spare_refuses_only_the_last_general_counter(loaded):
+    status, reply = add_sparing(loaded, 1, GENERAL)
+    assert status == errno.EBUSY and "no free general counter" in reply
+    assert add_sparing(loaded, 1, [*GENERAL[:3], "cycles", "instructions"])[0] == 0
+    loaded.sh("pinner /")
+    # With none left, events that are counted already or have a fixed counter are still granted.
+    loaded.sh(f"control add 2 events={GENERAL[3]}")
+    assert loaded.run("pinner /").status == 1
+    assert add_sparing(loaded, 3, [GENERAL[3], "ref-cycles"])[0] == 0
+
+
+@pytest.mark.mode("shared")
+@pytest.mark.boot(smp=4)
+def test_spare_never_takes_a_running_tasks_pinned_counter_even_for_a_moment(loaded):
+    loaded.sh(f"""
+        rm -f /tmp/done; taskset 2 pinner /tmp/done >/tmp/ready & await 'grep ready /tmp/ready'
+        if control add 1 spare=1 events={",".join(GENERAL)}; then exit 9; fi
+        touch /tmp/done; wait $!
+    """)

@@ -221,7 +221,7 @@ def test_a_member_leaves_a_counter_for_the_next_and_a_refusal_says_who_holds_the
 
 def test_a_member_cannot_join_raw_mode_or_enter_roots_log(shared):
     shared.sh("control add 1 mode=raw")
-    assert replies(shared, OWN)[0].startswith("refused other-mode")
+    assert replies(shared, OWN)[0].startswith("refused other-mode: root is counting in raw mode")
     shared.sh("control remove 1; control trace on; control add 1 mode=shared events=cycles")
     hold(shared, OWN)
     shared.sh(as_user(f"{STAT} known 1000 2>&1"))

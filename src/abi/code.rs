@@ -8,7 +8,7 @@ use core::fmt::{self, Display, Formatter};
 
 /// The errno of a refusal. The values are those in Linux's `errno-base.h`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Errno {
+pub enum Errno {
     NotPermitted = 1,
     NoFile = 2,
     NoProcess = 3,
@@ -26,23 +26,23 @@ macro_rules! codes {
     ($($variant:ident = $spelling:literal, $errno:ident;)*) => {
         /// The kind of a refusal. Refusals that call for the same reaction share a code.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Code {
+        pub enum Code {
             $($variant,)*
         }
 
         impl Code {
             /// Every code.
-            pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
             /// The code as it appears in a reply.
-            pub(crate) fn spelling(self) -> &'static str {
+            pub fn spelling(self) -> &'static str {
                 match self {
                     $(Self::$variant => $spelling,)*
                 }
             }
 
             /// The error that the refused system call returns.
-            pub(crate) fn errno(self) -> Errno {
+            pub fn errno(self) -> Errno {
                 match self {
                     $(Self::$variant => Errno::$errno,)*
                 }
@@ -91,7 +91,7 @@ codes! {
 impl Code {
     /// The code that is spelled `text`, if this version knows one.
     #[allow(dead_code)] // The module only writes codes; the `pmccount` command reads them.
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         Self::ALL
             .iter()
             .copied()

@@ -20,27 +20,27 @@ use super::{
 use core::ops::Range;
 
 /// The name and the tally's column of each statistic that follows the events.
-pub(crate) const STATISTICS: [(&str, usize); 3] = [
+pub const STATISTICS: [(&str, usize); 3] = [
     ("switches", SWITCHES),
     ("migrations", MIGRATIONS),
     ("overflows", OVERFLOWS),
 ];
 
 /// A target's events, the slot of the counter pool that counts each, and what else it counts.
-pub(crate) struct Columns {
-    pub(crate) events: EventList,
+pub struct Columns {
+    pub events: EventList,
     /// `slots[i]` is the slot of `events[i]`, which is also its column in a tally.
-    pub(crate) slots: [u8; SLOTS],
+    pub slots: [u8; SLOTS],
     /// Whether the interrupts' parts of each count are kept too.
-    pub(crate) splits_interrupts: bool,
+    pub splits_interrupts: bool,
     /// Whether each thread's time and page faults are kept.
-    pub(crate) has_details: bool,
+    pub has_details: bool,
     /// Whether the kernel keeps the time that a thread waits, which needs `CONFIG_SCHED_INFO`.
-    pub(crate) knows_wait: bool,
+    pub knows_wait: bool,
 }
 
 impl Columns {
-    pub(crate) const EMPTY: Self = Self {
+    pub const EMPTY: Self = Self {
         events: EventList::EMPTY,
         slots: [0; SLOTS],
         splits_interrupts: false,
@@ -49,18 +49,18 @@ impl Columns {
     };
 
     /// Returns each event with its slot, in the order that the user gave the events.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Event, usize)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&Event, usize)> {
         let slots = self.slots.iter().map(|&slot| slot.into());
         self.events.iter().zip(slots)
     }
 
     /// The slots of all the events.
-    pub(crate) fn slot_set(&self) -> SlotSet {
+    pub fn slot_set(&self) -> SlotSet {
         self.iter().map(|(_, slot)| slot).collect()
     }
 
     /// The kinds of interrupt whose parts of each count are kept.
-    pub(crate) fn parts(&self) -> &'static [Interrupt] {
+    pub fn parts(&self) -> &'static [Interrupt] {
         if self.splits_interrupts {
             &Interrupt::ALL
         } else {
@@ -69,7 +69,7 @@ impl Columns {
     }
 
     /// The event of each of a row's first counts, and what follows its name in the count's name.
-    pub(crate) fn names(&self) -> impl Iterator<Item = (&Event, &'static str)> {
+    pub fn names(&self) -> impl Iterator<Item = (&Event, &'static str)> {
         self.events.iter().flat_map(|event| {
             let suffixes = self.parts().iter().map(|kind| kind.suffix());
             core::iter::once("")
@@ -79,35 +79,35 @@ impl Columns {
     }
 
     /// Where a row has the whole count of the event with this `index`. Its parts come next.
-    pub(crate) fn whole(&self, index: usize) -> usize {
+    pub fn whole(&self, index: usize) -> usize {
         index * (1 + self.parts().len())
     }
 
     /// Where a row has its [`STATISTICS`].
-    pub(crate) fn statistics(&self) -> Range<usize> {
+    pub fn statistics(&self) -> Range<usize> {
         let start = self.whole(self.events.len());
         start..start + STATISTICS.len()
     }
 
     /// Where a row has its time and its page faults.
-    pub(crate) fn usage(&self) -> Range<usize> {
+    pub fn usage(&self) -> Range<usize> {
         let start = self.statistics().end;
         start..start + USAGE_KEYS.len()
     }
 
     /// The length of a row that is not split by kind of core.
-    pub(crate) fn width(&self) -> usize {
+    pub fn width(&self) -> usize {
         self.usage().end
     }
 }
 
 /// A set of the pool's slots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct SlotSet(pub(crate) u32);
+pub struct SlotSet(pub u32);
 
 impl SlotSet {
     /// The slots, lowest first.
-    pub(crate) fn iter(self) -> impl Iterator<Item = usize> {
+    pub fn iter(self) -> impl Iterator<Item = usize> {
         let mut rest = self.0;
         core::iter::from_fn(move || {
             let lowest = rest.trailing_zeros() as usize;
@@ -117,7 +117,7 @@ impl SlotSet {
     }
 
     /// Whether `slot` is in the set.
-    pub(crate) fn contains(self, slot: usize) -> bool {
+    pub fn contains(self, slot: usize) -> bool {
         self.0.wrapping_shr(slot as u32) & 1 != 0
     }
 }

@@ -14,7 +14,7 @@ use super::{
 
 /// When a target's counting begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Start {
+pub enum Start {
     #[default]
     Now,
     Exec,
@@ -24,36 +24,36 @@ pub(crate) enum Start {
 
 /// The options of `add`. `None` means that the option was not given, so its default applies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Options<'a> {
+pub struct Options<'a> {
     /// The text of the list, which is for `EventList::parse_into`.
-    pub(crate) events: Option<&'a [u8]>,
-    pub(crate) children: Option<bool>,
-    pub(crate) threads: Option<bool>,
-    pub(crate) details: Option<bool>,
-    pub(crate) regions: Option<bool>,
+    pub events: Option<&'a [u8]>,
+    pub children: Option<bool>,
+    pub threads: Option<bool>,
+    pub details: Option<bool>,
+    pub regions: Option<bool>,
     /// Whether `irq` is `split`, and not `include`.
-    pub(crate) splits_interrupts: Option<bool>,
-    pub(crate) start: Option<Start>,
-    pub(crate) mode: Option<ModeChoice>,
+    pub splits_interrupts: Option<bool>,
+    pub start: Option<Start>,
+    pub mode: Option<ModeChoice>,
     /// The mode that `auto` tries first.
-    pub(crate) prefer: Option<Mode>,
-    pub(crate) period: Option<u64>,
-    pub(crate) owned: Option<bool>,
+    pub prefer: Option<Mode>,
+    pub period: Option<u64>,
+    pub owned: Option<bool>,
     /// Whether the target must leave each CPU a free general counter.
-    pub(crate) spare: Option<bool>,
+    pub spare: Option<bool>,
 }
 
 /// The options of `trace on`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct LogOptions {
+pub struct LogOptions {
     /// The size of each CPU's ring buffer, in KiB.
-    pub(crate) kib: Option<u32>,
-    pub(crate) owned: Option<bool>,
+    pub kib: Option<u32>,
+    pub owned: Option<bool>,
 }
 
 /// One write to the control device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Command<'a> {
+pub enum Command<'a> {
     /// `add PID`.
     Add(u32, Options<'a>),
     AddAll(Options<'a>),
@@ -90,7 +90,7 @@ pub(crate) enum Command<'a> {
 
 impl<'a> Command<'a> {
     /// Parses a command.
-    pub(crate) fn parse(text: &'a [u8]) -> Result<Self, Refusal> {
+    pub fn parse(text: &'a [u8]) -> Result<Self, Refusal> {
         if text.len() > limits::COMMAND_BYTES {
             return Err(Refusal::LongCommand);
         }
@@ -217,7 +217,7 @@ fn parse_show(file: &[u8]) -> Result<Command<'_>, Refusal> {
 }
 
 /// Parses a PID: a positive decimal number that fits a `pid_t`.
-pub(crate) fn parse_pid(text: &[u8]) -> Result<u32, Refusal> {
+pub fn parse_pid(text: &[u8]) -> Result<u32, Refusal> {
     syntax::digits(text, 10)
         .and_then(|number| u32::try_from(number).ok())
         .filter(|&pid| pid != 0 && i32::try_from(pid).is_ok())

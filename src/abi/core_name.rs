@@ -6,14 +6,14 @@ use core::fmt::{self, Display, Formatter};
 
 /// Up to 24 lower-case letters, digits and underscores, padded with zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct CoreName([u8; 24]);
+pub struct CoreName([u8; 24]);
 
 impl CoreName {
     /// `cpu`, which in an event stands for every kind of core.
-    pub(crate) const ANY: Self = Self::of("cpu");
+    pub const ANY: Self = Self::of("cpu");
 
     /// Makes a name from a constant that is known to be one.
-    pub(crate) const fn of(text: &str) -> Self {
+    pub const fn of(text: &str) -> Self {
         let (mut name, mut at) = ([0; 24], 0);
         while at < text.len() {
             name[at] = text.as_bytes()[at];
@@ -23,7 +23,7 @@ impl CoreName {
     }
 
     /// Makes a name from `text`, in any letter case, if it is one.
-    pub(crate) fn new(text: &[u8]) -> Option<Self> {
+    pub fn new(text: &[u8]) -> Option<Self> {
         let mut name = [0; 24];
         name.get_mut(..text.len())?.copy_from_slice(text);
         name.make_ascii_lowercase();
@@ -31,7 +31,7 @@ impl CoreName {
         (!text.is_empty() && text.iter().all(is_allowed)).then_some(Self(name))
     }
 
-    pub(crate) fn as_str(&self) -> &str {
+    pub fn as_str(&self) -> &str {
         let text = self.0.split(|&byte| byte == 0).next().unwrap_or_default();
         core::str::from_utf8(text).unwrap_or_default()
     }

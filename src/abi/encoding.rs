@@ -6,7 +6,7 @@ use core::fmt::{self, Display, Formatter};
 
 /// One of perf's generic hardware events. The value is its `perf_hw_id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Named {
+pub enum Named {
     Cycles = 0,
     Instructions = 1,
     CacheReferences = 2,
@@ -20,11 +20,11 @@ pub(crate) enum Named {
 }
 
 /// The number of generic hardware events.
-pub(crate) const NAMED: usize = 10;
+pub const NAMED: usize = 10;
 
 /// Every accepted name of a generic event. The canonical names come first, in the order of
 /// `perf_hw_id`, so that an event's value is the index of its canonical name.
-pub(crate) const NAMES: [(&str, Named); NAMED + 4] = [
+pub const NAMES: [(&str, Named); NAMED + 4] = [
     ("cycles", Named::Cycles),
     ("instructions", Named::Instructions),
     ("cache-references", Named::CacheReferences),
@@ -71,7 +71,7 @@ pub(super) const RESULTS: [&[&str]; 2] =
 
 /// One of perf's generic cache events, such as `L1-dcache-load-misses`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Cache {
+pub struct Cache {
     cache: u8,
     operation: u8,
     is_miss: bool,
@@ -91,13 +91,13 @@ impl Cache {
 
     /// Every cache event, in perf's order.
     #[allow(dead_code)] // Only the `pmccount` command lists events.
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         (0..CACHES.len() * 6).filter_map(|at| Self::new(at / 6, at % 6 / 2, at % 2 != 0))
     }
 
     /// The event that counts all the accesses of which this one may count only the misses.
     #[allow(dead_code)] // Only the `pmccount` command works out ratios.
-    pub(crate) fn accesses(self) -> Self {
+    pub fn accesses(self) -> Self {
         Self {
             is_miss: false,
             ..self
@@ -105,7 +105,7 @@ impl Cache {
     }
 
     /// The event's `config` in a `perf_event_attr` of type `PERF_TYPE_HW_CACHE`.
-    pub(crate) fn config(self) -> u32 {
+    pub fn config(self) -> u32 {
         u32::from_le_bytes([self.cache, self.operation, self.is_miss.into(), 0])
     }
 }
@@ -114,26 +114,26 @@ impl Cache {
 ///
 /// Both are stored as bytes so that they need no alignment, which keeps refusals small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RawCode {
+pub struct RawCode {
     config: [u8; 8],
     config1: [u8; 8],
 }
 
 impl RawCode {
     /// The code, with its bits placed as in the event select register.
-    pub(crate) fn config(self) -> u64 {
+    pub fn config(self) -> u64 {
         u64::from_ne_bytes(self.config)
     }
 
     /// perf's `config1`, such as the value of Intel's off-core response register.
-    pub(crate) fn config1(self) -> u64 {
+    pub fn config1(self) -> u64 {
         u64::from_ne_bytes(self.config1)
     }
 }
 
 /// Which hardware event is counted: a generic one, or one given by the CPU's own code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     Named(Named),
     Cache(Cache),
     Raw(RawCode),
@@ -141,12 +141,12 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// The raw event with this code and no extra register.
-    pub(crate) fn raw(config: u64) -> Self {
+    pub fn raw(config: u64) -> Self {
         Self::raw_with(config, 0)
     }
 
     /// The raw event with this code, and this value in its extra register.
-    pub(crate) fn raw_with(config: u64, config1: u64) -> Self {
+    pub fn raw_with(config: u64, config1: u64) -> Self {
         Self::Raw(RawCode {
             config: config.to_ne_bytes(),
             config1: config1.to_ne_bytes(),
@@ -154,7 +154,7 @@ impl Kind {
     }
 
     /// perf's `config1`, which is zero for all but some raw events.
-    pub(crate) fn config1(self) -> u64 {
+    pub fn config1(self) -> u64 {
         match self {
             Self::Raw(code) => code.config1(),
             _ => 0,
@@ -190,7 +190,7 @@ impl Display for Kind {
 
 /// The privilege levels at which an event is counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Privilege {
+pub enum Privilege {
     Both,
     User,
     Kernel,
@@ -198,17 +198,17 @@ pub(crate) enum Privilege {
 
 impl Privilege {
     /// Whether user code is counted.
-    pub(crate) fn in_user(self) -> bool {
+    pub fn in_user(self) -> bool {
         self != Self::Kernel
     }
 
     /// Whether kernel code is counted.
-    pub(crate) fn in_kernel(self) -> bool {
+    pub fn in_kernel(self) -> bool {
         self != Self::User
     }
 
     /// perf's modifier for these levels, which is empty for both.
-    pub(crate) fn letter(self) -> &'static str {
+    pub fn letter(self) -> &'static str {
         match self {
             Self::Both => "",
             Self::User => "u",
@@ -219,14 +219,14 @@ impl Privilege {
 
 /// What one counter counts: a hardware event, at one or both privilege levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Encoding {
-    pub(crate) kind: Kind,
-    pub(crate) privilege: Privilege,
+pub struct Encoding {
+    pub kind: Kind,
+    pub privilege: Privilege,
 }
 
 impl Encoding {
     /// Cycles at both privilege levels, which every PMU can count.
-    pub(crate) const CYCLES: Self = Self {
+    pub const CYCLES: Self = Self {
         kind: Kind::Named(Named::Cycles),
         privilege: Privilege::Both,
     };

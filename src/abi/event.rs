@@ -21,17 +21,17 @@ use core::fmt::{self, Display, Formatter, Write};
 
 /// How the cores that are called `cores` count an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Part {
-    pub(crate) cores: CoreName,
-    pub(crate) kind: Kind,
+pub struct Part {
+    pub cores: CoreName,
+    pub kind: Kind,
 }
 
 /// One thing that a user asks to have counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Event {
+pub struct Event {
     /// Sorted by name, with the unused ones last. A part for [`CoreName::ANY`] is the only one.
     parts: [Option<Part>; KINDS],
-    pub(crate) privilege: Privilege,
+    pub privilege: Privilege,
 }
 
 // The fields of [`Event::code`]. The raw codes of every supported CPU fit in `NUMBER`.
@@ -44,23 +44,23 @@ const IS_DIGEST: Field = Field::bit("digest", 59);
 
 impl Event {
     /// The default event.
-    pub(crate) const CYCLES: Self = Self::everywhere(Encoding::CYCLES);
+    pub const CYCLES: Self = Self::everywhere(Encoding::CYCLES);
 
     /// The event that has the same `encoding` on every CPU.
-    pub(crate) const fn everywhere(encoding: Encoding) -> Self {
+    pub const fn everywhere(encoding: Encoding) -> Self {
         let (cores, kind) = (CoreName::ANY, encoding.kind);
         Self::on(Part { cores, kind }, encoding.privilege)
     }
 
     /// The event that has only `part`.
-    pub(crate) const fn on(part: Part, privilege: Privilege) -> Self {
+    pub const fn on(part: Part, privilege: Privilege) -> Self {
         let mut parts = [None; KINDS];
         parts[0] = Some(part);
         Self { parts, privilege }
     }
 
     /// Adds a part. Returns `None` if its cores have a part already, or if there is no room.
-    pub(crate) fn add_part(&mut self, part: Part) -> Option<()> {
+    pub fn add_part(&mut self, part: Part) -> Option<()> {
         let overlaps = |old: &Part| {
             old.cores == part.cores || [old.cores, part.cores].contains(&CoreName::ANY)
         };
@@ -73,12 +73,12 @@ impl Event {
         Some(())
     }
 
-    pub(crate) fn parts(&self) -> impl Iterator<Item = &Part> {
+    pub fn parts(&self) -> impl Iterator<Item = &Part> {
         self.parts.iter().flatten()
     }
 
     /// What a counter is programmed with for `part`.
-    pub(crate) fn encoding_of(&self, part: &Part) -> Encoding {
+    pub fn encoding_of(&self, part: &Part) -> Encoding {
         Encoding {
             kind: part.kind,
             privilege: self.privilege,
@@ -86,32 +86,32 @@ impl Event {
     }
 
     /// The encoding of the event's first part, which stands for the event in a refusal.
-    pub(crate) fn first_encoding(&self) -> Encoding {
+    pub fn first_encoding(&self) -> Encoding {
         let first = self.parts().next();
         first.map_or(Encoding::CYCLES, |part| self.encoding_of(part))
     }
 
     /// The event's encoding, if it is for every CPU.
-    pub(crate) fn uniform(&self) -> Option<Encoding> {
+    pub fn uniform(&self) -> Option<Encoding> {
         let part = self.parts().find(|part| part.cores == CoreName::ANY)?;
         Some(self.encoding_of(part))
     }
 
     /// Whether this is the generic event `named` on every CPU, at any privilege levels.
-    pub(crate) fn is(&self, named: Named) -> bool {
+    pub fn is(&self, named: Named) -> bool {
         self.uniform()
             .is_some_and(|encoding| encoding.kind == Kind::Named(named))
     }
 
     /// Whether the event includes the work of the core's other hardware threads.
-    pub(crate) fn counts_sibling_threads(&self) -> bool {
+    pub fn counts_sibling_threads(&self) -> bool {
         let any = super::terms::TERMS.iter().find(|term| term.0 == "any");
         let has_bit = |part: &Part| matches!((part.kind, any), (Kind::Raw(code), Some(any)) if code.config() & any.2 != 0);
         self.parts().any(has_bit)
     }
 
     /// Returns the `:k` form of this event, or `None` if the event excludes the kernel.
-    pub(crate) fn kernel_part(&self) -> Option<Self> {
+    pub fn kernel_part(&self) -> Option<Self> {
         let privilege = Privilege::Kernel;
         self.privilege
             .in_kernel()
@@ -120,7 +120,7 @@ impl Event {
 
     /// The 64-bit word that identifies the event in the switch log. An event that does not fit,
     /// such as one with several parts, is given a raw code that is a digest of its name.
-    pub(crate) fn code(&self) -> u64 {
+    pub fn code(&self) -> u64 {
         let number = match self.uniform().map(|encoding| encoding.kind) {
             Some(Kind::Named(named)) => named as u64,
             Some(Kind::Raw(code)) if code.config1() == 0 => code.config() | IS_RAW.mask(),
@@ -149,7 +149,7 @@ impl Event {
 }
 
 /// Decodes a word that [`Event::code`] returned, to the name that the switch log shows.
-pub(crate) fn decode(code: u64) -> Encoding {
+pub fn decode(code: u64) -> Encoding {
     let number = NUMBER.get(code);
     Encoding {
         kind: match NAMES[..NAMED].get(number as usize) {
@@ -180,19 +180,19 @@ impl Display for Event {
 ///
 /// A list is too large for a kernel stack, so the module fills one in place on the heap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct EventList {
+pub struct EventList {
     events: [Event; SLOTS],
     length: usize,
 }
 
 impl EventList {
-    pub(crate) const EMPTY: Self = Self {
+    pub const EMPTY: Self = Self {
         events: [Event::CYCLES; SLOTS],
         length: 0,
     };
 
     /// Appends `event` unless the list already has it. Returns `None` if there is no room.
-    pub(crate) fn insert(&mut self, event: &Event) -> Option<()> {
+    pub fn insert(&mut self, event: &Event) -> Option<()> {
         if !self.contains(event) {
             *self.events.get_mut(self.length)? = *event;
             self.length += 1;

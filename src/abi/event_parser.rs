@@ -20,7 +20,7 @@ const WHOLE_WORDS: &[Term] = &[
 impl EventList {
     /// Appends the events in `text`, which are separated by commas, and drops duplicates. `terms`
     /// are the terms that `cpu/.../` accepts on this architecture. `none` is the empty list.
-    pub(crate) fn parse_into(&mut self, text: &[u8], terms: &[Term]) -> Result<(), Refusal> {
+    pub fn parse_into(&mut self, text: &[u8], terms: &[Term]) -> Result<(), Refusal> {
         if is(text.trim_ascii(), "none") {
             return Ok(());
         }
@@ -33,7 +33,7 @@ impl EventList {
 
 impl Event {
     /// Parses one event.
-    pub(crate) fn parse(text: &[u8], terms: &[Term]) -> Result<Self, Refusal> {
+    pub fn parse(text: &[u8], terms: &[Term]) -> Result<Self, Refusal> {
         let unknown = Refusal::UnknownEvent(text.into());
         if !text.contains(&b'/') {
             let (name, letters) = syntax::split_once(text, b':').unwrap_or((text, b"uk"));
@@ -73,7 +73,7 @@ fn parse_modifiers(letters: &[u8]) -> Result<Privilege, Refusal> {
 }
 
 /// Parses a generic event's name, or a raw code such as `r3f24`.
-pub(crate) fn parse_name(text: &[u8]) -> Option<Kind> {
+pub fn parse_name(text: &[u8]) -> Option<Kind> {
     if let Some(&(_, named)) = NAMES.iter().find(|(name, _)| is(text, name)) {
         return Some(Kind::Named(named));
     }
@@ -137,7 +137,7 @@ fn parse_terms(list: &[u8], terms: &[Term]) -> Result<Kind, Refusal> {
 
 /// Copies the bits of `value`, lowest first, to the positions that are set in `mask`. Returns
 /// `None` if `value` has more bits than `mask` has positions.
-pub(crate) fn deposit_bits(mut value: u64, mask: u64) -> Option<u64> {
+pub fn deposit_bits(mut value: u64, mask: u64) -> Option<u64> {
     let mut result = 0;
     for bit in (0..u64::BITS).filter(|bit| mask >> bit & 1 != 0) {
         result |= (value & 1) << bit;

@@ -8,7 +8,7 @@ use core::fmt::{self, Display, Formatter};
 /// Something that has made counts wrong, or may have. Each `u32` is the number of a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(dead_code)] // A table has no reason, so it is the command that gives the last two.
-pub(crate) enum Flaw {
+pub enum Flaw {
     /// A register no longer holds the value that was programmed.
     Overwritten(u32, RegisterName),
     /// A counter changed by more than the CPU could have counted.

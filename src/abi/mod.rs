@@ -9,28 +9,30 @@
 //! return refusals, are in `event_parser`, `mode_choice` and `command`.
 
 #![forbid(unsafe_code)]
+// In user space this folder is the crate `pmccount-abi`, so its items are `pub`.
+#![allow(unreachable_pub)]
 
-pub(crate) mod code;
-pub(crate) mod columns;
-pub(crate) mod command;
-pub(crate) mod core_name;
-pub(crate) mod encoding;
-pub(crate) mod event;
-pub(crate) mod event_parser;
-pub(crate) mod flaw;
-pub(crate) mod limits;
-pub(crate) mod mode;
-pub(crate) mod mode_choice;
-pub(crate) mod name;
-pub(crate) mod record;
-pub(crate) mod refusal;
-pub(crate) mod register;
-pub(crate) mod report;
-pub(crate) mod site;
-pub(crate) mod syntax;
-pub(crate) mod table_writer;
-pub(crate) mod tables;
-pub(crate) mod tally;
-pub(crate) mod terms;
-pub(crate) mod text;
-pub(crate) mod usage;
+pub mod code;
+pub mod columns;
+pub mod command;
+pub mod core_name;
+pub mod encoding;
+pub mod event;
+pub mod event_parser;
+pub mod flaw;
+pub mod limits;
+pub mod mode;
+pub mod mode_choice;
+pub mod name;
+pub mod record;
+pub mod refusal;
+pub mod register;
+pub mod report;
+pub mod site;
+pub mod syntax;
+pub mod table_writer;
+pub mod tables;
+pub mod tally;
+pub mod terms;
+pub mod text;
+pub mod usage;

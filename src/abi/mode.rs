@@ -6,7 +6,7 @@ use core::fmt::{self, Display, Formatter};
 
 /// The mode, which determines who programs the counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub enum Mode {
     /// pmccount programs the counters and handles their overflows, and perf can't use the PMU.
     Raw,
     /// perf programs the counters on pmccount's behalf, and pmccount reads them.

@@ -7,14 +7,14 @@ use core::fmt::{self, Display, Formatter};
 
 /// The mode that a user asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ModeChoice {
+pub enum ModeChoice {
     Auto,
     Only(Mode),
 }
 
 impl ModeChoice {
     /// Parses the value of `mode=`.
-    pub(crate) fn parse(text: &[u8]) -> Result<Self, Refusal> {
+    pub fn parse(text: &[u8]) -> Result<Self, Refusal> {
         match text.trim_ascii() {
             text if is(text, "auto") => Ok(Self::Auto),
             text if is(text, "raw") => Ok(Self::Only(Mode::Raw)),
@@ -34,7 +34,7 @@ impl Mode {
     }
 
     /// The mode that this one is not.
-    pub(crate) fn other(self) -> Self {
+    pub fn other(self) -> Self {
         match self {
             Self::Raw => Self::Shared,
             Self::Shared => Self::Raw,
@@ -44,7 +44,7 @@ impl Mode {
 
 /// The mode that the module chose, and why. It is shown as the `why` line of `status`.
 #[derive(Clone, Copy)]
-pub(crate) enum Decision {
+pub enum Decision {
     /// The user asked for this mode.
     Asked(Mode),
     /// `auto` tried this mode first, and it worked.
@@ -55,7 +55,7 @@ pub(crate) enum Decision {
 
 impl Decision {
     /// Returns the mode that was chosen.
-    pub(crate) fn mode(&self) -> Mode {
+    pub fn mode(&self) -> Mode {
         match *self {
             Self::Asked(mode) | Self::Preferred(mode) | Self::FellBack(mode, _) => mode,
         }

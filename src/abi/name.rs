@@ -10,18 +10,18 @@ use core::fmt::{self, Display, Formatter};
 /// then to `1234.2`, and so on. An owned target's name has a serial number instead, as in `1234@7`,
 /// and never changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Name {
+pub struct Name {
     /// The process, or 0 for a system-wide target.
-    pub(crate) pid: u32,
+    pub pid: u32,
     /// The number after the dot, or 0 if there is none.
-    pub(crate) age: u32,
+    pub age: u32,
     /// The number after the `@`, or 0 if the target is not owned.
-    pub(crate) serial: u32,
+    pub serial: u32,
 }
 
 impl Name {
     /// The name that a new target of process `pid` has, unless it is owned.
-    pub(crate) const fn of(pid: u32) -> Self {
+    pub const fn of(pid: u32) -> Self {
         Self {
             pid,
             age: 0,
@@ -30,7 +30,7 @@ impl Name {
     }
 
     /// Whether this is the name of a system-wide target.
-    pub(crate) fn is_all(self) -> bool {
+    pub fn is_all(self) -> bool {
         self.pid == 0
     }
 }

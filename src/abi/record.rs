@@ -10,11 +10,11 @@ use super::{
 use core::fmt::{self, Display, Formatter};
 
 /// The header of the binary format: a magic string, the version, and four reserved bytes.
-pub(crate) const BINARY_HEADER: &[u8; 16] = b"PMCCOUNT\x01\0\0\0\0\0\0\0";
+pub const BINARY_HEADER: &[u8; 16] = b"PMCCOUNT\x01\0\0\0\0\0\0\0";
 
 /// Why a thread left its CPU. The values are those of the binary format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SwitchReason {
+pub enum SwitchReason {
     Preempted = 0,
     Slept = 1,
     Exited = 2,
@@ -22,10 +22,10 @@ pub(crate) enum SwitchReason {
 
 impl SwitchReason {
     /// Every reason, indexed by its value.
-    pub(crate) const ALL: [Self; 3] = [Self::Preempted, Self::Slept, Self::Exited];
+    pub const ALL: [Self; 3] = [Self::Preempted, Self::Slept, Self::Exited];
 
     /// Returns the value of `why=` in the text format.
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Preempted => "preempted",
             Self::Slept => "slept",
@@ -35,24 +35,24 @@ impl SwitchReason {
 }
 
 /// The `kind` field of a binary record that describes a slice.
-pub(crate) const SLICE_KIND: u16 = 1;
+pub const SLICE_KIND: u16 = 1;
 /// The `kind` field of a binary record that reports dropped slices.
-pub(crate) const DROPPED_KIND: u16 = 2;
+pub const DROPPED_KIND: u16 = 2;
 
 /// A slice, without its counts. A slice is the time from a thread's switch in to its switch out.
 #[derive(Clone, Copy)]
-pub(crate) struct Slice {
-    pub(crate) began: u64,
-    pub(crate) ended: u64,
-    pub(crate) pid: u32,
-    pub(crate) tid: u32,
-    pub(crate) comm: Comm,
-    pub(crate) why: SwitchReason,
+pub struct Slice {
+    pub began: u64,
+    pub ended: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub comm: Comm,
+    pub why: SwitchReason,
 }
 
 /// The [`event::Event::code`] and the count of each event of a slice.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Counts {
+pub struct Counts {
     pairs: [(u64, u64); SLOTS],
     length: usize,
 }
@@ -77,13 +77,13 @@ impl core::ops::Deref for Counts {
 }
 
 /// One record of the log.
-pub(crate) struct Record {
-    pub(crate) cpu: u32,
-    pub(crate) body: Body,
+pub struct Record {
+    pub cpu: u32,
+    pub body: Body,
 }
 
 /// The part of a record that depends on its kind.
-pub(crate) enum Body {
+pub enum Body {
     Slice(Slice, Counts),
     /// `count` slices were dropped because the ring buffer was full. They came after the slice that
     /// ended at `time`.
@@ -95,10 +95,7 @@ pub(crate) enum Body {
 
 impl Record {
     /// Writes the record in the binary format, by calling `put` with each field's bytes in turn.
-    pub(crate) fn write_binary<E>(
-        &self,
-        mut put: impl FnMut(&[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+    pub fn write_binary<E>(&self, mut put: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
         let (kind, length, time): (u16, _, _) = match self.body {
             Body::Slice(slice, counts) => (SLICE_KIND, 56 + 16 * counts.len() as u16, slice.ended),
             Body::Dropped { time, .. } => (DROPPED_KIND, 24, time),

@@ -23,7 +23,7 @@ use core::fmt::{self, Display, Formatter};
 /// the groups about events and the PMU, a `u32` is the number of a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(dead_code)] // Some causes arise on one architecture only.
-pub(crate) enum Refusal {
+pub enum Refusal {
     // The text of a command or parameter
     LongCommand,
     SeveralLines,
@@ -118,7 +118,7 @@ pub(crate) enum Refusal {
 
 impl Refusal {
     /// The stable code by which a program recognizes this refusal.
-    pub(crate) fn code(&self) -> Code {
+    pub fn code(&self) -> Code {
         use Refusal::*;
         match self {
             UnknownCommand(_) => Code::UnknownCommand,
@@ -171,13 +171,13 @@ impl Refusal {
     }
 
     /// The error that the refused system call returns.
-    pub(crate) fn errno(&self) -> Errno {
+    pub fn errno(&self) -> Errno {
         self.code().errno()
     }
 }
 
 /// Formats a refusal as the reply to a descriptor that has sent `codes on`.
-pub(crate) struct Coded<'a>(pub(crate) &'a Refusal);
+pub struct Coded<'a>(pub &'a Refusal);
 
 impl Display for Coded<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

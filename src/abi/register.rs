@@ -6,7 +6,7 @@ use core::fmt::{self, Display, Formatter};
 
 /// A register's name in the CPU's manual, and its index if it is one of a numbered series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RegisterName(pub(crate) &'static str, pub(crate) Option<u32>);
+pub struct RegisterName(pub &'static str, pub Option<u32>);
 
 impl Display for RegisterName {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -17,7 +17,7 @@ impl Display for RegisterName {
 
 /// A named range of bits in a register.
 #[derive(Clone, Copy)]
-pub(crate) struct Field {
+pub struct Field {
     name: &'static str,
     low: u32,
     high: u32,
@@ -25,32 +25,32 @@ pub(crate) struct Field {
 
 impl Field {
     /// A field of bits `high` down to `low` inclusive, in the order that CPU manuals use.
-    pub(crate) const fn bits(name: &'static str, high: u32, low: u32) -> Self {
+    pub const fn bits(name: &'static str, high: u32, low: u32) -> Self {
         Self { name, low, high }
     }
 
     /// A field of one bit.
-    pub(crate) const fn bit(name: &'static str, bit: u32) -> Self {
+    pub const fn bit(name: &'static str, bit: u32) -> Self {
         Self::bits(name, bit, bit)
     }
 
     /// Returns a value in which all of the field's bits are set.
-    pub(crate) const fn mask(self) -> u64 {
+    pub const fn mask(self) -> u64 {
         u64::MAX >> (63 - self.high) >> self.low << self.low
     }
 
     /// Extracts the field's value from `register`.
-    pub(crate) const fn get(self, register: u64) -> u64 {
+    pub const fn get(self, register: u64) -> u64 {
         (register & self.mask()) >> self.low
     }
 
     /// Whether any bit of the field is set in `register`.
-    pub(crate) const fn is_set(self, register: u64) -> bool {
+    pub const fn is_set(self, register: u64) -> bool {
         register & self.mask() != 0
     }
 
     /// Returns the field's mask if `condition` is true, and zero otherwise.
-    pub(crate) const fn when(self, condition: bool) -> u64 {
+    pub const fn when(self, condition: bool) -> u64 {
         if condition {
             self.mask()
         } else {
@@ -61,10 +61,10 @@ impl Field {
 
 /// A register's value, printed with its fields.
 #[derive(Clone, Copy)]
-pub(crate) struct Decoded {
-    pub(crate) name: RegisterName,
-    pub(crate) value: u64,
-    pub(crate) fields: &'static [Field],
+pub struct Decoded {
+    pub name: RegisterName,
+    pub value: u64,
+    pub fields: &'static [Field],
 }
 
 impl Display for Decoded {

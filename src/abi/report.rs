@@ -13,7 +13,7 @@ use core::fmt::{self, Display, Formatter};
 
 /// The state of a target or of one of its threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum RunState {
+pub enum RunState {
     /// Added with `start=exec`, and not counted until it calls exec.
     Waiting,
     Running,
@@ -24,7 +24,7 @@ pub(crate) enum RunState {
 
 impl RunState {
     /// The state of a target or a thread that has not exited.
-    pub(crate) fn of_live(has_started: bool, is_paused: bool) -> Self {
+    pub fn of_live(has_started: bool, is_paused: bool) -> Self {
         match (has_started, is_paused) {
             (false, _) => Self::Waiting,
             (true, false) => Self::Running,
@@ -44,27 +44,27 @@ impl RunState {
 
 /// What the file `<pid>` says of a target, besides its counts.
 #[derive(Clone, Copy)]
-pub(crate) struct Summary {
-    pub(crate) pid: u32,
-    pub(crate) comm: Comm,
-    pub(crate) state: RunState,
-    pub(crate) mode: Mode,
-    pub(crate) flaw: Option<Flaw>,
-    pub(crate) threads: u64,
-    pub(crate) children: u64,
+pub struct Summary {
+    pub pid: u32,
+    pub comm: Comm,
+    pub state: RunState,
+    pub mode: Mode,
+    pub flaw: Option<Flaw>,
+    pub threads: u64,
+    pub children: u64,
     /// The longest period that was used in place of one that was too short, if any was.
-    pub(crate) throttled: Option<u32>,
+    pub throttled: Option<u32>,
     /// The slots whose events have not been seen to count.
-    pub(crate) unproven: SlotSet,
+    pub unproven: SlotSet,
     /// How many threads have stopped being counted at an exec that gained privilege.
-    pub(crate) stopped: u32,
+    pub stopped: u32,
 }
 
 /// The contents of the file `<pid>`.
-pub(crate) struct Totals<'a> {
-    pub(crate) summary: &'a Summary,
-    pub(crate) columns: &'a Columns,
-    pub(crate) counts: &'a [u64],
+pub struct Totals<'a> {
+    pub summary: &'a Summary,
+    pub columns: &'a Columns,
+    pub counts: &'a [u64],
 }
 
 impl Display for Totals<'_> {
@@ -113,13 +113,13 @@ impl Display for Totals<'_> {
 }
 
 /// The contents of the file `all.validity`.
-pub(crate) struct SystemWideValidity<'a> {
-    pub(crate) flaw: Option<Flaw>,
-    pub(crate) columns: &'a Columns,
+pub struct SystemWideValidity<'a> {
+    pub flaw: Option<Flaw>,
+    pub columns: &'a Columns,
     /// The slots whose events have not been seen to count.
-    pub(crate) unproven: SlotSet,
+    pub unproven: SlotSet,
     /// How many cgroups are past a limit of `all.cgroups`, and so have no row there.
-    pub(crate) unlisted_cgroups: usize,
+    pub unlisted_cgroups: usize,
 }
 
 impl Display for SystemWideValidity<'_> {
@@ -152,7 +152,7 @@ fn write_unproven(
 }
 
 /// Prints the `valid` line, followed by a `reason` line if there is a flaw.
-pub(crate) struct Validity(pub(crate) Option<Flaw>);
+pub struct Validity(pub Option<Flaw>);
 
 impl Display for Validity {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -7,7 +7,7 @@ use core::fmt::{self, Display, Formatter};
 
 /// What it means for a call to reach a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Role {
+pub enum Role {
     /// A return, from the function or from one that it jumps to.
     Return,
     /// A jump to somewhere unknown. The call has ended here, unless it reaches another site.
@@ -33,26 +33,26 @@ const LETTERS: [(u8, Role); 6] = [
 
 /// All the roles of one instruction.
 #[derive(Clone, Copy)]
-pub(crate) struct Roles(pub(crate) u32);
+pub struct Roles(pub u32);
 
 impl Roles {
-    pub(crate) fn of(role: Role) -> Self {
+    pub fn of(role: Role) -> Self {
         Self(1 << role as u32)
     }
 
-    pub(crate) fn has(self, role: Role) -> bool {
+    pub fn has(self, role: Role) -> bool {
         self.0 & Self::of(role).0 != 0
     }
 }
 
 /// One role of one instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Site {
-    pub(crate) role: Role,
+pub struct Site {
+    pub role: Role,
     /// The instruction's position in its file.
-    pub(crate) offset: u64,
+    pub offset: u64,
     /// For a return on 32-bit Arm, the bytes that it pops from the stack.
-    pub(crate) popped: u8,
+    pub popped: u8,
 }
 
 impl Site {
@@ -69,7 +69,7 @@ impl Site {
     }
 
     /// Parses each item of a list with commas. An item that is no site gives `None`.
-    pub(crate) fn list(text: &[u8]) -> impl Iterator<Item = Option<Self>> + '_ {
+    pub fn list(text: &[u8]) -> impl Iterator<Item = Option<Self>> + '_ {
         syntax::items(text).map(Self::parse)
     }
 }

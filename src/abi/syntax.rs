@@ -3,25 +3,25 @@
 //! Helpers that split commands, parameters and event lists into words, and parse numbers.
 
 /// Whether `text` is `word`, in any letter case.
-pub(crate) fn is(text: &[u8], word: &str) -> bool {
+pub fn is(text: &[u8], word: &str) -> bool {
     text.eq_ignore_ascii_case(word.as_bytes())
 }
 
 /// Splits `text` at the first `separator`, and trims both sides.
-pub(crate) fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+pub fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     let at = text.iter().position(|&byte| byte == separator)?;
     Some((text[..at].trim_ascii(), text[at + 1..].trim_ascii()))
 }
 
 /// Splits `text`, which must already be trimmed, into its first word and the rest.
-pub(crate) fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
+pub fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
     let end = text.iter().position(u8::is_ascii_whitespace);
     let (word, rest) = text.split_at(end.unwrap_or(text.len()));
     (word, rest.trim_ascii_start())
 }
 
 /// Splits a list at its commas, and trims each item. A comma inside `cpu/.../` doesn't split it.
-pub(crate) fn items(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn items(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut between_slashes = false;
     text.split(move |&byte| {
         between_slashes ^= byte == b'/';
@@ -32,7 +32,7 @@ pub(crate) fn items(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Splits a command into words. White space next to punctuation or inside `cpu/.../` doesn't end a
 /// word, so `events = cycles, r11` is one word.
-pub(crate) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = text.trim_ascii();
     core::iter::from_fn(move || {
         let mut between_slashes = false;
@@ -56,7 +56,7 @@ pub(crate) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Parses an unsigned number in `radix`. Returns `None` if `text` is empty, has any other
 /// character, or overflows 64 bits.
-pub(crate) fn digits(text: &[u8], radix: u32) -> Option<u64> {
+pub fn digits(text: &[u8], radix: u32) -> Option<u64> {
     text.first()?;
     text.iter().try_fold(0u64, |number, &byte| {
         let digit = char::from(byte).to_digit(radix)?;
@@ -65,7 +65,7 @@ pub(crate) fn digits(text: &[u8], radix: u32) -> Option<u64> {
 }
 
 /// Parses a number that is hexadecimal if it starts with `0x`, and otherwise in `radix`.
-pub(crate) fn number(text: &[u8], radix: u32) -> Option<u64> {
+pub fn number(text: &[u8], radix: u32) -> Option<u64> {
     match text {
         [b'0', b'x' | b'X', rest @ ..] => digits(rest, 16),
         _ => digits(text, radix),

@@ -12,7 +12,7 @@ use core::fmt::{self, Write};
 const CAPACITY: usize = 512;
 
 /// A buffered table writer.
-pub(crate) struct TableWriter<'a> {
+pub struct TableWriter<'a> {
     out: &'a mut dyn Write,
     /// The first `length` bytes are UTF-8, and the rest are spaces.
     bytes: [u8; CAPACITY],
@@ -22,7 +22,7 @@ pub(crate) struct TableWriter<'a> {
 impl<'a> TableWriter<'a> {
     /// Passes on to `out` all that `write` writes.
     #[inline]
-    pub(crate) fn buffer(
+    pub fn buffer(
         out: &'a mut dyn Write,
         write: impl FnOnce(&mut Self) -> fmt::Result,
     ) -> fmt::Result {
@@ -57,14 +57,14 @@ impl<'a> TableWriter<'a> {
 
     /// Adds a space, and then `number` at the right of a column that has at least this `width`.
     #[inline(always)]
-    pub(crate) fn cell(&mut self, number: u64, width: usize) -> fmt::Result {
+    pub fn cell(&mut self, number: u64, width: usize) -> fmt::Result {
         let number = Decimal(number);
         number.put_at_end_of(self.spaces(1 + number.length_or(width))?);
         Ok(())
     }
 
     /// Adds a space, `name` as [`Escaped`] prints it, and a newline.
-    pub(crate) fn last_cell(&mut self, name: &[u8]) -> fmt::Result {
+    pub fn last_cell(&mut self, name: &[u8]) -> fmt::Result {
         if name.len() + 2 > CAPACITY || !Escaped(name).is_plain() {
             return writeln!(self, " {}", Escaped(name));
         }

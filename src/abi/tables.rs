@@ -22,52 +22,52 @@ const NARROW: usize = 10;
 
 /// A row of `<pid>.threads`.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct ThreadLine {
+pub struct ThreadLine {
     /// `pid` and `tid` are both 0 in a row that sums ended threads that have no row of their own.
-    pub(crate) pid: u32,
-    pub(crate) tid: u32,
+    pub pid: u32,
+    pub tid: u32,
     /// The thread's number in the PID namespace of the process that added the target.
-    pub(crate) local_tid: u32,
+    pub local_tid: u32,
     /// Numbers the target's threads from 1, in the order in which it met them.
-    pub(crate) serial: u32,
-    pub(crate) state: RunState,
-    pub(crate) comm: Comm,
+    pub serial: u32,
+    pub state: RunState,
+    pub comm: Comm,
 }
 
 /// A row of `all`.
 #[derive(Clone, Copy)]
-pub(crate) struct ProcessLine {
-    pub(crate) pid: u32,
+pub struct ProcessLine {
+    pub pid: u32,
     /// The low 32 bits of its start time, which tell it from another process with the same PID.
-    pub(crate) started: u32,
-    pub(crate) threads: u32,
-    pub(crate) comm: Comm,
+    pub started: u32,
+    pub threads: u32,
+    pub comm: Comm,
 }
 
 /// A row of `<pid>.programs` or `all.programs`.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct ProgramLine {
-    pub(crate) name: Comm,
+pub struct ProgramLine {
+    pub name: Comm,
     /// The threads that are running the program, and those that have exited while they ran it.
-    pub(crate) threads: u32,
-    pub(crate) exits: u64,
+    pub threads: u32,
+    pub exits: u64,
 }
 
 /// A row of `all.cgroups` or `all.cgroups.removed`.
-pub(crate) struct CgroupLine<'a> {
-    pub(crate) id: u64,
-    pub(crate) path: &'a [u8],
-    pub(crate) counts: &'a [u64],
+pub struct CgroupLine<'a> {
+    pub id: u64,
+    pub path: &'a [u8],
+    pub counts: &'a [u64],
     /// The counts without those of the cgroups below that have a row.
-    pub(crate) own: &'a [u64],
+    pub own: &'a [u64],
 }
 
 /// A kind of core, in `.cores` and `all.cpus`.
 #[derive(Clone, Copy)]
-pub(crate) struct KindLine {
-    pub(crate) name: CoreName,
+pub struct KindLine {
+    pub name: CoreName,
     /// The slots whose events exist on this kind.
-    pub(crate) counted: SlotSet,
+    pub counted: SlotSet,
 }
 
 /// Returns the number of bytes that `heading` prints, without allocating.
@@ -84,7 +84,7 @@ fn printed_length(heading: impl Display) -> usize {
 }
 
 /// A table of one target, which is being written. A row of counts is laid out as [`Columns`] says.
-pub(crate) struct Table<'a, 'out> {
+pub struct Table<'a, 'out> {
     out: &'a mut TableWriter<'out>,
     columns: &'a Columns,
     /// The cell in the column `valid`.
@@ -92,7 +92,7 @@ pub(crate) struct Table<'a, 'out> {
 }
 
 /// Passes on to `out` the table that `write` writes.
-pub(crate) fn write_table(
+pub fn write_table(
     out: &mut dyn Write,
     columns: &Columns,
     is_valid: bool,
@@ -168,7 +168,7 @@ impl Table<'_, '_> {
     }
 
     /// Writes `<pid>.threads`.
-    pub(crate) fn threads<'r>(
+    pub fn threads<'r>(
         &mut self,
         rows: impl Iterator<Item = (&'r ThreadLine, &'r [u64])>,
     ) -> fmt::Result {
@@ -211,7 +211,7 @@ impl Table<'_, '_> {
     }
 
     /// Writes `all`.
-    pub(crate) fn processes<'r>(
+    pub fn processes<'r>(
         &mut self,
         rows: impl Iterator<Item = (&'r ProcessLine, &'r [u64])>,
         [ended, idle, total]: [&[u64]; 3],
@@ -250,7 +250,7 @@ impl Table<'_, '_> {
 
     /// Writes `<pid>.programs` or `all.programs`. The `ranked` rows are in the order of their first
     /// count.
-    pub(crate) fn programs<'r>(
+    pub fn programs<'r>(
         &mut self,
         ranked: impl Iterator<Item = (&'r ProgramLine, &'r [u64])>,
         others: Option<(&ProgramLine, &[u64])>,
@@ -278,7 +278,7 @@ impl Table<'_, '_> {
     }
 
     /// Writes the heading of `all.cgroups` or `all.cgroups.removed`.
-    pub(crate) fn cgroup_heading(&mut self) -> fmt::Result {
+    pub fn cgroup_heading(&mut self) -> fmt::Result {
         write!(self.out, "{:>11} valid", "id")?;
         self.count_headings(STATISTICS.len())?;
         for event in self.columns.events.iter() {
@@ -288,13 +288,13 @@ impl Table<'_, '_> {
         writeln!(self.out, " path")
     }
 
-    pub(crate) fn cgroup(&mut self, line: CgroupLine<'_>) -> fmt::Result {
+    pub fn cgroup(&mut self, line: CgroupLine<'_>) -> fmt::Result {
         self.out.cell(line.id, NARROW)?;
         self.cgroup_after_id(line.counts, line.own, line.path)
     }
 
     /// Writes the row `idle` or `total` of `all.cgroups`.
-    pub(crate) fn cgroup_sum(&mut self, name: &str, counts: &[u64]) -> fmt::Result {
+    pub fn cgroup_sum(&mut self, name: &str, counts: &[u64]) -> fmt::Result {
         write!(self.out, "{name:>11}")?;
         self.cgroup_after_id(counts, counts, b"-")
     }
@@ -311,7 +311,7 @@ impl Table<'_, '_> {
     }
 
     /// Writes `<pid>.cores` or `all.cores`. Each row has only the whole count of each event.
-    pub(crate) fn kinds<'r>(
+    pub fn kinds<'r>(
         &mut self,
         rows: impl Iterator<Item = (&'r KindLine, &'r [u64])>,
     ) -> fmt::Result {
@@ -332,7 +332,7 @@ impl Table<'_, '_> {
 
     /// Writes `all.cpus`. The faults are not known once a CPU has gone offline, because the kernel then
     /// moves its faults to another.
-    pub(crate) fn cpus<'r>(
+    pub fn cpus<'r>(
         &mut self,
         rows: impl Iterator<Item = (u32, &'r KindLine, &'r [u64])>,
         knows_faults: bool,

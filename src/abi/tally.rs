@@ -6,33 +6,33 @@ use super::limits::{KINDS, SLOTS};
 
 /// The column that counts counter overflows. Each column before it belongs to a slot of the counter
 /// pool.
-pub(crate) const OVERFLOWS: usize = SLOTS;
+pub const OVERFLOWS: usize = SLOTS;
 /// The column that counts context switches away from the thread.
-pub(crate) const SWITCHES: usize = SLOTS + 1;
+pub const SWITCHES: usize = SLOTS + 1;
 /// The column that counts how often the thread was switched in on a different CPU from its last.
-pub(crate) const MIGRATIONS: usize = SLOTS + 2;
+pub const MIGRATIONS: usize = SLOTS + 2;
 /// The number of columns that every thread has. The rest are the parts of [`Interrupt`]s.
-pub(crate) const PLAIN_COLUMNS: usize = SLOTS + 3;
+pub const PLAIN_COLUMNS: usize = SLOTS + 3;
 /// The number of columns.
-pub(crate) const COLUMNS: usize = PLAIN_COLUMNS + Interrupt::ALL.len() * SLOTS;
+pub const COLUMNS: usize = PLAIN_COLUMNS + Interrupt::ALL.len() * SLOTS;
 
 /// A kind of interrupt, whose part of each event's count `irq=split` shows apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Interrupt {
+pub enum Interrupt {
     Hard,
     Soft,
 }
 
 impl Interrupt {
-    pub(crate) const ALL: [Self; 2] = [Self::Hard, Self::Soft];
+    pub const ALL: [Self; 2] = [Self::Hard, Self::Soft];
 
     /// The column that has this kind's part of the count in `slot`.
-    pub(crate) const fn column(self, slot: usize) -> usize {
+    pub const fn column(self, slot: usize) -> usize {
         PLAIN_COLUMNS + self as usize * SLOTS + slot
     }
 
     /// What follows an event's name in the name of this part.
-    pub(crate) fn suffix(self) -> &'static str {
+    pub fn suffix(self) -> &'static str {
         match self {
             Self::Hard => ".hardirq",
             Self::Soft => ".softirq",
@@ -42,16 +42,16 @@ impl Interrupt {
 
 /// One count for each column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Tally(pub(crate) [u64; COLUMNS]);
+pub struct Tally(pub [u64; COLUMNS]);
 
 /// The events of a tally, split by the kind of core that counted them. The first index is a kind's
 /// number, and the second is a slot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ByKind(pub(crate) [[u64; SLOTS]; KINDS]);
+pub struct ByKind(pub [[u64; SLOTS]; KINDS]);
 
 impl ByKind {
     /// Adds the events of `tally` to those of `kind`.
-    pub(crate) fn add(&mut self, kind: usize, tally: &Tally) {
+    pub fn add(&mut self, kind: usize, tally: &Tally) {
         for (count, &operand) in self.0[kind].iter_mut().zip(&tally.0) {
             *count = count.wrapping_add(operand);
         }

@@ -4,20 +4,20 @@
 
 /// Which field of `perf_event_attr` a term sets.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Word {
+pub enum Word {
     Config = 0,
     Config1 = 1,
 }
 
 /// A term of `cpu/.../`: its name, and the word and the mask of the bits that hold its value.
-pub(crate) type Term = (&'static str, Word, u64);
+pub type Term = (&'static str, Word, u64);
 
 #[cfg(any(target_arch = "x86_64", test))]
-pub(crate) mod x86 {
+pub mod x86 {
     use crate::abi::terms::{Term, Word::*};
 
     /// Bits 35 to 32 hold the high bits of AMD's 12-bit event number.
-    pub(crate) const TERMS: &[Term] = &[
+    pub const TERMS: &[Term] = &[
         ("event", Config, 0xf_0000_00ff),
         ("umask", Config, 0xff00),
         ("edge", Config, 1 << 18),
@@ -31,7 +31,7 @@ pub(crate) mod x86 {
 
     /// Whether `code` is one of Intel's architectural events, or perf's code for a fixed counter
     /// that every core has. AMD's dense cores have the same events as its others.
-    pub(crate) fn is_architectural(code: u64) -> bool {
+    pub fn is_architectural(code: u64) -> bool {
         let event_and_umasks = code & 0xff00_0000_ffff;
         matches!(
             event_and_umasks,
@@ -41,18 +41,18 @@ pub(crate) mod x86 {
 }
 
 #[cfg(any(target_arch = "aarch64", target_arch = "arm", test))]
-pub(crate) mod arm {
+pub mod arm {
     use crate::abi::terms::{Term, Word::*};
 
-    pub(crate) const TERMS: &[Term] = &[("event", Config, 0xffff)];
+    pub const TERMS: &[Term] = &[("event", Config, 0xffff)];
 
     /// Whether `code` is in one of the ranges that the Arm ARM keeps for its common events.
-    pub(crate) fn is_architectural(code: u64) -> bool {
+    pub fn is_architectural(code: u64) -> bool {
         matches!(code, 0..0x40 | 0x4000..0x4040 | 0x8000..0xc000)
     }
 }
 
 #[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
-pub(crate) use arm::{is_architectural, TERMS};
+pub use arm::{is_architectural, TERMS};
 #[cfg(target_arch = "x86_64")]
-pub(crate) use x86::{is_architectural, TERMS};
+pub use x86::{is_architectural, TERMS};

@@ -7,7 +7,7 @@ use core::fmt::{self, Display, Formatter, Write};
 /// Prints a `u64` in decimal without dividing, because a 64-bit division can panic in a 32-bit Arm
 /// kernel.
 #[derive(Clone, Copy)]
-pub(crate) struct Decimal(pub(crate) u64);
+pub struct Decimal(pub u64);
 
 const POWERS_OF_TEN: [u64; 20] = {
     let mut powers = [1; 20];
@@ -75,7 +75,7 @@ impl Display for Decimal {
 }
 
 /// Prints a part of a whole as a percentage with two decimals, rounded down.
-pub(crate) struct Percent(pub(crate) u64, pub(crate) u64);
+pub struct Percent(pub u64, pub u64);
 
 impl Display for Percent {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -92,7 +92,7 @@ impl Display for Percent {
 
 /// Prints bytes as printable ASCII from which they can be recovered. A backslash becomes `\\`. A
 /// byte that is not printable ASCII, or a space at either end, becomes `\xNN`.
-pub(crate) struct Escaped<'a>(pub(crate) &'a [u8]);
+pub struct Escaped<'a>(pub &'a [u8]);
 
 impl Escaped<'_> {
     /// Whether the bytes are sure to be printed as they are.
@@ -120,14 +120,14 @@ impl Display for Escaped<'_> {
 
 /// A task's name (`task_struct::comm`), which ends at its first NUL.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Comm(pub(crate) [u8; 16]);
+pub struct Comm(pub [u8; 16]);
 
 impl Comm {
     /// The name of a row that sums what has no row of its own.
-    pub(crate) const OTHERS: Self = Self(*b"(others)\0\0\0\0\0\0\0\0");
+    pub const OTHERS: Self = Self(*b"(others)\0\0\0\0\0\0\0\0");
 
     /// The first 15 bytes of `name`, which is as much as the kernel keeps.
-    pub(crate) fn of(name: &[u8]) -> Self {
+    pub fn of(name: &[u8]) -> Self {
         let mut comm = Self::default();
         comm.0[..15]
             .iter_mut()
@@ -137,7 +137,7 @@ impl Comm {
     }
 
     /// Zeroes the bytes after the first NUL, which may be left over from a longer, earlier name.
-    pub(crate) fn zero_padded(mut self) -> Self {
+    pub fn zero_padded(mut self) -> Self {
         let length = self.0.iter().take_while(|&&byte| byte != 0).count();
         self.0[length..].fill(0);
         self
@@ -152,7 +152,7 @@ impl Display for Comm {
 
 /// The first bytes of a user's input, kept so that a refusal can quote them without allocating.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Excerpt {
+pub struct Excerpt {
     bytes: [u8; 30],
     length: u8,
     is_truncated: bool,

@@ -52,7 +52,7 @@ def imports(root):
         yield module, named - {module, ()}
 
 
-@pytest.mark.parametrize("root", ["src", "tools/src"])
+@pytest.mark.parametrize("root", ["src", "tools/cli/src"])
 def test_no_files_import_each_other(root):
     graph = dict(imports(CHECKOUT / root))
     assert sum(map(len, graph.values())) > 2 * len(graph)

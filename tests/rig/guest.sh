@@ -5,7 +5,9 @@
 # shellcheck source=tests/rig/machine.sh
 . "$CHECKOUT/tests/rig/machine.sh"
 
-COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,build.rs,known,src} src/abi scripts/lib/support.conf)
+COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,abi,cli} src/abi scripts/lib/support.conf)
+# The tests' build of the command is quick to make. The benchmark asks for the one that is shipped.
+COMMAND_PROFILE=${PMCCOUNT_PROFILE:-quick}
 
 # Packs FOLDER as the initramfs archive FILE.
 pack() { (cd "$1" && find . | cpio --quiet --create --format=newc --owner=0:0) >"$2"; }
@@ -59,28 +61,24 @@ build_base_image() {
 	pack "$folder" "$CACHE/base-$ARCH.cpio"
 }
 
-# cargo_in_tools COMMAND ARGS...: runs cargo on the pmccount command, with crates from crates.io.
-cargo_in_tools() {
-	CARGO_HOME=$CACHE/cargo CARGO_TARGET_DIR=$CACHE/tools \
-		cargo "$1" --locked --manifest-path "$CHECKOUT/tools/Cargo.toml" "${@:2}"
-}
-
 # Forces a rebuild of the command. Cargo compares modification times, which cannot tell apart two
 # checkouts that share a cache.
-clean_command() { cargo_in_tools clean --release --target "$RUST_TARGET" --package pmccount; }
+clean_command() {
+	cargo_in_tools clean --profile "$1" --target "$RUST_TARGET" --package pmccount --package pmccount-abi
+}
 
 cross_build_command() {
 	local linker=()
 	[[ $ARCH == amd64 ]] || linker=(--config "target.$RUST_TARGET.linker='$TRIPLE-gcc'")
-	clean_command
-	cargo_in_tools build --release --target "$RUST_TARGET" "${linker[@]}"
-	install "$CACHE/tools/$RUST_TARGET/release/pmccount" "$COMMAND_FILE"
+	clean_command "$COMMAND_PROFILE"
+	cargo_in_tools build --profile "$COMMAND_PROFILE" --target "$RUST_TARGET" "${linker[@]}"
+	install "$CACHE/tools/$RUST_TARGET/$COMMAND_PROFILE/pmccount" "$COMMAND_FILE"
 }
 
 # Builds the pmccount command for the guest, and sets COMMAND_FILE.
 need_command() {
 	COMMAND_FILE=$CACHE/pmccount-$ARCH
-	step "command-$ARCH" "$(stamp root)-$(digest_of "${COMMAND_SOURCES[@]}")" \
+	step "command-$ARCH" "$(stamp root)-$COMMAND_PROFILE-$(digest_of "${COMMAND_SOURCES[@]}")" \
 		"building the pmccount command for $ARCH (about a minute)" cross_build_command
 }
 

@@ -4,8 +4,9 @@
 PYTHON_PACKAGES=(ruff==0.14.0 mypy==1.18.2 perfetto==0.59.1)
 # The Python that is not a test, and so has type annotations.
 TYPED_PYTHON=(tests/bench/report.py)
-# The crates that are built with Debian's own crates.
-CRATES=(region tests/host tests/interleavings tests/meter tests/x86-pmu)
+# The workspace's packages that only test, and have tests of their own.
+TEST_PACKAGES=(--package={host-tests,interleavings,meter,x86-pmu})
+
 
 # Fetches ruff and mypy, and Perfetto's schema for the tests.
 need_python_packages() {
@@ -34,18 +35,36 @@ shellcheck_all() {
 	shellcheck --external-sources "${scripts[@]}"
 }
 
-# cargo_in CRATE COMMAND ARGS...
+# cargo_in_region COMMAND ARGS...
 #
-# Runs cargo with Debian's crates and no network. The lock file depends on Debian's versions, so
-# cargo runs in a folder of links in the cache, which keeps that file out of the checkout.
-cargo_in() {
-	local crate=$1 copy=$CACHE/crates/${1##*/}
+# The region crate is outside the workspace, so that users can copy it. cargo runs in a folder of links
+# in the cache, which keeps a second lock file out of the checkout.
+cargo_in_region() {
+	local copy=$CACHE/region
 	mkdir -p "$copy"
-	find "$CHECKOUT/$crate" -mindepth 1 -maxdepth 1 ! -name Cargo.lock -exec ln -sf -t "$copy" {} +
-	rm -f "$copy/Cargo.lock"
-	(cd "$copy" && cargo "$2" --offline --quiet \
-		--config 'source.crates-io.replace-with="debian"' \
-		--config 'source.debian.directory="/usr/share/cargo/registry"' "${@:3}")
+	ln -sf -t "$copy" "$CHECKOUT"/region/{Cargo.toml,examples,src}
+	(cd "$copy" && cargo "$1" --offline --quiet "${@:2}")
+}
+
+# conda-forge's build takes seconds to fetch. Compiling the last release that the build root's rustc
+# can build takes minutes.
+fetch_cargo_deny() {
+	rm -rf "$CACHE/cargo-deny"
+	if command -v micromamba >/dev/null; then
+		micromamba create --yes --prefix "$CACHE/cargo-deny" --channel conda-forge cargo-deny
+	else
+		in_root env CARGO_HOME=/cache/cargo cargo install --debug --locked --root /cache/cargo-deny cargo-deny@0.18.3
+	fi
+}
+
+# This looks for the host's micromamba, so it runs outside the root.
+need_cargo_deny() { step cargo-deny "$(declare -f fetch_cargo_deny | digest)" "fetching cargo-deny" fetch_cargo_deny; }
+
+# Checks the licence of everything that is linked into the command, on any architecture.
+check_licences() {
+	CARGO_HOME=$CACHE/cargo "$CACHE/cargo-deny/bin/cargo-deny" --locked --exclude-dev \
+		--manifest-path tools/cli/Cargo.toml --target={x86_64,aarch64}-unknown-linux-gnu \
+		check --config tools/deny.toml --deny warnings licenses
 }
 
 # Optimising the crate takes most of a build's time, and tells clippy nothing.

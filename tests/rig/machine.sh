@@ -30,13 +30,19 @@ use_editable_device_tree() {
 	QEMU+=(-dtb "$1")
 }
 
+# cargo_in_tools COMMAND ARGS...: runs cargo on the workspace.
+cargo_in_tools() {
+	CARGO_HOME=$CACHE/cargo CARGO_TARGET_DIR=$CACHE/tools \
+		cargo "$1" --locked --manifest-path "$CHECKOUT/tools/Cargo.toml" "${@:2}"
+}
+
 # add_plugin NAME TITLE [ARGUMENTS]: builds the QEMU plugin tests/NAME if stale, and loads it.
 add_plugin() {
-	step "$1" "$(stamp root)-$(digest_of "tests/$1"/{Cargo.toml,src})" "building $2" \
-		cargo build --release --frozen --manifest-path "$CHECKOUT/tests/$1/Cargo.toml" \
-		--target-dir "$CACHE/$1"
-	QEMU+=(-plugin "$CACHE/$1/release/lib${1/-/_}.so${3:-}")
+	step "$1" "$(stamp root)-$(digest_of tools/Cargo.toml "tests/$1"/{Cargo.toml,src})" "building $2" \
+		cargo_in_tools build --profile plugin --package "$1" --target-dir "$CACHE/$1"
+	QEMU+=(-plugin "$CACHE/$1/plugin/lib${1/-/_}.so${3:-}")
 }
+
 
 # Virtual time advances by 2 ns an instruction, and QEMU's Arm cycle counter runs at 1 GHz. So an
 # instruction is two cycles, and a test can tell the two events apart.

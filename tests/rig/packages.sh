@@ -8,9 +8,11 @@
 
 PACKAGES=$CACHE/packages
 DKMS_RUN=$CACHE/dkms
-PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" tools/{Cargo.lock,build.rs,known,src} LICENSE packaging
+PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" tools/{Cargo.lock,abi,cli} LICENSE packaging
 	include/pmccount region/LICENSE scripts/{deb,dkms,install,kernel-tree,lib} tests/rig/packages.sh)
 PACKAGE_DOCS=(README.md CHANGELOG.md docs)
+# cargo refuses a workspace that lacks any of its members.
+TEST_CRATES=(tests/{fuzz,host,interleavings,meter,x86-pmu})
 
 fetch_apt() {
 	update_lists amd64
@@ -24,7 +26,7 @@ need_apt() { step debian-apt "$({ stamp root && declare -f fetch_apt; } | digest
 copy_package_source() {
 	rm -rf "$1"
 	mkdir -p "$1/source"
-	(cd "$CHECKOUT" && cp -r --parents -t "$1/source" "${PACKAGE_SOURCES[@]}" "${PACKAGE_DOCS[@]}")
+	(cd "$CHECKOUT" && cp -r --parents -t "$1/source" "${PACKAGE_SOURCES[@]}" "${PACKAGE_DOCS[@]}" "${TEST_CRATES[@]}")
 }
 
 # Builds the packages twice in one folder, around the command that was compiled for the guests.
@@ -146,9 +148,9 @@ build_and_install_packages() {
 	git init --quiet
 	git add .
 	git -c user.name=test -c user.email=test@localhost commit --quiet --message test
-	# Reuse the crates that were compiled for the guests.
+	# The crates that are compiled here are kept for the next run.
 	export CARGO_HOME=$CACHE/cargo CARGO_TARGET_DIR=$CACHE/tools CARGO_BUILD_TARGET=$RUST_TARGET
-	clean_command
+	clean_command release
 	cargo install --locked --git "file://$PWD" --root "$DKMS_RUN/cargo" pmccount
 	make deb
 	install_packages

@@ -10,8 +10,8 @@ ROOT_PACKAGES=(
 	util-linux make bc bison flex perl kmod libelf-dev libdw-dev libssl-dev pkgconf pahole
 	gcc libc6-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
-	rustc rust-src rustfmt rust-clippy cargo bindgen libclang-dev librust-proptest-dev
-	clang g++ librust-loom-dev bubblewrap dpkg dkms git groff-base libc-bin locales ncurses-base tmux
+	rustc rust-src rustfmt rust-clippy cargo bindgen libclang-dev
+	clang g++ bubblewrap dpkg dkms git groff-base libc-bin locales ncurses-base tmux
 	python3 python3-pip python3-pytest python3-pytest-xdist shellcheck device-tree-compiler
 	{qemu-system-{arm,x86,common,data},seabios}/"$SUITE-backports"
 )
@@ -97,7 +97,7 @@ in_root() {
 		return
 	fi
 	local name kept=()
-	for name in TERM NO_COLOR {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY PIP_INDEX_URL; do
+	for name in TERM NO_COLOR {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY PIP_INDEX_URL PMCCOUNT_PROFILE; do
 		[[ -z ${!name:-} ]] || kept+=(--setenv "$name" "${!name}")
 	done
 	bwrap --die-with-parent --unshare-pid \

@@ -7,23 +7,23 @@
 
 #[path = "../../../src/abi/mod.rs"]
 mod abi;
-#[path = "../../../tools/src/events/catalogue.rs"]
+#[path = "../../../tools/cli/src/events/catalogue.rs"]
 mod catalogue;
-#[path = "../../../tools/src/events/encode.rs"]
+#[path = "../../../tools/cli/src/events/encode.rs"]
 mod encode;
-#[path = "../../../tools/src/events/labelled.rs"]
+#[path = "../../../tools/cli/src/events/labelled.rs"]
 mod labelled;
-#[path = "../../../tools/src/events/lists.rs"]
+#[path = "../../../tools/cli/src/events/lists.rs"]
 mod lists;
-#[path = "../../../tools/src/events/pmus.rs"]
+#[path = "../../../tools/cli/src/events/pmus.rs"]
 mod pmus;
-#[path = "../../../tools/src/events/resolver.rs"]
+#[path = "../../../tools/cli/src/events/resolver.rs"]
 mod resolver;
-#[path = "../../../tools/src/events/selection.rs"]
+#[path = "../../../tools/cli/src/events/selection.rs"]
 mod selection;
-#[path = "../../../tools/src/events/software.rs"]
+#[path = "../../../tools/cli/src/events/software.rs"]
 mod software;
-#[path = "../../../tools/src/text.rs"]
+#[path = "../../../tools/cli/src/text.rs"]
 mod text;
 
 use abi::{event::Event, terms::TERMS};

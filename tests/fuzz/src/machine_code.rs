@@ -9,9 +9,9 @@
 
 #[path = "../../../src/abi/mod.rs"]
 mod abi;
-#[path = "../../../tools/src/function/code.rs"]
+#[path = "../../../tools/cli/src/function/code.rs"]
 mod code;
-#[path = "../../../tools/src/function/decode"]
+#[path = "../../../tools/cli/src/function/decode"]
 mod decode {
     pub mod arm;
     pub mod arm64;
@@ -20,7 +20,7 @@ mod decode {
 
     pub use instruction::*;
 }
-#[path = "../../../tools/src/function/sites/mod.rs"]
+#[path = "../../../tools/cli/src/function/sites/mod.rs"]
 mod sites;
 
 use abi::site::Role;

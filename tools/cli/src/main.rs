@@ -2,9 +2,7 @@
 
 //! The `pmccount` command, which drives the kernel module and formats its results.
 
-#[allow(dead_code, unused_imports)] // Only the module uses much of this.
-#[path = "../../src/abi/mod.rs"]
-mod abi;
+#![forbid(unsafe_code)]
 
 mod bench;
 mod cli;
@@ -34,6 +32,7 @@ use anyhow::Result;
 use cli::{Command, Invocation, Perf};
 use events::BadEvent;
 use module::Refused;
+use pmccount_abi as abi;
 use process::{CannotRun, Ending};
 use stat::Manner;
 use std::io::ErrorKind;

@@ -2,8 +2,6 @@
 
 //! The mean and the spread of some counts, and the confidence interval of a change.
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
-
 /// How often an interval is to hold the true change.
 pub const CONFIDENCE: f64 = 0.95;
 
@@ -78,8 +76,11 @@ fn margin(one: &Sample, other: &Sample) -> Option<f64> {
         return Some(0.0);
     }
     let shares = parts.map(|(part, runs)| (part / variance).powi(2) / (runs - 1) as f64);
-    let distribution = StudentsT::new(0.0, 1.0, 1.0 / shares.iter().sum::<f64>()).ok()?;
-    Some(distribution.inverse_cdf((1.0 + CONFIDENCE) / 2.0) * variance.sqrt())
+    let freedom = 1.0 / shares.iter().sum::<f64>();
+    // Both tails of Student's t beyond t hold the incomplete beta function of freedom / (freedom + t²).
+    let x = puruspe::invbetai(1.0 - CONFIDENCE, freedom / 2.0, 0.5);
+    let t = (freedom * (1.0 - x) / x).sqrt();
+    Some(t * variance.sqrt())
 }
 
 impl Change {
@@ -118,6 +119,17 @@ mod tests {
         let unequal = change(&[1000; 9], &[1020, 1030, 1040]);
         assert!((unequal.margin.unwrap() - 4.303 / 3.0_f64.sqrt()).abs() < 0.001);
         assert_eq!(unequal.finding, Finding::More);
+    }
+
+    #[test]
+    fn t_is_the_tables_from_one_degree_of_freedom_to_very_many() {
+        for (runs, t) in [(2, 12.706), (10, 2.262), (122, 1.980), (100_000, 1.960)] {
+            let varying: Vec<u64> = (0..runs).map(|run| 1000 + run % 2 * 100).collect();
+            let sample = Sample::of(&varying);
+            let error = sample.deviation.unwrap() / (runs as f64).sqrt();
+            let found = change(&[100; 2], &varying).margin.unwrap() / error;
+            assert!((found - t).abs() < 0.001, "{found} for {runs} runs");
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@
 
 use super::system::{Series, System};
 
-const TABLE: &str = include_str!("../../../scripts/lib/support.conf");
+const TABLE: &str = include_str!("../../../../scripts/lib/support.conf");
 
 fn lookup(key: &str) -> Option<&'static str> {
     TABLE

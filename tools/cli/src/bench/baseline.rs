@@ -216,7 +216,7 @@ impl Baseline {
 mod tests {
     use super::*;
 
-    const SAMPLE: &str = include_str!("../../../tests/release/samples/baseline.json");
+    const SAMPLE: &str = include_str!("../../../../tests/release/samples/baseline.json");
 
     #[test]
     fn the_first_version_opens_whole_however_it_is_laid_out() {

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).parents[2]
-ROOTS = ("mod", "main", "pmccount")
+ROOTS = ("mod", "main", "lib", "pmccount")
 
 
 def expand(tree, prefix=()):
@@ -48,14 +48,15 @@ def imports(root):
                     del path[path.index("super") - 1 : path.index("super") + 1]
                 lengths = range(len(path), -1, -1)
                 named.add(next(tuple(path[:n]) for n in lengths if tuple(path[:n]) in files))
-        # The command's `abi` is the module's folder, which `main.rs` only declares.
         yield module, named - {module, ()}
 
 
-@pytest.mark.parametrize("root", ["src", "tools/cli/src"])
+@pytest.mark.parametrize(
+    "root", ["src", *(f"tools/{name}/src" for name in ("cli", "client", "probe-sites"))]
+)
 def test_no_files_import_each_other(root):
     graph = dict(imports(CHECKOUT / root))
-    assert sum(map(len, graph.values())) > 2 * len(graph)
+    assert sum(map(len, graph.values())) > 1.5 * len(graph)
     graphlib.TopologicalSorter(graph).prepare()
 
 

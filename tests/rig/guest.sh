@@ -5,7 +5,7 @@
 # shellcheck source=tests/rig/machine.sh
 . "$CHECKOUT/tests/rig/machine.sh"
 
-COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,abi,cli} src/abi scripts/lib/support.conf)
+COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,abi,cli,client,probe-sites} src/abi scripts/lib/support.conf)
 # The tests' build of the command is quick to make. The benchmark asks for the one that is shipped.
 COMMAND_PROFILE=${PMCCOUNT_PROFILE:-quick}
 
@@ -64,7 +64,7 @@ build_base_image() {
 # Forces a rebuild of the command. Cargo compares modification times, which cannot tell apart two
 # checkouts that share a cache.
 clean_command() {
-	cargo_in_tools clean --profile "$1" --target "$RUST_TARGET" --package pmccount --package pmccount-abi
+	cargo_in_tools clean --profile "$1" --target "$RUST_TARGET" --package=pmccount{,-abi,-client,-probe-sites}
 }
 
 cross_build_command() {

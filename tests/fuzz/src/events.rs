@@ -3,52 +3,25 @@
 //! Fuzzes the command's reading of `-e`, for a machine with two kinds of core.
 
 #![no_main]
-#![allow(dead_code, unused_imports)] // Only a part of each borrowed file is used.
 
-#[path = "../../../src/abi/mod.rs"]
-mod abi;
-#[path = "../../../tools/cli/src/events/catalogue.rs"]
-mod catalogue;
-#[path = "../../../tools/cli/src/events/encode.rs"]
-mod encode;
-#[path = "../../../tools/cli/src/events/labelled.rs"]
-mod labelled;
-#[path = "../../../tools/cli/src/events/lists.rs"]
-mod lists;
-#[path = "../../../tools/cli/src/events/pmus.rs"]
-mod pmus;
-#[path = "../../../tools/cli/src/events/resolver.rs"]
-mod resolver;
-#[path = "../../../tools/cli/src/events/selection.rs"]
-mod selection;
-#[path = "../../../tools/cli/src/events/software.rs"]
-mod software;
-#[path = "../../../tools/cli/src/text.rs"]
-mod text;
-
-use abi::{event::Event, terms::TERMS};
-use catalogue::Catalogue;
-use pmus::{Pmu, Pmus, Term};
-use resolver::Resolver;
-use selection::{Selector, Source};
+use pmccount_client::{
+    abi::{event::Event, terms::TERMS},
+    events::{Alias, Catalogue, Pmu, Pmus, Resolver, Selector, Source, Term},
+};
 
 /// Takes the place of `perf list`.
-mod vendor {
-    use crate::pmus::Alias;
-
-    pub fn aliases() -> anyhow::Result<Vec<Alias>> {
-        let alias = |pmu: &str, name: &str, terms: &str| Alias {
-            pmu: pmu.into(),
-            name: name.into(),
-            terms: terms.into(),
-            ..Alias::default()
-        };
-        Ok(vec![
-            alias("cpu_atom", "uops.any", "event=0xe,period=200003"),
-            alias("cpu_core", "uops.any", "event=0xae,umask=1"),
-            alias("cpu_core", "l3.miss", "event=0x2a,offcore_rsp=0x10001"),
-        ])
-    }
+fn vendor_aliases() -> anyhow::Result<Vec<Alias>> {
+    let alias = |pmu: &str, name: &str, terms: &str| Alias {
+        pmu: pmu.into(),
+        name: name.into(),
+        terms: terms.into(),
+        ..Alias::default()
+    };
+    Ok(vec![
+        alias("cpu_atom", "uops.any", "event=0xe,period=200003"),
+        alias("cpu_core", "uops.any", "event=0xae,umask=1"),
+        alias("cpu_core", "l3.miss", "event=0x2a,offcore_rsp=0x10001"),
+    ])
 }
 
 fn catalogue() -> Catalogue {
@@ -73,7 +46,7 @@ fn catalogue() -> Catalogue {
         cores: vec![pmu("cpu_atom"), pmu("cpu_core")],
         others: vec!["software".into(), "uncore_imc_0".into()],
     };
-    Catalogue::new(pmus, vendor::aliases)
+    Catalogue::new(pmus, vendor_aliases)
 }
 
 fn check(typed: &str) {

@@ -5,27 +5,13 @@
 //! An input is the lengths of two functions, a byte each, and then their code.
 
 #![no_main]
-#![allow(dead_code, unused_imports)] // Only a part of each borrowed file is used.
 
-#[path = "../../../src/abi/mod.rs"]
-mod abi;
-#[path = "../../../tools/cli/src/function/code.rs"]
-mod code;
-#[path = "../../../tools/cli/src/function/decode"]
-mod decode {
-    pub mod arm;
-    pub mod arm64;
-    mod instruction;
-    pub mod x86;
-
-    pub use instruction::*;
-}
-#[path = "../../../tools/cli/src/function/sites/mod.rs"]
-mod sites;
-
-use abi::site::Role;
-use code::{Code, Segment};
-use decode::{arm, arm64, x86, Flow};
+use pmccount_client::abi::site::Role;
+use pmccount_probe_sites::{
+    code::{Code, Segment},
+    decode::{arm, arm64, x86, Flow},
+    sites,
+};
 
 const START: u64 = 0x1000;
 

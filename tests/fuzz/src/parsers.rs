@@ -2,9 +2,8 @@
 
 #![no_main]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../../../src/abi/mod.rs"]
-mod abi;
+use pmccount_client::abi;
+
 #[path = "../../host/src/any_input.rs"]
 mod any_input;
 

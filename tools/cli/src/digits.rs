@@ -72,10 +72,33 @@ impl Digits {
     }
 }
 
+/// Writes a number with commas between its thousands, in any locale.
+pub fn grouped(number: u64) -> String {
+    Digits::plain().always_grouped().whole(number)
+}
+
+/// Like [`grouped`], but rounds the number and writes its sign.
+pub fn signed(number: f64) -> String {
+    let digits = grouped(number.abs().round() as u64);
+    match number.round() {
+        0.0 => digits,
+        ..0.0 => format!("-{digits}"),
+        _ => format!("+{digits}"),
+    }
+}
+
 #[test]
 fn a_count_keeps_every_digit_and_milliseconds_round() {
     let digits = Digits::plain().always_grouped();
     assert_eq!(digits.whole(u64::MAX), "18,446,744,073,709,551,615");
     assert_eq!(digits.milliseconds(1_999_995_000), "2,000.00");
     assert_eq!(digits.ungrouped().milliseconds(1_234_054_999), "1234.05");
+}
+
+#[test]
+fn a_difference_has_its_sign() {
+    assert_eq!(
+        [-1234.4, -0.2, 1e6].map(signed),
+        ["-1,234", "0", "+1,000,000"]
+    );
 }

@@ -2,7 +2,7 @@
 
 //! Output files, messages on standard error, progress bars and the verdicts of checks.
 
-use crate::{descriptors::inherited_file, text::quoted};
+use crate::{descriptors::inherited_file, process::SIGNALLED, text::quoted};
 use anyhow::{Context, Result};
 use console::{style, StyledObject};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -13,19 +13,13 @@ use std::{
     io::{self, BufWriter, IsTerminal, Write},
     os::{fd::AsFd, unix::fs::MetadataExt},
     path::Path,
-    sync::{
-        atomic::{AtomicBool, Ordering::Relaxed},
-        Arc, LazyLock,
-    },
+    sync::atomic::Ordering::Relaxed,
     time::Duration,
 };
 
 /// The version number that is written into every saved format. docs/command.md describes the
 /// formats.
 pub const FORMAT_VERSION: u32 = 1;
-
-/// Set by the handler of each signal that asks this process to end.
-pub static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// How long a reader may take nothing, once a signal has asked this process to end.
 const PATIENCE: Duration = Duration::from_millis(500);

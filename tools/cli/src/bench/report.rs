@@ -6,10 +6,7 @@ use super::{
     comparison::{Command, Comparison, Line, PartLines},
     statistics::{Finding, CONFIDENCE},
 };
-use crate::{
-    output::FORMAT_VERSION,
-    text::{escape, grouped},
-};
+use crate::{digits::grouped, output::FORMAT_VERSION, text::escape};
 use itertools::Itertools;
 use serde_json::{json, Value};
 

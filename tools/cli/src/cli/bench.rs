@@ -2,7 +2,7 @@
 
 //! The options of `bench`.
 
-use super::common::{Events, Mode, MAX_RUNS};
+use super::common::{mode_parser, Events, Mode, MAX_RUNS};
 use clap::{value_parser, Args};
 use std::{ffi::OsString, path::PathBuf};
 
@@ -60,7 +60,7 @@ pub struct Bench {
     pub show_output: bool,
     /// How to use the PMU [default: the module's mode parameter, or if that is auto, shared
     /// mode wherever it works]
-    #[arg(long)]
+    #[arg(long, value_parser = mode_parser())]
     pub mode: Option<Mode>,
     /// The commands, each with its arguments in one pair of quotes
     #[arg(required = true, value_name = "COMMAND")]

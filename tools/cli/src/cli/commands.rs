@@ -4,7 +4,7 @@
 
 use super::{
     bench::Bench,
-    common::{Events, Mode, Subject, MAX_RUNS},
+    common::{mode_parser, Events, Mode, Subject, MAX_RUNS},
     stat::Stat,
 };
 use crate::abi::limits;
@@ -125,7 +125,7 @@ pub struct Serve {
     pub max_cgroups: u32,
     /// How to use the PMU [default: the module's mode parameter, or if that is auto, shared
     /// mode wherever it works]
-    #[arg(long)]
+    #[arg(long, value_parser = mode_parser())]
     pub mode: Option<Mode>,
 }
 
@@ -164,7 +164,7 @@ pub struct Top {
     pub sort: Order,
     /// How to use the PMU [default: the module's mode parameter, or if that is auto, shared
     /// mode wherever it works]
-    #[arg(long)]
+    #[arg(long, value_parser = mode_parser())]
     pub mode: Option<Mode>,
 }
 

@@ -6,7 +6,11 @@ use crate::{
     abi::limits,
     events::{distinct, BadEvent, Catalogue, Labelled, Resolver},
 };
-use clap::{value_parser, Args, ValueEnum};
+use clap::{
+    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
+    value_parser, Args,
+};
+pub use pmccount_client::module::Mode;
 use std::ffi::OsString;
 
 #[derive(Args)]
@@ -35,14 +39,21 @@ impl Events {
     }
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Mode {
-    /// Use raw mode if nothing else is using the PMU, and shared mode otherwise
-    Auto,
-    /// Program the counters directly; perf can't use them meanwhile
-    Raw,
-    /// Read counters that perf programs, so that perf keeps working
-    Shared,
+/// Reads the value of `--mode`.
+pub fn mode_parser() -> impl TypedValueParser<Value = Mode> {
+    let choices = [
+        PossibleValue::new("auto")
+            .help("Use shared mode wherever that works, and raw mode otherwise"),
+        PossibleValue::new("raw")
+            .help("Program the counters directly; perf can't use them meanwhile"),
+        PossibleValue::new("shared")
+            .help("Read counters that perf programs, so that perf keeps working"),
+    ];
+    PossibleValuesParser::new(choices).map(|name| match &*name {
+        "raw" => Mode::Raw,
+        "shared" => Mode::Shared,
+        _ => Mode::Auto,
+    })
 }
 
 /// The options that say what is counted, and in which mode.
@@ -53,7 +64,7 @@ pub struct Subject {
     pub pid: Vec<u32>,
     /// How to use the PMU [default: the module's mode parameter, or if that is auto, shared
     /// mode wherever it works]
-    #[arg(long)]
+    #[arg(long, value_parser = mode_parser())]
     pub mode: Option<Mode>,
     /// The command to run, and its arguments
     #[arg(trailing_var_arg = true)]

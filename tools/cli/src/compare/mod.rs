@@ -26,7 +26,8 @@ use crate::{
     events::{self, only, Labelled},
     module::{Module, Refused, Scope, Settings},
     output::{self, CANNOT_WRITE},
-    process::{self, Ending, Role, Run, Signals},
+    process::{self, Ending, Role, Signals},
+    repeat::Run,
     scratch,
 };
 use account::{Calibration, Part};
@@ -245,20 +246,21 @@ impl Comparer<'_> {
                 !self.signals.interrupted,
                 "interrupted before all the events were counted"
             );
-            let (kept, this_ending) = process::repeat(runs, &bar, self.signals, |_, signals| {
-                let counts =
-                    execution::count(self.module, signals, method, &batch.events, workload)?;
-                Ok(Run {
-                    ending: counts.ending,
-                    // Like a shell, perf reports a fatal signal as 128 plus its number.
-                    was_killed: matches!(
-                        counts.ending,
-                        Ending::Signal(_) | Ending::Code(129..=192)
-                    ),
-                    is_invalid: false,
-                    counts,
-                })
-            })?;
+            let (kept, this_ending) =
+                crate::repeat::repeat(runs, &bar, self.signals, |_, signals| {
+                    let counts =
+                        execution::count(self.module, signals, method, &batch.events, workload)?;
+                    Ok(Run {
+                        ending: counts.ending,
+                        // Like a shell, perf reports a fatal signal as 128 plus its number.
+                        was_killed: matches!(
+                            counts.ending,
+                            Ending::Signal(_) | Ending::Code(129..=192)
+                        ),
+                        is_invalid: false,
+                        counts,
+                    })
+                })?;
             ending = ending.or(this_ending);
             let columns = batch.events.iter().zip(&batch.calibrations).enumerate();
             parts.extend(columns.map(|(column, (&event, &calibration))| Part {

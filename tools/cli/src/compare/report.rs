@@ -5,9 +5,10 @@
 use super::account::{Account, Part, TOLERANCE};
 use crate::{
     abi::encoding::Privilege,
+    digits::{grouped, signed},
     output::{Output, FORMAT_VERSION},
     process::Ending,
-    text::{self, grouped, signed},
+    text,
 };
 use serde_json::{json, Value};
 use std::{

@@ -5,9 +5,9 @@
 use super::known::{KnownProgram, Leg};
 use crate::{
     abi::{code::Code, core_name::CoreName, event::Event},
+    digits::grouped,
     module::{files::KeyValues, Module, Refused, Scope, Settings, Target},
     output::Verdict,
-    text::grouped,
 };
 use anyhow::Result;
 use rustix::thread::{sched_getaffinity, CpuSet};

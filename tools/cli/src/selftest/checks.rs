@@ -14,12 +14,12 @@ use crate::{
     },
     cli::Mode,
     compare::{Comparer, Workload},
+    digits::grouped,
     events::{named, only},
     module::Settings,
     output::Verdict,
     process::Signals,
     scratch,
-    text::grouped,
 };
 use anyhow::{Context, Result};
 use std::time::{Duration, Instant};

@@ -6,7 +6,7 @@ use super::{
     bench::{Bench, Expected, Trial},
     known::Leg,
 };
-use crate::{cli::Mode, compare::Perf, module::Scope, text::grouped};
+use crate::{cli::Mode, compare::Perf, digits::grouped, module::Scope};
 use anyhow::Result;
 
 /// What a second run has shown.

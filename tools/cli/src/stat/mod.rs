@@ -184,7 +184,7 @@ pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
         let count = options.when.repeat.unwrap_or(1).max(1);
         let bar = output::progress(if manner == Manner::Native { count } else { 1 });
         let (runs, mut ending) =
-            process::repeat(count, &bar, signals, |_, signals| runner.run(signals))?;
+            crate::repeat::repeat(count, &bar, signals, |_, signals| runner.run(signals))?;
         drop(bar);
         if manner == Manner::Perf {
             ending = perfs_ending(ending, options, signals);

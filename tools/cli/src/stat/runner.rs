@@ -12,7 +12,8 @@ use super::{
 use crate::{
     events::distinct,
     module::Target,
-    process::{Ending, Run, Signals},
+    process::{Ending, Signals},
+    repeat::Run,
 };
 use anyhow::Result;
 use std::io;

@@ -16,7 +16,8 @@ use crate::{
     function::Function,
     module::{Module, Target},
     output::say_plainly,
-    process::{Ending, Run, Running, Signals, User, Woken},
+    process::{Ending, Running, Signals, User, Woken},
+    repeat::Run,
     spans::Spans,
 };
 use anyhow::Result;

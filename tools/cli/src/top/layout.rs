@@ -5,9 +5,10 @@
 use super::table::{count, ratio, Table};
 use crate::{
     cli::{Grouping, Order},
+    digits::grouped,
     module::files::Row,
     output::FORMAT_VERSION,
-    text::{self, grouped},
+    text,
 };
 use serde_json::{json, Map, Value};
 

@@ -9,6 +9,7 @@ mod perfetto;
 use crate::{
     abi::event::Event,
     cli::{Trace, TraceFormat},
+    digits::grouped,
     events::Labelled,
     module::{
         files::untrusted,
@@ -17,7 +18,7 @@ use crate::{
     },
     output::{self, say, Output, CANNOT_WRITE},
     process::{self, Ending, Role, Running, Signals},
-    text::{grouped, quoted},
+    text::quoted,
 };
 use anyhow::{Context, Result};
 use format::Format;

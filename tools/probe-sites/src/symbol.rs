@@ -6,15 +6,15 @@ use super::{
     code::{Code, Elf},
     decode, sites,
 };
-use crate::{
-    abi::{limits::FUNCTIONS, site::Site},
-    events::distinct,
-    text::quoted,
-};
 use anyhow::{bail, ensure, Context, Result};
 use object::{
     elf::{STT_FUNC, STT_GNU_IFUNC},
     Object, ObjectSymbol, ReadCache,
+};
+use pmccount_client::{
+    abi::{limits::FUNCTIONS, site::Site},
+    events::distinct,
+    text::quoted,
 };
 use std::{
     fs::{self, File},

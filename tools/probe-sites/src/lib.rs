@@ -10,10 +10,12 @@
 //! - `decode` says what one instruction does to the flow of control, for each architecture.
 //! - `sites` follows that flow, and chooses the instructions to probe.
 
-mod code;
-mod decode;
+#![forbid(unsafe_code)]
+
+pub mod code;
+pub mod decode;
 mod files;
-mod sites;
+pub mod sites;
 mod symbol;
 
 pub use files::{files_of_process, files_of_program};

@@ -7,7 +7,6 @@ use super::{
     procfs::{read_lossily, status_field},
     running::Running,
 };
-use crate::output::SIGNALLED;
 use anyhow::{Context, Result};
 use rustix::{
     event::{poll, PollFd, PollFlags, Timespec},
@@ -24,9 +23,12 @@ use std::{
         fd::{AsFd, BorrowedFd},
         unix::net::UnixStream,
     },
-    sync::Arc,
+    sync::{atomic::AtomicBool, Arc, LazyLock},
     time::Instant,
 };
+
+/// Set by the handler of each signal that asks this process to end.
+pub static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// Catches SIGCHLD. If that were ignored, as a parent can leave it, no child's status could be read.
 pub fn keep_exit_statuses() -> Result<()> {

@@ -8,7 +8,6 @@ use crate::abi::{
 };
 
 /// Parses a list of events that the module accepts as they are.
-#[cfg(test)]
 pub fn parse(text: &str) -> Vec<Event> {
     let mut list = crate::abi::event::EventList::EMPTY;
     list.parse_into(text.as_bytes(), crate::abi::terms::TERMS)

@@ -9,11 +9,11 @@ use super::{
     code::Code,
     decode::{Decoder, Exclusive, Flow, Instruction},
 };
-use crate::abi::{
+use anyhow::{ensure, Context, Result};
+use pmccount_client::abi::{
     limits,
     site::{Role, Site},
 };
-use anyhow::{ensure, Context, Result};
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,

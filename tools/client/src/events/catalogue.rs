@@ -27,7 +27,8 @@ impl Catalogue {
         Self::new(Pmus::read(), vendor::aliases)
     }
 
-    pub(super) fn new(pmus: Pmus, list_vendors: fn() -> VendorAliases) -> Self {
+    /// The catalogue of a machine with `pmus`. `list_vendors` is called only for a name that they lack.
+    pub fn new(pmus: Pmus, list_vendors: fn() -> VendorAliases) -> Self {
         let vendor = LazyCell::new(list_vendors);
         Self { pmus, vendor }
     }

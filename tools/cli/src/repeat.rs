@@ -2,8 +2,8 @@
 
 //! Running a command several times, so that the mean can be reported.
 
-use super::{ending::Ending, signals::Signals};
 use crate::output::say;
+use crate::process::{Ending, Signals};
 use anyhow::Result;
 use indicatif::ProgressBar;
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Formatting of numbers, and escaping that makes names safe in a terminal, a spreadsheet and JSON.
+//! Escaping that makes names safe in a terminal, a spreadsheet and JSON.
 
 use std::{ffi::OsStr, fmt::Write, os::unix::ffi::OsStrExt};
 
@@ -74,23 +74,6 @@ pub fn command(words: &[std::ffi::OsString]) -> String {
     escape(words.join(OsStr::new(" ")).as_bytes())
 }
 
-/// Formats a number with commas between its thousands.
-pub fn grouped(number: u64) -> String {
-    indicatif::HumanCount(number).to_string()
-}
-
-/// Like [`grouped`], but rounds the number and prints its sign.
-pub fn signed(number: f64) -> String {
-    match number.round() {
-        0.0 => "0".into(),
-        rounded => format!(
-            "{}{}",
-            if rounded < 0.0 { '-' } else { '+' },
-            grouped(rounded.abs() as u64)
-        ),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -122,13 +105,5 @@ mod tests {
             assert_eq!(unescape(&escape(&name)), name);
             assert_eq!(unescape(&Escaped(&name).to_string()), name);
         }
-    }
-
-    #[test]
-    fn a_difference_has_its_sign() {
-        assert_eq!(
-            [-1234.4, -0.2, 1e6].map(signed),
-            ["-1,234", "0", "+1,000,000"]
-        );
     }
 }

@@ -3,9 +3,9 @@
 //! The files in which to look for a function.
 
 use super::code::Elf;
-use crate::process::threads_of;
 use anyhow::{Context, Result};
 use object::{read::elf::ProgramHeader, ReadCache};
+use pmccount_client::process::threads_of;
 use std::{
     ffi::OsStr,
     fs::File,
@@ -60,7 +60,7 @@ pub fn files_of_process(pid: u32) -> Result<Vec<PathBuf>> {
         .map(|tid| PathBuf::from(format!("/proc/{tid}")));
     let folder = folders.find(|folder| folder.join("exe").exists());
     let folder = folder.unwrap_or(format!("/proc/{pid}").into());
-    let maps = crate::process::read_lossily(folder.join("maps")).with_context(|| {
+    let maps = pmccount_client::process::read_lossily(folder.join("maps")).with_context(|| {
         format!("give a process that is running; cannot read the memory map of {pid}")
     })?;
     // The links in `map_files` open the mapped files even if they have been deleted or are in

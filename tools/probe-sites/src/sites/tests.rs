@@ -3,7 +3,7 @@
 //! The encodings here are GNU as's, and the meanings objdump's.
 
 use super::of_function;
-use crate::function::{
+use crate::{
     code::{Code, Segment},
     decode::{arm, arm64, Decoder, Exclusive, Flow, Instruction},
 };
@@ -163,7 +163,7 @@ fn a_switch_needs_no_probe_unless_its_cases_are_unknown() {
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn a_tail_call_is_followed_only_into_code_that_is_safe_to_probe() {
-    let sites = |bytes, functions| sites(&crate::function::decode::x86::DECODER, bytes, functions);
+    let sites = |bytes, functions| sites(&crate::decode::x86::DECODER, bytes, functions);
     // jne 3; ret; and then nop; ret, or else vzeroupper; ret, which Linux would take for a branch
     assert_eq!(
         sites(b"\x75\x01\xc3\x90\xc3", &[(0, 3), (3, 2)]),

@@ -2,9 +2,7 @@
 
 //! A decoder for each architecture. The tests use them all, on any host.
 
-#[cfg(any(target_arch = "arm", test))]
 pub mod arm;
-#[cfg(any(target_arch = "aarch64", test))]
 pub mod arm64;
 mod instruction;
 #[cfg(target_arch = "x86_64")]

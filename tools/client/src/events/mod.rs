@@ -21,11 +21,10 @@ mod vendor;
 pub use catalogue::Catalogue;
 pub use labelled::{unlabelled, Labelled};
 pub use lists::{distinct, format_list, named, only};
-pub use pmus::{Alias, Pmus};
+pub use pmus::{Alias, Pmu, Pmus, Term};
 pub use ratio::{Formula, Ratio};
 pub use resolver::{BadEvent, Resolver, CANONICAL_TERMS};
 pub use selection::{Selected, Selector, Source};
 pub use software::{Software, SOFTWARE_NAMES};
 
-#[cfg(test)]
 pub use lists::parse;

@@ -14,4 +14,4 @@ mod target;
 
 pub use connection::Module;
 pub use refused::Refused;
-pub use target::{Scope, Settings, Target};
+pub use target::{Mode, Scope, Settings, Target};

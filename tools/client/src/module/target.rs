@@ -9,12 +9,22 @@ use super::{
 };
 use crate::{
     abi::{encoding::Named, event::Event, flaw::Flaw, site::Site},
-    cli::Mode,
     events::{self, Labelled},
 };
 use anyhow::Result;
 use itertools::Itertools;
 use std::{fs::File, os::fd::AsRawFd, path::Path};
+
+/// How the module uses the PMU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Shared mode wherever that works, and otherwise raw mode.
+    Auto,
+    /// The module programs the counters, and perf can't use them meanwhile.
+    Raw,
+    /// The module reads counters that perf programs, so perf keeps working.
+    Shared,
+}
 
 /// The tasks that a target counts.
 #[derive(Clone, Copy)]

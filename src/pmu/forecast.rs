@@ -109,6 +109,15 @@ impl Forecast<'_> {
         self.0.with_slots(Pool::free) != SlotSet::default() && cpu::all().all(has_one)
     }
 
+    /// Whether `events` could be counted without taking a CPU's last free general counter.
+    pub(crate) fn leaves_spare(&self, events: &EventList) -> bool {
+        let is_new = |event: &&Event| {
+            self.0
+                .with_slots(|pool| pool.iter().all(|(_, held, _)| held != *event))
+        };
+        check_spare(&self.0.cores, events.iter().filter(is_new)).is_ok()
+    }
+
     /// Which of the `evictable` slots would have to be given up for `events` to fit, if that would be enough.
     pub(crate) fn room_for(&self, events: &EventList, evictable: SlotSet) -> Option<SlotSet> {
         self.0.room_for(events, evictable, self.general_slots())

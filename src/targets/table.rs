@@ -324,7 +324,9 @@ impl Table {
         if on && target.is_live() {
             let mut wanted = KBox::new_uninit(GFP_KERNEL).ok()?.write(EventList::EMPTY);
             SpanTotals::kernel_parts(&target.columns().events, &mut wanted);
-            *kernel_parts = engine.pmu.acquire(&wanted).ok().map(Arc::from);
+            if engine.mode() == Mode::Raw || engine.pmu.forecast().leaves_spare(&wanted) {
+                *kernel_parts = engine.pmu.acquire(&wanted).ok().map(Arc::from);
+            }
         }
         let columns = kernel_parts.clone();
         // The log needs a column for each event.

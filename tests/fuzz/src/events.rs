@@ -6,7 +6,7 @@
 
 use pmccount_client::{
     abi::{event::Event, terms::TERMS},
-    events::{Alias, Catalogue, Pmu, Pmus, Resolver, Selector, Source, Term},
+    events::{Alias, Catalogue, Pmu, Pmus, Source, Term},
 };
 
 /// Takes the place of `perf list`.
@@ -42,22 +42,14 @@ fn catalogue() -> Catalogue {
         terms: terms.map(term).into(),
         aliases: Vec::new(),
     };
-    let pmus = Pmus {
-        cores: vec![pmu("cpu_atom"), pmu("cpu_core")],
-        others: vec!["software".into(), "uncore_imc_0".into()],
-    };
+    let cores = vec![pmu("cpu_atom"), pmu("cpu_core")];
+    let pmus = Pmus::new(cores, vec!["software".into(), "uncore_imc_0".into()]);
     Catalogue::new(pmus, vendor_aliases)
 }
 
 fn check(typed: &str) {
-    let catalogue = catalogue();
-    let selector = Selector {
-        resolver: Resolver(&catalogue),
-        forced: None,
-        counts_cpus: false,
-    };
     let assert_is_text = |text: &str| assert!(!text.contains(char::is_control), "{text:?}");
-    match selector.select(&[typed.into()]) {
+    match catalogue().select(&[typed], None) {
         Err(error) => assert_is_text(&error.0),
         Ok(selected) => {
             for each in selected {
@@ -69,10 +61,6 @@ fn check(typed: &str) {
                 }
             }
         }
-    }
-    match selector.resolver.list(typed) {
-        Err(error) => assert_is_text(&error.0),
-        Ok(events) => events.iter().for_each(|each| assert_is_text(&each.label)),
     }
 }
 

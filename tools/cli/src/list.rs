@@ -2,28 +2,27 @@
 
 //! `pmccount list`, which shows the events that this machine can count.
 
-use crate::{
+use crate::{cli::List, host::Host, output::say};
+use anyhow::Result;
+use pmccount_client::{
     abi::{
         code::Code,
         encoding::{Cache, Encoding, Kind, Named, Privilege, NAMED, NAMES},
         event::Event,
         terms::TERMS,
     },
-    cli::List,
-    events::{
-        distinct, only, Alias, Catalogue, Resolver, Software, CANONICAL_TERMS, SOFTWARE_NAMES,
-    },
-    module::{Module, Refused, Scope, Settings},
-    output::say,
+    events::{distinct, only, Alias, Catalogue, Software, SOFTWARE_NAMES},
     process::Ending,
     text::{escape, quoted},
+    Cause, Meter, Module, Refused, Request,
 };
-use anyhow::Result;
-use rustix::io::Errno;
 use std::{
     collections::BTreeMap,
     io::{self, Write},
 };
+
+/// The terms of `cpu/.../` that make up a raw code.
+const BASIC_TERMS: [&str; 6] = ["event", "umask", "edge", "inv", "cmask", "config"];
 
 /// One event of the listing.
 struct Entry {
@@ -145,10 +144,10 @@ fn aliases(catalogue: &Catalogue) -> Vec<Entry> {
             false => format!("{}: {}", alias.pmu, escape(alias.description.as_bytes())),
         });
         let mut lines = distinct(lines);
-        let heading = match Resolver(catalogue).event(name) {
-            Ok(resolved) => format!("{name} = {}", resolved.event),
+        let heading = match catalogue.resolve(name) {
+            Ok(event) => format!("{name} = {event}"),
             Err(why) => {
-                lines.push(format!("Refused: {why}"));
+                lines.push(format!("Not for pmccount: {why}"));
                 name.clone()
             }
         };
@@ -165,9 +164,7 @@ fn print_terms(catalogue: &Catalogue) -> io::Result<()> {
         };
         terms.map(range).collect::<Vec<_>>().join(",")
     };
-    let basic = TERMS
-        .iter()
-        .filter(|term| CANONICAL_TERMS.contains(&term.0));
+    let basic = TERMS.iter().filter(|term| BASIC_TERMS.contains(&term.0));
     let mut output = io::stdout();
     writeln!(
         output,
@@ -184,17 +181,17 @@ fn print_terms(catalogue: &Catalogue) -> io::Result<()> {
 /// Prints the PMU, and the kinds of core if there are several.
 fn print_machine(module: &Module) -> Result<()> {
     let mut output = io::stdout();
-    match module.status() {
-        Ok(status) => writeln!(
-            output,
-            "PMU: {}",
-            status.get("cpu0 pmu").unwrap_or("unknown")
-        )?,
-        Err(error) if error.is::<Refused>() => writeln!(
+    if module.is_unprivileged() {
+        writeln!(
             output,
             "Without root, events are counted in user mode alone."
-        )?,
-        Err(error) => return Err(error),
+        )?;
+    } else {
+        let status = module.status()?;
+        let pmu = status
+            .lines()
+            .find_map(|line| line.strip_prefix("cpu0 pmu "));
+        writeln!(output, "PMU: {}", pmu.unwrap_or("unknown"))?;
     }
     let kinds = module.kinds()?;
     for kind in kinds.iter().filter(|_| kinds.len() > 1) {
@@ -214,41 +211,43 @@ enum Support {
     Missing,
 }
 
-/// Finds out whether `event` can be counted, by having the module try it on every CPU.
+/// Takes a counter for `event` on every CPU.
+fn try_out(module: &Module, event: Event) -> Result<Meter> {
+    Meter::new(module, Request::new(vec![event.into()]))
+}
+
+/// Finds out whether `event` can be counted, by having the module try it.
 fn support(module: &Module, event: Event) -> Result<Support> {
-    let Err(error) = module.add(Scope::commands(), &[event], Settings::default()) else {
+    let Err(error) = try_out(module, event) else {
         return Ok(Support::Counted);
     };
-    let is = |errno| Refused::is(&error, errno);
-    match Refused::code(&error) {
-        Some(Code::NeedsSharedMode) => Ok(Support::NeedsSharedMode),
-        _ if is(Errno::INVAL) || is(Errno::NODEV) => Ok(Support::Missing),
+    match Cause::of(&error) {
+        _ if Refused::code_of(&error) == Some(Code::NeedsSharedMode) => {
+            Ok(Support::NeedsSharedMode)
+        }
+        Some(Cause::Unsupported | Cause::NotCounting) => Ok(Support::Missing),
         // This means only that no counter is free, so the event exists.
-        _ if is(Errno::BUSY) => Ok(Support::Counted),
+        Some(Cause::NoRoom | Cause::Busy) => Ok(Support::Counted),
         _ => Err(error),
     }
 }
 
 /// Runs the subcommand.
-pub fn run(options: &List) -> Result<Ending> {
-    let module = Module::open()?.without_mode_flag();
-    let (catalogue, mut output) = (Catalogue::read(), io::stdout());
+pub fn run(options: &List, host: Host) -> Result<Ending> {
+    let module = (host.connect)()?;
+    let (catalogue, mut output) = ((host.catalogue)(), io::stdout());
     let word = options.word.as_deref().unwrap_or_default();
     if word.is_empty() {
         // This reads `status`, which interrupts every CPU, so it comes before anything is counted.
         print_machine(&module)?;
     }
-    // This target keeps the PMU claimed, so the module needn't claim it again for each event below.
-    let privilege = if module.is_unprivileged {
+    // This keeps the PMU claimed, so the module needn't claim it again for each event below.
+    let privilege = if module.is_unprivileged() {
         Privilege::User
     } else {
         Privilege::Both
     };
-    let held = module.add(
-        Scope::commands(),
-        &[only(privilege, Event::CYCLES)],
-        Settings::default(),
-    );
+    let held = try_out(&module, only(privilege, Event::CYCLES));
     let mut generic = Vec::new();
     for (kind, entry) in generic_events().filter(|(_, entry)| entry.mentions(word)) {
         let support = support(&module, Event::everywhere(Encoding { kind, privilege }))?;
@@ -283,10 +282,7 @@ pub fn run(options: &List) -> Result<Ending> {
         .filter(|entry| entry.mentions(word))
         .collect();
     if word.is_empty() {
-        writeln!(
-            output,
-            "\nSoftware events, which only stat takes, and which need no counter:"
-        )?;
+        writeln!(output, "\nSoftware events, which need no counter:")?;
     }
     software.iter().try_for_each(Entry::print)?;
 

@@ -2,10 +2,11 @@
 
 //! Generates the manual pages and the shell completions from the definitions in `cli`.
 
-use crate::{cli::Cli, process::Ending, text::quoted};
+use crate::cli::Cli;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
+use pmccount_client::{process::Ending, text::quoted};
 use std::{fs, path::Path};
 
 pub fn write(folder: &Path) -> Result<Ending> {

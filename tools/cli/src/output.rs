@@ -2,18 +2,25 @@
 
 //! Output files, messages on standard error, progress bars and the verdicts of checks.
 
-use crate::{descriptors::inherited_file, process::SIGNALLED, text::quoted};
-use anyhow::{Context, Result};
+use crate::{
+    descriptors::inherited_file,
+    file::{self, Opening},
+};
+use anyhow::Result;
 use console::{style, StyledObject};
 use indicatif::{ProgressBar, ProgressStyle};
-use rustix::event::{poll, PollFd, PollFlags, Timespec};
+use itertools::Itertools;
+use pmccount_client::{
+    process::{has_been_signalled, has_room},
+    CaveatCode,
+};
+use serde_json::Value;
 use std::{
     fmt::Display,
     fs::File,
     io::{self, BufWriter, IsTerminal, Write},
-    os::{fd::AsFd, unix::fs::MetadataExt},
+    os::unix::fs::MetadataExt,
     path::Path,
-    sync::atomic::Ordering::Relaxed,
     time::Duration,
 };
 
@@ -27,24 +34,20 @@ const PATIENCE: Duration = Duration::from_millis(500);
 /// A pipe that has any room takes this many bytes without waiting.
 const PIPE_BUF: usize = 4096;
 
-/// Whether a write to `file` would go ahead, after waiting at most `time`.
-pub fn has_room(file: impl AsFd, time: Duration) -> bool {
-    let timeout = Timespec::try_from(time).ok();
-    matches!(
-        poll(&mut [PollFd::new(&file, PollFlags::OUT)], timeout.as_ref()),
-        Ok(1..)
-    )
-}
-
 /// A file whose writes give up if its reader has stalled and a signal has arrived.
-pub struct Interruptible(File);
+pub struct Interruptible {
+    file: File,
+    /// Whether it has old contents, which go at the first write or flush.
+    is_stale: bool,
+}
 
 impl Write for Interruptible {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.flush()?;
         loop {
-            let is_last_chance = SIGNALLED.load(Relaxed);
-            if has_room(&self.0, PATIENCE) {
-                return self.0.write(&bytes[..bytes.len().min(PIPE_BUF)]);
+            let is_last_chance = has_been_signalled();
+            if has_room(&self.file, PATIENCE) {
+                return self.file.write(&bytes[..bytes.len().min(PIPE_BUF)]);
             }
             if is_last_chance {
                 return Err(io::Error::new(
@@ -56,6 +59,9 @@ impl Write for Interruptible {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.is_stale) {
+            self.file.set_len(0)?;
+        }
         Ok(())
     }
 }
@@ -63,57 +69,60 @@ impl Write for Interruptible {
 /// A buffered output. The caller must flush it to learn of write errors.
 pub type Output = BufWriter<Interruptible>;
 
-/// Where an [`Output`] goes.
-#[derive(Clone, Copy)]
-pub enum Destination<'a> {
-    /// A descriptor that this process was started with.
-    Descriptor(i32),
-    /// A file, and whether to add to its end.
-    File(&'a Path, bool),
+/// The output to a descriptor that this process was started with.
+pub fn descriptor(number: i32) -> Result<Output> {
+    let file = inherited_file(number)?;
+    Ok(BufWriter::new(Interruptible {
+        file,
+        is_stale: false,
+    }))
 }
 
-impl Destination<'_> {
-    pub fn open(self) -> Result<Output> {
-        let file = match self {
-            Self::Descriptor(number) => inherited_file(number)?,
-            Self::File(path, appends) => {
-                let opened = File::options()
-                    .create(true)
-                    .write(true)
-                    .append(appends)
-                    .truncate(!appends)
-                    .open(path);
-                opened.with_context(|| {
-                    format!(
-                        "give -o a file that can be written; cannot create {}",
-                        quoted(path)
-                    )
-                })?
-            }
-        };
-        Ok(BufWriter::new(Interruptible(file)))
-    }
-}
-
-/// Opens a report's destination: the file `path`, standard output for `-`, or standard error for
-/// `None`.
-pub fn open(path: Option<&Path>) -> Result<Output> {
-    match path {
-        None => Destination::Descriptor(2),
-        Some(path) if path == Path::new("-") => Destination::Descriptor(1),
-        Some(path) => Destination::File(path, false),
-    }
-    .open()
+/// Opens a report's destination: the file `path`, standard output for `-`, or standard error for `None`.
+pub fn open(path: Option<&Path>, opening: Opening) -> Result<Output> {
+    let file = match path {
+        None => return descriptor(2),
+        Some(path) if path == Path::new("-") => return descriptor(1),
+        Some(path) => file::open(path, opening)?,
+    };
+    let is_stale = opening != Opening::Append && file.metadata()?.is_file();
+    Ok(BufWriter::new(Interruptible { file, is_stale }))
 }
 
 pub fn is_terminal(output: &Output) -> bool {
-    output.get_ref().0.is_terminal()
+    output.get_ref().file.is_terminal()
 }
 
 /// Whether `output` and standard error are the same file.
 pub fn is_standard_error(output: &Output) -> bool {
     let identity = |file: &File| file.metadata().map(|file| (file.dev(), file.ino())).ok();
-    inherited_file(2).is_ok_and(|error| identity(&error) == identity(&output.get_ref().0))
+    inherited_file(2).is_ok_and(|error| identity(&error) == identity(&output.get_ref().file))
+}
+
+/// The value of JSON's key `caveats`, which an object has only if some apply to it.
+pub fn codes(codes: impl IntoIterator<Item = CaveatCode>) -> Option<Vec<String>> {
+    let codes = codes
+        .into_iter()
+        .unique()
+        .map(|code| code.to_string())
+        .collect_vec();
+    (!codes.is_empty()).then_some(codes)
+}
+
+/// `object` with the key `caveats`, if there are any.
+pub fn with_caveats(mut object: Value, caveats: impl IntoIterator<Item = CaveatCode>) -> Value {
+    if let Some(codes) = codes(caveats) {
+        object["caveats"] = codes.into();
+    }
+    object
+}
+
+/// `object` without the keys whose values are null.
+pub fn without_nulls(mut object: Value) -> Value {
+    if let Some(pairs) = object.as_object_mut() {
+        pairs.retain(|_, value| !value.is_null());
+    }
+    object
 }
 
 /// The message for a failed write to an [`Output`].
@@ -121,7 +130,7 @@ pub const CANNOT_WRITE: &str = "cannot write the output; free some space, or giv
 
 /// Prints a line on standard error. A failure to print it is ignored.
 pub fn say_plainly(line: impl Display) {
-    if let Ok(mut output) = open(None) {
+    if let Ok(mut output) = descriptor(2) {
         _ = writeln!(output, "{line}");
     }
 }

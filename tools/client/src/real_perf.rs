@@ -2,18 +2,13 @@
 
 //! Finds perf itself, past any link called `perf` that leads back to this program.
 
-use crate::process::{CannotRun, Ending};
-use anyhow::{Context, Result};
 use std::{
-    env,
-    ffi::OsString,
-    fs,
-    os::unix::{fs::MetadataExt, process::CommandExt},
+    env, fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    process::Command,
 };
 
-/// The first perf on `PATH` that is not this program.
+/// The first perf on `PATH` that is neither this program nor a `pmccount`.
 pub fn find() -> Option<PathBuf> {
     let identity = |path: &Path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
     let own = identity(&env::current_exe().ok()?);
@@ -22,12 +17,4 @@ pub fn find() -> Option<PathBuf> {
     which::which_all("perf")
         .ok()?
         .find(|path| identity(path) != own && !is_link(path))
-}
-
-/// Replaces this process with perf, for a subcommand other than `stat`.
-pub fn hand_over(arguments: &[OsString]) -> Result<Ending> {
-    let perf = find()
-        .context("pmccount stands in for perf stat alone; install perf for its other commands")?;
-    let error = Command::new(&perf).args(arguments).exec();
-    Err(CannotRun(perf.into(), error).into())
 }

@@ -19,4 +19,4 @@ pub mod sites;
 mod symbol;
 
 pub use files::{files_of_process, files_of_program};
-pub use symbol::{find_all, Function};
+pub use symbol::find_all;

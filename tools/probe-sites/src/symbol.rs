@@ -11,27 +11,11 @@ use object::{
     elf::{STT_FUNC, STT_GNU_IFUNC},
     Object, ObjectSymbol, ReadCache,
 };
-use pmccount_client::{
-    abi::{limits::FUNCTIONS, site::Site},
-    events::distinct,
-    text::quoted,
-};
+use pmccount_client::{abi::limits::FUNCTIONS, events::distinct, text::quoted, Function};
 use std::{
     fs::{self, File},
     path::{Path, PathBuf},
 };
-
-/// A function that has been found.
-pub struct Function {
-    pub name: String,
-    /// The file's real path, for messages.
-    pub path: PathBuf,
-    pub file: File,
-    /// The instructions to probe, with the entry last.
-    pub sites: Vec<Site>,
-    /// Whether Go's runtime may move its calls to another stack or thread.
-    pub is_go: bool,
-}
 
 /// A symbol's name without its version.
 fn unversioned(symbol: &str) -> &str {

@@ -2,12 +2,13 @@
 
 //! The counts of every run, and the file in which `--save` keeps them. docs/bench.md has its format.
 
-use crate::{
-    doctor::System,
-    events::Labelled,
-    text::{escape, quoted},
-};
+use crate::doctor::System;
 use anyhow::{bail, ensure, Context, Result};
+use pmccount_client::{
+    events::{Catalogue, Selected},
+    text::{escape, quoted},
+    Column,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{fs::File, io::Read, path::Path};
@@ -28,7 +29,7 @@ const CPU_KEYS: [&str; 5] = [
 #[derive(Serialize, Deserialize)]
 pub struct SavedEvent {
     pub label: String,
-    /// The module's canonical name for it.
+    /// Its canonical name.
     pub event: String,
 }
 
@@ -49,7 +50,7 @@ pub struct Part {
     pub name: String,
     /// The number of calls in each run.
     pub calls: Vec<u64>,
-    /// For each event, the total of each run.
+    /// For each event, the total of each run. A software event has none.
     pub totals: Vec<Vec<u64>>,
     /// For each event, the least and the most of any one call.
     pub min: Vec<Option<u64>>,
@@ -93,17 +94,17 @@ fn this_cpu() -> String {
 
 impl Baseline {
     /// Makes one of this machine.
-    pub fn new(conditions: Conditions, events: &[Labelled], commands: Vec<Runs>) -> Self {
-        let save = |each: &Labelled| SavedEvent {
-            label: each.label.clone(),
-            event: each.event.to_string(),
+    pub fn new(conditions: Conditions, columns: &[Column], commands: Vec<Runs>) -> Self {
+        let save = |Column { event, .. }: &Column| SavedEvent {
+            label: event.label.clone(),
+            event: event.source.to_string(),
         };
         Self {
             format: FORMAT.into(),
             version: VERSION,
             cpu: this_cpu(),
             conditions,
-            events: events.iter().map(save).collect(),
+            events: columns.iter().map(save).collect(),
             commands,
         }
     }
@@ -132,15 +133,12 @@ impl Baseline {
             "{DAMAGED}: its checksum is not that of its contents"
         );
         let baseline = Self::deserialize(file).context(DAMAGED)?;
-        let has_every_event = |counts: &[Vec<u64>]| {
-            counts.len() == baseline.events.len() && !counts.iter().any(Vec::is_empty)
-        };
+        let events = baseline.events.len();
+        let is_part_whole = |part: &Part| part.totals.len() == events && !part.calls.is_empty();
         let is_whole = |runs: &Runs| {
-            has_every_event(&runs.counts)
-                && runs
-                    .parts
-                    .iter()
-                    .all(|part| has_every_event(&part.totals) && !part.calls.is_empty())
+            runs.counts.len() == events
+                && !runs.counts.iter().any(Vec::is_empty)
+                && runs.parts.iter().all(is_part_whole)
         };
         ensure!(
             !baseline.events.is_empty() && baseline.commands.iter().all(is_whole),
@@ -174,21 +172,16 @@ impl Baseline {
         load().with_context(|| format!("cannot use the baseline {}", quoted(path)))
     }
 
-    /// Its events under their saved labels, given a function that looks a name up.
-    pub fn labelled_events(
-        &self,
-        resolve: impl Fn(&str) -> Result<Vec<Labelled>>,
-    ) -> Result<Vec<Labelled>> {
-        let labelled = |SavedEvent { label, event }: &SavedEvent| {
-            let found = resolve(event)?
-                .pop()
-                .context("the baseline has an event with no name")?;
-            Ok(Labelled {
+    /// Its events, under their saved labels.
+    pub fn selected(&self, catalogue: &Catalogue) -> Result<Vec<Selected>> {
+        let select = |SavedEvent { label, event }: &SavedEvent| {
+            let found = catalogue.select(&[event], None)?.pop();
+            Ok(Selected {
                 label: label.clone(),
-                ..found
+                ..found.context("the baseline has an event with no name")?
             })
         };
-        self.events.iter().map(labelled).collect()
+        self.events.iter().map(select).collect()
     }
 
     /// The place of the event with this canonical name in each list of counts.
@@ -196,14 +189,12 @@ impl Baseline {
         self.events.iter().position(|saved| saved.event == event)
     }
 
-    /// Checks that it has a reference for each of `events` in so many `commands`.
-    pub fn check_fit(&self, events: &[Labelled], commands: usize) -> Result<()> {
+    /// Checks that it has a reference for each of `columns` in so many `commands`.
+    pub fn check_fit(&self, columns: &[Column], commands: usize) -> Result<()> {
         let saved = self.commands.len();
         ensure!(saved == commands, "commands are matched in order, and the baseline has {saved} where you gave {commands}; give as many, or make another with --save");
-        match events
-            .iter()
-            .find(|each| self.position_of(&each.event.to_string()).is_none())
-        {
+        let mut events = columns.iter().map(|column| &column.event);
+        match events.find(|event| self.position_of(&event.source.to_string()).is_none()) {
             Some(event) => bail!(
                 "the baseline has no count of {event}; leave out -e, or make another with --save"
             ),

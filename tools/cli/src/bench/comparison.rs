@@ -5,10 +5,13 @@
 use super::{
     baseline::{Baseline, Conditions, Part, Runs, SavedEvent},
     parts,
+};
+use crate::{
+    cli::Bench,
     statistics::{Change, Sample},
 };
-use crate::cli::Bench;
 use anyhow::Result;
+use pmccount_client::{About, Caveat, CaveatCode};
 
 /// One event of one command.
 pub struct Line<'a> {
@@ -19,6 +22,7 @@ pub struct Line<'a> {
     pub change: Option<(Sample, Change)>,
     /// Whether the change fails the gate.
     pub is_over: bool,
+    pub caveats: Vec<CaveatCode>,
 }
 
 pub struct Command<'a> {
@@ -27,14 +31,15 @@ pub struct Command<'a> {
     pub saved_text: Option<&'a str>,
     pub lines: Vec<Line<'a>>,
     pub parts: Vec<PartLines<'a>>,
+    pub caveats: &'a [Caveat],
 }
 
 /// One region or function of one command.
 pub struct PartLines<'a> {
     pub part: &'a Part,
     pub calls: Line<'a>,
-    /// The total of each event.
-    pub lines: Vec<Line<'a>>,
+    /// The total of each hardware event, with the event's place among all.
+    pub lines: Vec<(usize, Line<'a>)>,
 }
 
 impl<'a> Line<'a> {
@@ -43,6 +48,7 @@ impl<'a> Line<'a> {
         counts: &'a [u64],
         reference: Option<&Vec<u64>>,
         limit: Option<f64>,
+        caveats: Vec<CaveatCode>,
     ) -> Self {
         let (sample, reference) = (
             Sample::of(counts),
@@ -54,6 +60,7 @@ impl<'a> Line<'a> {
             counts,
             sample,
             change,
+            caveats,
             is_over: change
                 .zip(limit)
                 .is_some_and(|((_, change), limit)| change.percent > limit),
@@ -67,6 +74,8 @@ pub struct Comparison<'a> {
     /// The greatest rise that passes the gate, in percent.
     pub limit: Option<f64>,
     pub notes: Vec<String>,
+    /// The first caveat that could hide a change, with the number of its command. No gate passes beside one.
+    pub obstacle: Option<(usize, &'a Caveat)>,
 }
 
 /// Sentences on how the conditions have changed since the baseline was saved.
@@ -110,9 +119,11 @@ fn on_unpaired(number: usize, runs: &Runs, reference: &Runs) -> Option<String> {
 }
 
 impl<'a> Comparison<'a> {
-    /// Compares the runs `now` with a `baseline` that fits them, or else with those of the first command.
+    /// Compares the runs `now`, whose commands have these `caveats`, with a `baseline` that fits them, or else
+    /// with the runs of the first command.
     pub fn new(
         now: &'a Baseline,
+        caveats: &'a [Vec<Caveat>],
         baseline: Option<&'a Baseline>,
         options: &Bench,
         mut notes: Vec<String>,
@@ -121,28 +132,60 @@ impl<'a> Comparison<'a> {
             options.fail_over,
             options.fail_over.filter(|_| options.gate_parts),
         );
-        let lines = |counts: &'a [Vec<u64>], references: Option<&Vec<Vec<u64>>>, limit| {
-            let line = |(saved, counts): (&'a SavedEvent, &'a Vec<u64>)| {
-                let position = baseline.unwrap_or(now).position_of(&saved.event);
-                let reference = references
-                    .zip(position)
-                    .map(|(references, position)| &references[position]);
-                Line::new(&saved.label, counts, reference, limit)
-            };
-            now.events.iter().zip(counts).map(line).collect()
-        };
+        let mut numbered = (1..)
+            .zip(caveats)
+            .flat_map(|(number, own)| own.iter().map(move |caveat| (number, caveat)));
+        let obstacle = numbered.find(|(_, caveat)| parts::is_obstacle(caveat, options.gate_parts));
         let mut commands = Vec::new();
-        for (index, runs) in now.commands.iter().enumerate() {
+        for (index, (runs, caveats)) in now.commands.iter().zip(caveats).enumerate() {
+            let codes = |applies: &dyn Fn(&Caveat) -> bool| {
+                caveats
+                    .iter()
+                    .filter(|caveat| applies(caveat))
+                    .map(|caveat| caveat.code)
+                    .collect()
+            };
+            // The lines of the whole command, or of the part with a name.
+            let lines =
+                |counts: &'a [Vec<u64>], references: Option<&Vec<Vec<u64>>>, limit, part: &str| {
+                    let line =
+                        |(column, (saved, counts)): (usize, (&'a SavedEvent, &'a Vec<u64>))| {
+                            let position = baseline.unwrap_or(now).position_of(&saved.event);
+                            let reference = references
+                                .zip(position)
+                                .map(|(references, position)| &references[position]);
+                            let codes = codes(&|caveat| {
+                                caveat.concerns_column(column) || parts::is_caveat_of(caveat, part)
+                            });
+                            (
+                                column,
+                                Line::new(&saved.label, counts, reference, limit, codes),
+                            )
+                        };
+                    let counted = now
+                        .events
+                        .iter()
+                        .zip(counts)
+                        .enumerate()
+                        .filter(|(_, (_, counts))| !counts.is_empty());
+                    counted.map(line).collect::<Vec<_>>()
+                };
             let reference = match baseline {
                 Some(baseline) => Some(&baseline.commands[index]),
                 None => now.commands.first().filter(|_| index != 0),
             };
-            if let Some(reference) = reference.filter(|_| options.gate_parts) {
-                parts::check_gate(runs, reference)?;
+            if let Some(reference) = reference {
+                if options.gate_parts && obstacle.is_none() {
+                    parts::check_gate(runs, reference)?;
+                }
+                notes.extend(on_unpaired(index + 1, runs, reference));
             }
             let part_lines = |part: &'a Part| {
                 let reference = reference
                     .and_then(|runs| runs.parts.iter().find(|other| other.name == part.name));
+                let codes = codes(&|caveat| {
+                    caveat.about == About::Everything || parts::is_caveat_of(caveat, &part.name)
+                });
                 PartLines {
                     part,
                     calls: Line::new(
@@ -150,25 +193,29 @@ impl<'a> Comparison<'a> {
                         &part.calls,
                         reference.map(|part| &part.calls),
                         None,
+                        codes,
                     ),
                     lines: lines(
                         &part.totals,
                         reference.map(|part| &part.totals),
                         limit_of_parts,
+                        &part.name,
                     ),
                 }
             };
-            notes.extend(
-                reference
-                    .into_iter()
-                    .flat_map(|reference| on_unpaired(index + 1, runs, reference)),
-            );
+            let whole = lines(&runs.counts, reference.map(|runs| &runs.counts), limit, "");
             commands.push(Command {
                 text: &runs.command,
                 saved_text: baseline.map(|baseline| &*baseline.commands[index].command),
-                lines: lines(&runs.counts, reference.map(|runs| &runs.counts), limit),
+                lines: whole.into_iter().map(|(_, line)| line).collect(),
                 parts: runs.parts.iter().map(part_lines).collect(),
+                caveats,
             });
+            notes.extend(
+                caveats
+                    .iter()
+                    .map(|caveat| format!("In command {}, {caveat} ({}).", index + 1, caveat.code)),
+            );
         }
         notes.extend(
             baseline
@@ -180,17 +227,22 @@ impl<'a> Comparison<'a> {
             has_baseline: baseline.is_some(),
             limit,
             notes,
+            obstacle,
         })
     }
 
     /// The name of the first line that fails the gate, if any does.
     pub fn first_over(&self) -> Option<String> {
-        let over = |lines: &[Line<'a>]| Some(lines.iter().find(|line| line.is_over)?.event);
         self.commands.iter().find_map(|command| {
             let in_part = |part: &PartLines<'a>| {
-                Some(format!("{}.{}.total", part.part.name, over(&part.lines)?))
+                let (_, line) = part.lines.iter().find(|(_, line)| line.is_over)?;
+                Some(format!("{}.{}.total", part.part.name, line.event))
             };
-            let whole = over(&command.lines).map(String::from);
+            let whole = command
+                .lines
+                .iter()
+                .find(|line| line.is_over)
+                .map(|line| line.event.into());
             whole.or_else(|| command.parts.iter().find_map(in_part))
         })
     }

@@ -3,50 +3,67 @@
 //! Gathers the regions and the functions of one command's runs.
 
 use super::baseline::{Part, Runs};
-use crate::{
-    events::Labelled,
-    spans::{self, Spans, Subject},
-};
 use anyhow::{ensure, Result};
+use itertools::Itertools;
+use pmccount_client::{About, CallCounts, Caveat, Measurement, SpanOf};
 
-/// A part for each subject in `runs`. A run that never reached it has no calls of it.
-pub fn of_runs(runs: &[Spans], events: &[Labelled]) -> Vec<Part> {
-    let part = |subject: &Subject| {
-        let figures = |key: String| runs.iter().map(move |run| run.get(subject, &key));
-        let each_run = |key| figures(key).map(Option::unwrap_or_default).collect();
-        let keys = |figure| {
-            events
+/// A part for each function and region in `runs`. A run that never reached it has no calls of it.
+pub fn of_runs(runs: &[Measurement]) -> Vec<Part> {
+    let part = |of: &SpanOf| {
+        let spans = runs.iter().map(|run| run.span(of)).collect_vec();
+        let mut part = Part {
+            name: of.label(""),
+            calls: spans
                 .iter()
-                .map(move |each| format!("{}.{figure}", each.event))
+                .map(|span| span.map_or(0, |span| span.calls))
+                .collect(),
+            totals: Vec::new(),
+            min: Vec::new(),
+            max: Vec::new(),
         };
-        Part {
-            name: subject.prefix(""),
-            calls: each_run("calls".into()),
-            totals: keys("total").map(each_run).collect(),
-            min: keys("min")
-                .map(|key| figures(key).flatten().min())
-                .collect(),
-            max: keys("max")
-                .map(|key| figures(key).flatten().max())
-                .collect(),
+        for (index, column) in runs[0].columns.iter().enumerate() {
+            let mut counts: Vec<CallCounts> = Vec::new();
+            if column.event.hardware().is_some() {
+                counts.extend(
+                    spans
+                        .iter()
+                        .map(|span| span.and_then(|span| span.counts[index]).unwrap_or_default()),
+                );
+            }
+            part.totals
+                .push(counts.iter().map(|counts| counts.total).collect());
+            part.min
+                .push(counts.iter().filter_map(|counts| counts.min).min());
+            part.max
+                .push(counts.iter().filter_map(|counts| counts.max).max());
         }
+        part
     };
-    spans::subjects(runs.iter()).into_iter().map(part).collect()
+    runs.iter()
+        .flat_map(|run| &run.spans)
+        .map(|span| &span.of)
+        .unique()
+        .map(part)
+        .collect()
 }
 
-/// Says which functions have calls that never returned. `stat` has a line for those, and `bench` has none.
-pub fn on_left_out(runs: &[Spans]) -> impl Iterator<Item = String> + '_ {
-    let subjects = spans::subjects(runs.iter()).into_iter();
-    let functions = subjects.filter(|subject| matches!(subject, Subject::Function(_)));
-    functions.filter_map(|subject| {
-        let most = runs.iter().map(|run| run.left_out(subject)).max()?;
-        (most != 0).then(|| {
-            format!(
-                "{} leaves out {most} of its calls, which never returned",
-                subject.prefix("")
-            )
-        })
-    })
+/// Whether `caveat` is of the part called `name`, and not of the whole command.
+pub fn is_caveat_of(caveat: &Caveat, name: &str) -> bool {
+    match &caveat.about {
+        About::Span(of) => of.label("") == name,
+        About::Regions => name.starts_with("region."),
+        _ => false,
+    }
+}
+
+/// Whether `caveat` is only of functions or regions.
+pub fn is_of_parts(caveat: &Caveat) -> bool {
+    matches!(caveat.about, About::Span(_) | About::Regions)
+}
+
+/// Whether `caveat` could hide a change in the counts that are compared.
+pub fn is_obstacle(caveat: &Caveat, gates_parts: bool) -> bool {
+    caveat.code.hides_work() && (gates_parts || !is_of_parts(caveat))
 }
 
 /// The names of the parts that `one` has reached and `other` has not.

@@ -2,12 +2,15 @@
 
 //! The report of `bench`, as text, Markdown and JSON.
 
-use super::{
-    comparison::{Command, Comparison, Line, PartLines},
+use super::comparison::{Command, Comparison, Line, PartLines};
+use crate::{
+    digits::grouped,
+    output::{with_caveats, FORMAT_VERSION},
     statistics::{Finding, CONFIDENCE},
+    table::{self, left, right},
 };
-use crate::{digits::grouped, output::FORMAT_VERSION, text::escape};
 use itertools::Itertools;
+use pmccount_client::text::escape;
 use serde_json::{json, Value};
 
 /// The name of a finding in JSON, and its words for people.
@@ -57,7 +60,7 @@ fn cells(line: &Line<'_>) -> [String; 4] {
         )
     });
     [
-        Some(grouped(sample.mean.round() as u64)),
+        Some(grouped(sample.rounded_mean())),
         spread,
         change,
         finding,
@@ -74,7 +77,7 @@ fn rows(command: &Command<'_>) -> Vec<(String, [String; 4])> {
         .collect_vec();
     for PartLines { part, calls, lines } in &command.parts {
         rows.push((format!("{}.calls", part.name), cells(calls)));
-        for (index, line) in lines.iter().enumerate() {
+        for &(index, ref line) in lines {
             let label = |figure| format!("{}.{}.{figure}", part.name, line.event);
             rows.push((label("total"), cells(line)));
             for (figure, count) in [("min", part.min[index]), ("max", part.max[index])] {
@@ -111,10 +114,25 @@ fn remarks(comparison: &Comparison<'_>) -> Vec<String> {
             100.0 * CONFIDENCE
         ));
     }
-    remarks.extend(comparison.limit.map(|limit| match comparison.first_over() {
-        Some(event) => format!("FAILED: {event} is more than {limit}% above {reference}."),
-        None => format!("Passed: no event is more than {limit}% above {reference}."),
-    }));
+    remarks.extend(
+        match (
+            comparison.obstacle,
+            comparison.limit,
+            comparison.first_over(),
+        ) {
+            (Some((number, caveat)), ..) => Some(format!(
+                "FAILED: command {number} has the caveat {}, which could hide a change.",
+                caveat.code
+            )),
+            (_, Some(limit), Some(event)) => Some(format!(
+                "FAILED: {event} is more than {limit}% above {reference}."
+            )),
+            (_, Some(limit), None) => Some(format!(
+                "Passed: no event is more than {limit}% above {reference}."
+            )),
+            (_, None, _) => None,
+        },
+    );
     remarks
 }
 
@@ -127,25 +145,29 @@ fn printable(text: &str) -> String {
 }
 
 pub fn text(comparison: &Comparison<'_>) -> String {
-    let labels = comparison
-        .commands
-        .iter()
-        .flat_map(rows)
-        .map(|(label, _)| label.chars().count());
-    let width = labels.fold(24, usize::max);
-    let row = |event: &str, [mean, spread, change, finding]: [String; 4]| {
-        format!("   {event:width$} {mean:>18} {spread:>11} {change:>23}  {finding}")
-            .trim_end()
-            .to_string()
+    let row = |(label, [mean, spread, change, finding]): (String, [String; 4])| {
+        let label = left(24, printable(&label));
+        vec![
+            left(2, ""),
+            label,
+            right(18, mean),
+            right(11, spread),
+            right(23, change),
+            left(0, format!(" {finding}")),
+        ]
     };
-    let mut lines = vec![row("", ["mean", "spread", "change", ""].map(String::from))];
+    let headings = (
+        String::new(),
+        ["mean", "spread", "change", ""].map(String::from),
+    );
+    let all = [headings]
+        .into_iter()
+        .chain(comparison.commands.iter().flat_map(rows));
+    let mut table = table::lines(all.map(row).collect()).into_iter();
+    let mut lines = Vec::from_iter(table.next());
     for (number, command) in (1..).zip(&comparison.commands) {
         lines.push(title(number, command, printable));
-        lines.extend(
-            rows(command)
-                .into_iter()
-                .map(|(label, cells)| row(&printable(&label), cells)),
-        );
+        lines.extend(table.by_ref().take(rows(command).len()));
     }
     format!(
         "{}\n\n{}\n",
@@ -186,12 +208,12 @@ pub fn markdown(comparison: &Comparison<'_>) -> String {
     )
 }
 
-/// A sentence in which nothing is markup. One that quotes a name goes in a code span.
+/// A sentence in which nothing is markup. One that may have a user's markup in it goes in a code span.
 fn plain(sentence: &str) -> String {
-    match sentence.contains(" '") {
-        true => code(sentence),
-        false => sentence.into(),
+    if sentence.contains(" '") || sentence.contains(|character| r"*_[<`@#&~\".contains(character)) {
+        return code(sentence);
     }
+    sentence.into()
 }
 
 pub fn json(comparison: &Comparison<'_>) -> Value {
@@ -205,7 +227,7 @@ pub fn json(comparison: &Comparison<'_>) -> Value {
                 "over": line.is_over,
             })
         });
-        json!({
+        let object = json!({
             "event": line.event,
             "mean": line.sample.mean,
             "deviation": line.sample.deviation,
@@ -213,27 +235,30 @@ pub fn json(comparison: &Comparison<'_>) -> Value {
             "max": line.sample.max,
             "counts": line.counts,
             "change": change,
-        })
+        });
+        with_caveats(object, line.caveats.iter().copied())
     };
     let part = |PartLines { part, calls, lines }: &PartLines<'_>| {
-        let with_extremes = |(index, line)| {
+        let with_extremes = |&(index, ref line): &(usize, Line<'_>)| {
             let mut object = event(line);
             object["call_min"] = json!(part.min[index]);
             object["call_max"] = json!(part.max[index]);
             object
         };
-        json!({ "name": part.name, "calls": event(calls), "events": lines.iter().enumerate().map(with_extremes).collect_vec() })
+        let object = json!({ "name": part.name, "calls": event(calls), "events": lines.iter().map(with_extremes).collect_vec() });
+        with_caveats(object, calls.caveats.iter().copied())
     };
     let command = |command: &Command<'_>| {
-        json!({
+        let object = json!({
             "command": command.text,
             "events": command.lines.iter().map(event).collect_vec(),
             "parts": command.parts.iter().map(part).collect_vec(),
-        })
+        });
+        with_caveats(object, command.caveats.iter().map(|caveat| caveat.code))
     };
     json!({
         "version": FORMAT_VERSION,
-        "passed": comparison.limit.map(|_| !comparison.has_failed()),
+        "passed": comparison.limit.map(|_| !comparison.has_failed() && comparison.obstacle.is_none()),
         "notes": comparison.notes,
         "commands": comparison.commands.iter().map(command).collect_vec(),
     })

@@ -6,26 +6,21 @@ use super::{
     baseline::{Baseline, Conditions, Runs},
     parts,
 };
-use crate::{
-    cli::Bench,
-    events::Labelled,
-    function::{self, Function},
-    module::{Module, Scope, Settings, Target},
-    output,
-    process::{self, describe_signal, Ending, Running, Signals, User},
-    spans::{self, Spans},
-    text::{escape, quoted},
-};
-use anyhow::{anyhow, bail, ensure, Context, Result};
+use crate::{cli::Bench, descriptors::inherited_file, output};
+use anyhow::{bail, Context, Result};
 use nix::sys::personality::{self, Persona};
+use pmccount_client::{
+    process::{self, describe_signal, Ending, Launch, Signals, Stream, User},
+    text::{escape, quoted},
+    Caveat, Function, Job, Measurement, Meter,
+};
+use pmccount_probe_sites as function;
 use std::{
     collections::HashMap,
     env,
     ffi::{OsStr, OsString},
-    io,
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::Path,
-    process::{Command, Stdio},
 };
 
 /// A command with any of these needs a shell, as does one that starts by setting a variable.
@@ -79,32 +74,21 @@ fn functions_of(options: &Bench, index: usize, program: &OsStr) -> Result<Vec<Fu
     function::find_all(&options.function, &files)
 }
 
+/// The runs of all the commands, and the caveats of each command.
+pub type Results = (Baseline, Vec<Vec<Caveat>>);
+
 pub struct Runner<'a> {
     options: &'a Bench,
-    events: &'a [Labelled],
-    /// The words of each command.
-    commands: Vec<Vec<OsString>>,
-    /// The functions of `--function`, in each command's program.
-    functions: Vec<Vec<Function>>,
-    user: Option<User>,
-    /// The environment variables that the commands don't get.
-    hidden: Vec<OsString>,
+    /// One for each command.
+    jobs: Vec<Job>,
     conditions: Conditions,
+    /// How many runs of each command have been made to warm up, and how many have been counted.
+    rounds: [u32; 2],
 }
 
 impl<'a> Runner<'a> {
     /// Finds the commands, and turns off address randomisation for this process's children.
-    pub fn new(options: &'a Bench, events: &'a [Labelled]) -> Result<Self> {
-        let commands: Vec<_> = options
-            .commands
-            .iter()
-            .map(|command| words_of(command))
-            .collect::<Result<_>>()?;
-        let functions = commands
-            .iter()
-            .enumerate()
-            .map(|(index, words)| functions_of(options, index, &words[0]))
-            .collect::<Result<_>>()?;
+    pub fn new(options: &'a Bench) -> Result<Self> {
         let user = User::of_sudo(options.as_user)?;
         let mut environment: HashMap<_, _> = env::vars_os().collect();
         environment.extend(
@@ -128,174 +112,133 @@ impl<'a> Runner<'a> {
                 .map(|(name, value)| (name.len() + value.len() + 2) as u64)
                 .sum(),
         };
+        // Standard output is the report's.
+        let output = if options.show_output {
+            Stream::File(inherited_file(2)?.into())
+        } else {
+            Stream::Null
+        };
+        let mut jobs = Vec::new();
+        for (index, command) in options.commands.iter().enumerate() {
+            let words = words_of(command)?;
+            jobs.push(Job {
+                functions: functions_of(options, index, &words[0])?,
+                launch: Launch {
+                    user: user.clone(),
+                    hidden_variables: hidden.clone(),
+                    streams: [Stream::Null, output.clone(), output.clone()],
+                    ..Launch::new(words)
+                },
+                ..Job::default()
+            });
+        }
         Ok(Self {
             options,
-            events,
-            commands,
-            functions,
-            user,
-            hidden,
+            jobs,
             conditions,
+            rounds: [0; 2],
         })
     }
 
     /// What has been done about noise, in sentences for the report.
-    fn notes(&self) -> Vec<String> {
-        let Bench { repeat, warmup, .. } = self.options;
-        let mut notes = vec![
-            format!("Runs of each command, in turn: {warmup} to warm up, and {repeat} counted."),
-            match self.conditions.random_addresses {
-                false => "Address randomisation was off.".into(),
-                true => "Address randomisation could not be turned off, which adds noise.".into(),
-            },
-        ];
-        notes.extend(
-            self.options
-                .clear_env
-                .then(|| "The environment had only PATH.".into()),
-        );
-        let in_shell = (1..)
-            .zip(&self.commands)
-            .filter(|(_, words)| SHELLS.iter().any(|&shell| words[0] == shell));
-        notes.extend(in_shell.map(|(number, _)| {
-            format!("Command {number} ran in a shell, whose work is in its counts.")
-        }));
+    pub fn notes(&self) -> Vec<String> {
+        let [warm, counted] = self.rounds;
+        let mut notes = vec![format!(
+            "Runs of each command, in turn: {warm} to warm up, and {counted} counted."
+        )];
+        notes.push(if self.conditions.random_addresses {
+            "Address randomisation could not be turned off, which adds noise.".into()
+        } else {
+            "Address randomisation was off.".into()
+        });
+        if self.options.clear_env {
+            notes.push("The environment had only PATH.".into());
+        }
+        for (number, job) in (1..).zip(&self.jobs) {
+            if SHELLS.iter().any(|&shell| job.launch.words[0] == shell) {
+                notes.push(format!(
+                    "Command {number} ran in a shell, whose work is in its counts."
+                ));
+            }
+        }
         notes
     }
 
-    fn execute(&self, words: &[OsString], signals: &mut Signals) -> Result<Ending> {
-        // Standard output is the report's.
-        let output = || match self.options.show_output {
-            true => Stdio::from(io::stderr()),
-            false => Stdio::null(),
-        };
-        let arrange = |command: &mut Command| {
-            // After `env_clear` the standard library would fork, and the command's count would
-            // include freeing a copy of this process.
-            for name in &self.hidden {
-                command.env_remove(name);
-            }
-            command
-                .stdin(Stdio::null())
-                .stdout(output())
-                .stderr(output());
-        };
-        signals.finish(&mut Running::start_with(
-            words,
-            self.user.as_ref(),
-            arrange,
-        )?)
-    }
-
-    /// The counts of a run that has ended so, if they are fit to compare.
-    fn counts_of(&self, target: &Target<'_>, ending: Ending) -> Result<Vec<u64>> {
+    /// Fails unless a run that has ended so has a count of every event.
+    fn check_run(&self, ending: Ending, result: &Measurement) -> Result<()> {
         let remedy = if self.options.show_output {
             ""
         } else {
             "; add --show-output to see what it said"
         };
         match ending {
-            Ending::SUCCESS => {}
+            Ending::SUCCESS => result.totals().map(drop),
             Ending::Code(status) => bail!("it failed with exit status {status}{remedy}"),
             Ending::Signal(number) => bail!(
                 "it was ended by a signal ({}){remedy}",
                 describe_signal(number)
             ),
         }
-        if let Some(row) = target.threads()?.iter().find(|row| !row.has_exited) {
-            bail!(
-                "it left {} running, so its counts depend on timing; have it wait for its children",
-                escape(&row.name)
-            );
-        }
-        for kind in target.by_kind()? {
-            if let Some((event, _)) = self
-                .events
-                .iter()
-                .zip(&kind.counts)
-                .find(|(_, count)| count.is_none())
-            {
-                bail!("{event} is not counted on {}, so work there would be missed; choose an event that every kind of core has", kind.kind);
-            }
-        }
-        let totals = target.checked_totals()?.trusted()?;
-        ensure!(totals.get("stopped").is_none(), "one of its programs gained privilege or may not be read, and was not counted; use sudo");
-        for Labelled { label, event } in self.events {
-            ensure!(!totals.is_unproven(event), "{label} has never been seen to count here, so its zero proves nothing; choose another event");
-        }
-        totals.counts(&target.events)
     }
 
-    /// Makes all the runs, and returns them with the report's notes. Returns `None` if a signal has asked
-    /// this process to end.
-    pub fn run_all(
-        &self,
-        module: &Module,
-        signals: &mut Signals,
-    ) -> Result<Option<(Baseline, Vec<String>)>> {
+    /// Makes all the runs, unless a signal asks this process to end. A round that has a caveat which rules out
+    /// a comparison is the last, and is reported even if it was to warm up.
+    pub fn run_all(&mut self, mut meter: Meter, signals: &mut Signals) -> Result<Option<Results>> {
         let Bench {
             repeat,
             warmup,
-            mode,
-            commands: texts,
+            commands,
+            gate_parts,
             ..
         } = self.options;
-        let settings = Settings {
-            regions: true,
-            ..(*mode).into()
-        };
-        let texts: Vec<_> = texts
+        let texts: Vec<_> = commands
             .iter()
             .map(|text| escape(text.as_bytes().trim_ascii()))
             .collect();
         let mut results = vec![Vec::new(); texts.len()];
         let bar = output::progress((warmup + repeat) * texts.len() as u32);
-        // Each run has a new target. The last is kept until then, so that the counters stay taken.
-        let mut _previous = None;
         for round in 0..warmup + repeat {
-            for (index, words) in self.commands.iter().enumerate() {
-                let target = module.add_labelled(Scope::commands(), self.events, settings)?;
-                _previous = None;
-                spans::probe(&target, &self.functions[index])?;
-                let ending = self.execute(words, signals)?;
+            let mut this_round = Vec::new();
+            for (index, text) in texts.iter().enumerate() {
+                let run = meter.run(&mut self.jobs[index], signals, &mut |_| Ok(()))?;
                 if signals.forward_pending(None) {
                     return Ok(None);
                 }
-                let spans = Spans::read(&target, &self.functions[index])?;
-                let counts = self
-                    .counts_of(&target, ending)
-                    .map_err(|error| anyhow!("cannot measure '{}': {error:#}", texts[index]))?;
-                results[index].extend((round >= *warmup).then_some((counts, spans)));
-                _previous = Some(target);
+                self.check_run(run.ending, &run.result)
+                    .with_context(|| format!("cannot measure '{text}'"))?;
+                this_round.push(run.result);
                 bar.inc(1);
             }
+            let mut caveats = this_round.iter().flat_map(|result| &result.caveats);
+            let is_last = caveats.any(|caveat| parts::is_obstacle(caveat, *gate_parts));
+            let is_counted = round >= *warmup || is_last;
+            self.rounds[usize::from(is_counted)] += 1;
+            if is_counted {
+                for (runs, result) in results.iter_mut().zip(this_round) {
+                    runs.push(result);
+                }
+            }
+            if is_last {
+                break;
+            }
         }
-        let (mut all, mut notes) = (Vec::new(), self.notes());
-        for (number, (command, results)) in (1..).zip(texts.into_iter().zip(results)) {
-            let (counts, spans): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-            let mut on_spans = spans::notes(&self.functions[number - 1], spans.iter());
-            on_spans.extend(parts::on_left_out(&spans));
-            ensure!(
-                !self.options.gate_parts || spans.iter().all(Spans::is_whole),
-                "--gate-parts cannot trust the totals of command {number}: {}",
-                on_spans.join("; ")
-            );
-            notes.extend(
-                on_spans
-                    .iter()
-                    .map(|note| format!("In command {number}, {note}.")),
-            );
+        let (mut all, mut caveats) = (Vec::new(), Vec::new());
+        for (command, runs) in texts.into_iter().zip(results) {
+            let totals = runs
+                .iter()
+                .map(Measurement::totals)
+                .collect::<Result<Vec<_>>>()?;
+            let of_event = |index| totals.iter().map(|run| run[index]).collect();
             all.push(Runs {
                 command,
-                counts: (0..self.events.len())
-                    .map(|event| counts.iter().map(|run| run[event]).collect())
-                    .collect(),
-                parts: parts::of_runs(&spans, self.events),
+                counts: (0..meter.columns().len()).map(of_event).collect(),
+                parts: parts::of_runs(&runs),
             });
+            caveats.push(Measurement::caveats_of_all(&runs));
         }
         Ok(Some((
-            Baseline::new(self.conditions, self.events, all),
-            notes,
+            Baseline::new(self.conditions, meter.columns(), all),
+            caveats,
         )))
     }
 }

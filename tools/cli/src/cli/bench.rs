@@ -2,8 +2,9 @@
 
 //! The options of `bench`.
 
-use super::common::{mode_parser, Events, Mode, MAX_RUNS};
+use super::common::{mode_parser, Events, MAX_RUNS};
 use clap::{value_parser, Args};
+use pmccount_client::Mode;
 use std::{ffi::OsString, path::PathBuf};
 
 const EXAMPLES: &str = "Examples:

@@ -4,11 +4,11 @@
 
 use super::{
     bench::Bench,
-    common::{mode_parser, Events, Mode, Subject, MAX_RUNS},
+    common::{mode_parser, Events, Subject, MAX_RUNS},
     stat::Stat,
 };
-use crate::abi::limits;
 use clap::{value_parser, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use pmccount_client::{abi::limits, Mode};
 use std::{ffi::OsString, net::SocketAddr, path::PathBuf};
 
 /// Count hardware events exactly, for each process
@@ -33,7 +33,7 @@ The module is loaded with modprobe, or from the file that PMCCOUNT_MODULE names.
 pub enum Command {
     /// Count a command, running processes or CPUs, as perf stat does
     Stat(Box<Stat>),
-    /// Run a perf stat command line unchanged, with perf's output and exit statuses
+    /// Run a perf stat line unchanged: exactly if pmccount can give every number, and otherwise with perf
     #[command(subcommand)]
     Perf(Perf),
     /// Say whether a command takes more events than another, or than a saved baseline
@@ -68,7 +68,7 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum Perf {
-    /// Count as perf stat does, and print what it prints
+    /// Count as perf stat does and print what it prints, or hand the line to perf itself
     Stat(Box<Stat>),
 }
 
@@ -194,7 +194,7 @@ pub struct Trace {
     /// csv]
     #[arg(long)]
     pub format: Option<TraceFormat>,
-    /// The file to write, or - for standard output
+    /// The file to write, which only its owner can read, or - for standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     /// Trace every task until COMMAND exits or you press Ctrl-C

@@ -2,40 +2,91 @@
 
 //! The options that several subcommands have.
 
-use crate::{
-    abi::limits,
-    events::{distinct, BadEvent, Catalogue, Labelled, Resolver},
-};
+use crate::host::Host;
+use anyhow::{bail, Result};
 use clap::{
     builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
     value_parser, Args,
 };
-pub use pmccount_client::module::Mode;
-use std::ffi::OsString;
+use pmccount_client::{
+    abi::limits,
+    events::{BadEvent, Selected, Source},
+    Mode,
+};
+use std::{ffi::OsString, fmt};
+
+/// The error for options that make no sense together.
+#[derive(Debug)]
+pub struct Usage(pub String);
+
+impl Usage {
+    /// Fails with the remedy of the first of `rules` that is broken.
+    pub fn check(rules: impl IntoIterator<Item = (bool, &'static str)>) -> Result<()> {
+        match rules.into_iter().find(|&(is_broken, _)| is_broken) {
+            Some((_, remedy)) => bail!(Self(remedy.into())),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
 
 #[derive(Args)]
 pub struct Events {
     /// The events to count, separated by commas: cycles, instructions:u, dTLB-loads,
-    /// uops_issued.any, r3f24, cpu/event=0x24/; pmccount list shows this machine's
+    /// uops_issued.any, r3f24, cpu/event=0x24/, task-clock; pmccount list shows this machine's
     #[arg(short = 'e', long = "event", value_name = "LIST")]
     pub lists: Vec<String>,
 }
 
 impl Events {
-    /// Returns the events of every `-e` in order and without duplicates, or `None` if there was no
-    /// `-e`.
-    pub fn given(&self) -> Result<Option<Vec<Labelled>>, BadEvent> {
-        if self.lists.is_empty() {
-            return Ok(None);
+    /// The events of every `-e`, or else those of `default`, in order and each under a label of its own.
+    pub fn or(&self, default: &str, host: Host) -> Result<Vec<Selected>> {
+        let default = [default.to_string()];
+        let lists = if self.lists.is_empty() {
+            &default[..]
+        } else {
+            &self.lists
+        };
+        let mut events = Vec::<Selected>::new();
+        for event in (host.catalogue)().select(lists, None)? {
+            match events.iter().find(|known| known.label == event.label) {
+                Some(known) if known.source == event.source => {}
+                Some(_) => bail!(BadEvent(format!(
+                    "two events are called {event}; give each its own name"
+                ))),
+                None => events.push(event),
+            }
         }
-        let catalogue = Catalogue::read();
-        let lists = self
-            .lists
-            .iter()
-            .map(|list| Resolver(&catalogue).list(list));
-        Ok(Some(distinct(
-            lists.collect::<Result<Vec<_>, _>>()?.concat(),
-        )))
+        Ok(events)
+    }
+
+    /// The same for a subcommand that reads the PMU's counters alone.
+    pub fn of_hardware_or(&self, default: &str, host: Host) -> Result<Vec<Selected>> {
+        let events = self.or(default, host)?;
+        if let Some(event) = events.iter().find(|event| event.hardware().is_none()) {
+            bail!(BadEvent(format!("{event} is a software event, and this subcommand reads only the PMU's counters; use stat")));
+        }
+        Ok(events)
+    }
+
+    /// The same for a subcommand that watches the whole machine. The default is cycles, and instructions if
+    /// they fit too.
+    pub fn of_machine(&self, host: Host) -> Result<Vec<Selected>> {
+        let mut events = self.or("cycles,instructions", host)?;
+        for (index, event) in events.iter_mut().enumerate() {
+            if matches!(event.source, Source::Software(software) if software.is_of_the_run()) {
+                bail!(BadEvent(format!("{event} belongs to a whole run, and not to a process or a cgroup; use task-clock")));
+            }
+            event.is_optional = self.lists.is_empty() && index != 0;
+        }
+        Ok(events)
     }
 }
 

@@ -10,6 +10,6 @@ mod stat;
 
 pub use bench::Bench;
 pub use commands::*;
-pub use common::{Events, Mode, MAX_RUNS};
-pub use parse::{parse, Invocation, PERF_USAGE};
-pub use stat::{Reporting, Stat};
+pub use common::{Usage, MAX_RUNS};
+pub use parse::{parse, Invocation, PerfLine};
+pub use stat::{Splitting, Stat};

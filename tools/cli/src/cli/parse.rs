@@ -3,39 +3,56 @@
 //! Reads the command line, which may have come through a link called `perf`.
 
 use super::{
-    commands::{Cli, Command},
-    stat::LEFT_OUT,
+    commands::{Cli, Command, Perf},
+    stat::Stat,
 };
-use crate::{output::say, process::Ending};
 use clap::{
     error::{ContextKind, ErrorKind},
     ArgMatches, CommandFactory, FromArgMatches,
 };
+use pmccount_client::{text::quoted, Mode};
 use std::{ffi::OsString, path::Path};
 
-/// perf's exit status for an option or an event that it can't parse.
-pub const PERF_USAGE: Ending = Ending::Code(129);
+/// The options that only perf has, and that are followed by a value.
+const PERFS_OPTIONS_WITH_VALUES: [&str; 6] = [
+    "-M",
+    "--metrics",
+    "--cputype",
+    "--td-level",
+    "--filter",
+    "--pmu-filter",
+];
+
+/// A command line of perf's.
+pub struct PerfLine {
+    /// What follows the word `perf`.
+    pub arguments: Vec<OsString>,
+    /// The options of `perf stat`, or why the line is not understood.
+    pub options: Result<Box<Stat>, String>,
+    pub is_verbose: bool,
+}
 
 /// What the command line asks for.
 pub enum Invocation {
     Own(Command),
-    /// A perf command other than `perf stat`, with these arguments.
-    OtherPerf(Vec<OsString>),
+    Perf(PerfLine),
 }
 
-/// Prints why clap has refused the command line.
-fn explain(mut error: clap::Error, is_stat: bool) {
-    let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string);
-    let flag = flag.filter(|_| is_stat && error.kind() == ErrorKind::UnknownArgument);
-    let left_out = flag.and_then(|flag| {
-        let (_, remedy) = LEFT_OUT.iter().find(|(flags, _)| flags.contains(&&*flag))?;
-        Some(format!("perf stat's {flag} is not supported; {remedy}"))
-    });
-    // clap would suggest passing the flag on to the counted command.
-    error.remove(ContextKind::Suggested);
-    match left_out {
-        Some(sentence) => say(sentence),
-        None => _ = error.print(),
+impl Invocation {
+    /// The value of `--mode`, or `None` if the subcommand has no such option.
+    pub fn mode_flag(&self) -> Option<Option<Mode>> {
+        match self {
+            Self::Own(Command::Stat(options))
+            | Self::Perf(PerfLine {
+                options: Ok(options),
+                ..
+            }) => Some(options.subject.mode),
+            Self::Own(Command::Bench(options)) => Some(options.mode),
+            Self::Own(Command::Top(options)) => Some(options.mode),
+            Self::Own(Command::Serve(options)) => Some(options.mode),
+            Self::Own(Command::Trace(options)) => Some(options.subject.mode),
+            _ => None,
+        }
     }
 }
 
@@ -61,33 +78,88 @@ fn check_order(matches: ArgMatches) -> Result<ArgMatches, clap::Error> {
     }
 }
 
-/// Parses `words`, which start with the program's name. On an error it prints the cause.
-pub fn parse(mut words: Vec<OsString>) -> Result<Invocation, Ending> {
-    let is_link = words
-        .first()
-        .is_some_and(|name| Path::new(name).ends_with("perf"));
-    if is_link {
-        words.splice(..1, ["pmccount".into(), "perf".into()]);
-    }
-    let word = |words: &[OsString], index: usize| words.get(index).cloned().unwrap_or_default();
-    let is_perf = word(&words, 1) == "perf";
-    if is_perf && word(&words, 2) == "--no-pager" {
-        words.remove(2);
-    }
-    let subcommand = word(&words, if is_perf { 2 } else { 1 });
-    let asks_for_help = !is_link && ["", "-h", "--help"].iter().any(|help| subcommand == *help);
-    if is_perf && subcommand != "stat" && !asks_for_help {
-        return Ok(Invocation::OtherPerf(words.split_off(2)));
-    }
+fn parse_own(words: &[OsString]) -> Result<Command, clap::Error> {
     let matches = Cli::command()
         .try_get_matches_from(words)
-        .and_then(check_order);
-    match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
-        Ok(cli) => Ok(Invocation::Own(cli.command)),
-        Err(error) if !error.use_stderr() => error.exit(),
-        Err(error) => {
-            explain(error, subcommand == "stat");
-            Err(if is_perf { PERF_USAGE } else { Ending::USAGE })
+        .and_then(check_order)?;
+    Ok(Cli::from_arg_matches(&matches)?.command)
+}
+
+/// Whether `-v` is among the options in `words`, which clap has refused, and not among the counted command's.
+fn has_verbose(words: &[OsString]) -> bool {
+    let definition = Cli::command();
+    let stat = definition.find_subcommand("stat");
+    let takes_value = |word: &str| {
+        let mut options = stat.into_iter().flat_map(clap::Command::get_arguments);
+        PERFS_OPTIONS_WITH_VALUES.contains(&word)
+            || options.any(|option| {
+                let names = [
+                    option.get_short().map(|short| format!("-{short}")),
+                    option.get_long().map(|long| format!("--{long}")),
+                ];
+                option.get_action().takes_values() && names.contains(&Some(word.into()))
+            })
+    };
+    let mut words = words.iter().map(|word| word.to_str().unwrap_or_default());
+    while let Some(word) = words.next() {
+        match word {
+            "-v" | "-vv" | "-vvv" | "--verbose" => return true,
+            "record" | "report" => {}
+            _ if word == "--" || !word.starts_with('-') => break,
+            _ if takes_value(word) => _ = words.next(),
+            _ => {}
         }
     }
+    false
+}
+
+/// Parses what follows the word `perf`.
+fn parse_perf(arguments: Vec<OsString>, is_link: bool) -> PerfLine {
+    let rest = arguments
+        .strip_prefix(&["--no-pager".into()])
+        .unwrap_or(&arguments);
+    let words = [&["pmccount".into(), "perf".into()], rest].concat();
+    let is_stat = rest.first().is_some_and(|word| word == "stat");
+    let options = match parse_own(&words) {
+        Ok(Command::Perf(Perf::Stat(options))) => Ok(options),
+        Err(error)
+            if !is_link
+                && (!error.use_stderr() || rest.is_empty())
+                && rest.first().is_none_or(|word| word != "help") =>
+        {
+            error.exit()
+        }
+        Err(error) if is_stat => Err(match error.get(ContextKind::InvalidArg) {
+            Some(option) => format!("pmccount does not take {} here", quoted(option.to_string())),
+            None => "pmccount does not take these options".into(),
+        }),
+        _ => Err("pmccount stands in for perf stat alone".into()),
+    };
+    let is_verbose = match &options {
+        Ok(options) => options.output.verbose != 0,
+        Err(_) => is_stat && has_verbose(&rest[1..]),
+    };
+    PerfLine {
+        arguments,
+        options,
+        is_verbose,
+    }
+}
+
+/// Parses `words`, which start with the program's name. If they are wrong, it says why and exits.
+pub fn parse(mut words: Vec<OsString>) -> Invocation {
+    if words
+        .first()
+        .is_some_and(|name| Path::new(name).ends_with("perf"))
+    {
+        return Invocation::Perf(parse_perf(words.split_off(1), true));
+    }
+    if words.get(1).is_some_and(|word| word == "perf") {
+        return Invocation::Perf(parse_perf(words.split_off(2), false));
+    }
+    Invocation::Own(parse_own(&words).unwrap_or_else(|mut error| {
+        // clap would suggest passing an unknown option on to the counted command.
+        error.remove(ContextKind::Suggested);
+        error.exit()
+    }))
 }

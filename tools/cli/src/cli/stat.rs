@@ -3,8 +3,8 @@
 //! The options of `pmccount stat` and `pmccount perf stat`, which are perf's and a few more.
 
 use super::common::{Events, Subject, MAX_RUNS};
-use crate::abi::limits;
 use clap::{value_parser, ArgAction, ArgGroup, Args};
+use pmccount_client::abi::{encoding::Privilege, limits};
 use std::{ffi::OsString, path::PathBuf};
 
 pub const EXAMPLES: &str = "Examples:
@@ -17,46 +17,9 @@ pub const EXAMPLES: &str = "Examples:
   pmccount stat --per-program make -j8
   pmccount stat --passes -ddd ./benchmark
 
-To keep perf's own output and exit statuses, put pmccount before a perf stat line:
+To keep perf's own output and exit statuses, put pmccount before a perf stat line. perf itself then
+counts any line that pmccount cannot, such as one with -M:
   pmccount perf stat -e '{cycles,instructions}:u' --log-fd 1 ./benchmark";
-
-const NO_METRICS: &str = "name the events with -e, and add --passes if they don't fit at once";
-const USE_PERF: &str = "use perf itself, which works beside pmccount";
-
-/// The options of `perf stat` that pmccount leaves out, each with what to do instead.
-pub const LEFT_OUT: [(&[&str], &str); 3] = [
-    (
-        &[
-            "-M",
-            "--metrics",
-            "--metric-only",
-            "--topdown",
-            "--td-level",
-            "-T",
-            "--transaction",
-        ],
-        NO_METRICS,
-    ),
-    (
-        &["--cputype", "--pmu-filter"],
-        "name the kind of core in the event, as in cpu_core/cycles/, or use --per-core-type",
-    ),
-    (
-        &[
-            "--smi-cost",
-            "--iostat",
-            "--filter",
-            "-b",
-            "--bpf-prog",
-            "--bpf-attr-map",
-            "--pfm-events",
-            "--percore-show-thread",
-            "--record-tpebs",
-            "--tpebs-mode",
-        ],
-        USE_PERF,
-    ),
-];
 
 #[derive(Args)]
 #[command(infer_long_args = true, args_override_self = true, after_help = EXAMPLES)]
@@ -107,6 +70,36 @@ pub struct Stat {
     _without_effect: u8,
 }
 
+impl Stat {
+    /// Whether anything to count has been named.
+    pub fn has_subject(&self) -> bool {
+        let Self { subject, what, .. } = self;
+        let has_tasks =
+            !(subject.command.is_empty() && subject.pid.is_empty() && what.tid.is_empty());
+        has_tasks || what.all_cpus || what.cpu.is_some() || what.has_cgroups()
+    }
+
+    /// Whether any option has been given that perf lacks.
+    pub fn has_own_option(&self) -> bool {
+        let is_own_split = self.split.per_program || self.split.per_core_type;
+        self.passes
+            || self.as_user
+            || self.irq
+            || is_own_split
+            || !self.function.is_empty()
+            || self.subject.mode.is_some()
+    }
+
+    /// The levels that `--all-user` or `--all-kernel` gives every event.
+    pub fn forced_privilege(&self) -> Option<Privilege> {
+        match (self.all_user, self.all_kernel) {
+            (true, _) => Some(Privilege::User),
+            (_, true) => Some(Privilege::Kernel),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct What {
     /// Count these threads, and the threads and processes that they go on to create
@@ -118,8 +111,8 @@ pub struct What {
     /// Count these CPUs, such as 0,2-3
     #[arg(short = 'C', long, value_name = "LIST")]
     pub cpu: Option<String>,
-    /// Count only in this cgroup and those below it; with several names, each is for the event in
-    /// the same place
+    /// Count only in this cgroup and those below it; with several names, the nth applies to the nth
+    /// event
     #[arg(
         short = 'G',
         long,

@@ -8,9 +8,10 @@
 //! programs, and never on the user's command.
 
 use super::execution::Sample;
-use crate::{
+use crate::statistics;
+use pmccount_client::{
     abi::{encoding::Privilege, event::Event},
-    events::Labelled,
+    events::Selected,
 };
 
 /// The fraction of perf's count that may be unexplained when the tools are said to agree.
@@ -48,7 +49,7 @@ impl Part {
     /// Averages the counts at index `column` of `samples`. The costs are left at zero.
     pub fn mean(event: Event, column: usize, samples: &[Sample]) -> Self {
         let mean = |of: &dyn Fn(&Sample) -> u64| {
-            samples.iter().map(|sample| of(sample) as f64).sum::<f64>() / samples.len() as f64
+            statistics::Sample::of(&samples.iter().map(of).collect::<Vec<_>>()).mean
         };
         Self {
             event,
@@ -158,7 +159,7 @@ impl Calibration {
 
 /// The comparison of one event that the user asked for.
 pub struct Account {
-    pub event: Labelled,
+    pub event: Selected,
     pub parts: Vec<Part>,
 }
 
@@ -189,7 +190,7 @@ impl Account {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::events::only;
+    use pmccount_client::events::only;
 
     /// What perf counts for each whole operation.
     const WHOLE: Costs = Costs {

@@ -6,19 +6,16 @@ use super::{
     perf::{Perf, Workload},
     set_id::SetIdWatch,
 };
-use crate::{
-    abi::{event::Event, limits::DEFAULT_RING_KIB},
-    cli::Mode,
-    module::{
-        log::{Body, Log, Record, Sink},
-        Module, Scope, Settings, Target,
-    },
-    process::{Ending, Running, Signals},
-    scratch,
-    text::escape,
-};
+use crate::scratch;
 use anyhow::Result;
-use std::{collections::HashMap, process::Command};
+use pmccount_client::{
+    abi::{event::Event, limits::DEFAULT_RING_KIB},
+    log::{Body, Log, Record, Sink},
+    process::{Ending, Input, Signals},
+    text::escape,
+    About, Caveat, CaveatCode, Counting, Meter, Mode, Module, Request, Split, Subject,
+};
+use std::collections::HashMap;
 
 /// How the two tools count.
 #[derive(Clone, Copy)]
@@ -42,8 +39,7 @@ pub struct Sample {
     /// The context switches from one of the workload's threads directly to another, through which
     /// perf leaves its counters running. `None` if the switch log could not tell.
     pub handovers: Option<u64>,
-    /// The first process that perf stopped counting, because it executed a set-ID program.
-    pub set_id_exec: Option<String>,
+    pub caveats: Vec<Caveat>,
     pub ending: Ending,
 }
 
@@ -71,81 +67,104 @@ impl Sink for Handovers {
     }
 }
 
-/// Reads the final result of `target`, and puts it beside perf's counts.
+/// Reads the final result of `counting`, and puts it beside perf's counts.
 fn sample(
-    target: Target<'_>,
+    mut counting: Counting,
     perf: Vec<u64>,
     ending: Ending,
     watch: Option<SetIdWatch>,
 ) -> Result<Sample> {
-    let totals = target.checked_totals()?.trusted()?;
-    let rows = target.threads()?;
-    let set_id_exec = watch
-        .into_iter()
-        .flat_map(SetIdWatch::finish)
-        .find_map(|pid| {
-            let row = rows.iter().find(|row| row.tid == u64::from(pid))?;
-            Some(format!("process {pid} ('{}')", escape(&row.name)))
-        });
-    // Past the module's limit, exited threads share one row. `children` has no such limit.
-    let threads = (rows.len() as u64).max(totals.number("children")?);
+    let mut result = counting.finish()?;
+    let threads = counting.read_by(Split::ByThread)?.rows;
+    let mut set_id_execs = watch.into_iter().flat_map(SetIdWatch::finish);
+    if let Some(row) =
+        set_id_execs.find_map(|pid| threads.iter().find(|row| row.id == u64::from(pid)))
+    {
+        let sentence = format!(
+            "perf stopped counting process {} ('{}') when it executed a set-user-ID or set-group-ID program, \
+             as Linux makes it do; pmccount went on counting that process and its children",
+            row.id,
+            escape(&row.name)
+        );
+        result.caveats.push(Caveat::new(
+            CaveatCode::StoppedAtExec,
+            About::Everything,
+            sentence,
+        ));
+    }
     Ok(Sample {
-        ours: totals.counts(&target.events)?,
+        ours: result.totals()?,
         perf,
-        threads,
-        switches: totals.number("switches")?,
+        // Past the module's limit, exited threads share rows. `children` has no such limit.
+        threads: (threads.len() as u64).max(result.children),
+        switches: result.switches,
         handovers: None,
-        set_id_exec,
+        caveats: result.caveats,
         ending,
     })
 }
 
-/// Counts `events` of `workload`.
+/// Counts `events` of `workload`. `input` is what it reads, if it is the user's command.
 pub fn count(
     module: &Module,
     signals: &mut Signals,
     method: Method<'_>,
     events: &[Event],
-    workload: Workload<'_>,
+    (workload, input): (Workload<'_>, &mut Input),
 ) -> Result<Sample> {
+    let start = |subject, mode| {
+        let events = events.iter().copied().map(Into::into).collect();
+        Meter::new(
+            module,
+            Request {
+                subject,
+                mode,
+                ..Request::new(events)
+            },
+        )?
+        .start()
+    };
     // pmccount's own programs are not set-ID, and without perf nothing stops.
     let is_watched = workload.input.is_none() && !matches!(method, Method::Alone);
-    let watch = is_watched.then(SetIdWatch::start).flatten();
+    let watch = if is_watched {
+        SetIdWatch::start()
+    } else {
+        None
+    };
+    input.rewind()?;
     match method {
         Method::Together(perf) => {
-            let log = Log::start(module, DEFAULT_RING_KIB)
-                .ok()
+            let log = Log::start(module, DEFAULT_RING_KIB).ok();
+            let reader = log
                 .map(|log| log.read_into(Handovers::default()))
                 .transpose()?;
             let counted = perf.stat(events, workload, signals, |pid| {
-                module.add(Scope::CommandsOf(pid), events, Some(Mode::Shared).into())
+                start(Subject::CommandsOf(pid), Some(Mode::Shared))
             });
-            let handovers = log
-                .map(|log| log.finish())
-                .transpose()?
-                .filter(|found| !found.has_gaps)
-                .map(|found| found.count);
-            let (counts, ending, target) = counted?;
+            let found = reader.map(|reader| reader.finish()).transpose()?;
+            let (counts, ending, counting) = counted?;
             Ok(Sample {
-                handovers,
-                ..sample(target, counts, ending, watch)?
+                handovers: found
+                    .filter(|found| !found.has_gaps)
+                    .map(|found| found.count),
+                ..sample(counting, counts, ending, watch)?
             })
         }
         Method::Apart(perf) => {
             let (counts, first, ()) = perf.stat(events, workload, signals, |_| Ok(()))?;
+            input.rewind()?;
             // perf starts pmccount's execution too. An exec frees the address space that it
             // inherited, so its count depends on the size of the parent.
-            let (_, second, target) = perf.stat(&[], workload, signals, |pid| {
-                module.add(Scope::CommandsOf(pid), events, Settings::default())
+            let (_, second, counting) = perf.stat(&[], workload, signals, |pid| {
+                start(Subject::CommandsOf(pid), None)
             })?;
-            sample(target, counts, first.or(second), watch)
+            sample(counting, counts, first.or(second), watch)
         }
         Method::Alone => {
-            let target = module.add(Scope::commands(), events, Settings::default())?;
-            let mut command = Command::new(&workload.words[0]);
-            workload.connect(command.args(&workload.words[1..]), &scratch::file()?)?;
-            let ending = signals.finish(&mut Running::spawn(&mut command)?)?;
-            sample(target, Vec::new(), ending, watch)
+            let counting = start(Subject::Commands, None)?;
+            let launch = workload.launch(Vec::new(), &scratch::file()?)?;
+            let ending = signals.finish(&mut launch.start()?)?;
+            sample(counting, Vec::new(), ending, watch)
         }
     }
 }

@@ -21,20 +21,23 @@ pub use account::Account;
 pub use perf::{Perf, Workload};
 
 use crate::{
-    abi::{encoding::Privilege, event::Event},
     cli::Compare,
-    events::{self, only, Labelled},
-    module::{Module, Refused, Scope, Settings},
+    file::Opening,
+    host::Host,
     output::{self, CANNOT_WRITE},
-    process::{self, Ending, Role, Signals},
-    repeat::Run,
     scratch,
 };
 use account::{Calibration, Part};
 use anyhow::{ensure, Context, Result};
 use execution::{Method, Sample};
+use itertools::Itertools;
 use perf_lines::NoFreeCounter;
-use rustix::io::Errno;
+use pmccount_client::{
+    abi::{encoding::Privilege, event::Event},
+    events::{self, only, Selected},
+    process::{self, Ending, Input, Role, Run, Signals},
+    Cause, Meter, Module, Request,
+};
 use std::{env, io::Write, thread, time::Duration};
 
 /// How often the second calibration program sleeps.
@@ -57,7 +60,7 @@ pub fn workload(naps: u32, threads: u32) -> Result<Ending> {
 /// An event that the user asked for, and the events that are counted for it: usually its `:u` and
 /// `:k` forms.
 pub struct Split {
-    event: Labelled,
+    event: Selected,
     parts: Vec<Event>,
     /// Why the event could not be split by privilege level, if it could not.
     obstacle: Option<&'static str>,
@@ -71,34 +74,31 @@ struct Batch {
 }
 
 /// Splits each of `events` by privilege level where possible. Fails if one cannot be counted.
-pub fn split(module: &Module, events: &[Labelled]) -> Result<Vec<Split>> {
-    let can_count = |event| {
-        module
-            .add(Scope::commands(), &[event], Settings::default())
-            .map(drop)
-    };
-    let split = |labelled: &Labelled| {
-        let event = labelled.event;
-        let levels = [Privilege::User, Privilege::Kernel].map(|level| only(level, event));
-        let obstacle = match (event.privilege == Privilege::Both).then(|| can_count(levels[0])) {
-            Some(Ok(())) => {
-                return Ok(Split {
-                    event: labelled.clone(),
-                    parts: levels.into(),
-                    obstacle: None,
-                })
+pub fn split(module: &Module, events: &[Selected]) -> Result<Vec<Split>> {
+    let can_count = |event: Selected| Meter::new(module, Request::new(vec![event])).map(drop);
+    let split = |selected: &Selected| {
+        let event = selected
+            .hardware()
+            .context("only hardware events can be compared")?;
+        let (mut parts, mut obstacle) = (vec![event], None);
+        if event.privilege == Privilege::Both {
+            let levels = [Privilege::User, Privilege::Kernel].map(|level| only(level, event));
+            match can_count(levels[0].into()).map_err(|error| Cause::of(&error)) {
+                Ok(()) => parts = levels.into(),
+                Err(Some(Cause::Unsupported)) => {
+                    obstacle = Some("this CPU cannot tell user from kernel mode")
+                }
+                Err(Some(Cause::NoRoom)) => obstacle = Some("no counter is free"),
+                // The unsplit event's own refusal follows.
+                Err(_) => {}
             }
-            Some(Err(error)) if Refused::is(&error, Errno::INVAL) => {
-                Some("this CPU cannot tell user from kernel mode")
-            }
-            Some(Err(error)) if Refused::is(&error, Errno::BUSY) => Some("no counter is free"),
-            // The unsplit event's own refusal follows.
-            Some(Err(_)) | None => None,
-        };
-        can_count(event).map_err(|error| Refused::with_labels(error, events))?;
+        }
+        if parts.len() == 1 {
+            can_count(selected.clone())?;
+        }
         Ok(Split {
-            event: labelled.clone(),
-            parts: vec![event],
+            event: selected.clone(),
+            parts,
             obstacle,
         })
     };
@@ -121,7 +121,7 @@ impl Comparer<'_> {
         threads: u32,
     ) -> Result<Sample> {
         ensure!(
-            !self.signals.interrupted,
+            !self.signals.is_interrupted(),
             "interrupted before the command was run"
         );
         let words = [
@@ -135,10 +135,13 @@ impl Comparer<'_> {
             self.signals,
             method,
             events,
-            Workload {
-                words: &words,
-                input: Some(&scratch::file()?),
-            },
+            (
+                Workload {
+                    words: &words,
+                    input: Some(&scratch::file()?),
+                },
+                &mut Input::default(),
+            ),
         )
     }
 
@@ -148,8 +151,7 @@ impl Comparer<'_> {
             Err(error)
                 if events.len() > 1
                     && (error.is::<NoFreeCounter>()
-                        || Refused::is(&error, Errno::BUSY)
-                        || events.len() > crate::abi::limits::SLOTS) =>
+                        || Cause::of(&error) == Some(Cause::NoRoom)) =>
             {
                 // The first half has an even length, which keeps `:u` and `:k` of an event together.
                 let (first, second) = events.split_at(if events.len() > 2 {
@@ -234,34 +236,51 @@ impl Comparer<'_> {
         if batches.len() > 1 {
             let lists: Vec<_> = batches
                 .iter()
-                .map(|batch| events::format_list(&batch.events))
+                .map(|batch| batch.events.iter().join(","))
                 .collect();
             notes.push(format!("there are too few counters for all at once, so the command was run for each of: {}", lists.join("; ")));
         }
 
         let (mut parts, mut samples, mut ending) = (Vec::new(), Vec::new(), Ending::SUCCESS);
+        let (mut caveats, mut error) = (Vec::new(), None);
+        let mut input = if workload.input.is_none() {
+            Input::repeated()
+        } else {
+            Input::default()
+        };
         let bar = output::progress(runs * batches.len() as u32);
         for batch in &batches {
             ensure!(
-                !self.signals.interrupted,
+                !self.signals.is_interrupted(),
                 "interrupted before all the events were counted"
             );
-            let (kept, this_ending) =
-                crate::repeat::repeat(runs, &bar, self.signals, |_, signals| {
-                    let counts =
-                        execution::count(self.module, signals, method, &batch.events, workload)?;
-                    Ok(Run {
-                        ending: counts.ending,
-                        // Like a shell, perf reports a fatal signal as 128 plus its number.
-                        was_killed: matches!(
-                            counts.ending,
-                            Ending::Signal(_) | Ending::Code(129..=192)
-                        ),
-                        is_invalid: false,
-                        counts,
-                    })
-                })?;
-            ending = ending.or(this_ending);
+            let made = process::repeat(runs, self.signals, |signals| {
+                let result = execution::count(
+                    self.module,
+                    signals,
+                    method,
+                    &batch.events,
+                    (workload, &mut input),
+                )?;
+                bar.inc(1);
+                Ok(Run {
+                    ending: result.ending,
+                    // Like a shell, perf reports a fatal signal as 128 plus its number.
+                    was_killed: matches!(
+                        result.ending,
+                        Ending::Signal(_) | Ending::Code(129..=192)
+                    ),
+                    is_invalid: false,
+                    result,
+                })
+            })?;
+            let kept = made.results;
+            (ending, error) = (ending.or(made.ending), error.or(made.error));
+            caveats.extend(
+                kept.iter()
+                    .flat_map(|sample| sample.caveats.clone())
+                    .chain(made.caveat),
+            );
             let columns = batch.events.iter().zip(&batch.calibrations).enumerate();
             parts.extend(columns.map(|(column, (&event, &calibration))| Part {
                 calibration,
@@ -283,18 +302,15 @@ impl Comparer<'_> {
         };
         let accounts: Vec<_> = splits.iter().map(account).collect();
         notes.extend(accounts.iter().filter_map(note_on_limit));
-        let stop = samples
-            .iter()
-            .find_map(|sample| sample.set_id_exec.as_ref());
-        notes.extend(stop.map(|process| format!(
-            "perf stopped counting {process} when it executed a set-user-ID or set-group-ID program, \
-             as Linux makes it do; pmccount went on counting that process and its children"
-        )));
         Ok(Comparison {
             accounts,
             notes,
             is_together,
-            has_perf_stopped: stop.is_some(),
+            caveats: caveats
+                .into_iter()
+                .unique_by(|caveat| caveat.code)
+                .collect(),
+            error,
             runs: samples.len() / batches.len(),
             ending,
         })
@@ -314,17 +330,14 @@ fn note_on_limit(account: &Account) -> Option<String> {
 }
 
 /// Runs the subcommand.
-pub fn run(options: &Compare) -> Result<Ending> {
-    let events = options
-        .events
-        .given()?
-        .unwrap_or(vec![Event::CYCLES.into()]);
+pub fn run(options: &Compare, host: Host) -> Result<Ending> {
+    let events = options.events.of_hardware_or("cycles", host)?;
     process::find_program(&options.command[0])?;
-    let module = &Module::open_as_root()?.without_mode_flag();
-    // Opening the output truncates it, so the events are checked first. It is opened before the
-    // command runs, so that a bad path is reported at once.
+    let module = &host.connect_as_root()?;
+    // The output is emptied once the events have been checked, and before the command runs.
     let splits = split(module, &events)?;
-    let mut output = output::open(options.output.as_deref())?;
+    let mut output = output::open(options.output.as_deref(), Opening::Overwrite)?;
+    output.flush().context(CANNOT_WRITE)?;
     let mut comparer = Comparer {
         module,
         signals: &mut Signals::catch(Role::Counted)?,
@@ -345,8 +358,9 @@ pub fn run(options: &Compare) -> Result<Ending> {
     print(&mut output, &options.command, &comparison)
         .and_then(|()| output.flush())
         .context(CANNOT_WRITE)?;
-    Ok(match comparison.accounts.iter().all(Account::agrees) {
-        true => comparison.ending,
-        false => Ending::FAILURE,
-    })
+    match comparison.error {
+        Some(error) => Err(error),
+        None if comparison.accounts.iter().all(Account::agrees) => Ok(comparison.ending),
+        None => Ok(Ending::FAILURE),
+    }
 }

@@ -3,14 +3,14 @@
 //! Runs `perf stat`.
 
 use super::perf_lines::Lines;
-use crate::{
+use crate::scratch::{self, path_of};
+use anyhow::{bail, ensure, Context, Result};
+use pmccount_client::{
     abi::event::Event,
     events::Pmus,
-    process::{self, Ending, Running, Signals},
-    scratch::{self, path_of},
-    text,
+    process::{self, Ending, Launch, Signals, Stream},
+    real_perf, text,
 };
-use anyhow::{bail, ensure, Context, Result};
 use rustix::pipe::{pipe_with, PipeFlags};
 use std::{
     ffi::OsString,
@@ -31,17 +31,17 @@ pub struct Workload<'a> {
 }
 
 impl Workload<'_> {
-    /// Redirects the standard files of `command` if the workload is one of pmccount's own programs.
-    /// Its standard error then goes to `errors`.
-    pub fn connect(&self, command: &mut Command, errors: &File) -> Result<()> {
+    /// The way to start the workload, after the words of a `launcher`. If it is one of pmccount's own
+    /// programs, its standard error goes to `errors`.
+    pub fn launch(&self, launcher: Vec<OsString>, errors: &File) -> Result<Launch> {
+        let mut launch = Launch::new(launcher.iter().chain(self.words));
         if let Some(mut input) = self.input {
             input.rewind()?;
-            command
-                .stdin(input.try_clone()?)
-                .stdout(Stdio::null())
-                .stderr(errors.try_clone()?);
+            let [input, errors] =
+                [input.try_clone()?, errors.try_clone()?].map(|file| Stream::File(file.into()));
+            launch.streams = [input, Stream::Null, errors];
         }
-        Ok(())
+        Ok(launch)
     }
 }
 
@@ -54,7 +54,7 @@ pub struct Perf {
 impl Perf {
     /// Searches `PATH`.
     pub fn find() -> Result<Self> {
-        let path = crate::real_perf::find();
+        let path = real_perf::find();
         let path = path.context("perf is not on PATH; install it (pmccount doctor says how)")?;
         let pmus = Pmus::read();
         let pmus: Vec<_> = pmus
@@ -67,14 +67,14 @@ impl Perf {
     }
 
     /// Starts a command line that counts `lines`, and writes their counts to `counts`.
-    fn command(&self, lines: &Lines<'_>, counts: &File) -> Command {
-        let mut command = Command::new(&self.path);
-        command.args(["stat", "--no-scale", "-x", ";", "-o", &path_of(counts)]);
+    fn words(&self, lines: &Lines<'_>, counts: &File) -> Vec<OsString> {
+        let mut words = vec![self.path.clone().into()];
+        words.extend(["stat", "--no-scale", "-x", ";", "-o", &path_of(counts)].map(Into::into));
         match lines.argument() {
-            list if list.is_empty() => command.arg("--null"),
-            list => command.args(["-e", &list]),
-        };
-        command
+            list if list.is_empty() => words.push("--null".into()),
+            list => words.extend(["-e".into(), list.into()]),
+        }
+        words
     }
 
     /// Counts `event` of the running process `pid` while `work` runs.
@@ -87,8 +87,10 @@ impl Perf {
         let (events, counts) = ([event], scratch::file()?);
         let lines = Lines::new(&events, &self.pmus)?;
         // perf counts while `cat` runs. An echo from `cat` shows that the counting has begun.
-        let mut command = self.command(&lines, &counts);
-        command.args(["-p", &pid.to_string(), "--", "cat"]);
+        let mut command = Command::new(&self.path);
+        command
+            .args(&self.words(&lines, &counts)[1..])
+            .args(["-p", &pid.to_string(), "--", "cat"]);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -127,13 +129,13 @@ impl Perf {
         let ((mut pid_reader, pid_writer), (go_reader, mut go_writer), counts, errors) =
             (pipe()?, pipe()?, scratch::file()?, scratch::file()?);
         let lines = Lines::new(events, &self.pmus)?;
-        let mut command = self.command(&lines, &counts);
-        command.arg("--pre").arg(format!(
+        let mut words = self.words(&lines, &counts);
+        let pre = format!(
             "echo $PPID >{} && read -r _ <{}",
             path_of(&pid_writer),
             path_of(&go_reader)
-        ));
-        workload.connect(command.arg("--").args(workload.words), &errors)?;
+        );
+        words.extend(["--pre", &pre, "--"].map(Into::into));
         let failure = || {
             let said = process::read_lossily(path_of(&errors)).unwrap_or_default();
             let said = text::escape(
@@ -149,7 +151,7 @@ impl Perf {
             )
         };
 
-        let mut running = Running::spawn(&mut command)?;
+        let mut running = workload.launch(words, &errors)?.start()?;
         running.is_launcher = true;
         let mut pid = String::new();
         while !pid.ends_with('\n') {

@@ -5,7 +5,8 @@
 //! perf would give a bare name such as `cycles` to every PMU that has it, uncore PMUs included. So
 //! each event is spelled out for each core PMU, with a `name` by which its line is found again.
 
-use crate::{
+use anyhow::{bail, Context, Result};
+use pmccount_client::{
     abi::{
         core_name::CoreName,
         encoding::{Encoding, Kind},
@@ -13,7 +14,6 @@ use crate::{
     },
     text,
 };
-use anyhow::{bail, Context, Result};
 use std::fmt;
 
 /// The error when perf could not schedule an event, or had to multiplex it.
@@ -119,11 +119,17 @@ impl<'a> Lines<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::events;
+    use pmccount_client::events::{Catalogue, Pmus, Selected};
 
     fn read(event: &str, pmus: &[&str], text: &str) -> Result<Vec<u64>> {
         let pmus: Vec<_> = pmus.iter().map(|&pmu| pmu.into()).collect();
-        Lines::new(&events::parse(event), &pmus)?.parse(text)
+        let catalogue = Catalogue::new(Pmus::new(Vec::new(), Vec::new()), || Ok(Vec::new()));
+        let events: Vec<_> = catalogue
+            .select(&[event], None)?
+            .iter()
+            .filter_map(Selected::hardware)
+            .collect();
+        Lines::new(&events, &pmus)?.parse(text)
     }
 
     #[test]

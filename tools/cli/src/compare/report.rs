@@ -4,12 +4,11 @@
 
 use super::account::{Account, Part, TOLERANCE};
 use crate::{
-    abi::encoding::Privilege,
     digits::{grouped, signed},
-    output::{Output, FORMAT_VERSION},
-    process::Ending,
-    text,
+    output::{with_caveats, Output, FORMAT_VERSION},
+    table::{self, left, right},
 };
+use pmccount_client::{abi::encoding::Privilege, process::Ending, text, Caveat, CaveatCode};
 use serde_json::{json, Value};
 use std::{
     ffi::OsString,
@@ -23,10 +22,11 @@ pub struct Comparison {
     pub notes: Vec<String>,
     /// Whether each count was made by both tools on one execution.
     pub is_together: bool,
-    /// Whether perf stopped counting part of the command, at the exec of a set-user-ID program.
-    pub has_perf_stopped: bool,
+    pub caveats: Vec<Caveat>,
     pub runs: usize,
     pub ending: Ending,
+    /// Why some of the runs could not be made.
+    pub error: Option<anyhow::Error>,
 }
 
 /// The label and JSON key of a part.
@@ -42,36 +42,47 @@ fn rounded(mean: f64) -> u64 {
     mean.round() as u64
 }
 
-/// Prints one event's counts, and how their difference is explained.
-fn table(output: &mut Output, account: &Account, is_together: bool) -> io::Result<()> {
-    writeln!(
-        output,
-        "\n {:20}{:>18}{:>18}{:>14}",
-        account.event.to_string(),
-        "pmccount",
-        "perf stat",
-        "difference"
-    )?;
-    let mut row = |label: &str, ours: f64, perf: Option<f64>| {
+/// One event's counts, and how their difference is explained.
+fn table(account: &Account, is_together: bool) -> Vec<String> {
+    let cells = |label: String, [ours, perf, difference]: [String; 3]| {
+        vec![
+            left(21, label),
+            right(17, ours),
+            right(17, perf),
+            right(13, difference),
+        ]
+    };
+    let row = |label: &str, ours: f64, perf: Option<f64>| {
         let (theirs, difference) = perf.map_or(("-".into(), "-".into()), |perf| {
             (grouped(rounded(perf)), signed(ours - perf))
         });
-        writeln!(
-            output,
-            "   {label:18}{:>18}{theirs:>18}{difference:>14}",
-            grouped(rounded(ours))
+        cells(
+            format!("   {label}"),
+            [grouped(rounded(ours)), theirs, difference],
         )
     };
+    let mut rows = vec![cells(
+        format!(" {}", account.event),
+        ["pmccount", "perf stat", "difference"].map(String::from),
+    )];
     for part in account
         .parts
         .iter()
         .filter(|part| part.event.privilege != Privilege::Both)
     {
-        row(privilege_name(part), part.ours, part.perf)?;
+        rows.push(row(privilege_name(part), part.ours, part.perf));
     }
-    row("total", account.sum(|part| part.ours), account.perf())?;
+    rows.push(row("total", account.sum(|part| part.ours), account.perf()));
+    let mut lines = table::lines(rows);
     let Some(share) = account.unexplained() else {
-        return Ok(());
+        return lines;
+    };
+    let width = lines[0].len() - 14;
+    let amount = |label: &str, amount: f64| {
+        table::line(&[
+            left(width, format!("   {label}")),
+            right(13, signed(amount)),
+        ])
     };
     if let Some(part) = account
         .parts
@@ -80,27 +91,27 @@ fn table(output: &mut Output, account: &Account, is_together: bool) -> io::Resul
     {
         let [threads, stops, switches] =
             [part.threads, part.stops, part.switches].map(|mean| grouped(rounded(mean)));
-        let labels = [
-            "start".into(),
-            format!(
-                "exit: {} a thread, for {threads}",
-                signed(part.calibration.costs.thread)
+        let (costs, [start, exits, switch_code]) = (part.calibration.costs, part.explained());
+        lines.extend([
+            amount("start", start),
+            amount(
+                &format!("exit: {} a thread, for {threads}", signed(costs.thread)),
+                exits,
             ),
-            format!(
-                "switch code: {} a switch, for {stops} of {switches}",
-                signed(part.calibration.costs.switch)
+            amount(
+                &format!(
+                    "switch code: {} a switch, for {stops} of {switches}",
+                    signed(costs.switch)
+                ),
+                switch_code,
             ),
-        ];
-        for (label, amount) in labels.iter().zip(part.explained()) {
-            writeln!(output, "   {label:54}{:>14}", signed(amount))?;
-        }
+        ]);
     }
-    writeln!(
-        output,
-        "   {:54}{:>14}",
-        format!("unexplained: {:.4}%", 100.0 * share),
-        signed(account.sum(Part::residual))
-    )
+    lines.push(amount(
+        &format!("unexplained: {:.4}%", 100.0 * share),
+        account.sum(Part::residual),
+    ));
+    lines
 }
 
 /// Prints a table for each event, the notes, and the verdict.
@@ -119,19 +130,29 @@ pub fn human_readable(
         "\n pmccount and perf stat on {runs}'{}':",
         text::command(command)
     )?;
-    comparison
-        .accounts
-        .iter()
-        .try_for_each(|account| table(output, account, comparison.is_together))?;
-    comparison
+    for account in &comparison.accounts {
+        writeln!(
+            output,
+            "\n{}",
+            table(account, comparison.is_together).join("\n")
+        )?;
+    }
+    for note in comparison
         .notes
         .iter()
-        .try_for_each(|note| writeln!(output, "\n Note: {note}."))?;
+        .chain(comparison.caveats.iter().map(|caveat| &caveat.sentence))
+    {
+        writeln!(output, "\n Note: {note}.")?;
+    }
+    let has_perf_stopped = comparison
+        .caveats
+        .iter()
+        .any(|caveat| caveat.code == CaveatCode::StoppedAtExec);
     let limit = 100.0 * TOLERANCE;
     match &comparison.accounts {
         all if all.iter().all(Account::agrees) => writeln!(output, "\n They agree: no more than {limit}% is unexplained.\n"),
         all if all.iter().any(|account| account.perf().is_none()) => writeln!(output),
-        _ if comparison.has_perf_stopped => writeln!(output, "\n They disagree, because perf did not count the whole command.\n"),
+        _ if has_perf_stopped => writeln!(output, "\n They disagree, because perf did not count the whole command.\n"),
         _ => writeln!(output, "\n They disagree: over {limit}% is unexplained. Try -r 10, and then pmccount selftest.\n"),
     }
 }
@@ -163,14 +184,27 @@ pub fn json(output: &mut Output, command: &[OsString], comparison: &Comparison) 
         }
         object
     };
+    let stops = comparison
+        .caveats
+        .iter()
+        .filter(|caveat| caveat.code == CaveatCode::StoppedAtExec);
+    let notes: Vec<_> = comparison
+        .notes
+        .iter()
+        .chain(stops.map(|caveat| &caveat.sentence))
+        .collect();
     let report = json!({
         "version": FORMAT_VERSION,
         "command": text::command(command),
         "runs": comparison.runs,
         "same_execution": comparison.is_together,
         "agree": comparison.accounts.iter().all(Account::agrees),
-        "notes": comparison.notes,
+        "notes": notes,
         "events": comparison.accounts.iter().map(event).collect::<Vec<Value>>(),
     });
-    writeln!(output, "{report}")
+    writeln!(
+        output,
+        "{}",
+        with_caveats(report, comparison.caveats.iter().map(|caveat| caveat.code))
+    )
 }

@@ -10,9 +10,10 @@ mod system;
 
 pub use {running::is_guest, system::System};
 
-use crate::{output::Verdict, process::Ending};
+use crate::output::Verdict;
 use anyhow::Result;
 use finding::Finding;
+use pmccount_client::process::Ending;
 use std::io::{self, Write};
 
 type Check = fn(&System) -> Finding;
@@ -157,6 +158,10 @@ mod tests {
     #[test]
     fn each_fault_comes_with_its_remedy() {
         use Verdict::{Failed, Note, Ok};
+        // A key's last line is the one that counts.
+        let own = fs::read_to_string("/proc/self/status").unwrap();
+        let [as_root, as_user] =
+            [0, 9].map(|id| format!("{own}Uid:\t{id}\t{id}\t{id}\t{id}\nCapEff:\t4000000000\n"));
         for (topic, files, verdict, words) in [
             (
                 "kernel",
@@ -248,13 +253,13 @@ mod tests {
             ),
             (
                 "permissions",
-                &[("proc/self/status", "Uid:\t0\t0\t0\t0\nCapEff:\t4000000000")],
+                &[("proc/self/status", &*as_root)],
                 Ok,
                 "",
             ),
             (
                 "permissions",
-                &[("proc/self/status", "Uid:\t9\t9\t9\t9\nCapEff:\t4000000000")],
+                &[("proc/self/status", &*as_user)],
                 Failed,
                 "sudo",
             ),

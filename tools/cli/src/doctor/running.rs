@@ -3,10 +3,8 @@
 //! Checks of whether the module can be loaded and used on this machine.
 
 use super::{finding::Finding, system::System};
-use crate::{
-    process::{mount_point, status_field},
-    text,
-};
+use pmccount_client::{process::mount_point, real_perf, text};
+use procfs_core::{process::Status, FromRead};
 use std::{env, path::Path};
 
 const VIRTUAL_PMU: &str = "give the guest a PMU; for QEMU with KVM, that is -cpu host,pmu=on";
@@ -163,12 +161,10 @@ pub fn permissions(system: &System) -> Finding {
         system.read("proc/self/status"),
         system.read("proc/self/uid_map"),
     );
-    let held = status_field(&status, "CapEff").and_then(|mask| u64::from_str_radix(mask, 16).ok());
-    let held = held.unwrap_or(0);
-    // Only root can open the device and the result files. The last ID on the `Uid` line is the
-    // filesystem UID, which is the one that file permissions apply to.
-    let user = status_field(&status, "Uid").and_then(|ids| ids.split_whitespace().last());
-    let may_open = user == Some("0") || held & CAP_DAC_OVERRIDE != 0;
+    let status = Status::from_read(status.as_bytes()).ok();
+    let held = status.as_ref().map_or(0, |status| status.capeff);
+    // Only root can open the device and the result files. File permissions apply to the filesystem UID.
+    let may_open = status.is_some_and(|status| status.fuid == 0) || held & CAP_DAC_OVERRIDE != 0;
     if system.has("proc/self/uid_map") && !map.split_whitespace().eq(["0", "0", "4294967295"]) {
         Finding::failed(
             "this is a user namespace, whose root may not count",
@@ -204,7 +200,7 @@ pub fn module(system: &System) -> Finding {
 }
 
 pub fn perf(system: &System) -> Finding {
-    match crate::real_perf::find() {
+    match real_perf::find() {
         Some(path) => Finding::ok(text::quoted(path)),
         None => Finding::note(
             "it is missing, and compare, selftest and the vendors' names for events need it",

@@ -2,8 +2,8 @@
 
 //! Facts about the machine that can be read without the module and without privileges.
 
-use crate::{events::distinct, process::read_lossily};
 use flate2::read::GzDecoder;
+use pmccount_client::{events::distinct, process::read_lossily};
 use rustix::fs::Access;
 use std::{
     fmt,

@@ -3,13 +3,12 @@
 //! Counts the known program, and judges a count against what was expected.
 
 use super::known::{KnownProgram, Leg};
-use crate::{
-    abi::{code::Code, core_name::CoreName, event::Event},
-    digits::grouped,
-    module::{files::KeyValues, Module, Refused, Scope, Settings, Target},
-    output::Verdict,
-};
+use crate::{digits::grouped, output::Verdict};
 use anyhow::Result;
+use pmccount_client::{
+    abi::{core_name::CoreName, event::Event},
+    Cause, Counting, Measurement, Meter, Mode, Module, Request,
+};
 use rustix::thread::{sched_getaffinity, CpuSet};
 
 /// The relative error that is allowed. Physical CPUs count about one instruction too many at each
@@ -76,8 +75,8 @@ impl Trial {
 
     /// Turns the module's refusal of a counter that stands still into a failure of the trial.
     pub fn blame(&self, error: anyhow::Error) -> Result<Finding> {
-        match Refused::code(&error) {
-            Some(Code::PmuNotWorking) => Ok(self.failed(error.to_string())),
+        match Cause::of(&error) {
+            Some(Cause::NotCounting) => Ok(self.failed(error.to_string())),
             _ => Err(error),
         }
     }
@@ -129,7 +128,7 @@ impl Bench {
         let kinds = module
             .kinds()?
             .into_iter()
-            .filter_map(|kind| Some((kind.name, *cpus.iter().find(|&&cpu| kind.has(cpu))?)));
+            .filter_map(|kind| Some((kind.name, *cpus.iter().find(|&&cpu| kind.has(cpu as u32))?)));
         Ok(Self {
             kinds: kinds.collect(),
             program: KnownProgram::new()?,
@@ -138,9 +137,9 @@ impl Bench {
         })
     }
 
-    /// Adds a target that counts the program's next run.
-    pub fn add(&self, events: &[Event], settings: Settings) -> Result<Target<'_>> {
-        self.module.add(Scope::commands(), events, settings)
+    /// Starts counting what `request` asks for.
+    pub fn start(&self, request: Request) -> Result<Counting> {
+        Meter::new(&self.module, request)?.start()
     }
 
     /// Runs the program from its start to its exit.
@@ -150,22 +149,28 @@ impl Bench {
         program.finish()
     }
 
-    /// Counts the trial's event and `others`, and judges the count. `refine` then gets the finding,
-    /// the target and its totals.
+    /// Counts `request`, whose first event is the trial's, and judges that count. `refine` then gets the
+    /// finding, the result and what has counted it.
     pub fn judge(
         &self,
         trial: &Trial,
-        others: &[Event],
-        settings: Settings,
-        refine: impl FnOnce(Finding, &Target<'_>, &KeyValues) -> Result<Finding>,
+        request: Request,
+        refine: impl FnOnce(Finding, &Measurement, &mut Counting) -> Result<Finding>,
     ) -> Result<Finding> {
-        let target = match self.add(&[&[trial.event], others].concat(), settings) {
-            Ok(target) => target,
+        let mut counting = match self.start(request) {
+            Ok(counting) => counting,
             Err(error) => return trial.blame(error),
         };
         self.run(&trial.route)?;
-        let totals = target.checked_totals()?.trusted()?;
-        let finding = trial.judge(totals.number(&trial.event.to_string())?);
-        refine(finding, &target, &totals)
+        let result = counting.finish()?;
+        refine(trial.judge(result.totals()?[0]), &result, &mut counting)
+    }
+}
+
+/// The request for `events` of the program's next run, in `mode`.
+pub fn request(events: &[Event], mode: Mode) -> Request {
+    Request {
+        mode: Some(mode),
+        ..Request::new(events.iter().copied().map(Into::into).collect())
     }
 }

@@ -4,24 +4,25 @@
 //! against perf.
 
 use super::{
-    bench::{Bench, Expected, Finding, Trial, ROUNDS},
+    bench::{request, Bench, Expected, Finding, Trial, ROUNDS},
     known::{self, Leg},
 };
 use crate::{
+    compare::{Comparer, Workload},
+    digits::grouped,
+    output::Verdict,
+    scratch,
+};
+use anyhow::{Context, Result};
+use pmccount_client::{
     abi::{
         encoding::{Kind, Named, Privilege},
         event::{Event, Part},
     },
-    cli::Mode,
-    compare::{Comparer, Workload},
-    digits::grouped,
     events::{named, only},
-    module::Settings,
-    output::Verdict,
     process::Signals,
-    scratch,
+    CaveatCode, Mode, Owner, Request, Split,
 };
-use anyhow::{Context, Result};
 use std::time::{Duration, Instant};
 
 const INSTRUCTIONS: Event = only(Privilege::User, named(Named::Instructions));
@@ -47,7 +48,9 @@ fn instructions_along(route: &[Leg]) -> Trial {
 /// Counts the instructions of an undisturbed run.
 pub fn instructions(bench: &Bench, mode: Mode) -> Result<Finding> {
     let trial = instructions_along(&ANYWHERE);
-    bench.judge(&trial, &[], Some(mode).into(), |finding, _, _| Ok(finding))
+    bench.judge(&trial, request(&[trial.event], mode), |finding, _, _| {
+        Ok(finding)
+    })
 }
 
 /// Counts branches, for which no CPU has a fixed counter.
@@ -57,13 +60,18 @@ pub fn branches(bench: &Bench, mode: Mode) -> Result<Finding> {
         route: ANYWHERE.into(),
         expected: Expected::About(known::branches(ROUNDS)),
     };
-    bench.judge(&trial, &[], Some(mode).into(), |finding, _, totals| {
-        const NEVER: &str = "this PMU does not count branches, and results mark them as unproven";
-        Ok(match totals.is_unproven(&trial.event) {
-            true => Finding::new(Verdict::Skipped, NEVER.into()),
-            false => finding,
-        })
-    })
+    bench.judge(
+        &trial,
+        request(&[trial.event], mode),
+        |finding, result, _| {
+            const NEVER: &str =
+                "this PMU does not count branches, and results mark them as unproven";
+            if result.column_has(0, CaveatCode::Unproven) {
+                return Ok(Finding::new(Verdict::Skipped, NEVER.into()));
+            }
+            Ok(finding)
+        },
+    )
 }
 
 /// Moves the program across every CPU, twice.
@@ -74,11 +82,15 @@ pub fn migration(bench: &Bench, mode: Mode) -> Result<Finding> {
     };
     let route: Vec<_> = bench.cpus.repeat(2).iter().map(leg).collect();
     let (trial, cpus) = (instructions_along(&route), bench.cpus.len() as u64);
-    bench.judge(&trial, &[], Some(mode).into(), |finding, _, totals| {
-        let migrations = totals.number("migrations")?;
-        let words = format!("over {cpus} CPUs with {migrations} migrations");
-        Ok(finding.and(migrations >= 2 * (cpus - 1), words))
-    })
+    bench.judge(
+        &trial,
+        request(&[trial.event], mode),
+        |finding, result, _| {
+            let migrations = result.migrations;
+            let words = format!("over {cpus} CPUs with {migrations} migrations");
+            Ok(finding.and(migrations >= 2 * (cpus - 1), words))
+        },
+    )
 }
 
 /// Moves the program across the kinds of core twice, with a different number of rounds on each, and
@@ -95,17 +107,20 @@ pub fn kinds(bench: &Bench, mode: Mode) -> Result<Finding> {
     let partial = Event::on(Part { cores, kind }, Privilege::User);
     bench.judge(
         &trial,
-        &[partial],
-        Some(mode).into(),
-        |mut finding, target, totals| {
-            let (rows, counts) = (target.by_kind()?, totals.counts(&target.events)?);
-            let sum: u64 = rows.iter().filter_map(|row| row.counts[0]).sum();
+        request(&[trial.event, partial], mode),
+        |mut finding, result, counting| {
+            let (by_kind, counts) = (counting.read_by(Split::ByKind)?, result.totals()?);
+            let sum: u64 = by_kind
+                .rows
+                .iter()
+                .filter_map(|row| row.counts[0].get())
+                .sum();
             if sum != counts[0] {
                 finding = finding.and(false, format!("but the kinds add up to {}", grouped(sum)));
             }
             for ((name, _), leg) in bench.kinds.iter().zip(&lap) {
-                let row = rows.iter().find(|row| row.kind == name.as_str());
-                let count = row.and_then(|row| row.counts[0]);
+                let row = by_kind.row(&Owner::Kind(name.to_string()));
+                let count = row.and_then(|row| row.counts[0].get());
                 let count = count.with_context(|| format!("the module has no count for {name}"))?;
                 finding = finding.and(
                     share(leg).allows(count),
@@ -130,18 +145,16 @@ pub fn overflow(bench: &Bench, mode: Mode) -> Result<Finding> {
 
 fn forced_overflows(bench: &Bench) -> Result<Finding> {
     let cycles = only(Privilege::User, Event::CYCLES);
-    let settings = Settings {
-        mode: Some(Mode::Raw),
-        period: Some(PERIOD),
-        ..Settings::default()
-    };
     let trial = instructions_along(&ANYWHERE);
-    bench.judge(&trial, &[cycles], settings, |finding, _, totals| {
-        let overflows = totals.number("overflows")?;
-        let period = totals.number("throttled").unwrap_or(PERIOD);
+    let request = Request {
+        period: Some(PERIOD),
+        ..request(&[trial.event, cycles], Mode::Raw)
+    };
+    bench.judge(&trial, request, |finding, result, _| {
+        let (overflows, period) = (result.overflows, result.throttled.unwrap_or(PERIOD));
         // Events between an overflow and its handler don't count towards the next period, so there
         // are fewer overflows than the count divided by the period.
-        let has_overflowed = overflows >= (totals.number(&cycles.to_string())? / period / 2).max(1);
+        let has_overflowed = overflows >= (result.totals()?[1] / period / 2).max(1);
         let words = format!("with {overflows} overflows at period {}", grouped(period));
         Ok(finding.and(has_overflowed, words))
     })
@@ -150,7 +163,7 @@ fn forced_overflows(bench: &Bench) -> Result<Finding> {
 /// Checks a count across an overflow in shared mode. perf makes a 32-bit counter overflow after
 /// 2^31 events, and pmccount can't shorten that period.
 fn natural_overflow(bench: &Bench) -> Result<Finding> {
-    let target = bench.add(&[INSTRUCTIONS], Some(Mode::Shared).into())?;
+    let mut counting = bench.start(request(&[INSTRUCTIONS], Mode::Shared))?;
     let (began, mut route, mut program) = (Instant::now(), Vec::new(), bench.program.start()?);
     let leg = Leg {
         cpu: Some(rustix::thread::sched_getcpu()),
@@ -162,10 +175,7 @@ fn natural_overflow(bench: &Bench) -> Result<Finding> {
         route.push(leg);
     }
     program.finish()?;
-    let count = target
-        .checked_totals()?
-        .trusted()?
-        .number(&INSTRUCTIONS.to_string())?;
+    let count = counting.finish()?.totals()?[0];
     let finding = instructions_along(&route).judge(count);
     Ok(match finding.verdict == Verdict::Ok && !is_past(&route) {
         true => Finding {

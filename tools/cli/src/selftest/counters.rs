@@ -6,24 +6,22 @@
 //! several ways: by its name and by its raw code, and with and without the kernel.
 
 use super::{
-    bench::{Bench, Expected, Finding, Trial, ROUNDS},
+    bench::{request, Bench, Expected, Finding, Trial, ROUNDS},
     known::{self, Leg},
 };
-use crate::{
+use crate::output::Verdict;
+use anyhow::Result;
+use pmccount_client::{
     abi::{
         core_name::CoreName,
         encoding::{Kind, Named, Privilege},
         event::{Event, Part},
         limits::SLOTS,
     },
-    cli::Mode,
     events::Pmus,
-    module::{Refused, Target},
-    output::Verdict,
     process::read_lossily,
+    Cause, Counting, Mode,
 };
-use anyhow::Result;
-use rustix::io::Errno;
 
 /// perf's code for Intel's fourth fixed counter, which counts issue slots.
 const TOPDOWN_SLOTS: u64 = 0x400;
@@ -113,20 +111,20 @@ struct Filling<'a> {
     mode: Mode,
     cores: CoreName,
     route: [Leg; 1],
-    /// A target for each event that has a counter.
-    held: Vec<(Trial, Target<'a>)>,
+    /// Each event that has a counter.
+    held: Vec<(Trial, Counting)>,
     /// The first failure.
     failure: Option<Finding>,
 }
 
-impl<'a> Filling<'a> {
+impl Filling<'_> {
     fn event(&self, kind: Kind, privilege: Privilege) -> Event {
         let cores = self.cores;
         Event::on(Part { cores, kind }, privilege)
     }
 
-    fn add(&self, event: Event) -> Result<Target<'a>> {
-        self.bench.add(&[event], Some(self.mode).into())
+    fn add(&self, event: Event) -> Result<Counting> {
+        self.bench.start(request(&[event], self.mode))
     }
 
     /// Takes a counter for each of `candidates` that the machine has, and has room for.
@@ -139,9 +137,9 @@ impl<'a> Filling<'a> {
                 expected,
             };
             match self.add(event) {
-                Ok(target) => self.held.push((trial, target)),
+                Ok(counting) => self.held.push((trial, counting)),
                 Err(error)
-                    if Refused::is(&error, Errno::BUSY) || Refused::is(&error, Errno::INVAL) => {}
+                    if matches!(Cause::of(&error), Some(Cause::NoRoom | Cause::Unsupported)) => {}
                 Err(error) => _ = self.failure.get_or_insert(trial.blame(error)?),
             }
         }
@@ -152,9 +150,8 @@ impl<'a> Filling<'a> {
     fn count(&mut self) -> Result<usize> {
         self.bench.run(&self.route)?;
         let counters = self.held.len();
-        for (trial, target) in self.held.drain(..) {
-            let finding =
-                trial.judge(target.checked_totals()?.trusted()?.counts(&target.events)?[0]);
+        for (trial, mut counting) in self.held.drain(..) {
+            let finding = trial.judge(counting.finish()?.totals()?[0]);
             if finding.verdict == Verdict::Failed {
                 self.failure.get_or_insert(finding);
             }

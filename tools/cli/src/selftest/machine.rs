@@ -2,12 +2,9 @@
 
 //! The description of the machine with which the report of `selftest` begins.
 
-use crate::{
-    doctor::{is_guest, System},
-    events::distinct,
-    module::Module,
-};
+use crate::doctor::{is_guest, System};
 use anyhow::Result;
+use pmccount_client::{events::distinct, Module};
 use std::io::{self, Write};
 
 /// Prints what can be known without the module.
@@ -48,7 +45,6 @@ pub fn describe_machine() -> io::Result<()> {
 pub fn describe_pmus(module: &Module) -> Result<()> {
     let (status, mut output) = (module.status()?, io::stdout());
     let pmus = status
-        .0
         .lines()
         .filter_map(|line| Some(line.split_once(" pmu ")?.1));
     for pmu in distinct(pmus) {

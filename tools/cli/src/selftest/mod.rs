@@ -12,16 +12,13 @@ mod known;
 mod machine;
 mod second_opinion;
 
-use crate::{
-    abi::code::Code,
-    cli::Mode,
-    module::{Module, Refused},
-    output::Verdict,
-    process::{Ending, Role, Signals},
-};
+use crate::{host::Host, output::Verdict};
 use anyhow::{ensure, Result};
 use bench::{Bench, Finding};
-use rustix::io::Errno;
+use pmccount_client::{
+    process::{Ending, Role, Signals},
+    Cause, Mode,
+};
 use std::io::{self, Write};
 
 type Check = fn(&Bench, Mode) -> Result<Finding>;
@@ -68,12 +65,12 @@ impl Score {
 }
 
 /// Runs the subcommand.
-pub fn run() -> Result<Ending> {
+pub fn run(host: Host) -> Result<Ending> {
     // The machine is described first, because the description matters most when the module won't
     // load.
     machine::describe_machine()?;
     let (bench, mut signals) = (
-        Bench::new(Module::open_as_root()?.without_mode_flag())?,
+        Bench::new(host.connect_as_root()?)?,
         Signals::catch(Role::None)?,
     );
     machine::describe_pmus(&bench.module)?;
@@ -108,7 +105,7 @@ pub fn run() -> Result<Ending> {
             "\nperf shares every failure, so this machine's PMU is at fault, and not pmccount."
         )?;
     } else {
-        let status = bench.module.status()?.0;
+        let status = bench.module.status()?;
         writeln!(
             output,
             "\nPlease send all of this with a bug report. The module's status:\n{status}"
@@ -120,22 +117,19 @@ pub fn run() -> Result<Ending> {
 /// Returns the verdict on a check that ended with `error`. A mode or event that this machine
 /// doesn't support is skipped. A PMU that is present but doesn't count is a failure.
 fn verdict_for_error(error: &anyhow::Error) -> Verdict {
-    let is_absent = matches!(Refused::code(error), Some(Code::NoPerfDriver | Code::NoPmu));
-    match is_absent || Refused::is(error, Errno::BUSY) || Refused::is(error, Errno::INVAL) {
-        true => Verdict::Skipped,
-        false => Verdict::Failed,
+    match Cause::of(error) {
+        Some(Cause::Unsupported | Cause::NoRoom | Cause::Busy) => Verdict::Skipped,
+        _ => Verdict::Failed,
     }
 }
 
 #[test]
 fn a_counter_that_stands_still_is_a_failure_and_a_missing_driver_is_not() {
-    use crate::abi::{
-        encoding::Encoding,
-        refusal::{Coded, Refusal},
+    use pmccount_client::{
+        abi::{encoding::Encoding, refusal::Refusal},
+        Refused,
     };
-    let verdict = |refusal: Refusal| {
-        verdict_for_error(&Refused::new(Some(Errno::NODEV), &Coded(&refusal).to_string()).into())
-    };
+    let verdict = |refusal: Refusal| verdict_for_error(&Refused::from(refusal).into());
     assert_eq!(verdict(Refusal::NoPerfDriver(12)), Verdict::Skipped);
     assert_eq!(
         verdict(Refusal::NeverCounts(Encoding::CYCLES, 3)),

@@ -3,11 +3,12 @@
 //! Repeats a trial that has failed with perf counting too, to find out whose fault it was.
 
 use super::{
-    bench::{Bench, Expected, Trial},
+    bench::{request, Bench, Expected, Trial},
     known::Leg,
 };
-use crate::{cli::Mode, compare::Perf, digits::grouped, module::Scope};
+use crate::{compare::Perf, digits::grouped};
 use anyhow::Result;
+use pmccount_client::{Mode, Request, Subject};
 
 /// What a second run has shown.
 pub struct Opinion {
@@ -25,17 +26,15 @@ fn count_together(bench: &Bench, trial: &Trial) -> Result<(u64, Option<u64>)> {
     }])?;
     let pid = program.pid();
     perf.attach(trial.event, pid, || {
-        let target = bench.module.add(
-            Scope::Process(pid),
-            &[trial.event],
-            Some(Mode::Shared).into(),
-        );
+        let subject = Subject::tasks(&[pid], &[])?;
+        let counting = bench.start(Request {
+            subject,
+            ..request(&[trial.event], Mode::Shared)
+        });
         program.follow(&trial.route)?;
         program.finish()?;
-        let totals = target.and_then(|target| target.checked_totals()?.trusted());
-        Ok(totals
-            .and_then(|totals| totals.number(&trial.event.to_string()))
-            .ok())
+        let totals = counting.and_then(|mut counting| counting.finish()?.totals());
+        Ok(totals.ok().map(|totals| totals[0]))
     })
 }
 

@@ -6,7 +6,6 @@ use super::{
     exporter::Exporter,
     format::{self, Format},
 };
-use crate::process::Ending;
 use anyhow::Result;
 use http_body_util::Full;
 use hyper::{
@@ -17,6 +16,7 @@ use hyper::{
     Method, Request, Response, StatusCode,
 };
 use hyper_util::rt::TokioIo;
+use pmccount_client::process::Ending;
 use std::{
     cell::RefCell,
     collections::VecDeque,

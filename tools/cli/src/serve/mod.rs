@@ -12,34 +12,27 @@ mod format;
 mod http;
 mod series;
 
-use crate::{
-    cli::Serve,
-    module::{Module, Settings},
-    output::say,
-    process::Ending,
-};
+use crate::{cli::Serve, host::Host, output::say};
 use anyhow::{Context, Result};
 use exporter::Exporter;
+use pmccount_client::{process::Ending, Meter, Request, Subject};
 use std::net::TcpListener;
 
 /// Serves until a signal kills the process, at which the module removes the target.
-pub fn run(options: &Serve) -> Result<Ending> {
-    let given = options.events.given()?;
+pub fn run(options: &Serve, host: Host) -> Result<Ending> {
+    let request = Request {
+        subject: Subject::Machine,
+        mode: options.mode,
+        ..Request::new(options.events.of_machine(host)?)
+    };
     let listener = TcpListener::bind(options.listen).with_context(|| {
         format!(
             "give --listen another address or port; cannot listen on {}",
             options.listen
         )
     })?;
-    // The connections' tasks share the exporter, so what it borrows must last as long as the process.
-    let module = &*Box::leak(Box::new(Module::open_as_root()?));
-    // The details include the rows of removed cgroups.
-    let settings = Settings {
-        details: true,
-        ..options.mode.into()
-    };
-    let events = given.map_or_else(|| module.usual_events(settings), Ok)?;
-    let exporter = Exporter::start(module, events, settings, options.max_cgroups as usize)?;
+    let meter = Meter::new(&host.connect_as_root()?, request)?;
+    let exporter = Exporter::start(meter, options.max_cgroups as usize)?;
     say(format_args!(
         "serving http://{}/metrics",
         listener.local_addr()?

@@ -2,13 +2,13 @@
 
 //! The data of a report, in no particular format.
 
-use super::{cpu_time::CpuTime, plan::Missing, topology::Level};
-use crate::{events::Ratio, text};
+use crate::digits::Digits;
+use pmccount_client::{text, topology::Level, CaveatCode, CpuTime, Missing, SpanOf};
 use std::time::Duration;
 
-/// Whose count an entry has.
+/// Whose count an entry has. Names are not escaped yet.
 #[derive(Clone, Copy)]
-pub enum Owner<'a> {
+pub enum Whose<'a> {
     Everything,
     /// The thread with this name and ID.
     Thread(&'a [u8], u64),
@@ -18,12 +18,10 @@ pub enum Owner<'a> {
     Kind(&'a str),
     /// A group of CPUs: its level, its name, and how many CPUs it has.
     Cpus(Level, &'a str, usize),
-    /// The calls of the function with this name.
-    Function(&'a str),
-    Region(&'a [u8]),
+    Span(&'a SpanOf),
 }
 
-impl Owner<'_> {
+impl Whose<'_> {
     /// The owner's key and value in JSON.
     pub fn key_and_value(self) -> Option<(&'static str, String)> {
         match self {
@@ -34,8 +32,8 @@ impl Owner<'_> {
             Self::Cpus(level, name, _) => {
                 Some((level.word(), name.trim_start_matches("CPU").into()))
             }
-            Self::Function(name) => Some(("function", name.into())),
-            Self::Region(name) => Some(("region", text::escape(name))),
+            Self::Span(SpanOf::Function(name)) => Some(("function", name.clone())),
+            Self::Span(SpanOf::Region(name)) => Some(("region", text::escape(name))),
         }
     }
 
@@ -59,7 +57,7 @@ impl Owner<'_> {
     /// The columns that name the owner. The characters in `special` are escaped in a task's name.
     pub fn columns(self, special: &str) -> Vec<String> {
         let name = match self {
-            Self::Everything | Self::Function(_) | Self::Region(_) | Self::Cgroup(_) => None,
+            Self::Everything | Self::Span(_) | Self::Cgroup(_) => None,
             Self::Program(name) => Some(text::escape_with(name, special)),
             Self::Thread(name, tid) => Some(format!("{}-{tid}", text::escape_with(name, special))),
             Self::Kind(name) | Self::Cpus(_, name, _) => Some(name.into()),
@@ -75,38 +73,21 @@ impl Owner<'_> {
 pub struct Entry<'a> {
     /// With `-I`, the end of the interval, since counting began.
     pub time: Option<Duration>,
-    pub owner: Owner<'a>,
+    pub whose: Whose<'a>,
     pub label: String,
     pub count: Result<u64, Missing>,
     /// Whether the count is of nanoseconds that are shown as milliseconds.
     pub is_clock: bool,
     /// The nanoseconds for which the owner was on a CPU, and the event was counted.
     pub running: Option<u64>,
+    /// With several runs, the standard error as a percentage of the mean.
     pub spread: Option<f64>,
-    pub ratio: Option<Ratio>,
-    /// Why there is no count.
-    pub reason: Option<&'a str>,
-    /// Whether the count is a zero of an event that has never been seen to count.
-    pub is_unproven: bool,
+    /// A ratio's value and its unit.
+    pub ratio: Option<(f64, &'static str)>,
+    pub caveats: Vec<CaveatCode>,
 }
 
-impl<'a> Entry<'a> {
-    /// An entry for a figure that is not an event's count.
-    pub fn figure(owner: Owner<'a>, label: String, count: Result<u64, Missing>) -> Self {
-        Self {
-            time: None,
-            owner,
-            label,
-            count,
-            is_clock: false,
-            running: None,
-            spread: None,
-            ratio: None,
-            reason: None,
-            is_unproven: false,
-        }
-    }
-
+impl Entry<'_> {
     pub fn unit(&self) -> &'static str {
         if self.is_clock {
             "msec"
@@ -116,16 +97,16 @@ impl<'a> Entry<'a> {
     }
 
     /// The count as `show` writes it, or perf's words for one that is missing.
-    pub fn count_as(&self, show: impl Fn(u64) -> String) -> String {
+    fn count_as(&self, show: impl Fn(u64) -> String) -> String {
         match self.count {
             Ok(count) => show(count),
-            Err(Missing::Unsupported) => "<not supported>".into(),
-            Err(Missing::Uncounted) => "<not counted>".into(),
+            Err(Missing::Unsupported(_) | Missing::NotOnThisKind) => "<not supported>".into(),
+            Err(_) => "<not counted>".into(),
         }
     }
 
     /// The count for people, or for `-x`.
-    pub fn count_in(&self, digits: &crate::digits::Digits) -> String {
+    pub fn count_in(&self, digits: &Digits) -> String {
         self.count_as(|count| {
             if self.is_clock {
                 digits.milliseconds(count)
@@ -137,10 +118,8 @@ impl<'a> Entry<'a> {
 
     /// The count as JSON's `counter-value`.
     pub fn counter_value(&self) -> String {
-        self.count_as(|count| match self.is_clock {
-            true => format!("{}.{:06}", count / 1_000_000, count % 1_000_000),
-            false => format!("{count}.000000"),
-        })
+        let divisor = if self.is_clock { 1_000_000 } else { 1 };
+        self.count_as(|count| format!("{}.{:06}", count / divisor, count % divisor))
     }
 }
 
@@ -149,12 +128,12 @@ pub struct Summary<'a> {
     /// What was counted, such as `'gzip file'`.
     pub subject: &'a str,
     pub mode: Option<&'a str>,
-    /// The time that each run took.
-    pub elapsed: Vec<Duration>,
+    /// The nanoseconds that each run took.
+    pub elapsed: Vec<u64>,
     /// Whether several runs were asked for. A signal may have left only one.
     pub is_repeated: bool,
     /// The user and system time of a command that was run once.
     pub cpu_time: Option<CpuTime>,
-    /// The mean number of context switches and of migrations, unless nothing was counted.
+    /// The mean number of context switches and of migrations, unless nothing or a cgroup was counted.
     pub switches_and_migrations: Option<[u64; 2]>,
 }

@@ -1,214 +1,168 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `pmccount stat` and `pmccount perf stat`, which count a command, running tasks or CPUs.
+//! `pmccount stat`, which counts a command, running tasks, CPUs or cgroups.
 //!
-//! The two are one implementation, in three parts:
-//!
-//! - **Options.** `manner` says which of the two this is. `subject`, `cgroups` and `topology` work out what to
-//!   count, `split` which lines there are, `wanted` which events, and `plan` which of those fit in each run of the command.
-//! - **Counting.** `runner` goes through the passes. `job` adds the targets for each, and `session` follows the run to its end, with
-//!   `control` for a program that turns counting on and off. The result is a `reading`.
-//! - **Output.** `table` and `span_table` turn readings into an `entry` for each line, `layout` turns entries into
-//!   text, and `report` puts them together with the `notes`.
+//! `request` turns the options into what the library counts. `entries` turns its measurements into an `entry`
+//! for each line, a `layout` turns those into text, and `report` puts them together.
 
-mod cgroups;
-mod control;
-mod cpu_time;
+mod entries;
 mod entry;
-mod job;
 mod layout;
-mod manner;
-mod mean;
-mod notes;
-mod plan;
-mod reading;
 mod report;
-mod runner;
-mod session;
-mod span_table;
-mod split;
-mod subject;
-mod table;
-mod topology;
-mod wanted;
+mod request;
 
-pub use manner::Manner;
+pub use layout::Style;
+pub use request::{is_pattern, request};
 
 use crate::{
-    cli::Stat,
-    events::{Software, Source},
-    function::{self, Function},
-    module::{files::untrusted, Module},
+    cli,
+    host::Host,
     output::{self, say, say_plainly},
-    process::{self, Ending, Role, Signals, User},
 };
 use anyhow::{ensure, Result};
-use control::Control;
-use job::Job;
-use manner::Mistake;
-use plan::{Fate, Plan};
+use pmccount_client::{
+    process::{self, describe_signal, Ending, Role, Signals},
+    text::escape,
+    Cause, Column, Job, Measurement, Meter, Progress, Refused, Subject,
+};
 use report::Report;
-use runner::Runner;
-use session::Session;
-use subject::Subject;
-use wanted::Wanted;
 
-/// Checks that the command exists, and looks up the functions of `--function`.
-fn find_functions(options: &Stat, processes: &[u32]) -> Result<Vec<Function>> {
-    let program = options
-        .subject
-        .command
-        .first()
-        .map(|name| process::find_program(name))
-        .transpose()?;
-    if options.function.is_empty() {
-        return Ok(Vec::new());
-    }
-    ensure!(
-        processes.len() <= 1,
-        "--function counts one process; give -p one PID"
-    );
-    let files = match (&options.object, processes.first()) {
-        (Some(file), _) => vec![file.clone()],
-        (None, Some(&pid)) => function::files_of_process(pid)?,
-        (None, None) => program
-            .iter()
-            .flat_map(|program| function::files_of_program(program))
-            .collect(),
-    };
-    function::find_all(&options.function, &files)
+/// A command line that is ready to be counted. Nothing has been run or written yet.
+pub struct Stat<'a> {
+    options: &'a cli::Stat,
+    style: Style,
+    meter: Meter,
+    job: Job,
+    report: Report<'a>,
+    /// Whether it is an error for any count to be missing.
+    pub fails_at_gap: bool,
 }
 
 /// Says what each event stands for, or why it is not counted.
-fn explain(plan: &Plan) {
-    for (Wanted { label, source, .. }, fate) in &plan.events {
-        match (fate, source) {
-            (Fate::LeftOut(_, why) | Fate::NoRoom(why), _) => {
-                say(format_args!("{label} is not counted: {why}"))
+fn explain(columns: &[Column]) {
+    for Column { event, pass } in columns {
+        match (pass, event.hardware()) {
+            (Err(why), _) => say(format_args!("{event} is not counted: {why}")),
+            (Ok(pass), Some(hardware)) => {
+                say(format_args!("{event} is {hardware}, in pass {}", pass + 1))
             }
-            (Fate::Pass(pass), Source::Hardware(event)) => {
-                say(format_args!("{label} is {event}, in pass {}", pass + 1))
-            }
-            (Fate::Pass(_), _) => say(format_args!("{label} takes no counter")),
+            (Ok(_), None) => say(format_args!("{event} takes no counter")),
         }
     }
 }
 
-/// The exit status in perf's manner, which also names the signal that has killed the command.
-fn perfs_ending(ending: Ending, options: &Stat, signals: &Signals) -> Ending {
-    match (ending, options.subject.command.first(), signals.last) {
-        (Ending::Signal(number), Some(program), last) => {
-            say_plainly(format_args!(
-                "{}: {}",
-                crate::text::escape(program.as_encoded_bytes()),
-                process::describe_signal(number)
-            ));
-            last.map_or(Ending::Code(128 + number), Ending::Signal)
-        }
-        (_, None, Some(number)) => Ending::Signal(number),
-        _ => ending,
+/// Adds the remedy to a refusal for lack of counters.
+fn suggest_passes(mut error: anyhow::Error, has_passes: bool) -> anyhow::Error {
+    if let (Some(Cause::NoRoom), Some(refused)) =
+        (Cause::of(&error), error.downcast_mut::<Refused>())
+    {
+        refused.sentence += if has_passes {
+            "; the events of a group must fit in one pass"
+        } else {
+            "; or give --passes, which runs the command once for each set that fits"
+        };
     }
+    error
 }
 
-pub fn run(options: &Stat, manner: Manner) -> Result<Ending> {
-    manner.check(options)?;
-    let user = User::of_sudo(options.as_user)?;
-    let subject = &Subject::of(options)?;
-    let mut wanted = Wanted::all(options, manner, subject.is_cpus())?;
-    if options.what.cgroup.len() > wanted.len().max(1) {
-        let remedy = "-G has more names than -e has events; to count every event in each cgroup, use --for-each-cgroup";
-        return Err(Mistake::Cgroup(remedy.into()).into());
-    }
-    let control = options
-        .when
-        .control
-        .as_deref()
-        .map(Control::open)
-        .transpose();
-    let control = control.map_err(|error| Mistake::Options(format!("{error:#}")))?;
-    let module = (!options.null).then(Module::open).transpose()?;
-    if module.as_ref().is_some_and(|module| module.is_unprivileged) {
-        Wanted::confine_to_user_mode(&mut wanted);
-    }
-    let functions = &find_functions(options, subject.tasks().0)?;
-    let (plan, held) = match &module {
-        Some(module) => Plan::fit(module, options.subject.mode.into(), wanted, options.passes)?,
-        None => (Plan::untried(wanted), None),
-    };
-    if options.output.verbose != 0 {
-        explain(&plan);
-    }
-    // The anchor's target stays throughout, so that the module does not stop between passes.
-    let (_anchor, held) = if options.passes {
-        (held, None)
-    } else {
-        (None, held)
-    };
-    let job = Job {
-        options,
-        subject,
-        module: module.as_ref(),
-        plan: &plan,
-        functions,
-        // perf's reports have no place for regions.
-        regions: manner == Manner::Native,
-    };
-    let first = job.prepare(0, held)?;
-    let subject_note = subject.note_on_children();
-
-    // Opening a FIFO can wait for ever, so signals are not caught before then.
-    let report = Report::open(options, manner, subject, &plan, functions)?;
-    let signals = &mut Signals::catch(Role::of(
-        &options.subject.command,
-        matches!(subject, Subject::Command),
-    ))?;
-    let is_cpu_time = |(each, _): &(Wanted, Fate)| {
-        matches!(
-            each.source,
-            Source::Software(Software::UserTime | Software::SystemTime)
+impl<'a> Stat<'a> {
+    /// Finds counters for the events of `options`, or for the default ones.
+    pub fn prepare(options: &'a cli::Stat, host: Host, style: Style) -> Result<Self> {
+        let request = request(options, request::events(options, host)?, style)?;
+        if options.null {
+            return Self::new(options, Meter::timer(request.subject), style);
+        }
+        let meter = Meter::new(&(host.connect)()?, request);
+        Self::new(
+            options,
+            meter.map_err(|error| suggest_passes(error, options.passes))?,
+            style,
         )
-    };
-    let needs_cpu_time = plan.events.iter().any(is_cpu_time);
-    let session = Session {
-        options,
-        subject,
-        module: job.module,
-        functions,
-        report,
-        control,
-        user,
-        needs_cpu_time,
-    };
-    let mut runner = Runner::new(job, session, first);
-    loop {
-        let count = options.when.repeat.unwrap_or(1).max(1);
-        let bar = output::progress(if manner == Manner::Native { count } else { 1 });
-        let (runs, mut ending) =
-            crate::repeat::repeat(count, &bar, signals, |_, signals| runner.run(signals))?;
-        drop(bar);
-        if manner == Manner::Perf {
-            ending = perfs_ending(ending, options, signals);
+    }
+
+    pub fn new(options: &'a cli::Stat, meter: Meter, style: Style) -> Result<Self> {
+        let job = request::job(options, &meter.request().subject, style)?;
+        let report = Report::open(options, meter.request(), &job.functions, style)?;
+        if options.output.verbose != 0 {
+            explain(meter.columns());
         }
-        let notes = subject_note
-            .iter()
-            .cloned()
-            .chain(subject.note_on_removed_cgroups())
-            .chain(notes::on_survivors(runner.survivors))
-            .collect();
-        // With `-r 0`, perf prints each run and goes on until it is interrupted.
-        let goes_on = options.when.repeat == Some(0) && !signals.interrupted;
-        if !goes_on {
-            runner.previous = None;
-        }
-        runner.session.report.totals(&runs, notes)?;
-        match runs
-            .iter()
-            .flatten()
-            .find_map(|reading| reading.flaw.as_ref())
-        {
-            Some(reason) => return Err(untrusted(reason)),
-            None if !goes_on => return Ok(ending),
-            None => {}
+        Ok(Self {
+            options,
+            style,
+            meter,
+            job,
+            report,
+            fails_at_gap: false,
+        })
+    }
+
+    /// The exit status that perf would give. As perf does, this names a signal that has killed the command.
+    fn perfs_ending(&self, ending: Ending, signals: &Signals) -> Ending {
+        match (ending, self.options.subject.command.first(), signals.last()) {
+            (Ending::Signal(number), Some(program), last) => {
+                say_plainly(format_args!(
+                    "{}: {}",
+                    escape(program.as_encoded_bytes()),
+                    describe_signal(number)
+                ));
+                last.map_or(Ending::Code(128 + number), Ending::Signal)
+            }
+            (_, None, Some(number)) => Ending::Signal(number),
+            _ => ending,
         }
     }
+
+    pub fn run(mut self) -> Result<Ending> {
+        // Opening a FIFO can wait for ever, so signals are not caught before the report is open.
+        let is_counted = matches!(self.meter.request().subject, Subject::Commands);
+        let signals = &mut Signals::catch(Role::of(&self.options.subject.command, is_counted))?;
+        let count = self.options.when.repeat.unwrap_or(1);
+        let bar = output::progress(if self.style == Style::Native {
+            count
+        } else {
+            1
+        });
+        let mut observe = |progress: Progress<'_>| {
+            match progress {
+                Progress::Ready => return self.report.begin(),
+                Progress::Interval(counts) => return self.report.interval(counts),
+                Progress::Counting(true) => say_plainly("Events enabled"),
+                Progress::Counting(false) => say_plainly("Events disabled"),
+                Progress::Remark(sentence) => bar.suspend(|| say(sentence)),
+            }
+            Ok(())
+        };
+        let runs = process::repeat(count, signals, |signals| {
+            let run = self.meter.run(&mut self.job, signals, &mut observe);
+            bar.inc(1);
+            run
+        })?;
+        drop(bar);
+        let ending = match self.style {
+            Style::Native => runs.ending,
+            Style::Perf => self.perfs_ending(runs.ending, signals),
+        };
+        // The counters are given back first, because the report's reader may be slow.
+        drop(self.meter);
+        let mut caveats = Measurement::caveats_of_all(&runs.results);
+        caveats.extend(runs.caveat);
+        self.report.totals(&runs.results, &caveats)?;
+        runs.results
+            .iter()
+            .try_for_each(Measurement::ensure_trusted)?;
+        if let Some(error) = runs.error {
+            return Err(error);
+        }
+        if let Some(why) = self.report.first_gap {
+            ensure!(
+                !self.fails_at_gap,
+                "a count is missing, because {why}; use perf itself for this line"
+            );
+        }
+        Ok(ending)
+    }
+}
+
+pub fn run(options: &cli::Stat, host: Host) -> Result<Ending> {
+    Stat::prepare(options, host, Style::Native)?.run()
 }

@@ -3,257 +3,259 @@
 //! The report of `stat`: where it goes, and which parts it has.
 
 use super::{
+    entries::Entries,
     entry::{Entry, Summary},
-    layout::{self, Layout, Native, Perf},
-    manner::{Manner, Mistake},
-    mean::Mean,
-    notes,
-    plan::Plan,
-    reading::Reading,
-    span_table::SpanTable,
-    split::Split,
-    subject::Subject,
-    table::{Passes, Table},
+    layout::{self, Layout, Style},
 };
 use crate::{
-    cli::{Reporting, Stat},
+    cli::Stat,
     digits::Digits,
-    function::Function,
-    output::{self, say, Destination, Output, CANNOT_WRITE},
-    spans::{self, Subject as SpanOf},
-    text::quoted,
+    file::Opening,
+    output::{self, say, Output, CANNOT_WRITE},
+    statistics::Sample,
 };
 use anyhow::{Context, Result};
+use itertools::Itertools;
+use pmccount_client::{
+    text::{self, quoted},
+    About, Caveat, CaveatCode, Function, Measurement, Missing, Request, SpanOf, Subject,
+};
 use std::{
+    collections::HashSet,
     ffi::OsStr,
     io::{self, IsTerminal, Write},
     os::unix::ffi::OsStrExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 pub struct Report<'a> {
     options: &'a Stat,
-    manner: Manner,
-    subject: &'a Subject,
-    plan: &'a Plan,
-    functions: &'a [Function],
+    request: Request,
+    /// The name and the file of each function.
+    functions: Vec<(String, PathBuf)>,
     output: Output,
     digits: Digits,
     layout: Box<dyn Layout>,
-    /// Whether a note on standard error could be taken for a line of the report by a script.
-    shares_standard_error: bool,
+    has_begun: bool,
     /// How many intervals have been printed.
     intervals: usize,
+    /// The caveats that have been printed.
+    told: HashSet<(CaveatCode, About)>,
+    /// Why the first count that was printed as missing is.
+    pub first_gap: Option<Missing>,
 }
 
-fn destination(options: &Reporting, manner: Manner) -> Destination<'_> {
-    match (options.file.as_deref(), options.log_fd) {
-        _ if options.quiet => Destination::File(Path::new("/dev/null"), false),
-        (Some(path), _) if path != Path::new("-") => Destination::File(path, options.append),
-        (Some(_), _) if manner == Manner::Native => Destination::Descriptor(1),
-        (None, Some(number @ 1..)) => Destination::Descriptor(number),
-        _ => Destination::Descriptor(2),
+/// The subject as the report's heading names it.
+fn heading_of(subject: &Subject, options: &Stat) -> String {
+    match (subject, &options.what.cpu) {
+        (Subject::Tasks { processes, threads }, _) if processes.is_empty() => {
+            format!("thread id '{}'", threads.iter().join(","))
+        }
+        (Subject::Tasks { processes, .. }, _) => {
+            format!("process id '{}'", processes.iter().join(","))
+        }
+        (Subject::Cpus(_), Some(cpus)) if !options.what.all_cpus => {
+            format!("'CPU(s) {}'", text::escape(cpus.as_bytes()))
+        }
+        _ if subject.is_system_wide() => "'system wide'".into(),
+        _ => format!("'{}'", text::command(&options.subject.command)),
     }
 }
 
+/// The sentence of `caveat`, with the option that would avoid it.
+fn with_remedy(caveat: &Caveat) -> String {
+    let remedy = match caveat.code {
+        CaveatCode::ChildrenMissed => "; add them to -p",
+        CaveatCode::NoCounter => {
+            "; name them with -e, or give --passes to count them in further runs"
+        }
+        _ => "",
+    };
+    format!("{caveat}{remedy}")
+}
+
 impl<'a> Report<'a> {
+    /// Opens the report's file, which keeps its old contents until [`Self::begin`].
     pub fn open(
         options: &'a Stat,
-        manner: Manner,
-        subject: &'a Subject,
-        plan: &'a Plan,
-        functions: &'a [Function],
+        request: &Request,
+        functions: &[Function],
+        style: Style,
     ) -> Result<Self> {
-        let destination = destination(&options.output, manner);
-        let output = destination
-            .open()
-            .map_err(|error| Mistake::Other(format!("{error:#}")))?;
+        let opening = if options.output.append {
+            Opening::Append
+        } else {
+            Opening::Overwrite
+        };
+        let output = match (&options.output.file, options.output.log_fd) {
+            _ if options.output.quiet => output::open(Some(Path::new("/dev/null")), opening)?,
+            (None, Some(number @ 1..)) => output::descriptor(number)?,
+            (path, _) => output::open(path.as_deref(), opening)?,
+        };
         let digits = match Digits::of_locale() {
             digits if options.output.no_big_num => digits.ungrouped(),
-            digits if manner == Manner::Native && output::is_terminal(&output) => {
+            digits if style == Style::Native && output::is_terminal(&output) => {
                 digits.always_grouped()
             }
             digits => digits,
         };
-        let layout: Box<dyn Layout> = match manner {
-            Manner::Native => Box::new(Native(digits.clone())),
-            Manner::Perf => Box::new(Perf {
-                digits: digits.clone(),
-                split: options.into(),
-            }),
-        };
-        let shares_standard_error =
-            output::is_standard_error(&output) && !io::stderr().is_terminal();
-        let mut report = Self {
+        Ok(Self {
             options,
-            manner,
-            subject,
-            plan,
-            functions,
+            request: request.clone(),
+            functions: functions
+                .iter()
+                .map(|function| (function.name.clone(), function.path.clone()))
+                .collect(),
             output,
+            layout: style.layout(digits.clone(), request.split),
             digits,
-            layout,
-            shares_standard_error,
+            has_begun: false,
             intervals: 0,
-        };
-        let is_file = matches!(destination, Destination::File(..))
-            || manner == Manner::Native && options.output.file.is_some();
-        if is_file && !options.output.json {
-            write!(report.output, "{}", report.layout.file_comment()).context(CANNOT_WRITE)?;
+            told: HashSet::new(),
+            first_gap: None,
+        })
+    }
+
+    /// Empties the report's file, so that an old report can't pass for this one. Later calls do nothing.
+    pub fn begin(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.has_begun, true) {
+            return Ok(());
         }
-        Ok(report)
+        self.output.flush().context(CANNOT_WRITE)?;
+        if self.options.output.file.is_some() && !self.options.output.json {
+            write!(self.output, "{}", self.layout.file_comment()).context(CANNOT_WRITE)?;
+        }
+        Ok(())
     }
 
     fn is_text(&self) -> bool {
         !self.options.output.json && self.options.output.separator.is_none()
     }
 
-    /// Whether there is anywhere to put a note.
-    pub fn shows_notes(&self) -> bool {
-        !self.options.output.quiet && (self.is_text() || !self.shares_standard_error)
+    /// The characters that are escaped in a name.
+    fn special(&self) -> String {
+        let separator = self.options.output.separator.as_ref();
+        separator.map_or(String::new(), |separator| format!("{separator}\"#"))
     }
 
     /// Prints a heading or a footer, which only the text format has.
     fn put_text(&mut self, text: &str) -> io::Result<()> {
-        match self.is_text() {
-            true => self.output.write_all(text.as_bytes()),
-            false => Ok(()),
-        }
-    }
-
-    fn put(&mut self, entries: &[Entry<'_>]) -> io::Result<()> {
-        let options = &self.options.output;
-        for entry in entries
-            .iter()
-            .filter(|entry| !(options.hide_zero_events && entry.count == Ok(0)))
-        {
-            let line = match &options.separator {
-                Some(separator) => {
-                    let is_summary =
-                        entry.time.is_none() && options.summary && !options.no_csv_summary;
-                    let mut columns = Vec::from_iter(is_summary.then(|| "summary".into()));
-                    columns.extend(self.layout.columns(entry, &format!("{separator}\"#")));
-                    columns.join(separator)
-                }
-                None if options.json => self.layout.json(entry),
-                None => self.layout.text(entry),
-            };
-            writeln!(self.output, "{line}")?;
+        if self.is_text() {
+            self.output.write_all(text.as_bytes())?;
         }
         Ok(())
     }
 
-    fn table<'t>(&self, runs: &'t [Passes]) -> Table<'t>
-    where
-        'a: 't,
-    {
-        Table {
-            plan: self.plan,
-            manner: self.manner,
-            subject: self.subject,
-            split: Split::from(self.options),
-            has_parts: self.options.irq,
+    fn put(&mut self, mut entries: Vec<Entry<'_>>) -> io::Result<()> {
+        let options = &self.options.output;
+        if self.first_gap.is_none() {
+            self.first_gap = entries.iter().find_map(|entry| entry.count.clone().err());
+        }
+        entries.retain(|entry| !(options.hide_zero_events && entry.count == Ok(0)));
+        let lines = match &options.separator {
+            Some(separator) => {
+                let is_summary = |entry: &Entry<'_>| {
+                    entry.time.is_none() && options.summary && !options.no_csv_summary
+                };
+                let line = |entry| {
+                    let first = if is_summary(entry) {
+                        format!("summary{separator}")
+                    } else {
+                        String::new()
+                    };
+                    first + &self.layout.columns(entry, separator, &self.special())
+                };
+                entries.iter().map(line).collect()
+            }
+            None if options.json => entries
+                .iter()
+                .map(|entry| self.layout.json(entry))
+                .collect(),
+            None => self.layout.text(&entries),
+        };
+        lines
+            .iter()
+            .try_for_each(|line| writeln!(self.output, "{line}"))
+    }
+
+    /// Prints those of `caveats` that are new. JSON has their codes in its objects.
+    fn put_caveats(&mut self, caveats: &[Caveat]) -> io::Result<()> {
+        for caveat in caveats {
+            if !self.told.insert((caveat.code, caveat.about.clone())) || self.options.output.quiet {
+                continue;
+            }
+            let sentence = with_remedy(caveat);
+            if self.is_text() {
+                writeln!(self.output, " Note: {sentence}.\n")?;
+            } else if !self.options.output.json && self.layout.has_comments() {
+                writeln!(self.output, "# {}: {sentence}", caveat.code)?;
+            // A script could take anything on standard error for a line of a report that goes there.
+            } else if !output::is_standard_error(&self.output) || io::stderr().is_terminal() {
+                self.output.flush()?;
+                say(sentence);
+            }
+        }
+        self.output.flush()
+    }
+
+    fn entries<'b>(
+        &self,
+        request: &'b Request,
+        runs: &'b [Measurement],
+        caveats: &'b [Caveat],
+    ) -> Entries<'b> {
+        Entries {
+            request,
             runs,
+            caveats,
             time: None,
             is_repeated: self.options.when.repeat.is_some_and(|runs| runs > 1),
+            pairs_cgroups: self.options.what.cgroup.len() > 1,
+            goes_by_event: self.layout.goes_by_event() && !self.options.what.has_cgroups(),
         }
     }
 
     /// Prints the counts of one interval.
-    pub fn interval(&mut self, delta: Reading) -> Result<()> {
-        let (time, runs) = (Some(delta.elapsed), [vec![delta]]);
-        let table = Table {
-            time,
+    pub fn interval(&mut self, counts: &Measurement) -> Result<()> {
+        let request = self.request.clone();
+        let entries = Entries {
+            time: Some(counts.elapsed),
             is_repeated: false,
-            ..self.table(&runs)
+            ..self.entries(&request, std::slice::from_ref(counts), &counts.caveats)
         };
-        let heading = match self.options.output.interval_clear {
-            true => format!("{CLEAR_SCREEN}{}", self.layout.interval_heading(0)),
-            false => self.layout.interval_heading(self.intervals),
+        let heading = if self.options.output.interval_clear {
+            format!("{CLEAR_SCREEN}{}", self.layout.interval_heading(0))
+        } else {
+            self.layout.interval_heading(self.intervals)
         };
         self.intervals += 1;
-        let printed = self
-            .put_text(&heading)
-            .and_then(|()| self.put(&table.entries()));
-        printed
-            .and_then(|()| self.output.flush())
-            .context(CANNOT_WRITE)
-    }
-
-    /// Prints the totals of one run, or their means over several runs, and then `notes`.
-    pub fn totals(&mut self, runs: &[Passes], mut notes: Vec<String>) -> Result<()> {
-        let (table, heading) = (self.table(runs), self.subject.heading(self.options));
-        let mean = |of: fn(&Reading) -> u64| Mean::of(runs.iter().map(|run| of(&run[0]))).value;
-        let summary = Summary {
-            subject: &heading,
-            mode: runs[0][0].mode.as_deref(),
-            elapsed: runs.iter().map(|run| run[0].elapsed).collect(),
-            is_repeated: table.is_repeated,
-            cpu_time: runs[0][0]
-                .cpu_time
-                .filter(|_| matches!(self.subject, Subject::Command)),
-            switches_and_migrations: (!self.options.null && !self.options.what.has_cgroups())
-                .then(|| [mean(|run| run.switches), mean(|run| run.migrations)]),
-        };
-        let (entries, passes) = (table.entries(), table.passes());
-        notes.extend(notes::on_counts(self.plan, &entries, &passes));
-        let readings = || runs.iter().flatten();
-        notes.extend(
-            readings()
-                .map(|reading| reading.stopped)
-                .max()
-                .and_then(notes::on_privilege),
-        );
-        notes.extend(spans::notes(
-            self.functions,
-            readings().map(|reading| &reading.spans),
-        ));
-        let spans = SpanTable {
-            plan: self.plan,
-            runs,
-            flaw: table.flaw(),
-            is_repeated: table.is_repeated,
-        };
         let mut print = || {
-            if self.intervals == 0 || self.options.output.summary {
-                self.put_totals(&summary, &[entries.as_slice(), &passes].concat(), &spans)?;
-            }
-            for note in notes
-                .iter()
-                .filter(|_| self.shows_notes())
-                .collect::<Vec<_>>()
-            {
-                match self.is_text() {
-                    true => writeln!(self.output, " Note: {note}.\n")?,
-                    false => say(note),
-                }
-            }
-            self.output.flush()
+            self.put_text(&heading)?;
+            self.put(entries.of_events())?;
+            self.put_caveats(&counts.caveats)
         };
         print().context(CANNOT_WRITE)
     }
 
-    fn put_spans(&mut self, table: &SpanTable<'_>) -> io::Result<()> {
-        let special = self
-            .options
-            .output
-            .separator
-            .as_ref()
-            .map(|separator| format!("{separator}\"#"));
-        for subject in table.subjects() {
-            let prefix = subject.prefix(&special.clone().unwrap_or_default());
-            // In text a heading names the subject. With one function, the released labels have no prefix.
-            let (heading, needs_prefix) = match subject {
+    /// Prints the totals of one run, or their means over several runs, and then `caveats`.
+    pub fn totals(&mut self, runs: &[Measurement], caveats: &[Caveat]) -> Result<()> {
+        if self.intervals == 0 || self.options.output.summary {
+            let request = self.request.clone();
+            self.put_totals(&self.entries(&request, runs, caveats))
+                .context(CANNOT_WRITE)?;
+        }
+        self.put_caveats(caveats).context(CANNOT_WRITE)
+    }
+
+    fn put_spans(&mut self, entries: &Entries<'_>) -> io::Result<()> {
+        for span in entries.spans() {
+            // In text a heading names the span. With one function, the labels have no prefix either.
+            let (heading, needs_prefix) = match span {
                 SpanOf::Function(name) => {
-                    let function = self
-                        .functions
-                        .iter()
-                        .find(|function| function.name == *name);
-                    let place = function
-                        .map(|function| quoted(&function.path))
-                        .unwrap_or_default();
+                    let function = self.functions.iter().find(|(own, _)| own == name);
+                    let place = function.map(|(_, path)| quoted(path)).unwrap_or_default();
                     (
                         format!("Calls of {} in {place}", quoted(name)),
                         self.functions.len() > 1,
@@ -265,32 +267,41 @@ impl<'a> Report<'a> {
             };
             self.put_text(&format!("\n {heading}:\n\n"))?;
             let prefix = if needs_prefix && !self.is_text() {
-                prefix + "."
+                span.label(&self.special()) + "."
             } else {
                 String::new()
             };
-            self.put(&table.entries(subject, &prefix))?;
+            self.put(entries.of_span(span, &prefix))?;
         }
         Ok(())
     }
 
-    fn put_totals(
-        &mut self,
-        summary: &Summary<'_>,
-        entries: &[Entry<'_>],
-        spans: &SpanTable<'_>,
-    ) -> io::Result<()> {
-        // After intervals, perf's totals follow with no heading.
-        if self.intervals == 0 || self.manner == Manner::Native {
-            self.put_text(&self.layout.heading(summary))?;
+    fn put_totals(&mut self, entries: &Entries<'_>) -> io::Result<()> {
+        let (runs, subject) = (entries.runs, &entries.request.subject);
+        let in_each_run = |figure: fn(&Measurement) -> u64| runs.iter().map(figure).collect_vec();
+        let has_switches = !self.options.null && !self.options.what.has_cgroups();
+        let counts = [
+            in_each_run(|run| run.switches),
+            in_each_run(|run| run.migrations),
+        ];
+        let summary = Summary {
+            subject: &heading_of(subject, self.options),
+            mode: runs[0].mode.as_deref(),
+            elapsed: in_each_run(|run| run.elapsed.as_nanos() as u64),
+            is_repeated: entries.is_repeated,
+            cpu_time: runs[0]
+                .cpu_time
+                .filter(|_| matches!(subject, Subject::Commands)),
+            switches_and_migrations: has_switches
+                .then(|| counts.map(|counts| Sample::of(&counts).rounded_mean())),
+        };
+        self.put_text(&self.layout.heading(&summary, self.intervals != 0))?;
+        self.put([entries.of_events(), entries.of_passes()].concat())?;
+        self.put_spans(entries)?;
+        let mut table = String::new();
+        if self.options.output.table {
+            table = layout::table_of_runs(&summary, &self.digits);
         }
-        self.put(entries)?;
-        self.put_spans(spans)?;
-        let table = self
-            .options
-            .output
-            .table
-            .then(|| layout::table_of_runs(summary, &self.digits));
-        self.put_text(&self.layout.footer(summary, &table.unwrap_or_default()))
+        self.put_text(&self.layout.footer(&summary, &table))
     }
 }

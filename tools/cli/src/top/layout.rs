@@ -2,31 +2,31 @@
 
 //! The columns of `top`, as text and as JSON.
 
-use super::table::{count, ratio, Table};
+use super::table::{count, name_of_sum, ratio, Table};
 use crate::{
     cli::{Grouping, Order},
     digits::grouped,
-    module::files::Row,
-    output::FORMAT_VERSION,
-    text,
+    output::{with_caveats, without_nulls, FORMAT_VERSION},
+    table::{self, left, right, Cell},
 };
+use pmccount_client::{text, CaveatCode, Row};
 use serde_json::{json, Map, Value};
 
 /// The least width of an event's column.
 const EVENT_WIDTH: usize = 15;
 
-/// One column's heading and width, and the order that sorts by it.
-pub struct Column {
-    pub heading: String,
-    pub width: usize,
-    pub order: Option<Order>,
+/// One column's heading and least width, and the order that sorts by it.
+struct Column {
+    heading: String,
+    width: usize,
+    order: Option<Order>,
 }
 
 pub struct Layout {
     by: Grouping,
-    /// The names of the events. The last may be one that could not be counted.
+    /// The labels of the events. The last may be of one that could not be counted.
     events: Vec<String>,
-    pub columns: Vec<Column>,
+    columns: Vec<Column>,
 }
 
 impl Layout {
@@ -48,7 +48,9 @@ impl Layout {
                 EVENT_WIDTH.max(event.len() + 1),
                 order,
             ));
-            columns.extend((index == 0).then(|| column("%", 5, None)));
+            if index == 0 {
+                columns.push(column("%", 5, None));
+            }
         }
         if let [first, second, ..] = &events[..] {
             let is_ipc = first
@@ -71,93 +73,132 @@ impl Layout {
         }
     }
 
-    /// Pads each cell to its column's width, and joins the cells into a line.
-    fn join<'a>(&self, cells: impl IntoIterator<Item = &'a String>) -> String {
-        let padded = cells
-            .into_iter()
-            .zip(&self.columns)
-            .map(|(cell, column)| format!("{cell:>0$}", column.width));
-        padded.collect::<Vec<_>>().join(" ")
-    }
-
-    /// The names of the events of `table` that have never been seen to count.
-    pub fn unproven(&self, table: &Table) -> Vec<&str> {
-        table
-            .unproven
-            .iter()
-            .map(|&index| &*self.events[index])
+    /// The labels of the events that have the caveat `code` in `table`.
+    fn events_with(&self, table: &Table, code: CaveatCode) -> Vec<&str> {
+        let applies = |index| {
+            table
+                .caveats
+                .iter()
+                .any(|caveat| caveat.code == code && caveat.concerns_column(index))
+        };
+        (0..self.events.len())
+            .filter(|&index| applies(index))
+            .map(|index| &*self.events[index])
             .collect()
     }
 
-    pub fn headings(&self) -> String {
-        self.join(self.columns.iter().map(|column| &column.heading))
+    pub fn title(&self, table: &Table) -> String {
+        let mut title = format!("pmccount top: counts of the last {:.2} s", table.seconds);
+        for caveat in &table.caveats {
+            title += &match caveat.code {
+                CaveatCode::Unproven => {
+                    format!(
+                        "; unproven, so the zeros may be false: {}",
+                        self.events_with(table, caveat.code).join(", ")
+                    )
+                }
+                _ => format!("; {caveat}"),
+            };
+        }
+        title
     }
 
-    /// The line of one of the rows or sums of `table`.
-    pub fn line(&self, table: &Table, row: &Row) -> String {
+    /// The text in each column for one of the rows or sums of `table`.
+    fn texts(&self, table: &Table, row: &Row) -> Vec<String> {
         let total = table
             .sums
             .first()
             .and_then(|total| count(total, 0))
             .unwrap_or(0)
             .max(1);
-        let mut cells = vec![match self.by {
-            Grouping::Program if !row.is_sum() => row.exits.to_string(),
-            _ => row.id.clone(),
-        }];
-        cells.extend((self.by != Grouping::Cgroup).then(|| row.threads.to_string()));
-        for index in 0..self.events.len() {
-            cells.push(count(row, index).map_or("-".into(), grouped));
-            let first = count(row, index).filter(|_| index == 0);
-            cells.extend(first.map(|first| format!("{:.1}", 100.0 * first as f64 / total as f64)));
+        let or_dash = |text: Option<String>| text.unwrap_or("-".into());
+        let first = if self.by == Grouping::Program {
+            row.exits
+        } else {
+            row.id
+        };
+        let mut texts = vec![name_of_sum(row).map_or(first.to_string(), String::from)];
+        if self.by != Grouping::Cgroup {
+            texts.push(row.threads.to_string());
         }
-        cells.extend(
-            (self.events.len() > 1)
-                .then(|| ratio(row).map_or("-".into(), |ratio| format!("{ratio:.2}"))),
-        );
-        cells.extend([row.switches.to_string(), name_of(row)]);
-        self.join(&cells)
+        for index in 0..self.events.len() {
+            texts.push(or_dash(count(row, index).map(grouped)));
+            if index == 0 {
+                texts.push(or_dash(count(row, 0).map(|first| {
+                    format!("{:.1}", 100.0 * first as f64 / total as f64)
+                })));
+            }
+        }
+        if self.events.len() > 1 {
+            texts.push(or_dash(ratio(row).map(|ratio| format!("{ratio:.2}"))));
+        }
+        texts.extend([row.switches.to_string(), or_dash(name_of(row))]);
+        texts
+    }
+
+    /// The headings, and then a line for each of the sums of `table` and each of `rows`. The heading of the
+    /// column with the order in `mark` starts with the text there.
+    pub fn lines(&self, table: &Table, rows: &[Row], mark: Option<(Order, &str)>) -> Vec<String> {
+        let heading = |column: &Column| match mark {
+            Some((order, mark)) if column.order == Some(order) => {
+                format!("{mark}{}", column.heading)
+            }
+            _ => column.heading.clone(),
+        };
+        let cells = |texts: Vec<String>| -> Vec<Cell> {
+            let cell = |(text, column): (String, &Column)| match column.order {
+                Some(Order::Name) => left(column.width, text),
+                _ => right(column.width, text),
+            };
+            texts.into_iter().zip(&self.columns).map(cell).collect()
+        };
+        let rows = table
+            .sums
+            .iter()
+            .chain(rows)
+            .map(|row| self.texts(table, row));
+        table::lines(
+            [self.columns.iter().map(heading).collect()]
+                .into_iter()
+                .chain(rows)
+                .map(cells)
+                .collect(),
+        )
     }
 
     fn object(&self, row: &Row) -> Value {
-        let counts: Map<_, _> = self
-            .events
-            .iter()
-            .cloned()
-            .zip(row.counts.iter().map(|&count| count.into()))
-            .collect();
-        let id = row.id.parse::<u64>().ok();
-        let mut object = json!({
+        let pair =
+            |(index, label): (usize, &String)| Some((label.clone(), count(row, index)?.into()));
+        let counts: Map<_, _> = self.events.iter().enumerate().filter_map(pair).collect();
+        let id = name_of_sum(row).is_none().then_some(row.id);
+        without_nulls(json!({
             "pid": id.filter(|_| self.by == Grouping::Process),
             "id": id.filter(|_| self.by == Grouping::Cgroup),
-            "name": (!row.is_sum() || row.name != b"-").then(|| name_of(row)),
+            "name": name_of(row),
             "threads": (self.by != Grouping::Cgroup).then_some(row.threads),
             "exits": (self.by == Grouping::Program).then_some(row.exits),
             "switches": row.switches,
             "counts": counts,
-        });
-        object
-            .as_object_mut()
-            .into_iter()
-            .for_each(|object| object.retain(|_, value| !value.is_null()));
-        object
+        }))
     }
 
-    /// The whole of `table`, which covers this many `seconds`.
-    pub fn json(&self, table: &Table, seconds: f64) -> Value {
+    /// The whole of `table`.
+    pub fn json(&self, table: &Table) -> Value {
         let rows: Vec<_> = table.rows.iter().map(|row| self.object(row)).collect();
-        let mut object = json!({ "version": FORMAT_VERSION, "seconds": seconds, "unproven": self.unproven(table), "rows": rows });
+        let unproven = self.events_with(table, CaveatCode::Unproven);
+        let mut object = json!({ "version": FORMAT_VERSION, "seconds": table.seconds, "unproven": unproven, "rows": rows });
         for sum in &table.sums {
-            object[&sum.id] = self.object(sum);
+            object[name_of_sum(sum).unwrap_or_default()] = self.object(sum);
         }
-        object
+        with_caveats(object, table.caveats.iter().map(|caveat| caveat.code))
     }
 }
 
-/// The name of a sum is the command's own text, and is escaped already.
-fn name_of(row: &Row) -> String {
-    match row.is_sum() {
-        true => String::from_utf8_lossy(&row.name).into(),
-        false => text::escape(&row.name),
+/// A sum may have no name. If it has one, that is the command's own text, and is escaped already.
+fn name_of(row: &Row) -> Option<String> {
+    match name_of_sum(row) {
+        Some(_) if row.name.is_empty() => None,
+        Some(_) => Some(String::from_utf8_lossy(&row.name).into()),
+        None => Some(text::escape(&row.name)),
     }
 }

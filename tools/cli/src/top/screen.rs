@@ -2,17 +2,14 @@
 
 //! Draws the table on a terminal, and handles the keys.
 
-use super::{
-    layout::{self, Column},
-    table::Table,
-};
+use super::{layout, table::Table};
 use crate::cli::Order;
 use anyhow::{Context, Result};
 use ratatui::{
     crossterm::event::{self, Event, KeyCode, KeyModifiers},
     layout::{Constraint, Layout},
     style::Stylize,
-    text::{Line, Span},
+    text::Line,
     widgets::Paragraph,
     DefaultTerminal,
 };
@@ -46,23 +43,9 @@ impl Screen {
         })
     }
 
-    pub fn draw(&mut self, title: &str, layout: &layout::Layout, table: &mut Table) -> Result<()> {
+    pub fn draw(&mut self, layout: &layout::Layout, table: &mut Table) -> Result<()> {
         table.sort(self.order, self.reversed);
-        let headings = layout.columns.iter().map(
-            |Column {
-                 heading,
-                 width,
-                 order,
-             }| {
-                let mark = match (*order == Some(self.order), self.reversed) {
-                    (false, _) => "",
-                    (true, false) => "*",
-                    (true, true) => "^",
-                };
-                Span::from(format!("{:>width$} ", format!("{mark}{heading}")))
-            },
-        );
-        let headings: Vec<_> = headings.collect();
+        let mark = (self.order, if self.reversed { "^" } else { "*" });
         self.terminal.draw(|frame| {
             let [top, middle, bottom] = Layout::vertical([
                 Constraint::Length(2 + table.sums.len() as u16),
@@ -72,21 +55,15 @@ impl Screen {
             .areas(frame.area());
             self.page = middle.height.into();
             self.scroll = self.scroll.min(table.rows.len().saturating_sub(self.page));
-            let head = [Line::from(title), Line::from(headings).reversed()];
-            let sums = table
-                .sums
-                .iter()
-                .map(|sum| Line::from(layout.line(table, sum)).bold());
-            frame.render_widget(
-                Paragraph::new(head.into_iter().chain(sums).collect::<Vec<_>>()),
-                top,
-            );
-            let lines = table
-                .rows
-                .iter()
-                .skip(self.scroll)
-                .take(self.page)
-                .map(|row| Line::from(layout.line(table, row)));
+            let shown = &table.rows[self.scroll..table.rows.len().min(self.scroll + self.page)];
+            let mut lines = layout
+                .lines(table, shown, Some(mark))
+                .into_iter()
+                .map(Line::from);
+            let mut head = vec![Line::from(layout.title(table))];
+            head.extend(lines.next().map(Line::reversed));
+            head.extend(lines.by_ref().take(table.sums.len()).map(Line::bold));
+            frame.render_widget(Paragraph::new(head), top);
             frame.render_widget(Paragraph::new(lines.collect::<Vec<_>>()), middle);
             frame.render_widget(Line::from(KEYS), bottom);
         })?;

@@ -3,16 +3,16 @@
 //! Writes a trace as CSV, with one row for each record.
 
 use super::format::Format;
-use crate::{
-    events::Labelled,
-    module::log::{Body, Record},
-    output::FORMAT_VERSION,
+use crate::output::FORMAT_VERSION;
+use pmccount_client::{
+    events::Selected,
+    log::{Body, Record},
     text,
 };
 use std::io::{self, Write};
 
 pub struct Csv {
-    pub events: Vec<Labelled>,
+    pub events: Vec<Selected>,
 }
 
 fn write_row(output: &mut dyn Write, cells: impl IntoIterator<Item = String>) -> io::Result<()> {
@@ -33,7 +33,7 @@ impl Format for Csv {
             output,
             first
                 .into_iter()
-                .chain(self.events.iter().map(Labelled::to_string)),
+                .chain(self.events.iter().map(Selected::to_string)),
         )
     }
 
@@ -56,7 +56,7 @@ impl Format for Csv {
         let counts = self
             .events
             .iter()
-            .map(|each| Some(slice?.count(each.event)?.to_string()));
+            .map(|each| Some(slice?.count(each.hardware()?)?.to_string()));
         write_row(
             output,
             first

@@ -2,7 +2,7 @@
 
 //! What the file formats of a trace have in common.
 
-use crate::module::log::Record;
+use pmccount_client::log::Record;
 use std::io::{self, Write};
 
 /// A file format for the switch log's records.

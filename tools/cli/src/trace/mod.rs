@@ -7,21 +7,21 @@ mod format;
 mod perfetto;
 
 use crate::{
-    abi::event::Event,
     cli::{Trace, TraceFormat},
     digits::grouped,
-    events::Labelled,
-    module::{
-        files::untrusted,
-        log::{Body, Log, Record, Sink},
-        Module, Scope,
-    },
+    file::Opening,
+    host::Host,
     output::{self, say, Output, CANNOT_WRITE},
-    process::{self, Ending, Role, Running, Signals},
-    text::quoted,
 };
 use anyhow::{Context, Result};
 use format::Format;
+use pmccount_client::{
+    events::Selected,
+    log::{Body, Log, Record, Sink},
+    process::{self, Ending, Launch, Role, Running, Signals},
+    text::quoted,
+    Meter, Request, Subject,
+};
 use std::{
     io::Write,
     time::{Duration, Instant},
@@ -38,7 +38,7 @@ struct TraceWriter {
 }
 
 impl TraceWriter {
-    fn open(options: &Trace, events: Vec<Labelled>) -> Result<Self> {
+    fn open(options: &Trace, events: Vec<Selected>) -> Result<Self> {
         let is_perfetto = options
             .output
             .extension()
@@ -49,7 +49,8 @@ impl TraceWriter {
             }
             (Some(TraceFormat::Csv), _) | (None, false) => Box::new(csv::Csv { events }),
         };
-        let mut output = output::open(Some(&options.output))?;
+        // The times of a task's switches tell much about it, such as the rhythm of someone's typing.
+        let mut output = output::open(Some(&options.output), Opening::Private)?;
         format
             .begin(&mut output)
             .and_then(|()| output.flush())
@@ -77,40 +78,38 @@ impl Sink for TraceWriter {
     }
 }
 
-pub fn run(options: &Trace) -> Result<Ending> {
-    let events = options
-        .events
-        .given()?
-        .unwrap_or(vec![Event::CYCLES.into()]);
-    let (subject, processes) = (
+pub fn run(options: &Trace, host: Host) -> Result<Ending> {
+    let (events, subject) = (
+        options.events.of_hardware_or("cycles", host)?,
         &options.subject,
-        process::processes_of(&options.subject.pid)?,
     );
-    subject
-        .command
-        .first()
-        .map(|name| process::find_program(name))
-        .transpose()?;
-    let module = Module::open_as_root()?;
-    let log = Log::start(&module, options.size)?;
-    let scopes = if options.all {
-        vec![Scope::All]
-    } else {
-        Scope::each(&processes)
+    let counted = match &subject.pid[..] {
+        _ if options.all => Subject::Machine,
+        [] => Subject::Commands,
+        processes => Subject::tasks(processes, &[])?,
     };
-    let targets = scopes
-        .into_iter()
-        .map(|scope| module.add_labelled(scope, &events, subject.mode.into()));
-    let targets = targets.collect::<Result<Vec<_>>>()?;
+    if let Some(name) = subject.command.first() {
+        process::find_program(name)?;
+    }
+    let module = host.connect_as_root()?;
+    let log = Log::start(&module, options.size)?;
+    let request = Request {
+        subject: counted.clone(),
+        mode: subject.mode,
+        ..Request::new(events.clone())
+    };
+    let mut counting = Meter::new(&module, request)?.start()?;
     // Opening a FIFO can wait for ever, so signals are not caught before then.
     let writer = TraceWriter::open(options, events)?;
     let mut signals = Signals::catch(Role::of(
         &subject.command,
-        processes.is_empty() && !options.all,
+        matches!(counted, Subject::Commands),
     ))?;
     let reader = log.read_into(writer)?;
-
-    let mut running = Running::start(&subject.command, &processes)?;
+    let mut running = match &subject.command[..] {
+        [] => Running::follow(counted.running_tasks().0, &[])?,
+        words => Launch::new(words).start()?,
+    };
     if subject.command.is_empty() {
         say("logging switches; press Ctrl-C to stop");
     }
@@ -123,8 +122,8 @@ pub fn run(options: &Trace) -> Result<Ending> {
         }
     };
     let mut writer = reader.finish()?;
-    let flaw = module.check_targets(&targets)?;
-    if let Some(reason) = &flaw {
+    let result = counting.finish()?;
+    if let Some(reason) = &result.flaw {
         writer
             .format
             .mark_invalid(&mut writer.output, writer.time, reason)
@@ -142,5 +141,9 @@ pub fn run(options: &Trace) -> Result<Ending> {
             grouped(writer.dropped)
         ));
     }
-    flaw.map_or(Ok(ending), |reason| Err(untrusted(&reason)))
+    for caveat in &result.caveats {
+        say(caveat);
+    }
+    result.ensure_trusted()?;
+    Ok(ending)
 }

@@ -4,10 +4,10 @@
 //! arguments of each slice. The numbers of the fields are those of `perfetto_trace.proto`.
 
 use super::format::Format;
-use crate::{
-    events::Labelled,
-    module::log::{Body, Record},
-    output::FORMAT_VERSION,
+use crate::output::FORMAT_VERSION;
+use pmccount_client::{
+    events::Selected,
+    log::{Body, Record},
     text,
 };
 use quick_protobuf::{errors::Result, Writer};
@@ -105,13 +105,13 @@ fn write_event(
 
 #[derive(Default)]
 pub struct Perfetto {
-    events: Vec<Labelled>,
+    events: Vec<Selected>,
     /// The CPUs whose track descriptors have been written.
     described: HashSet<u32>,
 }
 
 impl Perfetto {
-    pub fn new(events: Vec<Labelled>) -> Self {
+    pub fn new(events: Vec<Selected>) -> Self {
         Self {
             events,
             ..Self::default()
@@ -151,7 +151,7 @@ impl Format for Perfetto {
         };
         let mut fields = vec![(EVENT_NAME, Text(text::escape(&slice.name)))];
         for each in &self.events {
-            if let Some(count) = slice.count(each.event) {
+            if let Some(count) = each.hardware().and_then(|event| slice.count(event)) {
                 fields.push(annotation(each, Number(count)));
             }
         }

@@ -16,6 +16,7 @@ const NEAR: f64 = 0.75;
 
 /// The names that this machine has for events, other than the generic ones.
 pub struct Catalogue {
+    /// What sysfs says.
     pub pmus: Pmus,
     /// perf is run the first time that this is used.
     vendor: LazyCell<VendorAliases, fn() -> VendorAliases>,

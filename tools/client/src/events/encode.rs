@@ -79,6 +79,13 @@ pub fn encode(pmu: &Pmu, alias: Option<&Alias>, items: &[&str]) -> Result<Kind> 
     let base = fields(pmu, alias.iter().flat_map(|alias| alias.terms.split(',')))?;
     let added = fields(pmu, items.iter().copied())?;
     let kind = Kind::raw_with(base[0] | added[0], base[1] | added[1]);
+    // These are fields of Intel's PERF_METRICS, which perf reads with the event `slots` as their leader.
+    let is_metric = (base[0] | added[0]) & !0xf00 == 0x8000;
+    ensure!(
+        !(is_metric && pmu.aliases.iter().any(|alias| alias.name == "slots")),
+        "{} is a top-down metric, which is perf's to count; use perf stat for it",
+        alias.map_or(kind.to_string(), |alias| alias.name.clone())
+    );
     match alias.and_then(|alias| Some((&alias.name, alias.scale?))) {
         Some((name, scale)) => bail!(
             "perf multiplies the count of {name} by {scale}, and pmccount scales no count; \

@@ -7,14 +7,6 @@ use crate::abi::{
     event::Event,
 };
 
-/// Parses a list of events that the module accepts as they are.
-pub fn parse(text: &str) -> Vec<Event> {
-    let mut list = crate::abi::event::EventList::EMPTY;
-    list.parse_into(text.as_bytes(), crate::abi::terms::TERMS)
-        .unwrap();
-    list.to_vec()
-}
-
 /// Removes duplicates, keeping the first of each in its original order.
 pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     items.into_iter().fold(Vec::new(), |mut kept, item| {
@@ -23,14 +15,6 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
         }
         kept
     })
-}
-
-/// Formats `events` as a list that the module accepts.
-pub fn format_list(events: &[Event]) -> String {
-    match events {
-        [] => "none".into(),
-        _ => distinct(events.iter().map(Event::to_string)).join(","),
-    }
 }
 
 /// Returns the generic event `name`, counted at both privilege levels.

@@ -1,15 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Events: the names that users give them, and the ratios that are printed beside their counts.
+//! Events, in perf's syntax for `-e`.
 //!
-//! The module takes generic names and encodings. [`Resolver`] turns every other name into one of
-//! those. It looks names up in a [`Catalogue`], which `pmus` fills from sysfs and `vendor` from perf,
-//! and `encode` turns the terms that they stand for into a raw code. For `stat`, a
-//! [`Selector`] first takes out the groups, names, modifiers and software events.
+//! ```
+//! use pmccount_client::events::{self, Software, Source};
+//!
+//! let list = events::select("cpu-cycles:u, cpu/event=0xc0,name=retired/, task-clock").unwrap();
+//! assert_eq!(list[0].label, "cpu-cycles:u");
+//! assert_eq!(list[0].hardware().unwrap().to_string(), "cycles:u");
+//! assert_eq!(list[1].label, "retired");
+//! assert_eq!(list[2].source, Source::Software(Software::Clock));
+//! ```
 
+// `selection` takes out the groups, names, modifiers and software events. The module takes only generic names
+// and encodings, so `resolver` turns every other name into one of those. It looks names up in a `catalogue`,
+// which `pmus` fills from sysfs and `vendor` from perf, and `encode` turns their terms into a raw code.
 mod catalogue;
 mod encode;
-mod labelled;
 mod lists;
 mod pmus;
 mod ratio;
@@ -19,12 +26,8 @@ mod software;
 mod vendor;
 
 pub use catalogue::Catalogue;
-pub use labelled::{unlabelled, Labelled};
-pub use lists::{distinct, format_list, named, only};
+pub use lists::{distinct, named, only};
 pub use pmus::{Alias, Pmu, Pmus, Term};
-pub use ratio::{Formula, Ratio};
-pub use resolver::{BadEvent, Resolver, CANONICAL_TERMS};
-pub use selection::{Selected, Selector, Source};
+pub use ratio::Ratio;
+pub use selection::{select, BadEvent, Selected, Source};
 pub use software::{Software, SOFTWARE_NAMES};
-
-pub use lists::parse;

@@ -12,9 +12,11 @@ use std::{
 /// A term such as `umask`, which sets some bits of one field of `perf_event_attr`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Term {
+    /// What is typed before the `=`.
     pub name: String,
     /// 0 for `config`, 1 for `config1`, and so on.
     pub field: usize,
+    /// The bits of that field.
     pub bits: u64,
 }
 
@@ -37,10 +39,13 @@ impl Term {
 /// A name for an event of one PMU, from sysfs or from the vendor's tables.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Alias {
+    /// The name of the PMU.
     pub pmu: String,
+    /// The name of the event.
     pub name: String,
     /// What the name stands for, such as `event=0xe,umask=0x1`.
     pub terms: String,
+    /// The vendor's words for it, which may be empty.
     pub description: String,
     /// The factor by which perf multiplies the count, unless that is 1.
     pub scale: Option<f64>,
@@ -48,10 +53,13 @@ pub struct Alias {
 
 /// The PMU of one kind of core.
 pub struct Pmu {
+    /// Its name in sysfs.
     pub name: String,
     /// Whether any CPU is of this kind. A hybrid Intel PMU stays in sysfs when its CPUs are offline.
     pub has_cpus: bool,
+    /// The terms of its format.
     pub terms: Vec<Term>,
+    /// The events that sysfs names.
     pub aliases: Vec<Alias>,
 }
 
@@ -107,6 +115,7 @@ pub struct Pmus {
     pub cores: Vec<Pmu>,
     /// The names of the other PMUs, such as `software` and `uncore_imc_0`.
     pub others: Vec<String>,
+    devices: PathBuf,
 }
 
 impl Pmus {
@@ -115,14 +124,38 @@ impl Pmus {
         Self::read_from(Path::new("/sys/bus/event_source/devices"))
     }
 
-    pub(super) fn read_from(devices: &Path) -> Self {
+    /// Reads the PMUs in a folder that is laid out as `/sys/bus/event_source/devices` is.
+    pub fn read_from(devices: &Path) -> Self {
         // perf tells a core PMU from the others by the same rule.
         let (cores, others): (Vec<_>, _) = names_in(devices)
             .into_iter()
             .partition(|name| name == "cpu" || devices.join(name).join("cpus").exists());
         let read = |name: String| Pmu::read(name.clone(), &devices.join(name));
         let cores = cores.into_iter().map(read).collect();
-        Self { cores, others }
+        Self {
+            cores,
+            others,
+            devices: devices.into(),
+        }
+    }
+
+    /// The PMUs of a machine that has just these.
+    pub fn new(cores: Vec<Pmu>, others: Vec<String>) -> Self {
+        Self {
+            cores,
+            others,
+            devices: PathBuf::new(),
+        }
+    }
+
+    /// The name of a PMU that is not a core's and has an event called `name`. perf counts that one too.
+    pub fn other_with(&self, name: &str) -> Option<&str> {
+        let has_event = |pmu: &&String| {
+            names_in(&self.devices.join(pmu).join("events"))
+                .iter()
+                .any(|own| own.eq_ignore_ascii_case(name))
+        };
+        self.others.iter().find(has_event).map(String::as_str)
     }
 
     /// Returns the core PMUs that `name` stands for. `cpu` stands for all that have CPUs, and as in

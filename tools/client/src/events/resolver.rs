@@ -15,90 +15,25 @@
 use super::{
     catalogue::Catalogue,
     encode::{encode, is_term},
-    labelled::Labelled,
     lists::distinct,
     pmus::Pmu,
 };
 use crate::{
-    abi::{
-        encoding::{Kind, Named},
-        event::Event,
-        event_parser::parse_name,
-        limits::SLOTS,
-        refusal::Refusal,
-        syntax,
-        terms::TERMS,
-    },
+    abi::{event::Event, event_parser::parse_name, refusal::Refusal, terms::TERMS},
     text::quoted,
 };
 use anyhow::{anyhow, bail, ensure, Result};
-use std::fmt;
-
-/// The terms of `cpu/.../` that reports show as a raw code, such as `r3f24`.
-pub const CANONICAL_TERMS: [&str; 6] = ["event", "umask", "edge", "inv", "cmask", "config"];
-
-/// The error for an event that can't be resolved, which is a mistake of usage.
-#[derive(Debug)]
-pub struct BadEvent(pub String);
-
-impl fmt::Display for BadEvent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for BadEvent {}
 
 /// Parses `text` as the module does.
 fn parse(text: &str) -> Result<Event> {
     Event::parse(text.as_bytes(), TERMS).map_err(|refusal| anyhow!("{refusal}"))
 }
 
-/// Whether reports show the event `text`, which is in lower case, by its canonical name. They do
-/// for the first six generic events, for raw codes, and for `cpu/.../` with [`CANONICAL_TERMS`].
-fn is_shown_canonically(text: &str) -> bool {
-    let name_before = |separator, text| str::split(text, separator).next().unwrap_or_default();
-    let is_canonical = |item| CANONICAL_TERMS.contains(&name_before('=', item));
-    match text.split('/').collect::<Vec<_>>()[..] {
-        ["cpu", list, _] => list.split(',').all(is_canonical),
-        [_] => match parse_name(name_before(':', text).as_bytes()) {
-            Some(Kind::Named(named)) => named as u8 <= Named::BranchMisses as u8,
-            kind => matches!(kind, Some(Kind::Raw(_))),
-        },
-        _ => false,
-    }
-}
-
-/// Resolves events by a machine's catalogue.
-pub struct Resolver<'a>(pub &'a Catalogue);
-
-impl Resolver<'_> {
-    /// Resolves the events in `text`, which are separated by commas.
-    pub fn list(&self, text: &str) -> Result<Vec<Labelled>, BadEvent> {
-        let resolve = |item| self.event(&String::from_utf8_lossy(item));
-        let events = syntax::items(text.as_bytes()).map(resolve);
-        match events.collect::<Result<Vec<_>>>() {
-            Ok(events) if distinct(events.iter().map(|each| each.event)).len() > SLOTS => {
-                Err(BadEvent(Refusal::TooManyEvents.to_string()))
-            }
-            events => events.map_err(|error| BadEvent(format!("{error:#}"))),
-        }
-    }
-
-    /// Resolves one event.
-    pub fn event(&self, typed: &str) -> Result<Labelled> {
-        let words = typed.split_inclusive(['/', ',', '=', ':', '+']);
-        let trim = |word: &str| match word.strip_suffix(['/', ',', '=', ':', '+']) {
-            Some(start) => format!("{}{}", start.trim_ascii(), &word[start.len()..]),
-            None => word.trim_ascii().into(),
-        };
-        let label: String = words.map(trim).collect();
-        let text = label.to_ascii_lowercase();
-        if is_shown_canonically(&text) {
-            return parse(typed).map(Labelled::from);
-        }
-        let event = parse(&self.translate(&text)?)?;
-        Ok(Labelled { label, event })
+impl Catalogue {
+    /// The hardware event that is called `name`, in any letter case. It has no spaces, and no modifier but
+    /// `u` or `k`.
+    pub fn resolve(&self, name: &str) -> Result<Event> {
+        parse(&self.translate(&name.to_ascii_lowercase())?)
     }
 
     /// Rewrites an event in the module's syntax. The modifiers are left for its parser to check.
@@ -107,7 +42,7 @@ impl Resolver<'_> {
             let (name, modifiers) = text.split_at(text.find(':').unwrap_or(text.len()));
             return match parse_name(name.as_bytes()) {
                 Some(_) => Ok(text.into()),
-                None => Ok(self.parts_of_alias(&self.0.pmus.called("cpu"), name, &[])? + modifiers),
+                None => Ok(self.parts_of_alias(&self.pmus.called("cpu"), name, &[])? + modifiers),
             };
         }
         let [head, list, rest] = text.splitn(3, '/').collect::<Vec<_>>()[..] else {
@@ -122,11 +57,11 @@ impl Resolver<'_> {
 
     /// Translates `head/list/` to the parts of an event, joined with `+`.
     fn parts(&self, head: &str, list: &str) -> Result<String> {
-        let pmus = self.0.pmus.called(head);
+        let pmus = self.pmus.called(head);
         let Some(first) = pmus.first() else {
             return self.parts_without_pmu(head, list);
         };
-        let is_uniform = self.0.pmus.cores.len() == 1;
+        let is_uniform = self.pmus.cores.len() == 1;
         let items = list.split(',').filter(|item| !item.is_empty());
         let (terms, names): (Vec<_>, Vec<_>) =
             items.partition(|item| pmus.iter().any(|pmu| is_term(pmu, item)));
@@ -140,7 +75,7 @@ impl Resolver<'_> {
             ([name], _) => return self.parts_of_alias(&pmus, name, &terms),
             _ => bail!("{} names more than one event", quoted(list)),
         };
-        let is_everywhere = pmus.len() == self.0.pmus.called("cpu").len();
+        let is_everywhere = pmus.len() == self.pmus.called("cpu").len();
         match (&kinds[..], pmus.len()) {
             ([kind], 1) if !is_uniform && head != "cpu" => Ok(format!("{}/{kind}/", first.name)),
             ([kind], _) if is_everywhere => Ok(format!("cpu/{kind}/")),
@@ -156,8 +91,8 @@ impl Resolver<'_> {
     fn parts_of_alias(&self, pmus: &[&Pmu], name: &str, terms: &[&str]) -> Result<String> {
         let mut parts = Vec::new();
         for pmu in pmus {
-            if let Some(alias) = self.0.find(pmu, name) {
-                let is_uniform = self.0.pmus.cores.len() == 1;
+            if let Some(alias) = self.find(pmu, name) {
+                let is_uniform = self.pmus.cores.len() == 1;
                 let cores = if is_uniform { "cpu" } else { &pmu.name };
                 parts.push(format!("{cores}/{}/", encode(pmu, Some(alias), terms)?));
             }
@@ -168,17 +103,14 @@ impl Resolver<'_> {
 
     /// Translates `head/list/` where perf has no core PMU called `head`.
     fn parts_without_pmu(&self, head: &str, list: &str) -> Result<String> {
-        let pmus = &self.0.pmus;
+        let pmus = &self.pmus;
         ensure!(
             !pmus.others.iter().any(|other| other == head),
             "{head} is not a core PMU, and pmccount counts no other; use perf itself for it"
         );
         // perf also takes an event's name in the place of the PMU's, as in `cycles//u`.
         let is_event = parse_name(head.as_bytes()).is_some()
-            || pmus
-                .cores
-                .iter()
-                .any(|pmu| self.0.find(pmu, head).is_some());
+            || pmus.cores.iter().any(|pmu| self.find(pmu, head).is_some());
         if is_event && head != "cpu" {
             return self.parts("cpu", format!("{head},{list}").trim_end_matches(','));
         }
@@ -204,17 +136,17 @@ impl Resolver<'_> {
                 quoted(name)
             );
         }
-        let mut cores = self.0.pmus.cores.iter();
-        if let Some(pmu) = cores.find(|pmu| self.0.find(pmu, name).is_some()) {
+        let mut cores = self.pmus.cores.iter();
+        if let Some(pmu) = cores.find(|pmu| self.find(pmu, name).is_some()) {
             return anyhow!("that kind of core has no {name}; {} has it", pmu.name);
         }
-        let vendor = match self.0.vendor() {
+        let vendor = match self.vendor() {
             Ok(vendor) => vendor,
             Err(why) => return anyhow!("{unknown}. Vendors' names come from perf, but {why}"),
         };
         match (
             vendor.iter().find(|alias| alias.name == name),
-            self.0.nearest(name),
+            self.nearest(name),
         ) {
             (Some(alias), _) => anyhow!(
                 "{name} is an event of {}, which is not a core PMU; use perf itself for it",
@@ -265,6 +197,8 @@ mod tests {
                 ("format/ldlat", "config1:0-15"),
                 ("format/acr_mask", "config2:0-63"),
                 ("events/mem-loads", "event=0xcd,umask=0x1,ldlat=3\0\0"),
+                ("events/slots", "event=0x00,umask=0x4"),
+                ("events/topdown-retiring", "event=0x00,umask=0x80"),
                 ("events/total-slots", "event=0x3c"),
                 ("events/total-slots.scale", "4"),
             ] {
@@ -280,8 +214,8 @@ mod tests {
 
     fn check(catalogue: &Catalogue, cases: &[(&str, &str)]) {
         for (typed, expected) in cases {
-            match Resolver(catalogue).event(typed) {
-                Ok(found) => assert_eq!(found.event.to_string(), *expected, "{typed}"),
+            match catalogue.resolve(typed) {
+                Ok(found) => assert_eq!(found.to_string(), *expected, "{typed}"),
                 Err(error) => assert!(
                     expected.contains(' ') && error.to_string().contains(expected),
                     "{typed}: {error}"
@@ -372,22 +306,11 @@ mod tests {
                 ("cpu_core/l3.miss,loads.all/", "more than one event"),
                 ("cpu_core/event=1,acr_mask=1/", "sets config2"),
                 ("total-slots", "by 4"),
+                ("topdown-retiring", "is perf's to count"),
                 ("l3.miss:p", "unknown event modifier"),
                 ("inv", "unknown event"),
                 ("", "unknown event"),
             ],
-        );
-    }
-
-    #[test]
-    fn only_the_basic_spellings_are_shown_canonically() {
-        let typed = "CPU-cycles:KU, r00c0,cpu/event=0x3c/u,idle-cycles-backend,l1d-loads:u,\
-            cpu_atom / event = 1 , inv / u,L3.Miss";
-        let catalogue = catalogue(HYBRID, vendor);
-        let labels = Resolver(&catalogue).list(typed).unwrap().into_iter();
-        assert_eq!(
-            labels.map(|each| each.label).collect::<Vec<_>>().join(" "),
-            "cycles rc0 r3c:u idle-cycles-backend l1d-loads:u cpu_atom/event=1,inv/u L3.Miss"
         );
     }
 }

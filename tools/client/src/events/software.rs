@@ -9,14 +9,21 @@ use crate::abi::encoding::Privilege;
 pub enum Software {
     /// The nanoseconds on a CPU.
     Clock,
+    /// Page faults.
     Faults,
+    /// Page faults that needed no input.
     MinorFaults,
+    /// Page faults that waited for input.
     MajorFaults,
+    /// Context switches.
     Switches,
+    /// Moves to another CPU.
     Migrations,
     /// The nanoseconds from the start to the end.
     Duration,
+    /// The nanoseconds in user mode.
     UserTime,
+    /// The nanoseconds in the kernel.
     SystemTime,
     /// An event that never occurs, such as a context switch in user mode.
     Nothing,
@@ -47,7 +54,7 @@ const ONLY_FOR_PERF: [&str; 4] = [
 impl Software {
     /// The event called `name` at the levels `privilege`, or why it can't be counted. `None` means that
     /// the name is not a software event's.
-    pub fn find(name: &str, privilege: Privilege) -> Option<Result<Self, &'static str>> {
+    pub(super) fn find(name: &str, privilege: Privilege) -> Option<Result<Self, &'static str>> {
         if ONLY_FOR_PERF.contains(&name) {
             return Some(Err(
                 "the kernel counts it only for perf; use perf itself for it",

@@ -1,19 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The open control device, through which commands are sent and files are read.
+//! A connection to the module, through which commands are sent and files are read.
 
 use super::{
-    files::{self, CoreKind, KeyValues},
-    load,
+    device::{self, Device},
+    records::Record,
     refused::Refused,
 };
+use crate::{abi::core_name::CoreName, topology};
 use anyhow::{ensure, Context, Result};
-use rustix::io::Errno;
-use std::{
-    fs::File,
-    io::{Read, Write},
-    sync::{Mutex, PoisonError},
-};
+use std::sync::{Arc, Mutex, PoisonError};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -25,23 +21,42 @@ fn numbers_of(version: &str) -> Vec<u32> {
         .collect()
 }
 
-/// A connection to the kernel module.
+/// Cores that have the same design and the same perf PMU.
+#[derive(Clone, Debug)]
+pub struct CoreKind {
+    /// The name by which an event is tied to this kind, such as `cpu_atom`.
+    pub name: CoreName,
+    /// The design: MIDR on Arm, and a word of CPUID on x86.
+    pub model: String,
+    /// The kind's CPUs, as in `0,2-3`.
+    pub cpu_list: String,
+}
+
+impl CoreKind {
+    /// Whether `cpu` is of this kind.
+    pub fn has(&self, cpu: u32) -> bool {
+        topology::parse_list(&self.cpu_list).is_some_and(|cpus| cpus.contains(&cpu))
+    }
+}
+
+/// A connection to the kernel module. Its clones share one descriptor.
+#[derive(Clone)]
 pub struct Module {
-    /// It is locked from each command to the end of its reply.
-    device: Mutex<File>,
-    /// Whether this process may count only the commands that it starts, in user mode.
-    pub is_unprivileged: bool,
-    /// Whether the subcommand has `--mode`, so that a refusal may advise it.
-    has_mode_flag: bool,
+    device: Arc<Mutex<dyn Device>>,
+    is_unprivileged: bool,
 }
 
 impl Module {
-    /// Connects to the module, and loads it first if necessary.
+    /// Connects to `/dev/pmccount`. If that is missing, root loads the module first.
     pub fn open() -> Result<Self> {
+        Self::with_device(device::open()?)
+    }
+
+    /// Connects through `device`.
+    pub fn with_device(device: impl Device + 'static) -> Result<Self> {
         let mut module = Self {
-            device: Mutex::new(load::open_device()?),
+            device: Arc::new(Mutex::new(device)),
             is_unprivileged: false,
-            has_mode_flag: true,
         };
         // The first release has no such command.
         let version = module.send("version").unwrap_or_default();
@@ -56,49 +71,26 @@ impl Module {
         Ok(module)
     }
 
-    /// Like [`Self::open`], for a subcommand that has nothing to offer an unprivileged user.
-    pub fn open_as_root() -> Result<Self> {
-        let module = Self::open()?;
-        ensure!(
-            !module.is_unprivileged,
-            "this needs root; without it, use stat, perf stat, bench or list"
-        );
-        Ok(module)
-    }
-
-    /// Keeps every refusal from advising `--mode`, for a subcommand that has no such flag.
-    pub fn without_mode_flag(mut self) -> Self {
-        self.has_mode_flag = false;
-        self
+    /// Whether this process may count only the commands that it starts, in user mode.
+    pub fn is_unprivileged(&self) -> bool {
+        self.is_unprivileged
     }
 
     /// Sends a command, and returns what follows `ok` in the reply.
-    pub(super) fn send(&self, command: &str) -> Result<String> {
+    pub(crate) fn send(&self, command: &str) -> Result<String> {
         Ok(String::from_utf8_lossy(self.exchange(command)?.trim_ascii()).into())
     }
 
     /// The same, with the reply's bytes as they are.
     pub(super) fn exchange(&self, command: &str) -> Result<Vec<u8>> {
         let mut device = self.device.lock().unwrap_or_else(PoisonError::into_inner);
-        let written = device.write(command.as_bytes());
-        let mut reply = Vec::new();
-        device
-            .read_to_end(&mut reply)
-            .context("cannot read the module's reply")?;
-        match written {
-            Ok(_) => Ok(reply.split_off(reply.len().min("ok".len()))),
-            Err(error) if reply.is_empty() => Err(error).context("the module refused a command"),
-            Err(error) => {
-                let mut refused = Refused::new(
-                    Errno::from_io_error(&error),
-                    &String::from_utf8_lossy(&reply),
-                );
-                if !self.has_mode_flag {
-                    refused.remove_mode_advice();
-                }
-                Err(refused.into())
-            }
+        let mut reply = device
+            .exchange(command)
+            .context("cannot send a command to the module")?;
+        if !reply.starts_with(b"ok") {
+            return Err(Refused::parse(&String::from_utf8_lossy(&reply)).into());
         }
+        Ok(reply.split_off("ok".len()))
     }
 
     /// Reads one of the module's files.
@@ -107,20 +99,22 @@ impl Module {
         Ok(std::str::from_utf8(&reply)?.trim_start_matches('\n').into())
     }
 
-    /// Has the module check the counters of each CPU that has run a target since its last check.
-    /// A target's validity then covers everything that it counted before this call.
-    pub fn check(&self) -> Result<()> {
-        self.send("check").map(drop)
-    }
-
     /// Returns the machine's kinds of core.
     pub fn kinds(&self) -> Result<Vec<CoreKind>> {
-        files::kinds(&self.read("cores")?)
+        let kind = |record: Record<'_>| {
+            Some(CoreKind {
+                name: CoreName::new(record.last.trim().as_bytes())?,
+                model: record.get("model")?.into(),
+                cpu_list: record.get("cpus")?.into(),
+            })
+        };
+        let kinds: Option<_> = Record::of_table(&self.read("cores")?).map(kind).collect();
+        kinds.context("cannot read the module's list of the kinds of core")
     }
 
-    /// Reads `status`, which interrupts every CPU. Use it only to describe the machine: its `valid`
-    /// line also reports the flaws of other programs' targets.
-    pub fn status(&self) -> Result<KeyValues> {
-        self.read("status").map(KeyValues)
+    /// Returns the text of `status`, which describes the machine to people. This interrupts every CPU, and
+    /// needs root.
+    pub fn status(&self) -> Result<String> {
+        self.read("status")
     }
 }

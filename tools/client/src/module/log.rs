@@ -17,31 +17,44 @@ use std::{
 /// How long the reader sleeps when the log is empty. The scheduler, which writes it, can wake nobody.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
+/// One entry of the log.
 #[derive(Debug, PartialEq)]
 pub struct Record {
+    /// The CPU that it is of.
     pub cpu: u32,
     /// When the slice ended. For dropped slices, it is when the last slice before them ended.
     pub time: u64,
+    /// What has happened.
     pub body: Body,
 }
 
+/// What a record tells of.
 #[derive(Debug, PartialEq)]
 pub enum Body {
+    /// A thread has been switched out.
     Slice(Slice),
+    /// This many slices have found the ring buffer full.
     Dropped(u64),
 }
 
+/// The time from a thread's switch in to its switch out.
 #[derive(Debug, PartialEq)]
 pub struct Slice {
+    /// Its length in nanoseconds.
     pub ran: u64,
+    /// The process.
     pub pid: u32,
+    /// The thread.
     pub tid: u32,
+    /// `preempted`, `slept` or `exited`.
     pub why: &'static str,
+    /// The thread's name.
     pub name: Vec<u8>,
     counts: Vec<(u64, u64)>,
 }
 
 impl Slice {
+    /// The count of `event` in this slice, if the thread's targets have that event.
     pub fn count(&self, event: Event) -> Option<u64> {
         self.counts
             .iter()
@@ -100,6 +113,7 @@ impl Fields<'_> {
 
 /// A consumer of the log's records. It runs on the thread that reads the log.
 pub trait Sink: Send + 'static {
+    /// Takes the next record. An error ends the reading.
     fn put(&mut self, record: &Record) -> Result<()>;
 }
 
@@ -144,34 +158,34 @@ fn follow(module: &Module, sink: &mut impl Sink) -> Result<()> {
 
 /// The switch log, which records the targets that are added after it starts. Dropping this turns
 /// the log off.
-pub struct Log<'a>(&'a Module);
+pub struct Log(Module);
 
 /// A [`Log`], and the thread that is reading it into a sink.
-pub struct LogReader<'a, S>(Log<'a>, JoinHandle<Result<S>>);
+pub struct LogReader<S>(Log, JoinHandle<Result<S>>);
 
-impl<'a> Log<'a> {
-    pub fn start(module: &'a Module, kib: u32) -> Result<Self> {
-        module
-            .send(&format!("trace on owned=1 size={kib}"))
-            .map(|_| Self(module))
+impl Log {
+    /// Turns the log on, with a ring buffer of `kib` KiB for each CPU.
+    pub fn start(module: &Module, kib: u32) -> Result<Self> {
+        module.send(&format!("trace on owned=1 size={kib}"))?;
+        Ok(Self(module.clone()))
     }
 
     /// Starts a thread that passes each record to `sink` as it arrives.
-    pub fn read_into<S: Sink>(self, mut sink: S) -> Result<LogReader<'a, S>> {
-        let module = Module::open()?;
+    pub fn read_into<S: Sink>(self, mut sink: S) -> Result<LogReader<S>> {
+        let module = self.0.clone();
         let thread =
             thread::Builder::new().spawn(move || follow(&module, &mut sink).map(|()| sink))?;
         Ok(LogReader(self, thread))
     }
 }
 
-impl Drop for Log<'_> {
+impl Drop for Log {
     fn drop(&mut self) {
         _ = self.0.send("trace off");
     }
 }
 
-impl<S> LogReader<'_, S> {
+impl<S> LogReader<S> {
     /// Whether the reading thread has stopped. While the log is on, only an error stops it.
     pub fn has_failed(&self) -> bool {
         self.1.is_finished()

@@ -1,107 +1,90 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The error for a command that the module has refused.
+//! The error for a command that the module has refused, and the one way to judge it.
 
-use crate::{abi::code::Code, events::Labelled};
-use rustix::io::Errno;
+use crate::abi::{code::Code, refusal::Refusal};
 use std::fmt;
 
-/// A refusal. Callers decide what to do by its code or errno; the sentence is only for the user.
+/// A refusal from the module.
 #[derive(Debug)]
 pub struct Refused {
-    errno: Option<Errno>,
-    /// `None` if the reply had no code, or one that a later module has added.
-    code: Option<Code>,
-    sentence: String,
+    /// `None` for a code that a later module has added.
+    pub code: Option<Code>,
+    /// The cause and the remedy, which are only for people.
+    pub sentence: String,
+}
+
+/// What a refusal means to a caller, who can react alike to all that have one cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// This machine can't count the event, or can't in this mode.
+    Unsupported,
+    /// There are more events than counters that may be taken.
+    NoRoom,
+    /// Something else has the PMU or the switch log, or has chosen another mode.
+    Busy,
+    /// A counter is there, and does not count.
+    NotCounting,
+    /// The task or the target has gone, or has no such file.
+    Gone,
+    /// Any other refusal.
+    Other,
+}
+
+impl Cause {
+    /// The cause of `error`, if that is a refusal.
+    ///
+    /// ```
+    /// # use pmccount_client::{events, fake::Fake, Cause, Meter, Module, Request};
+    /// # let module = Module::with_device(Fake::default()).unwrap();
+    /// // This CPU has four counters.
+    /// let request = Request::new(events::select("r1,r2,r3,r4,r5").unwrap());
+    /// let error = Meter::new(&module, request).err().unwrap();
+    /// assert_eq!(Cause::of(&error), Some(Cause::NoRoom));
+    /// ```
+    pub fn of(error: &anyhow::Error) -> Option<Self> {
+        use Code::*;
+        Some(match error.downcast_ref::<Refused>()?.code {
+            Some(
+                UnsupportedEvent | AmbiguousEvent | NeedsSharedMode | NoOverflowInterrupt | NoPmu
+                | NoPerfDriver,
+            ) => Self::Unsupported,
+            Some(CountersTaken | TooManyEvents) => Self::NoRoom,
+            Some(OtherMode | OtherPeriod | PmuBusy | LogBusy) => Self::Busy,
+            Some(PmuNotWorking) => Self::NotCounting,
+            Some(NoProcess | ProcessExited | NoTarget) => Self::Gone,
+            _ => Self::Other,
+        })
+    }
 }
 
 impl Refused {
     /// Parses a reply of the form `refused CODE: SENTENCE`. Any other reply is all sentence.
-    pub fn new(errno: Option<Errno>, reply: &str) -> Self {
+    pub(super) fn parse(reply: &str) -> Self {
         let reply = reply.trim();
-        let (code, sentence) = reply
+        let parts = reply
             .strip_prefix("refused ")
-            .and_then(|rest| rest.split_once(": "))
-            .map_or((None, reply), |(code, sentence)| {
-                (Code::parse(code), sentence)
-            });
-        let sentence = match concerns_mode(code) {
-            true => with_mode_flag(sentence),
-            false => sentence.into(),
-        };
+            .and_then(|rest| rest.split_once(": "));
+        let (code, sentence) = parts.unwrap_or(("", reply));
         Self {
-            errno,
-            code,
-            sentence,
+            code: Code::parse(code),
+            sentence: sentence.into(),
         }
     }
 
-    /// The code of `error`, if it is a refusal with a known code.
-    pub fn code(error: &anyhow::Error) -> Option<Code> {
+    /// The code of `error`, if that is a refusal with a known code.
+    pub fn code_of(error: &anyhow::Error) -> Option<Code> {
         error.downcast_ref::<Self>()?.code
     }
+}
 
-    /// If `error` is a refusal that mentions the encoding of one of `events`, adds the event's label.
-    pub fn with_labels(mut error: anyhow::Error, events: &[Labelled]) -> anyhow::Error {
-        if let Some(Self { sentence, .. }) = error.downcast_mut() {
-            let words = || {
-                sentence
-                    .split(' ')
-                    .map(|word| word.trim_end_matches([',', ';']))
-            };
-            let mentioned = events.iter().find_map(|each| {
-                let mut encodings = each
-                    .event
-                    .parts()
-                    .map(|part| each.event.encoding_of(part).to_string());
-                let encoding = encodings.find(|encoding| words().any(|word| word == encoding))?;
-                (encoding != each.label).then(|| format!(" ({encoding} stands for {each})"))
-            });
-            sentence.extend(mentioned);
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self {
+            code: Some(refusal.code()),
+            sentence: refusal.to_string(),
         }
-        error
     }
-
-    /// Takes out the remedies that need `--mode`.
-    pub(super) fn remove_mode_advice(&mut self) {
-        let parts = self.sentence.rsplit_once("; ");
-        let Some((cause, remedies)) = parts.filter(|_| concerns_mode(self.code)) else {
-            return;
-        };
-        let mut remedies: Vec<_> = remedies.split(", or ").collect();
-        remedies.retain(|remedy| !remedy.contains("--mode"));
-        self.sentence = match remedies.is_empty() {
-            true => cause.into(),
-            false => format!("{cause}; {}", remedies.join(", or ")),
-        };
-    }
-
-    /// Whether `error` is a refusal with `errno`.
-    pub fn is(error: &anyhow::Error, errno: Errno) -> bool {
-        error
-            .downcast_ref::<Self>()
-            .is_some_and(|refused| refused.errno == Some(errno))
-    }
-}
-
-/// Whether a refusal with this code may advise another mode. None of these quotes the user's text.
-fn concerns_mode(code: Option<Code>) -> bool {
-    matches!(
-        code,
-        Some(Code::NeedsSharedMode | Code::NoPerfDriver | Code::OtherMode | Code::PmuBusy)
-    )
-}
-
-/// Respells the module's option `mode=` as this command's flag `--mode`.
-fn with_mode_flag(sentence: &str) -> String {
-    let words = sentence
-        .split(' ')
-        .map(|word| match word.strip_prefix("mode=") {
-            Some("") => "--mode".into(),
-            Some(value) => format!("--mode {value}"),
-            None => word.into(),
-        });
-    words.collect::<Vec<_>>().join(" ")
 }
 
 impl fmt::Display for Refused {
@@ -112,75 +95,27 @@ impl fmt::Display for Refused {
 
 impl std::error::Error for Refused {}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::abi::{
-        encoding::Encoding,
-        mode::Mode,
-        refusal::{Coded, Refusal},
-    };
-
-    fn shown(refusal: Refusal) -> String {
-        Refused::new(None, &format!("{}\n", Coded(&refusal))).to_string()
-    }
-
-    #[test]
-    fn a_remedy_names_the_commands_flag() {
+#[test]
+fn only_the_code_decides_what_a_refusal_is() {
+    for (reply, cause, sentence) in [
+        (
+            "refused no-pmu: any: words\n",
+            Cause::Unsupported,
+            "any: words",
+        ),
+        (
+            "refused pmu-not-working: no PMU",
+            Cause::NotCounting,
+            "no PMU",
+        ),
+        ("refused from-the-future: words", Cause::Other, "words"),
+        ("no code: words\n", Cause::Other, "no code: words"),
+    ] {
+        let error = Refused::parse(reply).into();
         assert_eq!(
-            shown(Refusal::OtherMode(Mode::Raw)),
-            "the live targets use --mode raw, and all share one mode; leave --mode out, or remove them"
+            (Cause::of(&error), &*error.to_string()),
+            (Some(cause), sentence)
         );
-        assert!(shown(Refusal::NoPerfDriver(0)).ends_with("; use --mode auto"));
-        for refusal in [
-            Refusal::NeedsPerf(Encoding::CYCLES),
-            Refusal::PmuRunning(0),
-            Refusal::HeldByPerf,
-            Refusal::HeldByDriver("init"),
-            Refusal::ReservationIneffective,
-        ] {
-            assert!(shown(refusal).contains("use --mode shared"), "{refusal}");
-        }
     }
-
-    #[test]
-    fn a_subcommand_without_the_flag_keeps_the_other_remedies() {
-        for (refusal, ending) in [
-            (Refusal::OtherMode(Mode::Raw), "share one mode; remove them"),
-            (Refusal::NoPerfDriver(0), "and shared mode needs one"),
-            (Refusal::PmuRunning(0), "of CPU 0; stop it"),
-            (
-                Refusal::HeldByDriver("init"),
-                "holds the PMU; boot with initcall_blacklist=init",
-            ),
-        ] {
-            let mut refused = Refused::new(None, &Coded(&refusal).to_string());
-            refused.remove_mode_advice();
-            assert!(refused.to_string().ends_with(ending), "{refused}");
-        }
-    }
-
-    #[test]
-    fn only_the_code_decides_what_a_refusal_is() {
-        for (reply, code, sentence) in [
-            (
-                "refused no-pmu: any: words\n",
-                Some(Code::NoPmu),
-                "any: words",
-            ),
-            (
-                "refused no-program: 'a mode=b'",
-                Some(Code::NoProgram),
-                "'a mode=b'",
-            ),
-            ("refused from-the-future: words", None, "words"),
-            ("no code: words\n", None, "no code: words"),
-        ] {
-            let error = Refused::new(None, reply).into();
-            assert_eq!(
-                (Refused::code(&error), &*error.to_string()),
-                (code, sentence)
-            );
-        }
-    }
+    assert_eq!(Cause::of(&anyhow::anyhow!("refused no-pmu: words")), None);
 }

@@ -8,11 +8,14 @@ use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 /// How a child process ended, or how this process should end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
+    /// With this exit status.
     Code(i32),
+    /// By this signal.
     Signal(i32),
 }
 
 impl Ending {
+    /// All went well.
     pub const SUCCESS: Self = Self::Code(0);
     /// A check failed.
     pub const FAILURE: Self = Self::Code(1);

@@ -2,12 +2,9 @@
 
 //! Waiting for a command, and forwarding signals to it.
 
-use super::{
-    ending::Ending,
-    procfs::{read_lossily, status_field},
-    running::Running,
-};
+use super::{ending::Ending, procfs::read_proc, running::Running};
 use anyhow::{Context, Result};
+use procfs_core::process::Stat;
 use rustix::{
     event::{poll, PollFd, PollFlags, Timespec},
     io::Errno,
@@ -23,12 +20,29 @@ use std::{
         fd::{AsFd, BorrowedFd},
         unix::net::UnixStream,
     },
-    sync::{atomic::AtomicBool, Arc, LazyLock},
-    time::Instant,
+    sync::{
+        atomic::{AtomicBool, Ordering::Relaxed},
+        Arc, LazyLock,
+    },
+    time::{Duration, Instant},
 };
 
 /// Set by the handler of each signal that asks this process to end.
-pub static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// Whether any [`Signals`] has caught a signal, even one that it has not looked at yet.
+pub fn has_been_signalled() -> bool {
+    SIGNALLED.load(Relaxed)
+}
+
+/// Whether a write to `file` would go ahead, after waiting at most `time` or until a signal comes.
+pub fn has_room(file: impl AsFd, time: Duration) -> bool {
+    let timeout = Timespec::try_from(time).ok();
+    matches!(
+        poll(&mut [PollFd::new(&file, PollFlags::OUT)], timeout.as_ref()),
+        Ok(1..)
+    )
+}
 
 /// Catches SIGCHLD. If that were ignored, as a parent can leave it, no child's status could be read.
 pub fn keep_exit_statuses() -> Result<()> {
@@ -44,10 +58,12 @@ pub enum Role {
     None,
     /// It only decides for how long something else is counted.
     Timer,
+    /// It is what is counted.
     Counted,
 }
 
 impl Role {
+    /// The role of `command`, which may have no words.
     pub fn of(command: &[OsString], is_counted: bool) -> Self {
         match (command.is_empty(), is_counted) {
             (true, _) => Self::None,
@@ -58,7 +74,7 @@ impl Role {
 }
 
 /// What has ended a wait.
-pub enum Woken {
+pub(crate) enum Woken {
     Ended(Ending),
     TimedOut,
     Readable,
@@ -67,10 +83,7 @@ pub enum Woken {
 /// Catches the signals that would kill this process, so that it can print its report first.
 pub struct Signals {
     delivery: SignalDelivery<UnixStream, WithRawSiginfo>,
-    /// Whether any of the signals has arrived.
-    pub interrupted: bool,
-    /// The last one that has.
-    pub last: Option<i32>,
+    last: Option<i32>,
 }
 
 impl Signals {
@@ -81,20 +94,37 @@ impl Signals {
     /// that nohup works. A script's `&` ignores SIGINT, and that signal is still how the script ends a
     /// timer.
     pub fn catch(command: Role) -> Result<Self> {
-        let status = read_lossily("/proc/self/status").context("mount /proc; cannot read it")?;
-        let ignored =
-            status_field(&status, "SigIgn").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+        let own: Stat = read_proc("/proc/self/stat").context("mount /proc; cannot read it")?;
         let stays_ignored = |signal| {
             let may_stay = match command {
                 Role::None => signal == SIGHUP,
                 Role::Timer => signal != SIGINT,
                 Role::Counted => true,
             };
-            may_stay && ignored.unwrap_or(0) >> (signal - 1) & 1 != 0
+            may_stay && own.sigignore >> (signal - 1) & 1 != 0
         };
         let signals = [SIGHUP, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2]
             .into_iter()
             .filter(|&signal| !stays_ignored(signal));
+        Self::of(signals)
+    }
+
+    /// Catches no signal, for a program that handles its own.
+    pub fn none() -> Result<Self> {
+        Self::of(std::iter::empty())
+    }
+
+    /// The last signal that has arrived.
+    pub fn last(&self) -> Option<i32> {
+        self.last
+    }
+
+    /// Whether any signal has arrived.
+    pub fn is_interrupted(&self) -> bool {
+        self.last.is_some()
+    }
+
+    fn of(signals: impl Iterator<Item = i32> + Clone) -> Result<Self> {
         let delivery = UnixStream::pair().and_then(|(read, write)| {
             for signal in signals.clone() {
                 signal_hook::flag::register(signal, SIGNALLED.clone())?;
@@ -103,7 +133,6 @@ impl Signals {
         });
         Ok(Self {
             delivery: delivery.context("cannot catch signals")?,
-            interrupted: false,
             last: None,
         })
     }
@@ -112,7 +141,7 @@ impl Signals {
     /// arrived since the handlers were installed.
     pub fn forward_pending(&mut self, running: Option<&Running>) -> bool {
         for signal in self.delivery.pending() {
-            (self.interrupted, self.last) = (true, Some(signal.si_signo));
+            self.last = Some(signal.si_signo);
             // `si_code` is at most 0 if a process sent the signal. A signal from the terminal has
             // already reached the command, except for SIGHUP, which goes only to the session
             // leader.
@@ -123,7 +152,7 @@ impl Signals {
                 running.signal(signal);
             }
         }
-        self.interrupted
+        self.is_interrupted()
     }
 
     /// Waits until `running` ends, and returns how. Returns `None` if the time `until` comes first.
@@ -140,7 +169,7 @@ impl Signals {
     }
 
     /// Like [`Self::wait`], but `input` becoming readable ends the wait too.
-    pub fn wait_for_input(
+    pub(crate) fn wait_for_input(
         &mut self,
         running: &mut Running,
         until: Option<Instant>,
@@ -210,7 +239,7 @@ mod tests {
     fn a_process_that_is_gone_before_the_wait_has_ended() {
         let mut child = Command::new("true").spawn().unwrap();
         child.wait().unwrap();
-        let mut running = Running::start(&[], &[child.id()]).unwrap();
+        let mut running = Running::follow(&[child.id()], &[]).unwrap();
         let ending = Signals::catch(Role::None).unwrap().finish(&mut running);
         assert!(matches!(ending, Ok(Ending::Code(0))));
     }

@@ -17,6 +17,7 @@ use std::{
 };
 
 /// The identity that a command is to have.
+#[derive(Clone)]
 pub struct User {
     uid: Uid,
     gid: Gid,
@@ -78,7 +79,7 @@ impl User {
     ///
     /// `Command::uid` would drop the user's groups. It would also fork, and the command's count would
     /// then include freeing a copy of this process.
-    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+    pub(super) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
         let as_user = || {
             set_thread_groups(&self.groups)?;
             set_thread_res_gid(self.gid, self.gid, self.gid)?;

@@ -6,31 +6,23 @@ mod native;
 mod parts;
 mod perf;
 
-pub use native::Native;
-pub use parts::Layout;
-pub use perf::Perf;
+pub use parts::{table_of_runs, Layout};
 
-use super::entry::Summary;
 use crate::digits::Digits;
+use pmccount_client::Split;
 
-/// The table of each run's time, with a mark for each 5% by which it is off the mean.
-pub fn table_of_runs(summary: &Summary<'_>, digits: &Digits) -> String {
-    let seconds: Vec<_> = summary
-        .elapsed
-        .iter()
-        .map(|time| time.as_secs_f64())
-        .collect();
-    let mean = seconds.iter().sum::<f64>() / seconds.len() as f64;
-    let row = |&run: &f64| {
-        let marks = "#".repeat(1 + (20.0 * (run - mean).abs() / run).min(200.0) as usize);
-        let sign = if run < mean { '-' } else { '+' };
-        format!(
-            " {:>17} ({sign}{}) {marks}\n",
-            digits.fraction(run, 9),
-            digits.fraction((run - mean).abs(), 9)
-        )
-    };
-    let indent = " ".repeat(18usize.saturating_sub(digits.fraction(mean, 9).len()));
-    let rows: String = seconds.iter().map(row).collect();
-    format!("{indent}# Table of individual measurements:\n{rows}\n{indent}# Final result:\n")
+/// Whose layout and exit statuses are used. The counting is the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Native,
+    Perf,
+}
+
+impl Style {
+    pub fn layout(self, digits: Digits, split: Split) -> Box<dyn Layout> {
+        match self {
+            Self::Native => Box::new(native::Native(digits)),
+            Self::Perf => Box::new(perf::Perf { digits, split }),
+        }
+    }
 }

@@ -2,25 +2,30 @@
 
 //! The layout of `pmccount stat`.
 
-use super::parts::Layout;
+use super::parts::{title, Layout};
 use crate::{
     digits::Digits,
-    output::FORMAT_VERSION,
-    stat::{
-        entry::{Entry, Summary},
-        mean::Mean,
-    },
+    output::{codes, without_nulls, FORMAT_VERSION},
+    stat::entry::{Entry, Summary},
+    statistics::Sample,
+    table::{self, left, right, Cell},
 };
+use itertools::Itertools;
+use pmccount_client::CaveatCode;
 use serde_json::json;
 
 /// Only text is written with these digits. The other formats are the same in every locale.
 pub struct Native(pub Digits);
 
+fn is_unproven(entry: &Entry<'_>) -> bool {
+    entry.count.is_ok() && entry.caveats.contains(&CaveatCode::Unproven)
+}
+
 /// The ratio's unit, or in its place a remark on the count.
 fn remark(entry: &Entry<'_>) -> &'static str {
     match entry.ratio {
-        Some(ratio) => ratio.formula.unit,
-        None if entry.is_unproven => "unproven",
+        Some((_, unit)) => unit,
+        None if is_unproven(entry) => "unproven",
         None => "",
     }
 }
@@ -29,6 +34,33 @@ impl Native {
     fn spread(&self, percent: f64) -> String {
         format!("( +- {:>5}% )", self.0.fraction(percent, 2))
     }
+
+    fn cells(&self, entry: &Entry<'_>) -> Vec<Cell> {
+        let mut cells = Vec::from_iter(
+            entry
+                .time
+                .map(|time| right(16, format!("{:.9}", time.as_secs_f64()))),
+        );
+        let owner = entry.whose.columns("").join(" ");
+        if !owner.is_empty() {
+            cells.push(right(24 - cells.len(), owner));
+        }
+        let count_width = if cells.is_empty() { 20 } else { 19 };
+        cells.extend([
+            right(count_width, entry.count_in(&self.0)),
+            left(4, entry.unit()),
+            left(24, &entry.label),
+        ]);
+        cells.extend(entry.whose.cgroup("").map(|name| left(24, name)));
+        let ratio = match entry.ratio {
+            Some((value, unit)) => format!("# {:>7} {unit}", self.0.fraction(value, 2)),
+            None if is_unproven(entry) => format!("# {}", remark(entry)),
+            None => String::new(),
+        };
+        cells.push(left(30, ratio));
+        cells.extend(entry.spread.map(|spread| left(0, self.spread(spread))));
+        cells
+    }
 }
 
 impl Layout for Native {
@@ -36,118 +68,110 @@ impl Layout for Native {
         format!("# pmccount stat, version {FORMAT_VERSION}\n")
     }
 
+    fn has_comments(&self) -> bool {
+        true
+    }
+
+    fn goes_by_event(&self) -> bool {
+        false
+    }
+
     fn interval_heading(&self, _: usize) -> String {
         String::new()
     }
 
-    fn heading(&self, summary: &Summary<'_>) -> String {
-        let runs = summary
-            .is_repeated
-            .then(|| format!(" ({} runs)", summary.elapsed.len()));
+    fn heading(&self, summary: &Summary<'_>, _: bool) -> String {
         let mode = summary.mode.map(|mode| format!(", in {mode} mode"));
-        format!(
-            "\n Performance counter stats for {}{}{}:\n\n",
-            summary.subject,
-            runs.unwrap_or_default(),
-            mode.unwrap_or_default()
-        )
+        format!("{}{}:\n\n", title(summary), mode.unwrap_or_default())
     }
 
-    fn text(&self, entry: &Entry<'_>) -> String {
-        let time = entry
-            .time
-            .map(|time| format!("{:16.9}", time.as_secs_f64()));
-        let owner = Some(entry.owner.columns("").join(" "))
-            .filter(|owner| !owner.is_empty())
-            .map(|owner| format!("{owner:>24}"));
-        let ratio = match entry.ratio {
-            Some(ratio) => Some(format!(
-                "# {:>7} {}",
-                self.0.fraction(ratio.value, 2),
-                remark(entry)
-            )),
-            None => entry.is_unproven.then(|| format!("# {}", remark(entry))),
-        };
-        let spread = entry.spread.map(|spread| self.spread(spread));
-        let cgroup = entry.owner.cgroup("").map(|name| format!("{name:24} "));
-        let [time, owner, cgroup, ratio, spread] =
-            [time, owner, cgroup, ratio, spread].map(Option::unwrap_or_default);
-        let (count, unit, label) = (entry.count_in(&self.0), entry.unit(), &entry.label);
-        format!("{time}{owner}{count:>20} {unit:4} {label:24} {cgroup}{ratio:30} {spread}")
-            .trim_end()
-            .into()
+    fn text(&self, entries: &[Entry<'_>]) -> Vec<String> {
+        table::lines(entries.iter().map(|entry| self.cells(entry)).collect())
     }
 
-    /// These are perf's columns, with the running time left empty.
-    fn columns(&self, entry: &Entry<'_>, special: &str) -> Vec<String> {
+    /// These are perf's columns.
+    fn columns(&self, entry: &Entry<'_>, separator: &str, special: &str) -> String {
         let mut columns =
             Vec::from_iter(entry.time.map(|time| format!("{:.9}", time.as_secs_f64())));
-        columns.extend(entry.owner.columns(special));
+        columns.extend(entry.whose.columns(special));
         columns.extend([
             entry.count_in(&Digits::plain()),
             entry.unit().into(),
             entry.label.clone(),
         ]);
-        columns.extend(entry.owner.cgroup(special));
+        columns.extend(entry.whose.cgroup(special));
         columns.extend(entry.spread.map(|spread| format!("{spread:.2}%")));
-        let percent_running = if entry.count.is_ok() {
-            "100.00"
-        } else {
-            "0.00"
+        let (running, percent_running) = match entry.count {
+            Ok(_) => (entry.running, "100.00"),
+            Err(_) => (Some(0), "0.00"),
         };
-        let ratio = entry.ratio.map(|ratio| format!("{:.2}", ratio.value));
         columns.extend([
-            String::new(),
+            running.map(|time| time.to_string()).unwrap_or_default(),
             percent_running.into(),
-            ratio.unwrap_or_default(),
+            entry
+                .ratio
+                .map(|(value, _)| format!("{value:.2}"))
+                .unwrap_or_default(),
             remark(entry).into(),
         ]);
+        // An event's terms have commas, and any column may have some other separator.
+        let escaped: String = separator
+            .bytes()
+            .map(|byte| format!(r"\x{byte:02x}"))
+            .join("");
         columns
+            .iter()
+            .map(|column| column.replace(separator, &escaped))
+            .join(separator)
     }
 
     fn json(&self, entry: &Entry<'_>) -> String {
-        let (key, owner) = entry.owner.key_and_value().unzip();
-        let mut object = json!({
+        let (key, owner) = entry.whose.key_and_value().unzip();
+        let object = json!({
             "version": FORMAT_VERSION,
             "interval": entry.time.map(|time| time.as_secs_f64()),
             key.unwrap_or_default(): owner,
-            "counters": entry.owner.cpu_count(),
+            "counters": entry.whose.cpu_count(),
             "counter-value": entry.counter_value(),
-            "count": entry.count.ok(),
+            "count": entry.count.as_ref().ok(),
             "unit": entry.unit(),
             "event": entry.label,
-            "cgroup": entry.owner.cgroup(""),
+            "cgroup": entry.whose.cgroup(""),
             "variance": entry.spread,
             "event-runtime": entry.running,
             "pcnt-running": if entry.count.is_ok() { 100.0 } else { 0.0 },
-            "metric-value": entry.ratio.map(|ratio| format!("{:.6}", ratio.value)),
-            "metric-unit": entry.ratio.map(|ratio| ratio.formula.unit),
+            "metric-value": entry.ratio.map(|(value, _)| format!("{value:.6}")),
+            "metric-unit": entry.ratio.map(|(_, unit)| unit),
             "valid": entry.count.is_ok(),
-            "reason": entry.reason,
-            "unproven": entry.is_unproven.then_some(true),
+            "reason": entry.count.as_ref().err().map(ToString::to_string),
+            "unproven": is_unproven(entry).then_some(true),
+            "caveats": codes(entry.caveats.iter().copied()),
         });
-        if let Some(object) = object.as_object_mut() {
-            object.retain(|_, value| !value.is_null());
-        }
-        object.to_string()
+        without_nulls(object).to_string()
     }
 
     fn footer(&self, summary: &Summary<'_>, table: &str) -> String {
-        let counts = summary.switches_and_migrations.map(|counts| {
+        let line = |figure: String, words: &str| {
+            table::line(&[right(20, figure), left(4, ""), left(0, words)])
+        };
+        let mut footer = String::new();
+        if let Some(counts) = summary.switches_and_migrations {
             let [switches, migrations] = counts.map(|count| self.0.whole(count));
-            format!(
-                "\n{switches:>20}      context-switches\n{migrations:>20}      cpu-migrations\n"
-            )
-        });
-        let elapsed = Mean::of(summary.elapsed.iter().map(|time| time.as_nanos() as u64));
-        let spread = summary
-            .is_repeated
-            .then(|| format!("  {}", self.spread(elapsed.spread)));
-        let seconds = self.0.fraction(elapsed.value as f64 / 1e9, 9);
-        format!(
-            "{}{table}{seconds:>20}      seconds time elapsed{}\n\n",
-            counts.unwrap_or_default(),
-            spread.unwrap_or_default()
-        )
+            footer = format!(
+                "\n{}\n{}\n",
+                line(switches, "context-switches"),
+                line(migrations, "cpu-migrations")
+            );
+        }
+        let elapsed = Sample::of(&summary.elapsed);
+        footer += table;
+        footer += &line(
+            self.0.fraction(elapsed.mean / 1e9, 9),
+            "seconds time elapsed",
+        );
+        if summary.is_repeated {
+            footer += &format!("  {}", self.spread(elapsed.error_percent()));
+        }
+        footer + "\n\n"
     }
 }

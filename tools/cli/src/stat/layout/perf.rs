@@ -2,17 +2,15 @@
 
 //! The layout of `perf stat` in Linux 7.3, down to the width of each column.
 
-use super::parts::Layout;
+use super::parts::{title, Layout};
 use crate::{
     digits::Digits,
-    stat::{
-        entry::{Entry, Owner, Summary},
-        mean::Mean,
-        split::Split,
-        topology::Level,
-    },
-    text,
+    output::codes,
+    stat::entry::{Entry, Summary, Whose},
+    statistics::Sample,
+    table::{self, left, right},
 };
+use pmccount_client::{topology::Level, Missing, Split};
 use serde_json::Value;
 use std::time::Duration;
 
@@ -40,13 +38,42 @@ fn timestamp(time: Duration) -> String {
     format!("{}.{:09}", time.as_secs(), time.subsec_nanos())
 }
 
+/// `entry` as perf has it, which has no count for a task that has not run.
+fn as_in_perf<'a>(entry: &Entry<'a>) -> Entry<'a> {
+    let mut entry = entry.clone();
+    if entry.count == Ok(0) && entry.running == Some(0) {
+        entry.count = Err(Missing::NotRun);
+    }
+    entry
+}
+
 impl Perf {
     /// perf leaves out a spread of zero.
     fn spread(&self, percent: f64) -> String {
-        match percent == 0.0 {
-            true => String::new(),
-            false => format!("  ( +-{:>6}% )", self.digits.fraction(percent, 2)),
+        if percent == 0.0 {
+            return String::new();
         }
+        format!("  ( +-{:>6}% )", self.digits.fraction(percent, 2))
+    }
+
+    fn line(&self, entry: &Entry<'_>) -> String {
+        let mut cells = Vec::from_iter(entry.time.map(|time| right(16, timestamp(time))));
+        match entry.whose {
+            Whose::Cpus(Level::Cpu, name, _) => cells.push(left(6, name)),
+            Whose::Cpus(level, name, count) => {
+                cells.extend([left(width_of(level), name), right(4, count.to_string())])
+            }
+            whose => cells.extend(whose.columns("").into_iter().map(|name| right(24, name))),
+        }
+        cells.extend([
+            right(18, entry.count_in(&self.digits)),
+            left(4, entry.unit()),
+            left(32, &entry.label),
+        ]);
+        cells.extend(entry.whose.cgroup("").map(|name| left(16, name)));
+        // perf leaves room for a ratio.
+        cells.push(left(37, ""));
+        table::line(&cells) + &self.spread(entry.spread.unwrap_or(0.0))
     }
 
     fn seconds(&self, seconds: f64) -> String {
@@ -62,138 +89,98 @@ impl Layout for Perf {
         )
     }
 
+    fn has_comments(&self) -> bool {
+        false
+    }
+
+    fn goes_by_event(&self) -> bool {
+        matches!(self.split, Split::ByCpus(Level::Cpu) | Split::ByKind)
+    }
+
     fn interval_heading(&self, number: usize) -> String {
         let owner = match self.split {
             _ if number % INTERVALS_ON_A_PAGE != 0 => return String::new(),
-            Split::None => String::new(),
-            Split::ByThread => format!(" {:>16}-{:7}", "comm", "pid"),
-            Split::ByProgram => format!(" {:>24}", "program"),
-            Split::ByKind => format!(" {:16}", "core-type"),
             Split::ByCpus(Level::Cpu) => format!(" {:6}", "cpu"),
             Split::ByCpus(level) => format!(" {:1$} ctrs", level.word(), width_of(level)),
+            _ => String::new(),
         };
         format!("#{:>15}{owner} {:>18} unit events\n", "time", "counts")
     }
 
-    fn heading(&self, summary: &Summary<'_>) -> String {
-        let runs = summary
-            .is_repeated
-            .then(|| format!(" ({} runs)", summary.elapsed.len()));
-        format!(
-            "\n Performance counter stats for {}{}:\n\n",
-            summary.subject,
-            runs.unwrap_or_default()
-        )
+    fn heading(&self, summary: &Summary<'_>, follows_intervals: bool) -> String {
+        if follows_intervals {
+            return String::new();
+        }
+        format!("{}:\n\n", title(summary))
     }
 
-    fn text(&self, entry: &Entry<'_>) -> String {
-        let time = entry.time.map(|time| format!("{:>16} ", timestamp(time)));
-        let owner = match entry.owner {
-            Owner::Everything | Owner::Function(_) | Owner::Region(_) | Owner::Cgroup(_) => {
-                String::new()
-            }
-            Owner::Program(name) => format!("{:>24} ", text::escape(name)),
-            Owner::Thread(name, tid) => format!("{:>16}-{tid:<7} ", text::escape(name)),
-            Owner::Kind(name) => format!("{name:16} "),
-            Owner::Cpus(Level::Cpu, name, _) => format!("{name:6} "),
-            Owner::Cpus(level, name, count) => format!("{name:0$} {count:4} ", width_of(level)),
-        };
-        let ratio = entry.ratio.map(|ratio| {
-            let value = self.digits.fraction(ratio.value, ratio.formula.places);
-            format!(" # {value:>8} {}", ratio.formula.unit)
-        });
-        let spread = entry.spread.map(|spread| self.spread(spread));
-        let cgroup = entry.owner.cgroup("").map(|name| format!(" {name:16}"));
-        let [time, cgroup, ratio, spread] =
-            [time, cgroup, ratio, spread].map(Option::unwrap_or_default);
-        let (count, unit, label) = (entry.count_in(&self.digits), entry.unit(), &entry.label);
-        format!("{time}{owner}{count:>18} {unit:4} {label:32}{cgroup}{ratio:38}{spread}")
+    fn text(&self, entries: &[Entry<'_>]) -> Vec<String> {
+        entries
+            .iter()
+            .map(|entry| self.line(&as_in_perf(entry)))
+            .collect()
     }
 
-    fn columns(&self, entry: &Entry<'_>, special: &str) -> Vec<String> {
-        let digits = self.digits.clone().ungrouped();
+    /// As in perf, a separator in an event's name is left there.
+    fn columns(&self, entry: &Entry<'_>, separator: &str, special: &str) -> String {
+        let (entry, digits) = (as_in_perf(entry), self.digits.clone().ungrouped());
         let mut columns = Vec::from_iter(entry.time.map(timestamp));
-        columns.extend(entry.owner.columns(special));
+        columns.extend(entry.whose.columns(special));
         columns.extend([
             entry.count_in(&digits),
             entry.unit().into(),
             entry.label.clone(),
         ]);
-        columns.extend(entry.owner.cgroup(special));
+        columns.extend(entry.whose.cgroup(special));
         columns.extend(entry.spread.map(|spread| digits.fraction(spread, 2) + "%"));
         columns.extend([
             entry.running.unwrap_or(0).to_string(),
             digits.fraction(100.0, 2),
         ]);
-        // perf ends a ratio at a decimal comma, and leaves out one that is not a number.
-        let value = entry
-            .ratio
-            .map(|ratio| digits.fraction(ratio.value, ratio.formula.places))
-            .unwrap_or_default();
-        columns.push(
-            value
-                .chars()
-                .take_while(|&letter| letter.is_ascii_digit() || letter == '.')
-                .collect(),
-        );
-        columns.push(entry.ratio.map_or("", |ratio| ratio.formula.unit).into());
-        columns
+        columns.extend([String::new(), String::new()]);
+        columns.join(separator)
     }
 
     /// perf's numbers follow the locale even here, which is not JSON. These never do.
     fn json(&self, entry: &Entry<'_>) -> String {
-        let string = |text: &str| Value::from(text).to_string();
-        let mut pairs = Vec::from_iter(entry.time.map(|time| ("interval", timestamp(time))));
-        pairs.extend(
-            entry
-                .owner
-                .key_and_value()
-                .map(|(key, value)| (key, string(&value))),
-        );
-        pairs.extend(
-            entry
-                .owner
-                .cpu_count()
-                .map(|count| ("counters", count.to_string())),
-        );
-        pairs.extend([
-            ("counter-value", string(&entry.counter_value())),
-            ("unit", string(entry.unit())),
-            ("event", string(&entry.label)),
-        ]);
-        pairs.extend(entry.owner.cgroup("").map(|name| ("cgroup", string(&name))));
-        pairs.extend(
-            entry
-                .spread
-                .map(|spread| ("variance", format!("{spread:.2}"))),
-        );
-        pairs.extend([
-            ("event-runtime", entry.running.unwrap_or(0).to_string()),
-            ("pcnt-running", "100.00".into()),
-        ]);
-        if let Some(ratio) = entry.ratio {
-            let value = Digits::plain().fraction(ratio.value, 6);
-            pairs.extend([
-                ("metric-value", string(&value)),
-                ("metric-unit", string(ratio.formula.unit)),
-            ]);
-            let is_bad = ratio
-                .formula
-                .is_bad
-                .filter(|_| !ratio.value.is_nan())
-                .map(|is_bad| is_bad(ratio.value));
-            pairs.extend(is_bad.map(|is_bad| {
-                (
-                    "metric-threshold",
-                    string(if is_bad { "bad" } else { "good" }),
-                )
-            }));
-        }
-        let pairs: Vec<_> = pairs
-            .iter()
-            .map(|(key, value)| format!("\"{key}\" : {value}"))
-            .collect();
-        format!("{{{}}}", pairs.join(", "))
+        let (entry, string) = (as_in_perf(entry), |text: &str| {
+            Value::from(text).to_string()
+        });
+        let (key, owner) = entry.whose.key_and_value().unzip();
+        let pairs = [
+            ("interval", entry.time.map(timestamp)),
+            (key.unwrap_or_default(), owner.as_deref().map(string)),
+            (
+                "counters",
+                entry.whose.cpu_count().map(|count| count.to_string()),
+            ),
+            ("counter-value", Some(string(&entry.counter_value()))),
+            ("unit", Some(string(entry.unit()))),
+            ("event", Some(string(&entry.label))),
+            ("cgroup", entry.whose.cgroup("").as_deref().map(string)),
+            (
+                "variance",
+                entry.spread.map(|spread| format!("{spread:.2}")),
+            ),
+            (
+                "event-runtime",
+                Some(entry.running.unwrap_or(0).to_string()),
+            ),
+            ("pcnt-running", Some("100.00".into())),
+            (
+                "caveats",
+                codes(entry.caveats).map(|codes| Value::from(codes).to_string()),
+            ),
+        ];
+        let pair = |(key, value): (&str, Option<String>)| Some(format!("\"{key}\" : {}", value?));
+        format!(
+            "{{{}}}",
+            pairs
+                .into_iter()
+                .filter_map(pair)
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     }
 
     fn footer(&self, summary: &Summary<'_>, table: &str) -> String {
@@ -202,12 +189,12 @@ impl Layout for Perf {
         } else {
             ""
         };
-        let elapsed = Mean::of(summary.elapsed.iter().map(|time| time.as_nanos() as u64));
-        let seconds = elapsed.value as f64 / 1e9;
+        let elapsed = Sample::of(&summary.elapsed);
+        let (seconds, spread) = (elapsed.mean / 1e9, elapsed.error_percent());
         let (error, rest) = match (summary.is_repeated, summary.cpu_time) {
             (true, _) => {
-                let error = self.digits.fraction(seconds * elapsed.spread / 100.0, 9);
-                (format!(" +- {error}"), self.spread(elapsed.spread))
+                let error = self.digits.fraction(seconds * spread / 100.0, 9);
+                (format!(" +- {error}"), self.spread(spread))
             }
             (false, Some(times)) => {
                 let [user, system] = times.map(|time| self.seconds(time.as_secs_f64()));

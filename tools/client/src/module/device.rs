@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Opening the control device, and loading the module if it is not loaded.
+//! The control device: its protocol, opening it, and loading the module if it is not loaded.
 
 use crate::abi::limits::{USERS, USER_DESCRIPTORS};
 use anyhow::{anyhow, Context, Result};
@@ -11,7 +11,7 @@ use rustix::{
 use std::{
     env,
     fs::File,
-    io::{ErrorKind, Read, Seek, SeekFrom},
+    io::{self, ErrorKind, Read, Seek, SeekFrom, Write},
     path::Path,
     process::{Command, Stdio},
 };
@@ -21,6 +21,23 @@ const NEEDS_ROOT: &str =
     "counting needs root: counters are a side channel, so the module's device \
     admits no other user, even one with CAP_PERFMON, unless root has loaded the module and put \
     that user in the group pmccount, which must be able to read and write /dev/pmccount; run this with sudo";
+
+/// What the module's commands are sent to. `/dev/pmccount`, as an open [`File`], is one.
+pub trait Device: Send {
+    /// Sends one command, and returns the whole reply. That starts with `ok`, or else is a refusal.
+    fn exchange(&mut self, command: &str) -> io::Result<Vec<u8>>;
+}
+
+impl Device for File {
+    fn exchange(&mut self, command: &str) -> io::Result<Vec<u8>> {
+        let (written, mut reply) = (self.write(command.as_bytes()), Vec::new());
+        self.read_to_end(&mut reply)?;
+        match written {
+            Err(error) if reply.is_empty() => Err(error),
+            _ => Ok(reply),
+        }
+    }
+}
 
 /// Opens the kernel log, positioned so that only later messages are read.
 fn follow_kernel_log() -> Option<File> {
@@ -75,7 +92,7 @@ fn load() -> Result<()> {
 }
 
 /// Opens the control device, loading the module if it is not there.
-pub fn open_device() -> Result<File> {
+pub(super) fn open() -> Result<File> {
     if !Path::new(DEVICE).exists() {
         anyhow::ensure!(rustix::process::geteuid().is_root(), NEEDS_ROOT);
         load()?;

@@ -14,6 +14,8 @@ pub struct Sample {
     pub deviation: Option<f64>,
     pub min: u64,
     pub max: u64,
+    /// How far the mean is above `min`.
+    excess: f64,
 }
 
 impl Sample {
@@ -29,16 +31,27 @@ impl Sample {
             mean: min as f64 + excess,
             deviation: (runs > 1).then(|| (squares / (runs - 1) as f64).sqrt()),
             min,
+            excess,
             max: counts.iter().copied().max().unwrap_or(0),
         }
     }
 
     /// `amount` as a percentage of the mean. Anything more than nothing is infinitely more.
     pub fn percent(&self, amount: f64) -> f64 {
-        match amount == 0.0 {
-            true => 0.0,
-            false => 100.0 * amount / self.mean,
+        if amount == 0.0 {
+            return 0.0;
         }
+        100.0 * amount / self.mean
+    }
+
+    /// The mean as a whole number. Equal counts give exactly that count.
+    pub fn rounded_mean(&self) -> u64 {
+        self.min + self.excess.round() as u64
+    }
+
+    /// The standard error as a percentage of the mean, which is what perf prints after `+-`.
+    pub fn error_percent(&self) -> f64 {
+        self.percent(self.variance().unwrap_or(0.0).sqrt())
     }
 
     /// The variance of the mean.
@@ -107,6 +120,19 @@ mod tests {
 
     fn change(reference: &[u64], counts: &[u64]) -> Change {
         Change::between(&Sample::of(reference), &Sample::of(counts))
+    }
+
+    #[test]
+    fn the_spread_is_the_standard_error_of_the_mean() {
+        let large = u64::MAX - 1;
+        for (counts, expected) in [
+            (&[90, 110][..], (100, 10.0)),
+            (&[large], (large, 0.0)),
+            (&[0, 0], (0, 0.0)),
+        ] {
+            let sample = Sample::of(counts);
+            assert_eq!((sample.rounded_mean(), sample.error_percent()), expected);
+        }
     }
 
     #[test]

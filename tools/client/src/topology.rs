@@ -15,20 +15,26 @@ const CPUS: &str = "/sys/devices/system/cpu";
 const MOST_CPUS: u32 = 1 << 14;
 
 /// A way to group CPUs.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
+    /// Each CPU by itself.
     Cpu,
+    /// The hardware threads of a core.
     Core,
+    /// A cluster of cores.
     Cluster,
     /// The caches of this level, or of the last.
     Cache(Option<u8>),
+    /// A die.
     Die,
+    /// A package.
     Socket,
+    /// A NUMA node.
     Node,
 }
 
 /// One group of CPUs. Groups are ordered by their numbers.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     numbers: Vec<i64>,
     /// Such as `CPU3` or `S0-D0-C1`.
@@ -36,7 +42,7 @@ pub struct Place {
 }
 
 /// Parses a list such as `0,2-3`.
-fn parse_list(text: &str) -> Option<Vec<u32>> {
+pub(crate) fn parse_list(text: &str) -> Option<Vec<u32>> {
     let range = |item: &str| {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
         let [first, last] = [first, last].map(|number| number.trim().parse::<u32>().ok());
@@ -131,17 +137,18 @@ impl Level {
     pub fn place_of(self, cpu: u32) -> Place {
         let folder = Path::new(CPUS).join(format!("cpu{cpu}"));
         let id = |name: &str| number_in(folder.join("topology").join(name)).unwrap_or(-1);
-        let (socket, die) = (("S", id("physical_package_id")), ("D", id("die_id").max(0)));
+        let socket = || ("S", id("physical_package_id"));
+        let die = || ("D", id("die_id").max(0));
         let parts = match self {
             Self::Cpu => vec![("CPU", cpu.into())],
-            Self::Core => vec![socket, die, ("C", id("core_id"))],
-            Self::Cluster => vec![socket, die, ("CLS", id("cluster_id"))],
+            Self::Core => vec![socket(), die(), ("C", id("core_id"))],
+            Self::Cluster => vec![socket(), die(), ("CLS", id("cluster_id"))],
             Self::Cache(level) => {
                 let (level, first_cpu) = cache_of(&folder, level);
-                vec![socket, die, ("L", level), ("ID", first_cpu)]
+                vec![socket(), die(), ("L", level), ("ID", first_cpu)]
             }
-            Self::Die => vec![socket, die],
-            Self::Socket => vec![socket],
+            Self::Die => vec![socket(), die()],
+            Self::Socket => vec![socket()],
             Self::Node => vec![(
                 "N",
                 numbered_in(&folder, "node")

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The calls of functions, and the regions that a program marks. Each of those is a *span*.
+
+use crate::{
+    abi::site::Site,
+    text::{escape_with, quoted},
+};
+use std::{ffi::OsStr, fmt, fs::File, os::unix::ffi::OsStrExt, path::PathBuf};
+
+/// A function whose calls are to be counted. The crate `pmccount-probe-sites` finds one by its name.
+#[derive(Debug)]
+pub struct Function {
+    /// The name that it is reported under.
+    pub name: String,
+    /// The file's real path, for messages.
+    pub path: PathBuf,
+    /// The program or library that holds it.
+    pub file: File,
+    /// The instructions to probe, with the entry last.
+    pub sites: Vec<Site>,
+    /// Whether Go's runtime may move its calls to another stack or thread.
+    pub is_go: bool,
+}
+
+/// A function or a region, by its name. It is displayed as words such as `the region 'parse'`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum SpanOf {
+    /// A function.
+    Function(String),
+    /// A region.
+    Region(Vec<u8>),
+}
+
+impl SpanOf {
+    /// The word `function` or `region`, and the name.
+    pub fn kind_and_name(&self) -> (&'static str, &[u8]) {
+        match self {
+            Self::Function(name) => ("function", name.as_bytes()),
+            Self::Region(name) => ("region", name),
+        }
+    }
+
+    /// A label such as `region.parse`, in which the characters in `special` are escaped too.
+    pub fn label(&self, special: &str) -> String {
+        let (kind, name) = self.kind_and_name();
+        format!("{kind}.{}", escape_with(name, special))
+    }
+}
+
+impl fmt::Display for SpanOf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, name) = self.kind_and_name();
+        write!(f, "the {kind} {}", quoted(OsStr::from_bytes(name)))
+    }
+}
+
+/// One event's counts in the calls of a function, or in a region.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CallCounts {
+    /// The sum over all calls.
+    pub total: u64,
+    /// The least of any one call, if there has been one.
+    pub min: Option<u64>,
+    /// The most.
+    pub max: Option<u64>,
+    /// What a function's probes add to each call in the kernel, if that has been measured.
+    pub probes: Option<u64>,
+}
+
+/// The figures of one function or region.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// Which it is.
+    pub of: SpanOf,
+    /// How many calls have ended, and are in the counts.
+    pub calls: u64,
+    /// The numbers of other calls, under the module's names for them. A function has `open`, `abandoned`,
+    /// `skipped` and `cut-short`, and a region `unended` and `unbegun`.
+    pub irregular: Vec<(&'static str, u64)>,
+    /// The counts for each column. A software event has none, and nor has any event after a flaw.
+    pub counts: Vec<Option<CallCounts>>,
+}

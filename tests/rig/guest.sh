@@ -68,14 +68,17 @@ clean_command() {
 }
 
 cross_build_command() {
-	local linker=()
-	[[ $ARCH == amd64 ]] || linker=(--config "target.$RUST_TARGET.linker='$TRIPLE-gcc'")
+	local built=$CACHE/tools/$RUST_TARGET/$COMMAND_PROFILE options=()
+	[[ $ARCH == amd64 ]] || options=(--config "target.$RUST_TARGET.linker='$TRIPLE-gcc'")
+	[[ $ARCH-$COMMAND_PROFILE != amd64-quick ]] || options=(--bins --examples)
 	clean_command "$COMMAND_PROFILE"
-	cargo_in_tools build --profile "$COMMAND_PROFILE" --target "$RUST_TARGET" "${linker[@]}"
-	install "$CACHE/tools/$RUST_TARGET/$COMMAND_PROFILE/pmccount" "$COMMAND_FILE"
+	cargo_in_tools build --profile "$COMMAND_PROFILE" --target "$RUST_TARGET" "${options[@]}"
+	install "$built/pmccount" "$COMMAND_FILE"
+	[[ $ARCH-$COMMAND_PROFILE != amd64-quick ]] || install "$built"/examples/{pmccount-fake,count} "$CACHE"
 }
 
-# Builds the pmccount command for the guest, and sets COMMAND_FILE.
+# Builds the pmccount command for the guest, and sets COMMAND_FILE. For amd64 it also builds the examples,
+# which the tests run.
 need_command() {
 	COMMAND_FILE=$CACHE/pmccount-$ARCH
 	step "command-$ARCH" "$(stamp root)-$COMMAND_PROFILE-$(digest_of "${COMMAND_SOURCES[@]}")" \

@@ -5,6 +5,6 @@ set -eu
 insmod pmccount.ko
 for tool in 'perf stat' 'pmccount stat' 'pmccount perf stat'; do
 	# shellcheck disable=SC2086  # the tool is several words
-	perf stat --null --repeat 20 $tool -o /dev/null true 2>&1 |
+	perf stat --null --repeat 20 $tool -e cycles,instructions -o /dev/null true 2>&1 |
 		awk -v tool="$tool" '/time elapsed/ { print $1, tool }'
 done

@@ -100,6 +100,8 @@ class Machine:
         self.errors = tempfile.TemporaryFile()
         files = [HERE / "prelude.sh", CHECKOUT / "LICENSE"]
         files += [CHECKOUT / "tests/rig/guest/demo"]
+        files += [CACHE / "count"] if arch == "amd64" else []
+        files += [CHECKOUT / "tests/release/samples/baseline.json"]
         files += self.test_modules.rglob("*.ko")
         copies = [word for file in files for word in ("--copy", file)]
         self.vm = subprocess.Popen(

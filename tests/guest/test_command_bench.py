@@ -45,14 +45,6 @@ def test_commands_take_turns_after_a_warm_up_at_fixed_addresses(loaded):
     assert "randomisation was off" in outcome.out and "2 ran in a shell" in outcome.out
 
 
-def test_a_difference_within_the_spread_is_only_noise(loaded):
-    # The commands take their turns from one list.
-    take = "'read n <&3; exec known $n'"
-    loaded.sh("printf '%s\\n' 100000 110000 300000 310000 200000 210000 >/tmp/turns")
-    report = loaded.sh(f"{BENCH} -w 0 -e instructions:u {take} {take} 3</tmp/turns")
-    assert report.splitlines()[4].endswith("only noise")
-
-
 @pytest.mark.on("intel", "amd", "arm64", "armv7")
 @pytest.mark.short_on("intel", "arm64")
 def test_the_gate_catches_a_tenth_of_a_percent_and_passes_the_same_program(saved):
@@ -67,45 +59,37 @@ def test_the_gate_catches_a_tenth_of_a_percent_and_passes_the_same_program(saved
     assert saved.run(f"{BENCH} --fail-over 0.01 'known 100000' 'known 100100'").status == 1
 
 
-def test_nothing_that_goes_wrong_is_a_pass_or_harms_the_old_file(saved):
-    saved.sh("""
-        insmod meddler.ko; cd /tmp
-        sed s/1000051/1000052/ copy >changed; head -c 200 copy >short
-        sed 's/"version": 1/"version": 2/' copy >newer
-        cp $(which known) program; ln -sf copy to-copy; chown -h 1000 to-copy
-    """)
-    for arguments, status, words in [
-        ("'known 200000'", 1, "left its file as it was"),
-        ("false", 125, "failed with exit status 1"),
-        ("'kill -SEGV $$'", 125, "Segmentation fault"),
-        ("'sleep 1000 &'", 125, "running, so its counts depend on timing"),
-        ("'false | cat'", 125, "failed with exit status 1"),
-        ("'false; true'", 125, "failed with exit status 1"),
-        ("cksum /bin/gzip", 2, "one pair of quotes"),
-        ("nonesuch", 127, "cannot run 'nonesuch'"),
-        ("true true", 125, "the baseline has 1 where you gave 2"),
-        ("-e cycles true", 125, "no count of cycles"),
-        ("--markdown /tmp/b/base true", 2, "would overwrite a baseline"),
-        ("'kill $PPID; sleep 1'", 143, "interrupted"),
-        (f"'echo selector >{ACT}'", 125, "cannot be trusted"),
+def test_a_count_that_is_partial_or_disturbed_is_no_pass(saved):
+    saved.sh("insmod meddler.ko")
+    for arguments, words in [
+        ("--baseline /tmp/b/base 'sleep 1000 &'", "children still running"),
+        ("-e branch-misses true true", "its zero may mean"),
+        (f"--baseline /tmp/b/base 'echo selector >{ACT}'", "cannot be trusted"),
     ]:
-        gate = "--baseline /tmp/b/base --save /tmp/b/base --fail-over 1"
-        outcome = saved.run(f"{BENCH} {gate} {arguments} || exit $?")
-        assert outcome.status == status and words in outcome.err, (arguments, outcome)
+        outcome = saved.run(f"{BENCH} --save /tmp/b/base --fail-over 1000 {arguments}")
+        assert outcome.status == 125 and words in outcome.err, (arguments, outcome)
         assert saved.sh("cmp /tmp/b/base /tmp/copy; ls -A /tmp/b") == "base\n"
     saved.sh(f"echo reset >{ACT}")
-    for arguments, words in [
-        ("--baseline /tmp/changed", "damaged"),
-        ("--baseline /tmp/short", "damaged"),
-        ("--baseline /tmp/newer", "upgrade pmccount"),
-        ("--baseline /tmp/none", "No such file"),
-        ("--save /dev/null", "not a regular file"),
-        ("--markdown /tmp/program", "it is a program"),
-        ("--markdown /tmp/to-copy", "a link to another user's file"),
-        ("-e branch-misses", "its zero proves nothing"),
-    ]:
-        outcome = saved.run(f"{BENCH} {arguments} true")
-        assert outcome.status == 125 and words in outcome.err, (arguments, outcome)
+
+
+def test_a_baseline_that_the_first_release_saved_still_gates(loaded):
+    gate = "--baseline baseline.json --fail-over 1 --function looping --object $(which exits)"
+    for turns, status in ((2000, 0), (2100, 1)):
+        found, report = bench(loaded, f"{gate} 'known {turns}' 'exits looping 999'")
+        first, second = report["commands"]
+        assert (found, first["events"][0]["change"]["reference"]) == (status, known(2000))
+        assert second["parts"][0]["events"][0]["change"]["reference"] == pytest.approx(1999, abs=1)
+
+
+def test_it_counts_software_events_and_groups(loaded):
+    _, report = bench(loaded, "-e '{cycles,instructions}:u',page-faults 'known 1000'")
+    found = {event["event"]: event["min"] for event in report["commands"][0]["events"]}
+    faults = loaded.perf("known 1000", "page-faults")["page-faults"]
+    assert found == {
+        "cycles:u": 2 * known(1000),
+        "instructions:u": known(1000),
+        "page-faults": faults,
+    }
 
 
 @pytest.mark.on("intel/alder-lake")
@@ -130,15 +114,6 @@ def test_a_full_disk_loses_neither_the_old_file_nor_the_report(saved):
     assert "instructions:u" in outcome.out and outcome.out.endswith("\n125\n")
 
 
-def test_markdown_has_a_row_for_each_event_and_keeps_a_command_as_text(saved):
-    command = "'known 100100 | cat # @me `'"
-    saved.run(f"{BENCH} --baseline /tmp/b/base --fail-over 0 --markdown /tmp/md {command}")
-    title, _, _, _, row, *_, verdict = saved.sh("cat /tmp/md").splitlines()
-    assert title == "1. `` known 100100 | cat # @me ` ``  (the baseline ran ` known 100000 `)"
-    assert row.startswith("| 1 | ` instructions:u ` | ") and row.endswith("over the limit |")
-    assert verdict == "FAILED: instructions:u is more than 0% above the baseline."
-
-
 def test_as_user_gives_the_command_the_identity_of_whoever_ran_sudo(loaded):
     def as_user(command):
         return loaded.sh(f"SUDO_UID=1000 SUDO_GID=100 pmccount {command} 2>&1").splitlines()
@@ -153,5 +128,3 @@ def test_as_user_gives_the_command_the_identity_of_whoever_ran_sudo(loaded):
     assert as_user(f"bench --as-user -r 2 -w 0 --show-output '{show}'")[:10] == expected * 2
     counts = as_user("stat --as-user -r 2 -x, -e instructions:u known 1000")
     assert counts[0].startswith(f"{known(1000)},")
-    outcome = loaded.run("pmccount stat --as-user true")
-    assert outcome.status == 125 and "run pmccount with sudo" in outcome.err

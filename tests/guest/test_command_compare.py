@@ -112,8 +112,8 @@ def test_a_refusal_advises_the_mode_flag_only_where_there_is_one(loaded):
         loaded.run(f"perf stat -o /dev/null -e cycles pmccount {name} true").err
         for name in ("stat", "compare")
     )
-    assert "holds the PMU; use --mode shared, or " in of_stat
-    assert of_compare == of_stat.replace("use --mode shared, or ", "")
+    assert "holds the PMU" in of_compare and "--mode" not in of_compare
+    assert of_stat == of_compare + "pmccount: with this command, use --mode shared\n"
 
 
 @pytest.mark.on("amd/legacy")
@@ -131,6 +131,7 @@ def test_a_command_that_runs_on_two_kinds_of_core(guest):
     report = compare(guest, f"-e instructions:u,cpu_atom/event=0xd1,umask=0x20/u {job}")
     everywhere, on_one_kind = report["events"]
     assert report["same_execution"] and not report["notes"]
+    assert report["caveats"] == ["one-kind-of-core"]
     assert everywhere["user"]["pmccount"] == everywhere["user"]["perf"] > known(300_000)
     assert on_one_kind["event"] == "cpu_atom/event=0xd1,umask=0x20/u"
     assert on_one_kind["user"]["pmccount"] == on_one_kind["user"]["perf"] > 11 * known(100_000)

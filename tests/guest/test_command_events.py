@@ -123,9 +123,9 @@ def test_the_kinds_in_text_and_in_columns(guest):
     text = guest.sh(f"{command} --per-core-type known 1000")
     assert re.search(rf"cpu_atom +{known(1000)} +instructions:u\n", text)
     assert re.search(r"cpu_atom +<not supported> +mem-loads-aux\n", text)
-    assert "Note: only cpu_core has mem-loads-aux" in text
+    assert "Note: mem-loads-aux is not counted on cpu_atom" in text
     columns = guest.sh(f"{command} --per-core-type -x, -I 3600000 known 1000").splitlines()
-    assert [line.split(",")[1:5] for line in columns[1::2]] == [
+    assert [line.split(",")[1:5] for line in columns[1:-1:2]] == [
         ["cpu_atom", str(known(1000)), "", "instructions:u"],
         ["cpu_core", "0", "", "instructions:u"],
     ]
@@ -173,7 +173,7 @@ def test_a_zero_that_nothing_has_proved_says_so(guest):
     lines = stat(guest, f"{events} known 1000")
     assert [line.get("unproven") for line in lines] == [None, True, True]
     columns = guest.sh(f"pmccount stat -x, {events} known 1000 2>&1").splitlines()
-    assert [line.rpartition(",")[2] for line in columns] == ["", "unproven", "unproven"]
+    assert [line.rpartition(",")[2] for line in columns[:3]] == ["", "unproven", "unproven"]
     text = guest.sh(f"pmccount stat {events} known 1000 2>&1")
     assert re.search(" 0 +cache-misses +# unproven\n", text) and "Note: an unproven" in text
 

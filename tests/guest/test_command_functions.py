@@ -37,7 +37,7 @@ def test_a_tail_call_and_a_cold_part_belong_to_the_call(loaded):
 def test_a_jump_through_a_pointer_is_reported_and_a_switch_is_followed(loaded):
     report = figures(loaded, "--function through exits through 10 10 10")
     assert [report[key] for key in (*FIGURES, "cut-short")] == [3, 6, 2, 2, 3]
-    assert "are counted up to that jump" in loaded.sh("cat /tmp/notes")
+    assert "are counted up to that jump" in loaded.sh("cat /tmp/report")
     assert calls(loaded, "choose", "exits choose $(seq 0 12)")[0] == 13
 
 
@@ -98,10 +98,10 @@ def test_the_gate_never_passes_parts_that_it_could_not_compare(loaded):
     objects = "--function looping --object /usr/local/bin/exits"
     for arguments, words in [
         ("--baseline /tmp/base 'exits looping 9' 'exits looping 9'", "compare function.looping"),
-        (f"{objects} 'exits looping 9' '/tmp/other looping 9'", "compare function.looping"),
+        (f"{objects} 'exits looping 9' '/tmp/other looping 9'", "'looping' was never called"),
         ("'known 1' 'known 1'", "nothing to compare"),
         ("'regions leaky 1' 'regions leaky 1'", "'leak' had 1"),
-        ("--function jumper 'functions jumper 1 0' 'functions jumper 1 1'", "leaves out 1 of"),
+        ("--function jumper 'functions jumper 1 0' 'functions jumper 1 1'", "1 calls that"),
     ]:
         outcome = loaded.run(f"{gate} {arguments}")
         assert outcome.status == 125 and words in outcome.err, outcome

@@ -17,7 +17,7 @@ LINKS = (
 def lines(guest, arguments, prefix=""):
     """Runs `pmccount stat -x,`, and returns the columns of each line."""
     report = guest.sh(f"{prefix}\npmccount stat -x, {arguments} 2>&1 >/dev/null")
-    return [line.split(",") for line in report.splitlines()]
+    return [line.split(",") for line in report.splitlines() if not line.startswith("#")]
 
 
 def test_stat_counts_a_cgroup_as_perf_does_on_the_same_run(loaded):
@@ -51,10 +51,10 @@ def test_a_cgroup_is_found_however_it_is_typed_and_a_mistake_is_named(loaded):
 
 
 def test_a_pattern_is_perfs_or_extended_and_one_that_matches_nothing_is_named(loaded):
-    loaded.sh(r"cd $cgroups; mkdir -p a/b c 'd\x2de'")
+    loaded.sh(r"cd $cgroups; mkdir -p a/b c 'd\x2de' g++")
     for patterns, names, said in [
         (r"b\|c", ["a/b", "c"], ""),
-        ("b|c", ["a/b", "c"], ""),
+        (r"g\+\+", ["g++"], ""),
         ("^/a/.*", ["a/b"], ""),
         (r"d\x2de,typo,c.*", ["c", r"d\x2de"], "pmccount: no cgroup matches 'typo'\n"),
     ]:
@@ -65,13 +65,19 @@ def test_a_pattern_is_perfs_or_extended_and_one_that_matches_nothing_is_named(lo
         assert (found, outcome.err) == (names, said)
 
 
-def test_each_run_counts_the_cgroup_that_has_the_name_and_a_later_one_is_told_of(loaded):
+def test_each_run_counts_the_cgroup_that_has_the_name_and_follows_a_restart(loaded):
     remake, job = "rmdir a; mkdir a", "tenant cloned 5000 a"
     (count,) = lines(loaded, f"-e {USER} -G a {job}", "cd $cgroups; mkdir a")
     arguments = f"-e {USER} -G a -r 2 --pre '{remake}' {job}"
     assert lines(loaded, arguments, "cd $cgroups")[0][0] == count[0]
-    report = loaded.sh(f"cd $cgroups; pmccount stat -e {USER} -G a sh -c '{job}; {remake}' 2>&1")
-    assert count[0] in report.split() and "removed one is not counted: 'a'" in report
+    # The cgroup is made again twice, and at the end it is removed.
+    restarts = f"{job}; usleep 100000; {remake}; {job}; {remake}; {job}; usleep 100000; rmdir a"
+    report = loaded.sh(
+        f"cd $cgroups; pmccount stat -j -o - -I 50 -e {USER} -G a sh -c '{restarts}'"
+    )
+    intervals = [json.loads(line) for line in report.splitlines()]
+    assert sum(interval["count"] for interval in intervals) == 3 * int(count[0])
+    assert "caveats" not in intervals[0] and intervals[-1]["caveats"] == ["cgroup-removed"]
 
 
 def test_a_cgroup_has_perfs_faults_and_the_clock_of_its_cpu_stat(loaded):

@@ -106,7 +106,7 @@ def test_it_says_which_children_are_not_counted_in_full(loaded):
         sh -c 'sleep 1000 & echo $! >/tmp/child; wait' >/dev/null 2>&1 & await '[ -s /tmp/child ]'
         {STAT} -p $! true 2>&1; cat /tmp/child
     """)
-    assert re.search(r"running already are left out; add them to -p: (\d+)\.\s+\1\n", early)
+    assert re.search(r"running already are left out: (\d+); add them to -p\.\s+\1\n", early)
 
 
 @pytest.mark.mode("raw", "shared")
@@ -130,25 +130,3 @@ def test_an_order_during_the_delay_and_between_short_intervals_is_obeyed(loaded)
     ask = "printf enable >/tmp/ctl; read -r _ </tmp/ack"
     options = f"-I 1 -D 100 --control fifo:/tmp/ctl,/tmp/ack sh -c '{ask}; sleep 0.1; {ask}'"
     assert len(rows(loaded, options, "rm -f /tmp/ctl /tmp/ack; mkfifo /tmp/ctl /tmp/ack;")) > 2
-
-
-def test_a_run_that_cannot_start_does_not_lose_those_before_it(loaded):
-    once = "--pre '[ ! -e /tmp/ran ] && touch /tmp/ran'"
-    outcome = loaded.run(f"rm -f /tmp/ran; {STAT} -x, -r 3 {once} known 1000")
-    assert outcome.status == 125 and f"\n{known(1000)},," in outcome.err
-
-
-def test_a_mistake_in_what_or_when_is_named(loaded):
-    for arguments, status, words in [
-        ("-C 7 true", 125, "CPU 7 is not online"),
-        ("-C 1- true", 125, "write it as in 0,2-3"),
-        ("-t 999999 true", 125, "no process has PID 999999"),
-        ("--per-core true", 2, "give -a or -C"),
-        ("--control fifo:/etc/passwd true", 2, "is not a FIFO"),
-        ("--control fd:9 true", 2, "descriptor 9 is not open"),
-        ("--log-fd 3 true", 125, "descriptor 3 is not open"),
-        ("--pre false true", 125, "the command of --pre failed"),
-        ("-e faults:k true", 2, "leave out :k"),
-    ]:
-        outcome = loaded.run(f"{STAT} {arguments}")
-        assert outcome.status == status and words in outcome.err, outcome

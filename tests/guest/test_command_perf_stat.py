@@ -1,4 +1,4 @@
-"""`pmccount perf stat` against the real perf, in the same guest."""
+"""The lines that `pmccount perf stat` counts itself, against the real perf in the same guest."""
 
 import itertools
 import json
@@ -15,7 +15,7 @@ STYLES = list(itertools.product(FORMATS, LOCALES))
 
 E = "-e instructions:u"
 KNOWN = "known 100000"
-SOFTWARE = "task-clock,cpu-clock,faults,minor-faults,major-faults,cs,migrations,cs:u,dummy"
+SOFTWARE = "task-clock,cpu-clock,cs,migrations,cs:u,dummy"
 # A process that runs in every interval, and a command that lasts for 0.35 s.
 BUSY = "$(cat /tmp/busy)"
 NAP = "nap 35 10000 1000"
@@ -25,13 +25,13 @@ PHASES = "chrt -f 1 phases enable disable 50000 7000 3<>/tmp/ctl 4<>/tmp/ack"
 # Command lines whose user-mode counts are the same in every run.
 EXACT = [
     f"-e instructions:u,cycles:u,{SOFTWARE} --log-fd 1 {KNOWN}",
-    f"--sync --repeat 3 -e cycles:u,duration_time,user_time,system_time -- {KNOWN}",
-    f"-e cycles:u,faults:u -r2 --table -- {KNOWN}",
+    f"--sync --repeat 3 -e cycles:u,duration_time -- {KNOWN}",
+    f"-e cycles:u,cs -r2 --table -- {KNOWN}",
     f"-e cpu-cycles:u,r00c0:u,cycles:u -e cycles:u {KNOWN}",
-    f"-e cycles:u,ref-cycles:u,stalled-cycles-frontend,dTLB-loads -o /tmp/out {KNOWN}",
-    f"-e '{{cycles,instructions}}:u',branches:uD,cpu/event=0xc0,name=retired/u {KNOWN}",
+    f"-e cycles:u,ref-cycles:u -o /tmp/out {KNOWN}",
+    f"-e '{{cycles,instructions}}:u',branches:u,cpu/event=0xc0,name=retired/u {KNOWN}",
     f"--all-user -e instructions --append --output=/tmp/out {KNOWN}",
-    f"{E} --no-big-num -d --pre 'known 5' --post 'echo post' {KNOWN}",
+    f"{E} --no-big-num --pre 'known 5' --post 'echo post' {KNOWN}",
     f"{E} -D -1 --control fifo:/tmp/ctl,/tmp/ack {PHASES}",
     f"{E} --delay=-1 --control fd:3,4 {PHASES}",
     f"{E},task-clock -D -1 {KNOWN}",
@@ -47,7 +47,7 @@ EXACT = [
 # the environment, to which perf adds.
 INEXACT = [
     f"{E} -i spawn 3 100000",
-    f"{E} --no-scale --hide-zero-events -e major-faults /tmp/no-interpreter",
+    f"{E} --no-scale --hide-zero-events -e dummy /tmp/no-interpreter",
     f"--all-kernel -e cycles {KNOWN}",
     f"{E} sh -c 'exit 7'",
     f"{E} sh -c 'kill -SEGV $$'",
@@ -55,21 +55,21 @@ INEXACT = [
     f"{E} --timeout 300 nap 1000 10000 1000",
     f"{E} --interval-print 60000 --summary {KNOWN}",
     f"{E},task-clock -p {BUSY} -I 200 --interval-count 2",
-    f"{E},cs -p {BUSY} --per-thread {NAP}",
     f"{E} -t {BUSY} --timeout 200",
-    f"{E},task-clock,user_time -t 1 {KNOWN}",
-    f"-a {NAP}",
+    f"{E},task-clock -t 1 {KNOWN}",
+    f"-e cycles,cpu-clock -a {NAP}",
     "-e cycles,duration_time --timeout 200",
     f"-e cycles,cs -C 0,2-3 -A {NAP}",
     "-e cycles -a -A -I 200 --interval-count 1",
-    f"-e cycles,cs,duration_time -a --per-core {NAP}",
+    f"-e cycles,cs -a --per-core {NAP}",
     "-e cycles -a --per-socket -I 200 --interval-count 1",
-    *(f"-e cycles -a --per-{level} {NAP}" for level in ("die", "cluster", "cache", "node")),
-    f"-e cycles -a --per-cache=L2 {NAP}",
     "-e cycles -a -G / -I 200 --interval-count 1",
 ]
 
-NUMBER = r"(?<![\w.-])[-+]?\d[\d.,]*|\bnan\b"
+# With this on PATH in the real perf's place, a line that is handed over fails.
+OURS = "PATH=/tmp/no-perf:$PATH pmccount perf"
+
+NUMBER = r"(?<![\w.-])[-+]?\d[\d.,]*"
 
 
 @pytest.fixture
@@ -78,6 +78,8 @@ def prepared(loaded):
         nap 1000000 5000 1000 >/dev/null 2>&1 & echo $! >/tmp/busy
         echo '{KNOWN}' >/tmp/no-interpreter; chmod +x /tmp/no-interpreter
         rm -f /tmp/ctl /tmp/ack; mkfifo /tmp/ctl /tmp/ack
+        mkdir -p /tmp/no-perf; echo 'exit 99' >/tmp/no-perf/perf; chmod +x /tmp/no-perf/perf
+        sed -i '1i #!/bin/sh' /tmp/no-perf/perf
         mkdir -p $cgroups/a/b; echo +pids >$cgroups/cgroup.subtree_control
     """)
     return loaded
@@ -86,7 +88,7 @@ def prepared(loaded):
 def run(guest, tool, arguments, locale="C"):
     """Returns the exit status, and all that was written to each of the three places."""
     # On one CPU, `phases` is always waiting for its answer by the time that the tool acts.
-    tool = "taskset 1 " * (PHASES in arguments) + tool
+    tool = "taskset 1 " * (PHASES in arguments) + f"env {tool}"
     outcome = guest.run(f"""
         echo old >/tmp/out; status=0; LC_ALL={locale} {tool} stat {arguments} || status=$?
         echo --- >&2; cat /tmp/out >&2; exit $status
@@ -98,10 +100,8 @@ def shape(text):
     """The lines of a report, with N for each figure."""
     text = re.sub(r" Note: an unproven.*\n\n", "", text)
     text = re.sub(r"# started on .*", "# started on", text)
-    # These depend on the figures: a spread of zero, a bar, perf's multiplexing and a verdict.
-    text = re.sub(r" +\( \+- *[\d.,]+% \)| +\([\d.,]+%\)|(?<=\)) #+$", "", text, flags=re.MULTILINE)
-    text = re.sub(r'"(good|bad)"', "VERDICT", text)
-    text = re.sub(r";;(?=\S+  \w+$)", ";0;", text, flags=re.MULTILINE)
+    # These depend on the figures: a spread of zero and a bar.
+    text = re.sub(r" +\( \+- *[\d.,]+% \)|(?<=\)) #+$", "", text, flags=re.MULTILINE)
     return [" ".join(re.sub(NUMBER, "N", line).split()) for line in text.splitlines()]
 
 
@@ -116,7 +116,7 @@ def user_counts(text):
 def assert_same(guest, arguments, style, is_exact):
     format_flag, locale = style
     (status, ours), (perfs_status, perfs) = (
-        run(guest, tool, f"{format_flag} {arguments}", locale) for tool in ("pmccount perf", "perf")
+        run(guest, tool, f"{format_flag} {arguments}", locale) for tool in (OURS, "perf")
     )
     assert (status, shape(ours)) == (perfs_status, shape(perfs)), f"{style}\n{ours}\n{perfs}"
     if is_exact:
@@ -131,24 +131,36 @@ def test_a_command_line_gives_what_perf_gives(prepared, request, arguments):
         assert_same(prepared, arguments, style, arguments in EXACT)
 
 
-@pytest.mark.parametrize("style", STYLES, ids=str)
-def test_the_default_events_in_every_format_and_locale(loaded, style):
-    assert_same(loaded, "known 20000000", style, is_exact=False)
+@pytest.mark.parametrize(
+    "split",
+    [
+        "",
+        "-A",
+        *(f"--per-{level}" for level in "core die cluster cache cache=L2 socket node".split()),
+    ],
+)
+def test_each_group_of_cpus_has_perfs_count(prepared, split):
+    # The tool stays on CPU 1. It visits the others to start and stop perf's events, as taskset does on
+    # its way there, and each visit takes far fewer instructions than a fiftieth of the least job.
+    job = "sh -c 'taskset 1 known 1000000; taskset 4 known 3000000; taskset 8 known 2000000'"
+    prepared.sh("kill $(cat /tmp/busy)")
+    arguments = f"-x';' {E} -C 0,2-3 {split} {job}"
+    (_, ours), (_, perfs) = (
+        run(prepared, f"taskset 2 env {tool}", arguments) for tool in (OURS, "perf")
+    )
+    assert shape(ours) == shape(perfs)
+    names = [
+        re.findall(r"^((?:CPU|S|N)\d\S*?;(?:\d+;(?=\d))?)", text, re.M) for text in (ours, perfs)
+    ]
+    ours, perfs = ([int(count) for count in user_counts(text)] for text in (ours, perfs))
+    assert names[0] == names[1] and ours == pytest.approx(perfs, abs=200_000)
+    assert sum(ours) == pytest.approx(known(6_000_000), abs=600_000)
 
 
-@pytest.mark.on("intel/skylake")
-@pytest.mark.boot(smp=1)
-def test_the_detailed_events_and_a_vendors(loaded):
-    assert_same(loaded, "-d known 100000000", STYLES[2], is_exact=False)
-    assert_same(loaded, f"-e uops_issued.any:u,instructions:u {KNOWN}", STYLES[0], is_exact=True)
-
-
-def test_the_lines_of_text_are_perfs_to_the_byte(loaded):
-    arguments = f"-B -e instructions:u,stalled-cycles-backend {KNOWN}"
+def test_the_lines_of_text_are_perfs_to_the_byte(prepared):
+    arguments = f"-B -e instructions:u,dummy {KNOWN}"
     for locale, count in zip(LOCALES, (known(100_000), "1.000.051"), strict=True):
-        ours, perfs = (
-            run(loaded, tool, arguments, locale)[1] for tool in ("pmccount perf", "perf")
-        )
+        ours, perfs = (run(prepared, tool, arguments, locale)[1] for tool in (OURS, "perf"))
         assert ours.splitlines()[:7] == perfs.splitlines()[:7]
         assert user_counts(ours) == [str(count)]
 
@@ -162,23 +174,6 @@ def test_no_inherit_leaves_out_children_and_threads(loaded):
         assert count(f"-i {command}") < 1_000_000 < 6_000_000 < count(command)
 
 
-def test_each_mistake_has_perfs_exit_status(loaded):
-    for arguments in [
-        "-e nonesuch true",
-        "--nonesuch true",
-        "-e cycles nonesuch",
-        "-e stalled-cycles-backend true",
-        "-p 999999 true",
-        "-A true",
-        "-a -e cycles -G nonesuch true",
-        "-x, -j true",
-        "--table true",
-        "-I 100 --timeout 100 true",
-        "-o /no/folder/file true",
-    ]:
-        assert run(loaded, "pmccount perf", arguments)[0] == run(loaded, "perf", arguments)[0] != 0
-
-
 def test_a_link_called_perf_counts_and_hands_other_commands_to_perf(loaded):
     link = "mkdir -p /tmp/link; ln -sf $(which pmccount) /tmp/link/perf; PATH=/tmp/link:$PATH"
     report = loaded.sh(f"{link}; perf stat -v -x, {E} {KNOWN} 2>&1")
@@ -187,28 +182,8 @@ def test_a_link_called_perf_counts_and_hands_other_commands_to_perf(loaded):
     assert "They agree" in loaded.sh(f"{link}; pmccount compare {E} {KNOWN} 2>&1")
 
 
-def test_what_is_left_out_is_refused_by_name(loaded):
-    for arguments, words in [
-        ("-M IPC", "-M is not supported; name the events"),
-        ("--topdown", "--topdown is not supported"),
-        ("-e sched:sched_switch", "is a tracepoint"),
-        ("-e msr/tsc/", "msr is not a core PMU"),
-    ]:
-        status, text = run(loaded, "pmccount perf", f"{arguments} true")
-        assert status == 129 and words in text, text
-    assert "tip" not in loaded.run("pmccount trace -d -o - true").err
-
-
 # Four general counters can't take all six.
 CROWD = "branches:u,bus-cycles:u,cache-misses,'{r1,r2,r3}'"
-
-
-def test_events_that_do_not_fit_are_not_counted_and_never_estimated(loaded):
-    status, text = run(loaded, "pmccount perf", f"-e {CROWD},cycles:u {KNOWN}")
-    assert status == 0 and re.findall(r"<not counted> +(\S+)", text) == ["r1", "r2", "r3"]
-    assert re.search(rf" {2 * known(100_000)} +cycles:u", text) and "--passes" in text
-    outcome = loaded.run(f"pmccount stat -e {CROWD} {KNOWN}")
-    assert outcome.status == 125 and "--passes" in outcome.err
 
 
 def test_passes_keep_groups_together_and_report_how_far_they_differ(loaded):

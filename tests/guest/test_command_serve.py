@@ -95,6 +95,14 @@ def test_a_cgroup_that_is_made_again_goes_on_and_those_past_the_limit_are_summed
     assert found == {of("/a"): 4 * once, of("(others)"): 8 * once}
 
 
+def test_it_exports_software_events_too(loaded):
+    loaded.sh("mkdir $cgroups/a")
+    serve(loaded, "-e task-clock")
+    loaded.sh("tenant cloned 500000 $cgroups/a")
+    microseconds = int(loaded.sh("head -1 $cgroups/a/cpu.stat").split()[1])
+    assert metrics(loaded)[of("/a", "task-clock")] // 1000 == microseconds > 0
+
+
 def test_no_client_holds_up_another_and_descriptors_stay_bounded(loaded):
     pid = serve(loaded)
     count_descriptors = f"ls /proc/{pid}/fd | wc -l"

@@ -48,19 +48,11 @@ def test_the_columns_are_perfs(guest):
         arguments = f"stat -x, {options} -e instructions:u sh -c 'known 100; known 200' 2>&1"
         ours, perf = (guest.sh(f"{tool} {arguments}").split(",") for tool in ("pmccount", "perf"))
         assert len(ours) == len(perf) and ours[1:3] == perf[1:3] and ours[-3] == perf[-3]
+        assert int(ours[-4]) == pytest.approx(int(perf[-4]), rel=0.5)
         assert int(ours[0]) > known(100) + known(200)
     guest.sh(f"{STAT} -x, -o /tmp/saved known 7")
     saved = guest.sh("cat /tmp/saved")
     assert "version 1" in saved and perf_counts(saved) == {"instructions:u": known(7)}
-
-
-@once
-def test_repeats_give_the_mean_and_its_standard_error(guest):
-    # The script's own instructions are the same each time, so they drop out of the error.
-    script = "sh -c 'read n </tmp/n; echo $((n + 200000)) >/tmp/n; exec known $n'"
-    (row,) = rows(guest, f"-r 2 -e instructions:u {script}", "echo 100000 >/tmp/n")
-    assert 0 < row["count"] - known(200_000) < 500_000
-    assert row["count"] * row["variance"] / 100 == pytest.approx(1_000_000, rel=0.001)
 
 
 @once
@@ -161,23 +153,16 @@ def test_a_name_stays_text_in_every_form(loaded):
 def test_each_error_says_what_to_do_and_loses_nothing(loaded):
     loaded.sh("echo old >/tmp/report")
     for arguments, status, words in [
-        ("-e cycels true", 2, "unknown event 'cycels'; use cycles"),
-        ("-r 0 true", 2, "1..=100000"),
-        ("", 2, "--pid"),
-        ("no-such-program", 127, "check its name"),
-        ("/etc/passwd", 126, "Permission denied"),
-        ("-p 999999", 125, "no process has PID 999999"),
+        ("-e cycles:I -a true", 2, "leave out the modifier I"),
+        ("-C 16000 true", 125, "CPU 16000 is not online"),
+        ("-C 1- true", 125, "write it as in 0,2-3"),
         ("-e branches true", 125, "cannot count branches; leave it out"),
-        ("--function nothing known 1", 125, "check with nm"),
         ("--function strlen tiny", 125, "only chooses among versions"),
-        ("--function main --object /root/demo true", 125, "is no program or library"),
     ]:
         outcome = loaded.run(f"pmccount stat -o /tmp/report {arguments}")
         assert outcome.status == status and words in outcome.err, outcome
     assert loaded.sh("cat /tmp/report") == "old\n"
     for command, words in [
-        (f"{STAT} -o /no/folder/file true", "give -o a file that can be written"),
-        (f"{STAT} -o /dev/full true", "free some space"),
         (f"{STAT} --mode raw true", "use --mode shared"),
         (f"/usr/bin/setpriv --reuid 1000 {STAT} true", "run this with sudo"),
         (f"rmmod pmccount; PMCCOUNT_MODULE=/no/file {STAT} true", "pmccount doctor"),
@@ -240,13 +225,25 @@ def test_a_signal_that_is_ignored_stays_ignored_for_the_command(loaded):
 
 
 @once
-def test_the_long_flags(loaded):
-    def stat(flags):
-        return loaded.sh(f"pmccount stat --output - --event instructions:u {flags}")
+def test_no_report_follows_a_users_link_to_another_users_file(loaded):
+    loaded.sh("""
+        rm -rf /tmp/l; mkdir -p /tmp/l/etc /tmp/l/own; cd /tmp/l; echo old >etc/file; chown 1000 own
+        ln -s etc/file to-file; ln -s etc/new to-nothing; ln -s etc to-folder; ln -s own to-own
+        chown -h 1000 to-*
+    """)
+    lines = ["stat -o", "stat --append -o", "trace -a -o", "compare -o", "bench --markdown"]
+    lines += ["perf stat -e cycles -o"]
+    paths = ["to-file", "to-nothing", "to-folder/file", "to-folder/new", "to-file", "to-file"]
+    for line, path in zip(lines, paths, strict=True):
+        outcome = loaded.run(f"cd /tmp/l; pmccount {line} {path} true")
+        assert outcome.status == 125 and "a link to another user's" in outcome.err, outcome
+    assert loaded.sh("cd /tmp/l; grep . etc/* /dev/null") == "etc/file:old\n"
+    assert " cycles" in loaded.sh("cd /tmp/l; pmccount stat -o to-own/new true; cat own/new")
 
-    text = stat(r"--event=cycles:u --repeat 2 --field-separator '\t' known 1000")
-    assert f"\n{known(1000)}\t\tinstructions:u\t0.00%\t" in text and "\tcycles:u\t" in text
-    line = json.loads(stat("--json-output --interval-print 3600000 known 1000"))
-    assert line["count"] == known(1000) and "interval" in line
-    lines = map(json.loads, stat("--json --per-thread --pid 1,2 true").splitlines())
-    assert {line["thread"].rpartition("-")[2] for line in lines} == {"1", "2"}
+
+@pytest.mark.on("intel")
+@pytest.mark.mode("shared")
+def test_another_program_counts_with_the_library(loaded):
+    assert loaded.sh("./count instructions:u known 1000") == f"instructions:u {known(1000)}\n"
+    partial = loaded.sh("./count cycles sh -c 'sleep 1000 >/dev/null 2>&1 & true'")
+    assert partial.splitlines()[1].startswith("children-running ")

@@ -26,6 +26,11 @@ def test_the_module_and_the_command_need_no_debugfs(loaded):
         pmccount stat --function stepped functions stepped 1 1
         pmccount top -n 1 -d 0.01
         pmccount compare -e instructions:u known 1000
+        pmccount perf stat -v -e cycles true 2>&1 | grep 'cycles is cycles'
+        pmccount bench -r 1 true; pmccount list cycles; pmccount doctor
+        pmccount serve 2>/tmp/said >/dev/null & await 'grep serving /tmp/said'
+        wget -q -O - http://127.0.0.1:9467/metrics | grep -x 'pmccount_valid 1'
+        kill $!; wait $! || true
     """)
     assert keyed(loaded.tell("show status")[1])["state"] == "idle"
 

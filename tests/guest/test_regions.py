@@ -13,7 +13,7 @@ once = pytest.mark.on("intel")
 
 def figures(guest, arguments, events="instructions:u"):
     """Runs `pmccount stat -x,`, and returns each region's or function's figures by their labels."""
-    guest.sh(f"pmccount stat -x, -o /tmp/report -e {events} {arguments} 2>/tmp/notes >/tmp/output")
+    guest.sh(f"pmccount stat -x, -o /tmp/report -e {events} {arguments} >/tmp/output")
     rows = csv.reader(guest.sh("grep -v '^#' /tmp/report").splitlines())
     return {row[2]: int(row[0]) if row[0].isdigit() else None for row in rows}
 
@@ -85,7 +85,7 @@ def test_an_unmatched_marker_is_reported_and_spoils_no_other_region(loaded):
     report = figures(loaded, "regions leaky 100")
     assert (report["region.leak.unended"], region(report, "leak")) == (100, [0, 0, None, None])
     assert report["region.outer.calls"] == 1 and 1000 < region(report, "outer")[1] < 1500
-    assert "the region 'leak' had 100 begins with no end" in loaded.sh("cat /tmp/notes")
+    assert "the region 'leak' had 100 begins with no end" in loaded.sh("cat /tmp/report")
     text = loaded.run("pmccount stat -e instructions:u regions stray").err
     assert "the region 'stray' had 1 ends with no begin" in text and "2 markers were lost" in text
 

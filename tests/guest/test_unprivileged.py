@@ -104,7 +104,7 @@ def test_counting_stops_at_an_exec_that_gains_privilege_or_cannot_be_read(shared
     assert [row["instructions:u"] for row in threads if row["comm"] == "secret"] == [0]
     assert max(row["instructions:u"] for row in cores + programs) < 2_000_000
     assert shared.result("$(cat /tmp/pid)")["instructions:u"] > 4_000_000
-    assert "gained privilege" in shared.run(as_user("pmccount stat /tmp/secret 1 1")).err
+    assert "# stopped-at-exec: 1 of" in shared.run(as_user(f"{STAT} /tmp/secret 1 1")).err
     assert shared.run(as_user("pmccount bench '/tmp/secret 1 1'")).status == 125
 
 

@@ -24,7 +24,7 @@ use crate::{
         task, task_list,
     },
 };
-use kernel::prelude::{KVec, ENODEV, ENOMEM, GFP_KERNEL};
+use kernel::prelude::{KVec, ENOMEM, GFP_KERNEL};
 
 /// An event that no dedicated counter can count.
 fn general_event() -> Encoding {
@@ -37,8 +37,8 @@ fn general_event() -> Encoding {
 /// Refuses `events`, which are not being counted, if they would take a CPU's last free general counter.
 ///
 /// perf is asked to place them and one more, as events that are not pinned. A pinned trial would take the
-/// counter of a running task's pinned event, which perf then never starts again. An event that perf
-/// refuses passes here, and is refused with its own reason when it is started.
+/// counter of a running task's pinned event, which perf then never starts again. A CPU on which perf
+/// refuses an event passes here. Either it is offline, or the event gets its own refusal when it is started.
 #[inline(never)]
 pub(crate) fn check_spare<'a>(
     cores: &CoreMap,
@@ -47,7 +47,9 @@ pub(crate) fn check_spare<'a>(
     if events.clone().next().is_none() {
         return Ok(());
     }
-    for cpu in cpu::all() {
+    // When its last event goes, perf's x86 driver frees buffers of every CPU, so one is kept throughout.
+    let _kept = cpu::all().find_map(|cpu| Counter::trial(cpu).ok());
+    'cpus: for cpu in cpu::all() {
         let kind = cores.kind_of(cpu)?;
         let Some(kind) = kind.and_then(|number| cores.kinds().get(number).copied()) else {
             continue;
@@ -58,9 +60,7 @@ pub(crate) fn check_spare<'a>(
             match Counter::start_unpinned(cpu, event) {
                 Ok(trial) => trials.push(trial, GFP_KERNEL)?,
                 Err(error) if error == ENOMEM => return Err(Refusal::NoMemory),
-                // The CPU has gone offline.
-                Err(error) if error == ENODEV => trials.clear(),
-                Err(_) => return Ok(()),
+                Err(_) => continue 'cpus,
             }
         }
         let Some((spare, wanted)) = trials.split_last_mut() else {

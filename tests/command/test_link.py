@@ -42,6 +42,8 @@ def perf(pmccount, tmp_path):
         (f"stat {E} record", {}),
         (f"stat {E} rep", {}),
         (f"stat {E} -r 0", {}),
+        (f"stat {E} -n", {}),
+        (f"stat {E} -p 1 -p 2", {}),
         (f"stat {E} -x, -j", {}),
         (f"stat {E} -p 4194303", {}),
         (f"stat {E} no-such-program", {}),
@@ -123,3 +125,7 @@ def test_a_caveat_adds_no_line_to_perfs_columns(perf):
     assert words in perf(f"stat {E} true", **scene).stderr
     (line,) = objects(perf(f"stat -j {E} true", **scene).stderr)
     assert line["caveats"] == ["children-running"]
+
+
+def test_the_exit_status_of_several_runs_is_the_last_ones(perf):
+    assert perf(f"stat {E} -r 2 sh -c '[ -e ran ] || {{ touch ran; exit 3; }}'").returncode == 0

@@ -177,6 +177,7 @@ def test_a_report_goes_to_any_kind_of_file_but_never_over_a_program(pmccount, tm
     for path, words in [
         ("no/folder", "No such file"),
         ("bin", "Is a directory"),
+        ("new/", "No such file"),
         ("loop", "Too many levels"),
         ("script", "it is a program"),
         ("/dev/full", "free some space"),

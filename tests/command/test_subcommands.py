@@ -63,6 +63,7 @@ def test_each_reads_events_alike(pmccount):
     [
         ("compare -e task-clock true", "is a software event"),
         ("trace -e faults -o - true", "is a software event"),
+        ("bench -e cs --fail-over 1 --gate-parts true true", "give --gate-parts a hardware event"),
         ("top -e duration_time", "belongs to a whole run"),
         ("serve -e cpu/event=1,name=a/,cpu/event=2,name=a/", "two events are called a"),
     ],

@@ -84,12 +84,9 @@ def test_a_baseline_that_the_first_release_saved_still_gates(loaded):
 def test_it_counts_software_events_and_groups(loaded):
     _, report = bench(loaded, "-e '{cycles,instructions}:u',page-faults 'known 1000'")
     found = {event["event"]: event["min"] for event in report["commands"][0]["events"]}
-    faults = loaded.perf("known 1000", "page-faults")["page-faults"]
-    assert found == {
-        "cycles:u": 2 * known(1000),
-        "instructions:u": known(1000),
-        "page-faults": faults,
-    }
+    # The program touches its one page of code, and its arguments may lie on a page of their own.
+    assert found.pop("page-faults") in (1, 2)
+    assert found == {"cycles:u": 2 * known(1000), "instructions:u": known(1000)}
 
 
 @pytest.mark.on("intel/alder-lake")

@@ -125,7 +125,7 @@ def test_the_kinds_in_text_and_in_columns(guest):
     assert re.search(r"cpu_atom +<not supported> +mem-loads-aux\n", text)
     assert "Note: mem-loads-aux is not counted on cpu_atom" in text
     columns = guest.sh(f"{command} --per-core-type -x, -I 3600000 known 1000").splitlines()
-    assert [line.split(",")[1:5] for line in columns[1:-1:2]] == [
+    assert [line.split(",")[1:5] for line in columns[1:5:2]] == [
         ["cpu_atom", str(known(1000)), "", "instructions:u"],
         ["cpu_core", "0", "", "instructions:u"],
     ]

@@ -105,7 +105,7 @@ def test_the_gate_never_passes_parts_that_it_could_not_compare(loaded):
     ]:
         outcome = loaded.run(f"{gate} {arguments}")
         assert outcome.status == 125 and words in outcome.err, outcome
-        assert loaded.sh("cat /tmp/report").startswith("FAILED")
+        assert loaded.sh("tail -n 1 /tmp/report").startswith("FAILED")
     loaded.sh(f"{gate} {objects} --object /tmp/other 'exits looping 9' '/tmp/other looping 9'")
 
 

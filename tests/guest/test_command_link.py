@@ -3,6 +3,8 @@
 docs/x86-pmu.md has the rate at which each emulated event counts.
 """
 
+import re
+
 import pytest
 from guest import known
 
@@ -55,11 +57,15 @@ def is_number(text):
 def report(guest, tool, line):
     """The fields of each line of the report, and what else was said."""
     arguments = line.removeprefix("record ")
-    stat = "stat record -o /tmp/data" if arguments != line else "stat"
-    command = f"taskset 1 {tool} {stat} -v -x ';' --log-fd 1 {arguments} known {TURNS}"
+    stat = "stat --log-fd 1" if arguments == line else "stat record -o /tmp/data"
+    command = f"taskset 1 {tool} {stat} -v -x ';' {arguments} known {TURNS}"
     outcome = guest.run(f"mkdir -p /tmp/link; ln -sf $(which pmccount) /tmp/link/perf; {command}")
     assert outcome.status == 0, (line, outcome)
-    return [row.split(";") for row in outcome.out.splitlines() if ";" in row], outcome.err
+    rows = (outcome.out + outcome.err).splitlines()
+    # With -A a line starts with its CPU.
+    return [
+        re.sub(r"^CPU\d+;", "", row).split(";") for row in rows if row.count(";") > 3
+    ], outcome.err
 
 
 def check_line(guest, line, counter):
@@ -69,7 +75,8 @@ def check_line(guest, line, counter):
     assert [len(row) for row in ours] == [len(row) for row in perfs] != [], (line, ours, perfs)
     for own, theirs in zip(ours, perfs, strict=True):
         both = (line, own, theirs)
-        assert own[1:3] == theirs[1:3] or not own[2].replace("-", "").isalpha(), both
+        # A line of a metric has a figure where the others have the event's name.
+        assert own[1:3] == theirs[1:3] or not theirs[2][:1].isalpha() or "-only" in line, both
         assert is_number(own[0]) or not is_number(theirs[0]), both
         name = own[2].removeprefix("cpu_core/").replace("/u", ":u")
         if name.endswith(":u") and is_number(own[0]):
@@ -135,3 +142,13 @@ def test_passes_give_every_ratio_and_top_down_is_left_to_perf(loaded):
     assert any(",LLC-load-misses," in line and line.endswith("of all accesses") for line in lines)
     assert "is perf's to count" in loaded.sh("pmccount list topdown-retiring")
     assert "is perf's to count" in loaded.run("pmccount stat -e topdown-retiring true").err
+
+
+@pytest.mark.on("intel")
+def test_a_refusal_of_the_tasks_themselves_hands_the_line_over_too(guest):
+    guest.load("max_threads=2")
+    guest.sh(
+        "crew 5 0 1 >/dev/null 2>&1 & echo $! >/tmp/pid; await 'grep Threads:.[3-9] /proc/$!/status'"
+    )
+    said = guest.sh("pmccount perf stat -v -x, -e cs -p $(cat /tmp/pid) true 2>&1")
+    assert "perf itself counts this: more than 2 threads" in said and ",,cs," in said

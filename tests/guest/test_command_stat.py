@@ -238,7 +238,9 @@ def test_no_report_follows_a_users_link_to_another_users_file(loaded):
         outcome = loaded.run(f"cd /tmp/l; pmccount {line} {path} true")
         assert outcome.status == 125 and "a link to another user's" in outcome.err, outcome
     assert loaded.sh("cd /tmp/l; grep . etc/* /dev/null") == "etc/file:old\n"
-    assert " cycles" in loaded.sh("cd /tmp/l; pmccount stat -o to-own/new true; cat own/new")
+    # The second time, the file in the user's own folder is root's.
+    twice = "pmccount stat -o to-own/new true; pmccount stat -o to-own/new true"
+    assert " cycles" in loaded.sh(f"cd /tmp/l; {twice}; cat own/new")
 
 
 @pytest.mark.on("intel")

@@ -38,7 +38,7 @@ def assert_known_lengths(report):
 @pytest.mark.mode("raw", "shared")
 def test_an_empty_region_is_zero_and_one_of_known_length_is_that_length(loaded):
     assert_known_lengths(figures(loaded, "regions known"))
-    assert loaded.sh("cat /tmp/notes") == ""
+    assert loaded.sh("grep -c '^#' /tmp/report") == "1\n"
 
 
 @once
@@ -103,10 +103,10 @@ def test_any_name_stays_text_and_one_past_a_limit_is_reported(loaded):
     report = figures(loaded, f"regions names {names}")
     shown = [r"a\x2c\x22b\x22 c", r"x\x0a\xff", "", r"\x3d1", "n" * 127]
     assert [report[f"region.{name}.calls"] for name in shown] == [2] * 5
-    assert "4 markers were lost" in loaded.sh("cat /tmp/notes")
+    assert "4 markers were lost" in loaded.sh("cat /tmp/report")
     report = figures(loaded, "regions names $(seq 300)")
     assert sum(label.endswith(".calls") for label in report) == 256
-    assert f"{4 * 45} markers were lost" in loaded.sh("cat /tmp/notes")
+    assert f"{4 * 45} markers were lost" in loaded.sh("cat /tmp/report")
 
 
 @once

@@ -227,3 +227,8 @@ def test_a_member_cannot_join_raw_mode_or_enter_roots_log(shared):
     shared.sh(as_user(f"{STAT} known 1000 2>&1"))
     log = shared.sh("kill -CHLD 1; sleep 0.1; control trace off; cat $results/trace")
     assert "cycles" in log and "known" not in log and "instructions" not in log
+
+
+def test_a_pipe_that_a_member_cannot_watch_is_not_taken_to_be_unread(shared):
+    outcome = shared.run(f"echo line | {as_user(f'{STAT} -r 2 wc -l')}")
+    assert (outcome.status, outcome.out) == (125, "1\n") and "is a pipe" in outcome.err

@@ -6,7 +6,7 @@
 use anyhow::{bail, ensure, Context, Result};
 use pmccount_client::text::quoted;
 use rustix::{
-    fs::{self as sys, AtFlags, Mode, OFlags, CWD, PROC_SUPER_MAGIC},
+    fs::{self as sys, AtFlags, Mode, OFlags, PROC_SUPER_MAGIC},
     io::Errno,
 };
 use std::{
@@ -47,7 +47,10 @@ fn path_of(file: &File) -> PathBuf {
 
 /// The names in `path`, the last one first.
 fn names_of(path: &Path) -> impl Iterator<Item = OsString> + '_ {
-    path.iter().rev().map(OsString::from)
+    // A slash at the end says that the last name is a folder's.
+    let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let end = is_folder.then(|| OsString::from("."));
+    end.into_iter().chain(path.iter().rev().map(OsString::from))
 }
 
 /// Where a path leads.
@@ -72,9 +75,9 @@ impl Place {
             )
             .map(File::from)
         };
-        let mut folder = File::from(sys::openat(
-            CWD,
-            ".",
+        let start = if path.is_absolute() { "/" } else { "." };
+        let mut folder = File::from(sys::open(
+            start,
             OFlags::PATH | OFlags::CLOEXEC,
             Mode::empty(),
         )?);
@@ -96,8 +99,10 @@ impl Place {
                 found => found?,
             };
             let is_link = found.metadata()?.is_symlink();
-            if is_link && sys::fstatfs(&found)?.f_type != PROC_SUPER_MAGIC {
+            if is_link {
                 owners.push(found.metadata()?.uid());
+            }
+            if is_link && sys::fstatfs(&found)?.f_type != PROC_SUPER_MAGIC {
                 ensure!(
                     owners.len() <= MOST_LINKS,
                     std::io::Error::from(Errno::LOOP)
@@ -108,6 +113,9 @@ impl Place {
             }
             if is_link {
                 found = look_up(&folder, &name, OFlags::empty())?;
+            } else if !names.is_empty() {
+                // Only this makes the kernel mount a folder that is mounted on demand.
+                found = look_up(&folder, &name, OFlags::NOFOLLOW | OFlags::DIRECTORY)?;
             }
             if names.is_empty() {
                 let old = Some(found.metadata().map(|metadata| (found, metadata))?);
@@ -130,7 +138,13 @@ impl Place {
         let (place, owners) = Self::follow(path)?;
         let folder = place.folder.metadata()?;
         let changed = place.old.as_ref().map_or(&folder, |(_, metadata)| metadata);
-        let trusted = [0, rustix::process::geteuid().as_raw(), changed.uid()];
+        // A link gains its owner nothing if they own the file, or the folder in which they could replace it.
+        let trusted = [
+            0,
+            rustix::process::geteuid().as_raw(),
+            changed.uid(),
+            if place.is_magic { 0 } else { folder.uid() },
+        ];
         let is_open_to_all = changed.mode() & 0o002 != 0;
         if !is_open_to_all && owners.iter().any(|owner| !trusted.contains(owner)) {
             bail!(Unsafe(
@@ -201,8 +215,11 @@ pub fn open(path: &Path, opening: Opening) -> Result<File> {
     let open = || {
         let place = Place::of(path)?;
         let mut flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC | OFlags::NOCTTY;
-        flags.set(OFlags::NOFOLLOW, !place.is_magic);
         flags.set(OFlags::APPEND, opening == Opening::Append);
+        if let (Some((old, _)), true) = (&place.old, place.is_magic) {
+            // The link may lead elsewhere by now.
+            return Ok(sys::open(path_of(old), flags - OFlags::CREATE, Mode::empty())?.into());
+        }
         let mut mode = 0o666;
         if opening == Opening::Private && (place.old.is_none() || place.regular_file().is_some()) {
             if place.old.is_some() {
@@ -211,7 +228,13 @@ pub fn open(path: &Path, opening: Opening) -> Result<File> {
             (flags, mode) = (flags | OFlags::EXCL, 0o600);
         }
         anyhow::Ok(
-            sys::openat(&place.folder, &place.name, flags, Mode::from_raw_mode(mode))?.into(),
+            sys::openat(
+                &place.folder,
+                &place.name,
+                flags | OFlags::NOFOLLOW,
+                Mode::from_raw_mode(mode),
+            )?
+            .into(),
         )
     };
     open().with_context(|| cannot_write(path))

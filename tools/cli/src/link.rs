@@ -53,7 +53,8 @@ fn check_options(options: &cli::Stat) -> Result<()> {
     let rules = [
         (is_subcommand, "stat record and stat report are perf's own"),
         (has_defaults && !options.null, "perf's default events and those of -d are metrics, which differ from one CPU to the next"),
-        (options.when.repeat == Some(0), "-r 0 repeats for ever"),
+        (options.null && !options.events.lists.is_empty(), "perf counts the events of -e in spite of -n"),
+(options.when.repeat == Some(0), "-r 0 repeats for ever"),
         (options.split.per_thread, "perf adds a thread's children to its line"),
         (!subject.pid.is_empty() && (what.no_inherit || !what.tid.is_empty()), "perf reads -p otherwise beside -i or -t"),
         (what.has_cgroups() && !what.all_cpus && !subject.command.is_empty(), "perf needs -a for cgroups"),
@@ -106,12 +107,19 @@ fn check_permissions(module: &Module, request: &Request) -> Result<()> {
     let is_own = matches!(request.subject, Subject::Commands) && !request.no_inherit;
     ensure!(is_own, "without root, pmccount counts only a whole command");
     let level = read_lossily("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
-    let perf_counts_kernel = level.trim().parse::<i32>().is_ok_and(|level| level < 2);
-    let mut events = request.events.iter().filter_map(Selected::hardware);
-    ensure!(
-        !(perf_counts_kernel && events.any(|event| event.privilege.in_kernel())),
-        "without root, pmccount does not count the kernel"
-    );
+    let level = level.trim().parse().unwrap_or(2);
+    for event in &request.events {
+        // At level 2 perf confines every event to user mode, and above it perf counts nothing.
+        let differs = if event.hardware().is_some() {
+            level < 2
+        } else {
+            level == 2
+        };
+        ensure!(
+            !differs || event.modifiers == "u",
+            "without root, perf counts {event} at other privilege levels"
+        );
+    }
     Ok(())
 }
 
@@ -196,8 +204,8 @@ pub fn run(mut line: PerfLine, host: Host) -> Result<Ending> {
     if options.has_own_option() {
         return Stat::prepare(options, host, Style::Perf)?.run();
     }
-    let why = match prepare(options, host) {
-        Ok(stat) => return stat.run(),
+    let why = match prepare(options, host).and_then(Stat::try_run) {
+        Ok(outcome) => return outcome,
         Err(error) if error.is::<Unsafe>() => return Err(error),
         Err(why) => why,
     };

@@ -14,7 +14,7 @@ use pmccount_client::{
     events::{distinct, only, Alias, Catalogue, Software, SOFTWARE_NAMES},
     process::Ending,
     text::{escape, quoted},
-    Cause, Meter, Module, Refused, Request,
+    Cause, Counting, Meter, Module, Refused, Request,
 };
 use std::{
     collections::BTreeMap,
@@ -212,8 +212,8 @@ enum Support {
 }
 
 /// Takes a counter for `event` on every CPU.
-fn try_out(module: &Module, event: Event) -> Result<Meter> {
-    Meter::new(module, Request::new(vec![event.into()]))
+fn try_out(module: &Module, event: Event) -> Result<Counting> {
+    Meter::new(module, Request::new(vec![event.into()]))?.start()
 }
 
 /// Finds out whether `event` can be counted, by having the module try it.

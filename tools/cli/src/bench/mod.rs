@@ -147,6 +147,14 @@ pub fn run(options: &Bench, host: Host) -> Result<Ending> {
         mode: options.mode,
         ..Request::new(events_for(options, baseline.as_ref(), host)?)
     };
+    let has_hardware = request
+        .events
+        .iter()
+        .any(|event| event.hardware().is_some());
+    Usage::check([(
+        options.gate_parts && !has_hardware,
+        "regions and functions have no software events, so give --gate-parts a hardware event",
+    )])?;
     let mut runner = Runner::new(options)?;
     let signals = &mut Signals::catch(Role::Counted)?;
     // A file that can't be written is found out before the runs.

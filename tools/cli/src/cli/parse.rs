@@ -56,13 +56,21 @@ impl Invocation {
     }
 }
 
-/// perf applies a single `-G` only to the events before it, and here it would apply to them all.
+/// Refuses what perf would read otherwise. It applies a single `-G` only to the events before it, and obeys only
+/// the last `-p` or `-t`.
 fn check_order(matches: ArgMatches) -> Result<ArgMatches, clap::Error> {
     let mut subcommands =
         std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
     let Some((_, stat)) = subcommands.find(|(name, _)| *name == "stat") else {
         return Ok(matches);
     };
+    let is_repeated = |id| {
+        stat.get_raw_occurrences(id)
+            .is_some_and(|all| all.len() > 1)
+    };
+    if matches.subcommand_name() == Some("perf") && (is_repeated("pid") || is_repeated("tid")) {
+        return Err(clap::Error::new(ErrorKind::ArgumentConflict));
+    }
     let places = |id| {
         stat.indices_of(id)
             .into_iter()

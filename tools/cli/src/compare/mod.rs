@@ -75,7 +75,11 @@ struct Batch {
 
 /// Splits each of `events` by privilege level where possible. Fails if one cannot be counted.
 pub fn split(module: &Module, events: &[Selected]) -> Result<Vec<Split>> {
-    let can_count = |event: Selected| Meter::new(module, Request::new(vec![event])).map(drop);
+    let can_count = |event: Selected| {
+        Meter::new(module, Request::new(vec![event]))?
+            .start()
+            .map(drop)
+    };
     let split = |selected: &Selected| {
         let event = selected
             .hardware()

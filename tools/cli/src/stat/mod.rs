@@ -21,7 +21,7 @@ use crate::{
 };
 use anyhow::{ensure, Result};
 use pmccount_client::{
-    process::{self, describe_signal, Ending, Role, Signals},
+    process::{self, describe_signal, Ending, Role, Runs, Signals},
     text::escape,
     Cause, Column, Job, Measurement, Meter, Progress, Refused, Subject,
 };
@@ -112,7 +112,12 @@ impl<'a> Stat<'a> {
         }
     }
 
-    pub fn run(mut self) -> Result<Ending> {
+    pub fn run(self) -> Result<Ending> {
+        self.try_run()?
+    }
+
+    /// Counts, and prints the report. The outer error is one that came before anything was run or written.
+    pub fn try_run(mut self) -> Result<Result<Ending>> {
         // Opening a FIFO can wait for ever, so signals are not caught before the report is open.
         let is_counted = matches!(self.meter.request().subject, Subject::Commands);
         let signals = &mut Signals::catch(Role::of(&self.options.subject.command, is_counted))?;
@@ -135,12 +140,19 @@ impl<'a> Stat<'a> {
         let runs = process::repeat(count, signals, |signals| {
             let run = self.meter.run(&mut self.job, signals, &mut observe);
             bar.inc(1);
-            run
-        })?;
+            run.map_err(|error| suggest_passes(error, self.options.passes))
+        });
         drop(bar);
+        match runs {
+            Err(error) if !self.report.has_begun && self.job.pre.is_none() => Err(error),
+            runs => Ok(runs.and_then(|runs| self.conclude(runs, signals))),
+        }
+    }
+
+    fn conclude(mut self, runs: Runs<Measurement>, signals: &Signals) -> Result<Ending> {
         let ending = match self.style {
             Style::Native => runs.ending,
-            Style::Perf => self.perfs_ending(runs.ending, signals),
+            Style::Perf => self.perfs_ending(runs.last_ending, signals),
         };
         // The counters are given back first, because the report's reader may be slow.
         drop(self.meter);

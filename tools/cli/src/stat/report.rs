@@ -38,7 +38,7 @@ pub struct Report<'a> {
     output: Output,
     digits: Digits,
     layout: Box<dyn Layout>,
-    has_begun: bool,
+    pub has_begun: bool,
     /// How many intervals have been printed.
     intervals: usize,
     /// The caveats that have been printed.

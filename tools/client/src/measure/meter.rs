@@ -4,7 +4,7 @@
 
 use super::{
     counting::Counting,
-    plan::Plan,
+    plan::{with_label, Plan},
     request::{Request, Subject},
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
 use anyhow::{bail, ensure, Result};
 use std::sync::Arc;
 
-/// Counts one request. It holds the counters from when it is made until it is dropped.
+/// Counts one request. It may hold counters until it is dropped.
 pub struct Meter {
     /// `None` if only the time is measured.
     module: Option<Module>,
@@ -40,8 +40,9 @@ fn confine_to_user_mode(selected: &mut Selected) {
 }
 
 impl Meter {
-    /// Finds counters for `request`. It fails unless every event that is not optional can be counted, and
-    /// at least one event. An unprivileged user's events are confined to user mode.
+    /// Decides which optional events of `request` are counted, and in which pass each event is. If there is
+    /// nothing to decide, a refusal comes only when counting starts. An unprivileged user's events are confined
+    /// to user mode.
     pub fn new(module: &Module, mut request: Request) -> Result<Self> {
         for event in &mut request.events {
             if request.subject.is_system_wide() && event.modifiers.contains('I') {
@@ -152,7 +153,14 @@ impl Meter {
                     {
                         continue
                     }
-                    Err(error) => return Err(error),
+                    Err(error) => {
+                        return Err(with_label(
+                            error,
+                            module,
+                            request,
+                            &Vec::from_iter(&request.events),
+                        ))
+                    }
                 }
                 if !request.passes {
                     self.held = None;

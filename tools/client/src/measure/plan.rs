@@ -71,6 +71,33 @@ fn by_group_and_ratio(events: &[Selected], members: &[usize]) -> Vec<Bundle> {
     bundled(members, |index| keys[index])
 }
 
+/// Adds to the refusal of `members`, which are events of `request`, what the user has called the one at fault.
+pub(super) fn with_label(
+    mut error: anyhow::Error,
+    module: &Module,
+    request: &Request,
+    members: &[&Selected],
+) -> anyhow::Error {
+    let cause = Cause::of(&error);
+    if !matches!(cause, Some(Cause::Unsupported | Cause::NotCounting)) {
+        return error;
+    }
+    let is_at_fault = |event| {
+        let alone = Target::add(module, Scope::nothing(), &[event], request.settings(true));
+        alone.is_err_and(|own| Cause::of(&own) == cause)
+    };
+    let events = members
+        .iter()
+        .filter_map(|each| Some((each.hardware()?, &each.label)));
+    let found = events
+        .filter(|(event, label)| event.to_string() != **label)
+        .find(|&(event, _)| is_at_fault(event));
+    if let (Some((event, label)), Some(refused)) = (found, error.downcast_mut::<Refused>()) {
+        refused.sentence += &format!(" ({event} stands for {label})");
+    }
+    error
+}
+
 /// Tries sets of events on the module.
 struct Planner<'a> {
     module: &'a Module,
@@ -102,28 +129,6 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Adds to the refusal of `bundle` what the user has called the event that is at fault.
-    fn with_label(&self, mut error: anyhow::Error, bundle: &[usize]) -> anyhow::Error {
-        let cause = Cause::of(&error);
-        if !matches!(cause, Some(Cause::Unsupported | Cause::NotCounting)) {
-            return error;
-        }
-        let is_at_fault = |event| {
-            let outcome = || self.hold(&[event], true);
-            bundle.len() == 1 || outcome().is_err_and(|own| Cause::of(&own) == cause)
-        };
-        let mut events = self
-            .members(bundle)
-            .filter_map(|each| Some((each.hardware()?, &each.label)));
-        let found = events.find(|&(event, _)| is_at_fault(event));
-        if let (Some((event, label)), Some(refused)) = (found, error.downcast_mut::<Refused>()) {
-            if event.to_string() != *label {
-                refused.sentence += &format!(" ({event} stands for {label})");
-            }
-        }
-        error
-    }
-
     /// Puts as many of `bundles` as fit in `pass`, and returns those that are left for the next.
     fn fill(&mut self, pass: usize, mut bundles: VecDeque<Bundle>) -> Result<VecDeque<Bundle>> {
         let (mut later, mut is_empty) = (VecDeque::new(), true);
@@ -153,7 +158,14 @@ impl Planner<'_> {
                 }
                 Some(Cause::NoRoom | Cause::NotCounting) if is_optional => Missing::NoCounter,
                 Some(Cause::Unsupported) if is_optional => Missing::Unsupported,
-                _ => return Err(self.with_label(error, &bundle)),
+                _ => {
+                    return Err(with_label(
+                        error,
+                        self.module,
+                        self.request,
+                        &self.members(&bundle).collect_vec(),
+                    ))
+                }
             };
             for index in bundle {
                 self.fates[index] = Err(missing(error.to_string().into()));
@@ -189,9 +201,28 @@ impl Planner<'_> {
 }
 
 impl Plan {
-    /// Finds out which events of `request` can be counted, and in which pass. Also returns a target that
+    /// Finds out which events of `request` can be counted, and in which pass. Also returns any target that
     /// holds the counters of the only pass, or else the anchor's.
     pub(super) fn fit(module: &Module, request: &Request) -> Result<(Self, Option<Target>)> {
+        let column = |(event, pass): (&Selected, _)| Column {
+            event: event.clone(),
+            pass,
+        };
+        // There is then nothing to choose, and the first real target is the trial.
+        if !request.passes && !request.events.iter().any(|event| event.is_optional) {
+            let plan = Self {
+                columns: request
+                    .events
+                    .iter()
+                    .map(|event| column((event, Ok(0))))
+                    .collect(),
+                passes: vec![distinct(
+                    request.events.iter().filter_map(Selected::hardware),
+                )],
+                anchor: None,
+            };
+            return Ok((plan, None));
+        }
         let mut planner = Planner {
             module,
             request,
@@ -211,10 +242,6 @@ impl Plan {
         }
         let last_pass = planner.fates.iter().flatten().max();
         passes.truncate(last_pass.unwrap_or(&0) + 1);
-        let column = |(event, pass): (&Selected, _)| Column {
-            event: event.clone(),
-            pass,
-        };
         let columns = request
             .events
             .iter()

@@ -39,7 +39,7 @@ impl Cause {
     /// # let module = Module::with_device(Fake::default()).unwrap();
     /// // This CPU has four counters.
     /// let request = Request::new(events::select("r1,r2,r3,r4,r5").unwrap());
-    /// let error = Meter::new(&module, request).err().unwrap();
+    /// let error = Meter::new(&module, request).unwrap().start().err().unwrap();
     /// assert_eq!(Cause::of(&error), Some(Cause::NoRoom));
     /// ```
     pub fn of(error: &anyhow::Error) -> Option<Self> {

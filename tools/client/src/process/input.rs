@@ -2,7 +2,7 @@
 
 //! Giving each run of a command the same standard input.
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use rustix::{
     fs::{self, inotify, FileType, SeekFrom},
     io::ioctl_fionread,
@@ -27,8 +27,8 @@ enum State {
     File(u64),
     /// It is a pipe or a socket, and this inotify descriptor has an event once that has been read.
     Watched(OwnedFd),
-    /// It is another user's pipe, which may not be watched. It held this many bytes before the first run.
-    Unwatched(u64),
+    /// It is one that can't be watched, such as another user's.
+    Unwatched,
 }
 
 fn watch() -> rustix::io::Result<OwnedFd> {
@@ -56,7 +56,7 @@ impl Input {
                     }
                     Ok(FileType::Fifo | FileType::Socket) => match watch() {
                         Ok(watcher) => State::Watched(watcher),
-                        Err(_) => State::Unwatched(ioctl_fionread(stdin()).unwrap_or(0)),
+                        Err(_) => State::Unwatched,
                     },
                     _ => State::AsItIs,
                 };
@@ -68,7 +68,10 @@ impl Input {
                 false
             }
             State::Watched(watcher) => ioctl_fionread(watcher)? != 0,
-            &State::Unwatched(before) => ioctl_fionread(stdin()).unwrap_or(0) != before,
+            State::Unwatched => bail!(
+                "standard input is a pipe, and there is no telling whether the first run has read from it; \
+                 redirect a file or /dev/null with <"
+            ),
         };
         ensure!(
             !has_been_read,

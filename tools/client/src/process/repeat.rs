@@ -26,6 +26,8 @@ pub struct Runs<T> {
     pub results: Vec<T>,
     /// The first ending that was not a success.
     pub ending: Ending,
+    /// How the last run ended.
+    pub last_ending: Ending,
     /// Says so if there are fewer results than were asked for.
     pub caveat: Option<Caveat>,
     /// Why a run after the first could not be made.
@@ -41,6 +43,7 @@ pub fn repeat<T>(
 ) -> Result<Runs<T>> {
     let (mut results, mut first_incomplete, mut error) = (Vec::new(), None, None);
     let (mut ending, mut why) = (Ending::SUCCESS, "a signal ended the others");
+    let mut last_ending = ending;
     for _ in 0..count.max(1) {
         let this = match run(signals) {
             // The runs so far are still worth a report.
@@ -50,7 +53,7 @@ pub fn repeat<T>(
             }
             outcome => outcome?,
         };
-        ending = ending.or(this.ending);
+        (ending, last_ending) = (ending.or(this.ending), this.ending);
         if this.is_invalid || !(this.was_killed || signals.is_interrupted()) {
             results.push(this.result);
         } else {
@@ -81,6 +84,7 @@ pub fn repeat<T>(
     Ok(Runs {
         results,
         ending,
+        last_ending,
         caveat,
         error,
     })

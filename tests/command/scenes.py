@@ -1,4 +1,4 @@
-"""What the fake module says in order to bring each caveat about, in the forms of docs/interface.md."""
+"""What the fake module says to bring each caveat about, in the forms of docs/interface.md."""
 
 import json
 

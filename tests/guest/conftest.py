@@ -6,7 +6,7 @@
 @pytest.mark.kernel("debug")            these kernels alone; "" is the usual one
 @pytest.mark.not_on_debug               every kernel but the debug one
 @pytest.mark.short_on("intel")          these CPUs alone, unless --long or --kernel is given
-@pytest.mark.short_on("arm64:raw")      the same, in one mode; with no CPU it needs --long
+@pytest.mark.short_on("arm64:raw")      the same, in one mode; with no CPU, a test or a case needs --long
 @pytest.mark.portable                   its code knows no CPU or mode, so PORTABLE replaces SHORT
 @pytest.mark.quick                      also part of `make check`; it must use the default boot
 @pytest.mark.last                       leaves its guest unfit for others, so it runs after them
@@ -92,14 +92,21 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("setting", settings)
 
 
+def needs_long(item):
+    mark = item.get_closest_marker("short_on")
+    return mark is not None and not mark.args
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     def boot_of(item):
         setting = getattr(item, "callspec", None) and item.callspec.params.get("setting")
         return repr(setting[0]) if isinstance(setting, tuple) else ""
 
     # A test that is only for CPUs outside this run has no settings. It is dropped, not skipped.
     items[:] = [item for item in items if boot_of(item) or "setting" not in item.fixturenames]
+    if not config.getoption("long") and not config.getoption("kernel"):
+        items[:] = [item for item in items if not needs_long(item)]
     items.sort(key=lambda item: (boot_of(item), item.get_closest_marker("last") is not None))
     for item in {boot_of(item): item for item in items}.values():
         item.stash[IS_LAST] = True

@@ -54,12 +54,12 @@ finish() {
 }
 
 # Kills the test's processes, brings all CPUs online, removes all cgroups, unloads all modules, and
-# prints the new lines of the kernel log.
+# prints the new lines of the kernel log. It runs after every test, so it starts few programs.
 clean_up() {
-	permanent=" $(cat /tmp/permanent) $$ "
+	read -r permanent </tmp/permanent
 	for process in /proc/[0-9]*; do
 		process=${process#/proc/}
-		case $permanent in
+		case " $permanent $$ " in
 		*" $process "*) ;;
 		*) [ ! -e "/proc/$process/exe" ] || kill -KILL "$process" 2>/dev/null || true ;;
 		esac
@@ -68,7 +68,8 @@ clean_up() {
 		[ ! -e "$cpu" ] || echo 1 >"$cpu"
 	done
 	! cd $cgroups 2>/dev/null || remove_cgroups
-	modules=$(cut -d ' ' -f 1 /proc/modules)
+	modules=''
+	while read -r module _; do modules="$modules $module"; done </proc/modules
 	for module in $modules; do await "rmmod $module"; done
 	dmesg -c
 }

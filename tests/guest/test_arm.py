@@ -36,6 +36,7 @@ def test_status_decodes_the_registers(guest):
 
 
 @pytest.mark.on("armv7/a9")
+@pytest.mark.short_on("armv7/a9:raw")
 def test_a_cortex_a9_has_no_privilege_filter(loaded):
     for event in ("cycles:u", "cycles:k"):
         errno, reply = loaded.tell(f"add 1 events={event}")
@@ -43,6 +44,7 @@ def test_a_cortex_a9_has_no_privilege_filter(loaded):
 
 
 @pytest.mark.on("armv7/a9")
+@pytest.mark.short_on("armv7/a9:raw")
 def test_a_cortex_a9_counts_cycles_through_three_wraps_with_no_interrupt(loaded):
     turns = 650_000_000
     # The kernel's share, for its tick, is far below one wrap in three.

@@ -56,7 +56,13 @@ def audited(guest):
     return guest
 
 
-@pytest.mark.parametrize("sleepers", [0, 200], ids=["within-quota", "over-quota"])
+@pytest.mark.parametrize(
+    "sleepers",
+    [
+        pytest.param(0, id="within-quota", marks=pytest.mark.short_on()),
+        pytest.param(200, id="over-quota"),
+    ],
+)
 def test_a_members_storm_of_threads_holds_little_memory_and_spoils_nothing(audited, sleepers):
     audited.sh("control add all events=instructions:u")
     before = held(audited)

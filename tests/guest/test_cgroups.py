@@ -168,6 +168,7 @@ def test_a_path_stays_one_field_and_a_cgroup_past_the_limit_is_in_its_parent(loa
 @pytest.mark.on("arm64")
 @pytest.mark.mode("shared")
 @pytest.mark.not_on_debug
+@pytest.mark.short_on()
 def test_a_cgroup_that_is_left_out_is_counted_and_gets_its_row_once_there_is_room(loaded):
     # The paths of 4,200 cgroups of 4,000 bytes are more than the table's 16 MiB.
     deep = "/".join(["n" * 250] * 15)

@@ -28,7 +28,7 @@ END
     """)
 
 
-@pytest.mark.short_on("arm64", "intel")
+@pytest.mark.short_on("intel")
 def test_the_switch_code_accounts_for_a_program_that_sleeps(guest):
     report = compare(guest, "nap 1000 1000 1")
     (cycles,) = report["events"]
@@ -70,6 +70,7 @@ def test_a_difference_that_nothing_explains_fails(guest):
 
 
 @pytest.mark.on("arm64")
+@pytest.mark.short_on()
 def test_a_difference_that_the_calibration_shares_is_not_explained_away(guest):
     # This perf halves the second event, which is the kernel's, for the calibration programs too.
     install_perf_that_edits(

@@ -147,8 +147,9 @@ def test_passes_give_every_ratio_and_top_down_is_left_to_perf(loaded):
 @pytest.mark.on("intel")
 def test_a_refusal_of_the_tasks_themselves_hands_the_line_over_too(guest):
     guest.load("max_threads=2")
-    guest.sh(
-        "crew 5 0 1 >/dev/null 2>&1 & echo $! >/tmp/pid; await 'grep Threads:.[3-9] /proc/$!/status'"
-    )
+    guest.sh("""
+        crew 5 0 1 >/dev/null 2>&1 & echo $! >/tmp/pid
+        await 'grep Threads:.[3-9] /proc/$!/status'
+    """)
     said = guest.sh("pmccount perf stat -v -x, -e cs -p $(cat /tmp/pid) true 2>&1")
     assert "perf itself counts this: more than 2 threads" in said and ",,cs," in said

@@ -91,6 +91,7 @@ def test_on_a_full_disk_it_waits_for_the_command_and_then_fails(loaded):
     assert outcome.out == "done\nstatus 125\n" and "free some space" in outcome.err
 
 
+@pytest.mark.short_on()
 def test_as_many_processes_as_there_can_be_targets(loaded):
     pids = "$(pidof sleep | tr ' ' ,)"
     start = "for _ in $(seq 512); do sleep 1000 >/dev/null 2>&1 & done"

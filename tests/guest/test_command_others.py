@@ -164,6 +164,7 @@ def test_selftest_passes_in_both_modes_on_every_cpu_of_an_x86(guest):
 @pytest.mark.on("intel/alder-lake")
 @pytest.mark.mode("raw")
 @pytest.mark.boot(smp=2)
+@pytest.mark.short_on()
 def test_selftest_checks_each_kind_of_core(guest):
     report = guest.sh("pmccount selftest")
     found = verdicts(report)

@@ -140,8 +140,8 @@ def test_a_command_line_gives_what_perf_gives(prepared, request, arguments):
     ],
 )
 def test_each_group_of_cpus_has_perfs_count(prepared, split):
-    # The tool stays on CPU 1. It visits the others to start and stop perf's events, as taskset does on
-    # its way there, and each visit takes far fewer instructions than a fiftieth of the least job.
+    # The tool stays on CPU 1. It visits the others to start and stop perf's events, as taskset does
+    # on its way there, and each visit takes far less than a fiftieth of the smallest job.
     job = "sh -c 'taskset 1 known 1000000; taskset 4 known 3000000; taskset 8 known 2000000'"
     prepared.sh("kill $(cat /tmp/busy)")
     arguments = f"-x';' {E} -C 0,2-3 {split} {job}"

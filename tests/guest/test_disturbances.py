@@ -64,7 +64,7 @@ def test_a_new_event_does_not_hide_a_write_that_came_before_it(meddled):
 
 
 @pytest.mark.on("arm64", "armv7")
-@pytest.mark.short_on("arm64")
+@pytest.mark.short_on("arm64:shared")
 def test_a_wrap_that_is_lost_with_interrupts_off_makes_the_result_invalid(meddled):
     meddled.load()
     assert "may have wrapped twice" in spoiled_by(meddled, f"echo stall >{ACT}")
@@ -212,6 +212,7 @@ def running_counters(status):
 
 
 @pytest.mark.mode("shared")
+@pytest.mark.short_on("arm64", "intel")
 def test_perf_can_move_the_counter_of_shared_mode(loaded):
     # perf takes the first counter, so pmccount gets another. Once that one is free again, the next
     # pinned event makes perf assign all the counters again.
@@ -249,6 +250,7 @@ def test_a_pinned_counter_that_perf_takes_back_makes_the_result_invalid(loaded):
 
 
 @pytest.mark.mode("shared")
+@pytest.mark.short_on("arm64", "intel")
 def test_perf_can_multiplex_sample_and_count_beside_shared_mode(loaded):
     crowd = ",".join(["instructions:u"] * 12)
     beside = f"""

@@ -88,7 +88,7 @@ def final_result(guest, pid):
 @isolated
 @pytest.mark.on("arm64", "intel")
 @pytest.mark.parametrize("period", [0, 999])
-@pytest.mark.short_on("arm64:raw", "intel")
+@pytest.mark.short_on("intel")
 def test_an_isolated_cpu_takes_no_interrupt_while_the_target_is_elsewhere(traced, period):
     traced.load(f"period={period}")
     # An idle Arm CPU wraps only a counter that includes the kernel.
@@ -108,6 +108,7 @@ def test_an_isolated_cpu_takes_no_interrupt_while_the_target_is_elsewhere(traced
 
 @isolated
 @pytest.mark.on("arm64", "intel")
+@pytest.mark.short_on("intel")
 def test_stat_with_intervals_leaves_an_isolated_cpu_alone(traced):
     traced.load()
     # The first target starts the counter, so `stat` has only its own threads to attach to.
@@ -121,7 +122,7 @@ def test_stat_with_intervals_leaves_an_isolated_cpu_alone(traced):
 
 @isolated
 @pytest.mark.on("arm64", "intel")
-@pytest.mark.short_on("arm64:raw", "intel")
+@pytest.mark.short_on("intel")
 def test_an_ordinary_cpu_ticks_only_while_it_runs_the_target(traced):
     traced.load()
     pid = start_spinning(traced, 0)
@@ -135,6 +136,7 @@ def test_an_ordinary_cpu_ticks_only_while_it_runs_the_target(traced):
 
 @isolated
 @pytest.mark.on("arm64", "intel")
+@pytest.mark.short_on("arm64:raw", "intel")
 def test_a_nohz_full_cpu_that_runs_the_target_takes_only_overflows(traced):
     traced.load()
     pid = start_spinning(traced, 1)
@@ -150,7 +152,7 @@ def test_a_nohz_full_cpu_that_runs_the_target_takes_only_overflows(traced):
 
 @isolated
 @pytest.mark.on("arm64", "intel")
-@pytest.mark.short_on("arm64:raw", "intel")
+@pytest.mark.short_on("intel")
 def test_a_nohz_full_cpu_is_parked_by_one_ipi_after_the_target_has_left(traced):
     traced.load("period=1000000")
     pid = start_spinning(traced, 1, "events=cycles")
@@ -166,7 +168,7 @@ def test_a_nohz_full_cpu_is_parked_by_one_ipi_after_the_target_has_left(traced):
 
 @isolated
 @pytest.mark.on("arm64", "intel")
-@pytest.mark.short_on("arm64:raw", "intel")
+@pytest.mark.short_on("intel")
 def test_counting_all_tasks_gives_an_idle_nohz_full_cpu_no_tick(traced):
     traced.load()
     traced.sh("control add all events=cycles")
@@ -179,7 +181,7 @@ def test_counting_all_tasks_gives_an_idle_nohz_full_cpu_no_tick(traced):
 
 
 @pytest.mark.on("arm64", "intel", "armv7")
-@pytest.mark.parametrize("period", [0, 100_000])
+@pytest.mark.parametrize("period", [pytest.param(0, marks=pytest.mark.short_on()), 100_000])
 @pytest.mark.short_on("arm64:raw", "intel")
 def test_counts_are_exact_across_parking_and_the_wraps_meanwhile(guest, period):
     guest.load(f"period={period}")
@@ -222,6 +224,7 @@ def meddled(traced):
 
 @isolated
 @pytest.mark.on("arm64", "intel")
+@pytest.mark.short_on("arm64:raw", "intel")
 def test_a_write_to_a_parked_cpu_is_found_when_the_target_comes(meddled):
     result = meddled.sh(f"""
         held taskset 2 known 1000; control add $pid start=exec events=cycles,instructions:u
@@ -233,6 +236,7 @@ def test_a_write_to_a_parked_cpu_is_found_when_the_target_comes(meddled):
 
 @isolated
 @pytest.mark.on("arm64", "intel")
+@pytest.mark.short_on("arm64:raw", "intel")
 def test_a_write_is_found_before_a_nohz_full_cpu_is_parked(meddled):
     # The target zeroes the counters of CPU 1 and leaves, so its end does not check that CPU.
     moves = f"echo counter >{ACT}; taskset -p 1 $$ >/dev/null; sleep 1"
@@ -254,6 +258,7 @@ def test_a_stall_of_a_nohz_full_cpu_makes_the_result_invalid(meddled):
 
 @isolated
 @pytest.mark.on("arm64")
+@pytest.mark.short_on("arm64:raw")
 def test_an_overflow_interrupt_that_never_comes_gives_no_wrong_count(guest):
     # QEMU raises an event counter's interrupt only when something else interrupts the CPU.
     turns = 2**32 // 10 + 1

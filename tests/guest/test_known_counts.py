@@ -86,6 +86,7 @@ def undisturbed(loaded):
 
 @pytest.mark.on("arm64", "armv7", "intel/narrow")
 @pytest.mark.usefixtures("undisturbed")
+@pytest.mark.short_on("arm64:shared", "armv7:raw", "intel/narrow")
 def test_a_thread_runs_through_wraps_of_32_bits_with_no_switch(loaded):
     script = "chrt -f 50 sh -c 'echo $$ >/tmp/pid; "
     script += f"echo add $$ start=exec events={EVENTS} >/dev/pmccount; exec known {LONG}'"
@@ -109,6 +110,7 @@ def test_the_tick_carries_wraps_on_a_board_with_no_interrupt(loaded):
 
 @pytest.mark.on("armv7/no-irq")
 @pytest.mark.mode("shared")
+@pytest.mark.short_on()
 def test_the_tick_carries_wraps_where_perf_has_no_interrupt(loaded):
     assert user_counts(loaded.count(f"known {LONG}", EVENTS)) == expected(LONG)
 

@@ -84,7 +84,7 @@ def test_a_program_agrees(loaded, reference, command):
     assert_agree(loaded, ours, perf, explained_cycles(loaded, ours))
 
 
-@pytest.mark.short_on("arm64", "intel")
+@pytest.mark.short_on("arm64:shared", "intel")
 def test_a_tiny_program_agrees(loaded, reference):
     # An interrupt between the two tools' starts is counted by only one, and here that would show.
     loaded.load_tickless()
@@ -174,7 +174,7 @@ def test_switches_are_as_perf_counts_them(loaded):
 
 
 @pytest.mark.mode("shared")
-@pytest.mark.short_on("arm64")
+@pytest.mark.short_on()
 def test_the_demo_shows_both_tools(guest):
     shown = guest.sh("./demo shared")
     assert "They agree" in shown and "mode=" not in shown and "\nmode shared\nvalid yes\n" in shown

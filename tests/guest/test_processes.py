@@ -243,7 +243,7 @@ def test_a_kernel_thread_is_counted(guest):
     assert result["instructions:k"] > 0
 
 
-@pytest.mark.short_on("intel", "armv7")
+@pytest.mark.short_on("intel:shared", "armv7:raw")
 def test_thousands_of_short_children_are_all_counted_in_bounded_rows(loaded):
     result = loaded.count("spawn 4200 500", "instructions:u")
     rows = loaded.threads(result["pid"])

@@ -66,6 +66,7 @@ def test_a_pause_and_a_reset_apply_to_the_programs(loaded, target):
 @pytest.mark.on("arm64")
 @pytest.mark.mode("shared")
 @pytest.mark.not_on_debug
+@pytest.mark.short_on()
 def test_programs_past_the_limit_are_summed_until_a_reset_makes_room(loaded):
     result = loaded.count("aliases 4200 /usr/local/bin/known 10", USER, prefix=ADD)
     rows = by_name(loaded.read(f"{result['pid']}.programs"))

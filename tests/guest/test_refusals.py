@@ -108,7 +108,7 @@ def test_shared_is_refused_where_perf_has_no_driver(guest):
 
 @pytest.mark.on("arm64/no-pmu", "intel/no-pmu", "intel/zeros", "intel/faults", "amd/no-pmu")
 @pytest.mark.mode("auto")
-@pytest.mark.short_on("arm64/no-pmu", "intel/no-pmu", "intel/zeros", "intel/faults")
+@pytest.mark.short_on("arm64/no-pmu", "intel/no-pmu", "intel/faults")
 def test_a_cpu_with_no_working_pmu_gives_enodev(guest):
     for mode in ("auto", "raw", "shared"):
         errno, line = guest.refused_load(f"pid=1 mode={mode}")

@@ -74,6 +74,7 @@ def assert_all_freed(guest, before):
 
 
 @pytest.mark.usefixtures("unpatched")
+@pytest.mark.short_on("intel:shared")
 def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
     # The loads come in rounds, so that a slow guest is not mistaken for a hung one. A load
     # takes about five seconds of a core, and make stress does 50 on each CPU in each mode.
@@ -88,6 +89,7 @@ def test_loads_and_unloads_under_a_storm_with_files_open(guest, size):
 
 
 @pytest.mark.usefixtures("unpatched")
+@pytest.mark.short_on("intel:raw")
 def test_commands_and_reads_race_with_forks_execs_and_exits(loaded, size):
     loaded.start("storm")
     for _ in range(size(1, 20)):
@@ -96,6 +98,7 @@ def test_commands_and_reads_race_with_forks_execs_and_exits(loaded, size):
 
 
 @pytest.mark.on(*WITH_CGROUPS)
+@pytest.mark.short_on("intel:shared")
 def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audited, size):
     audited.sh("chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount")
     before, turns = objects(audited), size(3, 200)
@@ -134,6 +137,7 @@ def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audi
     assert_all_freed(audited, before + 2 + 2 * bool(member))
 
 
+@pytest.mark.short_on("intel:raw")
 def test_short_children_that_reuse_pids_are_neither_missed_nor_mixed(audited, size):
     children = size(1000, 10_000)
     before = objects(audited)

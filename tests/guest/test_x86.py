@@ -9,9 +9,9 @@ from guest import TICKLESS_SCRIPT, UNTHROTTLED, keyed, known, perf_counts
 EVENTS = "cycles:u,instructions:u"
 # No fixed counter takes any of these.
 THREE_GENERAL = "branches,branches:u,branches:k"
-DISTINCT = ("intel/v1", "intel/v2", "intel/narrow", "amd/legacy", "amd/late-nmi")
+DISTINCT = ("intel/v1", "intel/narrow", "amd/legacy", "amd/late-nmi")
 # amd/late-nmi has the same registers as amd/core.
-OLDER = (*DISTINCT, "amd/core")
+OLDER = (*DISTINCT, "intel/v2", "amd/core")
 
 
 def register(guest, name):
@@ -85,6 +85,7 @@ def test_a_late_nmi_is_not_unknown_if_its_overflow_came_just_before_an_unparking
 
 @pytest.mark.on("intel", "intel/v2")
 @pytest.mark.mode("raw")
+@pytest.mark.short_on("intel")
 def test_the_classic_set_up_by_hand_gives_the_right_total(guest):
     guest.load("events=cycles")
     guest.load_tickless()

@@ -93,7 +93,7 @@ fn parse_own(words: &[OsString]) -> Result<Command, clap::Error> {
     Ok(Cli::from_arg_matches(&matches)?.command)
 }
 
-/// Whether `-v` is among the options in `words`, which clap has refused, and not among the counted command's.
+/// Whether `-v` is among the options in `words`, and not among the counted command's.
 fn has_verbose(words: &[OsString]) -> bool {
     let definition = Cli::command();
     let stat = definition.find_subcommand("stat");
@@ -143,10 +143,11 @@ fn parse_perf(arguments: Vec<OsString>, is_link: bool) -> PerfLine {
         }),
         _ => Err("pmccount stands in for perf stat alone".into()),
     };
-    let is_verbose = match &options {
-        Ok(options) => options.output.verbose != 0,
-        Err(_) => is_stat && has_verbose(&rest[1..]),
-    };
+    // clap takes `record`, and the options after it, for the counted command.
+    let is_verbose = options
+        .as_ref()
+        .is_ok_and(|options| options.output.verbose != 0)
+        || (is_stat && has_verbose(&rest[1..]));
     PerfLine {
         arguments,
         options,

@@ -6,7 +6,8 @@
 @pytest.mark.kernel("debug")            these kernels alone; "" is the usual one
 @pytest.mark.not_on_debug               every kernel but the debug one
 @pytest.mark.short_on("intel")          these CPUs alone, unless --long or --kernel is given
-@pytest.mark.short_on("arm64:raw")      the same, in one mode; with no CPU, a test or a case needs --long
+@pytest.mark.short_on("arm64:raw")      the same, in one mode
+@pytest.mark.short_on()                 this test, or this case of one, needs --long or --kernel
 @pytest.mark.portable                   its code knows no CPU or mode, so PORTABLE replaces SHORT
 @pytest.mark.quick                      also part of `make check`; it must use the default boot
 @pytest.mark.last                       leaves its guest unfit for others, so it runs after them
@@ -93,8 +94,7 @@ def pytest_generate_tests(metafunc):
 
 
 def needs_long(item):
-    mark = item.get_closest_marker("short_on")
-    return mark is not None and not mark.args
+    return any(not mark.args for mark in item.iter_markers("short_on"))
 
 
 @pytest.hookimpl(tryfirst=True)

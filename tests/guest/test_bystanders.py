@@ -63,11 +63,13 @@ def audited(guest):
         pytest.param(200, id="over-quota"),
     ],
 )
-def test_a_members_storm_of_threads_holds_little_memory_and_spoils_nothing(audited, sleepers):
+def test_a_members_storm_of_threads_holds_little_memory_and_spoils_nothing(
+    audited, sleepers, request
+):
     audited.sh("control add all events=instructions:u")
     before = held(audited)
     start_member(audited, f"{TARGETS}\n{crew(sleepers)}; touch ready; exec hatch 16")
-    for _ in range(5):
+    for _ in range(5 if request.config.getoption("long") else 2):
         counts = perf_counts(audited.sh(f"sleep 2; {STAT} known 1000 2>&1"))
         assert counts == {"instructions:u": known(1000)}
         assert held(audited) - before < 32 * MIB

@@ -57,8 +57,8 @@ def is_number(text):
 def report(guest, tool, line):
     """The fields of each line of the report, and what else was said."""
     arguments = line.removeprefix("record ")
-    stat = "stat --log-fd 1" if arguments == line else "stat record -o /tmp/data"
-    command = f"taskset 1 {tool} {stat} -v -x ';' {arguments} known {TURNS}"
+    output = "--log-fd 1" if arguments == line else "record -o /tmp/data"
+    command = f"taskset 1 {tool} stat -x ';' {output} -v {arguments} known {TURNS}"
     outcome = guest.run(f"mkdir -p /tmp/link; ln -sf $(which pmccount) /tmp/link/perf; {command}")
     assert outcome.status == 0, (line, outcome)
     rows = (outcome.out + outcome.err).splitlines()

@@ -110,6 +110,7 @@ def test_list_shows_what_the_cpu_has(guest):
 
 @pytest.mark.on("arm64", "intel", "amd")
 @pytest.mark.mode("shared")
+@pytest.mark.short_on("arm64", "intel")
 def test_doctor_passes_a_sound_machine_and_names_what_is_wrong_with_another(guest):
     sound = guest.sh("pmccount doctor")
     topics = "kernel rust metadata compiler pmu virtualisation lockdown signing debugfs permissions"
@@ -132,7 +133,7 @@ def verdicts(report):
 
 
 @pytest.mark.on("arm64", "armv7")
-@pytest.mark.short_on("arm64")
+@pytest.mark.short_on("arm64:raw")
 def test_selftest_passes_in_the_mode_that_an_arm_boot_allows(guest):
     outcome = guest.run("unshare -m sh -c 'umount /sys/kernel/debug && pmccount selftest'")
     found = verdicts(outcome.out)
@@ -175,6 +176,7 @@ def test_selftest_checks_each_kind_of_core(guest):
 
 @pytest.mark.on("intel/kvm")
 @pytest.mark.mode("raw")
+@pytest.mark.short_on()
 def test_selftest_exposes_a_hypervisors_filter_and_blames_the_pmu(guest):
     outcome = guest.run("pmccount selftest")
     assert outcome.status == 1 and verdicts(outcome.out)["raw count"] == "ok"

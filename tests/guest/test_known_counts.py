@@ -86,7 +86,7 @@ def undisturbed(loaded):
 
 @pytest.mark.on("arm64", "armv7", "intel/narrow")
 @pytest.mark.usefixtures("undisturbed")
-@pytest.mark.short_on("arm64:shared", "armv7:raw", "intel/narrow")
+@pytest.mark.short_on("arm64:shared", "armv7:raw", "intel/narrow:raw")
 def test_a_thread_runs_through_wraps_of_32_bits_with_no_switch(loaded):
     script = "chrt -f 50 sh -c 'echo $$ >/tmp/pid; "
     script += f"echo add $$ start=exec events={EVENTS} >/dev/pmccount; exec known {LONG}'"

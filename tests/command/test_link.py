@@ -129,3 +129,20 @@ def test_a_caveat_adds_no_line_to_perfs_columns(perf):
 
 def test_the_exit_status_of_several_runs_is_the_last_ones(perf):
     assert perf(f"stat {E} -r 2 sh -c '[ -e ran ] || {{ touch ran; exit 3; }}'").returncode == 0
+
+
+def test_runs_stop_at_a_crash_as_perfs_do(perf, tmp_path):
+    script = "echo >>runs; [ $(wc -l <runs) != 2 ] || kill -SEGV $$"
+    outcome = perf(f"stat -x, {E} -r 4 sh -c '{script}'")
+    assert (outcome.returncode, (tmp_path / "runs").read_text()) == (139, "\n\n")
+
+
+def test_a_line_goes_to_a_perf_whose_stat_is_configured(perf, tmp_path):
+    (tmp_path / "colours").write_text("[colors]\n\ttop = red\n")
+    (tmp_path / ".perfconfig").write_text("[stat]\n\tno-csv-summary = true\n")
+    settings = {"HOME=$PWD": 42, "PERF_CONFIG=.perfconfig": 42, "PERF_CONFIG=colours": 0}
+    assert {key: perf(f"stat {E} true", key).returncode for key in settings} == settings
+
+
+def test_a_gap_has_its_reason_in_a_line_that_perf_would_refuse(perf):
+    assert "\n# no-counter: " in perf("stat -x, --mode shared -d true").stderr

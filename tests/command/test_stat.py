@@ -200,3 +200,9 @@ def test_a_trace_is_a_new_file_that_only_its_owner_can_read(pmccount, tmp_path):
 def test_a_descriptor_that_is_not_open_is_named(pmccount):
     outcome = pmccount("stat --log-fd 3 true")
     assert outcome.returncode == 125 and "descriptor 3 is not open" in outcome.stderr
+
+
+@pytest.mark.parametrize("names", ["", "a,", ",a"])
+def test_an_empty_name_is_not_taken_for_the_root_cgroup(pmccount, names):
+    outcome = pmccount(f"stat -a --for-each-cgroup '{names}' true")
+    assert outcome.returncode == 2 and "empty name" in outcome.stderr

@@ -166,3 +166,15 @@ def test_it_says_where_a_set_user_id_program_stopped_perf(guest):
     assert f"perf stopped counting process {outcome.out.strip()} ('lifted')" in outcome.err
     # A change of user is no set-ID exec, and perf goes on counting.
     assert not compare(guest, "-e instructions:u /usr/bin/setpriv --reuid 1000 known 10")["notes"]
+
+
+@pytest.mark.on("intel")
+@pytest.mark.boot(smp=4)
+def test_a_child_that_outlives_the_command_for_a_moment_is_named(guest):
+    def said(script):
+        return guest.run(f"pmccount compare -e instructions:u sh -c '{script}'").err
+
+    # The child waits for the command's end, which closes the pipe.
+    outlived = said("rm -f /tmp/p; mkfifo /tmp/p; (read _ </tmp/p) & exec 3>/tmp/p")
+    assert "a child ran after the command" in outlived or "still running" in outlived
+    assert "child" not in said("known 1000 & known 2000 | known 3000; wait")

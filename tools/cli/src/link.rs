@@ -20,14 +20,26 @@ use pmccount_client::{
     real_perf, Meter, Module, Request, Split, Subject,
 };
 use std::{
+    env,
     io::{self, IsTerminal},
     os::unix::process::CommandExt,
-    path::Path,
-    process::{Command, Stdio},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
 };
 
 /// An older perf prints a ratio beside many events of `-e`, and the layout here has none.
 const OLDEST_PERF: [u32; 2] = [6, 19];
+
+/// Whether a file of perf-config(1) has a section for `perf stat`.
+fn is_stat_configured() -> bool {
+    let files = [
+        Some(PathBuf::from("/etc/perfconfig")),
+        env::var_os("HOME").map(|home| Path::new(&home).join(".perfconfig")),
+        env::var_os("PERF_CONFIG").map(PathBuf::from),
+    ];
+    let mut texts = files.into_iter().flatten().flat_map(read_lossily);
+    texts.any(|text| text.to_ascii_lowercase().contains("[stat]"))
+}
 
 /// Fails if perf would do something with these options that pmccount does otherwise, or not at all.
 fn check_options(options: &cli::Stat) -> Result<()> {
@@ -54,7 +66,8 @@ fn check_options(options: &cli::Stat) -> Result<()> {
         (is_subcommand, "stat record and stat report are perf's own"),
         (has_defaults && !options.null, "perf's default events and those of -d are metrics, which differ from one CPU to the next"),
         (options.null && !options.events.lists.is_empty(), "perf counts the events of -e in spite of -n"),
-(options.when.repeat == Some(0), "-r 0 repeats for ever"),
+        (is_stat_configured(), "perf's configuration has settings for stat"),
+        (options.when.repeat == Some(0), "-r 0 repeats for ever"),
         (options.split.per_thread, "perf adds a thread's children to its line"),
         (!subject.pid.is_empty() && (what.no_inherit || !what.tid.is_empty()), "perf reads -p otherwise beside -i or -t"),
         (what.has_cgroups() && !what.all_cpus && !subject.command.is_empty(), "perf needs -a for cgroups"),
@@ -123,15 +136,23 @@ fn check_permissions(module: &Module, request: &Request) -> Result<()> {
     Ok(())
 }
 
-/// Fails if the real perf is one whose reports have more numbers.
-fn check_version() -> Result<()> {
-    let Some(perf) = real_perf::find() else {
-        return Ok(());
+/// Asks the real perf for its version, if there is one. Loading perf takes as long as trying the counters.
+fn ask_version() -> io::Result<Option<Child>> {
+    let ask = |perf| {
+        let mut command = Command::new(perf);
+        command
+            .arg("--version")
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        command.spawn()
     };
-    let answer = Command::new(perf)
-        .arg("--version")
-        .stdin(Stdio::null())
-        .output()?;
+    real_perf::find().map(ask).transpose()
+}
+
+/// Fails if the `perf` of [`ask_version`] is one whose reports have more numbers.
+fn check_version(perf: Child) -> Result<()> {
+    let answer = perf.wait_with_output()?;
     let answer = String::from_utf8_lossy(&answer.stdout);
     let version = answer
         .trim()
@@ -163,10 +184,12 @@ fn prepare(options: &cli::Stat, host: Host) -> Result<Stat<'_>> {
     for event in &request.events {
         check_event(event, &request, &catalogue)?;
     }
-    check_version()?;
     let module = (host.connect)()?;
     check_permissions(&module, &request)?;
-    let meter = Meter::new(&module, request)?;
+    let perf = ask_version()?;
+    let meter = Meter::new(&module, request);
+    perf.map_or(Ok(()), check_version)?;
+    let meter = meter?;
     for column in meter.columns() {
         if let Err(why) = &column.pass {
             bail!("cannot count {}: {why}", column.event);

@@ -13,7 +13,7 @@ use pmccount_client::{
     log::{Body, Log, Record, Sink},
     process::{Ending, Input, Signals},
     text::escape,
-    About, Caveat, CaveatCode, Counting, Meter, Mode, Module, Request, Split, Subject,
+    About, Caveat, CaveatCode, Counting, Meter, Mode, Module, Request, Row, Split, Subject,
 };
 use std::collections::HashMap;
 
@@ -43,23 +43,42 @@ pub struct Sample {
     pub ending: Ending,
 }
 
-/// Counts handovers in the switch log: slices that begin just as the CPU's previous slice ends.
+/// What the switch log tells of a run.
 #[derive(Default)]
-struct Handovers {
+struct Timeline {
     /// When each CPU's last slice ended.
     ends: HashMap<u32, u64>,
-    count: u64,
-    /// Whether the log dropped records, which makes `count` too low.
+    /// How many slices began just as the CPU's previous slice ended.
+    handovers: u64,
+    /// When each process's first slice began, and its last ended.
+    lives: HashMap<u32, (u64, u64)>,
+    /// Whether the log dropped records, which leaves the rest incomplete.
     has_gaps: bool,
 }
 
-impl Sink for Handovers {
+impl Timeline {
+    /// Whether the process of any of `threads` ran after the first of them, the command, had ended.
+    fn is_command_outlived(&self, threads: &[Row]) -> bool {
+        let lives = || {
+            threads
+                .iter()
+                .filter_map(|row| self.lives.get(&(row.id as u32)))
+        };
+        lives()
+            .min()
+            .is_some_and(|&(_, end)| lives().any(|&(_, last)| last > end))
+    }
+}
+
+impl Sink for Timeline {
     fn put(&mut self, record: &Record) -> Result<()> {
         let last_end = self.ends.insert(record.cpu, record.time);
         match &record.body {
             Body::Slice(slice) => {
-                self.count +=
-                    u64::from(last_end.is_some() && last_end == record.time.checked_sub(slice.ran))
+                let began = record.time.saturating_sub(slice.ran);
+                self.handovers += u64::from(last_end == Some(began));
+                let (first, last) = self.lives.entry(slice.pid).or_insert((began, record.time));
+                (*first, *last) = (began.min(*first), record.time.max(*last));
             }
             Body::Dropped(_) => self.has_gaps = true,
         }
@@ -73,6 +92,7 @@ fn sample(
     perf: Vec<u64>,
     ending: Ending,
     watch: Option<SetIdWatch>,
+    timeline: Option<Timeline>,
 ) -> Result<Sample> {
     let mut result = counting.finish()?;
     let threads = counting.read_by(Split::ByThread)?.rows;
@@ -92,13 +112,25 @@ fn sample(
             sentence,
         ));
     }
+    // perf takes a while to exit, and in that time a child may end that it has stopped counting.
+    if timeline
+        .as_ref()
+        .is_some_and(|timeline| timeline.is_command_outlived(&threads))
+    {
+        let sentence = "a child ran after the command had ended, and the two tools stopped counting it at different times";
+        result.caveats.push(Caveat::new(
+            CaveatCode::ChildrenRunning,
+            About::Everything,
+            sentence,
+        ));
+    }
     Ok(Sample {
         ours: result.totals()?,
         perf,
         // Past the module's limit, exited threads share rows. `children` has no such limit.
         threads: (threads.len() as u64).max(result.children),
         switches: result.switches,
-        handovers: None,
+        handovers: timeline.map(|timeline| timeline.handovers),
         caveats: result.caveats,
         ending,
     })
@@ -136,19 +168,20 @@ pub fn count(
         Method::Together(perf) => {
             let log = Log::start(module, DEFAULT_RING_KIB).ok();
             let reader = log
-                .map(|log| log.read_into(Handovers::default()))
+                .map(|log| log.read_into(Timeline::default()))
                 .transpose()?;
             let counted = perf.stat(events, workload, signals, |pid| {
                 start(Subject::CommandsOf(pid), Some(Mode::Shared))
             });
             let found = reader.map(|reader| reader.finish()).transpose()?;
             let (counts, ending, counting) = counted?;
-            Ok(Sample {
-                handovers: found
-                    .filter(|found| !found.has_gaps)
-                    .map(|found| found.count),
-                ..sample(counting, counts, ending, watch)?
-            })
+            sample(
+                counting,
+                counts,
+                ending,
+                watch,
+                found.filter(|found| !found.has_gaps),
+            )
         }
         Method::Apart(perf) => {
             let (counts, first, ()) = perf.stat(events, workload, signals, |_| Ok(()))?;
@@ -158,13 +191,13 @@ pub fn count(
             let (_, second, counting) = perf.stat(&[], workload, signals, |pid| {
                 start(Subject::CommandsOf(pid), None)
             })?;
-            sample(counting, counts, first.or(second), watch)
+            sample(counting, counts, first.or(second), watch, None)
         }
         Method::Alone => {
             let counting = start(Subject::Commands, None)?;
             let launch = workload.launch(Vec::new(), &scratch::file()?)?;
             let ending = signals.finish(&mut launch.start()?)?;
-            sample(counting, Vec::new(), ending, watch)
+            sample(counting, Vec::new(), ending, watch, None)
         }
     }
 }

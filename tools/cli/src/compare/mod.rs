@@ -274,7 +274,7 @@ impl Comparer<'_> {
                         result.ending,
                         Ending::Signal(_) | Ending::Code(129..=192)
                     ),
-                    is_invalid: false,
+                    why_last: None,
                     result,
                 })
             })?;

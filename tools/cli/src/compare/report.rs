@@ -144,10 +144,12 @@ pub fn human_readable(
     {
         writeln!(output, "\n Note: {note}.")?;
     }
-    let has_perf_stopped = comparison
-        .caveats
-        .iter()
-        .any(|caveat| caveat.code == CaveatCode::StoppedAtExec);
+    let has_perf_stopped = comparison.caveats.iter().any(|caveat| {
+        matches!(
+            caveat.code,
+            CaveatCode::StoppedAtExec | CaveatCode::ChildrenRunning
+        )
+    });
     let limit = 100.0 * TOLERANCE;
     match &comparison.accounts {
         all if all.iter().all(Account::agrees) => writeln!(output, "\n They agree: no more than {limit}% is unexplained.\n"),

@@ -140,7 +140,13 @@ impl<'a> Stat<'a> {
         let runs = process::repeat(count, signals, |signals| {
             let run = self.meter.run(&mut self.job, signals, &mut observe);
             bar.inc(1);
-            run.map_err(|error| suggest_passes(error, self.options.passes))
+            let mut run = run.map_err(|error| suggest_passes(error, self.options.passes))?;
+            // perf stops at a run that a signal has ended, and has that run in its mean.
+            if self.style == Style::Perf && matches!(run.ending, Ending::Signal(_)) {
+                run.why_last
+                    .get_or_insert("a signal cut the last of them short");
+            }
+            Ok(run)
         });
         drop(bar);
         match runs {

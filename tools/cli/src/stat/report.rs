@@ -69,7 +69,7 @@ fn with_remedy(caveat: &Caveat) -> String {
     let remedy = match caveat.code {
         CaveatCode::ChildrenMissed => "; add them to -p",
         CaveatCode::NoCounter => {
-            "; name them with -e, or give --passes to count them in further runs"
+            "; name the events that you need with -e, or give --passes to count them all in further runs"
         }
         _ => "",
     };
@@ -187,9 +187,11 @@ impl<'a> Report<'a> {
                 continue;
             }
             let sentence = with_remedy(caveat);
+            // No script that was written for perf has one of pmccount's own options.
+            let has_comments = self.layout.has_comments() || self.options.has_own_option();
             if self.is_text() {
                 writeln!(self.output, " Note: {sentence}.\n")?;
-            } else if !self.options.output.json && self.layout.has_comments() {
+            } else if !self.options.output.json && has_comments {
                 writeln!(self.output, "# {}: {sentence}", caveat.code)?;
             // A script could take anything on standard error for a line of a report that goes there.
             } else if !output::is_standard_error(&self.output) || io::stderr().is_terminal() {

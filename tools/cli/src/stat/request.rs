@@ -100,6 +100,7 @@ fn check(options: &Stat, events: usize) -> Result<()> {
         (what.has_cgroups() && (what.cpu.is_some() || has_tasks || split != Split::None), "a cgroup is counted as a whole, on all CPUs together; give -a, and no -C, -p, -t, -A or --per-… option"),
         (what.cgroup.len() > 1 && options.events.lists.is_empty(), "-G pairs each name with an event of -e; to count every event in each cgroup, use --for-each-cgroup"),
         (what.cgroup.len() > events.max(1), "-G has more names than -e has events; to count every event in each cgroup, use --for-each-cgroup"),
+        (what.for_each_cgroup.as_ref().is_some_and(|list| list.split(',').any(str::is_empty)), "--for-each-cgroup has an empty name; the root cgroup is /"),
         (!options.has_subject(), "give a command to count, or --pid, --tid, --all-cpus or --cpu"),
         (matches!(split, Split::ByCpus(_)) && !has_cpus, "only CPUs' counts can be split by CPU; give -a or -C, and no -p or -t"),
         (split == Split::ByThread && has_cpus, "--per-thread needs a command, -p or -t; pmccount top shows every process"),
@@ -133,7 +134,7 @@ fn cgroups(options: &Stat, style: Style) -> Result<Vec<Cgroup>> {
     };
     if !is_pattern(list) {
         let plain = |name| match name {
-            "" | "/" => "/",
+            "/" => "/",
             _ => str::strip_prefix(name, '/').unwrap_or(name),
         };
         return list
@@ -163,7 +164,9 @@ pub fn request(options: &Stat, events: Vec<Selected>, style: Style) -> Result<Re
     } else if !options.subject.pid.is_empty() || !what.tid.is_empty() {
         Subject::tasks(&options.subject.pid, &what.tid)?
     } else if what.all_cpus || what.cpu.is_some() {
-        Subject::Cpus(topology::cpus_in(what.cpu.as_deref())?)
+        Subject::Cpus(
+            topology::cpus_in(what.cpu.as_deref()).map_err(|error| Usage(format!("{error:#}")))?,
+        )
     } else {
         Subject::Commands
     };

@@ -139,11 +139,8 @@ pub(super) fn add_on_gaps(measurement: &mut Measurement) {
     for (why, columns) in gaps {
         match why {
             Missing::NoCounter(why) => {
-                measurement.note_columns(
-                    CaveatCode::NoCounter,
-                    columns,
-                    &format!("some events have no counter: {why}"),
-                );
+                let words = format!("{why}; so some events are not counted");
+                measurement.note_columns(CaveatCode::NoCounter, columns, &words);
             }
             Missing::NotKnown | Missing::NoCgroup => {
                 measurement.note_columns(CaveatCode::NotKnown, columns, &why.to_string());

@@ -220,13 +220,13 @@ impl Meter {
     ) -> Result<Run<Measurement>> {
         let mut run = self.run_pass(0, job, signals, observe)?;
         for pass in 1..self.plan.passes.len() {
-            if run.was_killed || run.is_invalid || signals.forward_pending(None) {
+            if run.was_killed || run.why_last.is_some() || signals.forward_pending(None) {
                 break;
             }
             let later = self.run_pass(pass, job, signals, observe)?;
             merge(&mut run.result, later.result, pass);
             run.ending = run.ending.or(later.ending);
-            (run.was_killed, run.is_invalid) = (later.was_killed, later.is_invalid);
+            (run.was_killed, run.why_last) = (later.was_killed, later.why_last);
         }
         run.result.caveats.extend(on_passes(&run.result));
         Ok(run)
@@ -309,7 +309,10 @@ impl Meter {
             }
         }
         Ok(Run {
-            is_invalid: result.flaw.is_some(),
+            why_last: result
+                .flaw
+                .is_some()
+                .then_some("the last cannot be trusted"),
             was_killed: matches!(ending, Ending::Signal(_)) && !has_timed_out,
             result,
             ending,

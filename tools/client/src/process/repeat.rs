@@ -15,8 +15,8 @@ pub struct Run<T> {
     pub ending: Ending,
     /// Whether a signal ended the command, other than that of a time-out.
     pub was_killed: bool,
-    /// Whether the counts can't be trusted, so that there is no point in further runs.
-    pub is_invalid: bool,
+    /// Why no further run is to be made, if none is. This run is then kept, however it has ended.
+    pub why_last: Option<&'static str>,
 }
 
 /// The results of several runs.
@@ -34,8 +34,8 @@ pub struct Runs<T> {
     pub error: Option<anyhow::Error>,
 }
 
-/// Calls `run` up to `count` times, and at least once. It stops early at a signal, an error or an invalid
-/// result.
+/// Calls `run` up to `count` times, and at least once. It stops early at a signal, an error or a run that
+/// says it is the last.
 pub fn repeat<T>(
     count: u32,
     signals: &mut Signals,
@@ -54,22 +54,20 @@ pub fn repeat<T>(
             outcome => outcome?,
         };
         (ending, last_ending) = (ending.or(this.ending), this.ending);
-        if this.is_invalid || !(this.was_killed || signals.is_interrupted()) {
+        if this.why_last.is_some() || !(this.was_killed || signals.is_interrupted()) {
             results.push(this.result);
         } else {
             first_incomplete.get_or_insert(this.result);
         }
-        if this.is_invalid {
-            why = "the last cannot be trusted";
-        }
-        if this.is_invalid || signals.forward_pending(None) {
+        why = this.why_last.unwrap_or(why);
+        if this.why_last.is_some() || signals.forward_pending(None) {
             break;
         }
     }
     let mut caveat = None;
     if count > 1 && results.len() < count as usize {
         let sentence = format!(
-            "only {} of the {count} runs are complete, since {why}",
+            "only {} of the {count} runs are in the result, since {why}",
             results.len()
         );
         caveat = Some(Caveat::new(

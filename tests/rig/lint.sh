@@ -64,7 +64,7 @@ need_cargo_deny() { step cargo-deny "$(declare -f fetch_cargo_deny | digest)" "f
 check_licences() {
 	CARGO_HOME=$CACHE/cargo "$CACHE/cargo-deny/bin/cargo-deny" --locked --exclude-dev \
 		--manifest-path tools/cli/Cargo.toml --target={x86_64,aarch64}-unknown-linux-gnu \
-		check --config tools/deny.toml --deny warnings licenses
+		check --config "$CHECKOUT/tools/deny.toml" --deny warnings licenses
 }
 
 # Optimising the crate takes most of a build's time, and tells clippy nothing.

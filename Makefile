@@ -3,7 +3,7 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PREFIX ?= /usr/local
 
-.PHONY: modules command install uninstall deb demo check test test-packages test-kernels stress fuzz bench format clean help
+.PHONY: modules command install uninstall deb demo check test test-long test-packages test-kernels stress fuzz bench format clean help
 .NOTPARALLEL:
 
 modules: ## build pmccount.ko for the running kernel, or for KDIR=
@@ -35,6 +35,9 @@ check: ## run the linters, the host tests and one short guest; for use before ea
 
 test: ## run the linters, the host tests and the guest tests; CPU= picks one kind of guest
 	@scripts/test $(CPU)
+
+test-long: ## run make test with the slow cases too, and every test on every CPU that it suits
+	@scripts/test --long $(CPU)
 
 test-packages: ## install, upgrade and purge the packages with DKMS, and boot the modules that it builds
 	@scripts/test --packages

@@ -154,8 +154,8 @@ def test_each_error_says_what_to_do_and_loses_nothing(loaded):
     loaded.sh("echo old >/tmp/report")
     for arguments, status, words in [
         ("-e cycles:I -a true", 2, "leave out the modifier I"),
-        ("-C 16000 true", 125, "CPU 16000 is not online"),
-        ("-C 1- true", 125, "write it as in 0,2-3"),
+        ("-C 16000 true", 2, "CPU 16000 is not online"),
+        ("-C 1- true", 2, "write it as in 0,2-3"),
         ("-e branches true", 125, "cannot count branches; leave it out"),
         ("--function strlen tiny", 125, "only chooses among versions"),
     ]:

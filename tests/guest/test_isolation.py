@@ -181,7 +181,7 @@ def test_counting_all_tasks_gives_an_idle_nohz_full_cpu_no_tick(traced):
 
 
 @pytest.mark.on("arm64", "intel", "armv7")
-@pytest.mark.parametrize("period", [pytest.param(0, marks=pytest.mark.short_on()), 100_000])
+@pytest.mark.short_on("intel")
 @pytest.mark.short_on("arm64:raw", "intel")
 def test_counts_are_exact_across_parking_and_the_wraps_meanwhile(guest, period):
     guest.load(f"period={period}")
@@ -248,7 +248,7 @@ def test_a_write_is_found_before_a_nohz_full_cpu_is_parked(meddled):
 
 @isolated
 @pytest.mark.on("arm64")
-@pytest.mark.short_on("arm64:raw")
+@pytest.mark.short_on()
 def test_a_stall_of_a_nohz_full_cpu_makes_the_result_invalid(meddled):
     result = meddled.sh(f"""
         counted events=cycles taskset 2 sh -c 'echo stall >{ACT}'; cat $results/$(cat /tmp/pid)

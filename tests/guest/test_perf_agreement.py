@@ -72,7 +72,7 @@ def assert_agree(guest, ours, perf, cycles_within):
     "command",
     [
         pytest.param("known 10000000", id="loop", marks=pytest.mark.quick),
-        pytest.param("/usr/bin/gzip -c /tmp/text", id="gzip"),
+        pytest.param("/usr/bin/gzip -c /tmp/text", id="gzip", marks=pytest.mark.short_on()),
         pytest.param(PIPELINE, id="pipeline"),
     ],
 )
@@ -105,7 +105,7 @@ def test_a_tiny_program_agrees(loaded, reference):
 
 
 @pytest.mark.boot(smp=4)
-@pytest.mark.short_on("arm64", "intel")
+@pytest.mark.short_on("arm64:shared", "intel")
 def test_eight_threads_on_four_cpus_agree(loaded, reference):
     if loaded.is_x86 or loaded.mode == "shared":
         ours, perf = count_with_both(loaded, reference, "unjoined 8 10000000")

@@ -59,11 +59,12 @@ def test_a_cgroup_has_the_time_of_its_cpu_stat_and_leaves_it_to_its_parent(loade
         return keyed(loaded.sh(f"cat $cgroups{path}/cpu.stat"))["usage_usec"]
 
     # No process moves while it runs, since `cpu.stat` would give the new cgroup its time since the
-    # last tick.
+    # last tick. A read of `syscall` waits until a stopped process is off the run queue.
     loaded.sh(f"""
         cd $cgroups; mkdir p p/a p/b; control add all {OPTIONS}
-        held spawn 20 100000; first=$pid; echo $pid >p/a/cgroup.procs
-        held threads 4 3000000; echo $pid >p/b/cgroup.procs; kill -CONT $first $pid
+        held spawn 20 100000; first=$pid; held threads 4 3000000
+        cat /proc/$first/syscall /proc/$pid/syscall
+        echo $first >p/a/cgroup.procs; echo $pid >p/b/cgroup.procs; kill -CONT $first $pid
         tenant asleep 2000000 p/a p/b p/a; tenant cloned 1000000 p/b p/a; wait; usleep 100000
     """)
     for path in ("/p", "/p/a", "/p/b"):

@@ -10,6 +10,7 @@ pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("shared")]
 
 
 @pytest.mark.on("intel", "arm64", "armv7")
+@pytest.mark.short_on("intel", "armv7")
 def test_a_member_counts_their_own_commands_in_user_mode(shared):
     def counts(command):
         return perf_counts(shared.sh(as_user(f"{command} 2>&1")))

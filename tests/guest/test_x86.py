@@ -9,9 +9,9 @@ from guest import TICKLESS_SCRIPT, UNTHROTTLED, keyed, known, perf_counts
 EVENTS = "cycles:u,instructions:u"
 # No fixed counter takes any of these.
 THREE_GENERAL = "branches,branches:u,branches:k"
-DISTINCT = ("intel/v1", "intel/narrow", "amd/legacy", "amd/late-nmi")
+DISTINCT = ("intel/narrow", "amd/legacy", "amd/late-nmi")
 # amd/late-nmi has the same registers as amd/core.
-OLDER = (*DISTINCT, "intel/v2", "amd/core")
+OLDER = (*DISTINCT, "intel/v1", "intel/v2", "amd/core")
 
 
 def register(guest, name):

@@ -67,6 +67,20 @@ static void *spin_in_thread(void *place)
 	return NULL;
 }
 
+/*
+ * A child tells its parent that it has stopped before it leaves the CPU, and can be preempted in
+ * between. A read of this file waits until it is off the run queue.
+ */
+static void wait_until_stopped(pid_t child)
+{
+	char text[256];
+	int file;
+
+	MUST(waitpid(child, NULL, WUNTRACED) == child);
+	snprintf(text, sizeof(text), "/proc/%d/syscall", child);
+	MUST((file = open(text, O_RDONLY)) >= 0 && read(file, text, sizeof(text)) > 0 && !close(file));
+}
+
 static void move_while_asleep(void)
 {
 	pid_t child = fork();
@@ -77,7 +91,7 @@ static void move_while_asleep(void)
 			spin(turns * (i + 1));
 			continue;
 		}
-		MUST(waitpid(child, NULL, WUNTRACED) == child);
+		wait_until_stopped(child);
 		move(cgroups[i], "cgroup.procs", child);
 		MUST(!kill(child, SIGCONT));
 	}

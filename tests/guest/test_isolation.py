@@ -181,8 +181,8 @@ def test_counting_all_tasks_gives_an_idle_nohz_full_cpu_no_tick(traced):
 
 
 @pytest.mark.on("arm64", "intel", "armv7")
+@pytest.mark.parametrize("period", [0, 100_000])
 @pytest.mark.short_on("intel")
-@pytest.mark.short_on("arm64:raw", "intel")
 def test_counts_are_exact_across_parking_and_the_wraps_meanwhile(guest, period):
     guest.load(f"period={period}")
     turns = 20_000_000

@@ -205,7 +205,7 @@ fn hand_over(line: &PerfLine, why: anyhow::Error) -> Result<Ending> {
     let perf = real_perf::find()
         .with_context(|| format!("{why:#}; this needs perf itself, which is not on PATH"))?;
     let is_stat = line.arguments.iter().take(2).any(|word| word == "stat");
-    if is_stat && (line.is_verbose || io::stderr().is_terminal()) {
+    if is_stat && (line.is_verbose() || io::stderr().is_terminal()) {
         say(format_args!("perf itself counts this: {why:#}"));
     }
     let error = Command::new(&perf).args(&line.arguments).exec();

@@ -231,6 +231,11 @@ impl<'a> Comparison<'a> {
         })
     }
 
+    /// Whether the gate has passed, and no caveat could have hidden a change from it.
+    pub fn has_passed(&self) -> bool {
+        self.first_over().is_none() && self.obstacle.is_none()
+    }
+
     /// The name of the first line that fails the gate, if any does.
     pub fn first_over(&self) -> Option<String> {
         self.commands.iter().find_map(|command| {
@@ -245,9 +250,5 @@ impl<'a> Comparison<'a> {
                 .map(|line| line.event.into());
             whole.or_else(|| command.parts.iter().find_map(in_part))
         })
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.first_over().is_some()
     }
 }

@@ -89,7 +89,7 @@ fn conclude(
     now: &Baseline,
     comparison: &Comparison<'_>,
 ) -> Result<Ending> {
-    let is_sound = !comparison.has_failed() && comparison.obstacle.is_none();
+    let is_sound = comparison.has_passed();
     let saved = match &options.save {
         Some(path) if is_sound => file::replace(path, &now.to_json()?),
         Some(_) => {

@@ -258,7 +258,7 @@ pub fn json(comparison: &Comparison<'_>) -> Value {
     };
     json!({
         "version": FORMAT_VERSION,
-        "passed": comparison.limit.map(|_| !comparison.has_failed() && comparison.obstacle.is_none()),
+        "passed": comparison.limit.map(|_| comparison.has_passed()),
         "notes": comparison.notes,
         "commands": comparison.commands.iter().map(command).collect_vec(),
     })

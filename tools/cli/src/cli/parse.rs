@@ -29,7 +29,22 @@ pub struct PerfLine {
     pub arguments: Vec<OsString>,
     /// The options of `perf stat`, or why the line is not understood.
     pub options: Result<Box<Stat>, String>,
-    pub is_verbose: bool,
+}
+
+impl PerfLine {
+    /// Whether a `perf stat` line has `-v`. clap takes `record`, and the options after it, for the counted command.
+    pub fn is_verbose(&self) -> bool {
+        let options = self.options.as_ref();
+        options.is_ok_and(|options| options.output.verbose != 0)
+            || matches!(after_pager(&self.arguments), [first, rest @ ..] if first == "stat" && has_verbose(rest))
+    }
+}
+
+/// perf's `arguments`, without a first `--no-pager`.
+fn after_pager(arguments: &[OsString]) -> &[OsString] {
+    arguments
+        .strip_prefix(&["--no-pager".into()])
+        .unwrap_or(arguments)
 }
 
 /// What the command line asks for.
@@ -123,9 +138,7 @@ fn has_verbose(words: &[OsString]) -> bool {
 
 /// Parses what follows the word `perf`.
 fn parse_perf(arguments: Vec<OsString>, is_link: bool) -> PerfLine {
-    let rest = arguments
-        .strip_prefix(&["--no-pager".into()])
-        .unwrap_or(&arguments);
+    let rest = after_pager(&arguments);
     let words = [&["pmccount".into(), "perf".into()], rest].concat();
     let is_stat = rest.first().is_some_and(|word| word == "stat");
     let options = match parse_own(&words) {
@@ -143,16 +156,7 @@ fn parse_perf(arguments: Vec<OsString>, is_link: bool) -> PerfLine {
         }),
         _ => Err("pmccount stands in for perf stat alone".into()),
     };
-    // clap takes `record`, and the options after it, for the counted command.
-    let is_verbose = options
-        .as_ref()
-        .is_ok_and(|options| options.output.verbose != 0)
-        || (is_stat && has_verbose(&rest[1..]));
-    PerfLine {
-        arguments,
-        options,
-        is_verbose,
-    }
+    PerfLine { arguments, options }
 }
 
 /// Parses `words`, which start with the program's name. If they are wrong, it says why and exits.

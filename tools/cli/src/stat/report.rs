@@ -26,13 +26,14 @@ use std::{
     io::{self, IsTerminal, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 pub struct Report<'a> {
     options: &'a Stat,
-    request: Request,
+    request: Rc<Request>,
     /// The name and the file of each function.
     functions: Vec<(String, PathBuf)>,
     output: Output,
@@ -103,7 +104,7 @@ impl<'a> Report<'a> {
         };
         Ok(Self {
             options,
-            request: request.clone(),
+            request: request.clone().into(),
             functions: functions
                 .iter()
                 .map(|function| (function.name.clone(), function.path.clone()))
@@ -221,7 +222,7 @@ impl<'a> Report<'a> {
 
     /// Prints the counts of one interval.
     pub fn interval(&mut self, counts: &Measurement) -> Result<()> {
-        let request = self.request.clone();
+        let request = Rc::clone(&self.request);
         let entries = Entries {
             time: Some(counts.elapsed),
             is_repeated: false,
@@ -244,7 +245,7 @@ impl<'a> Report<'a> {
     /// Prints the totals of one run, or their means over several runs, and then `caveats`.
     pub fn totals(&mut self, runs: &[Measurement], caveats: &[Caveat]) -> Result<()> {
         if self.intervals == 0 || self.options.output.summary {
-            let request = self.request.clone();
+            let request = Rc::clone(&self.request);
             self.put_totals(&self.entries(&request, runs, caveats))
                 .context(CANNOT_WRITE)?;
         }

@@ -68,6 +68,8 @@ pub enum Command<'a> {
     Probe(Name, usize, &'a [u8], &'a [u8]),
     /// `show FILE`, for the file of a target with this suffix.
     Show(Name, &'a [u8]),
+    /// `show NAME.cgroups after=N`.
+    ShowCgroupsAfter(Name, u64),
     /// `show cores`.
     ShowCores,
     /// `show status`.
@@ -213,7 +215,17 @@ fn parse_show(file: &[u8]) -> Result<Command<'_>, Refusal> {
     let dot = file.windows(2).position(starts_suffix);
     let (name, suffix) = file.split_at(dot.unwrap_or(file.len()));
     let name = Name::parse(name).map_err(|_| Refusal::BadFile(file.into()))?;
-    Ok(Command::Show(name, suffix))
+    let (suffix, option) = syntax::first_word(suffix);
+    if option.is_empty() {
+        return Ok(Command::Show(name, suffix));
+    }
+    match syntax::split_once(option, b'=') {
+        Some((key, value)) if is(suffix, ".cgroups") && is(key, "after") => {
+            let after = syntax::digits(value, 10).ok_or(Refusal::BadFile(file.into()))?;
+            Ok(Command::ShowCgroupsAfter(name, after))
+        }
+        _ => Err(Refusal::BadFile(file.into())),
+    }
 }
 
 /// Parses a PID: a positive decimal number that fits a `pid_t`.

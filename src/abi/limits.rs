@@ -28,7 +28,7 @@ pub const CGROUP_PATH_BYTES: usize = 4096;
 /// The most bytes that the paths in `all.cgroups` take together.
 pub const ALL_CGROUP_PATH_BYTES: usize = 16 << 20;
 
-/// The most cgroups that keep their row in `all.cgroups.removed` once the kernel has freed them.
+/// The most cgroups whose final counts are kept for `show all.cgroups after=N` once the kernel has freed them.
 pub const FREED_CGROUP_ROWS: usize = 4096;
 
 /// The most ended threads whose memory can be waiting to be freed.

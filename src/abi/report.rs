@@ -58,6 +58,8 @@ pub struct Summary {
     pub unproven: SlotSet,
     /// How many threads have stopped being counted at an exec that gained privilege.
     pub stopped: u32,
+    /// Whether anyone but its owner has reset, paused or resumed the target.
+    pub is_meddled: bool,
 }
 
 /// The contents of the file `<pid>`.
@@ -101,6 +103,9 @@ impl Display for Totals<'_> {
         if summary.stopped != 0 {
             write!(f, "{separator}stopped {}", summary.stopped)?;
         }
+        if summary.is_meddled {
+            write!(f, "{separator}meddled 1")?;
+        }
         let mut unproven = summary.unproven;
         for (index, (_, slot)) in columns.iter().enumerate() {
             if counts[columns.whole(index)] != 0 {
@@ -120,6 +125,10 @@ pub struct SystemWideValidity<'a> {
     pub unproven: SlotSet,
     /// How many cgroups are past a limit of `all.cgroups`, and so have no row there.
     pub unlisted_cgroups: usize,
+    pub mode: Mode,
+    pub is_meddled: bool,
+    /// The last serial that a cgroup has been given, and that of the last freed one to be forgotten.
+    pub cgroup_serials: [u64; 2],
 }
 
 impl Display for SystemWideValidity<'_> {
@@ -128,6 +137,14 @@ impl Display for SystemWideValidity<'_> {
         write_unproven(f, "\n", self.columns, self.unproven)?;
         if self.unlisted_cgroups != 0 {
             write!(f, "\nunlisted_cgroups {}", self.unlisted_cgroups)?;
+        }
+        if self.is_meddled {
+            f.write_str("\nmeddled 1")?;
+        }
+        if self.columns.has_details {
+            let [last, forgotten] = self.cgroup_serials.map(Decimal);
+            write!(f, "\nmode {}\ncgroup_serial {last}", self.mode)?;
+            write!(f, "\nforgotten_serial {forgotten}")?;
         }
         writeln!(f)
     }

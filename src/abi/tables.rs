@@ -53,9 +53,22 @@ pub struct ProgramLine {
     pub exits: u64,
 }
 
-/// A row of `all.cgroups` or `all.cgroups.removed`.
+/// How far a cgroup is from its end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CgroupState {
+    Live,
+    /// Its directory has gone. Its last threads may still be in their teardown.
+    Removed,
+    /// The kernel has freed it, so its counts are final.
+    Freed,
+}
+
+/// A row of `all.cgroups`.
 pub struct CgroupLine<'a> {
     pub id: u64,
+    pub parent: u64,
+    pub serial: u64,
+    pub state: CgroupState,
     pub path: &'a [u8],
     pub counts: &'a [u64],
     /// The counts without those of the cgroups below that have a row.
@@ -277,7 +290,7 @@ impl Table<'_, '_> {
         self.program(&"total", (&sum, total), total, &"-")
     }
 
-    /// Writes the heading of `all.cgroups` or `all.cgroups.removed`.
+    /// Writes the heading of `all.cgroups`.
     pub fn cgroup_heading(&mut self) -> fmt::Result {
         write!(self.out, "{:>11} valid", "id")?;
         self.count_headings(STATISTICS.len())?;
@@ -307,6 +320,55 @@ impl Table<'_, '_> {
             self.out.cell(own[self.columns.whole(index)], WIDE)?;
         }
         self.usage(counts, 0..USAGE_KEYS.len())?;
+        self.out.last_cell(path)
+    }
+
+    /// Writes the heading of the reply to `show all.cgroups after=N`.
+    pub fn history_heading(&mut self) -> fmt::Result {
+        self.out.write_str("id parent serial state valid")?;
+        for (event, suffix) in self.columns.names() {
+            write!(self.out, " {event}{suffix}")?;
+        }
+        for (key, _) in STATISTICS {
+            write!(self.out, " {key}")?;
+        }
+        for key in USAGE_KEYS {
+            write!(self.out, " {key}")?;
+        }
+        writeln!(self.out, " path")
+    }
+
+    /// Writes a cgroup's row of that reply.
+    pub fn history(&mut self, line: CgroupLine<'_>) -> fmt::Result {
+        for number in [line.id, line.parent, line.serial] {
+            self.out.cell(number, 1)?;
+        }
+        self.out.write_str(match line.state {
+            CgroupState::Live => " live ",
+            CgroupState::Removed => " removed ",
+            CgroupState::Freed => " freed ",
+        })?;
+        self.history_after_state(line.counts, line.path)
+    }
+
+    /// Writes its row `idle` or `total`.
+    pub fn history_sum(&mut self, name: &str, counts: &[u64]) -> fmt::Result {
+        write!(self.out, " {name} - - - ")?;
+        self.history_after_state(counts, b"-")
+    }
+
+    /// Only programs read these rows, so they are not padded.
+    fn history_after_state(&mut self, counts: &[u64], path: &[u8]) -> fmt::Result {
+        self.out.write_str(self.valid)?;
+        let wait = self.columns.usage().start + WAIT;
+        for &count in &counts[..wait] {
+            self.out.cell(count, 1)?;
+        }
+        if self.columns.knows_wait {
+            self.out.cell(counts[wait], 1)?;
+        } else {
+            self.out.write_str(" -")?;
+        }
         self.out.last_cell(path)
     }
 

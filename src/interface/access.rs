@@ -108,6 +108,7 @@ impl Login {
             | Command::Resume(_)
             | Command::Remove(_)
             | Command::Show(..)
+            | Command::ShowCgroupsAfter(..)
             | Command::ShowCores
             | Command::Version
             | Command::Access

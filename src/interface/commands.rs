@@ -5,7 +5,7 @@
 use super::{
     access::{Login, Members},
     cores::write_cores,
-    files::Kind,
+    files::{cgroup_history, Kind},
     registry::Registry,
     status::write_status,
     trace::Records,
@@ -144,9 +144,15 @@ impl Commands {
         Ok(name)
     }
 
-    fn change(&self, session: &Session, name: Name, change: Change) -> Result<Name, Refusal> {
+    fn change(
+        &self,
+        descriptor: Descriptor,
+        session: &Session,
+        name: Name,
+        change: Change,
+    ) -> Result<Name, Refusal> {
         let target = self.find(session, name)?;
-        target.change(change)?;
+        target.change(change, descriptor)?;
         Ok(target.name())
     }
 
@@ -223,14 +229,25 @@ impl Commands {
             Command::AddAll(options) => {
                 about = Some(self.add(descriptor, session, None, &options)?)
             }
-            Command::Reset(name) => about = Some(self.change(session, name, Change::Reset)?),
-            Command::Pause(name) => about = Some(self.change(session, name, Change::Pause)?),
-            Command::Resume(name) => about = Some(self.change(session, name, Change::Resume)?),
+            Command::Reset(name) => {
+                about = Some(self.change(descriptor, session, name, Change::Reset)?)
+            }
+            Command::Pause(name) => {
+                about = Some(self.change(descriptor, session, name, Change::Pause)?)
+            }
+            Command::Resume(name) => {
+                about = Some(self.change(descriptor, session, name, Change::Resume)?)
+            }
             Command::Remove(name) => about = Some(self.remove(session, name)?),
             Command::Probe(name, index, list, path) => {
                 about = Some(self.probe(session, name, index, list, path)?)
             }
             Command::Show(name, suffix) => self.show(session, name, suffix, reply)?,
+            Command::ShowCgroupsAfter(name, after) => {
+                let target = self.find(session, name)?;
+                writeln!(reply, "ok")?;
+                cgroup_history(&target, after, reply)?;
+            }
             Command::ShowCores => {
                 writeln!(reply, "ok")?;
                 manager.on_behalf_of(&quota, || write_cores(manager.core_map(), reply))?;

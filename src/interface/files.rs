@@ -7,7 +7,7 @@ use crate::{
         limits::{CGROUP_PATH_BYTES, FUNCTIONS},
         refusal::Refusal,
         report::{SystemWideValidity, Totals, Validity},
-        tables::{write_table, Table},
+        tables::{write_table, CgroupState, Table},
         text::Comm,
     },
     ledger::{add_counts, Scope},
@@ -27,7 +27,7 @@ pub(super) struct Kind {
 }
 
 /// Every file that a target can have.
-static KINDS: [Kind; 10 + FUNCTIONS] = [
+static KINDS: [Kind; 9 + FUNCTIONS] = [
     Kind::new("", is_process, totals),
     Kind::new(".threads", is_process, threads),
     Kind::new("", is_system_wide, processes),
@@ -35,8 +35,7 @@ static KINDS: [Kind; 10 + FUNCTIONS] = [
     Kind::new(".cpus", is_system_wide, cpus),
     Kind::new(".cores", |_| true, cores),
     Kind::new(".programs", |_| true, programs),
-    Kind::new(".cgroups", has_cgroups, cgroups::<false>),
-    Kind::new(".cgroups.removed", has_removed_cgroups, cgroups::<true>),
+    Kind::new(".cgroups", has_cgroups, cgroups),
     Kind::new(".regions", |target| target.regions().is_some(), regions),
     Kind::function::<0>(".function1"),
     Kind::function::<1>(".function2"),
@@ -99,10 +98,6 @@ fn has_cgroups(target: &Target) -> bool {
     is_system_wide(target) && cfg!(CONFIG_CGROUPS)
 }
 
-fn has_removed_cgroups(target: &Target) -> bool {
-    has_cgroups(target) && target.columns().has_details
-}
-
 fn is_valid(target: &Target) -> bool {
     target.health().flaw.is_none()
 }
@@ -156,6 +151,9 @@ fn validity(target: &Target, text: &mut Text) -> Result<(), Refusal> {
         columns: target.columns(),
         unproven: health.unproven,
         unlisted_cgroups: target.unlisted_cgroups(),
+        mode: target.mode,
+        is_meddled: health.is_meddled,
+        cgroup_serials: target.cgroup_serials(),
     };
     Ok(write!(text, "{validity}")?)
 }
@@ -187,18 +185,35 @@ fn programs(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     })
 }
 
-fn cgroups<const OF_REMOVED: bool>(target: &Target, text: &mut Text) -> Result<(), Refusal> {
-    let cgroups = target.cgroups()?;
+fn cgroups(target: &Target, text: &mut Text) -> Result<(), Refusal> {
+    let cgroups = target.cgroups(u64::MAX)?;
     let mut path = KVec::from_elem(0, CGROUP_PATH_BYTES, GFP_KERNEL)?;
     table(target, text, target.has_valid_labels(), |table| {
         table.cgroup_heading()?;
-        cgroups.try_for_each(OF_REMOVED, &mut path, |line| table.cgroup(line))?;
-        if !OF_REMOVED {
-            table.cgroup_sum("idle", &cgroups.footer.idle)?;
-            table.cgroup_sum("total", &cgroups.footer.total)?;
-        }
-        Ok(())
+        cgroups.try_for_each(&mut path, |line| match line.state {
+            CgroupState::Live => table.cgroup(line),
+            CgroupState::Removed | CgroupState::Freed => Ok(()),
+        })?;
+        table.cgroup_sum("idle", &cgroups.footer.idle)?;
+        table.cgroup_sum("total", &cgroups.footer.total)
     })
+}
+
+/// Writes the reply to `show all.cgroups after=N`, which has the removed cgroups too.
+#[inline(never)]
+pub(super) fn cgroup_history(target: &Target, after: u64, text: &mut Text) -> Result<(), Refusal> {
+    if !has_cgroups(target) || !target.columns().has_details {
+        return Err(Refusal::NoFile(target.name()));
+    }
+    let cgroups = target.cgroups(after)?;
+    let mut path = KVec::from_elem(0, CGROUP_PATH_BYTES, GFP_KERNEL)?;
+    table(target, text, target.has_valid_labels(), |table| {
+        table.history_heading()?;
+        cgroups.try_for_each(&mut path, |line| table.history(line))?;
+        table.history_sum("idle", &cgroups.footer.idle)?;
+        table.history_sum("total", &cgroups.footer.total)
+    })?;
+    target.check_not_withdrawn()
 }
 
 fn regions(target: &Target, text: &mut Text) -> Result<(), Refusal> {

@@ -14,7 +14,12 @@ mod registry;
 mod status;
 mod trace;
 
-use crate::{abi::refusal::Refusal, errors::failed_to, os::control::Device, targets::Manager};
+use crate::{
+    abi::refusal::Refusal,
+    errors::failed_to,
+    os::control::{ControlFile, Device},
+    targets::Manager,
+};
 use access::Members;
 use commands::Commands;
 use exports::Api;
@@ -26,6 +31,7 @@ use registry::Registry;
 pub(crate) struct Interface {
     _api: Api,
     _device: Pin<KBox<Device<Commands>>>,
+    _control: Option<ControlFile<Commands>>,
 }
 
 impl Interface {
@@ -44,14 +50,20 @@ impl Interface {
             defaults: parameters.defaults,
             members,
         };
+        let (commands, mut control) = (Arc::new(commands, GFP_KERNEL)?, None);
+        if let Some(folder) = commands.registry.folder() {
+            let file = ControlFile::new(folder, commands.clone());
+            control = Some(file.map_err(failed_to("make the file control"))?);
+        }
         // Nothing may fail after the device exists. A failed `open` of a misc device still touches
         // the module afterwards, with no lock to keep a failed load from freeing it.
-        let device = Device::new(kernel::c_str!("pmccount"), Arc::new(commands, GFP_KERNEL)?);
+        let device = Device::new(kernel::c_str!("pmccount"), commands);
         let device = device.map_err(failed_to("make /dev/pmccount"))?;
         manager.announce_all();
         Ok(Self {
             _api: Api::new(manager),
             _device: device,
+            _control: control,
         })
     }
 }

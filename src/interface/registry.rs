@@ -100,6 +100,11 @@ impl Registry {
         Arc::pin_init(registry, GFP_KERNEL).map_err(|_| Refusal::NoMemory)
     }
 
+    /// The module's folder in debugfs, if the kernel has that.
+    pub(super) fn folder(&self) -> Option<&Folder> {
+        Some(&self.debugfs.as_ref()?.0)
+    }
+
     /// Makes a target of `task`'s process, or with `None` of every task.
     pub(super) fn add(
         &self,

@@ -55,7 +55,8 @@ pub(crate) struct Row<K, L> {
     /// The group's live threads, and those that have exited in it.
     pub(crate) threads: u32,
     pub(crate) exits: u64,
-    /// Numbers the grouping's rows from 1, in the order in which they were made.
+    /// Numbers the grouping's rows from 1, in the order in which they were made. A row gets a new
+    /// number when it becomes a tombstone, so that a reader can leave out those that it has seen.
     pub(crate) serial: u64,
     /// Whether the row only shows the final counts of a group, which its heir has taken over.
     pub(crate) is_tombstone: bool,
@@ -105,8 +106,9 @@ impl<K, L> Row<K, L> {
 pub(crate) struct Groups<K, L> {
     pub(super) rows: RBTree<K, Row<K, L>>,
     pub(super) len: usize,
-    /// How many rows have ever been made.
+    /// The last serial that a row has been given, and that of the last tombstone to be dropped.
     pub(super) made: u64,
+    pub(super) dropped: u64,
     pub(super) width: usize,
     /// A ring of the keys of the tombstones. Its capacity is how many are kept.
     tombstones: KVec<K>,
@@ -124,6 +126,7 @@ impl<K: Ord + Copy + Default, L> Groups<K, L> {
             rows: RBTree::new(),
             len: 0,
             made: 0,
+            dropped: 0,
             width,
             tombstones: KVec::new(),
             oldest_tombstone: 0,
@@ -254,12 +257,17 @@ impl<K: Ord + Copy + Default, L> Groups<K, L> {
 
     /// Makes the row of `key` a tombstone that shows `counts`, in place of the oldest if need be.
     fn bury(&mut self, key: K, counts: KVec<u64>) {
-        if let Some(row) = self.get_mut(key) {
+        if let Some(row) = self.rows.get_mut(&key) {
+            self.made += 1;
             (row.counts, row.is_tombstone, row.holds) = (counts, true, 1);
+            row.serial = self.made;
         }
         if self.tombstones.push_within_capacity(key).is_err() {
             let oldest = mem::replace(&mut self.tombstones[self.oldest_tombstone], key);
             self.oldest_tombstone = (self.oldest_tombstone + 1) % self.tombstones.len();
+            if let Some(row) = self.rows.get(&oldest) {
+                self.dropped = row.serial;
+            }
             self.remove(oldest);
         }
     }

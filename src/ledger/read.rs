@@ -63,6 +63,14 @@ impl<X: Send + Sync> Ledger<X> {
         self.with(|books| books.census)
     }
 
+    /// The last serial that a cgroup's row has been given, and that of the last tombstone to be dropped.
+    pub(crate) fn cgroup_serials(&self) -> [u64; 2] {
+        self.with(|books| {
+            let cgroups = &books.sums.groupings.cgroups;
+            [cgroups.made, cgroups.dropped]
+        })
+    }
+
     /// Runs `batch` under the lock with the least key, and then with each key that it returns. This can
     /// sleep.
     fn in_batches<K: Default>(&self, mut batch: impl FnMut(&mut Books<X>, K) -> Option<K>) {

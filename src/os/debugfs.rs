@@ -75,7 +75,7 @@ impl Folder {
         unsafe { self.create(name, contents, File::<T>::OPERATIONS) }
     }
 
-    /// Creates a file with mode 0400, which lockdown allows.
+    /// Creates a file with mode 0400, which lockdown allows, or 0600 if it has a `write` operation.
     ///
     /// # Safety
     ///

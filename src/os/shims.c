@@ -235,7 +235,9 @@ struct dentry *pmccount_debugfs_create_dir(const char *name, struct dentry *pare
 
 struct dentry *pmccount_debugfs_create_file(const char *name, struct dentry *parent, void *data, const void *operations)
 {
-	return debugfs_create_file(name, 0400, parent, data, (const struct file_operations *)operations);
+	const struct file_operations *fops = operations;
+
+	return debugfs_create_file(name, fops->write ? 0600 : 0400, parent, data, fops);
 }
 
 int pmccount_debugfs_rename(struct dentry *file, const char *name)

@@ -49,6 +49,7 @@ impl Target {
             children: census.children,
             throttled: health.throttled,
             unproven: health.unproven,
+            is_meddled: health.is_meddled,
             stopped: census.stopped,
         };
         Ok((summary, total))

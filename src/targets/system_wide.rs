@@ -7,7 +7,7 @@ use crate::{
     abi::{
         limits,
         refusal::Refusal,
-        tables::{CgroupLine, ProcessLine},
+        tables::{CgroupLine, CgroupState, ProcessLine},
     },
     ledger::{add_counts, CgroupLabel, CpuKey, Frozen, ProcessKey, Rows},
     os::cgroup::CgroupId,
@@ -35,13 +35,13 @@ struct Cgroup {
     label: CgroupLabel,
     /// The index of its parent's row.
     parent: usize,
-    /// Whether its parent has taken over its counts.
-    is_tombstone: bool,
-    /// Whether it has a row in `all.cgroups`, or once it has been removed, in `all.cgroups.removed`.
+    serial: u64,
+    state: CgroupState,
+    /// Whether it is within the limits on the number of rows and on their paths.
     has_row: bool,
 }
 
-/// The contents of the files `all.cgroups` and `all.cgroups.removed`.
+/// The contents of the file `all.cgroups`, with the cgroups that have been removed.
 pub(crate) struct Cgroups {
     /// The counts of each cgroup with those below it, and without those below it that are listed.
     rows: Rows<Cgroup>,
@@ -50,16 +50,14 @@ pub(crate) struct Cgroups {
 }
 
 impl Cgroups {
-    /// Passes `visit` the rows of the cgroups that exist, or of those that have been removed, with parents
-    /// first. `buffer` has room for the longest path.
+    /// Passes `visit` the rows, with parents first. `buffer` has room for the longest path.
     pub(crate) fn try_for_each<E>(
         &self,
-        of_removed: bool,
         buffer: &mut [u8],
         mut visit: impl FnMut(CgroupLine<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         for (index, (cgroup, counts)) in self.rows.iter().enumerate() {
-            if !cgroup.has_row || cgroup.label.is_removed != of_removed {
+            if !cgroup.has_row {
                 continue;
             }
             let path = &mut buffer[..cgroup.label.path_bytes.max(1)];
@@ -71,12 +69,14 @@ impl Cgroups {
                 path[end - label.name.len()..end].copy_from_slice(&label.name);
                 ancestor = *parent;
             }
-            let (id, own) = (cgroup.id, self.own.counts(index));
             visit(CgroupLine {
-                id,
+                id: cgroup.id,
+                parent: cgroup.label.parent,
+                serial: cgroup.serial,
+                state: cgroup.state,
                 path,
                 counts,
-                own,
+                own: self.own.counts(index),
             })?;
         }
         Ok(())
@@ -178,18 +178,26 @@ impl Target {
         Ok((rows, knows_faults))
     }
 
-    /// The cgroups, at one cut.
+    /// The cgroups, at one cut. One that the kernel has freed is left out unless its serial is greater
+    /// than `after`.
     #[inline(never)]
-    pub(crate) fn cgroups(&self) -> Result<Cgroups, Refusal> {
+    pub(crate) fn cgroups(&self, after: u64) -> Result<Cgroups, Refusal> {
         let (frozen, mut listings) = (self.freeze()?, <[Listing; 2]>::default());
         let mut rows = frozen.copy(
             |all| &mut all.cgroups,
             |&id, row| {
+                let state = match (row.is_tombstone, row.label.is_removed) {
+                    (true, _) if row.serial <= after => return None,
+                    (true, _) => CgroupState::Freed,
+                    (false, true) => CgroupState::Removed,
+                    (false, false) => CgroupState::Live,
+                };
                 Some(Cgroup {
                     id,
                     label: row.label.clone(),
                     parent: 0,
-                    is_tombstone: row.is_tombstone,
+                    serial: row.serial,
+                    state,
                     has_row: listings[usize::from(row.label.is_removed)]
                         .admits(row.label.path_bytes),
                 })
@@ -206,7 +214,8 @@ impl Target {
             let found = earlier.binary_search_by_key(&cgroup.label.parent, |other| other.id);
             cgroup.parent = found.unwrap_or(0);
             let (parent, is_listed) = (cgroup.parent, cgroup.has_row && !cgroup.label.is_removed);
-            if !cgroup.is_tombstone {
+            // The parent of a freed cgroup has taken over its counts.
+            if cgroup.state != CgroupState::Freed {
                 rows.add_to_earlier(index, parent);
                 if !is_listed {
                     own.add_to_earlier(index, parent);
@@ -218,6 +227,11 @@ impl Target {
             rows,
             own,
         })
+    }
+
+    /// The last serial that a cgroup has been given, and that of the last freed one to be forgotten.
+    pub(crate) fn cgroup_serials(&self) -> [u64; 2] {
+        self.tasks.ledger.cgroup_serials()
     }
 
     /// How many cgroups are past a limit of `all.cgroups`, and so have no row there.

@@ -17,6 +17,7 @@ use crate::{
     },
     ledger::{Census, Frozen, Phase, Scope},
     os::{
+        control::Descriptor,
         cpu::{self, Local},
         quota::Quota,
         release::SetOnce,
@@ -53,6 +54,8 @@ pub(crate) struct Health {
     pub(crate) flaw: Option<Flaw>,
     /// The slots whose events have not been seen to count.
     pub(crate) unproven: SlotSet,
+    /// Whether anyone but its owner has reset, paused or resumed it.
+    pub(crate) is_meddled: bool,
     /// The longest period that throttling has given any of the counters.
     pub(super) throttled: Option<u32>,
     /// How many kinds of core there were while the target was live.
@@ -79,7 +82,7 @@ pub(crate) struct Target {
     /// How many later targets have had the same PID.
     pub(crate) age: AtomicU32,
     pub(crate) owner: Option<Owner>,
-    pub(super) mode: Mode,
+    pub(crate) mode: Mode,
     /// Whether its threads' tallies are split by kind of core.
     pub(super) is_split: bool,
     pub(super) cores: Arc<CoreMap>,
@@ -329,9 +332,16 @@ impl Target {
         self.freeze_charged(self.charge_running_threads().as_deref())
     }
 
-    /// Resets, pauses or resumes the target, or on an error changes nothing.
-    pub(crate) fn change(&self, change: Change) -> Result<(), Refusal> {
+    /// Resets, pauses or resumes the target for `descriptor`, or on an error changes nothing.
+    pub(crate) fn change(&self, change: Change, descriptor: Descriptor) -> Result<(), Refusal> {
         let frozen = self.freeze()?;
+        // No read can see the change before this has been noted, since the rows are frozen.
+        if self
+            .owner
+            .is_some_and(|owner| owner.descriptor != descriptor)
+        {
+            self.state.lock().health.is_meddled = true;
+        }
         match change {
             Change::Reset => self.reset(frozen),
             Change::Pause => frozen.set_paused(true),

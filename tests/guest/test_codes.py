@@ -129,7 +129,7 @@ def test_each_system_wide_target_has_its_own_validity(guest):
         echo add all owned=1 >&3; read -r _ name <&3; cat $results/$name.validity
     """)
     assert newer == "valid yes\n"
-    assert guest.sh("control remove all; ls $results") == "cores\nstatus\n"
+    assert guest.sh("control remove all; ls $results") == "control\ncores\nstatus\n"
 
 
 @pytest.mark.short_on("intel")

@@ -28,7 +28,7 @@ def test_it_loads_the_module_and_counts_a_command_from_its_exec(guest):
     )
     assert (outcome.status, outcome.out) == (0, "") and f"in {guest.mode} mode" in outcome.err
     assert re.search(rf" {known(100_000)} +instructions:u +# +0.50 insn per cycle", outcome.err)
-    assert guest.sh("ls $results") == "cores\nstatus\n"
+    assert guest.sh("ls $results") == "control\ncores\nstatus\n"
 
 
 @pytest.mark.mode("shared")

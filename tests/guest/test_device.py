@@ -58,3 +58,19 @@ def test_status_says_who_owns_each_live_target(loaded):
         "1 events=cycles,instructions:u owner=none",
         f"{name} events=cycles owner={owner} comm=sh",
     ]
+
+
+@pytest.mark.portable
+def test_the_control_file_works_as_the_device_does(loaded):
+    replies = loaded.sh("""
+        exec 3<>$results/control
+        cat <&3; echo add all owned=1 >&3; cat <&3
+        if echo add 4000000 >&3; then exit 1; fi; cat <&3
+        if rmmod pmccount; then exit 1; fi
+        exec 3>&-
+        grep live_targets $results/status; stat -c %a $results/control
+    """).splitlines()
+    assert replies[0].startswith("ok all@") and replies[1].startswith("no process has PID")
+    assert replies[2:] == ["live_targets 0", "600"]
+    powerless = 'setpriv --bounding-set -perfmon,-sys_admin sh -c "echo version >$results/control"'
+    assert "Operation not permitted" in loaded.run(powerless).err

@@ -52,7 +52,7 @@ def test_several_pids_are_counted_and_logged_at_unload(guest):
         for pid in (first, second)
         for ending in ("", ".cores", ".programs", ".threads")
     ]
-    assert set(guest.sh("ls $results").split()) == {*names, "cores", "status"}
+    assert set(guest.sh("ls $results").split()) == {*names, "control", "cores", "status"}
     assert set(guest.sh("stat -c %a $results/*").split()) == {"400"}
     assert guest.sh("stat -c %a /dev/pmccount; rmmod pmccount") == "600\n"
     assert sum("state running" in line for line in guest.log()) == 2

@@ -90,6 +90,7 @@ const SUMMARY: Summary = Summary {
     throttled: None,
     unproven: SlotSet(0),
     stopped: 0,
+    is_meddled: false,
 };
 /// Two events, the switches, migrations and overflows, and the usage.
 const COUNTS: [u64; 9] = [700_123, 412_007, 12, 1, 0, 5_000, 30, 2, 800];

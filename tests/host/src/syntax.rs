@@ -185,6 +185,17 @@ fn show_tells_a_results_age_from_a_files_suffix() {
         command("show all.cgroups"),
         Command::Show(Name::of(0), b".cgroups")
     );
+    assert_eq!(
+        command("show all.cgroups  AFTER=7\r\n"),
+        Command::ShowCgroupsAfter(Name::of(0), 7)
+    );
+    for text in [
+        "all.cpus after=7",
+        "all.cgroups after=",
+        "all.cgroups after=7 8",
+    ] {
+        assert!(Command::parse(format!("show {text}").as_bytes()).is_err());
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::{
     module::Device,
 };
 use itertools::Itertools;
-use std::{collections::HashMap, io};
+use std::{collections::HashMap, fs, io, path::PathBuf};
 
 /// A [`Device`] that counts nothing, and reports what it has been told to. It parses commands as the module
 /// does, and has the module's refusals.
@@ -46,6 +46,9 @@ pub struct Fake {
     /// The text of `cores`, and of a target's other files under their suffixes, such as `.threads`. A
     /// file that is not here is empty.
     pub files: HashMap<String, String>,
+    /// A folder whose files take the place of those in `files`, and which can change meanwhile. There
+    /// `.validity` takes the place of `totals`, and `status` can be given too.
+    pub folder: Option<PathBuf>,
     /// Whether the descriptor is an unprivileged user's.
     pub is_unprivileged: bool,
     /// The events of each target by its serial, and its place among those that have been read.
@@ -62,6 +65,7 @@ impl Default for Fake {
             counts: HashMap::new(),
             totals: String::new(),
             files: HashMap::new(),
+            folder: None,
             is_unprivileged: false,
             targets: HashMap::new(),
             added: 0,
@@ -100,19 +104,31 @@ impl Fake {
         Ok(format!(" {subject}@{}", self.added))
     }
 
+    fn file(&self, name: &str) -> Option<String> {
+        let changing = self
+            .folder
+            .as_ref()
+            .and_then(|folder| fs::read_to_string(folder.join(name)).ok());
+        changing.or_else(|| self.files.get(name).cloned())
+    }
+
     fn show(&mut self, name: Name, suffix: &str) -> Result<String, Refusal> {
+        let given = self.file(suffix);
         let (events, place) = self
             .targets
             .get_mut(&name.serial)
             .ok_or(Refusal::NoTarget(name))?;
         if suffix != if name.is_all() { ".validity" } else { "" } {
-            return Ok(self.files.get(suffix).cloned().unwrap_or_default());
+            return Ok(given.unwrap_or_default());
         }
         let place = *place.get_or_insert_with(|| {
             self.read += 1;
             self.read - 1
         });
-        let mut text = format!("{}\nvalid yes\nmode shared\n", self.totals);
+        let mut text = format!(
+            "{}\nvalid yes\nmode shared\n",
+            given.as_ref().unwrap_or(&self.totals)
+        );
         let others = [
             ("children", 1),
             ("switches", 1),
@@ -142,8 +158,23 @@ impl Fake {
             Command::Show(name, suffix) => {
                 format!("\n{}", self.show(name, &String::from_utf8_lossy(suffix))?)
             }
-            Command::ShowCores => {
-                format!("\n{}", self.files.get("cores").map_or("", String::as_str))
+            Command::ShowCgroupsAfter(name, after) => {
+                let table = self.show(name, ".cgroups")?;
+                let has_been_read = |line: &&str| match line.split_whitespace().collect_vec()[..] {
+                    [_, _, serial, "freed", ..] => {
+                        serial.parse().is_ok_and(|serial: u64| serial <= after)
+                    }
+                    _ => false,
+                };
+                format!(
+                    "\n{}",
+                    table.lines().filter(|line| !has_been_read(line)).join("\n")
+                )
+            }
+            Command::ShowCores => format!("\n{}", self.file("cores").unwrap_or_default()),
+            Command::ShowStatus => {
+                let own = format!("live_targets {}", self.targets.len());
+                format!("\n{}", self.file("status").unwrap_or(own))
             }
             Command::Remove(name) => {
                 self.targets

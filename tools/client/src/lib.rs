@@ -45,12 +45,14 @@ pub mod real_perf;
 mod spans;
 pub mod text;
 pub mod topology;
+pub mod workloads;
 
 pub use caveat::{About, Caveat, CaveatCode};
 pub use measure::{
-    Cgroup, Control, Counting, Delay, Hierarchy, Job, Meter, Progress, Request, Split, Subject,
+    Cgroup, Control, Counting, Delay, Glance, Hierarchy, Job, Meter, Progress, Request, Split,
+    Subject,
 };
-pub use measurement::{Column, Count, CpuTime, Measurement, Missing, Owner, Row};
+pub use measurement::{CgroupGain, Column, Count, CpuTime, Measurement, Missing, Owner, Row};
 pub use module::{log, Cause, CoreKind, Device, Mode, Module, Refused};
 pub use pmccount_abi as abi;
 pub use spans::{CallCounts, Function, Span, SpanOf};

@@ -8,6 +8,7 @@ use crate::{
     events::{Selected, Source},
     spans::{Span, SpanOf},
     topology::Place,
+    workloads::Workload,
 };
 use anyhow::{anyhow, bail, Context, Result};
 use itertools::Itertools;
@@ -117,6 +118,8 @@ pub enum Owner {
     Program(Vec<u8>),
     /// The cgroups that have had this path, and those below them.
     Cgroup(Vec<u8>),
+    /// A workload.
+    Workload(Arc<Workload>),
     /// The cgroup with this index in the subject.
     NamedCgroup(usize),
     /// The kind of core with this name.
@@ -142,8 +145,18 @@ pub struct Row {
     pub exits: u64,
     /// The context switches.
     pub switches: u64,
+    /// The nanoseconds on a CPU, except in a row of CPUs, where they are the elapsed time.
+    pub clock: u64,
+    /// The nanoseconds for which threads were runnable but waiting for a CPU, if the kernel keeps that.
+    pub wait: Option<u64>,
     /// A count for each column.
     pub counts: Vec<Count>,
+}
+
+/// How much a count has grown from `before` to `now`, or 0 if it has fallen. The module's counts wrap
+/// at 2^64, which a large machine's cycles reach within months.
+fn growth(now: u64, before: u64) -> u64 {
+    (now.wrapping_sub(before) as i64).max(0) as u64
 }
 
 impl Row {
@@ -151,6 +164,8 @@ impl Row {
     fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
         self.exits = operation(self.exits, other.exits);
         self.switches = operation(self.switches, other.switches);
+        self.clock = operation(self.clock, other.clock);
+        self.wait = self.wait.map(|own| operation(own, other.wait.unwrap_or(0)));
         for (count, other) in self.counts.iter_mut().zip(&other.counts) {
             if let (Ok(value), Ok(operand)) = (&mut count.value, &other.value) {
                 *value = operation(*value, *operand);
@@ -176,7 +191,12 @@ impl Row {
 
     /// Takes `other` from this row, leaving no figure below zero.
     pub fn subtract(&mut self, other: &Self) {
-        self.combine(other, u64::saturating_sub);
+        self.combine(other, growth);
+    }
+
+    /// Lowers each figure that is above the same figure of `limit`.
+    pub(crate) fn limit_to(&mut self, limit: &Self) {
+        self.combine(limit, u64::min);
     }
 
     /// Whether any count is above zero.
@@ -189,6 +209,23 @@ impl Row {
     }
 }
 
+/// What one cgroup has counted since the previous reading.
+#[derive(Clone, Debug)]
+pub struct CgroupGain {
+    /// The kernel's ID for it, which is never reused.
+    pub id: u64,
+    /// The index of its parent in the same reading. The root has none.
+    pub parent: Option<usize>,
+    /// Its path from the machine's root cgroup. Anyone may have chosen these bytes.
+    pub path: Arc<[u8]>,
+    /// Whether it has been removed. Another cgroup may have its path by now.
+    pub is_removed: bool,
+    /// Its counts with those of the cgroups below it. An idle cgroup may have none.
+    pub whole: Option<Row>,
+    /// The same without those below it. These add up exactly to the root's whole.
+    pub own: Option<Row>,
+}
+
 /// The time in user mode, and the time in the kernel.
 pub type CpuTime = [Duration; 2];
 
@@ -199,6 +236,9 @@ pub struct Measurement {
     pub columns: Arc<[Column]>,
     /// The rows, in the order of their owners.
     pub rows: Vec<Row>,
+    /// If the split is by cgroup, each one that exists or has existed since the previous reading, with
+    /// parents first.
+    pub cgroups: Vec<CgroupGain>,
     /// The functions and the regions. Only a final measurement has them.
     pub spans: Vec<Span>,
     /// What must be known in order not to misread the counts.
@@ -316,7 +356,7 @@ impl Measurement {
         let pairs = now.counts.iter().zip(&earlier.counts);
         pairs.zip(&*self.columns).any(|((now, earlier), column)| {
             matches!((column.event.source, now.get(), earlier.get()),
-                (Source::Hardware(_), Some(now), Some(earlier)) if now < earlier)
+                (Source::Hardware(_), Some(now), Some(earlier)) if growth(earlier, now) != 0)
         })
     }
 
@@ -328,6 +368,7 @@ impl Measurement {
                 count.clone_from(&untrusted);
             }
         }
+        self.cgroups.clear();
         for span in &mut self.spans {
             span.counts.fill(None);
         }
@@ -371,4 +412,28 @@ fn a_thread_that_loses_its_row_is_not_counted_again() {
     let now = reading([(thread(1), 10), (Owner::EndedThreads(Vec::new()), 503)]);
     let rows = now.since(&before).rows;
     assert_eq!([rows[0].switches, rows[1].switches], [0, 3]);
+}
+
+#[test]
+fn an_interval_is_whole_when_a_count_wraps() {
+    let reading = |value| Measurement {
+        columns: [Column {
+            event: Event::CYCLES.into(),
+            pass: Ok(0),
+        }]
+        .into(),
+        rows: vec![Row {
+            counts: vec![Count {
+                value: Ok(value),
+                running: None,
+                interrupts: [0; 2],
+            }],
+            ..Row::default()
+        }],
+        ..Measurement::default()
+    };
+    assert_eq!(
+        reading(20).since(&reading(u64::MAX - 9)).totals().unwrap(),
+        [30]
+    );
 }

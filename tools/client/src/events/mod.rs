@@ -29,5 +29,5 @@ pub use catalogue::Catalogue;
 pub use lists::{distinct, named, only};
 pub use pmus::{Alias, Pmu, Pmus, Term};
 pub use ratio::Ratio;
-pub use selection::{select, BadEvent, Selected, Source};
+pub use selection::{select, BadEvent, Selected, Source, Unknown};
 pub use software::{Software, SOFTWARE_NAMES};

@@ -23,6 +23,19 @@ use crate::{
     text::quoted,
 };
 use anyhow::{anyhow, bail, ensure, Result};
+use std::fmt;
+
+/// The error for an event that this machine does not know, although one with another CPU may.
+#[derive(Debug)]
+pub(super) struct Foreign(String);
+
+impl fmt::Display for Foreign {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Foreign {}
 
 /// Parses `text` as the module does.
 fn parse(text: &str) -> Result<Event> {
@@ -122,13 +135,27 @@ impl Catalogue {
             Err(error) if pmus.cores.is_empty() => Err(error),
             Err(_) => {
                 let names: Vec<_> = pmus.cores.iter().map(|pmu| &*pmu.name).collect();
-                bail!("unknown PMU {}; use {}", quoted(head), names.join(" or "))
+                bail!(Foreign(format!(
+                    "unknown PMU {}; use {}",
+                    quoted(head),
+                    names.join(" or ")
+                )))
             }
         }
     }
 
-    /// The error for a name that was not found, with the likeliest cause.
+    /// The error for a name that was not found. Vendors join words with dots and underscores, which no
+    /// generic name has.
     fn unknown(&self, name: &str) -> anyhow::Error {
+        let error = self.why_unknown(name);
+        if name.contains(['.', '_']) && !name.contains(' ') {
+            return Foreign(error.to_string()).into();
+        }
+        error
+    }
+
+    /// The likeliest reason why `name` was not found.
+    fn why_unknown(&self, name: &str) -> anyhow::Error {
         let unknown = Refusal::UnknownEvent(name.as_bytes().into());
         if name.is_empty() || name.contains(' ') {
             return anyhow!(

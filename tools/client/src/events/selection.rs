@@ -6,6 +6,7 @@
 
 use super::{
     catalogue::Catalogue,
+    resolver::Foreign,
     software::{Software, SOFTWARE_NAMES},
 };
 use crate::{
@@ -29,6 +30,9 @@ impl fmt::Display for BadEvent {
 }
 
 impl std::error::Error for BadEvent {}
+
+/// Events that this machine does not know, each as it was typed and with the reason.
+pub type Unknown = Vec<(String, BadEvent)>;
 
 /// Where a count comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -215,27 +219,41 @@ impl Catalogue {
         lists: &[impl AsRef<str>],
         forced: Option<Privilege>,
     ) -> Result<Vec<Selected>, BadEvent> {
-        let mut selected = Vec::new();
-        for (group, item) in lists
-            .iter()
-            .flat_map(|list| split_list(list.as_ref()))
-            .enumerate()
-        {
-            let members = self
-                .group(item, forced)
-                .map_err(|error| BadEvent(format!("{error:#}")))?;
-            selected.extend(
-                members
-                    .into_iter()
-                    .map(|member| Selected { group, ..member }),
-            );
-            if selected.len() > MOST_SELECTED {
+        let (selected, foreign) = self.select_known(lists, forced)?;
+        match foreign.into_iter().next() {
+            Some((_, why)) => Err(why),
+            None => Ok(selected),
+        }
+    }
+
+    /// The same for lists that are meant for many machines. An event or a group that only another CPU can
+    /// have is returned apart, as it was typed and with the reason.
+    pub fn select_known(
+        &self,
+        lists: &[impl AsRef<str>],
+        forced: Option<Privilege>,
+    ) -> Result<(Vec<Selected>, Unknown), BadEvent> {
+        let (mut selected, mut foreign) = (Vec::new(), Vec::new());
+        let items = lists.iter().flat_map(|list| split_list(list.as_ref()));
+        for (group, item) in items.enumerate() {
+            match self.group(item, forced) {
+                Ok(members) => selected.extend(
+                    members
+                        .into_iter()
+                        .map(|member| Selected { group, ..member }),
+                ),
+                Err(error) if error.is::<Foreign>() => {
+                    foreign.push((tidied(item), BadEvent(error.to_string())))
+                }
+                Err(error) => return Err(BadEvent(format!("{error:#}"))),
+            }
+            if selected.len() + foreign.len() > MOST_SELECTED {
                 return Err(BadEvent(format!(
                     "more than {MOST_SELECTED} events; give fewer"
                 )));
             }
         }
-        Ok(selected)
+        Ok((selected, foreign))
     }
 
     /// Reads one event, or a group such as `{cycles,instructions}:u`.

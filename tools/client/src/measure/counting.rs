@@ -5,6 +5,7 @@
 use super::{
     caveats,
     cgroup_rows::CgroupRows,
+    cgroup_tree::{CgroupTree, TreeReading},
     cpu_time,
     plan::Plan,
     request::{Request, Split, Subject},
@@ -12,8 +13,8 @@ use super::{
     span_rows,
 };
 use crate::{
-    abi::{flaw::Flaw, text::Comm},
-    caveat::{Caveat, CaveatCode},
+    abi::{flaw::Flaw, limits::FREED_CGROUP_ROWS, text::Comm},
+    caveat::{About, Caveat, CaveatCode},
     events::{Software, Source},
     measurement::{Count, CpuTime, Measurement, Missing, Owner},
     module::{Module, Record, Target},
@@ -28,6 +29,9 @@ use std::{collections::HashMap, sync::Arc, time::Instant};
 const UNPROVEN: &str = "an unproven event has never been seen to count here, so its zero may mean \
     that the CPU or a hypervisor does not count it";
 
+const CGROUPS_MISSED: &str =
+    "too many cgroups have come and gone, so some count as their parents' own";
+
 /// A request that is being counted. Dropping this stops the counting.
 pub struct Counting {
     module: Option<Module>,
@@ -39,7 +43,9 @@ pub struct Counting {
     reader: RowReader,
     /// The group of each CPU. sysfs forgets that when the CPU goes offline.
     places: HashMap<u32, Place>,
-    cgroups: CgroupRows,
+    tree: CgroupTree,
+    /// The subject's cgroups, from the first reading on.
+    named: Option<CgroupRows>,
     caveats_at_start: Vec<Caveat>,
     cpu_time_at_start: Option<CpuTime>,
     pub(super) began: Instant,
@@ -48,6 +54,17 @@ pub struct Counting {
     /// Whether the ended threads that are past the limit share one row, and not one for each program. A
     /// thread's counts can then be found again in the next interval, after it has lost its own row.
     pub(super) has_intervals: bool,
+}
+
+/// What is known of a count of the whole machine without interrupting a CPU.
+pub struct Glance {
+    /// Why the counts can't be trusted, as far as has been found.
+    pub flaw: Option<String>,
+    /// `raw` or `shared`.
+    pub mode: String,
+    /// Whether so many cgroups have come and gone since the last reading that it is time for another. The
+    /// module keeps the final counts of only so many.
+    pub is_filling_up: bool,
 }
 
 /// A measurement that is being read.
@@ -86,7 +103,8 @@ impl Counting {
             began: Instant::now(),
             reader: RowReader::new(&request, &plan, pass),
             places: HashMap::new(),
-            cgroups: CgroupRows::default(),
+            tree: CgroupTree::default(),
+            named: None,
             caveats_at_start: Vec::new(),
             cpu_time_at_start: None,
             command: None,
@@ -147,6 +165,25 @@ impl Counting {
             .transpose()
     }
 
+    /// Looks at a count of the whole machine, without reading it.
+    pub fn glance(&self) -> Result<Glance> {
+        let text = self
+            .targets
+            .first()
+            .context("nothing is being counted")?
+            .verdict()?;
+        let verdict = Record::of_file(&text);
+        let unread = verdict
+            .optional("cgroup_serial")
+            .unwrap_or(0)
+            .saturating_sub(self.tree.serial);
+        Ok(Glance {
+            flaw: verdict.flaw(),
+            mode: verdict.get("mode").unwrap_or_default().into(),
+            is_filling_up: unread >= FREED_CGROUP_ROWS as u64 / 4,
+        })
+    }
+
     /// Has the counters checked, and says why the readings so far can't be trusted, if they can't.
     pub fn check(&self) -> Result<Option<String>> {
         if let Some(module) = &self.module {
@@ -205,7 +242,7 @@ impl Counting {
             rows: Rows::default(),
             table_flaw: None,
         };
-        let mut verdicts = Vec::new();
+        let (mut verdicts, last_serial) = (Vec::new(), self.tree.serial);
         for index in 0..self.targets.len() {
             self.add_rows(&mut reading, index, split)?;
             // The verdict is read last, so that it covers the rows.
@@ -233,6 +270,12 @@ impl Counting {
             .keys()
             .positions(|key| key.is_some_and(is_unproven));
         result.note_columns(CaveatCode::Unproven, unproven.collect(), UNPROVEN);
+        let has_missed =
+            |verdict: &Record<'_>| verdict.optional("forgotten_serial") > Some(last_serial);
+        if split == Split::ByCgroup && verdicts.iter().any(has_missed) {
+            let caveat = Caveat::new(CaveatCode::CgroupsMissed, About::Everything, CGROUPS_MISSED);
+            result.caveats.push(caveat);
+        }
         let table_flaw = reading.table_flaw.map(|flaw| flaw.to_string());
         if let Some(reason) = verdicts.iter().find_map(Record::flaw).or(table_flaw) {
             result.spoil(reason);
@@ -273,16 +316,16 @@ impl Counting {
 
     /// Adds the rows that come from the tables of the target with this `index`.
     fn add_rows(&mut self, reading: &mut Reading, index: usize, split: Split) -> Result<()> {
-        let (request, target) = (self.request.clone(), &self.targets[index]);
-        let source = (target, &self.reader);
+        let request = self.request.clone();
         let is_of_tasks = !request.subject.is_system_wide();
         match (&request.subject, split) {
             (Subject::Cgroups(cgroups), _) => {
-                let text = target.read(".cgroups")?;
-                reading.vet(&text, Flaw::LabelLost);
-                let removed = self
-                    .cgroups
-                    .read_named(source, &text, cgroups, &mut reading.rows)?;
+                let tree = self.read_tree(reading)?;
+                let named = self
+                    .named
+                    .get_or_insert_with(|| CgroupRows::new(cgroups, &tree));
+                named.add(&tree);
+                let removed = named.list(cgroups, &self.reader, &mut reading.rows);
                 if !removed.is_empty() {
                     reading
                         .result
@@ -300,9 +343,11 @@ impl Counting {
                 }
             }
             (_, Split::ByCgroup) => {
-                let text = target.read(".cgroups")?;
-                reading.vet(&text, Flaw::LabelLost);
-                self.cgroups.read_all(source, &text, &mut reading.rows)?;
+                let tree = self.read_tree(reading)?;
+                reading.result.cgroups = tree.cgroups;
+                for sum in tree.sums {
+                    reading.rows.add(sum);
+                }
             }
             (subject, Split::ByProgram) => {
                 self.add_table(reading, index, ".programs", |record| {
@@ -349,6 +394,14 @@ impl Counting {
             _ => bail!("this subject cannot be split so"),
         }
         Ok(())
+    }
+
+    fn read_tree(&mut self, reading: &mut Reading) -> Result<TreeReading> {
+        let tree = self.tree.read(&self.targets[0], &self.reader)?;
+        if !tree.is_valid {
+            reading.table_flaw = Some(Flaw::LabelLost);
+        }
+        Ok(tree)
     }
 
     /// Adds each row of a table to which `owner_of` gives an owner.

@@ -55,7 +55,7 @@ impl Meter {
             }
         }
         let (plan, held) = Plan::fit(module, &request)?;
-        if plan.columns.iter().all(|column| column.pass.is_err()) {
+        if !request.is_lenient && plan.columns.iter().all(|column| column.pass.is_err()) {
             match plan.columns.first().map(|column| &column.pass) {
                 Some(Err(Missing::NoCounter(why))) => {
                     bail!("no event can be counted: {why}; an event that is named can take any free counter")

@@ -140,7 +140,8 @@ impl Planner<'_> {
                 }
                 continue;
             };
-            let is_optional = self.members(&bundle).all(|event| event.is_optional);
+            let is_optional =
+                self.request.is_lenient || self.members(&bundle).all(|event| event.is_optional);
             let groups = bundled(&bundle, |index| self.request.events[index].group);
             let can_part = groups.len() > 1 && (is_optional || self.request.passes);
             let missing = match Cause::of(&error) {
@@ -148,7 +149,9 @@ impl Planner<'_> {
                     later.push_back(bundle);
                     continue;
                 }
-                Some(Cause::NoRoom) if !is_empty && is_optional => Missing::NoCounter,
+                Some(Cause::NoRoom) if !is_empty && is_optional && !self.request.is_lenient => {
+                    Missing::NoCounter
+                }
                 // There can be no ratio, so each group is tried by itself.
                 Some(Cause::NoRoom | Cause::Unsupported | Cause::NotCounting) if can_part => {
                     for group in groups.into_iter().rev() {
@@ -180,7 +183,7 @@ impl Planner<'_> {
         let hardware = events.iter().positions(|event| event.hardware().is_some());
         let (optional, required): (Bundle, Bundle) =
             hardware.partition(|&index| events[index].is_optional);
-        if self.request.passes {
+        if self.request.passes || self.request.is_lenient {
             return by_group_and_ratio(events, &[required, optional].concat()).into();
         }
         let mut bundles = VecDeque::from(by_group_and_ratio(events, &optional));
@@ -209,7 +212,8 @@ impl Plan {
             pass,
         };
         // There is then nothing to choose, and the first real target is the trial.
-        if !request.passes && !request.events.iter().any(|event| event.is_optional) {
+        let has_optional = request.events.iter().any(|event| event.is_optional);
+        if !request.passes && !request.is_lenient && !has_optional {
             let plan = Self {
                 columns: request
                     .events

@@ -82,7 +82,8 @@ pub enum Split {
     ByCpus(Level),
     /// By process, for the machine, with a row for their total.
     ByProcess,
-    /// By cgroup, for the machine, with a row for their total. Each includes those below it.
+    /// By cgroup, for the machine. The only rows are the total and the idle tasks', because cgroups come and
+    /// go. [`Measurement::cgroups`](crate::Measurement::cgroups) has what each has gained.
     ByCgroup,
 }
 
@@ -102,6 +103,8 @@ pub enum Split {
 pub struct Request {
     /// The events. The optional ones get the counters that are left, in their order.
     pub events: Vec<Selected>,
+    /// Whether any event that can't be counted is left out, even if it is not optional.
+    pub is_lenient: bool,
     /// Whose events are counted.
     pub subject: Subject,
     /// How the counts are divided.

@@ -22,6 +22,7 @@ enum Origin {
 }
 
 /// Reads the columns of one pass.
+#[derive(Default)]
 pub(super) struct RowReader(Vec<Origin>);
 
 /// The count of a software event that the kernel keeps for each thread or CPU.
@@ -116,6 +117,8 @@ impl RowReader {
             threads: figure("threads"),
             exits: figure("exits"),
             switches: figure("switches"),
+            clock: running.unwrap_or(0),
+            wait: record.optional("wait"),
             counts,
         })
     }

@@ -44,6 +44,7 @@ impl CoreKind {
 pub struct Module {
     device: Arc<Mutex<dyn Device>>,
     is_unprivileged: bool,
+    version: Arc<str>,
 }
 
 impl Module {
@@ -57,11 +58,12 @@ impl Module {
         let mut module = Self {
             device: Arc::new(Mutex::new(device)),
             is_unprivileged: false,
+            version: "".into(),
         };
         // The first release has no such command.
-        let version = module.send("version").unwrap_or_default();
+        module.version = module.send("version").unwrap_or_default().into();
         ensure!(
-            numbers_of(&version) >= numbers_of(VERSION),
+            numbers_of(&module.version) >= numbers_of(VERSION),
             "the loaded module is older than this command; install the module of release {VERSION}, \
              and run: rmmod pmccount"
         );
@@ -69,6 +71,11 @@ impl Module {
         module.send("quiet on")?;
         module.is_unprivileged = module.send("access")? != "all";
         Ok(module)
+    }
+
+    /// The module's release, such as `0.2.0`.
+    pub fn version(&self) -> &str {
+        &self.version
     }
 
     /// Whether this process may count only the commands that it starts, in user mode.
@@ -116,5 +123,10 @@ impl Module {
     /// needs root.
     pub fn status(&self) -> Result<String> {
         self.read("status")
+    }
+
+    /// How many targets hold counters, whoever has added them. This interrupts every CPU, and needs root.
+    pub fn live_targets(&self) -> Result<u64> {
+        Record::of_file(&self.status()?).number("live_targets")
     }
 }

@@ -14,7 +14,7 @@ mod target;
 
 pub use connection::{CoreKind, Module};
 pub use device::Device;
-pub(crate) use records::Record;
+pub(crate) use records::{Headings, Record};
 pub use refused::{Cause, Refused};
 pub use target::Mode;
 pub(crate) use target::{Scope, Settings, Target};

@@ -11,6 +11,30 @@ pub(crate) struct Record<'a> {
     pub(crate) last: &'a str,
 }
 
+/// The names of a table's columns, but for the last.
+pub(crate) struct Headings<'a>(Vec<&'a str>);
+
+impl<'a> Headings<'a> {
+    pub(crate) fn of(header: &'a str) -> Self {
+        let mut headings: Vec<_> = header.split_ascii_whitespace().collect();
+        headings.pop();
+        Self(headings)
+    }
+
+    /// Splits one line of the table.
+    pub(crate) fn record(&self, line: &'a str) -> Record<'a> {
+        let (mut fields, mut last) = (Vec::with_capacity(self.0.len()), line);
+        for &heading in &self.0 {
+            let rest = last.trim_ascii_start();
+            let end = rest.bytes().position(|byte| byte == b' ');
+            let (cell, after) = rest.split_at(end.unwrap_or(rest.len()));
+            fields.push((heading, cell));
+            last = after.strip_prefix(' ').unwrap_or_default();
+        }
+        Record { fields, last }
+    }
+}
+
 impl<'a> Record<'a> {
     pub(crate) fn of_file(text: &'a str) -> Self {
         let fields = text.lines().filter_map(|line| line.split_once(' '));
@@ -23,18 +47,8 @@ impl<'a> Record<'a> {
     /// Splits each line of a table, other than the header.
     pub(crate) fn of_table(text: &'a str) -> impl Iterator<Item = Self> {
         let mut lines = text.lines();
-        let header = lines.next().unwrap_or_default();
-        let mut headings: Vec<_> = header.split_whitespace().collect();
-        headings.pop();
-        lines.map(move |mut last| {
-            let take_cell = |&heading| {
-                let cell;
-                (cell, last) = last.trim_start().split_once(' ').unwrap_or_default();
-                (heading, cell)
-            };
-            let fields = headings.iter().map(take_cell).collect();
-            Self { fields, last }
-        })
+        let headings = Headings::of(lines.next().unwrap_or_default());
+        lines.map(move |line| headings.record(line))
     }
 
     /// A table's first column: a number, or a word such as `idle` in a row that is a sum.
@@ -63,8 +77,11 @@ impl<'a> Record<'a> {
         self.get("valid") == Some("yes")
     }
 
-    /// The `reason`, unless the file says `valid yes`.
+    /// Why the counts of a target can't be trusted, from the file that says whether it is valid.
     pub(crate) fn flaw(&self) -> Option<String> {
+        if self.get("meddled").is_some() {
+            return Some("another program has paused or reset the counting".into());
+        }
         if self.is_valid() {
             return None;
         }

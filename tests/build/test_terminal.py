@@ -38,10 +38,10 @@ class Terminal:
 def terminal(tmp_path_factory, pytestconfig):
     cpu = (pytestconfig.getoption("cpu") or ["arm64"])[-1]
     terminal = Terminal(tmp_path_factory.mktemp("tmux") / "socket")
-    terminal.tmux("new-session", "-d", "-x", "100", "-y", "24", f"scripts/vm --cpu {cpu}")
+    terminal.tmux("new-session", "-d", "-x", "80", "-y", "24", f"scripts/vm --cpu {cpu}")
     try:
         terminal.wait_for(r"~ #")
-        terminal.enter("stty rows 24 cols 100; export TERM=screen; echo re''ady")
+        terminal.enter("stty rows 24 cols 80; export TERM=screen; echo re''ady")
         terminal.wait_for("ready")
         yield terminal
     finally:
@@ -58,6 +58,27 @@ def test_top_sorts_at_a_key_and_gives_the_terminal_back(terminal):
     terminal.wait_for(rf"\^NAME(.*\n)+ *{first}z\\x1b\[2J\n")
     terminal.press("q")
     assert "before" in terminal.wait_for("status 0")
+
+
+def test_top_tells_workloads_apart_and_shows_the_processes_of_one(terminal, pytestconfig):
+    if (pytestconfig.getoption("cpu") or [""])[-1] == "armv7":
+        pytest.skip("that guest has no cgroups")
+    # The two names differ only in their middles.
+    unit = f"/sys/fs/cgroup/{'long-' * 8}$1{'-long' * 8}.service"
+    terminal.enter(f'run() {{ mkdir {unit}; sh -c "echo 0 >{unit}/cgroup.procs; exec $2" & }}')
+    terminal.enter("run one 'known 4000000000'; run two 'nap 999999 1000 1'")
+    terminal.enter("pmccount top --by workload -d 0.3; killall known nap; echo ov''er")
+    terminal.wait_for(r"CPU% +WAIT%(.*\n)+ *[5-9]\d\.\d .*one-long.*\n(.*\n)*.*two-long")
+    terminal.press("/", "T", "w", "o", "Enter")
+    terminal.wait_for(r"\(idle\)\n.*two-long.*\n\n(.*\n)+.*filter: Two")
+    terminal.press("Enter")
+    terminal.wait_for(r"PID.*\n +total .*\n.* nap\n\n")
+    terminal.press("?")
+    terminal.wait_for("Press any key")
+    terminal.press("x", "Escape")
+    terminal.wait_for("filter: Two")
+    terminal.press("q")
+    terminal.wait_for("over")
 
 
 def test_colour_is_used_unless_no_color_is_set(terminal):

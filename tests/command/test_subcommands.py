@@ -17,7 +17,7 @@ def test_each_has_its_help(pmccount):
 
 def test_each_has_its_flags_and_its_exit_statuses(pmccount):
     top = "top --batch --iterations 1 --delay 0.01 --sort"
-    orders = ("cycles", "instructions", "ipc", "switches", "name", "pid")
+    orders = ("cycles", "instructions", "ipc", "switches", "name", "pid", "cpu", "wait")
     expected = {
         **{f"{top} {order}": 0 for order in orders},
         "trace --all --format csv --size 64 --mode shared --output - true": 0,
@@ -40,7 +40,7 @@ def test_each_reads_events_alike(pmccount):
     (command,) = json.loads(pmccount(f"bench -j -r 1 {events} true").stdout)["commands"]
     assert [row["event"] for row in command["events"]] == labels
     assert pmccount(f"trace -o - {events} true").stdout.strip().split(",")[-3:] == labels
-    assert "CYCLES:U % INSTRUCTIONS:U ONE" in " ".join(
+    assert "CYCLES:U INSTRUCTIONS:U ONE" in " ".join(
         pmccount(f"top -n 1 -d 0.01 {events}").stdout.split()
     )
     for line in (

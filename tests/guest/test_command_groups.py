@@ -150,7 +150,7 @@ def test_top_names_a_neighbour_that_is_made_of_short_processes(loaded):
     assert above["counts"] == own["counts"] and own["counts"].keys() == {"cycles", "instructions"}
     assert loaded.sh("pmccount top -b -n 1 -d 0.1 --by cgroup -e cycles:u").split("\n")[
         1
-    ].split() == ["ID", "CYCLES:U", "%", "SWITCH", "NAME"]
+    ].split() == ["ID", "CPU%", "WAIT%", "CYCLES:U", "SWITCH", "NAME"]
 
 
 def test_top_does_not_mistake_a_process_for_an_earlier_one_with_its_pid(loaded):

@@ -77,6 +77,24 @@ pub fn grouped(number: u64) -> String {
     Digits::plain().always_grouped().whole(number)
 }
 
+/// Writes a number in five characters at most, as in `987`, `12.3k` and `4.56G`.
+pub fn abbreviated(number: u64) -> String {
+    let (mut scaled, mut prefix) = (number as f64, "");
+    for larger in ["k", "M", "G", "T", "P", "E"] {
+        if scaled < 999.5 {
+            break;
+        }
+        (scaled, prefix) = (scaled / 1000.0, larger);
+    }
+    let places = match scaled {
+        _ if prefix.is_empty() => 0,
+        ..9.995 => 2,
+        ..99.95 => 1,
+        _ => 0,
+    };
+    format!("{scaled:.places$}{prefix}")
+}
+
 /// Like [`grouped`], but rounds the number and writes its sign.
 pub fn signed(number: f64) -> String {
     let digits = grouped(number.abs().round() as u64);
@@ -100,5 +118,14 @@ fn a_difference_has_its_sign() {
     assert_eq!(
         [-1234.4, -0.2, 1e6].map(signed),
         ["-1,234", "0", "+1,000,000"]
+    );
+}
+
+#[test]
+fn an_abbreviation_has_three_digits() {
+    let numbers = [999, 1000, 9996, 999_500, 4_564_000_000, u64::MAX];
+    assert_eq!(
+        numbers.map(abbreviated),
+        ["999", "1.00k", "10.0k", "1.00M", "4.56G", "18.4E"]
     );
 }

@@ -2,84 +2,97 @@
 
 //! The columns of `top`, as text and as JSON.
 
-use super::table::{count, name_of_sum, ratio, Table};
+use super::{
+    names::fitted,
+    table::{count, name_of_sum, ratio, Table},
+};
 use crate::{
     cli::{Grouping, Order},
-    digits::grouped,
+    digits::{abbreviated, grouped},
     output::{with_caveats, without_nulls, FORMAT_VERSION},
-    table::{self, left, right, Cell},
+    table::{self, left, right},
 };
-use pmccount_client::{text, CaveatCode, Row};
+use console::measure_text_width;
+use itertools::Itertools;
+use pmccount_client::{text, workloads::SHORT_ID, CaveatCode, Owner, Row};
 use serde_json::{json, Map, Value};
 
-/// The least width of an event's column.
+/// The least width of an event's column that has every digit.
 const EVENT_WIDTH: usize = 15;
 
-/// One column's heading and least width, and the order that sorts by it.
-struct Column {
-    heading: String,
-    width: usize,
-    order: Option<Order>,
+/// On a screen, counts are abbreviated if that is the only way to leave names this many columns.
+const NAME_WIDTH: usize = 48;
+
+/// What a column shows. The name comes after them all.
+#[derive(Clone, Copy)]
+enum Figure {
+    Id,
+    Exits,
+    Threads,
+    Cpu,
+    Wait,
+    /// The event with this index.
+    Event(usize),
+    Ratio,
+    Switches,
 }
 
-pub struct Layout {
-    by: Grouping,
+impl Figure {
+    fn order(self) -> Option<Order> {
+        match self {
+            Self::Id => Some(Order::Pid),
+            Self::Cpu => Some(Order::Cpu),
+            Self::Wait => Some(Order::Wait),
+            Self::Event(0) => Some(Order::Cycles),
+            Self::Event(1) => Some(Order::Instructions),
+            Self::Ratio => Some(Order::Ipc),
+            Self::Switches => Some(Order::Switches),
+            Self::Exits | Self::Threads | Self::Event(_) => None,
+        }
+    }
+}
+
+/// How lines are to be laid out.
+#[derive(Clone, Copy, Default)]
+struct Style<'a> {
+    is_abbreviated: bool,
+    /// The order whose column's heading starts with a mark, and that mark.
+    mark: Option<(Order, &'a str)>,
+}
+
+pub struct Layout<'a> {
+    pub table: &'a Table,
     /// The labels of the events. The last may be of one that could not be counted.
-    events: Vec<String>,
-    columns: Vec<Column>,
+    events: &'a [String],
+    figures: Vec<Figure>,
 }
 
-impl Layout {
-    pub fn new(by: Grouping, events: Vec<String>) -> Self {
-        let column = |heading: &str, width, order| Column {
-            heading: heading.into(),
-            width,
-            order,
+impl<'a> Layout<'a> {
+    pub fn new(table: &'a Table, events: &'a [String]) -> Self {
+        let mut figures = match table.by {
+            Grouping::Process => vec![Figure::Id, Figure::Threads],
+            Grouping::Program => vec![Figure::Exits, Figure::Threads],
+            Grouping::Workload => Vec::new(),
+            Grouping::Cgroup => vec![Figure::Id],
         };
-        let mut columns = match by {
-            Grouping::Process => vec![column("PID", 7, Some(Order::Pid)), column("THR", 4, None)],
-            Grouping::Program => vec![column("EXITS", 7, None), column("THR", 4, None)],
-            Grouping::Cgroup => vec![column("ID", 7, Some(Order::Pid))],
-        };
-        for (index, event) in events.iter().enumerate() {
-            let order = [Order::Cycles, Order::Instructions].get(index).copied();
-            columns.push(column(
-                &event.to_uppercase(),
-                EVENT_WIDTH.max(event.len() + 1),
-                order,
-            ));
-            if index == 0 {
-                columns.push(column("%", 5, None));
-            }
+        figures.extend([Figure::Cpu, Figure::Wait]);
+        figures.extend((0..events.len()).map(Figure::Event));
+        if events.len() > 1 {
+            figures.push(Figure::Ratio);
         }
-        if let [first, second, ..] = &events[..] {
-            let is_ipc = first
-                .strip_prefix("cycles")
-                .is_some_and(|rest| second.strip_prefix("instructions") == Some(rest));
-            columns.push(column(
-                if is_ipc { "IPC" } else { "RATIO" },
-                5,
-                Some(Order::Ipc),
-            ));
-        }
-        columns.extend([
-            column("SWITCH", 7, Some(Order::Switches)),
-            column("NAME", 0, Some(Order::Name)),
-        ]);
+        figures.push(Figure::Switches);
         Self {
-            by,
+            table,
             events,
-            columns,
+            figures,
         }
     }
 
-    /// The labels of the events that have the caveat `code` in `table`.
-    fn events_with(&self, table: &Table, code: CaveatCode) -> Vec<&str> {
+    /// The labels of the events that have the caveat `code`.
+    fn events_with(&self, code: CaveatCode) -> Vec<&str> {
         let applies = |index| {
-            table
-                .caveats
-                .iter()
-                .any(|caveat| caveat.code == code && caveat.concerns_column(index))
+            let mut caveats = self.table.caveats.iter();
+            caveats.any(|caveat| caveat.code == code && caveat.concerns_column(index))
         };
         (0..self.events.len())
             .filter(|&index| applies(index))
@@ -87,110 +100,207 @@ impl Layout {
             .collect()
     }
 
-    pub fn title(&self, table: &Table) -> String {
-        let mut title = format!("pmccount top: counts of the last {:.2} s", table.seconds);
-        for caveat in &table.caveats {
+    pub fn title(&self) -> String {
+        let mut title = format!(
+            "pmccount top: counts of the last {:.2} s",
+            self.table.seconds
+        );
+        if let Some(cpus) = self.table.cpus {
+            title += &format!(" on {cpus} CPU{}", if cpus == 1 { "" } else { "s" });
+        }
+        for caveat in &self.table.caveats {
             title += &match caveat.code {
                 CaveatCode::Unproven => {
                     format!(
                         "; unproven, so the zeros may be false: {}",
-                        self.events_with(table, caveat.code).join(", ")
+                        self.events_with(caveat.code).join(", ")
                     )
                 }
                 _ => format!("; {caveat}"),
             };
         }
+        if let Some(name) = &self.table.inside {
+            title += &format!(", in {}", text::escape(name));
+        }
         title
     }
 
-    /// The text in each column for one of the rows or sums of `table`.
-    fn texts(&self, table: &Table, row: &Row) -> Vec<String> {
-        let total = table
-            .sums
-            .first()
-            .and_then(|total| count(total, 0))
-            .unwrap_or(0)
-            .max(1);
-        let or_dash = |text: Option<String>| text.unwrap_or("-".into());
-        let first = if self.by == Grouping::Program {
-            row.exits
-        } else {
-            row.id
+    /// The heading of the column of `figure`, and its least width.
+    fn heading(&self, figure: Figure, style: Style<'_>) -> (String, usize) {
+        let is_ipc = |first: &str, second: &str| {
+            let modifiers = first.strip_prefix("cycles");
+            modifiers.is_some() && second.strip_prefix("instructions") == modifiers
         };
-        let mut texts = vec![name_of_sum(row).map_or(first.to_string(), String::from)];
-        if self.by != Grouping::Cgroup {
-            texts.push(row.threads.to_string());
-        }
-        for index in 0..self.events.len() {
-            texts.push(or_dash(count(row, index).map(grouped)));
-            if index == 0 {
-                texts.push(or_dash(count(row, 0).map(|first| {
-                    format!("{:.1}", 100.0 * first as f64 / total as f64)
-                })));
+        let (heading, width) = match figure {
+            Figure::Id if self.table.by == Grouping::Process => ("PID", 7),
+            Figure::Id => ("ID", 7),
+            Figure::Exits => ("EXITS", 7),
+            Figure::Threads => ("THR", 4),
+            Figure::Cpu => ("CPU%", 5),
+            Figure::Wait => ("WAIT%", 6),
+            Figure::Event(index) => {
+                let mut heading = self.events[index].to_uppercase();
+                if style.is_abbreviated {
+                    heading = heading.replace("INSTRUCTIONS", "INSNS");
+                }
+                let least = if style.is_abbreviated { 6 } else { EVENT_WIDTH };
+                let width = least.max(heading.len() + 1);
+                return (heading, width);
             }
-        }
-        if self.events.len() > 1 {
-            texts.push(or_dash(ratio(row).map(|ratio| format!("{ratio:.2}"))));
-        }
-        texts.extend([row.switches.to_string(), or_dash(name_of(row))]);
-        texts
+            Figure::Ratio if is_ipc(&self.events[0], &self.events[1]) => ("IPC", 5),
+            Figure::Ratio => ("RATIO", 6),
+            Figure::Switches => ("SWITCH", 7),
+        };
+        (heading.into(), width)
     }
 
-    /// The headings, and then a line for each of the sums of `table` and each of `rows`. The heading of the
-    /// column with the order in `mark` starts with the text there.
-    pub fn lines(&self, table: &Table, rows: &[Row], mark: Option<(Order, &str)>) -> Vec<String> {
-        let heading = |column: &Column| match mark {
-            Some((order, mark)) if column.order == Some(order) => {
-                format!("{mark}{}", column.heading)
+    /// The text of `figure` in `row`, if it has one.
+    fn text(&self, figure: Figure, row: &Row, style: Style<'_>) -> Option<String> {
+        // The scheduler keeps no clock for its idle tasks.
+        let percent = |nanoseconds: Option<u64>| {
+            let whole = self.table.seconds * self.table.cpus? as f64 * 1e9;
+            let share = nanoseconds.filter(|_| row.owner != Owner::Idle)? as f64 / whole;
+            Some(format!("{:.1}", 100.0 * share))
+        };
+        match figure {
+            Figure::Id => Some(name_of_sum(row).map_or(row.id.to_string(), String::from)),
+            Figure::Exits => Some(name_of_sum(row).map_or(row.exits.to_string(), String::from)),
+            Figure::Threads if self.table.inside.is_some() && row.owner == Owner::Everything => {
+                None
             }
-            _ => column.heading.clone(),
+            Figure::Threads => Some(row.threads.to_string()),
+            Figure::Cpu => percent(Some(row.clock)),
+            Figure::Wait => percent(row.wait),
+            Figure::Event(index) if style.is_abbreviated => count(row, index).map(abbreviated),
+            Figure::Event(index) => count(row, index).map(grouped),
+            Figure::Ratio => ratio(row).map(|ratio| format!("{ratio:.2}")),
+            Figure::Switches if style.is_abbreviated => Some(abbreviated(row.switches)),
+            Figure::Switches => Some(row.switches.to_string()),
+        }
+    }
+
+    /// What the last column has for each of `rows`. Workloads that have one name get what tells them apart.
+    fn names(&self, rows: &[&Row], uses_titles: bool) -> Vec<String> {
+        let counts = rows.iter().map(|row| &row.name).counts();
+        let name = |row: &&Row| match (
+            &row.owner,
+            self.table.titles.get(&row.owner),
+            name_of_sum(row),
+        ) {
+            (_, Some(title), _) if uses_titles => text::escape(title),
+            (_, _, Some(word)) if self.table.by == Grouping::Workload => format!("({word})"),
+            (Owner::Workload(workload), ..) if counts[&row.name] > 1 => {
+                let detail = workload
+                    .container_id()
+                    .map_or(&workload.cgroup[..], |id| &id[..SHORT_ID]);
+                format!("{} ({})", text::escape(&row.name), text::escape(detail))
+            }
+            _ => name_of(row).unwrap_or("-".into()),
         };
-        let cells = |texts: Vec<String>| -> Vec<Cell> {
-            let cell = |(text, column): (String, &Column)| match column.order {
-                Some(Order::Name) => left(column.width, text),
-                _ => right(column.width, text),
-            };
-            texts.into_iter().zip(&self.columns).map(cell).collect()
+        rows.iter().map(name).collect()
+    }
+
+    /// The headings, and then a line for each of `rows`, which have these `names`.
+    fn lines(&self, rows: &[&Row], names: &[String], style: Style<'_>) -> Vec<String> {
+        let marked = |heading: String, order| match style.mark {
+            Some((own, mark)) if order == Some(own) => format!("{mark}{heading}"),
+            _ => heading,
         };
-        let rows = table
+        let mut lines = vec![Vec::new()];
+        for &figure in &self.figures {
+            let (heading, width) = self.heading(figure, style);
+            lines[0].push(right(width, marked(heading, figure.order())));
+        }
+        lines[0].push(left(0, marked("NAME".into(), Some(Order::Name))));
+        for (row, name) in rows.iter().zip(names) {
+            let texts = self
+                .figures
+                .iter()
+                .map(|&figure| self.text(figure, row, style));
+            let cells = texts.map(|text| right(0, text.unwrap_or("-".into())));
+            lines.push(cells.chain([left(0, name)]).collect());
+        }
+        table::lines(lines)
+    }
+
+    /// The headings, the sums and `rows`, with every digit and whole names.
+    pub fn plain_lines(&self, rows: &[&Row]) -> Vec<String> {
+        let rows = self
+            .table
             .sums
             .iter()
-            .chain(rows)
-            .map(|row| self.texts(table, row));
-        table::lines(
-            [self.columns.iter().map(heading).collect()]
-                .into_iter()
-                .chain(rows)
-                .map(cells)
-                .collect(),
-        )
+            .chain(rows.iter().copied())
+            .collect_vec();
+        self.lines(&rows, &self.names(&rows, false), Style::default())
+    }
+
+    /// The same for a screen that is `width` columns wide.
+    pub fn fitted_lines(&self, rows: &[&Row], width: usize, mark: (Order, &str)) -> Vec<String> {
+        let rows = self
+            .table
+            .sums
+            .iter()
+            .chain(rows.iter().copied())
+            .collect_vec();
+        let names = self.names(&rows, true);
+        let room = |style| {
+            let headings = &self.lines(&rows, &names, style)[0];
+            width.saturating_sub(measure_text_width(
+                headings.trim_end_matches("NAME").trim_end_matches(mark.1),
+            ))
+        };
+        let mut style = Style {
+            is_abbreviated: false,
+            mark: Some(mark),
+        };
+        style.is_abbreviated = room(style) < NAME_WIDTH;
+        self.lines(&rows, &fitted(&names, room(style)), style)
     }
 
     fn object(&self, row: &Row) -> Value {
         let pair =
             |(index, label): (usize, &String)| Some((label.clone(), count(row, index)?.into()));
         let counts: Map<_, _> = self.events.iter().enumerate().filter_map(pair).collect();
-        let id = name_of_sum(row).is_none().then_some(row.id);
+        let (id, by) = (name_of_sum(row).is_none().then_some(row.id), self.table.by);
+        let seconds = |nanoseconds: Option<u64>| {
+            Some(nanoseconds.filter(|_| row.owner != Owner::Idle)? as f64 / 1e9)
+        };
+        let mut labels = None;
+        if let Owner::Workload(workload) = &row.owner {
+            let pairs = workload.labels.iter();
+            labels =
+                Some(Map::from_iter(pairs.map(|(key, value)| {
+                    (key.to_string(), text::escape(value).into())
+                })));
+        }
         without_nulls(json!({
-            "pid": id.filter(|_| self.by == Grouping::Process),
-            "id": id.filter(|_| self.by == Grouping::Cgroup),
+            "pid": id.filter(|_| by == Grouping::Process),
+            "id": id.filter(|_| by == Grouping::Cgroup),
             "name": name_of(row),
-            "threads": (self.by != Grouping::Cgroup).then_some(row.threads),
-            "exits": (self.by == Grouping::Program).then_some(row.exits),
+            "labels": labels,
+            "threads": matches!(by, Grouping::Process | Grouping::Program).then_some(row.threads),
+            "exits": (by == Grouping::Program).then_some(row.exits),
             "switches": row.switches,
+            "cpu_seconds": seconds(Some(row.clock)),
+            "wait_seconds": seconds(row.wait),
             "counts": counts,
         }))
     }
 
-    /// The whole of `table`.
-    pub fn json(&self, table: &Table) -> Value {
-        let rows: Vec<_> = table.rows.iter().map(|row| self.object(row)).collect();
-        let unproven = self.events_with(table, CaveatCode::Unproven);
-        let mut object = json!({ "version": FORMAT_VERSION, "seconds": table.seconds, "unproven": unproven, "rows": rows });
-        for sum in &table.sums {
+    /// The table, with these of its `rows`.
+    pub fn json(&self, rows: &[&Row]) -> Value {
+        let mut object = without_nulls(json!({
+            "version": FORMAT_VERSION,
+            "time": self.table.time.as_millis() as f64 / 1e3,
+            "seconds": self.table.seconds,
+            "cpus": self.table.cpus,
+            "unproven": self.events_with(CaveatCode::Unproven),
+            "rows": rows.iter().map(|row| self.object(row)).collect_vec(),
+        }));
+        for sum in &self.table.sums {
             object[name_of_sum(sum).unwrap_or_default()] = self.object(sum);
         }
-        with_caveats(object, table.caveats.iter().map(|caveat| caveat.code))
+        with_caveats(object, self.table.caveats.iter().map(|caveat| caveat.code))
     }
 }
 

@@ -3,8 +3,9 @@
 //! Draws the table on a terminal, and handles the keys.
 
 use super::{layout, table::Table};
-use crate::cli::Order;
+use crate::cli::{Grouping, Order};
 use anyhow::{Context, Result};
+use pmccount_client::{text, Owner, Row};
 use ratatui::{
     crossterm::event::{self, Event, KeyCode, KeyModifiers},
     layout::{Constraint, Layout},
@@ -14,65 +15,162 @@ use ratatui::{
     DefaultTerminal,
 };
 use rustix::event::{poll, PollFd, PollFlags};
-use std::time::Duration;
+use std::{mem, time::Duration};
 
-const KEYS: &str =
-    "(c)ycles (i)nstructions (r)atio (s)witches (p)id (n)ame; again reverses; (q)uit";
+const HELP: &str = "\
+Columns
+  CPU%      time on a CPU, as a share of all the CPUs
+  WAIT%     time runnable but waiting for a CPU, on the same scale
+  IPC       instructions per cycle; RATIO is the second event over the first
+  SWITCH    context switches
+
+Keys
+  c i r     sort by cycles, instructions or their ratio
+  u w s     sort by use of the CPUs, waiting or switches
+  p n       sort by PID or name; the same key again reverses any order
+  /         show only the rows with some text in their names
+  arrows    choose a row; Page Up, Page Down, Home and End work too
+  Enter     show the processes of the chosen workload or cgroup
+  Esc       clear the filter, or else go back, or else quit
+  h ?       show this help
+  q         quit
+
+Press any key to go on.";
+
+/// The keys that choose an order.
+const ORDERS: [(char, Order); 8] = [
+    ('c', Order::Cycles),
+    ('i', Order::Instructions),
+    ('r', Order::Ipc),
+    ('u', Order::Cpu),
+    ('w', Order::Wait),
+    ('s', Order::Switches),
+    ('p', Order::Pid),
+    ('n', Order::Name),
+];
+
+/// What has come of waiting for a key.
+pub enum Input<'a> {
+    Nothing,
+    Redraw,
+    /// The processes of this row are wanted, or with `None` all the rows again.
+    LookInside(Option<&'a Row>),
+    Quit,
+}
+
+/// What the keys do at the moment.
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Table,
+    TypingFilter,
+    Help,
+}
 
 /// The terminal in full-screen use. Dropping this restores its settings.
 pub struct Screen {
     terminal: DefaultTerminal,
+    state: State,
     order: Order,
     reversed: bool,
+    filter: String,
+    /// While a row's processes are shown, the filter from before.
+    outer_filter: Option<String>,
+    /// Whose row is chosen, wherever each new table puts it. With none, or with no such row, the first is.
+    chosen: Option<Owner>,
     scroll: usize,
     page: usize,
     /// Whether crossterm may have buffered input, which `poll` on the terminal would not report.
     may_have_buffered_input: bool,
 }
 
+/// Whether the rows of `table` have processes to show.
+fn can_enter(table: &Table) -> bool {
+    matches!(table.by, Grouping::Workload | Grouping::Cgroup)
+}
+
 impl Screen {
-    pub fn open(order: Order) -> Result<Self> {
+    pub fn open(order: Order, filter: String) -> Result<Self> {
         let terminal = ratatui::try_init().context("use --batch; cannot take over the terminal")?;
         Ok(Self {
             terminal,
+            state: State::Table,
             order,
             reversed: false,
+            filter,
+            outer_filter: None,
+            chosen: None,
             scroll: 0,
             page: 0,
             may_have_buffered_input: false,
         })
     }
 
-    pub fn draw(&mut self, layout: &layout::Layout, table: &mut Table) -> Result<()> {
-        table.sort(self.order, self.reversed);
-        let mark = (self.order, if self.reversed { "^" } else { "*" });
+    /// The rows of `table` that are shown, and the index of the chosen one.
+    fn rows<'a>(&self, table: &'a Table) -> (Vec<&'a Row>, usize) {
+        let rows = table.shown(&self.filter, self.order, self.reversed);
+        let chosen = rows
+            .iter()
+            .position(|row| Some(&row.owner) == self.chosen.as_ref());
+        (rows, chosen.unwrap_or(0))
+    }
+
+    fn last_line(&self, table: &Table) -> String {
+        let filter = text::escape(self.filter.as_bytes());
+        if self.state == State::TypingFilter {
+            return format!("Filter: {filter}_");
+        }
+        let mut line = "h help   q quit   / filter".to_string();
+        if !filter.is_empty() {
+            line += &format!(": {filter}");
+        }
+        if can_enter(table) {
+            line += "   Enter processes";
+        } else if table.inside.is_some() {
+            line += "   Esc back";
+        }
+        line
+    }
+
+    pub fn draw(&mut self, layout: &layout::Layout<'_>) -> Result<()> {
+        let (table, mark) = (
+            layout.table,
+            (self.order, if self.reversed { "^" } else { "*" }),
+        );
+        let ((rows, chosen), last_line) = (self.rows(table), self.last_line(table));
         self.terminal.draw(|frame| {
+            if self.state == State::Help {
+                return frame.render_widget(Paragraph::new(HELP), frame.area());
+            }
             let [top, middle, bottom] = Layout::vertical([
                 Constraint::Length(2 + table.sums.len() as u16),
                 Constraint::Fill(1),
                 Constraint::Length(1),
             ])
             .areas(frame.area());
-            self.page = middle.height.into();
-            self.scroll = self.scroll.min(table.rows.len().saturating_sub(self.page));
-            let shown = &table.rows[self.scroll..table.rows.len().min(self.scroll + self.page)];
-            let mut lines = layout
-                .lines(table, shown, Some(mark))
-                .into_iter()
-                .map(Line::from);
-            let mut head = vec![Line::from(layout.title(table))];
+            self.page = usize::from(middle.height).max(1);
+            self.scroll = self.scroll.min(rows.len().saturating_sub(self.page));
+            self.scroll = self
+                .scroll
+                .clamp((chosen + 1).saturating_sub(self.page), chosen);
+            let shown = &rows[self.scroll..rows.len().min(self.scroll + self.page)];
+            let lines = layout.fitted_lines(shown, middle.width.into(), mark);
+            let mut lines = lines.into_iter().map(Line::from);
+            let mut head = vec![Line::from(layout.title())];
             head.extend(lines.next().map(Line::reversed));
             head.extend(lines.by_ref().take(table.sums.len()).map(Line::bold));
+            let mut lines: Vec<_> = lines.collect();
+            if let Some(line) = lines.get_mut(chosen - self.scroll) {
+                *line = mem::take(line).reversed();
+            }
             frame.render_widget(Paragraph::new(head), top);
-            frame.render_widget(Paragraph::new(lines.collect::<Vec<_>>()), middle);
-            frame.render_widget(Line::from(KEYS), bottom);
+            frame.render_widget(Paragraph::new(lines), middle);
+            frame.render_widget(Line::from(last_line), bottom);
         })?;
         Ok(())
     }
 
-    /// Waits up to `timeout` for a key or a resize. Returns `None` if there was neither,
-    /// `Some(true)` if the screen should be redrawn, and `Some(false)` if `top` should quit.
-    pub fn handle_input(&mut self, timeout: Duration) -> Result<Option<bool>> {
+    /// Waits up to `timeout` for a key or a resize, while `table` is shown.
+    pub fn handle_input<'a>(&mut self, table: &'a Table, timeout: Duration) -> Result<Input<'a>> {
         // crossterm loops forever reading a terminal that has hung up, so the waiting is done here,
         // where a hangup can be detected.
         let terminal = std::io::stdout();
@@ -87,39 +185,72 @@ impl Screen {
             .revents()
             .intersects(PollFlags::HUP | PollFlags::ERR)
         {
-            return Ok(Some(false));
+            return Ok(Input::Quit);
         }
         self.may_have_buffered_input = event::poll(Duration::from_millis(1))?;
         if !self.may_have_buffered_input {
-            return Ok(None);
+            return Ok(Input::Nothing);
         }
         let Event::Key(key) = event::read()? else {
-            return Ok(Some(true));
+            return Ok(Input::Redraw);
         };
-        match key.code {
-            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {
-                return Ok(Some(false))
-            }
-            KeyCode::Char('q') | KeyCode::Esc => return Ok(Some(false)),
-            KeyCode::Char('c') => self.sort_by(Order::Cycles),
-            KeyCode::Char('i') => self.sort_by(Order::Instructions),
-            KeyCode::Char('r') => self.sort_by(Order::Ipc),
-            KeyCode::Char('s') => self.sort_by(Order::Switches),
-            KeyCode::Char('p') => self.sort_by(Order::Pid),
-            KeyCode::Char('n') => self.sort_by(Order::Name),
-            KeyCode::Down => self.scroll += 1,
-            KeyCode::Up => self.scroll = self.scroll.saturating_sub(1),
-            KeyCode::PageDown => self.scroll += self.page,
-            KeyCode::PageUp => self.scroll = self.scroll.saturating_sub(self.page),
-            KeyCode::Home => self.scroll = 0,
-            _ => {}
+        if key.code == KeyCode::Char('c') && key.modifiers.contains(KeyModifiers::CONTROL) {
+            return Ok(Input::Quit);
         }
-        Ok(Some(true))
+        match self.state {
+            State::Table => return Ok(self.handle_key(table, key.code)),
+            State::TypingFilter => self.edit_filter(key.code),
+            State::Help => self.state = State::Table,
+        }
+        Ok(Input::Redraw)
     }
 
-    fn sort_by(&mut self, order: Order) {
-        (self.reversed, self.order, self.scroll) =
-            (order == self.order && !self.reversed, order, 0);
+    fn edit_filter(&mut self, key: KeyCode) {
+        match key {
+            KeyCode::Char(letter) => self.filter.push(letter),
+            KeyCode::Backspace => _ = self.filter.pop(),
+            KeyCode::Enter => self.state = State::Table,
+            KeyCode::Esc => (self.filter, self.state) = (String::new(), State::Table),
+            _ => {}
+        }
+    }
+
+    fn handle_key<'a>(&mut self, table: &'a Table, key: KeyCode) -> Input<'a> {
+        let (rows, chosen) = self.rows(table);
+        let owner_at = |index: usize| Some(rows.get(index).or(rows.last())?.owner.clone());
+        match key {
+            KeyCode::Char('q') => return Input::Quit,
+            KeyCode::Char('h' | '?') | KeyCode::F(1) => self.state = State::Help,
+            KeyCode::Char('/') => self.state = State::TypingFilter,
+            KeyCode::Char(letter) => {
+                if let Some(&(_, order)) = ORDERS.iter().find(|&&(own, _)| own == letter) {
+                    self.reversed = order == self.order && !self.reversed;
+                    (self.order, self.chosen) = (order, None);
+                }
+            }
+            KeyCode::Enter
+                if can_enter(table) && !rows.is_empty() && self.outer_filter.is_none() =>
+            {
+                self.outer_filter = Some(mem::take(&mut self.filter));
+                return Input::LookInside(Some(rows[chosen]));
+            }
+            KeyCode::Esc if !self.filter.is_empty() => self.filter.clear(),
+            KeyCode::Esc => match self.outer_filter.take() {
+                Some(filter) => {
+                    self.filter = filter;
+                    return Input::LookInside(None);
+                }
+                None => return Input::Quit,
+            },
+            KeyCode::Down => self.chosen = owner_at(chosen + 1),
+            KeyCode::Up => self.chosen = owner_at(chosen.saturating_sub(1)),
+            KeyCode::PageDown => self.chosen = owner_at(chosen + self.page),
+            KeyCode::PageUp => self.chosen = owner_at(chosen.saturating_sub(self.page)),
+            KeyCode::Home => self.chosen = None,
+            KeyCode::End => self.chosen = owner_at(usize::MAX),
+            _ => {}
+        }
+        Input::Redraw
     }
 }
 

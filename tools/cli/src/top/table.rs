@@ -2,10 +2,14 @@
 
 //! The table of `top`: what has been counted in one interval.
 
-use crate::cli::Order;
+use crate::cli::{Grouping, Order};
 use itertools::Itertools;
 use pmccount_client::{text, Caveat, CaveatCode, Measurement, Owner, Row};
-use std::cmp::Reverse;
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 /// The most programs that the row `ended` names.
 const ENDED_NAMES: usize = 4;
@@ -21,7 +25,7 @@ pub fn ratio(row: &Row) -> Option<f64> {
     Some(second as f64 / first as f64)
 }
 
-/// The word for a row that is a sum, and not of any one process, program or cgroup.
+/// The word for a row that is a sum, and not of any one process, program, workload or cgroup.
 pub fn name_of_sum(row: &Row) -> Option<&'static str> {
     match row.owner {
         Owner::Everything => Some("total"),
@@ -32,10 +36,18 @@ pub fn name_of_sum(row: &Row) -> Option<&'static str> {
     }
 }
 
-#[derive(Default)]
 pub struct Table {
+    pub by: Grouping,
+    /// The name of the workload or the cgroup whose processes these are, if they are not all the machine's.
+    pub inside: Option<Vec<u8>>,
+    /// The end of the interval, since 1970, and its length.
+    pub time: Duration,
     pub seconds: f64,
-    /// The processes, programs or cgroups that ran during the interval.
+    /// How many CPUs are online, if that is known.
+    pub cpus: Option<usize>,
+    /// What the screen shows in place of some rows' names.
+    pub titles: BTreeMap<Owner, Vec<u8>>,
+    /// Those that ran during the interval.
     pub rows: Vec<Row>,
     /// The rows `total` and `idle`, and then `ended` or `others` if the module has that.
     pub sums: Vec<Row>,
@@ -43,7 +55,7 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn of(mut interval: Measurement) -> Self {
+    pub fn of(mut interval: Measurement, by: Grouping) -> Self {
         let (mut sums, mut rows): (Vec<_>, Vec<_>) = interval
             .rows
             .into_iter()
@@ -56,6 +68,7 @@ impl Table {
         }] = &mut sums[..]
         {
             (ended.counts, ended.switches) = (total.counts.clone(), total.switches);
+            (ended.clock, ended.wait) = (total.clock, total.wait);
             for row in rows.iter().chain([&*idle]) {
                 ended.subtract(row);
             }
@@ -66,6 +79,11 @@ impl Table {
             .caveats
             .retain(|caveat| !matches!(caveat.code, CaveatCode::NotKnown | CaveatCode::NoCounter));
         Self {
+            by,
+            inside: None,
+            time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            cpus: None,
+            titles: BTreeMap::new(),
             seconds: interval.duration.as_secs_f64(),
             rows,
             sums,
@@ -76,8 +94,10 @@ impl Table {
     /// Names the row `ended` after the busiest of `programs` that had an exit in the same interval.
     pub fn name_ended(&mut self, mut programs: Self) {
         programs.rows.retain(|program| program.exits != 0);
-        programs.sort(Order::Cycles, false);
-        let first = programs.rows.iter().take(ENDED_NAMES);
+        let first = programs
+            .shown("", Order::Cycles, false)
+            .into_iter()
+            .take(ENDED_NAMES);
         let mut names = first
             .map(|program| text::escape_with(&program.name, ","))
             .join(", ");
@@ -89,12 +109,21 @@ impl Table {
         }
     }
 
-    /// Sorts the rows: counts in descending order, and IDs and names in ascending order.
-    pub fn sort(&mut self, order: Order, reversed: bool) {
-        self.rows.sort_by(|a, b| {
+    /// The rows that have `filter` in their names, in any letter case. Counts are in descending order, and
+    /// IDs and names in ascending order.
+    pub fn shown(&self, filter: &str, order: Order, reversed: bool) -> Vec<&Row> {
+        let filter = filter.to_lowercase();
+        let has_it = |name: &Vec<u8>| text::escape(name).to_lowercase().contains(&filter);
+        let mut rows = self.rows.iter().collect_vec();
+        if !filter.is_empty() {
+            rows.retain(|row| has_it(&row.name) || self.titles.get(&row.owner).is_some_and(has_it));
+        }
+        rows.sort_by(|a, b| {
             let by_count = |of: fn(&Row) -> Option<u64>| Reverse(of(a)).cmp(&Reverse(of(b)));
             let ordering = match order {
                 Order::Pid => a.id.cmp(&b.id),
+                Order::Cpu => by_count(|row| Some(row.clock)),
+                Order::Wait => by_count(|row| row.wait),
                 Order::Cycles => by_count(|row| count(row, 0)),
                 Order::Instructions => by_count(|row| count(row, 1)),
                 Order::Ipc => ratio(b).unwrap_or(0.0).total_cmp(&ratio(a).unwrap_or(0.0)),
@@ -108,6 +137,7 @@ impl Table {
             };
             ordering.then(a.id.cmp(&b.id))
         });
+        rows
     }
 }
 
@@ -158,7 +188,7 @@ mod tests {
             (process(3, 1), 80),
             (process(10, 0), 30),
         ]);
-        let mut table = Table::of(now.since(&before));
+        let table = Table::of(now.since(&before), Grouping::Process);
         assert_eq!(
             table.sums,
             reading(&[(Everything, 145), (Idle, 5), (Ended, 30)]).rows
@@ -168,8 +198,8 @@ mod tests {
             (Order::Pid, false, 3),
             (Order::Pid, true, 10),
         ] {
-            table.sort(order, reversed);
-            assert_eq!((table.rows.len(), table.rows[0].id), (2, first));
+            let rows = table.shown("", order, reversed);
+            assert_eq!((rows.len(), rows[0].id), (2, first));
         }
     }
 }

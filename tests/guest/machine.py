@@ -67,6 +67,7 @@ class Boot:
     kernel: str = ""
     # In megabytes, or 0 for the usual size.
     memory: int = 0
+    systemd: bool = False
 
     def options(self):
         # Hardening is slow to emulate, so it is off; tests/build boots with all of it. Making the
@@ -78,6 +79,7 @@ class Boot:
         options += ["--model", self.model] if self.model else []
         options += ["--kernel", self.kernel] if self.kernel else []
         options += ["--memory", str(self.memory)] if self.memory else []
+        options += ["--systemd"] if self.systemd else []
         return options + (["--free-pmu"] if self.free_pmu else [])
 
 
@@ -91,14 +93,14 @@ class Outcome:
 class Machine:
     """A running guest."""
 
-    def __init__(self, boot):
+    def __init__(self, boot, more_files=()):
         self.boot = boot
         arch = ARCHES[boot.cpu]
         self.triple = TRIPLES[arch]
         # The folder that the examples and the tests' modules were built in.
         self.test_modules = CACHE / f"test-modules-{arch}-{boot.kernel}".rstrip("-")
         self.errors = tempfile.TemporaryFile()
-        files = [HERE / "prelude.sh", CHECKOUT / "LICENSE"]
+        files = [HERE / "prelude.sh", CHECKOUT / "LICENSE", *more_files]
         files += [CHECKOUT / "tests/rig/guest/demo"]
         files += [CACHE / "count"] if arch == "amd64" else []
         files += [CHECKOUT / "tests/release/samples/baseline.json"]

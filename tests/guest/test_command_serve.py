@@ -1,24 +1,18 @@
 """`pmccount serve`, with its clients in the guest, and Debian's Prometheus on the host."""
 
-import base64
-import json
 import re
-import socket
+import shlex
 import subprocess
-from urllib.parse import urlencode
-from urllib.request import ProxyHandler, build_opener
+from contextlib import closing
 
 import pytest
+from exporter import PROMETHEUS, Prometheus, ask, metrics, of_workloads, samples_in
 from guest import ACT, known, table
-from machine import CACHE, CHECKOUT
+from machine import CHECKOUT
 
 pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("shared")]
 
 USER = "instructions:u"
-PROMETHEUS = CACHE / "prometheus/usr/bin"
-GET = "GET /metrics HTTP/1.1\r\nHost: guest\r\n\r\n"
-# Requests that come closer together than this share an answer.
-PAUSE = "usleep 110000"
 
 
 def serve(guest, options=f"-e {USER}"):
@@ -29,21 +23,6 @@ def serve(guest, options=f"-e {USER}"):
             await 'grep serving /tmp/said'
         """)
     )
-
-
-def ask(guest, request=GET):
-    """Sends `request` from within the guest, and returns the whole response."""
-    data = base64.b64encode(request.encode("latin-1")).decode()
-    return guest.run(f"{PAUSE}; echo {data} | base64 -d | nc 127.0.0.1 9467").out
-
-
-def metrics(guest):
-    """The value of each sample, by its name and labels."""
-    head, _, body = ask(guest).encode("latin-1").decode().partition("\r\n\r\n")
-    assert head.startswith("HTTP/1.1 200")
-    samples = [line.rsplit(" ", 1) for line in body.split("\n") if line and line[0] != "#"]
-    assert len(dict(samples)) == len(samples)
-    return {name: int(value) for name, value in samples}
 
 
 def of(cgroup, event=USER):
@@ -60,6 +39,8 @@ def test_it_listens_on_loopback_and_exports_what_the_module_counts(loaded):
     assert found[of("/a")] == found[of("/a/b")] == row[USER] > known(100_000)
     assert found[f'pmccount_cpu_events_total{{cpu="0",event="{USER}"}}'] >= found[of("/")]
     assert found["pmccount_valid"] == 1
+    workloads = of_workloads(found)
+    assert workloads["/a/b"] == found[of("/a")] and sum(workloads.values()) == found[of("/")]
     outcome = loaded.run("pmccount serve")
     assert outcome.status == 125 and "cannot listen on 127.0.0.1:9467" in outcome.err
 
@@ -90,17 +71,97 @@ def test_a_cgroup_that_is_made_again_goes_on_and_those_past_the_limit_are_summed
     once = metrics(loaded)[of("/a")]
     remake = "rmdir a; mkdir a"
     loaded.sh(f"{work}; {remake}; {work}; {remake}; {work}")
-    found = {name: value for name, value in metrics(loaded).items() if "cgroup" in name}
+    found = {name: value for name, value in metrics(loaded).items() if "_cgroup_" in name}
     assert found.pop(of("/")) > 12 * once
     assert found == {of("/a"): 4 * once, of("(others)"): 8 * once}
 
 
-def test_it_exports_software_events_too(loaded):
+def test_a_service_keeps_its_series_and_has_the_time_of_its_cpu_stat(loaded):
+    service = "$cgroups/system.slice/a.service"
+    loaded.sh(f"mkdir -p {service}")
+    serve(loaded, f"-e task-clock,{USER} --irq")
+    run = f"tenant cloned 500000 {service}; head -1 {service}/cpu.stat"
+    microseconds = int(loaded.sh(run).split()[1])
+    first = metrics(loaded)
+    assert first[of("/system.slice/a.service", "task-clock")] // 1000 == microseconds > 0
+    assert of_workloads(first, "cpu_seconds")["a.service"] == pytest.approx(
+        microseconds / 1e6, abs=1e-6
+    )
+    # It ends just after that scrape, and twice more it starts and ends before the next.
+    loaded.sh(
+        f"{run}; rmdir {service}; for _ in 1 2; do mkdir {service}; {run}; rmdir {service}; done"
+    )
+    second = metrics(loaded)
+    once, in_all = (of_workloads(found, event=USER)["a.service"] for found in (first, second))
+    assert in_all == 4 * once > 4_000_000
+    parts = [name for name in second if "interrupt_events" in name and "a.service" in name]
+    assert [name.split("event=")[1] for name in parts] == [
+        f'"{USER}",kind="{kind}"}}' for kind in ("hardirq", "softirq")
+    ]
+
+
+@pytest.mark.short_on()
+def test_more_jobs_than_the_module_remembers_keep_their_counts(loaded):
     loaded.sh("mkdir $cgroups/a")
-    serve(loaded, "-e task-clock")
-    loaded.sh("tenant cloned 500000 $cgroups/a")
-    microseconds = int(loaded.sh("head -1 $cgroups/a/cpu.stat").split()[1])
-    assert metrics(loaded)[of("/a", "task-clock")] // 1000 == microseconds > 0
+    serve(loaded, f"-e {USER} --max-workloads 10000")
+    loaded.sh("tenant churn 100 6000 $cgroups/a")
+    found = metrics(loaded)
+    workloads = of_workloads(found)
+    (each,) = {workloads[f"/a/{job}"] for job in range(6000)}
+    assert found[of("/a")] == 6000 * each and found["pmccount_overruns_total"] == 0
+    # With the exporter stopped, the counts of the first jobs go to their parent, and it says so.
+    loaded.sh(
+        "killall -STOP pmccount; tenant churn 100 4200 $cgroups/a; sleep 3; killall -CONT pmccount"
+    )
+    found = metrics(loaded)
+    assert of_workloads(found)["/a"] > 0 and found["pmccount_overruns_total"] == 1
+    assert sum(of_workloads(found).values()) == found[of("/")]
+
+
+def test_requests_within_a_second_share_one_reading(loaded):
+    serve(loaded)
+    responses = loaded.sh("""
+        uptime() { read -r now _ </proc/uptime; echo "uptime $now"; }
+        uptime; for _ in $(seq 12); do wget -q -O - 127.0.0.1:9467/metrics; done; uptime
+    """)
+    start, end = map(float, re.findall(r"^uptime (.*)", responses, re.M))
+    readings = set(re.findall(r"^pmccount_cpu_events_total.*", responses, re.M))
+    assert 1 <= len(readings) <= 1 + end - start
+
+
+@pytest.mark.parametrize("command", ["pause", "reset"])
+def test_another_programs_pause_or_reset_is_a_gap(loaded, command):
+    serve(loaded)
+    name = "$(awk '$1 == \"target\" { print $2 }' $results/status)"
+    loaded.sh(f"control {command} {name}; await 'grep \"paused or reset\" /tmp/said'")
+    found = metrics(loaded)
+    assert (found["pmccount_valid"], found["pmccount_restarts_total"]) == (0, 1)
+    assert found[of("/")] > 0
+    # It is the same for a process's target.
+    meddle = f"echo {command} $(ls $results | grep -x '[0-9]*@[0-9]*') >/dev/pmccount"
+    outcome = loaded.run(f"export results; pmccount stat -e {USER} sh -c {shlex.quote(meddle)}")
+    assert outcome.status == 125 and "paused or reset" in outcome.err
+
+
+def test_it_leaves_raw_mode_once_the_program_that_chose_it_has_ended(guest):
+    guest.sh("insmod pmccount.ko; control add 1 mode=raw")
+    serve(guest)
+    assert 'mode="raw"} 1' in ask(guest)
+    guest.sh("control remove 1; await 'grep \"chose raw mode\" /tmp/said'")
+    assert any(name.endswith('mode="shared"}') for name in metrics(guest))
+    assert guest.perf("known 1000", USER)[USER] == known(1000)
+
+
+@pytest.mark.short_on()
+def test_an_event_is_exported_once_a_colleague_has_given_its_counter_back(loaded):
+    loaded.sh("control add 1 events=r1,r2,r3,r4")
+    serve(loaded, f"-e {USER},branches")
+    missing = 'pmccount_event_missing{event="branches",reason="no-counter"}'
+    found = metrics(loaded)
+    assert found[missing] == 1 and of("/") in found and of("/", "branches") not in found
+    loaded.sh("control remove 1; await 'grep \"has become free\" /tmp/said'")
+    found = metrics(loaded)
+    assert missing not in found and found[of("/", "branches")] > 0
 
 
 def test_no_client_holds_up_another_and_descriptors_stay_bounded(loaded):
@@ -111,7 +172,7 @@ def test_no_client_holds_up_another_and_descriptors_stay_bounded(loaded):
     loaded.sh("await 'grep ready /tmp/ready'")
     assert of("/a/99") in metrics(loaded) and int(loaded.sh(count_descriptors)) == descriptors
     loaded.sh("loiter 9467 300 >/tmp/ready 2>&1 & await 'grep loitering /tmp/ready'")
-    assert metrics(loaded)["pmccount_valid"] == 1
+    assert samples_in(ask(loaded))["pmccount_valid"] == 1
     assert 100 < int(loaded.sh(count_descriptors)) - descriptors <= 128
     for request, status in [
         ("\x00\xff nonsense\r\n\r\n", "400"),
@@ -123,48 +184,13 @@ def test_no_client_holds_up_another_and_descriptors_stay_bounded(loaded):
         assert ask(loaded, request)[9:12] == status, request[:40]
 
 
-class Relay:
-    """A port on the host's loopback, whose requests are passed to the exporter in the guest."""
-
-    def __init__(self, guest):
-        self.guest, self.listener = guest, socket.create_server(("127.0.0.1", 0))
-        self.listener.settimeout(120)
-        self.port = self.listener.getsockname()[1]
-
-    def pass_one(self):
-        connection, _ = self.listener.accept()
-        with connection, connection.makefile("rb") as lines:
-            request = b"".join(iter(lines.readline, b"\r\n")) + b"\r\n"
-            response = ask(self.guest, request.decode())
-            connection.sendall(response.encode("latin-1"))
-        return response
-
-
 @pytest.fixture
 def prometheus(loaded, tmp_path):
-    """Starts Prometheus. Gives the relay that it scrapes, and a function that sends it a query."""
-    relay, log = Relay(loaded), tmp_path / "log"
-    job = {"job_name": "pmccount", "static_configs": [{"targets": [f"127.0.0.1:{relay.port}"]}]}
-    settings = {"global": {"scrape_interval": "3s"}, "scrape_configs": [job]}
-    (tmp_path / "config").write_text(json.dumps(settings))
-    options = [f"--config.file={tmp_path}/config", f"--storage.tsdb.path={tmp_path}/data"]
-    options += ["--web.listen-address=127.0.0.1:0"]
-    server = subprocess.Popen([PROMETHEUS / "prometheus", *options], stderr=log.open("w"))
-
-    def query(expression):
-        (address,) = re.findall(r'"Listening on".* address=(\S+)', log.read_text())
-        url = f"http://{address}/api/v1/query?{urlencode({'query': expression})}"
-        rows = json.load(build_opener(ProxyHandler({})).open(url))["data"]["result"]
-        return {row["metric"].get("cgroup"): float(row["value"][1]) for row in rows}
-
-    yield relay, query
-    server.kill()
-    server.wait()
-    relay.listener.close()
+    with closing(Prometheus(loaded, tmp_path, seconds=2)) as server:
+        yield server
 
 
-def test_prometheus_takes_the_metrics_and_answers_the_recipes_queries(loaded, prometheus):
-    relay, query = prometheus
+def test_prometheus_takes_the_metrics_and_all_of_a_short_jobs_count(loaded, prometheus):
     container = f"/system.slice/docker-{'0123456789abcdef' * 4}.scope"
     loaded.sh(
         rf"""cd $cgroups; mkdir -p .{container} 'a"}} 1 \n' $(printf 'b\377') $(printf 'b\376')"""
@@ -178,14 +204,23 @@ def test_prometheus_takes_the_metrics_and_answers_the_recipes_queries(loaded, pr
     )
     assert (check.returncode, check.stdout, check.stderr) == (0, b"", b"")
 
-    # Prometheus has stored one scrape by the time that it starts the next.
-    while "application/openmetrics-text" in relay.pass_one():
-        if query("count_over_time(pmccount_valid[1h]) >= 2"):
-            break
+    response = prometheus.pass_one()
+    assert "application/openmetrics-text" in response and "content-encoding: gzip" in response
+    prometheus.scrape_until("count_over_time(pmccount_valid[1h]) >= 2")
     names = {"/", "/system.slice", container, r'/a"} 1 \n', "/b\ufffdff", "/b\ufffdfe"}
-    assert query('pmccount_cgroup_events_total{event="cycles"}').keys() == names
-    recipes = re.findall(r"```promql\n(.*?)```", (CHECKOUT / "docs/recipes.md").read_text(), re.S)
-    by_cgroup, by_container, alert = map(query, recipes)
+    cgroups = prometheus.query('pmccount_cgroup_events_total{event="cycles"}', "cgroup")
+    assert cgroups.keys() == names
+
+    job = "$cgroups/system.slice/job.service"
+    loaded.sh(f"mkdir {job}; inside {job} known 100000; rmdir {job}")
+    series = 'pmccount_workload_events_total{unit="job.service", event="instructions"}'
+    prometheus.scrape_until(f"count_over_time({series}[1h]) >= 3")
+    grown = prometheus.query(f"max_over_time({series}[1h]) - min_over_time({series}[1h])")
+    whole = of_workloads(metrics(loaded), event="instructions")["job.service"]
+    assert grown == {"job.service": whole} and whole > known(100_000)
+
+    recipes = re.findall(r"```promql\n(.*?)```", (CHECKOUT / "docs/serve.md").read_text(), re.S)
+    by_workload, share = map(prometheus.query, recipes)
     # An instruction takes two cycles.
-    assert by_cgroup[container] == pytest.approx(0.5, rel=0.001)
-    assert list(by_container.values()) == [pytest.approx(0.5, rel=0.001)] and alert == {}
+    assert by_workload["0123456789ab"] == pytest.approx(0.5, rel=0.001)
+    assert 0 < share["job.service"] < 1

@@ -3,7 +3,7 @@
 //! The whole command on a fake module, for `tests/command`.
 //!
 //! `PMCCOUNT_FAKE` holds a JSON object with any of the public fields of [`Fake`]. It can also have `devices`, a
-//! folder that stands for sysfs's list of PMUs, and `error`, with which connecting fails.
+//! folder that stands for sysfs's list of PMUs, `root`, one that stands for `/`, and `error`, with which connecting fails.
 
 use anyhow::{bail, Result};
 use pmccount_client::{
@@ -23,7 +23,9 @@ struct Scene {
     totals: String,
     files: HashMap<String, String>,
     is_unprivileged: bool,
+    folder: Option<PathBuf>,
     devices: PathBuf,
+    root: PathBuf,
     error: Option<String>,
 }
 
@@ -40,7 +42,7 @@ fn connect() -> Result<Module> {
     fake.counters = scene.counters.unwrap_or(fake.counters);
     (fake.unsupported, fake.counts) = (scene.unsupported, scene.counts);
     (fake.totals, fake.files) = (scene.totals, scene.files);
-    fake.is_unprivileged = scene.is_unprivileged;
+    (fake.folder, fake.is_unprivileged) = (scene.folder, scene.is_unprivileged);
     Module::with_device(fake)
 }
 
@@ -49,5 +51,9 @@ fn catalogue() -> Catalogue {
 }
 
 fn main() {
-    pmccount::main(pmccount::Host { connect, catalogue })
+    pmccount::main(pmccount::Host {
+        connect,
+        catalogue,
+        root: || scene().root,
+    })
 }

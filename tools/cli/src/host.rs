@@ -4,12 +4,15 @@
 
 use anyhow::{ensure, Result};
 use pmccount_client::{events::Catalogue, Module};
+use std::path::PathBuf;
 
-/// The way to the module, and to the names of the CPU's events. Each is called only if it is needed.
+/// The way to the module, to the names of the CPU's events, and to the folder under which containers' runtimes
+/// keep their files. Each is called only if it is needed.
 #[derive(Clone, Copy)]
 pub struct Host {
     pub connect: fn() -> Result<Module>,
     pub catalogue: fn() -> Catalogue,
+    pub root: fn() -> PathBuf,
 }
 
 impl Host {
@@ -17,6 +20,7 @@ impl Host {
     pub const REAL: Self = Self {
         connect: Module::open,
         catalogue: Catalogue::read,
+        root: || "/".into(),
     };
 
     /// Connects, for a subcommand that has nothing to offer an unprivileged user.

@@ -9,6 +9,7 @@ use super::{
 };
 use clap::{value_parser, ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use pmccount_client::{abi::limits, Mode};
+use regex_lite::Regex;
 use std::{ffi::OsString, net::SocketAddr, path::PathBuf};
 
 /// Count hardware events exactly, for each process
@@ -40,9 +41,9 @@ pub enum Command {
     Bench(Bench),
     /// Count one execution with both pmccount and perf stat, and explain the difference
     Compare(Compare),
-    /// Show a live table of processes, programs or cgroups by their counts
+    /// Show a live table of processes, programs, workloads or cgroups by their counts
     Top(Top),
-    /// Export the counts of every cgroup and CPU over HTTP, for Prometheus
+    /// Export the counts of every container, service, cgroup and CPU over HTTP, for Prometheus
     Serve(Serve),
     /// Save the counts at every context switch, as CSV or for Perfetto
     Trace(Trace),
@@ -94,6 +95,10 @@ pub struct Compare {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Order {
     Pid,
+    /// The time on a CPU
+    Cpu,
+    /// The time spent waiting for a CPU
+    Wait,
     Cycles,
     Instructions,
     /// Instructions per cycle
@@ -109,6 +114,8 @@ pub enum Grouping {
     Process,
     /// A program's name, with the processes that have ended
     Program,
+    /// A container, a service or scope of systemd's, or what is left of a cgroup
+    Workload,
     /// A cgroup, with those below it
     Cgroup,
 }
@@ -120,6 +127,22 @@ pub struct Serve {
     /// Where to listen; anyone who can connect there can read the counts
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:9467", value_parser = parse_address)]
     pub listen: SocketAddr,
+    /// Also export the parts of each count that were in interrupts' handlers
+    #[arg(long)]
+    pub irq: bool,
+    /// Give series only to the workloads and cgroups whose name or path REGEX is found in; the other
+    /// workloads are summed as (others). This may be repeated
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    pub include: Vec<Regex>,
+    /// Give no series to those that REGEX is found in, even if --include names them. This may be repeated
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    pub exclude: Vec<Regex>,
+    /// Give no series to cgroups more than N levels below the root; workloads are not affected
+    #[arg(long, value_name = "N")]
+    pub cgroup_depth: Option<usize>,
+    /// The most workloads that have their own series; past that, the idlest are merged
+    #[arg(long, value_name = "N", default_value = "1024", value_parser = value_parser!(u32).range(1..=limits::CGROUP_ROWS as i64))]
+    pub max_workloads: u32,
     /// The most cgroups that have their own series; the rest are summed as (others)
     #[arg(long, value_name = "N", default_value = "4096", value_parser = value_parser!(u32).range(1..=limits::CGROUP_ROWS as i64))]
     pub max_cgroups: u32,
@@ -147,6 +170,15 @@ pub struct Top {
     /// What each row is
     #[arg(long, default_value = "process")]
     pub by: Grouping,
+    /// Show only the rows that have TEXT in their names, in any letter case
+    #[arg(
+        short,
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
+    pub filter: String,
     /// Print each table as one JSON object on a line
     #[arg(short, long)]
     pub json: bool,

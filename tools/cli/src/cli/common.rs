@@ -8,9 +8,10 @@ use clap::{
     builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
     value_parser, Args,
 };
+use itertools::Itertools;
 use pmccount_client::{
     abi::limits,
-    events::{BadEvent, Selected, Source},
+    events::{BadEvent, Selected, Source, Unknown},
     Mode,
 };
 use std::{ffi::OsString, fmt};
@@ -45,26 +46,36 @@ pub struct Events {
     pub lists: Vec<String>,
 }
 
+/// What the subcommands that watch the whole machine count by default.
+const OF_MACHINE: &str = "cycles,instructions";
+
+/// Leaves out each event that repeats an earlier one, and refuses two that have one label.
+fn once_each(selected: Vec<Selected>) -> Result<Vec<Selected>> {
+    let mut events = Vec::<Selected>::new();
+    for event in selected {
+        match events.iter().find(|known| known.label == event.label) {
+            Some(known) if known.source == event.source => {}
+            Some(_) => bail!(BadEvent(format!(
+                "two events are called {event}; give each its own name"
+            ))),
+            None => events.push(event),
+        }
+    }
+    Ok(events)
+}
+
 impl Events {
+    /// The text of every `-e`, or else `default`.
+    fn lists_or<'a>(&'a self, default: &'a str) -> Vec<&'a str> {
+        if self.lists.is_empty() {
+            return vec![default];
+        }
+        self.lists.iter().map(String::as_str).collect()
+    }
+
     /// The events of every `-e`, or else those of `default`, in order and each under a label of its own.
     pub fn or(&self, default: &str, host: Host) -> Result<Vec<Selected>> {
-        let default = [default.to_string()];
-        let lists = if self.lists.is_empty() {
-            &default[..]
-        } else {
-            &self.lists
-        };
-        let mut events = Vec::<Selected>::new();
-        for event in (host.catalogue)().select(lists, None)? {
-            match events.iter().find(|known| known.label == event.label) {
-                Some(known) if known.source == event.source => {}
-                Some(_) => bail!(BadEvent(format!(
-                    "two events are called {event}; give each its own name"
-                ))),
-                None => events.push(event),
-            }
-        }
-        Ok(events)
+        once_each((host.catalogue)().select(&self.lists_or(default), None)?)
     }
 
     /// The same for a subcommand that reads the PMU's counters alone.
@@ -79,7 +90,21 @@ impl Events {
     /// The same for a subcommand that watches the whole machine. The default is cycles, and instructions if
     /// they fit too.
     pub fn of_machine(&self, host: Host) -> Result<Vec<Selected>> {
-        let mut events = self.or("cycles,instructions", host)?;
+        self.vet_for_machine(self.or(OF_MACHINE, host)?)
+    }
+
+    /// The same for options that many machines share. Those that only another CPU has are returned apart.
+    pub fn of_fleet(&self, host: Host) -> Result<(Vec<Selected>, Unknown)> {
+        let (events, unknown) =
+            (host.catalogue)().select_known(&self.lists_or(OF_MACHINE), None)?;
+        let unknown = unknown
+            .into_iter()
+            .unique_by(|(label, _)| label.clone())
+            .collect();
+        Ok((self.vet_for_machine(once_each(events)?)?, unknown))
+    }
+
+    fn vet_for_machine(&self, mut events: Vec<Selected>) -> Result<Vec<Selected>> {
         for (index, event) in events.iter_mut().enumerate() {
             if matches!(event.source, Source::Software(software) if software.is_of_the_run()) {
                 bail!(BadEvent(format!("{event} belongs to a whole run, and not to a process or a cgroup; use task-clock")));

@@ -1,175 +1,269 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeping the whole machine counted, and turning its counts into metrics.
+//! Decides when the counts are read, and keeps each client's answer until they are read again.
 
 use super::{
-    format::{label_value, Labels, Metric},
-    series::{Counts, Series},
+    filter::Filter,
+    format::{labels, Format},
+    metrics::Metrics,
+    series::{Series, Totals},
+    watch::{Interval, Need, Watch},
+    workloads::{Gain, View, KEPT_FOR},
 };
-use crate::output::say;
-use anyhow::{bail, Result};
+use crate::cli::Serve;
+use flate2::{write::GzEncoder, Compression};
+use hyper::body::Bytes;
 use pmccount_client::{
-    topology::Level, Cause, Caveat, CaveatCode, Counting, Measurement, Meter, Split,
+    workloads::{Workload, Workloads},
+    CaveatCode, CgroupGain,
 };
-use prometheus_client::metrics::MetricType::{Counter, Gauge};
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashMap,
+    io::{self, Write},
+    mem,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
 
+/// A reading interrupts every CPU, and fine-grained counts are a side channel. So the requests that follow
+/// one by less than this share it.
+const LEAST_INTERVAL: Duration = Duration::from_secs(1);
+/// The longest time between readings, in which no count can get near to wrapping.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
 /// How long `pmccount_valid` stays 0 after a gap, so that every client sees it. This is Prometheus's
 /// default interval between scrapes.
 const GAP_SHOWN_FOR: Duration = Duration::from_secs(60);
+/// The most Prometheus servers that are told apart. Any more are answered as other clients are.
+const MOST_SCRAPERS: usize = 8;
 
-pub struct Exporter {
-    meter: Meter,
-    max_cgroups: usize,
-    /// There is none from when the counts become invalid until counting can start again.
-    counting: Option<Counting>,
-    /// Its last readings of the cgroups and of the CPUs.
-    last: [Measurement; 2],
-    series: Series,
-    /// Whether each event has been seen to count.
-    is_proven: Vec<bool>,
-    caveats: Vec<Caveat>,
-    restarts: u64,
-    /// The last time at which nothing valid was being counted.
-    last_gap: Option<Instant>,
+/// How an answer is encoded.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Encoding {
+    pub format: Format,
+    pub is_gzipped: bool,
 }
 
-/// Fails with the reason, if there is one.
-fn fail_at(flaw: Option<String>) -> Result<()> {
-    match flaw {
-        Some(flaw) => bail!(flaw),
-        None => Ok(()),
+/// One Prometheus server, or all the other clients together.
+struct Client {
+    /// What tells the server from others. The other clients have none.
+    identity: Option<String>,
+    view: View,
+    last_request: Instant,
+    /// What it has been sent since the last reading.
+    answers: HashMap<Encoding, Bytes>,
+}
+
+/// Which series a cgroup's counts go to. That stays the same for as long as its workload does.
+struct Fate {
+    workload: Arc<Workload>,
+    /// The workload's labels, unless it is filtered out.
+    labels: Option<Arc<str>>,
+    /// Whether the cgroup may have a series of its own.
+    is_wanted: bool,
+}
+
+impl Fate {
+    fn of(path: &[u8], workload: Arc<Workload>, filter: &Filter) -> Self {
+        let others = workload
+            .labels
+            .iter()
+            .map(|(key, value)| (*key, &value[..]));
+        let pairs = [("workload", &workload.name[..])].into_iter().chain(others);
+        Self {
+            labels: filter
+                .admits_workload(&workload)
+                .then(|| labels(pairs).into()),
+            is_wanted: filter.admits_cgroup(path, &workload),
+            workload,
+        }
     }
+}
+
+pub struct Exporter {
+    watch: Watch,
+    workloads: Workloads,
+    filter: Filter,
+    max_cgroups: usize,
+    max_workloads: usize,
+    series: Series,
+    /// What becomes of each cgroup of the last reading, by its ID.
+    fates: HashMap<u64, Fate>,
+    /// The first stands for all that are not Prometheus.
+    clients: Vec<Client>,
+    overruns: u64,
+    last_read: Option<Instant>,
+    started: Instant,
+    start_time: Duration,
+}
+
+impl Client {
+    fn new(identity: Option<String>, view: View) -> Self {
+        Self {
+            identity,
+            view,
+            last_request: Instant::now(),
+            answers: HashMap::new(),
+        }
+    }
+}
+
+fn gzipped(text: &str) -> io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes())?;
+    encoder.finish()
 }
 
 impl Exporter {
-    pub fn start(mut meter: Meter, max_cgroups: usize) -> Result<Self> {
-        Ok(Self {
-            counting: Some(meter.start()?),
-            is_proven: vec![false; meter.columns().len()],
-            meter,
-            max_cgroups,
-            last: Default::default(),
+    pub fn new(watch: Watch, workloads: Workloads, options: &Serve) -> Self {
+        Self {
+            watch,
+            workloads,
+            filter: Filter::of(options),
+            max_cgroups: options.max_cgroups as usize,
+            max_workloads: options.max_workloads as usize,
             series: Series::default(),
-            caveats: Vec::new(),
-            restarts: 0,
-            last_gap: None,
-        })
+            fates: HashMap::new(),
+            clients: vec![Client::new(None, View::default())],
+            overruns: 0,
+            last_read: None,
+            started: Instant::now(),
+            start_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        }
     }
 
-    /// Reads the counts. Only those that a later check has vouched for are added to the series.
-    fn read(&mut self) -> Result<()> {
-        let Some(counting) = &mut self.counting else {
-            return Ok(());
-        };
-        let cgroups = match counting.read_by(Split::ByCgroup) {
-            // The kernel has no cgroups.
-            Err(error) if Cause::of(&error) == Some(Cause::Gone) => Measurement::default(),
-            outcome => outcome?,
-        };
-        let cpus = counting.read_by(Split::ByCpus(Level::Cpu))?;
-        fail_at(counting.check()?.or(cgroups.flaw.clone()))?;
-        for (column, is_proven) in self.is_proven.iter_mut().enumerate() {
-            *is_proven |= !cpus.column_has(column, CaveatCode::Unproven);
+    pub fn is_counting(&self) -> bool {
+        self.watch.is_counting()
+    }
+
+    pub fn read_names(&mut self) {
+        self.workloads.read_names();
+    }
+
+    /// What each cgroup's workload has gained from it.
+    fn gains(&mut self, cgroups: &[CgroupGain]) -> Vec<Gain> {
+        let mut earlier = mem::replace(&mut self.fates, HashMap::with_capacity(cgroups.len()));
+        let mut gains = Vec::with_capacity(cgroups.len());
+        for (cgroup, workload) in cgroups.iter().zip(self.workloads.of_each(cgroups)) {
+            let fate = match earlier.remove(&cgroup.id) {
+                Some(fate) if Arc::ptr_eq(&fate.workload, &workload) => fate,
+                _ => Fate::of(&cgroup.path, workload, &self.filter),
+            };
+            gains.push(Gain {
+                labels: fate.labels.clone(),
+                totals: cgroup
+                    .own
+                    .as_ref()
+                    .map(Totals::of)
+                    .filter(|own| !own.is_zero()),
+            });
+            self.fates.insert(cgroup.id, fate);
         }
-        self.caveats = cpus.caveats.clone();
+        gains
+    }
+
+    fn add(&mut self, Interval { by_cgroup, by_cpu }: Interval) {
+        let (cgroups, now) = (&by_cgroup.cgroups, Instant::now());
+        let gains = self.gains(cgroups);
+        self.clients
+            .retain(|client| client.identity.is_none() || client.last_request.elapsed() < KEPT_FOR);
+        for client in &mut self.clients {
+            client.view.add(&gains, now, self.max_workloads);
+        }
+        let is_wanted = |cgroup: &CgroupGain| self.fates[&cgroup.id].is_wanted;
         self.series
-            .add_cgroups(&cgroups.since(&self.last[0]), self.max_cgroups);
-        self.series.add_cpus(&cpus.since(&self.last[1]));
-        self.last = [cgroups, cpus];
-        Ok(())
+            .add_cgroups(cgroups, is_wanted, self.max_cgroups);
+        self.series.add_cpus(&by_cpu);
+        let mut codes = by_cgroup.caveats.iter().map(|caveat| caveat.code);
+        self.overruns += u64::from(codes.any(|code| code == CaveatCode::CgroupsMissed));
     }
 
-    /// Starts afresh if `outcome` says that the counts are no good, or if nothing is being counted.
-    fn recover(&mut self, outcome: Result<()>) {
-        if let Err(error) = outcome {
-            say(format_args!("the counts since the last scrape are left out, and counting starts afresh: {error:#}"));
-            (self.counting, self.last) = (None, Default::default());
-            self.restarts += 1;
+    /// Reads the counts unless that has just been done, and returns whether it has read them now.
+    fn read(&mut self) -> bool {
+        if self
+            .last_read
+            .is_some_and(|time| time.elapsed() < LEAST_INTERVAL)
+        {
+            return false;
         }
-        // The module refuses while another program's target keeps the disturbed counters in use.
-        if self.counting.is_none() {
-            self.counting = self.meter.start().ok();
-            self.last_gap = Some(Instant::now());
+        self.last_read = Some(Instant::now());
+        if let Some(interval) = self.watch.read() {
+            self.add(interval);
         }
+        for client in &mut self.clients {
+            client.answers.clear();
+        }
+        true
     }
 
-    /// Starts afresh if the counts have become invalid. It reads no counts, and interrupts no CPU.
+    /// Does what can't wait for a request. This is called once a second.
     pub fn look_after_target(&mut self) {
-        let flaw = self.counting.as_ref().map_or(Ok(None), Counting::flaw);
-        self.recover(flaw.and_then(fail_at));
-    }
-
-    /// The labels of a sample for the event in `column`, after `first`.
-    fn labels(&self, first: Option<(&'static str, String)>, column: usize) -> Labels {
-        let event = label_value(self.meter.columns()[column].event.label.as_bytes());
-        first.into_iter().chain([("event", event)]).collect()
-    }
-
-    /// The samples of each of `rows`, whose names are the values of the label `key`.
-    fn samples<'a>(
-        &self,
-        key: &'static str,
-        rows: impl Iterator<Item = (String, &'a Counts)>,
-    ) -> Vec<(Labels, u64)> {
-        let mut samples = Vec::new();
-        for (name, counts) in rows {
-            for (&column, &count) in counts {
-                samples.push((self.labels(Some((key, name.clone())), column), count));
+        match self.watch.look() {
+            Need::Nothing
+                if self.last_read.unwrap_or(self.started).elapsed() < LONGEST_INTERVAL => {}
+            Need::Nothing | Need::Reading => _ = self.read(),
+            // The old target is read first, so that the gap is only as long as the restart.
+            Need::Restart(reason) => {
+                if self.read() {
+                    self.watch.restart(reason);
+                }
             }
         }
-        samples
     }
 
-    /// Brings the series up to date, and returns all the metrics.
-    pub fn scrape(&mut self) -> Vec<Metric> {
-        let outcome = self.read();
-        self.recover(outcome);
-        let is_valid = self
-            .last_gap
-            .is_none_or(|time| time.elapsed() > GAP_SHOWN_FOR);
-        let Series {
-            cgroups,
-            others,
-            cpus,
-        } = &self.series;
-        let cgroups = cgroups
+    /// The index of the client that is `scraper`, and whether it has asked before.
+    fn find_client(&mut self, scraper: Option<String>) -> (usize, bool) {
+        if let Some(index) = self
+            .clients
             .iter()
-            .map(|(path, counts)| (label_value(path), counts));
-        let cgroups = self.samples("cgroup", cgroups.chain([("(others)".into(), others)]));
-        let cpus = self.samples(
-            "cpu",
-            cpus.iter().map(|(cpu, counts)| (cpu.to_string(), counts)),
-        );
-        let (mut proofs, mut caveats) = (Vec::new(), Vec::new());
-        for (column, own) in self.meter.columns().iter().enumerate() {
-            if own.pass.is_ok() {
-                proofs.push((self.labels(None, column), self.is_proven[column].into()));
-            }
-            for caveat in self
-                .caveats
-                .iter()
-                .filter(|caveat| caveat.names_column(column))
-            {
-                caveats.push((
-                    self.labels(Some(("code", caveat.code.to_string())), column),
-                    1,
-                ));
-            }
+            .position(|client| client.identity == scraper)
+        {
+            return (index, true);
         }
-        let metric = |name, kind, help, samples| Metric {
-            name,
-            kind,
-            help,
-            samples,
+        if self.clients.len() > MOST_SCRAPERS {
+            return (0, true);
+        }
+        // This may be a known server at a new address, whose series should go on as they were.
+        let latest = self.clients[1..]
+            .iter()
+            .max_by_key(|client| client.last_request);
+        let view = latest.unwrap_or(&self.clients[0]).view.clone();
+        self.clients.push(Client::new(scraper, view));
+        (self.clients.len() - 1, false)
+    }
+
+    /// The metrics, for the Prometheus server that is known as `scraper`, or else for any client.
+    pub fn answer(&mut self, scraper: Option<String>, encoding: Encoding) -> io::Result<Bytes> {
+        self.read();
+        let (index, is_known) = self.find_client(scraper);
+        let client = &mut self.clients[index];
+        client.last_request = Instant::now();
+        if let Some(answer) = client.answers.get(&encoding) {
+            return Ok(answer.clone());
+        }
+        let is_prometheus = client.identity.is_some();
+        if client.answers.is_empty() {
+            client.view.prepare_answer(is_prometheus && is_known);
+        }
+        // Prometheus's series go back to before this process, so for it the start is a gap too.
+        let last_gap = self
+            .watch
+            .last_gap
+            .or(is_prometheus.then_some(self.started));
+        let metrics = Metrics {
+            watch: &self.watch,
+            series: &self.series,
+            view: &client.view,
+            is_valid: last_gap.is_none_or(|time| time.elapsed() > GAP_SHOWN_FOR),
+            overruns: self.overruns,
+            start_time: self.start_time,
         };
-        vec![
-            metric("pmccount_cgroup_events", Counter, "Events of a cgroup and of those below it.", cgroups),
-            metric("pmccount_cpu_events", Counter, "Events of a CPU, when idle too.", cpus),
-            metric("pmccount_event_proven", Gauge, "Whether the event has been seen to count. If not, its zeros may mean that the CPU does not count it.", proofs),
-            metric("pmccount_event_caveat", Gauge, "A reason why the counts of an event are partial or missing.", caveats),
-            metric("pmccount_restarts", Counter, "Times that the counts became invalid, and counting started afresh.", vec![(Vec::new(), self.restarts)]),
-            metric("pmccount_valid", Gauge, "Whether counting has gone on without a gap for the last minute.", vec![(Vec::new(), is_valid.into())]),
-        ]
+        let text = metrics.write(encoding.format);
+        let answer = Bytes::from(if encoding.is_gzipped {
+            gzipped(&text)?
+        } else {
+            text.into()
+        });
+        client.answers.insert(encoding, answer.clone());
+        Ok(answer)
     }
 }

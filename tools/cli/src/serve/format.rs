@@ -2,15 +2,9 @@
 
 //! Writing the metrics as OpenMetrics, or in Prometheus's older text format.
 
-use prometheus_client::{
-    collector::Collector,
-    encoding::{text::encode, DescriptorEncoder},
-    metrics::MetricType,
-    registry::Registry,
-};
-use std::fmt::{self, Write};
+use std::fmt::Write;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Format {
     OpenMetrics,
     Prometheus,
@@ -25,99 +19,109 @@ impl Format {
     }
 }
 
-/// The names and values of a sample's labels. Each value is from [`label_value`].
-pub type Labels = Vec<(&'static str, String)>;
-
-/// The samples that have one name.
-#[derive(Debug)]
-pub struct Metric {
-    pub name: &'static str,
-    pub help: &'static str,
-    pub kind: MetricType,
-    pub samples: Vec<(Labels, u64)>,
-}
-
-impl Collector for Metric {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let mut family = encoder.encode_descriptor(self.name, self.help, None, self.kind)?;
-        let is_counter = matches!(self.kind, MetricType::Counter);
-        self.samples.iter().try_for_each(|(labels, value)| {
-            let write = |sample: &mut prometheus_client::encoding::MetricEncoder| match is_counter {
-                true => sample.encode_counter::<Labels, _, u64>(value, None),
-                false => sample.encode_gauge(value),
-            };
-            match labels.is_empty() {
-                true => write(&mut family),
-                false => write(&mut family.encode_family(labels)?),
-            }
-        })
-    }
-}
-
-/// Escapes `name` for use between a label's quotes, which the library leaves to its caller.
+/// Escapes `name` for use between a label's quotes.
 ///
 /// A label must be UTF-8, and two names must not get the same one. So a byte that is not UTF-8 or is
 /// part of a control character becomes U+FFFD and two hex digits, as does each byte of a real U+FFFD.
-pub fn label_value(name: &[u8]) -> String {
-    let mut text = String::new();
+fn push_escaped(text: &mut String, name: &[u8]) {
     let mark = |text: &mut String, bytes: &[u8]| {
-        bytes
-            .iter()
-            .for_each(|byte| _ = write!(text, "\u{fffd}{byte:02x}"))
+        for byte in bytes {
+            _ = write!(text, "\u{fffd}{byte:02x}");
+        }
     };
     for chunk in name.utf8_chunks() {
         for character in chunk.valid().chars() {
             match character {
                 '\\' | '"' | '\n' => text.extend(character.escape_default()),
                 _ if character.is_control() || character == char::REPLACEMENT_CHARACTER => {
-                    mark(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes())
+                    mark(text, character.encode_utf8(&mut [0; 4]).as_bytes())
                 }
                 _ => text.push(character),
             }
         }
-        mark(&mut text, chunk.invalid());
+        mark(text, chunk.invalid());
+    }
+}
+
+/// The text of some labels, as in `cgroup="/",event="cycles"`. It is made once for each series.
+pub fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> String {
+    let mut text = String::new();
+    for (key, value) in pairs {
+        text.extend([if text.is_empty() { "" } else { "," }, key, "=\""]);
+        push_escaped(&mut text, value);
+        text.push('"');
     }
     text
 }
 
-/// The body of a response with `metrics`, in each [`Format`].
-pub fn bodies(metrics: Vec<Metric>) -> Result<[String; 2], fmt::Error> {
-    let is_counter = |metric: &&Metric| matches!(metric.kind, MetricType::Counter);
-    let counters: Vec<_> = metrics
-        .iter()
-        .filter(is_counter)
-        .map(|metric| metric.name)
-        .collect();
-    let (mut registry, mut text) = (Registry::default(), String::new());
-    metrics
-        .into_iter()
-        .for_each(|metric| registry.register_collector(Box::new(metric)));
-    encode(&mut text, &registry)?;
-    let open_metrics = text.clone();
-    // The older format differs only in that a counter is described under the name of its samples.
-    for name in counters {
-        for keyword in ["HELP", "TYPE"] {
-            let line = format!("# {keyword} {name} ");
-            let start = text
-                .match_indices(&line)
-                .map(|(start, _)| start)
-                .find(|&start| start == 0 || text[..start].ends_with('\n'));
-            text.insert_str(start.ok_or(fmt::Error)? + line.len() - 1, "_total");
+/// The body of an answer, while it is being written.
+pub struct Body {
+    format: Format,
+    text: String,
+    /// The name of the metric whose samples come next.
+    name: &'static str,
+}
+
+impl Body {
+    pub fn new(format: Format) -> Self {
+        Self {
+            format,
+            text: String::new(),
+            name: "",
         }
     }
-    Ok([open_metrics, text])
+
+    /// Begins the metric `name`, which is a counter if it ends in `_total`, and otherwise a gauge.
+    pub fn metric(&mut self, name: &'static str, help: &str) {
+        let (family, kind) = match (name.strip_suffix("_total"), self.format) {
+            (Some(family), Format::OpenMetrics) => (family, "counter"),
+            (Some(_), Format::Prometheus) => (name, "counter"),
+            (None, _) => (name, "gauge"),
+        };
+        _ = writeln!(self.text, "# HELP {family} {help}\n# TYPE {family} {kind}");
+        self.name = name;
+    }
+
+    /// Writes a sample as far as its value. Each of `labels` is from [`labels`].
+    fn start_sample(&mut self, labels: &[&str]) {
+        self.text.push_str(self.name);
+        for (index, labels) in labels.iter().enumerate() {
+            self.text.push(if index == 0 { '{' } else { ',' });
+            self.text.push_str(labels);
+        }
+        self.text
+            .push_str(if labels.is_empty() { " " } else { "} " });
+    }
+
+    pub fn sample(&mut self, labels: &[&str], value: u128) {
+        self.start_sample(labels);
+        self.text.push_str(itoa::Buffer::new().format(value));
+        self.text.push('\n');
+    }
+
+    /// Writes a sample in seconds, with every digit.
+    pub fn seconds(&mut self, labels: &[&str], nanoseconds: u128) {
+        self.start_sample(labels);
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(nanoseconds);
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(9));
+        let whole = if whole.is_empty() { "0" } else { whole };
+        self.text
+            .extend([whole, ".", &"000000000"[fraction.len()..], fraction, "\n"]);
+    }
+
+    pub fn finish(self) -> String {
+        self.text + "# EOF\n"
+    }
 }
 
 #[test]
 fn a_name_stays_inside_its_quotes_and_is_like_no_other() {
-    let sample = |name: &[u8]| (vec![("cgroup", label_value(name))], 1);
-    let names: [&[u8]; 3] = [b"a\"} 9\n\\", b"\xff\r", "\u{fffd}ff".as_bytes()];
-    let metric = Metric {
-        name: "m",
-        help: "h",
-        kind: MetricType::Counter,
-        samples: names.map(sample).into(),
-    };
+    let mut body = Body::new(Format::Prometheus);
+    body.metric("m_total", "h");
+    for name in [&b"a\"} 9\n\\"[..], b"\xff\r", "\u{fffd}ff".as_bytes()] {
+        body.sample(&[&labels([("cgroup", name)])], 1);
+    }
     let expected = [
         "# HELP m_total h",
         "# TYPE m_total counter",
@@ -126,8 +130,17 @@ fn a_name_stays_inside_its_quotes_and_is_like_no_other() {
         "m_total{cgroup=\"\u{fffd}ef\u{fffd}bf\u{fffd}bdff\"} 1",
         "# EOF\n",
     ];
+    assert_eq!(body.finish(), expected.join("\n"));
+}
+
+#[test]
+fn seconds_keep_every_nanosecond() {
+    let mut body = Body::new(Format::OpenMetrics);
+    for nanoseconds in [0, 5_000, 999_999_999, 12_000_000_034] {
+        body.seconds(&[], nanoseconds);
+    }
     assert_eq!(
-        bodies(vec![metric]).unwrap()[Format::Prometheus as usize],
-        expected.join("\n")
+        body.text,
+        " 0.000000000\n 0.000005000\n 0.999999999\n 12.000000034\n"
     );
 }

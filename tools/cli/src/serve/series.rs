@@ -1,100 +1,147 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The counters that are exported. Each grows by what its row has gained since the last reading, so
+//! The counters of the cgroups and the CPUs. Each grows by what it has gained since the last reading, so
 //! none goes backwards when counting starts afresh.
 
-use pmccount_client::{Measurement, Owner, Row};
-use std::collections::BTreeMap;
+use super::format::labels;
+use pmccount_client::{CgroupGain, Measurement, Row};
+use std::{collections::BTreeMap, sync::Arc};
 
-/// The count of each event, by its column. An event that a CPU's kind of core lacks has none there.
-pub type Counts = BTreeMap<usize, u64>;
+/// The figures of one series. They are wider than the module's, which wrap.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Totals {
+    /// For each column, the count and then its interrupts' parts. An event that a CPU lacks has none there.
+    pub events: Vec<Option<[u128; 3]>>,
+    pub clock: u128,
+    pub wait: Option<u128>,
+    pub switches: u128,
+}
 
-fn add_gain(sum: &mut Counts, gain: &Row) {
-    for (column, count) in gain.counts.iter().enumerate() {
-        if let Some(count) = count.get() {
-            let sum = sum.entry(column).or_default();
-            *sum = sum.wrapping_add(count);
+impl Totals {
+    pub fn of(row: &Row) -> Self {
+        let events = row.counts.iter().map(|count| {
+            let [hard, soft] = count.interrupts;
+            Some([count.get()?, hard, soft].map(u128::from))
+        });
+        Self {
+            events: events.collect(),
+            clock: row.clock.into(),
+            wait: row.wait.map(u128::from),
+            switches: row.switches.into(),
         }
+    }
+
+    /// Replaces each figure that `other` has with `operation` on this one's and that.
+    fn combine(&mut self, other: &Self, operation: fn(u128, u128) -> u128) {
+        self.events
+            .resize(self.events.len().max(other.events.len()), None);
+        for (own, other) in self.events.iter_mut().zip(&other.events) {
+            if let Some(other) = other {
+                let own = own.get_or_insert_default();
+                *own = [0, 1, 2].map(|part| operation(own[part], other[part]));
+            }
+        }
+        self.clock = operation(self.clock, other.clock);
+        if let Some(wait) = other.wait {
+            self.wait = Some(operation(self.wait.unwrap_or(0), wait));
+        }
+        self.switches = operation(self.switches, other.switches);
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.combine(other, u128::saturating_add);
+    }
+
+    pub fn subtract(&mut self, other: &Self) {
+        self.combine(other, u128::saturating_sub);
+    }
+
+    /// The same figures, with each at zero.
+    pub fn zeroed(&self) -> Self {
+        let mut zeros = self.clone();
+        zeros.subtract(self);
+        zeros
+    }
+
+    pub fn is_zero(&self) -> bool {
+        let mut events = self.events.iter().flatten();
+        events.all(|parts| *parts == [0; 3])
+            && self.clock + self.wait.unwrap_or(0) + self.switches == 0
     }
 }
 
-/// The path of the cgroup above `path`, which is not the root's.
-fn parent_of(path: &[u8]) -> &[u8] {
-    let last_slash = path.iter().rposition(|&byte| byte == b'/');
-    &path[..last_slash.unwrap_or(0).max(1)]
+/// The counters of one cgroup.
+pub struct CgroupSeries {
+    pub labels: String,
+    pub totals: Totals,
+    is_live: bool,
 }
 
 #[derive(Default)]
 pub struct Series {
     /// The cgroups that have their own series, by path. Each includes those below it.
-    pub cgroups: BTreeMap<Vec<u8>, Counts>,
-    /// The sum of the cgroups that have none. It is empty until there has been such a cgroup.
-    pub others: Counts,
-    pub cpus: BTreeMap<u64, Counts>,
+    pub cgroups: BTreeMap<Arc<[u8]>, CgroupSeries>,
+    /// The sum of the cgroups that are past the limit. It is empty until there has been such a cgroup.
+    pub others: Totals,
+    pub cpus: BTreeMap<u64, Totals>,
 }
 
 impl Series {
     pub fn add_cpus(&mut self, interval: &Measurement) {
         for row in &interval.rows {
-            add_gain(self.cpus.entry(row.id).or_default(), row);
+            self.cpus.entry(row.id).or_default().add(&Totals::of(row));
         }
     }
 
-    /// Takes in an interval of the cgroups. A cgroup keeps its series until it is removed, and at most
-    /// `limit` have one.
-    pub fn add_cgroups(&mut self, interval: &Measurement, limit: usize) {
+    /// Takes in one reading of the cgroups. Of those that `is_wanted` accepts, at most `limit`
+    /// have a series, and each keeps it for as long as some cgroup has its path.
+    pub fn add_cgroups(
+        &mut self,
+        cgroups: &[CgroupGain],
+        is_wanted: impl Fn(&CgroupGain) -> bool,
+        limit: usize,
+    ) {
+        let mut has_series = vec![false; cgroups.len()];
+        for (index, cgroup) in cgroups.iter().enumerate() {
+            if let Some(series) = self.cgroups.get_mut(&cgroup.path) {
+                has_series[index] = true;
+                series.is_live |= !cgroup.is_removed;
+                series.add(cgroup);
+            }
+        }
         self.cgroups
-            .retain(|path, _| interval.row(&Owner::Cgroup(path.clone())).is_some());
+            .retain(|_, series| std::mem::take(&mut series.is_live));
         // The oldest come first, and so do parents.
-        let mut rows: Vec<_> = interval.rows.iter().collect();
-        rows.sort_by_key(|row| row.id);
-        for row in rows {
-            let Owner::Cgroup(path) = &row.owner else {
+        let mut is_in_others = vec![false; cgroups.len()];
+        for (index, cgroup) in cgroups.iter().enumerate() {
+            is_in_others[index] = cgroup.parent.is_some_and(|parent| is_in_others[parent]);
+            if has_series[index] || is_in_others[index] || cgroup.is_removed || !is_wanted(cgroup) {
                 continue;
-            };
-            // Otherwise its counts are in those of a cgroup above it, which has no series either.
-            if path == b"/" || self.cgroups.contains_key(parent_of(path)) {
-                let has_room = self.cgroups.len() < limit || self.cgroups.contains_key(path);
-                let sum = if has_room {
-                    self.cgroups.entry(path.clone()).or_default()
-                } else {
-                    &mut self.others
+            }
+            let whole = cgroup.whole.as_ref().map(Totals::of);
+            if self.cgroups.len() < limit {
+                // An idle cgroup has the same figures as the root, all at zero.
+                let root = self.cgroups.values().next();
+                let series = CgroupSeries {
+                    labels: labels([("cgroup", &*cgroup.path)]),
+                    totals: whole
+                        .or(root.map(|root| root.totals.zeroed()))
+                        .unwrap_or_default(),
+                    is_live: false,
                 };
-                add_gain(sum, row);
+                self.cgroups.insert(cgroup.path.clone(), series);
+            } else {
+                is_in_others[index] = true;
+                self.others.add(&whole.unwrap_or_default());
             }
         }
     }
 }
 
-#[test]
-fn counters_only_grow_and_those_past_the_limit_are_summed_once() {
-    let mut series = Series::default();
-    let mut add = |gains: &[(&str, u64)]| {
-        let row = |&(path, gain): &(&str, u64)| Row {
-            owner: Owner::Cgroup(path.into()),
-            counts: vec![pmccount_client::Count {
-                value: Ok(gain),
-                running: None,
-                interrupts: [0; 2],
-            }],
-            ..Row::default()
-        };
-        let rows = gains.iter().map(row).collect();
-        series.add_cgroups(
-            &Measurement {
-                rows,
-                ..Measurement::default()
-            },
-            2,
-        );
-        let all = series.cgroups.values().chain([&series.others]);
-        all.flat_map(Counts::values).copied().collect::<Vec<_>>()
-    };
-    assert_eq!(
-        add(&[("/", 90), ("/a", 50), ("/b", 30), ("/b/c", 20)]),
-        [90, 50, 30]
-    );
-    assert_eq!(add(&[("/", 9), ("/a", 4), ("/b", 5)]), [99, 54, 35]);
-    // `/a` has gone, so `/b` gets a series for what it counts from now on.
-    assert_eq!(add(&[("/", 6), ("/b", 6)]), [105, 6, 35]);
+impl CgroupSeries {
+    fn add(&mut self, cgroup: &CgroupGain) {
+        if let Some(whole) = &cgroup.whole {
+            self.totals.add(&Totals::of(whole));
+        }
+    }
 }

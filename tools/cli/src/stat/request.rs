@@ -180,6 +180,7 @@ pub fn request(options: &Stat, events: Vec<Selected>, style: Style) -> Result<Re
         regions: style == Style::Native,
         splits_interrupts: options.irq,
         mode: options.subject.mode,
+        is_lenient: false,
         period: None,
     })
 }

@@ -3,7 +3,7 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PREFIX ?= /usr/local
 
-.PHONY: modules command install uninstall deb demo check test test-long test-packages test-kernels stress fuzz bench format clean help
+.PHONY: modules command install uninstall deb demo check test test-long test-fleet test-packages test-kernels stress fuzz bench format clean help
 .NOTPARALLEL:
 
 modules: ## build pmccount.ko for the running kernel, or for KDIR=
@@ -38,6 +38,9 @@ test: ## run the linters, the host tests and the guest tests; CPU= picks one kin
 
 test-long: ## run make test with the slow cases too, and every test on every CPU that it suits
 	@scripts/test --long $(CPU)
+
+test-fleet: ## test serve and the files in deploy with systemd, podman, Prometheus and kube-apiserver
+	@scripts/test --fleet
 
 test-packages: ## install, upgrade and purge the packages with DKMS, and boot the modules that it builds
 	@scripts/test --packages

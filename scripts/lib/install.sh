@@ -40,12 +40,14 @@ install_command() {
 	install -D -m 644 "$CHECKOUT/packaging/pmccount.sysusers" "$prefix/$GROUP_FILE"
 	install -D -m 644 "$CHECKOUT/packaging/pmccount.rules" "$prefix/$DEVICE_RULE"
 	install -D -m 644 -t "$prefix/include/pmccount" "$CHECKOUT/include/pmccount/region.h"
+	install -D -m 644 -t "$prefix/share/pmccount/deploy" "$CHECKOUT"/deploy/*
+	chmod 755 "$prefix/share/pmccount/deploy/build-image"
 	rm -rf "$made"
 }
 
 uninstall_command() {
 	local prefix=$1 pair
 	rm -f "$prefix/bin/pmccount" "$prefix"/{"$UNIT","$GROUP_FILE","$DEVICE_RULE"} "$prefix"/share/man/man1/pmccount{,-*}.1
-	rm -rf "$prefix/libexec/pmccount"
+	rm -rf "$prefix"/{libexec,share}/pmccount
 	for pair in "${COMPLETIONS[@]}"; do rm -f "$prefix/${pair#*:}"; done
 }

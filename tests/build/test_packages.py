@@ -90,6 +90,7 @@ def test_the_packages_hold_the_files_that_go_with_the_command():
         "libexec/pmccount/perf",
         "share/doc/pmccount/copyright",
         "share/doc/pmccount-dkms/copyright",
+        "share/pmccount/deploy/rules.yml",
     }
 
 

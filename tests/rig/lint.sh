@@ -31,7 +31,7 @@ rustfmt_all() {
 
 shellcheck_all() {
 	local scripts
-	mapfile -t scripts < <(grep -rlE --exclude='*.py' '^(#!.*sh$|# shellcheck shell=)' .ci packaging scripts tests)
+	mapfile -t scripts < <(grep -rlE --exclude='*.py' '^(#!.*sh$|# shellcheck shell=)' .ci deploy packaging scripts tests)
 	shellcheck --external-sources "${scripts[@]}"
 }
 

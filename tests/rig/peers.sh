@@ -14,7 +14,7 @@ need_prometheus() {
 fetch_kubernetes() {
 	command -v micromamba >/dev/null || die "kube-apiserver and etcd come from conda-forge; install micromamba"
 	rm -rf "$CACHE/kubernetes"
-	micromamba create --yes --prefix "$CACHE/kubernetes" --channel conda-forge kubernetes-{server,client} etcd
+	micromamba create --yes --prefix "$CACHE/kubernetes" --channel conda-forge kubernetes-{server,client} etcd openssl
 }
 
 need_kubernetes() {
@@ -23,8 +23,8 @@ need_kubernetes() {
 
 fetch_system() {
 	update_lists "$ARCH"
-	unpack_with_dependencies "$ARCH" "$CACHE/system-$ARCH" base-files bash dash coreutils diffutils dpkg tar \
-		libc-bin mount util-linux systemd udev dbus kmod podman crun redis-server
+	unpack_with_dependencies "$ARCH" "$CACHE/system-$ARCH" base-files bash dash coreutils diffutils grep sed dpkg tar \
+		libc-bin mount util-linux systemd udev dbus kmod podman catatonit crun redis-server
 	rm -rf "$CACHE/system-$ARCH"/usr/lib/*/gconv
 }
 

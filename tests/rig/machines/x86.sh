@@ -6,7 +6,7 @@ ARCH=amd64
 TRIPLE=x86_64-linux-gnu
 RUST_TARGET=x86_64-unknown-linux-gnu
 case $CPU in
-intel) MODELS=(v4 v1 v2 narrow v6 hybrid skylake sapphire-rapids alder-lake kvm no-pmu zeros faults) ;;
+intel) MODELS=(v4 v1 v2 narrow v6 hybrid siblings skylake sapphire-rapids alder-lake kvm no-pmu zeros faults) ;;
 amd) MODELS=(v2 core legacy late-nmi no-pmu) ;;
 esac
 FREE_PMU=nmi_watchdog=0

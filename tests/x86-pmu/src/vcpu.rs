@@ -7,6 +7,7 @@
 //! as it would with no PMU, and a [`Fixup`] then puts the outcome right.
 
 use std::mem;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::apic::{Lvtpc, LVTPC_MSR};
 use crate::frame::{Frame, NON_CANONICAL};
@@ -18,6 +19,9 @@ const CR4_USER_RDPMC: u64 = 1 << 8;
 
 /// QEMU ignores MSRs that it does not know. This one, the DFR that x2APIC lacks, always faults.
 const FAULTING_MSR: u64 = 0x80e;
+
+/// On a model whose CPUs share a core, a bit for each that is not halted.
+static AWAKE: AtomicU64 = AtomicU64::new(0);
 
 /// What is left to do once QEMU has run an instruction.
 enum Fixup {
@@ -132,6 +136,9 @@ impl Vcpu {
     /// No instruction will run to bring on an interrupt that is under way, so it arrives now.
     pub fn hlt(&mut self, cpu: &Cpu) {
         self.up_to_date(cpu, |this| this.pmu.halt());
+        if self.pmu.shares_core() {
+            AWAKE.fetch_and(!(1 << cpu.index()), Relaxed);
+        }
     }
 
     /// QEMU returns from an interrupt with RF set, and an INT3 that runs next pushes that flag as if
@@ -148,7 +155,11 @@ impl Vcpu {
     pub fn handler_entered(&mut self, cpu: &Cpu) {
         let exception = mem::take(&mut self.exception) & !mem::take(&mut self.trap);
         let fixup = self.fixup.take();
-        if !exception && fixup.is_none() {
+        if self.pmu.shares_core() {
+            // What a CPU sees of its siblings at an interrupt goes for all its work since the last.
+            let own = 1 << cpu.index();
+            self.pmu.is_contended = AWAKE.fetch_or(own, Relaxed) & !own != 0;
+        } else if !exception && fixup.is_none() {
             return;
         }
         let frame = Frame::read(cpu);

@@ -28,6 +28,8 @@ pub struct Pmu {
     host: Option<Host>,
     /// The instructions until an interrupt that is under way arrives.
     interrupt_in: Option<u64>,
+    /// Whether another thread of the same core is running, which doubles the cycles of each instruction.
+    pub is_contended: bool,
 }
 
 impl Pmu {
@@ -47,7 +49,12 @@ impl Pmu {
             state: State::at_reset(model, cpu),
             host: model.is_guest.then(Host::default),
             interrupt_in: None,
+            is_contended: false,
         }
+    }
+
+    pub fn shares_core(&self) -> bool {
+        self.state.model.shares_core
     }
 
     /// Whether an MSR is a PMU's, of either vendor. Those that this CPU lacks raise #GP.
@@ -147,7 +154,8 @@ impl Pmu {
         }
         for counter in self.state.counters() {
             if let Some(program) = self.running(counter) {
-                self.advance(counter, program, program.events_in(retired));
+                let is_slowed = self.is_contended && program.event == Event::CYCLES;
+                self.advance(counter, program, program.events_in(retired) << u8::from(is_slowed));
             }
         }
     }

@@ -59,6 +59,8 @@ pub struct Model {
     pub tsx_force_abort: bool,
     /// Whether a hypervisor supplies the counters, as `host.rs` describes.
     pub is_guest: bool,
+    /// Whether all the CPUs are threads of one core, so that each slows the others down.
+    pub shares_core: bool,
     /// The instructions between an overflow and its interrupt.
     pub latency: u64,
     pub defect: Option<Defect>,
@@ -81,6 +83,7 @@ const INTEL: Model = Model {
     odd_cpus: OddCpus::Same,
     tsx_force_abort: false,
     is_guest: false,
+    shares_core: false,
     latency: 0,
     defect: None,
 };
@@ -108,7 +111,7 @@ const AMD: Model = Model {
     ..INTEL
 };
 
-pub const MODELS: [Model; 16] = [
+pub const MODELS: [Model; 17] = [
     INTEL,
     Model {
         name: "intel-v1",
@@ -139,6 +142,11 @@ pub const MODELS: [Model; 16] = [
     Model {
         name: "intel-hybrid",
         odd_cpus: OddCpus::Lesser { general: 2 },
+        ..INTEL
+    },
+    Model {
+        name: "intel-siblings",
+        shares_core: true,
         ..INTEL
     },
     Model {

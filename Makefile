@@ -54,7 +54,7 @@ stress: ## run the guest tests on the debug kernel, and the long stress tests; C
 fuzz: ## fuzz the parsers of commands, events and machine code, each for SECONDS= or a minute
 	@scripts/fuzz $(SECONDS)
 
-bench: ## measure what a context switch costs, beside perf; CPU=arm64 or intel, or native
+bench: ## measure what a context switch costs, beside perf; CPU=arm64, intel or native, or serve for its cost alone
 	@scripts/bench $(CPU)
 
 format: ## format the Rust and Python code

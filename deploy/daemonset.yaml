@@ -31,6 +31,7 @@ spec:
         - name: pmccount
           # Push the image of build-image to your registry, and name it here.
           image: registry.example/pmccount:0.2.0
+          # On a cluster with IPv6, listen on "[::]:9467".
           args: [serve, --listen, ":9467"]
           ports:
             - name: metrics
@@ -44,7 +45,6 @@ spec:
               cpu: 10m
               memory: 32Mi
             limits:
-              # The module's rows for the node's threads are charged to this container too.
               memory: 512Mi
           securityContext:
             # The control file is root's.

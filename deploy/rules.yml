@@ -45,14 +45,23 @@ groups:
             and workload:pmccount_cpus:rate2m > 0.05
             and workload:pmccount_instructions:rate2m
               < 1.2 * avg_over_time(workload:pmccount_instructions:rate2m[30m] offset 5m)
+      - record: instance:pmccount_cycles:rate2m
+        expr: sum by (job, instance) (workload:pmccount_cycles:rate2m)
       # On each node, the other workload whose cycles have risen most, if that is by a tenth of the node's cycles.
+      # If only all the others together have risen by so much, as many short jobs do, the neighbour is (several).
       - record: neighbour:pmccount_cycles:rise
         expr: |
           max by (job, instance, neighbour) (label_replace(
             topk by (job, instance) (1, workload:pmccount_cycles:rise unless workload:pmccount_instructions_per_cycle:fallen)
-              > on (job, instance) group_left 0.1 * sum by (job, instance) (workload:pmccount_cycles:rate2m),
+              > on (job, instance) group_left 0.1 * instance:pmccount_cycles:rate2m,
             "neighbour", "$1", "workload", "(.*)"
           ))
+          or on (job, instance) label_replace(
+            instance:pmccount_cycles:rate2m - avg_over_time(instance:pmccount_cycles:rate2m[30m] offset 5m)
+              - sum by (job, instance) (workload:pmccount_cycles:rise and workload:pmccount_instructions_per_cycle:fallen)
+              > 0.1 * instance:pmccount_cycles:rate2m,
+            "neighbour", "(several)", "", ""
+          )
 
       - alert: PmccountNoisyNeighbour
         expr: |
@@ -77,6 +86,13 @@ groups:
           severity: info
         annotations:
           summary: "Some counts of {{ $labels.instance }} are missing, so its rates are too low"
+
+      - alert: PmccountCgroupsMissed
+        expr: increase(pmccount_overruns_total[5m]) > 0
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.instance }} has too many cgroups, so some count for their parents' workloads"
 
       - alert: PmccountEventMissing
         expr: pmccount_event_missing{reason="no-counter"}

@@ -351,9 +351,9 @@ impl Table<'_, '_> {
         self.history_after_state(line.counts, line.path)
     }
 
-    /// Writes its row `idle` or `total`.
-    pub fn history_sum(&mut self, name: &str, counts: &[u64]) -> fmt::Result {
-        write!(self.out, " {name} - - - ")?;
+    /// Writes its row `idle` or `total`, which has the greatest `serial` of all.
+    pub fn history_sum(&mut self, name: &str, serial: u64, counts: &[u64]) -> fmt::Result {
+        write!(self.out, " {name} - {} - ", Decimal(serial))?;
         self.history_after_state(counts, b"-")
     }
 

@@ -210,8 +210,8 @@ pub(super) fn cgroup_history(target: &Target, after: u64, text: &mut Text) -> Re
     table(target, text, target.has_valid_labels(), |table| {
         table.history_heading()?;
         cgroups.try_for_each(&mut path, |line| table.history(line))?;
-        table.history_sum("idle", &cgroups.footer.idle)?;
-        table.history_sum("total", &cgroups.footer.total)
+        table.history_sum("idle", cgroups.serial, &cgroups.footer.idle)?;
+        table.history_sum("total", cgroups.serial, &cgroups.footer.total)
     })?;
     target.check_not_withdrawn()
 }

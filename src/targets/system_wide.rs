@@ -46,6 +46,8 @@ pub(crate) struct Cgroups {
     /// The counts of each cgroup with those below it, and without those below it that are listed.
     rows: Rows<Cgroup>,
     own: Rows<()>,
+    /// The greatest serial of any cgroup, listed or not.
+    pub(crate) serial: u64,
     pub(crate) footer: Footer,
 }
 
@@ -183,9 +185,11 @@ impl Target {
     #[inline(never)]
     pub(crate) fn cgroups(&self, after: u64) -> Result<Cgroups, Refusal> {
         let (frozen, mut listings) = (self.freeze()?, <[Listing; 2]>::default());
+        let mut serial = 0;
         let mut rows = frozen.copy(
             |all| &mut all.cgroups,
             |&id, row| {
+                serial = serial.max(row.serial);
                 let state = match (row.is_tombstone, row.label.is_removed) {
                     (true, _) if row.serial <= after => return None,
                     (true, _) => CgroupState::Freed,
@@ -226,6 +230,7 @@ impl Target {
             footer: self.footer(&frozen, rows.counts(0))?,
             rows,
             own,
+            serial,
         })
     }
 

@@ -71,6 +71,20 @@ OPERATIONS = {
 LONGEST_WAIT_MS = 0.5
 MEMORIES = ("`serve`", "The module, kmalloc", "The machine, vmalloc")
 
+LEFT_ON = {"serve": "`serve`", "perf": "`perf stat --for-each-cgroup`", "bpf": "BPF counters"}
+LOADS = {
+    "redis-1": "A busy redis, with one client",
+    "redis-50": "The same with 50 clients",
+    "build": "A build of short processes",
+}
+SCRAPES = {
+    "report": "gzipped, after every cgroup has run",
+    "plain": "not gzipped",
+    "idle": "not gzipped, and the cgroups idle",
+}
+# The arm64 guest takes 2 ns for an instruction, and so runs this many between two scrapes.
+BETWEEN_SCRAPES = 15e9 / 2
+
 # A case's cost and its PMU reads and writes, or a target's figure and its limit.
 Figures = dict[str, float]
 
@@ -107,6 +121,24 @@ def waits_table(machine: str, waits: dict[str, Figures]) -> str:
     ]
     heading = f"### {machine}, the longest wait in ms with 40,000 threads\n\n"
     return heading + table(["During", *WAITERS.values()], rows) + "\n"
+
+
+def leaving_on_tables(path: Path) -> str:
+    """The tables for the output of leaving-on.sh."""
+    lines = map(str.split, path.read_text().splitlines())
+    costs = {(tool, case): float(figure) for tool, case, figure in lines}
+
+    def share(tool: str, load: str) -> str:
+        added = costs[tool, load] / costs["none", load] - 1
+        return f"{added + costs[tool, 'report'] / BETWEEN_SCRAPES:.2%}"
+
+    shares = [[title, *(share(tool, load) for tool in LEFT_ON)] for load, title in LOADS.items()]
+    reports = [
+        [f"A scrape, {how}", f"{costs['serve', case]:,.0f}"] for case, how in SCRAPES.items()
+    ]
+    reports.append(["An interval of perf's", f"{costs['perf', 'report']:,.0f}"])
+    first = table(["Instructions added to", *LEFT_ON.values()], shares)
+    return f"### Leaving it on\n\n{first}\n" + table(["With 450 cgroups", "Instructions"], reports)
 
 
 def read_boot(path: Path) -> tuple[dict[str, Figures], str]:
@@ -278,6 +310,13 @@ def plot(results: dict[str, Machine]) -> str:
 
 
 def main(folder: Path) -> None:
+    for path in folder.glob("*.on"):
+        print(leaving_on_tables(path))
+    if any(folder.glob("*.txt")):
+        report_machines(folder)
+
+
+def report_machines(folder: Path) -> None:
     results: dict[str, Machine] = {}
     for path in sorted(folder.glob("*.txt")):
         cases, unit = read_boot(path)

@@ -30,7 +30,7 @@ tests:
   - name: A neighbour is named only on the node where it has risen, and never for its own slowness.
     interval: 30s
     input_series:
-      # After 20 minutes, db does the same work in twice the cycles on both nodes.
+      # After 20 minutes, db does the same work in twice the cycles on each node.
       - {series: 'pmccount_workload_events_total{instance="a", workload="db", event="instructions"}', values: 0+300x60}
       - {series: 'pmccount_workload_events_total{instance="a", workload="db", event="cycles"}', values: 0+300x40 12600+600x19}
       - {series: 'pmccount_workload_cpu_seconds_total{instance="a", workload="db"}', values: 0+15x60}
@@ -41,6 +41,13 @@ tests:
       - {series: 'pmccount_workload_events_total{instance="a", workload="backup", event="instructions"}', values: 0+3x40 180+60x19}
       - {series: 'pmccount_workload_events_total{instance="a", workload="backup", event="cycles"}', values: 0+3x40 360+240x19}
       - {series: 'pmccount_workload_cpu_seconds_total{instance="a", workload="backup"}', values: 0+15x60}
+      # On the third, three jobs start, none of which is large enough by itself.
+      - {series: 'pmccount_workload_events_total{instance="c", workload="db", event="instructions"}', values: 0+300x60}
+      - {series: 'pmccount_workload_events_total{instance="c", workload="db", event="cycles"}', values: 0+300x40 12600+600x19}
+      - {series: 'pmccount_workload_cpu_seconds_total{instance="c", workload="db"}', values: 0+15x60}
+      - {series: 'pmccount_workload_events_total{instance="c", workload="1", event="cycles"}', values: _x40 0+50x20}
+      - {series: 'pmccount_workload_events_total{instance="c", workload="2", event="cycles"}', values: _x40 0+50x20}
+      - {series: 'pmccount_workload_events_total{instance="c", workload="3", event="cycles"}', values: _x40 0+50x20}
       # This is busy all along on the second.
       - {series: 'pmccount_workload_events_total{instance="b", workload="steady", event="cycles"}', values: 0+900x60}
     alert_rule_test:
@@ -52,6 +59,10 @@ tests:
             exp_annotations:
               summary: backup may be slowing db down on a
               description: The instructions per cycle of db are 50% of what they were, and the cycles of backup have risen.
+          - exp_labels: {instance: c, workload: db, neighbour: (several), severity: warning}
+            exp_annotations:
+              summary: (several) may be slowing db down on c
+              description: The instructions per cycle of db are 50% of what they were, and the cycles of (several) have risen.
 
   - name: Each kind of gap is an alert.
     interval: 30s
@@ -87,3 +98,15 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, event: r1, reason: no-counter, severity: info}
             exp_annotations: {summary: a has no counter for r1}
+
+  - name: Cgroups that the module has no room for are an alert.
+    interval: 30s
+    input_series:
+      - {series: 'pmccount_overruns_total{instance="a"}', values: 0 0 1 1}
+      - {series: 'pmccount_overruns_total{instance="b"}', values: 1 1 1 1}
+    alert_rule_test:
+      - alertname: PmccountCgroupsMissed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: info}
+            exp_annotations: {summary: "a has too many cgroups, so some count for their parents' workloads"}

@@ -29,7 +29,7 @@ SCRIPT = f"""
 def test_the_unit_fails_without_the_module_and_works_with_all_its_restrictions():
     unit = CACHE / "packages/unpacked/usr/lib/systemd/system" / UNIT
     options = ["--cpu", "intel", "--systemd", "--timeout", "300", "--copy", unit]
-    options += ["--append", "mitigations=off rodata=off systemd.mask=redis-server.service"]
+    options += ["--append", "mitigations=off rodata=off"]
     command = [CHECKOUT / "scripts/vm", *options, "--", SCRIPT]
     lines = subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL).splitlines()
     # A unit that is to be tried again is `auto-restart`. CAP_PERFMON is capability 38, and mode 2

@@ -53,6 +53,7 @@ class Node:
             parent = self.cgroups[os.path.dirname(own)][0]
             figures = f"{whole % 2**64} 0 {whole * 1000 % 2**64} {whole * 10 % 2**64}"
             lines.append(f"{number} {parent} {serial} {state} yes {figures} {own}")
+        lines.append(f"total - {self.serial} - yes 0 0 0 0 -")
         self.write(".cgroups", "\n".join(lines))
 
     def start(self, *arguments, variables=(), **options):

@@ -62,7 +62,7 @@ def test_known_counts_are_under_the_right_names_with_the_time_of_cpu_stat(node):
             node.sh(
                 f"rm -f /tmp/*.done; echo {turns} >/tmp/{name}; await '[ -s /tmp/{name}.done ]'"
             )
-        node.sh(f"systemd-run --wait --unit job /usr/local/bin/known {web}")
+        node.sh(f"systemd-run --wait --unit backup /usr/local/bin/known {web}")
         return of_workloads(metrics(node), event=USER)
 
     run(1_000_000, 1_000_000)
@@ -74,7 +74,7 @@ def test_known_counts_are_under_the_right_names_with_the_time_of_cpu_stat(node):
     for name, turns in [("web", 9_000_000), ("db", 5_000_000)]:
         more = (third[name] - second[name]) - (second[name] - first[name])
         assert more == known(turns) - known(1_000_000), name
-    assert third["job.service"] - second["job.service"] > known(9_000_000)
+    assert third["backup.service"] - second["backup.service"] > known(9_000_000)
 
     # redis wakes ten times a second, so it is stopped while the two figures are read.
     node.sh("systemctl freeze redis-server")
@@ -82,7 +82,7 @@ def test_known_counts_are_under_the_right_names_with_the_time_of_cpu_stat(node):
     grown = of_workloads(found, "cpu_seconds")
     for name, path in cgroups.items():
         expected = cpu_seconds(node, path)
-        print(name, grown[name], expected)
+        print(f"{name}: {grown[name]} s, and {expected} s in cpu.stat")
         if name in ("web", "db"):
             assert grown[name] == pytest.approx(expected, rel=0.01)
         else:
@@ -146,7 +146,8 @@ def test_the_image_works_with_the_daemonsets_settings(node):
         systemctl stop pmccount-serve
         {DEPLOY}/build-image {image} >&2
         mkdir -p /var/log/containers {cgroup}
-        ln -s /var/log/pods/shop_cart_{uid}/api/0.log /var/log/containers/cart_shop_api-{container}.log
+        cd /var/log/containers
+        ln -s /var/log/pods/shop_cart_{uid}/api/0.log cart_shop_api-{container}.log
         podman kube play --network host {DEPLOY}/daemonset.yaml >&2
         await 'wget -q -O - 127.0.0.1:9467/healthz'
         inside {cgroup} known 1000

@@ -89,6 +89,8 @@ def test_top_in_batch_mode_puts_the_busy_process_first(guest):
     pid = guest.start("known 4000000000")
     tables = guest.sh("pmccount top -n 2 -d 0.2").strip().split("\n\n")
     _, headings, *lines = (line.replace(",", "").split() for line in tables[-1].splitlines())
+    # Each heading is over its column.
+    assert len({line.rindex(" ") for line in tables[-1].splitlines()[1:5]}) == 1
     total, *rows = (dict(zip(headings, line, strict=False)) for line in lines)
     assert len(tables) == 2 and [row["PID"] for row in rows[:3]] == ["idle", "ended", str(pid)]
     assert (rows[2]["NAME"], rows[2]["IPC"]) == ("known", "0.50")

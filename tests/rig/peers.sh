@@ -42,8 +42,11 @@ build_system_image() {
 	cp -a "$CACHE/system-$ARCH/." "$CHECKOUT/tests/rig/system/." "$folder"
 	chmod 755 "$folder"
 	touch "$folder/var/lib/dpkg/status"
+	# With this file, it is not a first boot, at which systemd would enable every unit.
+	touch "$folder/etc/machine-id"
 	# These are slow to emulate, or would take the console.
-	for unit in getty.target ldconfig.service systemd-{hwdb-update,journal-catalog-update,firstboot,udev-trigger}.service; do
+	for unit in getty.target ldconfig.service \
+		systemd-{hwdb-update,journal-catalog-update,logind,random-seed,udev-trigger}.service; do
 		ln -s /dev/null "$folder/etc/systemd/system/$unit"
 	done
 	pack "$folder" "$CACHE/system-$ARCH.cpio"

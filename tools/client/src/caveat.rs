@@ -47,7 +47,7 @@ codes! {
     Unproven = "unproven", true;
     /// The cgroup has been removed.
     CgroupRemoved = "cgroup-removed", true;
-    /// More cgroups have gone between two readings than the module keeps, so some count as their parents' own.
+    /// The module has no room for some cgroups, or for their final counts, so they count as their parents' own.
     CgroupsMissed = "cgroups-missed", false;
     /// An optional event has no count, because no counter could be had for it.
     NoCounter = "no-counter", true;

@@ -130,6 +130,7 @@ impl Fake {
             given.as_ref().unwrap_or(&self.totals)
         );
         let others = [
+            ("cgroup_serial", 0),
             ("children", 1),
             ("switches", 1),
             ("migrations", 0),

@@ -194,9 +194,10 @@ impl Row {
         self.combine(other, growth);
     }
 
-    /// Lowers each figure that is above the same figure of `limit`.
-    pub(crate) fn limit_to(&mut self, limit: &Self) {
-        self.combine(limit, u64::min);
+    /// Takes this row's figures out of `whole`. One that `whole` has too little of is lowered to that.
+    pub(crate) fn take_from(&mut self, whole: &mut Self) {
+        self.combine(whole, u64::min);
+        whole.combine(self, u64::saturating_sub);
     }
 
     /// Whether any count is above zero.

@@ -7,7 +7,7 @@ use super::{
     format::{labels, Format},
     metrics::Metrics,
     series::{Series, Totals},
-    watch::{Interval, Need, Watch},
+    watch::{Interval, Watch},
     workloads::{Gain, View, KEPT_FOR},
 };
 use crate::cli::Serve;
@@ -148,14 +148,18 @@ impl Exporter {
                 Some(fate) if Arc::ptr_eq(&fate.workload, &workload) => fate,
                 _ => Fate::of(&cgroup.path, workload, &self.filter),
             };
-            gains.push(Gain {
-                labels: fate.labels.clone(),
-                totals: cgroup
-                    .own
-                    .as_ref()
-                    .map(Totals::of)
-                    .filter(|own| !own.is_zero()),
-            });
+            let totals = cgroup
+                .own
+                .as_ref()
+                .map(Totals::of)
+                .filter(|own| !own.is_zero());
+            // Its pages can keep a removed cgroup from being freed for days.
+            if totals.is_some() || !cgroup.is_removed {
+                gains.push(Gain {
+                    labels: fate.labels.clone(),
+                    totals,
+                });
+            }
             self.fates.insert(cgroup.id, fate);
         }
         gains
@@ -177,13 +181,13 @@ impl Exporter {
         self.overruns += u64::from(codes.any(|code| code == CaveatCode::CgroupsMissed));
     }
 
-    /// Reads the counts unless that has just been done, and returns whether it has read them now.
-    fn read(&mut self) -> bool {
+    /// Reads the counts, unless that has just been done.
+    fn read(&mut self) {
         if self
             .last_read
             .is_some_and(|time| time.elapsed() < LEAST_INTERVAL)
         {
-            return false;
+            return;
         }
         self.last_read = Some(Instant::now());
         if let Some(interval) = self.watch.read() {
@@ -192,21 +196,13 @@ impl Exporter {
         for client in &mut self.clients {
             client.answers.clear();
         }
-        true
     }
 
     /// Does what can't wait for a request. This is called once a second.
     pub fn look_after_target(&mut self) {
-        match self.watch.look() {
-            Need::Nothing
-                if self.last_read.unwrap_or(self.started).elapsed() < LONGEST_INTERVAL => {}
-            Need::Nothing | Need::Reading => _ = self.read(),
-            // The old target is read first, so that the gap is only as long as the restart.
-            Need::Restart(reason) => {
-                if self.read() {
-                    self.watch.restart(reason);
-                }
-            }
+        let is_overdue = self.last_read.unwrap_or(self.started).elapsed() > LONGEST_INTERVAL;
+        if self.watch.look() || is_overdue {
+            self.read();
         }
     }
 

@@ -2,7 +2,13 @@
 
 //! Writing the metrics as OpenMetrics, or in Prometheus's older text format.
 
-use std::fmt::Write;
+use std::{
+    fmt::Write,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+/// The most bytes of a label's value that are written. Any user can make thousands of long names.
+const LONGEST_VALUE: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Format {
@@ -22,15 +28,20 @@ impl Format {
 /// Escapes `name` for use between a label's quotes.
 ///
 /// A label must be UTF-8, and two names must not get the same one. So a byte that is not UTF-8 or is
-/// part of a control character becomes U+FFFD and two hex digits, as does each byte of a real U+FFFD.
+/// part of a control character becomes U+FFFD and two hex digits, as does each byte of a real U+FFFD. A
+/// long name is cut short, and ends in a hash of the whole.
 fn push_escaped(text: &mut String, name: &[u8]) {
     let mark = |text: &mut String, bytes: &[u8]| {
         for byte in bytes {
             _ = write!(text, "\u{fffd}{byte:02x}");
         }
     };
+    let end = text.len() + LONGEST_VALUE;
     for chunk in name.utf8_chunks() {
         for character in chunk.valid().chars() {
+            if text.len() >= end {
+                break;
+            }
             match character {
                 '\\' | '"' | '\n' => text.extend(character.escape_default()),
                 _ if character.is_control() || character == char::REPLACEMENT_CHARACTER => {
@@ -38,6 +49,12 @@ fn push_escaped(text: &mut String, name: &[u8]) {
                 }
                 _ => text.push(character),
             }
+        }
+        if text.len() >= end {
+            let mut hasher = DefaultHasher::new();
+            name.hash(&mut hasher);
+            _ = write!(text, "\u{fffd}~{:016x}", hasher.finish());
+            return;
         }
         mark(text, chunk.invalid());
     }
@@ -143,4 +160,13 @@ fn seconds_keep_every_nanosecond() {
         body.text,
         " 0.000000000\n 0.000005000\n 0.999999999\n 12.000000034\n"
     );
+}
+
+#[test]
+fn long_names_are_cut_short_and_still_differ() {
+    for filler in [b'a', 1, 0xff] {
+        let [one, two] =
+            [b"1", b"2"].map(|end| labels([("a", &[&[filler; 4000], &end[..]].concat()[..])]));
+        assert!(one.len() < 1100 && one != two);
+    }
 }

@@ -17,7 +17,7 @@ pub struct Metrics<'a> {
     pub series: &'a Series,
     pub view: &'a View,
     pub is_valid: bool,
-    /// How many readings have come too late for some cgroups.
+    /// How many readings have lacked some cgroups.
     pub overruns: u64,
     /// When the process started, since 1970.
     pub start_time: Duration,
@@ -110,7 +110,7 @@ impl Metrics<'_> {
         body.sample(&[], self.view.merges.into());
         body.metric(
             "pmccount_overruns_total",
-            "Readings for which so many cgroups had gone that some count as their parents' own.",
+            "Readings in which some cgroups were past a limit of the module's, and count as their parents' own.",
         );
         body.sample(&[], self.overruns.into());
     }

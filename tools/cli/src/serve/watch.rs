@@ -19,16 +19,6 @@ pub struct Interval {
     pub by_cpu: Measurement,
 }
 
-/// What a look at the target has found.
-#[derive(PartialEq)]
-pub enum Need {
-    Nothing,
-    /// The module will soon drop the counts of cgroups that have gone.
-    Reading,
-    /// A new target would do better, for this reason.
-    Restart(&'static str),
-}
-
 /// One target, from its start to its end.
 struct Stint {
     counting: Counting,
@@ -37,6 +27,9 @@ struct Stint {
     /// Whether it is in raw mode only because another program's target was there first.
     has_borrowed_mode: bool,
     last_retry: Instant,
+    /// Why a new target would do better. It is started at the next reading, so that the gap is only as long as
+    /// the restart.
+    reason_to_end: Option<&'static str>,
 }
 
 pub struct Watch {
@@ -55,6 +48,8 @@ pub struct Watch {
     pub restarts: u64,
     /// The last time at which nothing valid was being counted, since the start.
     pub last_gap: Option<Instant>,
+    /// Why the last try to start a target failed, which has been said.
+    last_refusal: Option<String>,
 }
 
 /// Fails with the reason, if there is one.
@@ -85,6 +80,7 @@ impl Watch {
             caveats: Vec::new(),
             restarts: 0,
             last_gap: None,
+            last_refusal: None,
         };
         watch.start_stint()?;
         Ok(watch)
@@ -107,6 +103,7 @@ impl Watch {
             last_cpus: Measurement::default(),
             has_borrowed_mode: is_raw_unasked && !(was_idle && self.module.live_targets()? == 1),
             last_retry: Instant::now(),
+            reason_to_end: None,
         });
         Ok(())
     }
@@ -116,7 +113,7 @@ impl Watch {
     }
 
     /// Ends the target, and tries to start another. That leaves a gap.
-    pub fn restart(&mut self, reason: &str) {
+    fn restart(&mut self, reason: &str) {
         say(format_args!("counting starts afresh: {reason}"));
         self.stint = None;
         self.restarts += 1;
@@ -126,7 +123,11 @@ impl Watch {
     /// Tries to start a target, when there is none. The module refuses while another program's target
     /// keeps disturbed counters in use.
     fn resume(&mut self) {
-        _ = self.start_stint();
+        let refusal = self.start_stint().err().map(|error| format!("{error:#}"));
+        if let Some(why) = refusal.as_ref().filter(|_| refusal != self.last_refusal) {
+            say(format_args!("counting can't start yet: {why}"));
+        }
+        self.last_refusal = refusal;
         self.last_gap = Some(Instant::now());
     }
 
@@ -146,26 +147,29 @@ impl Watch {
                 && !interval.by_cpu.column_has(column, CaveatCode::Unproven);
         }
         self.caveats.clone_from(&interval.by_cpu.caveats);
+        if let Some(reason) = self.stint.as_ref().and_then(|stint| stint.reason_to_end) {
+            self.restart(reason);
+        }
         Some(interval)
     }
 
-    /// Starts afresh if the counts have become invalid, and says what else is needed. It reads no counts.
-    pub fn look(&mut self) -> Need {
+    /// Starts afresh if the counts have become invalid, and returns whether it is time for a reading.
+    pub fn look(&mut self) -> bool {
         if self.stint.is_none() {
             self.resume();
         }
-        let outcome = self.find_need();
-        self.recover(outcome).unwrap_or(Need::Nothing)
+        let outcome = self.needs_reading();
+        self.recover(outcome).unwrap_or(false)
     }
 
-    fn find_need(&mut self) -> Result<Need> {
+    fn needs_reading(&mut self) -> Result<bool> {
         let Some(stint) = &mut self.stint else {
-            return Ok(Need::Nothing);
+            return Ok(false);
         };
         let glance = stint.counting.glance()?;
         fail_at(glance.flaw)?;
         if stint.has_borrowed_mode && self.module.live_targets()? == 1 {
-            return Ok(Need::Restart("the program that chose raw mode has ended"));
+            stint.reason_to_end = Some("the program that chose raw mode has ended");
         }
         let lacks_counter = |column: &Column| matches!(column.pass, Err(Missing::NoCounter(_)));
         if self.columns.iter().any(lacks_counter) && stint.last_retry.elapsed() > RETRY_INTERVAL {
@@ -174,14 +178,10 @@ impl Watch {
             if trial
                 .is_ok_and(|trial| count_counted(trial.columns()) > count_counted(&self.columns))
             {
-                return Ok(Need::Restart("a counter has become free"));
+                stint.reason_to_end = Some("a counter has become free");
             }
         }
-        Ok(if glance.is_filling_up {
-            Need::Reading
-        } else {
-            Need::Nothing
-        })
+        Ok(glance.is_filling_up || stint.reason_to_end.is_some())
     }
 }
 

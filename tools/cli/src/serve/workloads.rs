@@ -188,7 +188,7 @@ impl View {
         for (labels, series) in &self.series {
             samples.extend(series.shown.as_ref().map(|shown| (&**labels, shown)));
         }
-        if self.others != Totals::default() {
+        if !self.series.is_empty() || !self.others.is_zero() {
             samples.push((r#"workload="(others)""#, &self.others));
         }
         for constant in [&self.merged, &self.new] {

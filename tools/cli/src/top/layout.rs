@@ -206,10 +206,11 @@ impl<'a> Layout<'a> {
             Some((own, mark)) if order == Some(own) => format!("{mark}{heading}"),
             _ => heading,
         };
-        let mut lines = vec![Vec::new()];
+        let (mut lines, mut widths) = (vec![Vec::new()], Vec::new());
         for &figure in &self.figures {
             let (heading, width) = self.heading(figure, style);
             lines[0].push(right(width, marked(heading, figure.order())));
+            widths.push(width);
         }
         lines[0].push(left(0, marked("NAME".into(), Some(Order::Name))));
         for (row, name) in rows.iter().zip(names) {
@@ -217,7 +218,9 @@ impl<'a> Layout<'a> {
                 .figures
                 .iter()
                 .map(|&figure| self.text(figure, row, style));
-            let cells = texts.map(|text| right(0, text.unwrap_or("-".into())));
+            let cells = texts
+                .zip(&widths)
+                .map(|(text, &width)| right(width, text.unwrap_or("-".into())));
             lines.push(cells.chain([left(0, name)]).collect());
         }
         table::lines(lines)

@@ -35,45 +35,56 @@ fn shortened(name: &str, width: usize) -> String {
         .collect()
 }
 
-/// Fits each of `names` in `width` columns. Those that would look alike lose the start that they share.
+/// The indices of the names in each group that looks alike.
+fn look_alikes(shown: &[String]) -> Vec<Vec<usize>> {
+    let groups = (0..shown.len()).into_group_map_by(|&index| &shown[index]);
+    groups
+        .into_values()
+        .filter(|group| group.len() > 1)
+        .collect()
+}
+
+/// Fits each of `names` in `width` columns. Those that would look alike lose the start that they share, and
+/// if that is not enough, they are numbered.
 pub fn fitted(names: &[String], width: usize) -> Vec<String> {
-    let mut fitted: Vec<_> = names.iter().map(|name| shortened(name, width)).collect();
-    // How many characters each name has lost at its start.
-    let mut skipped = vec![0; names.len()];
-    loop {
-        let groups = (0..names.len()).into_group_map_by(|&index| fitted[index].clone());
-        let mut has_changed = false;
-        for group in groups.values().filter(|group| group.len() > 1) {
-            let first = &names[group[0]];
-            let others = group
-                .iter()
-                .map(|&index| &names[index])
-                .filter(|&name| name != first);
-            let shared = others.map(|name| {
-                name.chars()
-                    .zip(first.chars())
-                    .take_while(|(a, b)| a == b)
-                    .count()
-            });
-            let skip = shared
-                .min()
-                .unwrap_or(0)
-                .saturating_sub(LEAD.min(width / 8));
-            for &index in group {
-                if skip > skipped[index] {
-                    let rest: String = ['…']
-                        .into_iter()
-                        .chain(names[index].chars().skip(skip))
-                        .collect();
-                    (fitted[index], skipped[index], has_changed) =
-                        (shortened(&rest, width), skip, true);
-                }
+    let mut shown: Vec<_> = names.iter().map(|name| shortened(name, width)).collect();
+    for group in look_alikes(&shown) {
+        let first = &names[group[0]];
+        let shared = |name: &String| {
+            name.chars()
+                .zip(first.chars())
+                .take_while(|(a, b)| a == b)
+                .count()
+        };
+        let others = group
+            .iter()
+            .map(|&index| &names[index])
+            .filter(|&name| name != first);
+        if let Some(skip) = others
+            .map(shared)
+            .min()
+            .and_then(|shared| shared.checked_sub(LEAD))
+        {
+            for index in group {
+                let rest: String = ['…']
+                    .into_iter()
+                    .chain(names[index].chars().skip(skip))
+                    .collect();
+                shown[index] = shortened(&rest, width);
             }
         }
-        if !has_changed {
-            return fitted;
+    }
+    let mut number = 0;
+    for group in look_alikes(&shown).into_iter().sorted() {
+        if !group.iter().map(|&index| &names[index]).all_equal() {
+            for index in group {
+                number += 1;
+                let mark = format!(" #{number}");
+                shown[index] = shortened(&shown[index], width.saturating_sub(mark.len())) + &mark;
+            }
         }
     }
+    shown
 }
 
 #[test]
@@ -85,7 +96,15 @@ fn names_that_differ_anywhere_still_do() {
         ["short", "/machin…b.scope"]
     );
     assert_eq!(fit(&["日本語の長い名前"], 9), ["日本…名前"]);
-    let mut names = vec!["x".repeat(60); 2];
+    let pods = [
+        "shop/checkout-7d9f-aaaaa/the-main-one",
+        "shop/checkout-7d9f-bbbbb/the-main-one",
+    ];
+    assert_eq!(
+        fit(&pods, 21),
+        ["…d9f-aaaaa…e-main-one", "…d9f-bbbbb…e-main-one"]
+    );
+    let mut names = vec!["x".repeat(60)];
     for place in 0..60 {
         for letter in ["y", "日"] {
             names.push(format!(
@@ -98,6 +117,6 @@ fn names_that_differ_anywhere_still_do() {
     for width in [12, 20, 31] {
         let shown = fitted(&names, width);
         assert!(shown.iter().all(|name| measure_text_width(name) <= width));
-        assert_eq!(shown.iter().unique().count(), names.len() - 1, "{width}");
+        assert_eq!(shown.iter().unique().count(), names.len(), "{width}");
     }
 }

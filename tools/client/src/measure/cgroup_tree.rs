@@ -20,7 +20,7 @@ struct Known {
     parent: u64,
     path: Arc<[u8]>,
     is_removed: bool,
-    /// Its line of the table. Most cgroups are idle, and a line that is the same need not be parsed.
+    /// Its line of the table, up to the path. Most cgroups are idle, and a line that is the same need not be parsed.
     line: String,
     totals: Row,
 }
@@ -48,10 +48,7 @@ impl TreeReading {
             // A cgroup that was past a limit of the module's appears with counts that its parent has shown
             // as its own already. They must not be given out twice.
             Ok(parent) => match (&mut own, &mut self.cgroups[parent].own) {
-                (Some(own), Some(parents)) => {
-                    own.limit_to(parents);
-                    parents.subtract(own);
-                }
+                (Some(own), Some(parents)) => own.take_from(parents),
                 _ => own = None,
             },
             // Its parent is past such a limit, so its counts are part of some ancestor's own.
@@ -97,6 +94,7 @@ impl CgroupTree {
             let Ok(id) = first.parse::<u64>() else {
                 let record = headings.record(line);
                 reading.is_valid &= record.is_valid();
+                self.serial = record.number("serial")?;
                 if let Some(owner) = sum_in(&record) {
                     reading.sums.push(reader.row(owner, &record)?);
                 }
@@ -106,7 +104,7 @@ impl CgroupTree {
                 reading.vanished.push(gone.path);
             }
             match earlier.next_if(|known| known.id == id) {
-                Some(known) if known.line == line => {
+                Some(known) if line.starts_with(&known.line) => {
                     reading.add(&known, None);
                     self.known.push(known);
                 }
@@ -118,7 +116,6 @@ impl CgroupTree {
                         whole.subtract(&before.totals);
                     }
                     reading.add(&known, Some(whole));
-                    self.serial = self.serial.max(record.number("serial")?);
                     if record.get("state") != Some("freed") {
                         self.known.push(known);
                     }
@@ -135,7 +132,7 @@ impl CgroupTree {
             parent: record.number("parent")?,
             path: unescape(record.last).into(),
             is_removed: record.get("state") != Some("live"),
-            line: line.into(),
+            line: line[..line.len() - record.last.len()].into(),
             totals: reader.row(Owner::Everything, record)?,
         })
     }
@@ -151,6 +148,7 @@ mod tests {
         for (id, parent, state, switches, path) in rows {
             table += &format!(" {id} {parent} {id} {state} yes {switches} {path}\n");
         }
+        table += " total - 7 - yes 0 -\n";
         let reading = tree.advance(&table, &RowReader::default()).unwrap();
         let switches = |row: &Option<Row>| row.as_ref().map_or(0, |row| row.switches);
         let cgroups = reading.cgroups.iter();
@@ -177,7 +175,7 @@ mod tests {
             (4, 2, "freed", 9, "/a/b"),
         ];
         assert_eq!(gains(tree, &second), [[15, 1], [14, 0], [5, 5], [9, 9]]);
-        assert_eq!((tree.known.len(), tree.serial), (2, 4));
+        assert_eq!((tree.known.len(), tree.serial), (2, 7));
         // `/c` had no row until now, and only 2 of its 20 are new.
         let third = [
             (1, 1, "live", 117, "/"),

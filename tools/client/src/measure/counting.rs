@@ -30,7 +30,7 @@ const UNPROVEN: &str = "an unproven event has never been seen to count here, so 
     that the CPU or a hypervisor does not count it";
 
 const CGROUPS_MISSED: &str =
-    "too many cgroups have come and gone, so some count as their parents' own";
+    "there are too many cgroups, or too many have come and gone, so some count as their parents' own";
 
 /// A request that is being counted. Dropping this stops the counting.
 pub struct Counting {
@@ -174,8 +174,7 @@ impl Counting {
             .verdict()?;
         let verdict = Record::of_file(&text);
         let unread = verdict
-            .optional("cgroup_serial")
-            .unwrap_or(0)
+            .number("cgroup_serial")?
             .saturating_sub(self.tree.serial);
         Ok(Glance {
             flaw: verdict.flaw(),
@@ -270,8 +269,10 @@ impl Counting {
             .keys()
             .positions(|key| key.is_some_and(is_unproven));
         result.note_columns(CaveatCode::Unproven, unproven.collect(), UNPROVEN);
-        let has_missed =
-            |verdict: &Record<'_>| verdict.optional("forgotten_serial") > Some(last_serial);
+        let has_missed = |verdict: &Record<'_>| {
+            verdict.optional("forgotten_serial") > Some(last_serial)
+                || verdict.get("unlisted_cgroups").is_some()
+        };
         if split == Split::ByCgroup && verdicts.iter().any(has_missed) {
             let caveat = Caveat::new(CaveatCode::CgroupsMissed, About::Everything, CGROUPS_MISSED);
             result.caveats.push(caveat);

@@ -145,7 +145,7 @@ impl Workloads {
         } else if location.is_a_users() {
             parts.extend(location.user_unit);
         } else {
-            parts.push(location.unit.unwrap_or(path));
+            parts.push(location.unit.unwrap_or(location.cgroup));
         }
         if let Some(unit) = location.unit {
             label("unit", unit);

@@ -17,6 +17,9 @@ const CONTAINER_PREFIXES: [&str; 7] = [
 /// The same for conmon, which Podman and CRI-O run beside each container.
 const MONITOR_PREFIXES: [&str; 2] = ["crio-conmon-", "libpod-conmon-"];
 
+/// How the cgroups of LXC's and systemd-nspawn's containers begin. They have no IDs.
+const SYSTEM_CONTAINER_PREFIXES: [&str; 3] = ["lxc.payload.", "machine-", "systemd-nspawn@"];
+
 /// The length of a container's ID, in hex digits.
 const ID_LENGTH: usize = 64;
 
@@ -70,7 +73,7 @@ impl<'a> Location<'a> {
             ..Self::default()
         };
         // Only slices come between a systemd and its units. Anything else has handed its subtree to
-        // another manager, such as the systemd inside an LXC container.
+        // another manager.
         let (mut is_under_systemd, mut end) = (true, 0);
         for name in path.split(|&byte| byte == b'/').skip(1) {
             end += 1 + name.len();
@@ -97,6 +100,14 @@ impl<'a> Location<'a> {
                     is_under_systemd = false;
                 }
                 None => is_under_systemd &= name.ends_with(b".slice"),
+            }
+            // Its root can call the cgroups inside it anything, so none of them must pass for the host's.
+            let is_prefix = |prefix: &&str| name.starts_with(prefix.as_bytes());
+            if SYSTEM_CONTAINER_PREFIXES.iter().any(is_prefix) && !name.ends_with(b".slice") {
+                if location.unit.is_none() {
+                    location.cgroup = &path[..end];
+                }
+                break;
             }
         }
         location

@@ -150,8 +150,13 @@ fn a_unit_has_all_that_is_inside_it_but_for_a_users_own_units() {
             ),
             ("/system.slice/_cpu.service", "cpu.service unit=cpu.service"),
             (
-                "/lxc.payload.one/system.slice/a.service",
-                "/lxc.payload.one/system.slice/a.service",
+                "/other/system.slice/a.service",
+                "/other/system.slice/a.service",
+            ),
+            ("/lxc.payload.one/docker-<a>.scope", "/lxc.payload.one"),
+            (
+                "/machine.slice/machine-one.scope/docker/<a>",
+                "machine-one.scope unit=machine-one.scope",
             ),
             (
                 &format!("{manager}/app.slice"),

@@ -72,5 +72,7 @@ def test_the_control_file_works_as_the_device_does(loaded):
     """).splitlines()
     assert replies[0].startswith("ok all@") and replies[1].startswith("no process has PID")
     assert replies[2:] == ["live_targets 0", "600"]
-    powerless = 'setpriv --bounding-set -perfmon,-sys_admin sh -c "echo version >$results/control"'
+    powerless = (
+        '/usr/bin/setpriv --bounding-set -perfmon,-sys_admin sh -c "echo version >$results/control"'
+    )
     assert "Operation not permitted" in loaded.run(powerless).err

@@ -70,7 +70,7 @@ def test_top_tells_workloads_apart_and_shows_the_processes_of_one(terminal, pyte
     terminal.enter("pmccount top --by workload -d 0.3; killall known nap; echo ov''er")
     terminal.wait_for(r"CPU% +WAIT%(.*\n)+ *([5-9]|10)\d\.\d .*one-long.*\n(.*\n)*.*two-long")
     terminal.press("/", "T", "w", "o", "Enter")
-    terminal.wait_for(r"\(idle\)\n.*two-long.*\n\n(.*\n)+.*filter: Two")
+    terminal.wait_for(r"\(idle\)\n.*long\.service\n\n(.*\n)+.*filter: Two")
     terminal.press("Enter")
     terminal.wait_for(r"PID.*\n +total .*\n.* nap\n\n")
     terminal.press("?")

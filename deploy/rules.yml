@@ -95,7 +95,8 @@ groups:
           summary: "{{ $labels.instance }} has too many cgroups, so some count for their parents' workloads"
 
       - alert: PmccountEventMissing
-        expr: pmccount_event_missing{reason="no-counter"}
+        # A mixed fleet may lack other events, but the rules above need these two.
+        expr: pmccount_event_missing{reason="no-counter"} or pmccount_event_missing{event=~"cycles|instructions"}
         for: 15m
         labels:
           severity: info

@@ -87,17 +87,20 @@ tests:
           - exp_labels: {job: pmccount, instance: restarted, severity: info}
             exp_annotations: {summary: "Some counts of restarted are missing, so its rates are too low"}
 
-  - name: An event that lacks a counter is an alert, and one that the CPU lacks is not.
+  - name: An event that lacks a counter is an alert, and one that the CPU lacks is only if the rules need it.
     interval: 30s
     input_series:
       - {series: 'pmccount_event_missing{instance="a", event="r1", reason="no-counter"}', values: 1x40}
       - {series: 'pmccount_event_missing{instance="a", event="r2", reason="unsupported"}', values: 1x40}
+      - {series: 'pmccount_event_missing{instance="b", event="cycles", reason="unsupported"}', values: 1x40}
     alert_rule_test:
       - alertname: PmccountEventMissing
         eval_time: 16m
         exp_alerts:
           - exp_labels: {instance: a, event: r1, reason: no-counter, severity: info}
             exp_annotations: {summary: a has no counter for r1}
+          - exp_labels: {instance: b, event: cycles, reason: unsupported, severity: info}
+            exp_annotations: {summary: b has no counter for cycles}
 
   - name: Cgroups that the module has no room for are an alert.
     interval: 30s

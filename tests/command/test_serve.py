@@ -198,6 +198,7 @@ def test_top_has_each_workload_once_with_its_times(node):
         {
             "name": "Web",
             "labels": {"container": "Web", "name": "Web", "container_id": CONTAINER},
+            "cgroup": f"/docker/{CONTAINER}",
             "switches": 0,
             "cpu_seconds": 0.002,
             "wait_seconds": 0.00002,

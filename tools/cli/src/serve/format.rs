@@ -25,39 +25,41 @@ impl Format {
     }
 }
 
-/// Escapes `name` for use between a label's quotes.
+/// The value of a label for `name`.
 ///
 /// A label must be UTF-8, and two names must not get the same one. So a byte that is not UTF-8 or is
 /// part of a control character becomes U+FFFD and two hex digits, as does each byte of a real U+FFFD. A
 /// long name is cut short, and ends in a hash of the whole.
-fn push_escaped(text: &mut String, name: &[u8]) {
+pub fn label_value(name: &[u8]) -> String {
+    let mut value = String::new();
+    let text = &mut value;
     let mark = |text: &mut String, bytes: &[u8]| {
         for byte in bytes {
             _ = write!(text, "\u{fffd}{byte:02x}");
         }
     };
-    let end = text.len() + LONGEST_VALUE;
     for chunk in name.utf8_chunks() {
         for character in chunk.valid().chars() {
-            if text.len() >= end {
+            if text.len() >= LONGEST_VALUE {
                 break;
             }
             match character {
-                '\\' | '"' | '\n' => text.extend(character.escape_default()),
+                '\n' => text.push(character),
                 _ if character.is_control() || character == char::REPLACEMENT_CHARACTER => {
                     mark(text, character.encode_utf8(&mut [0; 4]).as_bytes())
                 }
                 _ => text.push(character),
             }
         }
-        if text.len() >= end {
+        if text.len() >= LONGEST_VALUE {
             let mut hasher = DefaultHasher::new();
             name.hash(&mut hasher);
             _ = write!(text, "\u{fffd}~{:016x}", hasher.finish());
-            return;
+            break;
         }
         mark(text, chunk.invalid());
     }
+    value
 }
 
 /// The text of some labels, as in `cgroup="/",event="cycles"`. It is made once for each series.
@@ -65,7 +67,12 @@ pub fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Strin
     let mut text = String::new();
     for (key, value) in pairs {
         text.extend([if text.is_empty() { "" } else { "," }, key, "=\""]);
-        push_escaped(&mut text, value);
+        for character in label_value(value).chars() {
+            match character {
+                '\\' | '"' | '\n' => text.extend(character.escape_default()),
+                _ => text.push(character),
+            }
+        }
         text.push('"');
     }
     text

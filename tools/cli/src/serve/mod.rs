@@ -18,6 +18,8 @@ mod series;
 mod watch;
 mod workloads;
 
+pub use format::label_value;
+
 use crate::{cli::Serve, host::Host, output::say};
 use anyhow::{Context, Result};
 use exporter::Exporter;

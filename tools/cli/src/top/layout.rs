@@ -10,6 +10,7 @@ use crate::{
     cli::{Grouping, Order},
     digits::{abbreviated, grouped},
     output::{with_caveats, without_nulls, FORMAT_VERSION},
+    serve::label_value,
     table::{self, left, right},
 };
 use console::measure_text_width;
@@ -268,12 +269,14 @@ impl<'a> Layout<'a> {
         let seconds = |nanoseconds: Option<u64>| {
             Some(nanoseconds.filter(|_| row.owner != Owner::Idle)? as f64 / 1e9)
         };
-        let mut labels = None;
+        let (mut labels, mut cgroup) = (None, None);
         if let Owner::Workload(workload) = &row.owner {
+            cgroup = Some(text::escape(&workload.cgroup));
+            // These are to join with those of `serve`.
             let pairs = workload.labels.iter();
             labels =
                 Some(Map::from_iter(pairs.map(|(key, value)| {
-                    (key.to_string(), text::escape(value).into())
+                    (key.to_string(), label_value(value).into())
                 })));
         }
         without_nulls(json!({
@@ -281,6 +284,7 @@ impl<'a> Layout<'a> {
             "id": id.filter(|_| by == Grouping::Cgroup),
             "name": name_of(row),
             "labels": labels,
+        "cgroup": cgroup,
             "threads": matches!(by, Grouping::Process | Grouping::Program).then_some(row.threads),
             "exits": (by == Grouping::Program).then_some(row.exits),
             "switches": row.switches,

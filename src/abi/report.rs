@@ -58,6 +58,8 @@ pub struct Summary {
     pub unproven: SlotSet,
     /// How many threads have stopped being counted at an exec that gained privilege.
     pub stopped: u32,
+    /// The most bytes that any of its ended processes has had resident.
+    pub peak_memory: u64,
     /// Whether anyone but its owner has reset, paused or resumed the target.
     pub is_meddled: bool,
 }
@@ -96,6 +98,9 @@ impl Display for Totals<'_> {
             if columns.has_details && (column != WAIT || columns.knows_wait) {
                 write!(f, "{separator}{} {}", USAGE_KEYS[column], Decimal(count))?;
             }
+        }
+        if columns.has_details {
+            write!(f, "{separator}peak-memory {}", Decimal(summary.peak_memory))?;
         }
         if let Some(period) = summary.throttled {
             write!(f, "{separator}throttled {period}")?;

@@ -219,13 +219,17 @@ pub(super) fn cgroup_history(target: &Target, after: u64, text: &mut Text) -> Re
 fn regions(target: &Target, text: &mut Text) -> Result<(), Refusal> {
     let regions = target.regions().ok_or(Refusal::NoFile(target.name()))?;
     target.charge_running_threads();
-    let (events, is_valid) = (&target.columns().events, is_valid(target));
+    let (columns, is_valid) = (target.columns(), is_valid(target));
     let lost = regions.lost_markers();
-    Ok(text.print(|out| write_regions(out, events, is_valid, regions.figures(), lost))?)
+    Ok(text.print(|out| write_regions(out, columns, is_valid, regions.figures(), lost))?)
 }
 
 fn function(target: &Target, text: &mut Text, index: usize) -> Result<(), Refusal> {
     let (calls, validity) = (target.calls(index)?, Validity(target.health().flaw));
-    let report = CallReport(&calls.ended, &target.columns().events);
-    Ok(write!(text, "{validity}\nopen {}\n{report}", calls.open)?)
+    let report = CallReport(&calls.ended, target.columns());
+    write!(text, "{validity}\nopen {}\n{report}", calls.open)?;
+    if calls.has_file_changed {
+        writeln!(text, "file-changed 1")?;
+    }
+    Ok(())
 }

@@ -94,6 +94,8 @@ pub(crate) struct Census {
     pub(crate) children: u64,
     /// How many threads have reached [`Phase::Stopped`].
     pub(crate) stopped: u32,
+    /// The most bytes that any counted process had had resident when one of its threads exited.
+    pub(crate) peak_memory: u64,
     /// How many threads the ledger has now, and how many of them are of the target's own process.
     pub(crate) present: usize,
     pub(crate) own: usize,

@@ -242,6 +242,7 @@ impl<X: Send + Sync> Frozen<'_, X> {
         self.reader.deaths_at_reset = self.reader.deaths;
         let (first_new, scope) = self.ledger.with(|books| {
             (books.census.threads, books.census.children) = (0, 0);
+            books.census.peak_memory = 0;
             let groupings = &mut books.sums.groupings;
             (groupings.ended_rows, groupings.sum_rows) = (0, 0);
             (groupings.threads.made + 1, groupings.scope)

@@ -113,6 +113,12 @@ void pmccount_debugfs_remove(struct dentry *entry);
 enum { PMCCOUNT_LOOKUP_FOLLOW = LOOKUP_FOLLOW };
 bool pmccount_is_regular(const struct path *path);
 struct inode *pmccount_real_inode(const struct path *path);
+/* Any write to a file changes one of these. */
+struct pmccount_stamp {
+	s64 seconds, nanoseconds, size;
+};
+int pmccount_query_change_time(const struct path *path);
+void pmccount_stamp_inode(struct inode *inode, struct pmccount_stamp *stamp);
 unsigned long pmccount_map_file(const struct path *path, unsigned long *length);
 void pmccount_unmap(unsigned long address, unsigned long length);
 struct uprobe *pmccount_uprobe_register(struct inode *inode, loff_t offset, struct uprobe_consumer *consumer);
@@ -122,6 +128,10 @@ unsigned long pmccount_user_address(struct pt_regs *regs);
 unsigned long pmccount_user_stack(struct pt_regs *regs);
 unsigned long pmccount_last_stepped(void);
 void pmccount_set_fifth_argument(unsigned long value);
+bool pmccount_may_touch(unsigned long address, bool writes);
+u32 pmccount_seccomp_filters(void);
+u64 pmccount_waited_children_time(void);
+unsigned long pmccount_peak_pages(void);
 
 struct linux_binprm;
 bool pmccount_is_secret_exec(const struct linux_binprm *program);

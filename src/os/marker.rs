@@ -10,12 +10,15 @@
 use super::{
     bindings,
     probe::{callback, ProbeError, ProbeSet},
-    uprobe,
+    task, uprobe,
 };
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc, task::Task};
 
 /// The `prctl` option, which is "pmcc" in ASCII.
 const OPTION: c_int = 0x706d_6363;
+
+/// The words that a marker has room for when it reads its counts. Programs are built with this number.
+pub(crate) const WORDS: usize = 9;
 
 /// A name is read in aligned pieces of this size. One cannot cross a page, or a granule of tagged
 /// memory.
@@ -44,7 +47,7 @@ pub(crate) struct Lengths {
 pub(crate) enum Inaccessible {
     /// Using this address would take a page fault.
     Unmapped(usize),
-    /// The name is too long, or the pointer is null.
+    /// The name is too long, or touching the address would crash the program.
     Unusable,
 }
 
@@ -67,14 +70,20 @@ pub(crate) struct Marker {
     pub(crate) argument: usize,
     /// The address of the last probed instruction that the thread has stepped.
     pub(crate) last_stepped: usize,
+    /// How many seccomp filters have let this marker through.
+    pub(crate) seccomp_filters: u32,
 }
 
 impl Marker {
-    fn fault_at(address: usize) -> Inaccessible {
-        match address < PAGE_SIZE {
-            true => Inaccessible::Unusable,
-            false => Inaccessible::Unmapped(address),
+    fn fault_at(&self, address: usize) -> Inaccessible {
+        // SAFETY: A marker is a system call, so the current task has an address space.
+        let may_touch =
+            unsafe { bindings::pmccount_may_touch(address, self.action == Action::Read) };
+        // An answer of 0 or 1 is no address.
+        if may_touch && address >= PAGE_SIZE {
+            return Inaccessible::Unmapped(address);
         }
+        Inaccessible::Unusable
     }
 
     /// Reads the name into `buffer`, which has to be longer than the name.
@@ -100,7 +109,7 @@ impl Marker {
                 )
             } != 0
             {
-                return Err(Self::fault_at(address));
+                return Err(self.fault_at(address));
             }
             match piece.iter().position(|&byte| byte == 0) {
                 Some(nul) if self.argument == usize::MAX => return Ok(&buffer[..length + nul]),
@@ -114,7 +123,7 @@ impl Marker {
     }
 
     /// Writes `words` to the marker's address.
-    pub(crate) fn write(&self, words: &[u64]) -> Result<(), Inaccessible> {
+    pub(crate) fn write(&self, words: &[u64; WORDS]) -> Result<(), Inaccessible> {
         words.iter().enumerate().try_for_each(|(index, word)| {
             let address = self.address.wrapping_add(index * size_of::<u64>());
             // SAFETY: `word` is readable for its size. The call checks the user's address, and fails
@@ -127,7 +136,7 @@ impl Marker {
                 )
             } {
                 0 => Ok(()),
-                _ => Err(Self::fault_at(address)),
+                _ => Err(self.fault_at(address)),
             }
         })
     }
@@ -183,6 +192,7 @@ unsafe extern "C" fn prctl<T: OnMarker>(
             argument
         },
         last_stepped: uprobe::last_stepped(),
+        seccomp_filters: task::seccomp_filters(),
     };
     let answer = match data.marked(current!(), &marker) {
         Some(Answer::Done) => 1,

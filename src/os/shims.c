@@ -260,6 +260,21 @@ struct inode *pmccount_real_inode(const struct path *path)
 	return d_real_inode(path->dentry);
 }
 
+/* Once this time has been asked for, most file systems give the next change a finer one than the tick's. */
+int pmccount_query_change_time(const struct path *path)
+{
+	struct kstat stat;
+
+	return vfs_getattr(path, &stat, STATX_CTIME, AT_STATX_SYNC_AS_STAT);
+}
+
+void pmccount_stamp_inode(struct inode *inode, struct pmccount_stamp *stamp)
+{
+	stamp->seconds = inode_get_ctime_sec(inode);
+	stamp->nanoseconds = inode_get_ctime_nsec(inode);
+	stamp->size = i_size_read(inode);
+}
+
 /* Maps the whole file in the current process, and returns its address or an error. */
 unsigned long pmccount_map_file(const struct path *path, unsigned long *length)
 {
@@ -321,6 +336,35 @@ void pmccount_set_fifth_argument(unsigned long value)
 	syscall_get_arguments(current, regs, arguments);
 	arguments[4] = value;
 	syscall_set_arguments(current, regs, arguments);
+}
+
+/* This takes no lock. The tree is safe to search under RCU, and a VMA's memory stays a VMA's meanwhile. */
+bool pmccount_may_touch(unsigned long address, bool writes)
+{
+	struct vm_area_struct *vma;
+
+	guard(rcu)();
+	vma = mtree_load(&current->mm->mm_mt, untagged_addr(address));
+	return vma && data_race(vma->vm_flags) & (writes ? VM_WRITE : VM_READ);
+}
+
+u32 pmccount_seccomp_filters(void)
+{
+#ifdef CONFIG_SECCOMP
+	return atomic_read(&current->seccomp.filter_count);
+#else
+	return 0;
+#endif
+}
+
+u64 pmccount_waited_children_time(void)
+{
+	return data_race(current->signal->cutime + current->signal->cstime);
+}
+
+unsigned long pmccount_peak_pages(void)
+{
+	return current->mm ? get_mm_hiwater_rss(current->mm) : 0;
 }
 
 /* The program has gained privilege, or its user may not read it. */

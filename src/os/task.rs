@@ -152,3 +152,9 @@ pub(crate) fn may_monitor() -> bool {
         // SAFETY: `capable` needs only a valid capability number, which both of these are.
         .any(|capability| unsafe { bindings::capable(capability as c_int) })
 }
+
+/// How many seccomp filters the current task has. That never falls.
+pub(crate) fn seccomp_filters() -> u32 {
+    // SAFETY: The shim only reads the current task's own state.
+    unsafe { bindings::pmccount_seccomp_filters() }
+}

@@ -110,6 +110,19 @@ pub(crate) fn threads_of(task: &Task) -> Result<Tasks, AllocError> {
     List::ThreadsOf(task).to_vec()
 }
 
+/// Passes `visit` the first threads of `task`'s process, up to `most` of them. It must not sleep.
+pub(crate) fn visit_first_threads(task: &Task, most: usize, mut visit: impl FnMut(&Task)) {
+    let (rcu, mut previous) = (rcu::read_lock(), None);
+    for _ in 0..most {
+        // SAFETY: `previous` was reached through the list under this guard.
+        previous = unsafe { List::ThreadsOf(task).after(previous, &rcu) };
+        let Some(thread) = previous else {
+            return;
+        };
+        visit(thread);
+    }
+}
+
 /// Every thread but the idle tasks.
 pub(crate) fn all_threads() -> Result<Tasks, AllocError> {
     let mut tasks = Tasks::new();

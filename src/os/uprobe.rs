@@ -17,6 +17,8 @@ pub(crate) struct Hit {
     pub(crate) stack_pointer: usize,
     /// What [`last_stepped`] gives.
     pub(crate) last_stepped: usize,
+    /// Tells apart the probes that are on one instruction, each of which is told of the same trap.
+    pub(crate) probe: usize,
 }
 
 /// The address of the last probed instruction that the current task has stepped, or 0. The kernel
@@ -38,6 +40,9 @@ pub(crate) trait Probed: Send + Sync + 'static {
     /// Whether a process that maps the instruction should get the breakpoint.
     fn wants(&self, space: AddressSpace) -> bool;
 
+    /// Such a process gets no breakpoint after all, because the file has changed.
+    fn has_been_left_out(&self);
+
     /// `task` is about to execute the probed instruction.
     fn reached(&self, task: &Task, hit: &Hit) -> Verdict;
 }
@@ -46,12 +51,16 @@ pub(crate) trait Probed: Send + Sync + 'static {
 ///
 /// # Invariants
 ///
-/// The path holds references to a file's dentry and mount.
-pub(crate) struct Program(bindings::path);
+/// `path` holds references to a file's dentry and mount.
+pub(crate) struct Program {
+    path: bindings::path,
+    /// Its time of change and its size, when it was found.
+    stamp: [i64; 3],
+}
 
 // SAFETY: Any thread may put a path.
 unsafe impl Send for Program {}
-// SAFETY: A shared `Program` only reads its path, which never changes.
+// SAFETY: A shared `Program` only reads its fields, which never change.
 unsafe impl Sync for Program {}
 
 impl Program {
@@ -60,19 +69,42 @@ impl Program {
         let mut path = core::mem::MaybeUninit::uninit();
         // SAFETY: `name` is a C string. `path` is read only if `kern_path` succeeded, in which case
         // it has been filled in.
-        let program = unsafe {
+        let mut program = unsafe {
             to_result(bindings::kern_path(
                 name.as_char_ptr(),
                 bindings::PMCCOUNT_LOOKUP_FOLLOW,
                 path.as_mut_ptr(),
             ))?;
-            Self(path.assume_init())
+            Self {
+                path: path.assume_init(),
+                stamp: [0; 3],
+            }
         };
         // SAFETY: `kern_path` filled in the path, whose reference keeps the dentry alive.
-        match unsafe { bindings::pmccount_is_regular(&program.0) } {
-            true => Ok(program),
-            false => Err(ENOEXEC),
+        if !unsafe { bindings::pmccount_is_regular(&program.path) } {
+            return Err(ENOEXEC);
         }
+        // SAFETY: The path's references keep the file alive.
+        to_result(unsafe { bindings::pmccount_query_change_time(&program.path) })?;
+        program.stamp = program.stamp_now();
+        Ok(program)
+    }
+
+    fn stamp_now(&self) -> [i64; 3] {
+        let mut stamp = bindings::pmccount_stamp {
+            seconds: 0,
+            nanoseconds: 0,
+            size: 0,
+        };
+        // SAFETY: The path's reference keeps the inode alive, and `stamp` is writable.
+        unsafe { bindings::pmccount_stamp_inode(self.inode(), &mut stamp) };
+        [stamp.seconds, stamp.nanoseconds, stamp.size]
+    }
+
+    /// Whether the file may have been written since it was found. A uprobe has the old offset and a copy of
+    /// the old instruction, so its breakpoint would then corrupt the program.
+    fn has_changed(&self) -> bool {
+        self.stamp_now() != self.stamp
     }
 
     /// Runs `action` with the file mapped in the current process, if it can be mapped.
@@ -82,7 +114,7 @@ impl Program {
     pub(crate) fn while_mapped<R>(&self, action: impl FnOnce() -> R) -> R {
         let mut length = 0;
         // SAFETY: The path's references keep the file alive, and `length` is writable.
-        let address = unsafe { bindings::pmccount_map_file(&self.0, &mut length) };
+        let address = unsafe { bindings::pmccount_map_file(&self.path, &mut length) };
         let outcome = action();
         if from_err_ptr(address as *mut c_void).is_ok() {
             // SAFETY: The call changes only the user memory of the current process.
@@ -94,14 +126,14 @@ impl Program {
     /// The inode that holds the file's data, which is what a uprobe belongs to.
     fn inode(&self) -> *mut bindings::inode {
         // SAFETY: The path's reference keeps the dentry alive.
-        unsafe { bindings::pmccount_real_inode(&self.0) }
+        unsafe { bindings::pmccount_real_inode(&self.path) }
     }
 }
 
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: `kern_path` took these references, and only this `drop` puts them.
-        unsafe { bindings::path_put(&self.0) };
+        unsafe { bindings::path_put(&self.path) };
     }
 }
 
@@ -110,15 +142,15 @@ impl Drop for Program {
 struct Instance<T> {
     consumer: Opaque<bindings::uprobe_consumer>,
     owner: T,
+    program: Arc<Program>,
 }
 
 /// # Invariants
 ///
-/// The instance's consumer is registered with `uprobe`, on the file that `program` keeps.
+/// The instance's consumer is registered with `uprobe`, on the file that the instance keeps.
 struct Registered<T> {
     uprobe: *mut bindings::uprobe,
     instance: Pin<KBox<Instance<T>>>,
-    program: Arc<Program>,
     offset: u64,
 }
 
@@ -143,7 +175,7 @@ impl<T: Probed> Uprobes<T> {
     /// The handlers of the probe at `offset` in `program`, if the set has one.
     pub(crate) fn at(&self, program: &Program, offset: u64) -> Option<&T> {
         let is_there = |probe: &&Registered<T>| {
-            probe.offset == offset && probe.program.inode() == program.inode()
+            probe.offset == offset && probe.instance.program.inode() == program.inode()
         };
         Some(&self.0.iter().find(is_there)?.instance.owner)
     }
@@ -153,7 +185,14 @@ impl<T: Probed> Uprobes<T> {
         let position = i64::try_from(offset).map_err(|_| EINVAL)?;
         self.0.reserve(1, GFP_KERNEL)?;
         let consumer = Opaque::zeroed();
-        let instance = KBox::pin(Instance { consumer, owner }, GFP_KERNEL)?;
+        let instance = KBox::pin(
+            Instance {
+                consumer,
+                owner,
+                program: program.clone(),
+            },
+            GFP_KERNEL,
+        )?;
         let consumer = core::ptr::from_ref(&*instance)
             .cast_mut()
             .cast::<bindings::uprobe_consumer>();
@@ -168,7 +207,6 @@ impl<T: Probed> Uprobes<T> {
         _ = self.0.push_within_capacity(Registered {
             uprobe,
             instance,
-            program: program.clone(),
             offset,
         });
         Ok(())
@@ -177,10 +215,10 @@ impl<T: Probed> Uprobes<T> {
     /// # Safety
     ///
     /// `consumer` must be the first field of an `Instance<T>` that is alive for `'a`.
-    unsafe fn owner<'a>(consumer: *mut bindings::uprobe_consumer) -> &'a T {
+    unsafe fn instance<'a>(consumer: *mut bindings::uprobe_consumer) -> &'a Instance<T> {
         // SAFETY: `Instance` is `repr(C)` with the consumer first, so the two have the same
         // address. The caller guarantees that the instance is alive.
-        unsafe { &(*consumer.cast::<Instance<T>>()).owner }
+        unsafe { &*consumer.cast::<Instance<T>>() }
     }
 
     /// # Safety
@@ -192,7 +230,15 @@ impl<T: Probed> Uprobes<T> {
     ) -> bool {
         // SAFETY: The kernel passes the consumer that `add` registered, and `drop` waits for this
         // call before it frees the instance.
-        unsafe { Self::owner(consumer) }.wants(AddressSpace::from_pointer(mm))
+        let Instance { owner, program, .. } = unsafe { Self::instance(consumer) };
+        if !owner.wants(AddressSpace::from_pointer(mm)) {
+            return false;
+        }
+        if program.has_changed() {
+            owner.has_been_left_out();
+            return false;
+        }
+        true
     }
 
     /// # Safety
@@ -210,8 +256,9 @@ impl<T: Probed> Uprobes<T> {
                 address: bindings::pmccount_user_address(registers),
                 stack_pointer: bindings::pmccount_user_stack(registers),
                 last_stepped: last_stepped(),
+                probe: consumer as usize,
             };
-            (Self::owner(consumer), hit)
+            (&Self::instance(consumer).owner, hit)
         };
         match owner.reached(current!(), &hit) {
             Verdict::Keep => 0,

@@ -52,6 +52,24 @@ fn runtime_and_wait(task: &Task, clock: Clock) -> (u64, u64) {
     }
 }
 
+/// The nanoseconds for which `task` had run at the scheduler's last update.
+pub(crate) fn runtime(task: &Task) -> u64 {
+    runtime_and_wait(task, Clock::Scheduler).0
+}
+
+/// The nanoseconds for which the children that the current process has waited for have run.
+pub(crate) fn runtime_of_children() -> u64 {
+    // SAFETY: The shim only reads the current process's own state.
+    unsafe { bindings::pmccount_waited_children_time() }
+}
+
+/// The most bytes that the current process has had resident, as `getrusage` gives them. That of `getrusage`
+/// itself includes the parent's from before the exec.
+pub(crate) fn peak_memory() -> u64 {
+    // SAFETY: The shim only reads the current task's own address space, which lasts until its `exit_mm`.
+    widen(unsafe { bindings::pmccount_peak_pages() }) * kernel::page::PAGE_SIZE as u64
+}
+
 /// For how long `task` has run since the scheduler last added to its sum.
 fn unaccounted_time(task: &Task) -> u64 {
     let mut times = bindings::pmccount_times {

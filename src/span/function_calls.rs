@@ -33,6 +33,8 @@ pub(crate) struct Functions {
     pub(crate) no_calls: Totals,
     /// A bit for the index of each function that has been given a probe.
     pub(crate) probed: AtomicU32,
+    /// The same for each that has gone without its breakpoints, because its file has changed.
+    pub(crate) changed: AtomicU32,
     #[pin]
     handed_in: SpinLock<KVec<Totals>>,
 }
@@ -48,6 +50,7 @@ impl Functions {
         let functions = pin_init!(Self {
             no_calls,
             probed: AtomicU32::new(0),
+            changed: AtomicU32::new(0),
             handed_in <- new_spinlock!(handed_in, "pmccount functions"),
         });
         Arc::pin_init(functions, GFP_KERNEL).map_err(|_| AllocError)

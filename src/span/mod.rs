@@ -25,4 +25,4 @@ pub(crate) use regions::Regions;
 pub(crate) use report::{write_regions, CallReport};
 pub(crate) use sites::{find_program, Callers, FunctionProbes};
 pub(crate) use thread::{Caller, Marked, Spans};
-pub(crate) use totals::{Readings, Totals as SpanTotals};
+pub(crate) use totals::{Readings, Times, Totals as SpanTotals};

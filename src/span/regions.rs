@@ -10,7 +10,7 @@ use crate::{
     },
     os::{
         atomic_context::without_sleeping,
-        marker::{Inaccessible, Marker},
+        marker::{Inaccessible, Marker, WORDS},
         quota::{allocated, Quota, Reserved},
         release::SetOnce,
     },
@@ -139,7 +139,8 @@ impl Regions {
         origin: &Moment,
         now: &Moment,
     ) -> Result<(), Inaccessible> {
-        let mut words = [0; 1 + SLOTS];
+        const { assert!(SLOTS < WORDS) };
+        let mut words = [0; WORDS];
         let ends = self
             .no_spans
             .counts_at(origin)

@@ -4,21 +4,21 @@
 
 use super::totals::{Figures, Totals};
 use crate::abi::{
-    event::EventList,
+    columns::Columns,
     text::{Decimal, Escaped},
 };
 use core::fmt::{self, Display, Formatter, Write};
 
-/// Prints the totals of some calls, with the names of the events that they were made for.
-pub(crate) struct CallReport<'a>(pub(crate) &'a Totals, pub(crate) &'a EventList);
+/// Prints the totals of some calls, with the columns that they were made for.
+pub(crate) struct CallReport<'a>(pub(crate) &'a Totals, pub(crate) &'a Columns);
 
 impl Display for CallReport<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let &Self(calls, events) = self;
+        let &Self(calls, columns) = self;
         writeln!(f, "calls {}", Decimal(calls.ended))?;
         writeln!(f, "abandoned {}", Decimal(calls.abandoned))?;
         writeln!(f, "skipped {}", Decimal(calls.skipped))?;
-        for (index, event) in events.iter().enumerate() {
+        for (index, event) in columns.events.iter().enumerate() {
             let lines = calls.figures(index);
             for (name, value) in &lines[..if event.privilege.in_kernel() { 4 } else { 3 }] {
                 match value {
@@ -26,6 +26,10 @@ impl Display for CallReport<'_> {
                     None => writeln!(f, "{event}.{name} unknown")?,
                 }
             }
+        }
+        if columns.has_details {
+            let [own, helpers] = calls.times.map(Decimal);
+            writeln!(f, "own-clock {own}\nothers-clock {helpers}")?;
         }
         if calls.cut_short != 0 {
             writeln!(f, "cut-short {}", Decimal(calls.cut_short))?;
@@ -37,14 +41,18 @@ impl Display for CallReport<'_> {
 /// Writes the table of `regions`, each of which has a name, and a last row for the `lost` markers.
 pub(crate) fn write_regions<'a>(
     out: &mut dyn Write,
-    events: &EventList,
+    columns: &Columns,
     is_valid: bool,
     regions: impl Iterator<Item = (&'a [u8], Figures)>,
     lost: u64,
 ) -> fmt::Result {
+    let events = &columns.events;
     write!(out, "region valid      calls    unended    unbegun")?;
     for event in events.iter() {
         write!(out, " {event}.total {event}.min {event}.max")?;
+    }
+    if columns.has_details {
+        write!(out, " own-clock others-clock")?;
     }
     writeln!(out, " name")?;
     let mut write_row =
@@ -60,6 +68,10 @@ pub(crate) fn write_regions<'a>(
                         None => write!(out, " {:>20}", "-")?,
                     }
                 }
+            }
+            if columns.has_details {
+                let [own, helpers] = totals.map_or([0; 2], |totals| totals.times).map(Decimal);
+                write!(out, " {own:>12} {helpers:>12}")?;
             }
             writeln!(out, " {}", Escaped(name))
         };

@@ -5,7 +5,7 @@
 use super::{
     function_calls::Functions,
     thread::{Caller, Spans},
-    totals::Readings,
+    totals::{Readings, Times},
 };
 use crate::{
     abi::{
@@ -38,6 +38,12 @@ pub(crate) trait Callers: Send + Sync + 'static {
 
     /// The current task's counts, up to this moment.
     fn counts_now(&self) -> Readings;
+
+    /// The times of the current `task` and of its helpers.
+    fn times_now(&self, task: &Task) -> Times;
+
+    /// Notes that the current `task` is at a breakpoint. The detour is in its other targets' spans too.
+    fn note_trap(&self, task: &Task, hit: &Hit);
 }
 
 /// What all of a target's probes share.
@@ -81,12 +87,12 @@ struct Breakpoint<C> {
 
 impl<C: Callers> Breakpoint<C> {
     /// Follows a counted thread through this site.
-    fn follow(&self, mut spans: Option<&mut Spans>, hit: &Hit) {
+    fn follow(&self, task: &Task, mut spans: Option<&mut Spans>, hit: &Hit) {
         let functions = &self.common.functions;
         let counts = self.common.callers.counts_now();
         let mut moments = None;
         if let Some(spans) = &mut spans {
-            moments = Some(spans.at_breakpoint(counts, hit));
+            moments = Some(spans.at_breakpoint(counts, self.common.callers.times_now(task), hit));
         }
         let stack_pointer = hit
             .stack_pointer
@@ -128,10 +134,19 @@ impl<C: Callers> Probed for Breakpoint<C> {
         has_only_strangers != Some(true)
     }
 
+    fn has_been_left_out(&self) {
+        for (index, roles) in self.roles.iter().enumerate() {
+            if roles.load(Relaxed) != 0 {
+                self.common.functions.changed.fetch_or(1 << index, Relaxed);
+            }
+        }
+    }
+
     fn reached(&self, task: &Task, hit: &Hit) -> Verdict {
+        self.common.callers.note_trap(task, hit);
         let followed = self.common.callers.with(task, |caller| {
             if caller.is_counted {
-                self.follow(caller.into_spans(), hit);
+                self.follow(task, caller.into_spans(), hit);
             }
         });
         match followed {

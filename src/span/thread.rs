@@ -6,7 +6,7 @@ use super::{
     function_calls::{FunctionCalls, Functions},
     open_regions::OpenRegions,
     regions::Regions,
-    totals::{Moment, Readings, Totals},
+    totals::{Moment, Readings, Times, Totals},
 };
 use crate::{
     abi::limits::{Resource, FUNCTIONS},
@@ -26,6 +26,7 @@ const MOST_RETRIES: u32 = 16;
 pub(crate) struct Marked<'a> {
     pub(crate) marker: &'a Marker,
     pub(crate) counts: Readings,
+    pub(crate) times: Times,
     pub(crate) name: Result<&'a [u8], Inaccessible>,
 }
 
@@ -63,8 +64,11 @@ impl<'a> Caller<'a> {
 /// The functions and the regions that one thread is in, for one target.
 pub(crate) struct Spans {
     detours: u64,
-    /// The address of the last breakpoint, until it is known how its instruction was executed.
-    last_site: Option<usize>,
+    /// The address of the last breakpoint, until it is known how its instruction was executed, and the first
+    /// probe that told of it.
+    last_site: Option<(usize, usize)>,
+    /// How many seccomp filters have let its last marker through, if it has had one.
+    seccomp_filters: Option<u32>,
     retries: u32,
     /// The thread's first read. Its tally also has what other targets counted before this one, which
     /// an unprivileged user may not see.
@@ -79,6 +83,7 @@ impl Spans {
         let spans = Self {
             detours: 0,
             last_site: None,
+            seccomp_filters: None,
             retries: 0,
             origin: None,
             functions: Default::default(),
@@ -95,22 +100,53 @@ impl Spans {
     /// The trap is an instruction. If the kernel emulates the probed one, the CPU never counts that,
     /// and the two cancel out. ARMv7 cannot single-step, so there a second trap ends a step.
     fn settle(&mut self, last_stepped: usize) {
-        if self.last_site.take() == Some(last_stepped) {
+        if self
+            .last_site
+            .take()
+            .is_some_and(|(address, _)| address == last_stepped)
+        {
             self.detours = self.detours.wrapping_add(1 + u64::from(cfg!(CONFIG_ARM)));
         }
     }
 
-    fn moment(&self, counts: Readings) -> Moment {
+    fn moment(&self, counts: Readings, times: Times) -> Moment {
         let detours = self.detours;
-        Moment { counts, detours }
+        Moment {
+            counts,
+            detours,
+            times,
+        }
+    }
+
+    /// Notes a breakpoint, which may be another target's. Each probe on the instruction tells of the same trap,
+    /// so only the first is heeded.
+    pub(crate) fn note_trap(&mut self, hit: &Hit) {
+        if self
+            .last_site
+            .is_some_and(|(address, probe)| address == hit.address && probe != hit.probe)
+        {
+            return;
+        }
+        self.settle(hit.last_stepped);
+        self.last_site = Some((hit.address, hit.probe));
+    }
+
+    /// Whether the thread, which now has so many seccomp `filters`, has got one since its last marker. The
+    /// module can't see a marker that a filter refuses.
+    pub(crate) fn may_have_lost_markers(&self, filters: u32) -> bool {
+        self.seccomp_filters.is_some_and(|then| then != filters)
     }
 
     /// The moment of a breakpoint, for a call that begins there and for one that ends there. The second
     /// has one more instruction, because the return instruction has not run yet.
-    pub(super) fn at_breakpoint(&mut self, counts: Readings, hit: &Hit) -> (Moment, Moment) {
-        self.settle(hit.last_stepped);
-        self.last_site = Some(hit.address);
-        let now = self.moment(counts);
+    pub(super) fn at_breakpoint(
+        &mut self,
+        counts: Readings,
+        times: Times,
+        hit: &Hit,
+    ) -> (Moment, Moment) {
+        self.note_trap(hit);
+        let now = self.moment(counts, times);
         let detours = now.detours.wrapping_sub(1);
         (now, Moment { detours, ..now })
     }
@@ -159,7 +195,8 @@ impl Spans {
         let marker = marked.marker;
         self.settle(marker.last_stepped);
         self.detours = self.detours.wrapping_add(marker.lengths.before);
-        let now = self.moment(marked.counts);
+        self.seccomp_filters = Some(marker.seccomp_filters);
+        let now = self.moment(marked.counts, marked.times);
         let is_meant = marker.action != Action::Read || marker.argument == regions.serial as usize;
         let outcome = match marker.action {
             Action::Begin => marked

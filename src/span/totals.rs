@@ -11,9 +11,38 @@ fn minus(later: &Readings, earlier: &Readings) -> Readings {
     core::array::from_fn(|slot| later[slot].wrapping_sub(earlier[slot]))
 }
 
-fn add_to(sum: &mut Readings, more: &Readings) {
+fn add_to(sum: &mut [u64], more: &[u64]) {
     for (sum, more) in sum.iter_mut().zip(more) {
         *sum = sum.wrapping_add(*more);
+    }
+}
+
+/// Time on a CPU up to some moment, from an arbitrary start. The unit is 1,024 ns, and the sums wrap.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Times {
+    /// That of the thread itself.
+    pub(crate) own: usize,
+    /// That of its helpers: the threads of its process that have no spans of their own, and the children that
+    /// its process has waited for. Their work during a span is in no span's count.
+    pub(crate) helpers: usize,
+}
+
+impl Times {
+    const SHIFT: u32 = 10;
+
+    pub(crate) fn units(nanoseconds: u64) -> usize {
+        (nanoseconds >> Self::SHIFT) as usize
+    }
+
+    /// The nanoseconds of each from `earlier` on. The helpers' falls when one of them begins a span.
+    fn since(self, earlier: Self) -> [u64; 2] {
+        let grown = |now: usize, then: usize| {
+            ((now.wrapping_sub(then) as isize).max(0) as u64) << Self::SHIFT
+        };
+        [
+            grown(self.own, earlier.own),
+            grown(self.helpers, earlier.helpers),
+        ]
     }
 }
 
@@ -23,6 +52,7 @@ pub(crate) struct Moment {
     pub(crate) counts: Readings,
     /// The user-mode instructions that probes and markers have added to the thread so far.
     pub(crate) detours: u64,
+    pub(crate) times: Times,
 }
 
 /// A span that has begun.
@@ -110,6 +140,8 @@ pub(crate) struct Totals {
     /// Calls that were too deep in a recursion to be measured separately, or for which an
     /// allocation failed.
     pub(crate) skipped: u64,
+    /// The nanoseconds for which the spans' own threads have run during them, and their helpers.
+    pub(crate) times: [u64; 2],
 }
 
 impl Totals {
@@ -138,6 +170,7 @@ impl Totals {
             cut_short: 0,
             abandoned: 0,
             skipped: 0,
+            times: [0; 2],
         }
     }
 
@@ -154,6 +187,7 @@ impl Totals {
     pub(crate) fn reset(&mut self) {
         self.statistics.fill(Statistics::default());
         (self.ended, self.cut_short, self.abandoned, self.skipped) = Default::default();
+        self.times = [0; 2];
     }
 
     /// Adds the spans of another thread, which counts the same events.
@@ -168,6 +202,7 @@ impl Totals {
         self.cut_short += other.cut_short;
         self.abandoned += other.abandoned;
         self.skipped += other.skipped;
+        add_to(&mut self.times, &other.times);
     }
 
     /// The count of each of the target's events at `moment`, without the detours, from an arbitrary
@@ -205,6 +240,7 @@ impl Totals {
                 statistics.probes = smaller(statistics.probes, Some(cost));
             }
         }
+        add_to(&mut self.times, &end.times.since(span.start.times));
         self.ended += 1;
     }
 

@@ -228,6 +228,13 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
         }
     }
 
+    /// Whether `task` has an entry, and `test` accepts its value. This writes to no memory.
+    pub(crate) fn has_such(&self, task: &Task, test: impl FnOnce(&T) -> bool) -> bool {
+        let _rcu = rcu::read_lock();
+        // SAFETY: `_rcu` makes this an RCU reader, so the entry is not freed before `test` returns.
+        unsafe { self.search(task).1.as_ref() }.is_some_and(|entry| test(&entry.value))
+    }
+
     /// Makes `entry` the entry of `task`, which must not have one yet. This does not sleep.
     pub(crate) fn insert(&self, task: &Task, entry: NewEntry<T>) -> Arc<Entry<T>> {
         let entry = Arc::<Entry<T>>::from(entry);

@@ -25,6 +25,8 @@ pub(crate) struct Calls {
     /// The calls that have ended, and the number that are in progress.
     pub(crate) ended: SpanTotals,
     pub(crate) open: usize,
+    /// Whether some process has had no breakpoints, because the function's file has changed.
+    pub(crate) has_file_changed: bool,
 }
 
 impl Target {
@@ -97,6 +99,7 @@ impl Target {
         let mut calls = KBox::new_uninit(GFP_KERNEL)?.write(Calls {
             ended: totals.no_calls,
             open: 0,
+            has_file_changed: totals.changed.load(Relaxed) & 1 << index != 0,
         });
         self.tasks.for_each_caller(|caller| {
             if let Some(spans) = caller.spans {

@@ -50,6 +50,7 @@ impl Target {
             throttled: health.throttled,
             unproven: health.unproven,
             is_meddled: health.is_meddled,
+            peak_memory: census.peak_memory,
             stopped: census.stopped,
         };
         Ok((summary, total))

@@ -17,7 +17,7 @@ use crate::{
     trace::Interest,
 };
 use core::sync::atomic::{
-    AtomicU32,
+    AtomicU32, AtomicUsize,
     Ordering::{AcqRel, Acquire, Relaxed},
 };
 use kernel::{
@@ -59,6 +59,8 @@ pub(crate) struct TaskSet {
     missed: SetOnce<Refusal>,
     /// One for each thread, and one until the first threads of a process have all been found.
     holds: AtomicU32,
+    /// The time of the threads that have ended with no spans of their own, as a span's `Times` has it.
+    pub(super) ended_helpers: AtomicUsize,
     #[pin]
     pub(crate) ledger: Ledger<Record>,
 }
@@ -79,7 +81,9 @@ impl TaskSet {
             is_paused,
         )?;
         let (missed, holds) = (SetOnce::new(), AtomicU32::new(1));
-        let set = pin_init!(Self { rules, missed, holds, ledger <- Ledger::new(books) });
+        let ended_helpers = AtomicUsize::new(0);
+        let set =
+            pin_init!(Self { rules, missed, holds, ended_helpers, ledger <- Ledger::new(books) });
         Arc::pin_init(set, GFP_KERNEL).map_err(|_| AllocError)
     }
 
@@ -241,6 +245,8 @@ pub(crate) struct Record {
     pub(crate) id: ThreadId,
     /// Nonzero from the thread's exit on, for readers that can take no lock.
     has_exited: AtomicU32,
+    /// Likewise from its first marker or breakpoint on.
+    has_spans: AtomicU32,
     #[pin]
     pub(super) locked: SpinLock<Locked>,
 }
@@ -254,7 +260,7 @@ impl Record {
             program,
             memory,
         };
-        pin_init!(Self { id, has_exited: AtomicU32::new(0), locked <- new_spinlock!(locked, "pmccount thread") })
+        pin_init!(Self { id, has_exited: AtomicU32::new(0), has_spans: AtomicU32::new(0), locked <- new_spinlock!(locked, "pmccount thread") })
     }
 
     /// Whether the thread has exited. Only that thread, or an interrupt on it, is sure to be told.
@@ -264,6 +270,14 @@ impl Record {
 
     pub(super) fn note_exit(&self) {
         self.has_exited.store(1, Relaxed);
+    }
+
+    pub(super) fn has_spans(&self) -> bool {
+        self.has_spans.load(Relaxed) != 0
+    }
+
+    pub(super) fn note_span(&self) {
+        self.has_spans.store(1, Relaxed);
     }
 
     /// If the thread is in `set`, runs `action` on its spans there.

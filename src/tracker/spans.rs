@@ -2,15 +2,63 @@
 
 //! How a region's markers and a function's probes reach the spans of the thread that has hit them.
 
-use super::sets::{Record, TaskSet};
+use super::sets::{Link, Record, TaskSet};
 use crate::{
     abi::limits,
     ledger::ProcessKey,
-    os::marker::{Action, Answer, Inaccessible, Marker, OnMarker},
-    span::{Caller, Callers, Marked, Readings},
-    switch::Accounting,
+    os::{
+        marker::{Action, Answer, Inaccessible, Marker, OnMarker},
+        task, task_list,
+        uprobe::Hit,
+        usage,
+    },
+    span::{Caller, Callers, Marked, Readings, Times},
+    switch::{Accounting, Thread},
 };
+use core::sync::atomic::Ordering::Relaxed;
 use kernel::{sync::Arc, task::Task};
+
+/// How many of a process's threads are looked at for helpers. A pool has some of its workers among them.
+const MOST_HELPERS: usize = 16;
+
+/// The times of the current `task`, without those of the helpers that have ended, which each set adds up.
+fn live_times(accounting: &Accounting<Record>, task: &Task) -> Times {
+    let mut helpers = Times::units(usage::runtime_of_children());
+    task_list::visit_first_threads(task, MOST_HELPERS, |other| {
+        let is_helper =
+            |thread: &Thread<Record>| !thread.extra.has_spans() && !thread.extra.has_exited();
+        if other.as_ptr() != task.as_ptr() && accounting.threads.has_such(other, is_helper) {
+            helpers = helpers.wrapping_add(Times::units(usage::runtime(other)));
+        }
+    });
+    let own = Times::units(usage::runtime(task));
+    Times { own, helpers }
+}
+
+impl TaskSet {
+    fn with_ended_helpers(&self, times: Times) -> Times {
+        let helpers = times.helpers.wrapping_add(self.ended_helpers.load(Relaxed));
+        Times { helpers, ..times }
+    }
+}
+
+impl Link {
+    /// Notes what the exit of the current `task`, whose link and `record` these are, means for the set's spans.
+    pub(super) fn note_exit_for_spans(&self, task: &Task, record: &Record) {
+        if let (Some(spans), Some(regions)) = (&self.spans, &self.set.rules.regions) {
+            if spans.may_have_lost_markers(task::seccomp_filters()) {
+                regions.note_lost_marker();
+            }
+        }
+        // A process's time reaches its parent when that waits for it.
+        let (pid, tid) = task::ids(task);
+        if pid != tid && !record.has_spans() {
+            self.set
+                .ended_helpers
+                .fetch_add(Times::units(usage::runtime(task)), Relaxed);
+        }
+    }
+}
 
 /// The hook that passes a marker to each of its thread's targets that has regions.
 pub(crate) struct MarkerHook(pub(crate) Arc<Accounting<Record>>);
@@ -19,9 +67,12 @@ impl OnMarker for MarkerHook {
     fn marked(&self, task: &Task, marker: &Marker) -> Option<Answer> {
         let thread = self.0.threads.get(task)?;
         let mut buffer = [0; limits::REGION_NAME_BYTES + 1];
-        let marked = Marked {
+        thread.extra.note_span();
+        let (counts, times) = (self.0.counts_now(), live_times(&self.0, task));
+        let mut marked = Marked {
             marker,
-            counts: self.0.counts_now(),
+            counts,
+            times,
             name: match marker.action {
                 Action::Read => Err(Inaccessible::Unusable),
                 _ => marker.name(&mut buffer),
@@ -32,6 +83,7 @@ impl OnMarker for MarkerHook {
         for link in links.iter_mut() {
             let (set, caller) = link.as_caller();
             if let Some(regions) = &set.rules.regions {
+                marked.times = set.with_ended_helpers(times);
                 answer = answer.max(caller.at_marker(regions, &marked));
             }
         }
@@ -67,5 +119,23 @@ impl Callers for SetCallers {
 
     fn counts_now(&self) -> Readings {
         self.accounting.counts_now()
+    }
+
+    fn times_now(&self, task: &Task) -> Times {
+        self.set
+            .with_ended_helpers(live_times(&self.accounting, task))
+    }
+
+    fn note_trap(&self, task: &Task, hit: &Hit) {
+        let Some(thread) = self.accounting.threads.get(task) else {
+            return;
+        };
+        for link in thread.extra.locked.lock().links.iter_mut() {
+            if link.is_to(&self.set) {
+                thread.extra.note_span();
+            } else if let Some(spans) = &mut link.spans {
+                spans.note_trap(hit);
+            }
+        }
     }
 }

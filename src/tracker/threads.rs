@@ -12,11 +12,12 @@ use crate::{
         refusal::Refusal,
         text::Comm,
     },
-    ledger::{Counts, Newcomer, ProcessKey, ThreadId},
+    ledger::{Counts, Newcomer, Phase, ProcessKey, ThreadId},
     os::{
         atomic_context::without_sleeping,
         quota::{allocated, Quota, Reserved},
         task::{self, TaskRef},
+        usage,
         worker::Job,
     },
     switch::{Accounting, Thread},
@@ -284,10 +285,16 @@ impl Threads {
         }
         let mut was_last = false;
         thread.extra.for_each_link(|record, index| {
-            let set = &record.links[index].set;
+            let (link, mut peak_memory) = (&record.links[index], 0);
+            let set = &link.set;
+            if link.phase == Phase::Counted && !set.is_everyone() {
+                link.note_exit_for_spans(task, &thread.extra);
+                peak_memory = usage::peak_memory();
+            }
             let (local_tid, stays) = (set.local_tid(task), set.is_everyone() && room.is_some());
             set.ledger.with(|books| {
                 books.exit(id, &counts, local_tid);
+                books.census.peak_memory = books.census.peak_memory.max(peak_memory);
                 books.census.has_lost_labels |= set.is_everyone() && !stays;
             });
             if !stays {

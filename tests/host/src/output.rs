@@ -90,6 +90,7 @@ const SUMMARY: Summary = Summary {
     throttled: None,
     unproven: SlotSet(0),
     stopped: 0,
+    peak_memory: 0,
     is_meddled: false,
 };
 /// Two events, the switches, migrations and overflows, and the usage.

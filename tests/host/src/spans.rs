@@ -17,7 +17,11 @@ fn counts(user: u64, kernel: u64) -> Readings {
 
 fn at(user: u64, kernel: u64, detours: u64) -> Moment {
     let counts = counts(user, kernel);
-    Moment { counts, detours }
+    Moment {
+        counts,
+        detours,
+        times: Default::default(),
+    }
 }
 
 fn calls() -> Totals {

@@ -14,6 +14,17 @@ use std::{
 #[derive(Clone, Copy, Debug)]
 pub struct Counts(Words);
 
+impl Counts {
+    /// What has been counted from `earlier` on.
+    pub fn since(mut self, earlier: &Self) -> Self {
+        for (now, then) in self.0.iter_mut().zip(earlier.0).skip(1) {
+            // A CPU may count fewer instructions for a read than have been taken off for it.
+            *now = (now.wrapping_sub(then) as i64).max(0) as u64;
+        }
+        self
+    }
+}
+
 impl Deref for Counts {
     type Target = [u64];
 
@@ -78,7 +89,7 @@ impl Counters {
             serial,
             _stays_in_its_thread: PhantomData,
         };
-        match counters.measure(|| ())?.1.len() == events.len() {
+        match counters.read()?.len() == events.len() {
             true => Ok(counters),
             false => Err(Error::other(
                 "pmccount: give each event once, and one in each string",
@@ -97,16 +108,25 @@ impl Counters {
         marker::read(&mut before, serial);
         let result = work();
         marker::read(&mut after, serial);
-        if before[0] == 0 || after[0] == 0 {
-            return Err(self
-                .check()
-                .err()
-                .unwrap_or_else(|| Error::other("pmccount: this thread is not counted")));
+        Ok((result, self.answer(after)?.since(&self.answer(before)?)))
+    }
+
+    /// The thread's counts so far, from an arbitrary start. [`Counts::since`] gives the difference of two.
+    #[inline(always)]
+    pub fn read(&self) -> Result<Counts> {
+        let mut words = Words::default();
+        marker::read(&mut words, self.serial);
+        self.answer(words)
+    }
+
+    /// Fails if the module has not written `words`.
+    #[inline(always)]
+    fn answer(&self, words: Words) -> Result<Counts> {
+        if words[0] == 0 {
+            self.check()?;
+            return Err(Error::other("pmccount: this thread is not counted"));
         }
-        for (after, before) in after.iter_mut().zip(before).skip(1) {
-            *after = after.wrapping_sub(before);
-        }
-        Ok((result, Counts(after)))
+        Ok(Counts(words))
     }
 
     /// Has the counters checked, and fails with the reason if any count so far can't be trusted.

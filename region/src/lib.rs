@@ -13,13 +13,18 @@
 //! Without pmccount, the first marker makes one system call that fails, and each later one is a test
 //! and a branch. On a system that pmccount does not run on, markers do nothing.
 //!
-//! A benchmark harness can instead read its own thread's counts, with [`Counters`].
+//! A benchmark harness can instead read its own thread's counts, with [`Counters`]. The feature
+//! `criterion` adds `Event`, which has Criterion do so.
 
 #![warn(missing_docs)]
 
 mod counters;
+#[cfg(feature = "criterion")]
+mod criterion;
 mod marker;
 
+#[cfg(feature = "criterion")]
+pub use crate::criterion::Event;
 pub use counters::{Counters, Counts};
 
 use marker::Name;

@@ -47,9 +47,12 @@ fn main() {
         let other = Counters::open(&["cycles:u", "instructions:u"]).unwrap();
         assert_eq!(other.measure(|| ()).unwrap().1.len(), 2);
         assert!(Counters::open(&["cycles:u", "cpu-cycles:u"]).is_err());
+        let first = counters.read().unwrap();
         measure::<0>(&counters);
         measure::<100>(&counters);
         measure::<1000>(&counters);
+        let last = counters.read().unwrap();
+        assert!(last.since(&first)[0] > 1100 && first.since(&last)[0] == 0);
         return counters.check().unwrap();
     }
     marked::<0>("empty");

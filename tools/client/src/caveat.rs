@@ -59,6 +59,12 @@ codes! {
     RunsLeftOut = "runs-left-out", true;
     /// The function has not been called.
     NeverCalled = "never-called", true;
+    /// Some of the function's code is inside its callers, where it is not counted.
+    Inlined = "inlined", true;
+    /// The function's file has changed during the run, and is not probed from then on.
+    FileChanged = "file-changed", true;
+    /// Threads or children that count no such spans have worked during a function or a region.
+    OtherThreads = "other-threads", true;
     /// Some calls or regions lack their beginning or their end, and are not in the totals.
     CallsLeftOut = "calls-left-out", true;
     /// Some calls are counted only up to a jump whose destination is not known.

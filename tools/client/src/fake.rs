@@ -137,6 +137,7 @@ impl Fake {
             ("clock", 1_000_000),
             ("page-faults", 2),
             ("major-faults", 0),
+            ("peak-memory", 4096),
         ];
         let events = events.iter().map(|event| (event.to_string(), 1000));
         for (key, usual) in events.chain(others.map(|(key, usual)| (key.into(), usual))) {

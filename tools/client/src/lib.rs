@@ -55,4 +55,4 @@ pub use measure::{
 pub use measurement::{CgroupGain, Column, Count, CpuTime, Measurement, Missing, Owner, Row};
 pub use module::{log, Cause, CoreKind, Device, Mode, Module, Refused};
 pub use pmccount_abi as abi;
-pub use spans::{CallCounts, Function, Span, SpanOf};
+pub use spans::{CallCounts, FindFunctions, Function, Place, Span, SpanOf, Stamp};

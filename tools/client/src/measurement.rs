@@ -258,6 +258,10 @@ pub struct Measurement {
     pub switches: u64,
     /// Their migrations.
     pub migrations: u64,
+    /// The tasks' page faults, since counting began.
+    pub page_faults: u64,
+    /// The most bytes that any one of their processes has had resident, once one has ended.
+    pub peak_memory: Option<u64>,
     /// How many processes have been counted, besides those that the subject names.
     pub children: u64,
     /// How many overflows raw mode has handled while the tasks ran.

@@ -4,23 +4,68 @@
 
 use crate::{
     abi::site::Site,
+    process::Launch,
     text::{escape_with, quoted},
 };
-use std::{ffi::OsStr, fmt, fs::File, os::unix::ffi::OsStrExt, path::PathBuf};
+use anyhow::Result;
+use std::{
+    ffi::OsStr,
+    fmt,
+    fs::{File, Metadata},
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::PathBuf,
+    sync::Arc,
+};
 
-/// A function whose calls are to be counted. The crate `pmccount-probe-sites` finds one by its name.
+/// What tells a file from every other, and from itself before a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub(crate) identity: [u64; 2],
+    size: u64,
+    changed: [i64; 2],
+}
+
+impl Stamp {
+    /// That of a file as it is now.
+    pub fn of(file: &Metadata) -> Self {
+        Self {
+            identity: [file.dev(), file.ino()],
+            size: file.size(),
+            changed: [file.ctime(), file.ctime_nsec()],
+        }
+    }
+}
+
+/// The copies of a function that are in one program or library.
 #[derive(Debug)]
+pub struct Place {
+    /// The file's real path.
+    pub path: PathBuf,
+    /// The file.
+    pub file: File,
+    /// Its stamp from before it was read.
+    pub stamp: Stamp,
+    /// The instructions to probe, with the entries last.
+    pub sites: Vec<Site>,
+}
+
+/// A function whose calls are to be counted.
+#[derive(Debug, Default)]
 pub struct Function {
     /// The name that it is reported under.
     pub name: String,
-    /// The file's real path, for messages.
-    pub path: PathBuf,
-    /// The program or library that holds it.
-    pub file: File,
-    /// The instructions to probe, with the entry last.
-    pub sites: Vec<Site>,
+    /// Where it is.
+    pub places: Vec<Place>,
+    /// Whether some of its code is also inside its callers.
+    pub is_inlined: bool,
     /// Whether Go's runtime may move its calls to another stack or thread.
     pub is_go: bool,
+}
+
+/// What finds a job's functions. The crate `pmccount-probe-sites` has one that goes by their names.
+pub trait FindFunctions {
+    /// Finds the functions that `launch` would call if it were started now. This is asked before each run.
+    fn find(&mut self, launch: &Launch) -> Result<Arc<[Function]>>;
 }
 
 /// A function or a region, by its name. It is displayed as words such as `the region 'parse'`.
@@ -73,6 +118,8 @@ pub struct CallCounts {
 pub struct Span {
     /// Which it is.
     pub of: SpanOf,
+    /// The real paths of the files that a function is in.
+    pub files: Vec<PathBuf>,
     /// How many calls have ended, and are in the counts.
     pub calls: u64,
     /// The numbers of other calls, under the module's names for them. A function has `open`, `abandoned`,

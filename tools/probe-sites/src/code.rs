@@ -2,19 +2,23 @@
 
 //! A file's machine code, and what its symbols and unwinding tables say about it.
 
+use super::{
+    binary::{Kind, Symbol},
+    names::is_cold,
+};
 use anyhow::{Context, Result};
 use gimli::{BaseAddresses, CieOrFde, EhFrame, NativeEndian, UnwindSection};
 use object::{
-    elf::{PF_X, STT_FUNC},
+    elf::PF_X,
     read::elf::{ElfFile, ProgramHeader},
-    Endianness, Object, ObjectSection, ObjectSymbol, ReadCache,
+    Endianness, Object, ObjectSection, ReadCache,
 };
 use std::{collections::BTreeMap, fs::File, ops::Range};
 
 #[cfg(target_pointer_width = "32")]
-type Header = object::elf::FileHeader32<Endianness>;
+pub type Header = object::elf::FileHeader32<Endianness>;
 #[cfg(target_pointer_width = "64")]
-type Header = object::elf::FileHeader64<Endianness>;
+pub type Header = object::elf::FileHeader64<Endianness>;
 pub type Elf<'a> = ElfFile<'a, Header, &'a ReadCache<&'a File>>;
 
 /// An executable part of a file.
@@ -35,6 +39,8 @@ pub struct Code<'a> {
     pub is_data_from: BTreeMap<u64, bool>,
     /// The procedure linkage tables, whose stubs jump to other files.
     pub stubs: Vec<Range<u64>>,
+    /// Whether it is Go's, where a function that has grown its stack jumps back to its entry.
+    pub is_go: bool,
 }
 
 /// The start and the length of each function that has an entry in `.eh_frame`, which stripping keeps.
@@ -53,7 +59,7 @@ fn unwound_functions(elf: &Elf<'_>) -> Option<Vec<(u64, u64)>> {
 }
 
 impl<'a> Code<'a> {
-    pub fn of(elf: &Elf<'a>) -> Result<Self> {
+    pub fn of(elf: &Elf<'a>, symbols: &[Symbol<'_>]) -> Result<Self> {
         let (endian, mut code) = (elf.endian(), Self::default());
         let is_code = |header: &&<Header as object::read::elf::FileHeader>::ProgramHeader| {
             header.p_type(endian) == object::elf::PT_LOAD && header.p_flags(endian).contains(PF_X)
@@ -71,15 +77,17 @@ impl<'a> Code<'a> {
         code.lengths
             .extend(unwound_functions(elf).unwrap_or_default());
         let mut starts = Vec::new();
-        for symbol in elf
-            .dynamic_symbols()
-            .chain(elf.symbols())
-            .filter(|symbol| !symbol.is_undefined())
+        for &Symbol {
+            name,
+            kind,
+            address,
+            size,
+            ..
+        } in symbols
         {
-            let (name, address) = (symbol.name().unwrap_or_default(), symbol.address());
-            if symbol.elf_symbol().st_type() == STT_FUNC {
+            if matches!(kind, Kind::Function | Kind::Chooser) {
                 let length = code.lengths.entry(address).or_default();
-                *length = symbol.size().max(*length);
+                *length = size.max(*length);
                 starts.push((name, address));
             } else if let Some(kind @ ("$a" | "$t" | "$x" | "$d")) = name.split('.').next() {
                 code.is_data_from.insert(address, kind == "$d");
@@ -89,7 +97,7 @@ impl<'a> Code<'a> {
         // probes which its calls never reach.
         starts.sort_unstable();
         for &(name, part) in &starts {
-            if let Some((whole, _)) = name.split_once(".cold") {
+            if let Some((whole, _)) = name.rsplit_once(".cold").filter(|_| is_cold(name)) {
                 let from = &starts[starts.partition_point(|other| other.0 < whole)..];
                 let wholes = from.iter().take_while(|other| other.0 == whole);
                 code.cold_parts.extend(wholes.map(|other| (part, other.1)));

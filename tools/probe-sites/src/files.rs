@@ -2,7 +2,7 @@
 
 //! The files in which to look for a function.
 
-use super::code::Elf;
+use super::{code::Elf, programs::Program};
 use anyhow::{Context, Result};
 use object::{read::elf::ProgramHeader, ReadCache};
 use pmccount_client::process::threads_of;
@@ -10,14 +10,16 @@ use std::{
     ffi::OsStr,
     fs::File,
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Command, Stdio},
 };
 
 /// Returns `program` and the libraries that it is linked with, in the order in which the dynamic
 /// linker searches them for a symbol.
-pub fn files_of_program(program: &Path) -> Vec<PathBuf> {
-    let interpreter = File::open(program).ok().and_then(|file| {
+pub fn files_of_program(program: &Program) -> Vec<PathBuf> {
+    // At an exec, `$ORIGIN` is the folder of the file itself, and not of a link to it.
+    let path = std::fs::canonicalize(&program.path).unwrap_or(program.path.clone());
+    let interpreter = File::open(&path).ok().and_then(|file| {
         let cache = ReadCache::new(&file);
         let elf = Elf::parse(&cache).ok()?;
         let path = elf
@@ -27,12 +29,10 @@ pub fn files_of_program(program: &Path) -> Vec<PathBuf> {
         Some(PathBuf::from(OsStr::from_bytes(path)))
     });
     let listing = interpreter.and_then(|loader| {
-        Command::new(loader)
-            .arg("--list")
-            .arg(program)
-            .stdin(Stdio::null())
-            .output()
-            .ok()
+        let mut command = Command::new(loader);
+        command.arg("--list").arg(&path).stdin(Stdio::null());
+        program.launch.set_environment(&mut command);
+        command.output().ok()
     });
     let listing = listing.map(|output| output.stdout).unwrap_or_default();
     // A line ends with the library's path and then its address in brackets.
@@ -46,7 +46,7 @@ pub fn files_of_program(program: &Path) -> Vec<PathBuf> {
             line.get(start..end)?.trim_ascii_start(),
         )))
     });
-    [program.into()]
+    [path]
         .into_iter()
         .chain(libraries.filter(|path| path.exists()))
         .collect()

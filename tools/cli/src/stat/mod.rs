@@ -82,7 +82,7 @@ impl<'a> Stat<'a> {
 
     pub fn new(options: &'a cli::Stat, meter: Meter, style: Style) -> Result<Self> {
         let job = request::job(options, &meter.request().subject, style)?;
-        let report = Report::open(options, meter.request(), &job.functions, style)?;
+        let report = Report::open(options, meter.request(), style)?;
         if options.output.verbose != 0 {
             explain(meter.columns());
         }

@@ -18,14 +18,14 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use pmccount_client::{
     text::{self, quoted},
-    About, Caveat, CaveatCode, Function, Measurement, Missing, Request, SpanOf, Subject,
+    About, Caveat, CaveatCode, Measurement, Missing, Request, SpanOf, Subject,
 };
 use std::{
     collections::HashSet,
     ffi::OsStr,
     io::{self, IsTerminal, Write},
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::Path,
     rc::Rc,
 };
 
@@ -34,8 +34,6 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 pub struct Report<'a> {
     options: &'a Stat,
     request: Rc<Request>,
-    /// The name and the file of each function.
-    functions: Vec<(String, PathBuf)>,
     output: Output,
     digits: Digits,
     layout: Box<dyn Layout>,
@@ -79,12 +77,7 @@ fn with_remedy(caveat: &Caveat) -> String {
 
 impl<'a> Report<'a> {
     /// Opens the report's file, which keeps its old contents until [`Self::begin`].
-    pub fn open(
-        options: &'a Stat,
-        request: &Request,
-        functions: &[Function],
-        style: Style,
-    ) -> Result<Self> {
+    pub fn open(options: &'a Stat, request: &Request, style: Style) -> Result<Self> {
         let opening = if options.output.append {
             Opening::Append
         } else {
@@ -105,10 +98,6 @@ impl<'a> Report<'a> {
         Ok(Self {
             options,
             request: request.clone().into(),
-            functions: functions
-                .iter()
-                .map(|function| (function.name.clone(), function.path.clone()))
-                .collect(),
             output,
             layout: style.layout(digits.clone(), request.split),
             digits,
@@ -257,11 +246,11 @@ impl<'a> Report<'a> {
             // In text a heading names the span. With one function, the labels have no prefix either.
             let (heading, needs_prefix) = match span {
                 SpanOf::Function(name) => {
-                    let function = self.functions.iter().find(|(own, _)| own == name);
-                    let place = function.map(|(_, path)| quoted(path)).unwrap_or_default();
+                    let known = entries.runs.iter().filter_map(|run| run.span(span));
+                    let files = known.flat_map(|span| &span.files).unique().map(quoted);
                     (
-                        format!("Calls of {} in {place}", quoted(name)),
-                        self.functions.len() > 1,
+                        format!("Calls of {} in {}", quoted(name), files.format(" and ")),
+                        !self.options.function.iter().all_equal(),
                     )
                 }
                 SpanOf::Region(name) => {

@@ -16,9 +16,9 @@ use pmccount_client::{
     process::{find_program, Input, Launch, User},
     text::quoted,
     topology::{self, Level},
-    Cgroup, Control, Delay, Function, Hierarchy, Job, Request, Split, Subject,
+    Cgroup, Control, Delay, FindFunctions, Hierarchy, Job, Request, Split, Subject,
 };
-use pmccount_probe_sites as sites;
+use pmccount_probe_sites::{Finder, Scope};
 use std::{fs::File, os::unix::fs::FileTypeExt, time::Duration};
 
 const DEFAULT_EVENTS: &str = "cycles,instructions,branches,branch-misses";
@@ -185,27 +185,26 @@ pub fn request(options: &Stat, events: Vec<Selected>, style: Style) -> Result<Re
     })
 }
 
-/// Checks that the command exists, and looks up the functions of `--function`.
-fn functions(options: &Stat, processes: &[u32]) -> Result<Vec<Function>> {
-    let program = options
-        .subject
-        .command
-        .first()
-        .map(|name| find_program(name))
-        .transpose()?;
-    if options.function.is_empty() {
-        return Ok(Vec::new());
+/// Checks that the command exists, unless `--pre` may make it, and says where `--function` is to look.
+fn functions(
+    options: &Stat,
+    processes: &[u32],
+    style: Style,
+) -> Result<Option<Box<dyn FindFunctions>>> {
+    // A line of perf's goes to perf if its command is missing.
+    let must_exist = options.when.pre.is_none() || style == Style::Perf;
+    if let (Some(name), true) = (options.subject.command.first(), must_exist) {
+        find_program(name)?;
     }
-    let files = match (&options.object, processes) {
-        (_, [_, _, ..]) => bail!("--function counts one process; give -p one PID"),
-        (Some(file), _) => vec![file.clone()],
-        (None, &[pid]) => sites::files_of_process(pid)?,
-        (None, []) => program
-            .iter()
-            .flat_map(|program| sites::files_of_program(program))
-            .collect(),
+    let scope = match (&options.object, processes) {
+        (_, [_, _, ..]) if !options.function.is_empty() => {
+            bail!("--function counts one process; give -p one PID")
+        }
+        (Some(file), _) => Scope::File(file.clone()),
+        (None, &[pid]) => Scope::Process(pid),
+        (None, _) => Scope::Command,
     };
-    sites::find_all(&options.function, &files)
+    Finder::boxed(&options.function, scope)
 }
 
 /// Opens a FIFO for reading and writing, which never waits for the other side.
@@ -249,8 +248,9 @@ pub fn job(options: &Stat, subject: &Subject, style: Style) -> Result<Job> {
     let when = &options.when;
     let milliseconds = |count: u32| Duration::from_millis(count.into());
     let is_repeated = options.passes || when.repeat.is_some_and(|runs| runs > 1);
+    let script = |text| Launch::default().with_script(text);
     Ok(Job {
-        functions: functions(options, subject.running_tasks().0)?,
+        functions: functions(options, subject.running_tasks().0, style)?,
         launch: Launch {
             user: User::of_sudo(options.as_user)?,
             holder: ["/proc/self/exe", "hold", "--"].map(Into::into).into(),
@@ -262,8 +262,8 @@ pub fn job(options: &Stat, subject: &Subject, style: Style) -> Result<Job> {
         } else {
             Input::default()
         },
-        pre: when.pre.clone(),
-        post: when.post.clone(),
+        pre: when.pre.as_deref().map(script),
+        post: when.post.as_deref().map(script),
         syncs: when.sync,
         delay: match when.delay {
             None | Some(0) => Delay::None,

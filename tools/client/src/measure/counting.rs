@@ -18,11 +18,11 @@ use crate::{
     events::{Software, Source},
     measurement::{Count, CpuTime, Measurement, Missing, Owner},
     module::{Module, Record, Target},
-    spans::Function,
+    spans::{Function, Stamp},
     text::{quoted, unescape},
     topology::Place,
 };
-use anyhow::{bail, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use itertools::Itertools;
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
@@ -40,6 +40,7 @@ pub struct Counting {
     pass: usize,
     targets: Vec<Target>,
     has_regions: bool,
+    functions: Arc<[Function]>,
     reader: RowReader,
     /// The group of each CPU. sysfs forgets that when the CPU goes offline.
     places: HashMap<u32, Place>,
@@ -103,6 +104,7 @@ impl Counting {
             began: Instant::now(),
             reader: RowReader::new(&request, &plan, pass),
             places: HashMap::new(),
+            functions: Arc::default(),
             tree: CgroupTree::default(),
             named: None,
             caveats_at_start: Vec::new(),
@@ -132,21 +134,31 @@ impl Counting {
     }
 
     /// Has the calls of `functions` counted.
-    pub(super) fn probe(&self, functions: &[Function]) -> Result<()> {
-        for (number, function) in (1..).zip(functions) {
+    pub(super) fn probe(&mut self, functions: Arc<[Function]>) -> Result<()> {
+        for (number, function) in (1..).zip(&*functions) {
             let [target] = &self.targets[..] else {
                 bail!("a function can be counted in one process alone");
             };
-            target
-                .probe(number, &function.file, &function.sites)
-                .with_context(|| {
+            for place in &function.places {
+                let probe = || {
+                    // The module notices a change from here on. One before this is found before the command starts.
+                    target.probe(number, &place.file, &place.sites)?;
+                    ensure!(
+                        Stamp::of(&place.file.metadata()?) == place.stamp,
+                        "the file is being written; wait for that to end"
+                    );
+                    anyhow::Ok(())
+                };
+                probe().with_context(|| {
                     format!(
                         "cannot count {} in {}",
                         quoted(&function.name),
-                        quoted(&function.path)
+                        quoted(&place.path)
                     )
                 })?;
+            }
         }
+        self.functions = functions;
         Ok(())
     }
 
@@ -198,11 +210,6 @@ impl Counting {
 
     /// The final counts, which the module has vouched for.
     pub fn finish(&mut self) -> Result<Measurement> {
-        self.finish_with(&[])
-    }
-
-    /// The same, with the calls of the `functions` that [`Self::probe`] was given.
-    pub(super) fn finish_with(&mut self, functions: &[Function]) -> Result<Measurement> {
         // This comes before the counts, so that a child which ends in between is not missed.
         let survivors = match (&self.request.subject, &self.targets[..], self.command) {
             (Subject::Commands | Subject::CommandsOf(_), [target], None) => {
@@ -213,7 +220,14 @@ impl Counting {
         let mut result = self.read()?;
         result.caveats.extend(survivors);
         if let [target] = &self.targets[..] {
-            span_rows::add_functions(&mut result, &self.reader, target, functions)?;
+            let runs_command = self.request.subject.running_tasks() == (&[], &[]);
+            span_rows::add_functions(
+                &mut result,
+                &self.reader,
+                target,
+                &self.functions,
+                runs_command,
+            )?;
             if self.has_regions {
                 span_rows::add_regions(&mut result, &self.reader, target)?;
             }
@@ -300,6 +314,8 @@ impl Counting {
             let result = &mut reading.result;
             result.mode = record.get("mode").map(String::from);
             result.children += record.number("children")?;
+            result.page_faults += record.optional("page-faults").unwrap_or(0);
+            result.peak_memory = result.peak_memory.max(record.optional("peak-memory"));
             result.overflows += record.optional("overflows").unwrap_or(0);
             result.throttled = result.throttled.max(record.optional("throttled"));
             stopped += record.optional("stopped").unwrap_or(0);

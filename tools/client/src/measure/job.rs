@@ -6,7 +6,7 @@ use super::control::Control;
 use crate::{
     measurement::Measurement,
     process::{Input, Launch},
-    spans::Function,
+    spans::FindFunctions,
 };
 use std::{ffi::OsString, time::Duration};
 
@@ -29,12 +29,12 @@ pub struct Job {
     pub launch: Launch,
     /// What makes each run read the same standard input.
     pub input: Input,
-    /// The functions whose calls are counted too.
-    pub functions: Vec<Function>,
-    /// A shell command that is run before each run, and is not counted.
-    pub pre: Option<OsString>,
+    /// What finds the functions whose calls are counted too, once `pre` has run.
+    pub functions: Option<Box<dyn FindFunctions>>,
+    /// A command that is run before each run, and is not counted.
+    pub pre: Option<Launch>,
     /// One that is run after each run that succeeds.
-    pub post: Option<OsString>,
+    pub post: Option<Launch>,
     /// Whether the file systems' caches are written to disk before each run.
     pub syncs: bool,
     /// When counting begins.
@@ -50,6 +50,13 @@ pub struct Job {
 }
 
 impl Job {
+    /// Runs the command `pre`, if there is one.
+    pub fn prepare(&self) -> anyhow::Result<()> {
+        self.pre
+            .as_ref()
+            .map_or(Ok(()), |script| script.run_script("before"))
+    }
+
     /// The job of running a program with its arguments, with this process's standard files.
     pub fn new(words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         Self {

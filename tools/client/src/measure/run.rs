@@ -15,21 +15,11 @@ use crate::{
     module::Scope,
     process::{Ending, Run, Running, Signals, Woken},
 };
-use anyhow::{ensure, Context, Result};
+use anyhow::Result;
 use itertools::Itertools;
-use std::{ffi::OsStr, process::Command, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 type Observer<'a> = dyn FnMut(Progress<'_>) -> Result<()> + 'a;
-
-fn run_in_shell(which: &str, script: &OsStr) -> Result<()> {
-    let status = Command::new("/bin/sh").arg("-c").arg(script).status();
-    let status = status.with_context(|| format!("cannot run /bin/sh {which} the command"))?;
-    ensure!(
-        status.success(),
-        "the script {which} the command failed, with {status}"
-    );
-    Ok(())
-}
 
 /// One pass whose command has been started.
 struct Watch<'a, 'b> {
@@ -55,7 +45,7 @@ impl Watch<'_, '_> {
     fn end_interval(&mut self, is_final: bool) -> Result<()> {
         self.counting.command = self.running.child_pid();
         let now = if is_final {
-            self.counting.finish_with(&self.job.functions)?
+            self.counting.finish()?
         } else {
             self.counting.read()?
         };
@@ -240,9 +230,11 @@ impl Meter {
         signals: &mut Signals,
         observe: &mut Observer<'_>,
     ) -> Result<Run<Measurement>> {
-        if let Some(script) = &job.pre {
-            run_in_shell("before", script)?;
-        }
+        job.prepare()?;
+        let functions = match &mut job.functions {
+            Some(finder) => finder.find(&job.launch)?,
+            None => Arc::default(),
+        };
         if job.syncs {
             rustix::fs::sync();
         }
@@ -262,7 +254,7 @@ impl Meter {
             !is_delayed && job.control.is_none(),
         )?;
         counting.has_intervals = job.interval.is_some();
-        counting.probe(&job.functions)?;
+        counting.probe(functions)?;
         observe(Progress::Ready)?;
         if is_delayed {
             observe(Progress::Counting(false))?;
@@ -304,7 +296,7 @@ impl Meter {
         self.keep_counters(counting);
         // As in perf, a failure of this script changes nothing.
         if let (Some(script), Ending::SUCCESS) = (&job.post, ending) {
-            if let Err(error) = run_in_shell("after", script) {
+            if let Err(error) = script.run_script("after") {
                 observe(Progress::Remark(&format!("{error:#}")))?;
             }
         }

@@ -7,10 +7,16 @@ use crate::{
     caveat::{About, Caveat, CaveatCode},
     measurement::Measurement,
     module::{Record, Target},
-    spans::{CallCounts, Function, Span, SpanOf},
-    text::unescape,
+    spans::{CallCounts, Function, Place, Span, SpanOf, Stamp},
+    text::{quoted, unescape},
 };
 use anyhow::Result;
+use itertools::Itertools;
+use std::{fs, path::PathBuf};
+
+/// The nanoseconds that other threads must have run during a span's calls for that to be a caveat. They must
+/// also have run half as long as its own thread.
+const NOTABLE_TIME: u64 = 100_000;
 
 /// Each kind of call that is not like the others: its key, its caveat, and the words for it.
 type Irregular = (&'static str, CaveatCode, &'static str);
@@ -38,7 +44,7 @@ const OF_REGIONS: [Irregular; 2] = [
 fn add_span(
     to: &mut Measurement,
     reader: &RowReader,
-    of: SpanOf,
+    (of, files): (SpanOf, Vec<PathBuf>),
     record: &Record<'_>,
 ) -> Result<()> {
     let kinds: &[Irregular] = match of {
@@ -64,6 +70,13 @@ fn add_span(
         to.caveats
             .push(Caveat::new(CaveatCode::NeverCalled, about(), sentence));
     }
+    let [own, others] = ["own-clock", "others-clock"].map(|key| record.optional(key).unwrap_or(0));
+    if others >= NOTABLE_TIME.max(own / 2) {
+        let milliseconds = others as f64 / 1e6;
+        let sentence = format!("other threads or children ran for {milliseconds:.1} ms during {of}, and their work is left out; count it in them too");
+        to.caveats
+            .push(Caveat::new(CaveatCode::OtherThreads, about(), sentence));
+    }
     let counts_of = |key: Option<&str>| {
         let figure = |name| record.optional(&format!("{}.{name}", key?));
         Some(CallCounts {
@@ -76,6 +89,7 @@ fn add_span(
     let counts = reader.keys().map(counts_of).collect();
     to.spans.push(Span {
         of,
+        files,
         calls,
         irregular,
         counts,
@@ -83,29 +97,48 @@ fn add_span(
     Ok(())
 }
 
-/// Adds the calls of `functions`, which `target` has been given in this order.
+/// Whether another file has taken the path of `place`.
+fn is_replaced(place: &Place) -> bool {
+    fs::metadata(&place.path).is_ok_and(|file| Stamp::of(&file).identity != place.stamp.identity)
+}
+
+/// Adds the calls of `functions`, which `target` has been given in this order. If it `runs_command`, its programs
+/// were opened by their paths during the run.
 pub(super) fn add_functions(
     to: &mut Measurement,
     reader: &RowReader,
     target: &Target,
     functions: &[Function],
+    runs_command: bool,
 ) -> Result<()> {
     for (number, function) in (1..).zip(functions) {
-        let of = SpanOf::Function(function.name.clone());
-        if function.is_go {
-            let sentence = format!("a call of {of} is abandoned if Go moves its stack, and one that blocks includes other goroutines");
-            to.caveats.push(Caveat::new(
-                CaveatCode::Goroutines,
-                About::Span(of.clone()),
-                sentence,
-            ));
+        let (of, text) = (
+            SpanOf::Function(function.name.clone()),
+            target.read(&format!(".function{number}"))?,
+        );
+        let record = Record::of_file(&text);
+        let files = function
+            .places
+            .iter()
+            .map(|place| place.path.clone())
+            .collect_vec();
+        let mut note = |code, sentence| {
+            to.caveats
+                .push(Caveat::new(code, About::Span(of.clone()), sentence))
+        };
+        if record.get("file-changed").is_some()
+            || runs_command && function.places.iter().any(is_replaced)
+        {
+            let files = files.iter().map(quoted).join(" or ");
+            note(CaveatCode::FileChanged, format!("{files} changed during the run, and later calls of {of} are left out; build it before the run"));
         }
-        add_span(
-            to,
-            reader,
-            of,
-            &Record::of_file(&target.read(&format!(".function{number}"))?),
-        )?;
+        if function.is_inlined {
+            note(CaveatCode::Inlined, format!("{of} is inlined in some of its callers, and that work is left out; mark a region instead"));
+        }
+        if function.is_go {
+            note(CaveatCode::Goroutines, format!("a call of {of} is abandoned if Go moves its stack, and one that blocks includes other goroutines"));
+        }
+        add_span(to, reader, (of, files), &record)?;
     }
     Ok(())
 }
@@ -114,9 +147,14 @@ pub(super) fn add_functions(
 pub(super) fn add_regions(to: &mut Measurement, reader: &RowReader, target: &Target) -> Result<()> {
     for record in Record::of_table(&target.read(".regions")?) {
         if record.first() != "lost" {
-            add_span(to, reader, SpanOf::Region(unescape(record.last)), &record)?;
+            add_span(
+                to,
+                reader,
+                (SpanOf::Region(unescape(record.last)), Vec::new()),
+                &record,
+            )?;
         } else if let Some(count @ 1..) = record.optional("calls") {
-            let sentence = format!("{count} markers were lost, so regions are missing; there can be 256 names, of up to 127 bytes");
+            let sentence = format!("{count} markers were lost, so regions are missing; there can be 256 names, of up to 127 bytes, in memory that can be read, and a seccomp filter that comes after a thread's last marker counts as one");
             to.caveats.push(Caveat::new(
                 CaveatCode::MarkersLost,
                 About::Regions,

@@ -10,13 +10,14 @@ use rustix::{
     process::{self, Pid, Signal, WaitId, WaitIdOptions},
 };
 use std::{
+    env,
     ffi::{OsStr, OsString},
     fmt,
     fs::File,
     io,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     sync::Arc,
 };
 
@@ -50,15 +51,17 @@ impl std::error::Error for CannotRun {}
 
 /// Returns the file that running `name` would execute, searching `PATH`.
 pub fn find_program(name: &OsStr) -> Result<PathBuf, CannotRun> {
-    which::which(name).map_err(|_| {
-        let is_there = name.as_encoded_bytes().contains(&b'/') && Path::new(name).exists();
-        let errno = if is_there {
-            Errno::ACCESS
-        } else {
-            Errno::NOENT
-        };
-        CannotRun(name.into(), errno.into())
-    })
+    Launch::default().find(name)
+}
+
+fn not_found(name: &OsStr) -> CannotRun {
+    let is_there = name.as_encoded_bytes().contains(&b'/') && Path::new(name).exists();
+    let errno = if is_there {
+        Errno::ACCESS
+    } else {
+        Errno::NOENT
+    };
+    CannotRun(name.into(), errno.into())
 }
 
 /// Calls `start` with the command `words`. A file that the kernel can't execute is given to the
@@ -99,6 +102,8 @@ pub enum Stream {
     Null,
     /// A duplicate of this file's descriptor.
     File(Arc<File>),
+    /// The file that has this path when the command starts, for reading.
+    Path(PathBuf),
 }
 
 impl Stream {
@@ -107,6 +112,7 @@ impl Stream {
             Self::Inherited => Stdio::inherit(),
             Self::Null => Stdio::null(),
             Self::File(file) => file.try_clone()?.into(),
+            Self::Path(path) => File::open(path)?.into(),
         })
     }
 }
@@ -121,6 +127,8 @@ pub struct Launch {
     pub user: Option<User>,
     /// The environment variables that it does not get.
     pub hidden_variables: Vec<OsString>,
+    /// Those that it gets besides this process's. A later one takes the place of an earlier.
+    pub variables: Vec<(OsString, OsString)>,
     /// Its standard input, output and error.
     pub streams: [Stream; 3],
     /// Only a command that is counted without its children needs this. It is the start of a command line
@@ -137,28 +145,75 @@ impl Launch {
         }
     }
 
+    /// The shell's command `script`, which is started in the same way.
+    pub fn with_script(&self, script: &OsStr) -> Self {
+        Self {
+            words: vec!["/bin/sh".into(), "-c".into(), script.into()],
+            ..self.clone()
+        }
+    }
+
+    /// Returns the file that the command would execute for `name`, searching its own `PATH`.
+    pub fn find(&self, name: &OsStr) -> Result<PathBuf, CannotRun> {
+        let own = self.variables.iter().rfind(|(name, _)| name == "PATH");
+        let folders = own.map(|(_, value)| value.clone()).or(env::var_os("PATH"));
+        which::which_in(name, folders, env::current_dir().unwrap_or_default())
+            .map_err(|_| not_found(name))
+    }
+
+    /// Gives `command` the environment that this one has.
+    pub fn set_environment(&self, command: &mut Command) {
+        command.envs(self.user.iter().flat_map(User::variables));
+        // After `env_clear` the standard library would fork.
+        for name in &self.hidden_variables {
+            command.env_remove(name);
+        }
+        command.envs(self.variables.iter().cloned());
+    }
+
     /// Starts the command.
     pub fn start(&self) -> Result<Running> {
         self.start_words(&self.words)
     }
 
-    fn start_words(&self, words: &[OsString]) -> Result<Running> {
-        Running::of_child(start_or_interpret(words, |command| {
+    /// Runs the command to its end, as the script that comes `when` the counted one does.
+    pub(crate) fn run_script(&self, when: &str) -> Result<()> {
+        let status = self.spawn(&self.words)?.wait()?;
+        ensure!(
+            status.success(),
+            "the script {when} the command failed, with {status}"
+        );
+        Ok(())
+    }
+
+    fn spawn(&self, words: &[OsString]) -> Result<Child> {
+        if let [Stream::Path(path), ..] = &self.streams {
+            let context = || format!("cannot take the input from {}", quoted(path));
+            // Opening a FIFO could wait for ever.
+            let is_file = path.metadata().with_context(context)?.is_file();
+            ensure!(
+                is_file,
+                "{}: only a regular file gives each run the same",
+                context()
+            );
+            File::open(path).with_context(context)?;
+        }
+        start_or_interpret(words, |command| {
             let [input, output, errors] = &self.streams;
             command
                 .stdin(input.open()?)
                 .stdout(output.open()?)
                 .stderr(errors.open()?);
-            command.envs(self.user.iter().flat_map(User::variables));
-            // After `env_clear` the standard library would fork.
-            for name in &self.hidden_variables {
-                command.env_remove(name);
-            }
+            self.set_environment(command);
             match &self.user {
                 Some(user) => user.spawn(command),
                 None => command.spawn(),
             }
-        })?)
+        })
+    }
+
+    fn start_words(&self, words: &[OsString]) -> Result<Running> {
+        Running::of_child(self.spawn(words)?)
     }
 
     /// Starts a process that becomes the command at [`Running::release`], and returns it with its PID.

@@ -74,6 +74,7 @@ fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
         is_conditional: condition != ALWAYS,
         is_unprobeable: !is_probeable,
         sum: None,
+        makes: None,
         literal,
         // ADR, forwards or backwards
         points_to: (is(0x0fff_0000, 0x028f_0000) || is(0x0fff_0000, 0x024f_0000)).then(|| {

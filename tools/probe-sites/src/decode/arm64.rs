@@ -3,7 +3,7 @@
 //! A64. The encodings are from the Arm Architecture Reference Manual, and what can be probed from
 //! Linux's `arch/arm64/kernel/probes/decode-insn.c`.
 
-use super::instruction::{signed_field, Decoder, Exclusive, Flow, Instruction};
+use super::instruction::{signed_field, Address, Decoder, Exclusive, Flow, Instruction};
 
 pub const DECODER: Decoder = Decoder {
     decode,
@@ -46,7 +46,22 @@ fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
     } else {
         4 << (word >> 30 & 1)
     };
+    let pages = 4 * signed_field(word, 5, 19) + i64::from(word >> 29 & 3);
+    let makes = match () {
+        // ADRP
+        () if is(0x9f00_0000, 0x9000_0000) => Some(Address::Page(
+            word & 31,
+            (address & !0xfff).wrapping_add_signed(pages << 12),
+        )),
+        // ADD, with an immediate that is not shifted
+        () if is(0xffc0_0000, 0x9100_0000) => Some(Address::Offset(
+            word >> 5 & 31,
+            u64::from(word >> 10 & 0xfff),
+        )),
+        () => None,
+    };
     Some(Instruction {
+        makes,
         length: 4,
         flow,
         is_conditional,

@@ -28,6 +28,16 @@ pub enum Exclusive {
     Store,
 }
 
+/// An address that an instruction puts in a register, or a part of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Address {
+    Whole(u64),
+    /// The start of a page, which goes in this register.
+    Page(u32, u64),
+    /// An offset, which is added to this register.
+    Offset(u32, u64),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Instruction {
     pub length: u64,
@@ -42,6 +52,7 @@ pub struct Instruction {
     /// An address near the code that it takes, which may be that of data of unknown length.
     pub points_to: Option<u64>,
     pub exclusive: Option<Exclusive>,
+    pub makes: Option<Address>,
 }
 
 pub struct Decoder {

@@ -8,7 +8,7 @@ mod instruction;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
-pub use instruction::{Decoder, Exclusive, Flow, Instruction};
+pub use instruction::{Address, Decoder, Exclusive, Flow, Instruction};
 
 #[cfg(target_arch = "arm")]
 pub use arm::DECODER as NATIVE;

@@ -2,7 +2,7 @@
 
 //! x86-64. What can be probed is from Linux's `arch/x86/kernel/uprobes.c`.
 
-use super::instruction::{Decoder, Flow, Instruction};
+use super::instruction::{Address, Decoder, Flow, Instruction};
 use iced_x86::{DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 
 pub const DECODER: Decoder = Decoder {
@@ -50,6 +50,15 @@ fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
         is_conditional: decoded.flow_control() == FlowControl::ConditionalBranch,
         is_unprobeable: has_bad_prefix || enters_kernel || looks_like_a_branch(bytes),
         sum: register(0).filter(|_| decoded.mnemonic() == Mnemonic::Add && register(1).is_some()),
+        makes: match (decoded.mnemonic(), decoded.op1_kind()) {
+            (Mnemonic::Lea, _) if decoded.is_ip_rel_memory_operand() => {
+                Some(Address::Whole(decoded.ip_rel_memory_address()))
+            }
+            (Mnemonic::Mov, OpKind::Immediate32 | OpKind::Immediate32to64) => {
+                Some(Address::Whole(decoded.immediate(1)))
+            }
+            _ => None,
+        },
         ..Instruction::default()
     })
 }

@@ -7,7 +7,7 @@
 
 use super::{
     code::Code,
-    decode::{Decoder, Exclusive, Flow, Instruction},
+    decode::{Address, Decoder, Exclusive, Flow, Instruction},
 };
 use anyhow::{ensure, Context, Result};
 use pmccount_client::abi::{
@@ -182,6 +182,16 @@ impl Search<'_> {
         for &(part, _) in cold_parts {
             body.extend(self.reader.body(part)?);
         }
+        // Each turn would trap twice, which can make the program a thousand times slower.
+        let loops_to_start = |instruction: &Instruction| {
+            instruction.flow == Flow::Jump(address)
+                && (instruction.is_conditional || !self.reader.code.is_go)
+        };
+        ensure!(
+            !(self.reader.code.is_entry(address) && body.values().any(loops_to_start)),
+            "it has a loop that starts at its first instruction, where a probe would trap at every turn; compile it \
+             with -fpatchable-function-entry=1, or mark a region around its calls instead"
+        );
         self.followed.extend(body.clone());
         self.functions += 1;
         for (&at, instruction) in &body {
@@ -253,6 +263,34 @@ pub fn of_function(code: &Code<'_>, decoder: &Decoder, entry: u64) -> Result<Vec
         })
     };
     Ok(search.sites.into_iter().filter_map(in_file).collect())
+}
+
+/// The sites of every function that the chooser at `address` can return. A process calls only the one that it
+/// has been given, so one that can't be probed is left out: if that is the one, there are no calls at all.
+pub fn of_choices(code: &Code<'_>, decoder: &Decoder, address: u64) -> Result<Vec<Site>> {
+    let (mut choices, mut pages) = (BTreeSet::new(), Vec::new());
+    for instruction in (Reader { code, decoder }).body(address)?.values() {
+        match instruction.makes {
+            Some(Address::Whole(address)) => _ = choices.insert(address),
+            Some(Address::Page(register, page)) => pages.push((register, page)),
+            Some(Address::Offset(register, offset)) => {
+                let own = pages.iter().filter(|page| page.0 == register);
+                choices.extend(own.map(|page| page.1.wrapping_add(offset)));
+            }
+            None => {}
+        }
+    }
+    let functions = choices.into_iter().filter(|&choice| code.is_entry(choice));
+    let sites: Vec<_> = functions
+        .flat_map(|choice| of_function(code, decoder, choice))
+        .flatten()
+        .collect();
+    ensure!(
+        !sites.is_empty(),
+        "it only chooses among versions for different CPUs, and none of those can be found and probed; give the \
+         name of one, which its debug file has"
+    );
+    Ok(sites)
 }
 
 #[cfg(test)]

@@ -175,6 +175,12 @@ fn a_tail_call_is_followed_only_into_code_that_is_safe_to_probe() {
     );
     // jmp 3, which is in the middle of nop; ret
     assert_eq!(sites(b"\xeb\x01\x90\xc3", &[(0, 2), (2, 2)]), "r:3 l:2 e:0");
+    // dec %edi; jnz 0; ret, which is followed into only as far as the jump
+    assert!(sites(b"\xff\xcf\x75\xfc\xc3", &[(0, 5)]).contains("trap at every turn"));
+    assert_eq!(
+        sites(b"\xeb\x00\xff\xcf\x75\xfc\xc3", &[(0, 2), (2, 5)]),
+        "x:0 e:0"
+    );
     // jmp 3, which is the second byte of mov $0xc3, %al; ret
     assert!(sites(b"\xeb\x01\xb0\xc3\xc3", &[(0, 5)]).contains("middle of an instruction at 0x3"));
     assert!(sites(b"\xc3\x06\xc3", &[(0, 3)]).contains("no instruction at 0x1"));

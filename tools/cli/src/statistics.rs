@@ -82,7 +82,7 @@ pub struct Change {
 }
 
 /// Half the width of Welch's interval for the difference of two means.
-fn margin(one: &Sample, other: &Sample) -> Option<f64> {
+pub fn margin(one: &Sample, other: &Sample, confidence: f64) -> Option<f64> {
     let parts = [(one.variance()?, one.runs), (other.variance()?, other.runs)];
     let variance: f64 = parts.iter().map(|(part, _)| part).sum();
     if variance == 0.0 {
@@ -91,14 +91,17 @@ fn margin(one: &Sample, other: &Sample) -> Option<f64> {
     let shares = parts.map(|(part, runs)| (part / variance).powi(2) / (runs - 1) as f64);
     let freedom = 1.0 / shares.iter().sum::<f64>();
     // Both tails of Student's t beyond t hold the incomplete beta function of freedom / (freedom + t²).
-    let x = puruspe::invbetai(1.0 - CONFIDENCE, freedom / 2.0, 0.5);
+    let x = puruspe::invbetai(1.0 - confidence, freedom / 2.0, 0.5);
     let t = (freedom * (1.0 - x) / x).sqrt();
     Some(t * variance.sqrt())
 }
 
 impl Change {
     pub fn between(reference: &Sample, sample: &Sample) -> Self {
-        let (difference, margin) = (sample.mean - reference.mean, margin(reference, sample));
+        let (difference, margin) = (
+            sample.mean - reference.mean,
+            margin(reference, sample, CONFIDENCE),
+        );
         let finding = match margin {
             Some(0.0) | None if difference == 0.0 => Finding::Same,
             None => Finding::Unknown,

@@ -2,8 +2,10 @@
 
 //! The counts of every run, and the file in which `--save` keeps them. docs/bench.md has its format.
 
+use super::explain::Profile;
 use crate::doctor::System;
 use anyhow::{bail, ensure, Context, Result};
+use itertools::Itertools;
 use pmccount_client::{
     events::{Catalogue, Selected},
     text::{escape, quoted},
@@ -11,10 +13,12 @@ use pmccount_client::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::{fs::File, io::Read, path::Path};
+use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
 
 const FORMAT: &str = "pmccount baseline";
 const VERSION: u64 = 1;
+const DAMAGED: &str =
+    "it is damaged, or is not a baseline; restore it, or make another with --save";
 const LONGEST_FILE: u64 = 64 << 20;
 
 /// The keys of `/proc/cpuinfo` that name a CPU's design. Its stepping and microcode may change.
@@ -41,7 +45,30 @@ pub struct Runs {
     /// For each event, the count of each run.
     pub counts: Vec<Vec<u64>>,
     pub parts: Vec<Part>,
+    /// That of `-n`, escaped likewise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// For each of the [`RESOURCES`] that was measured, its amount in each run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, Vec<u64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
 }
+
+impl Runs {
+    /// What the command is called.
+    pub fn title(&self) -> &str {
+        self.name.as_ref().unwrap_or(&self.command)
+    }
+}
+
+/// What every run uses up besides its events, each with its unit.
+pub const RESOURCES: [(&str, &str); 4] = [
+    ("wall-time", "ns"),
+    ("cpu-time", "ns"),
+    ("peak-memory", "bytes"),
+    ("page-faults", "count"),
+];
 
 /// One region or function of a command.
 #[derive(Serialize, Deserialize)]
@@ -55,6 +82,9 @@ pub struct Part {
     /// For each event, the least and the most of any one call.
     pub min: Vec<Option<u64>>,
     pub max: Vec<Option<u64>>,
+    /// The codes of its caveats that could hide a change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
 }
 
 /// What may make one program's counts differ from one day to the next.
@@ -75,6 +105,8 @@ pub struct Baseline {
     pub conditions: Conditions,
     pub events: Vec<SavedEvent>,
     pub commands: Vec<Runs>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
 }
 
 /// The checksum of an object that has none. It does not depend on the file's layout, which Git or a
@@ -86,6 +118,21 @@ fn checksum(object: &Value) -> u32 {
     crc.sum()
 }
 
+/// Why `bytes`, which give this `text`, are no JSON.
+fn why_unreadable(bytes: &[u8], text: &str) -> &'static str {
+    if text.lines().any(|line| line.starts_with("<<<<<<<")) {
+        "it has the markers of a merge conflict; check out one side of it whole"
+    } else if text.starts_with("version https://git-lfs") {
+        "it is a Git LFS pointer; fetch the file with git lfs pull"
+    } else if text.trim().is_empty() {
+        "it is empty; make one with --save"
+    } else if matches!(bytes, [b'{', 0, ..] | [0, b'{', ..]) {
+        "it is in UTF-16 with no byte order mark; save it as UTF-8"
+    } else {
+        DAMAGED
+    }
+}
+
 fn this_cpu() -> String {
     let mut facts = System::at("/".into()).cpu_facts(&CPU_KEYS);
     facts.sort();
@@ -93,8 +140,8 @@ fn this_cpu() -> String {
 }
 
 impl Baseline {
-    /// Makes one of this machine.
-    pub fn new(conditions: Conditions, columns: &[Column], commands: Vec<Runs>) -> Self {
+    /// Makes one of this machine, with no commands yet.
+    pub fn new(conditions: Conditions, columns: &[Column], labels: &[(String, String)]) -> Self {
         let save = |Column { event, .. }: &Column| SavedEvent {
             label: event.label.clone(),
             event: event.source.to_string(),
@@ -105,7 +152,8 @@ impl Baseline {
             cpu: this_cpu(),
             conditions,
             events: columns.iter().map(save).collect(),
-            commands,
+            commands: Vec::new(),
+            labels: labels.iter().cloned().collect(),
         }
     }
 
@@ -115,11 +163,10 @@ impl Baseline {
         Ok(format!("{file:#}\n"))
     }
 
-    fn from_json(text: &str) -> Result<Self> {
-        const DAMAGED: &str =
-            "it is damaged, or is not a baseline; restore it, or make another with --save";
+    fn from_json(bytes: &[u8]) -> Result<Self> {
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         let mut file: Value =
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).context(DAMAGED)?;
+            serde_json::from_str(&text).with_context(|| why_unreadable(bytes, &text))?;
         let version = file["version"]
             .as_u64()
             .filter(|_| file["format"] == FORMAT)
@@ -130,14 +177,21 @@ impl Baseline {
             .and_then(|file| file.remove("checksum"));
         ensure!(
             saved == Some(checksum(&file).into()),
-            "{DAMAGED}: its checksum is not that of its contents"
+            "a value in it has been edited or damaged, as its checksum shows; restore it, or make another with --save"
         );
         let baseline = Self::deserialize(file).context(DAMAGED)?;
         let events = baseline.events.len();
-        let is_part_whole = |part: &Part| part.totals.len() == events && !part.calls.is_empty();
+        let is_part_whole = |part: &Part| {
+            [part.totals.len(), part.min.len(), part.max.len()] == [events; 3]
+                && !part.calls.is_empty()
+        };
         let is_whole = |runs: &Runs| {
             runs.counts.len() == events
-                && !runs.counts.iter().any(Vec::is_empty)
+                && !runs
+                    .counts
+                    .iter()
+                    .chain(runs.resources.values())
+                    .any(Vec::is_empty)
                 && runs.parts.iter().all(is_part_whole)
         };
         ensure!(
@@ -147,7 +201,6 @@ impl Baseline {
         Ok(baseline)
     }
 
-    /// Reads a baseline that was saved on the same kind of CPU as this machine's.
     pub fn load(path: &Path) -> Result<Self> {
         let load = || {
             let mut bytes = Vec::new();
@@ -158,16 +211,7 @@ impl Baseline {
                 bytes.len() as u64 <= LONGEST_FILE,
                 "it is over 64 MiB, which no baseline is"
             );
-            let (baseline, cpu) = (
-                Self::from_json(&String::from_utf8_lossy(&bytes))?,
-                this_cpu(),
-            );
-            ensure!(
-                baseline.cpu == cpu,
-                "it is from another CPU ({}) than this one ({cpu}); make one here with --save",
-                escape(baseline.cpu.as_bytes())
-            );
-            Ok(baseline)
+            Self::from_json(&bytes)
         };
         load().with_context(|| format!("cannot use the baseline {}", quoted(path)))
     }
@@ -189,17 +233,53 @@ impl Baseline {
         self.events.iter().position(|saved| saved.event == event)
     }
 
-    /// Checks that it has a reference for each of `columns` in so many `commands`.
-    pub fn check_fit(&self, columns: &[Column], commands: usize) -> Result<()> {
-        let saved = self.commands.len();
-        ensure!(saved == commands, "commands are matched in order, and the baseline has {saved} where you gave {commands}; give as many, or make another with --save");
-        let mut events = columns.iter().map(|column| &column.event);
-        match events.find(|event| self.position_of(&event.source.to_string()).is_none()) {
-            Some(event) => bail!(
-                "the baseline has no count of {event}; leave out -e, or make another with --save"
-            ),
-            None => Ok(()),
+    /// Checks that it is from the same kind of CPU as `now`, and has each of its events.
+    pub fn check_fit(&self, now: &Self) -> Result<()> {
+        let [own, other] = [self, now].map(|each| escape(each.cpu.as_bytes()));
+        ensure!(own == other, "the baseline is from another CPU ({own}) than these runs ({other}); make one there with --save");
+        for SavedEvent { label, event } in &now.events {
+            ensure!(
+                self.position_of(event).is_some(),
+                "the baseline has no count of {}; leave out -e, or make another with --save",
+                escape(label.as_bytes())
+            );
         }
+        Ok(())
+    }
+
+    /// Its runs of each of `commands`, which are each a name, if it has one, and a text.
+    pub fn references(&self, commands: &[(Option<&str>, &str)]) -> Result<Vec<Option<&Runs>>> {
+        let saved = &self.commands;
+        let reference = |&(name, text): &(Option<&str>, &str)| {
+            let has_name = |runs: &&Runs| name.is_some() && runs.name.as_deref() == name;
+            let has_text =
+                |runs: &&Runs| runs.command == text && (name.is_none() || runs.name.is_none());
+            saved
+                .iter()
+                .find(has_name)
+                .or_else(|| saved.iter().find(has_text))
+        };
+        let found: Vec<_> = commands.iter().map(reference).collect();
+        if saved.iter().any(|runs| runs.name.is_some())
+            || commands.iter().any(|(name, _)| name.is_some())
+        {
+            let titles = saved.iter().take(8).map(|runs| quoted(runs.title()));
+            ensure!(
+                found.iter().any(Option::is_some),
+                "the baseline has none of these commands; give -n one of {}",
+                titles.format(", ")
+            );
+            return Ok(found);
+        }
+        if saved.len() != commands.len() {
+            bail!("commands with no names are matched in order, and the baseline has {} where you gave {}; give as many, or name them with -n", saved.len(), commands.len());
+        }
+        let is_reordered = found.iter().all(Option::is_some) && commands.iter().all_unique();
+        Ok(if is_reordered {
+            found
+        } else {
+            saved.iter().map(Some).collect()
+        })
     }
 }
 
@@ -213,12 +293,14 @@ mod tests {
     fn the_first_version_opens_whole_however_it_is_laid_out() {
         let mut sorted: serde_json::Value = serde_json::from_str(SAMPLE).unwrap();
         sorted.sort_all_objects();
-        for text in [
+        let windows = format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"));
+        for bytes in [
             SAMPLE.into(),
-            format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n")),
-            sorted.to_string(),
+            windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            windows.into_bytes(),
+            sorted.to_string().into_bytes(),
         ] {
-            let baseline = Baseline::from_json(&text).unwrap();
+            let baseline = Baseline::from_json(&bytes).unwrap();
             let (event, runs) = (
                 baseline.position_of("instructions:u").unwrap(),
                 &baseline.commands,
@@ -238,11 +320,11 @@ mod tests {
             let (before, after) = (&SAMPLE[..index], &SAMPLE[index + 1..]);
             let other = if character == '7' { '8' } else { '7' };
             for text in [
-                before.into(),
+                before.to_owned(),
                 format!("{before}{after}"),
                 format!("{before}{other}{after}"),
             ] {
-                assert!(Baseline::from_json(&text).is_err(), "{text}");
+                assert!(Baseline::from_json(text.as_bytes()).is_err(), "{text}");
             }
         }
     }

@@ -5,10 +5,10 @@
 use super::baseline::{Part, Runs};
 use anyhow::{ensure, Result};
 use itertools::Itertools;
-use pmccount_client::{About, CallCounts, Caveat, Measurement, SpanOf};
+use pmccount_client::{text::quoted, About, CallCounts, Caveat, Measurement, SpanOf};
 
 /// A part for each function and region in `runs`. A run that never reached it has no calls of it.
-pub fn of_runs(runs: &[Measurement]) -> Vec<Part> {
+pub fn of_runs(runs: &[Measurement], caveats: &[Caveat]) -> Vec<Part> {
     let part = |of: &SpanOf| {
         let spans = runs.iter().map(|run| run.span(of)).collect_vec();
         let mut part = Part {
@@ -20,7 +20,13 @@ pub fn of_runs(runs: &[Measurement]) -> Vec<Part> {
             totals: Vec::new(),
             min: Vec::new(),
             max: Vec::new(),
+            caveats: Vec::new(),
         };
+        for caveat in caveats {
+            if caveat.code.hides_work() && is_caveat_of(caveat, &part.name) {
+                part.caveats.push(caveat.code.to_string());
+            }
+        }
         for (index, column) in runs[0].columns.iter().enumerate() {
             let mut counts: Vec<CallCounts> = Vec::new();
             if column.event.hardware().is_some() {
@@ -57,7 +63,7 @@ pub fn is_caveat_of(caveat: &Caveat, name: &str) -> bool {
 }
 
 /// Whether `caveat` is only of functions or regions.
-pub fn is_of_parts(caveat: &Caveat) -> bool {
+fn is_of_parts(caveat: &Caveat) -> bool {
     matches!(caveat.about, About::Span(_) | About::Regions)
 }
 
@@ -78,10 +84,18 @@ fn reached(runs: &Runs) -> impl Iterator<Item = &str> {
 
 /// Fails if the gate would pass only because it has nothing of `runs` to hold against `reference`.
 pub fn check_gate(runs: &Runs, reference: &Runs) -> Result<()> {
+    for part in runs.parts.iter().chain(&reference.parts) {
+        ensure!(
+            part.caveats.is_empty(),
+            "--gate-parts cannot compare {}, which was saved with the caveat {}; remove its cause, and save it again",
+            quoted(&part.name),
+            quoted(part.caveats.join(", "))
+        );
+    }
     let missing: Vec<_> = only_in(reference, runs).collect();
     ensure!(
         missing.is_empty(),
-        "--gate-parts cannot compare {}, which only the reference has reached; give the same --function, and each command's own --object",
+        "--gate-parts cannot compare {}, which only the reference has reached; give the same --function",
         missing.join(", ")
     );
     ensure!(

@@ -2,9 +2,12 @@
 
 //! The report of `bench`, as text, Markdown and JSON.
 
-use super::comparison::{Command, Comparison, Line, PartLines};
+use super::{
+    comparison::{Command, Comparison, Line, PartLines},
+    gate::Verdict,
+};
 use crate::{
-    digits::grouped,
+    digits::{grouped, signed},
     output::{with_caveats, FORMAT_VERSION},
     statistics::{Finding, CONFIDENCE},
     table::{self, left, right},
@@ -12,6 +15,9 @@ use crate::{
 use itertools::Itertools;
 use pmccount_client::text::escape;
 use serde_json::{json, Value};
+
+/// The most functions that a table explains a change by.
+const MOST_FUNCTIONS: usize = 10;
 
 /// The name of a finding in JSON, and its words for people.
 fn words_for(finding: Finding) -> [&'static str; 2] {
@@ -53,19 +59,19 @@ fn cells(line: &Line<'_>) -> [String; 4] {
         )
     });
     let finding = line.change.map(|(_, change)| {
-        format!(
-            "{}{}",
-            words_for(change.finding)[1],
-            if line.is_over { ", over the limit" } else { "" }
-        )
+        let verdict = match line.gate {
+            Some((_, Verdict::Over)) => ", over the limit",
+            Some((_, Verdict::TooNoisy)) => ", too noisy to judge",
+            _ => "",
+        };
+        format!("{}{verdict}", words_for(change.finding)[1])
     });
-    [
-        Some(grouped(sample.rounded_mean())),
-        spread,
-        change,
-        finding,
-    ]
-    .map(Option::unwrap_or_default)
+    let mean = match line.unit {
+        "ns" => format!("{:.3} ms", sample.mean / 1e6),
+        "bytes" => format!("{} KiB", grouped(sample.rounded_mean() >> 10)),
+        _ => grouped(sample.rounded_mean()),
+    };
+    [Some(mean), spread, change, finding].map(Option::unwrap_or_default)
 }
 
 /// The label and the cells of each row of `command`, those of its regions and functions included.
@@ -73,6 +79,7 @@ fn rows(command: &Command<'_>) -> Vec<(String, [String; 4])> {
     let mut rows = command
         .lines
         .iter()
+        .chain(&command.resources)
         .map(|line| (line.event.into(), cells(line)))
         .collect_vec();
     for PartLines { part, calls, lines } in &command.parts {
@@ -89,50 +96,120 @@ fn rows(command: &Command<'_>) -> Vec<(String, [String; 4])> {
     rows
 }
 
-/// A command's number and text, with `show` applied to whatever the user has written.
-fn title(number: usize, command: &Command<'_>, show: fn(&str) -> String) -> String {
-    let saved = command.saved_text.filter(|&saved| saved != command.text);
-    let saved = saved.map(|saved| format!("  (the baseline ran {})", show(saved)));
-    format!(
-        "{number}. {}{}",
-        show(command.text),
-        saved.unwrap_or_default()
-    )
+/// A command's number, name and text, with `show` applied to whatever the user has written.
+fn title(number: usize, comparison: &Comparison<'_>, show: fn(&str) -> String) -> String {
+    let Command {
+        runs, reference, ..
+    } = &comparison.commands[number - 1];
+    let mut title = format!("{number}. ");
+    if let Some(name) = &runs.name {
+        title += &format!("{}: ", show(name));
+    }
+    title += &show(&runs.command);
+    if let (Some(saved), Some(_)) = (reference, comparison.baseline) {
+        if saved.command != runs.command {
+            title += &format!("  (the baseline ran {})", show(&saved.command));
+        }
+    }
+    title
 }
 
-/// The sentences that follow the table. The last is the gate's verdict, if there is a gate.
-fn remarks(comparison: &Comparison<'_>) -> Vec<String> {
-    let reference = if comparison.has_baseline {
-        "the baseline"
+/// A sentence with the exact change of the command with this `number`, and then each function whose own change
+/// is beyond its margin, with its object, that change, the margin, and its share of the reference.
+fn explanation(number: usize, command: &Command<'_>) -> Option<(String, Vec<[String; 5]>)> {
+    let (index, estimates) = command.explanation.as_ref()?;
+    let line = &command.lines[*index];
+    let (reference, _) = line.change?;
+    let mut rows = Vec::new();
+    for each in estimates
+        .iter()
+        .filter(|each| each.change.unsigned_abs() > each.margin)
+        .take(MOST_FUNCTIONS)
+    {
+        rows.push([
+            each.function.into(),
+            each.object.into(),
+            signed(each.change as f64),
+            format!("± {}", grouped(each.margin)),
+            format!("{:+.2}%", reference.percent(each.change as f64)),
+        ]);
+    }
+    let rest = if rows.is_empty() {
+        "By an estimate from samples, no function's change is beyond its margin."
     } else {
-        "command 1"
+        "Each function's own part is an estimate from samples:"
     };
-    let mut remarks = comparison.notes.clone();
-    if comparison.has_baseline || comparison.commands.len() > 1 {
-        remarks.push(format!(
-            "A change is from {reference}, with its {}% confidence interval.",
-            100.0 * CONFIDENCE
+    let exact = signed(line.sample.mean - reference.mean);
+    Some((
+        format!(
+            "In command {number}, the counted change of {} is {exact}. {rest}",
+            line.event
+        ),
+        rows,
+    ))
+}
+
+/// The gate's verdict, if there is a gate or an obstacle.
+fn verdict(comparison: &Comparison<'_>) -> Option<String> {
+    let reference = reference_of(comparison);
+    if let Some((number, caveat)) = comparison.obstacle {
+        return Some(format!(
+            "FAILED: command {number} has the caveat {}, which could hide a change.",
+            caveat.code
         ));
     }
-    remarks.extend(
-        match (
-            comparison.obstacle,
-            comparison.limit,
-            comparison.first_over(),
-        ) {
-            (Some((number, caveat)), ..) => Some(format!(
-                "FAILED: command {number} has the caveat {}, which could hide a change.",
-                caveat.code
-            )),
-            (_, Some(limit), Some(event)) => Some(format!(
-                "FAILED: {event} is more than {limit}% above {reference}."
-            )),
-            (_, Some(limit), None) => Some(format!(
-                "Passed: no event is more than {limit}% above {reference}."
-            )),
-            (_, None, _) => None,
-        },
-    );
+    if let Some((event, limit)) = comparison.first(Verdict::Over) {
+        return Some(format!(
+            "FAILED: {event} is more than {limit}% above {reference}."
+        ));
+    }
+    if let Some((event, limit)) = comparison.first(Verdict::TooNoisy) {
+        return Some(format!(
+            "FAILED: {event} is too noisy for a limit of {limit}%."
+        ));
+    }
+    match comparison.limits.0 {
+        [] => None,
+        [limit] if limit.event.is_none() => Some(format!(
+            "Passed: no event is more than {}% above {reference}.",
+            limit.percent
+        )),
+        _ => Some(format!(
+            "Passed: nothing is more than its limit above {reference}."
+        )),
+    }
+}
+
+fn reference_of(comparison: &Comparison<'_>) -> &'static str {
+    comparison.baseline.map_or("command 1", |_| "the baseline")
+}
+
+/// The sentences that follow the tables. The last is the verdict.
+fn remarks(comparison: &Comparison<'_>) -> Vec<String> {
+    let mut remarks = comparison.notes.clone();
+    for (whose, results) in [
+        ("These runs have", Some(comparison.now)),
+        ("The baseline has", comparison.baseline),
+    ] {
+        if let Some(results) = results.filter(|results| !results.labels.is_empty()) {
+            let labels = results
+                .labels
+                .iter()
+                .map(|(key, value)| format!("'{key}={value}'"));
+            remarks.push(format!("{whose} {}.", labels.format(", ")));
+        }
+    }
+    if comparison
+        .commands
+        .iter()
+        .any(|command| command.reference.is_some())
+    {
+        let (reference, percent) = (reference_of(comparison), 100.0 * CONFIDENCE);
+        remarks.push(format!(
+            "A change is from {reference}, with its {percent}% confidence interval."
+        ));
+    }
+    remarks.extend(verdict(comparison));
     remarks
 }
 
@@ -166,14 +243,27 @@ pub fn text(comparison: &Comparison<'_>) -> String {
     let mut table = table::lines(all.map(row).collect()).into_iter();
     let mut lines = Vec::from_iter(table.next());
     for (number, command) in (1..).zip(&comparison.commands) {
-        lines.push(title(number, command, printable));
+        lines.push(title(number, comparison, printable));
         lines.extend(table.by_ref().take(rows(command).len()));
     }
-    format!(
-        "{}\n\n{}\n",
-        lines.join("\n"),
-        remarks(comparison).join("\n")
-    )
+    for (number, command) in (1..).zip(&comparison.commands) {
+        if let Some((sentence, rows)) = explanation(number, command) {
+            let row = |[function, object, change, margin, share]: [String; 5]| {
+                vec![
+                    right(16, change),
+                    right(12, margin),
+                    right(9, share),
+                    left(0, format!(" {}", printable(&function))),
+                    left(0, printable(&object)),
+                ]
+            };
+            lines.extend([String::new(), printable(&sentence)]);
+            lines.extend(table::lines(rows.into_iter().map(row).collect()));
+        }
+    }
+    lines.push(String::new());
+    lines.extend(remarks(comparison).iter().map(|remark| printable(remark)));
+    lines.join("\n") + "\n"
 }
 
 /// A code span, inside which nothing is markup, a link or a mention.
@@ -184,28 +274,40 @@ fn code(text: &str) -> String {
 }
 
 pub fn markdown(comparison: &Comparison<'_>) -> String {
+    let cell = |text: &str| code(text).replace('|', r"\|");
     let numbered = || (1..).zip(&comparison.commands);
-    let titles = numbered()
-        .map(|(number, command)| title(number, command, code))
-        .join("\n");
-    let rows = numbered().flat_map(|(number, command)| {
-        rows(command).into_iter().map(move |(label, cells)| {
-            format!(
+    let mut lines = numbered()
+        .map(|(number, _)| title(number, comparison, code))
+        .collect_vec();
+    lines
+        .push("\n| Command | Event | Mean | Spread | Change | |\n|--:|---|--:|--:|--:|---|".into());
+    for (number, command) in numbered() {
+        for (label, cells) in rows(command) {
+            lines.push(format!(
                 "| {number} | {} | {} |",
-                code(&label).replace('|', r"\|"),
+                cell(&label),
                 cells.join(" | ")
-            )
-        })
-    });
-    let heading = "| Command | Event | Mean | Spread | Change | |\n|--:|---|--:|--:|--:|---|";
-    format!(
-        "{titles}\n\n{heading}\n{}\n\n{}\n",
-        rows.format("\n"),
-        remarks(comparison)
-            .iter()
-            .map(|remark| plain(remark))
-            .join("\n")
-    )
+            ));
+        }
+    }
+    for (sentence, rows) in numbered().filter_map(|(number, command)| explanation(number, command))
+    {
+        lines.extend([String::new(), plain(&sentence)]);
+        if !rows.is_empty() {
+            lines.push("\n| Function | Object | Estimated change | Margin | Of the whole |\n|---|---|--:|--:|--:|".into());
+        }
+        for [function, object, figures @ ..] in rows {
+            lines.push(format!(
+                "| {} | {} | {} |",
+                cell(&function),
+                cell(&object),
+                figures.join(" | ")
+            ));
+        }
+    }
+    lines.push(String::new());
+    lines.extend(remarks(comparison).iter().map(|remark| plain(remark)));
+    lines.join("\n") + "\n"
 }
 
 /// A sentence in which nothing is markup. One that may have a user's markup in it goes in a code span.
@@ -213,7 +315,7 @@ fn plain(sentence: &str) -> String {
     if sentence.contains(" '") || sentence.contains(|character| r"*_[<`@#&~\".contains(character)) {
         return code(sentence);
     }
-    sentence.into()
+    printable(sentence)
 }
 
 pub fn json(comparison: &Comparison<'_>) -> Value {
@@ -224,7 +326,8 @@ pub fn json(comparison: &Comparison<'_>) -> Value {
                 "percent": change.percent,
                 "margin_percent": change.margin,
                 "finding": words_for(change.finding)[0],
-                "over": line.is_over,
+                "over": line.has(Verdict::Over),
+            "too_noisy": line.has(Verdict::TooNoisy),
             })
         });
         let object = json!({
@@ -249,16 +352,23 @@ pub fn json(comparison: &Comparison<'_>) -> Value {
         with_caveats(object, calls.caveats.iter().copied())
     };
     let command = |command: &Command<'_>| {
-        let object = json!({
-            "command": command.text,
+        let mut object = json!({
+            "command": command.runs.command,
+            "name": command.runs.name,
             "events": command.lines.iter().map(event).collect_vec(),
+            "resources": command.resources.iter().map(event).collect_vec(),
             "parts": command.parts.iter().map(part).collect_vec(),
         });
+        if let Some((index, estimates)) = &command.explanation {
+            object["explained_event"] = command.lines[*index].event.into();
+            object["explanation"] = json!(estimates);
+        }
         with_caveats(object, command.caveats.iter().map(|caveat| caveat.code))
     };
     json!({
         "version": FORMAT_VERSION,
-        "passed": comparison.limit.map(|_| comparison.has_passed()),
+        "passed": comparison.limits.0.first().map(|_| comparison.has_passed()),
+    "labels": comparison.now.labels,
         "notes": comparison.notes,
         "commands": comparison.commands.iter().map(command).collect_vec(),
     })

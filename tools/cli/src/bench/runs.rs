@@ -3,85 +3,103 @@
 //! Running the commands in turn, as alike as they can be made, and counting each run.
 
 use super::{
-    baseline::{Baseline, Conditions, Runs},
-    parts,
+    baseline::{Baseline, Conditions, Runs, RESOURCES},
+    explain::Sampler,
+    parts, words,
 };
-use crate::{cli::Bench, descriptors::inherited_file, output};
+use crate::{
+    cli::{Bench, Usage},
+    descriptors::inherited_file,
+    output,
+    statistics::Sample,
+};
 use anyhow::{bail, Context, Result};
 use nix::sys::personality::{self, Persona};
 use pmccount_client::{
-    process::{self, describe_signal, Ending, Launch, Signals, Stream, User},
-    text::{escape, quoted},
-    Caveat, Function, Job, Measurement, Meter,
+    abi::event::Event,
+    process::{describe_signal, Ending, Launch, Signals, Stream, User},
+    text::escape,
+    Caveat, Job, Measurement, Meter,
 };
-use pmccount_probe_sites as function;
+use pmccount_probe_sites::{Finder, Scope};
 use std::{
     collections::HashMap,
     env,
     ffi::{OsStr, OsString},
-    os::unix::ffi::{OsStrExt, OsStringExt},
-    path::Path,
+    os::unix::ffi::OsStrExt,
 };
 
-/// A command with any of these needs a shell, as does one that starts by setting a variable.
-const SHELL_CHARACTERS: &[u8] = b"|&;<>()$`*?[#~\n";
-
-const SHELLS: [&str; 2] = ["/bin/sh", "/bin/bash"];
-
-/// The words to execute for `command`. A shell is used only where it is needed, since its work would
-/// be counted and would hide part of a change.
-fn words_of(command: &OsStr) -> Result<Vec<OsString>> {
-    let text = command.as_bytes().trim_ascii();
-    let through_shell = || {
-        // Any part that fails has to fail the command. An older dash has no `pipefail`.
-        let shell: &[&str] = match (text.contains(&b'|'), Path::new(SHELLS[1]).exists()) {
-            (false, _) => &[SHELLS[0], "-ec"],
-            (true, has_bash) => &[SHELLS[usize::from(has_bash)], "-o", "pipefail", "-ec"],
-        };
-        shell
-            .iter()
-            .map(OsString::from)
-            .chain([OsStr::from_bytes(text).into()])
-            .collect()
-    };
-    if text.iter().any(|byte| SHELL_CHARACTERS.contains(byte)) {
-        return Ok(through_shell());
-    }
-    let words = shlex::bytes::split(text)
-        .with_context(|| format!("the command {} ends inside quotes", quoted(command)))?;
-    if words.first().context("a command is empty")?.contains(&b'=') {
-        return Ok(through_shell());
-    }
-    let words: Vec<_> = words.into_iter().map(OsString::from_vec).collect();
-    process::find_program(&words[0])
-        .context("give each command, with its arguments, in one pair of quotes")?;
-    Ok(words)
+/// The value for the command with this `index`, of an option that is given once or for each command.
+fn own<T>(values: &[T], index: usize) -> Option<&T> {
+    values.get(index).or(values.first())
 }
 
-/// Looks up the functions of `--function` for the command with this `index`, which runs `program`.
-fn functions_of(options: &Bench, index: usize, program: &OsStr) -> Result<Vec<Function>> {
-    let files = match options.object.get(index).or(options.object.first()) {
-        _ if options.function.is_empty() => Vec::new(),
-        Some(file) => vec![file.clone()],
-        None if SHELLS.iter().any(|&shell| program == shell) => {
-            bail!(
-                "command {} needs a shell, so its program is not known; name that with --object",
-                index + 1
-            )
+/// How every command is started, and the size of the environment that it gets.
+fn launch(options: &Bench) -> Result<(Launch, u64)> {
+    // Standard output is the report's.
+    let output = if options.show_output {
+        Stream::File(inherited_file(2)?.into())
+    } else {
+        Stream::Null
+    };
+    let input = match &options.input {
+        Some(path) if path.as_os_str() != "null" && path.as_os_str() != "/dev/null" => {
+            Stream::Path(path.clone())
         }
-        None => function::files_of_program(&process::find_program(program)?),
+        _ => Stream::Null,
     };
-    function::find_all(&options.function, &files)
+    let mut launch = Launch {
+        user: User::of_sudo(options.as_user)?,
+        streams: [input, output.clone(), output],
+        ..Launch::default()
+    };
+    let mut environment: HashMap<_, _> = env::vars_os().collect();
+    for (name, value) in launch.user.iter().flat_map(User::variables) {
+        environment.insert(name.into(), value);
+    }
+    for text in &options.env {
+        let mut halves = text
+            .as_bytes()
+            .splitn(2, |&byte| byte == b'=')
+            .map(OsStr::from_bytes);
+        let name = halves.next().unwrap_or_default();
+        Usage::check([(name.is_empty(), "give --env a variable's name")])?;
+        if let Some(value) = halves
+            .next()
+            .or(environment.get(name).map(|value| &**value))
+        {
+            launch.variables.push((name.into(), value.into()));
+        }
+    }
+    if options.clear_env {
+        let hidden = environment.keys().filter(|&name| name != "PATH");
+        launch.hidden_variables = hidden.cloned().collect();
+        environment.retain(|name, _| name == "PATH");
+    }
+    environment.extend(launch.variables.iter().cloned());
+    let sizes = environment
+        .iter()
+        .map(|(name, value)| name.len() + value.len() + 2);
+    Ok((launch, sizes.sum::<usize>() as u64))
 }
 
-/// The runs of all the commands, and the caveats of each command.
-pub type Results = (Baseline, Vec<Vec<Caveat>>);
+/// The amount of each of the [`RESOURCES`] that a run has used, as far as the module has said.
+fn resources(run: &Measurement) -> [Option<u64>; 4] {
+    [
+        Some(run.elapsed.as_nanos() as u64),
+        run.rows.first().map(|row| row.clock),
+        run.peak_memory,
+        Some(run.page_faults),
+    ]
+}
 
 pub struct Runner<'a> {
     options: &'a Bench,
     /// One for each command.
     jobs: Vec<Job>,
-    conditions: Conditions,
+    /// The name and the text of each, escaped.
+    pub titles: Vec<(Option<String>, String)>,
+    pub conditions: Conditions,
     /// How many runs of each command have been made to warm up, and how many have been counted.
     rounds: [u32; 2],
 }
@@ -89,53 +107,47 @@ pub struct Runner<'a> {
 impl<'a> Runner<'a> {
     /// Finds the commands, and turns off address randomisation for this process's children.
     pub fn new(options: &'a Bench) -> Result<Self> {
-        let user = User::of_sudo(options.as_user)?;
-        let mut environment: HashMap<_, _> = env::vars_os().collect();
-        environment.extend(
-            user.iter()
-                .flat_map(User::variables)
-                .map(|(name, value)| (name.into(), value)),
-        );
-        let hidden = environment
-            .keys()
-            .filter(|&name| options.clear_env && name != "PATH");
-        let hidden: Vec<_> = hidden.cloned().collect();
-        environment.retain(|name, _| !hidden.contains(name));
+        let (common, environment_bytes) = launch(options)?;
         let fixed = personality::get()
             .and_then(|persona| personality::set(persona | Persona::ADDR_NO_RANDOMIZE));
-        let conditions = Conditions {
-            random_addresses: fixed.is_err(),
-            clear_env: options.clear_env,
-            as_user: options.as_user,
-            environment_bytes: environment
-                .iter()
-                .map(|(name, value)| (name.len() + value.len() + 2) as u64)
-                .sum(),
-        };
-        // Standard output is the report's.
-        let output = if options.show_output {
-            Stream::File(inherited_file(2)?.into())
-        } else {
-            Stream::Null
-        };
-        let mut jobs = Vec::new();
+        let (mut jobs, mut titles) = (Vec::new(), Vec::new());
         for (index, command) in options.commands.iter().enumerate() {
-            let words = words_of(command)?;
+            let launch = Launch {
+                words: words::of(command)?,
+                ..common.clone()
+            };
+            let mut pre = own(&options.prepare, index).map(|script| common.with_script(script));
+            match &mut pre {
+                // It may make both the program and its input.
+                Some(script) => script.streams[0] = Stream::Null,
+                None => {
+                    _ = launch
+                        .find(&launch.words[0])
+                        .context("give each command, with its arguments, in one pair of quotes")?
+                }
+            }
+            let scope = own(&options.object, index)
+                .cloned()
+                .map_or(Scope::Command, Scope::File);
             jobs.push(Job {
-                functions: functions_of(options, index, &words[0])?,
-                launch: Launch {
-                    user: user.clone(),
-                    hidden_variables: hidden.clone(),
-                    streams: [Stream::Null, output.clone(), output.clone()],
-                    ..Launch::new(words)
-                },
+                functions: Finder::boxed(&options.function, scope)?,
+                launch,
+                pre,
                 ..Job::default()
             });
+            let shown = |text: &OsString| escape(text.as_bytes().trim_ascii());
+            titles.push((options.names.get(index).map(shown), shown(command)));
         }
         Ok(Self {
             options,
             jobs,
-            conditions,
+            titles,
+            conditions: Conditions {
+                random_addresses: fixed.is_err(),
+                clear_env: options.clear_env,
+                as_user: options.as_user,
+                environment_bytes,
+            },
             rounds: [0; 2],
         })
     }
@@ -152,10 +164,15 @@ impl<'a> Runner<'a> {
             "Address randomisation was off.".into()
         });
         if self.options.clear_env {
-            notes.push("The environment had only PATH.".into());
+            let others = if self.options.env.is_empty() {
+                ""
+            } else {
+                " and the variables of --env"
+            };
+            notes.push(format!("The environment had only PATH{others}."));
         }
         for (number, job) in (1..).zip(&self.jobs) {
-            if SHELLS.iter().any(|&shell| job.launch.words[0] == shell) {
+            if words::is_shell(&job.launch.words) {
                 notes.push(format!(
                     "Command {number} ran in a shell, whose work is in its counts."
                 ));
@@ -181,25 +198,26 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Makes all the runs, unless a signal asks this process to end. A round that has a caveat which rules out
-    /// a comparison is the last, and is reported even if it was to warm up.
-    pub fn run_all(&mut self, mut meter: Meter, signals: &mut Signals) -> Result<Option<Results>> {
+    /// Makes all the runs, adds them to `now`, and returns each command's caveats, unless a signal asks this
+    /// process to end. A round that has a caveat which rules out a comparison is the last, and is reported even
+    /// if it was to warm up.
+    pub fn run_all(
+        &mut self,
+        mut meter: Meter,
+        now: &mut Baseline,
+        signals: &mut Signals,
+    ) -> Result<Option<Vec<Vec<Caveat>>>> {
         let Bench {
             repeat,
             warmup,
-            commands,
             gate_parts,
             ..
         } = self.options;
-        let texts: Vec<_> = commands
-            .iter()
-            .map(|text| escape(text.as_bytes().trim_ascii()))
-            .collect();
-        let mut results = vec![Vec::new(); texts.len()];
-        let bar = output::progress((warmup + repeat) * texts.len() as u32);
+        let mut results = vec![Vec::new(); self.jobs.len()];
+        let bar = output::progress((warmup + repeat) * self.jobs.len() as u32);
         for round in 0..warmup + repeat {
             let mut this_round = Vec::new();
-            for (index, text) in texts.iter().enumerate() {
+            for (index, (_, text)) in self.titles.iter().enumerate() {
                 let run = meter.run(&mut self.jobs[index], signals, &mut |_| Ok(()))?;
                 if signals.forward_pending(None) {
                     return Ok(None);
@@ -222,43 +240,51 @@ impl<'a> Runner<'a> {
                 break;
             }
         }
-        let (mut all, mut caveats) = (Vec::new(), Vec::new());
-        for (command, runs) in texts.into_iter().zip(results) {
+        let mut caveats = Vec::new();
+        for ((name, command), runs) in self.titles.iter().cloned().zip(results) {
             let totals = runs
                 .iter()
                 .map(Measurement::totals)
                 .collect::<Result<Vec<_>>>()?;
             let of_event = |index| totals.iter().map(|run| run[index]).collect();
-            all.push(Runs {
+            let of_resource = |(index, (name, _)): (usize, &(&str, _))| {
+                let amounts = runs.iter().map(|run| resources(run)[index]);
+                Some((name.to_string(), amounts.collect::<Option<_>>()?))
+            };
+            let own = Measurement::caveats_of_all(&runs);
+            now.commands.push(Runs {
                 command,
-                counts: (0..meter.columns().len()).map(of_event).collect(),
-                parts: parts::of_runs(&runs),
+                name,
+                counts: (0..now.events.len()).map(of_event).collect(),
+                resources: RESOURCES
+                    .iter()
+                    .enumerate()
+                    .filter_map(of_resource)
+                    .collect(),
+                parts: parts::of_runs(&runs, &own),
+                profile: None,
             });
-            caveats.push(Measurement::caveats_of_all(&runs));
+            caveats.push(own);
         }
-        Ok(Some((
-            Baseline::new(self.conditions, meter.columns(), all),
-            caveats,
-        )))
+        Ok(Some(caveats))
     }
-}
 
-#[test]
-fn a_shell_is_used_only_where_it_is_needed() {
-    let words = |command: &str| {
-        words_of(command.as_ref())
-            .map(|words| words.join("|".as_ref()))
-            .ok()
-    };
-    assert_eq!(
-        words("  ls -l 'a b'  c\\ d --x=1\r\n").unwrap(),
-        "ls|-l|a b|c d|--x=1"
-    );
-    for command in ["ls >x", "A=1 ls", "ls *", "ls; ls", "ls $HOME"] {
-        assert_eq!(words(command).unwrap(), *format!("/bin/sh|-ec|{command}"));
+    /// Adds to each command in `now` its profile of `event`, which is in this `column`.
+    pub fn profile_all(
+        &self,
+        now: &mut Baseline,
+        (column, event): (usize, Event),
+        signals: &mut Signals,
+    ) -> Result<()> {
+        let sampler = Sampler::new(event)?;
+        for (job, runs) in self.jobs.iter().zip(&mut now.commands) {
+            let (total, time) = (
+                Sample::of(&runs.counts[column]),
+                Sample::of(&runs.resources["cpu-time"]),
+            );
+            let profile = sampler.profile(job, total.rounded_mean(), time.mean / 1e9, signals);
+            runs.profile = Some(profile.with_context(|| format!("for '{}'", runs.title()))?);
+        }
+        Ok(())
     }
-    assert_eq!(
-        ["", " ", "ls 'a", "no-such-program"].map(words),
-        [None, None, None, None]
-    );
 }

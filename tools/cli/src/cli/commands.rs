@@ -38,7 +38,7 @@ pub enum Command {
     #[command(subcommand)]
     Perf(Perf),
     /// Say whether a command takes more events than another, or than a saved baseline
-    Bench(Bench),
+    Bench(Box<Bench>),
     /// Count one execution with both pmccount and perf stat, and explain the difference
     Compare(Compare),
     /// Show a live table of processes, programs, workloads or cgroups by their counts
@@ -132,10 +132,10 @@ pub struct Serve {
     pub irq: bool,
     /// Give series only to the workloads and cgroups whose name or path REGEX is found in; the other
     /// workloads are summed as (others). This may be repeated
-    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    #[arg(long, value_name = "REGEX", value_parser = parse_regex)]
     pub include: Vec<Regex>,
     /// Give no series to those that REGEX is found in, even if --include names them. This may be repeated
-    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    #[arg(long, value_name = "REGEX", value_parser = parse_regex)]
     pub exclude: Vec<Regex>,
     /// Give no series to cgroups more than N levels below the root; workloads are not affected
     #[arg(long, value_name = "N")]
@@ -249,4 +249,10 @@ pub struct List {
 #[test]
 fn the_options_are_consistent() {
     <Cli as clap::CommandFactory>::command().debug_assert();
+}
+
+fn parse_regex(text: &str) -> Result<Regex, String> {
+    Regex::new(text).map_err(|error| {
+        format!("{error}; give a regular expression such as '\\.service$', and not a glob")
+    })
 }

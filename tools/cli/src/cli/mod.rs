@@ -8,7 +8,7 @@ mod common;
 mod parse;
 mod stat;
 
-pub use bench::Bench;
+pub use bench::{Bench, Limit};
 pub use commands::*;
 pub use common::{Usage, MAX_RUNS};
 pub use parse::{parse, Invocation, PerfLine};

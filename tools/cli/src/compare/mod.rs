@@ -10,7 +10,7 @@
 
 mod account;
 mod execution;
-mod perf;
+pub mod perf;
 mod perf_lines;
 mod report;
 mod set_id;

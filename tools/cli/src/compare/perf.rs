@@ -47,7 +47,7 @@ impl Workload<'_> {
 
 /// The `perf` program, and the core PMUs that it counts on.
 pub struct Perf {
-    path: PathBuf,
+    pub path: PathBuf,
     pmus: Vec<String>,
 }
 
@@ -64,6 +64,11 @@ impl Perf {
             .collect();
         ensure!(!pmus.is_empty(), "perf has no driver for this CPU");
         Ok(Self { path, pmus })
+    }
+
+    /// The argument of `-e` for `event`, which every kind of core has.
+    pub fn argument_for(&self, event: Event) -> Result<String> {
+        Ok(Lines::new(&[event], &self.pmus)?.argument())
     }
 
     /// Starts a command line that counts `lines`, and writes their counts to `counts`.

@@ -149,7 +149,7 @@ def test_a_count_that_cannot_be_trusted_is_in_no_format(pmccount):
         ("--control fifo:report true", 2, "is not a FIFO"),
         ("--control fd:9 true", 2, "descriptor 9 is not open"),
         ("--pre false true", 125, "the script before the command failed"),
-        ("--function nothing true", 125, "check with nm"),
+        ("--function nothing true", 125, "install its debug file"),
         ("--function main --object report true", 125, "is no program or library"),
         ("--as-user true", 125, "run pmccount with sudo"),
     ],

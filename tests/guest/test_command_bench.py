@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from guest import ACT, known
+from guest import ACT, UNTHROTTLED, known
 
 pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("shared")]
 
@@ -79,6 +79,33 @@ def test_a_baseline_that_the_first_release_saved_still_gates(loaded):
         first, second = report["commands"]
         assert (found, first["events"][0]["change"]["reference"]) == (status, known(2000))
         assert second["parts"][0]["events"][0]["change"]["reference"] == pytest.approx(1999, abs=1)
+
+
+@pytest.mark.on("intel", "arm64")
+@pytest.mark.short_on("intel")
+def test_one_function_in_twelve_that_has_grown_is_named_from_a_baseline(loaded):
+    loaded.sh(f"{UNTHROTTLED}; cp /usr/local/bin/dozen /tmp/old")
+    loaded.sh(f"{BENCH} --explain --save /tmp/base -n app '/tmp/old 100000 0'; rm /tmp/old")
+    # Each of its 100 calls gains 96,000 instructions, which is 4% of the whole.
+    gate = "--explain --baseline /tmp/base --fail-over 1 --markdown /tmp/md"
+    status, report = bench(loaded, f"{gate} -n app 'dozen 100000 48000'")
+    first, second, *_ = report["commands"][0]["explanation"]
+    assert (status, first["function"], first["object"]) == (1, "part7", "dozen")
+    assert first["change"] == pytest.approx(9_600_000, rel=0.15)
+    assert abs(second["change"]) < first["margin"] * 2 < first["change"]
+    assert "| ` part7 ` | ` dozen ` | +" in loaded.sh("cat /tmp/md")
+
+
+def test_time_memory_and_faults_are_those_of_the_command_and_its_children(loaded):
+    large = 'sh -c "dd if=/dev/zero of=/dev/null bs=20M count=1; sleep 0.3"'
+    status, report = bench(loaded, f"--fail-over peak-memory=50 'known 1' '{large}'")
+    small, large = (
+        {line["event"]: line["mean"] for line in command["resources"]}
+        for command in report["commands"]
+    )
+    assert status == 1 and small["peak-memory"] < 1 << 20 and small["page-faults"] <= 2
+    assert 20 << 20 < large["peak-memory"] < 24 << 20 and large["page-faults"] > 10
+    assert 0 < large["cpu-time"] <= large["wall-time"] - 3e8
 
 
 def test_it_counts_software_events_and_groups(loaded):

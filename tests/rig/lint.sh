@@ -43,8 +43,10 @@ cargo_in_region() {
 	local copy=$CACHE/region
 	mkdir -p "$copy"
 	ln -sf -t "$copy" "$CHECKOUT"/region/{Cargo.toml,examples,src}
-	(cd "$copy" && cargo "$1" --offline --quiet "${@:2}")
+	(cd "$copy" && CARGO_HOME=$CACHE/cargo cargo "$1" --quiet "${@:2}")
 }
+
+build_criterion_example() { cargo_in_region build --release --features criterion --example criterion; }
 
 # conda-forge's build takes seconds to fetch. Compiling the last release that the build root's rustc
 # can build takes minutes.

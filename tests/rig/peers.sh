@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The programs that `pmccount serve` has to work with. Fetching them needs the host's apt or micromamba,
+# The programs that pmccount has to work with. Fetching them needs the host's apt or micromamba,
 # so each need_* function runs outside the root.
 
 fetch_prometheus() {
@@ -20,6 +20,14 @@ fetch_kubernetes() {
 need_kubernetes() {
 	step kubernetes "$(declare -f fetch_kubernetes | digest)" "fetching kube-apiserver and etcd" fetch_kubernetes
 }
+
+fetch_go() {
+	command -v micromamba >/dev/null || die "Go comes from conda-forge; install micromamba"
+	rm -rf "$CACHE/go"
+	micromamba create --yes --prefix "$CACHE/go" --channel conda-forge go-nocgo
+}
+
+need_go() { step go "$(declare -f fetch_go | digest)" "fetching Go" fetch_go; }
 
 fetch_system() {
 	update_lists "$ARCH"

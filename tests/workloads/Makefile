@@ -24,6 +24,15 @@ $(OUT)/functions-shared: functions.c workload.h
 	$(CC) $(CFLAGS) -fPIC -shared -s -Wl,-Bsymbolic,--defsym=__executable_start=0 -o $(OUT)/libfunctions.so $<
 	$(CC) -o $@ -L$(OUT) -lfunctions '-Wl,-rpath,$$ORIGIN'
 
+# Besides the program with its DWARF, these are one that has been rebuilt, one with a link to its debug
+# file, and one with only a build ID.
+$(OUT)/copies: copies.c
+	$(CC) $(CFLAGS) -O3 -g -Wl,--build-id=0xabcdef0123456789 -o $@ $<
+	$(CC) $(CFLAGS) -O3 -DSHIFTED -o $@-shifted $<
+	$(CC:gcc=objcopy) --only-keep-debug --compress-debug-sections $@ $@.debug
+	$(CC:gcc=objcopy) --strip-all $@ $@-bare
+	$(CC:gcc=objcopy) --strip-all --add-gnu-debuglink=$@.debug $@ $@-linked
+
 # The users of the region crate, one of which is its example.
 CRATE := $(OUT)/libpmccount_region.rlib
 .INTERMEDIATE: $(CRATE)
@@ -50,5 +59,5 @@ endif
 
 # The kernel cannot probe Thumb code.
 ifeq ($(ARCH),armhf)
-$(addprefix $(OUT)/,exits functions functions-pie functions-shared): CFLAGS += -marm
+$(addprefix $(OUT)/,copies exits functions functions-pie functions-shared): CFLAGS += -marm
 endif

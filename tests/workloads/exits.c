@@ -4,13 +4,14 @@
  *
  *   exits NAME ARGUMENT...   calls the function once with each argument, in a region named "call"
  *
- *   looping(n)    2 * n + 1 instructions, in a loop that starts at the first
+ *   looping(n)    2 * n + 2 instructions
  *   tail(n)       2 instructions, the second of which jumps to looping
  *   maybe(n)      3 instructions if n is 0, and otherwise 2 that end in looping
  *   split(n)      3 instructions if n is 0, and otherwise 5, of which 3 are in its cold part
  *   through(n)    2 instructions, the second of which jumps to looping through a pointer
  *   choose(n)     a switch with a jump table
  *   signalled(n)  unless n is 0, has a handler call it again, on a stack above its own
+ *   turning       has a loop that starts at its first instruction, and is never called
  *   atomic, privileged   start with an instruction that cannot be probed, and are never called
  */
 
@@ -25,7 +26,8 @@
 
 #if defined(__x86_64__)
 asm(".text;"
-    FUNCTION("looping", "dec %rdi; jnz looping; ret")
+    FUNCTION("looping", "nop; 1: dec %rdi; jnz 1b; ret")
+    FUNCTION("turning", "dec %rdi; jnz turning; ret")
     FUNCTION("tail", "mov %rdi, %rax; jmp looping")
     FUNCTION("maybe", "test %rdi, %rdi; jnz looping; ret")
     FUNCTION("split", "test %rdi, %rdi; jnz split.cold; ret")
@@ -35,7 +37,8 @@ asm(".text;"
     FUNCTION("privileged", "hlt; ret"));
 #elif defined(__aarch64__)
 asm(".text;"
-    FUNCTION("looping", "subs x0, x0, #1; b.ne looping; ret")
+    FUNCTION("looping", "nop; 1: subs x0, x0, #1; b.ne 1b; ret")
+    FUNCTION("turning", "subs x0, x0, #1; b.ne turning; ret")
     FUNCTION("tail", "mov x2, x0; b looping")
     FUNCTION("maybe", "cmp x0, #0; b.ne looping; ret")
     FUNCTION("split", "cmp x0, #0; b.ne split.cold; ret")
@@ -45,7 +48,8 @@ asm(".text;"
     FUNCTION("privileged", "wfi; ret"));
 #else
 asm(".text; .arm; .syntax unified;"
-    FUNCTION("looping", "subs r0, r0, #1; bne looping; bx lr")
+    FUNCTION("looping", "nop; 1: subs r0, r0, #1; bne 1b; bx lr")
+    FUNCTION("turning", "subs r0, r0, #1; bne turning; bx lr")
     FUNCTION("tail", "mov r2, r0; b looping")
     FUNCTION("maybe", "cmp r0, #0; bne looping; bx lr")
     FUNCTION("split", "cmp r0, #0; bne split.cold; bx lr")

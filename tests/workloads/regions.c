@@ -10,13 +10,20 @@
  *   regions leaky N         begins leak N times inside outer, which is otherwise 1,000 instructions
  *   regions names NAME...   marks each name, which starts on one page and ends on another that is not mapped in
  *   regions stray           ends a region that it has not begun, and marks a null pointer
+ *   regions filtered        marks 10 empty regions, and after 3 has a seccomp filter refuse every prctl
+ *   regions freed           ends a region by a name whose memory has been unmapped
+ *   regions delegating N    has four threads each execute 2 * N instructions during the region pool
  *   regions pairs N         marks N empty regions
  */
 
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pmccount/region.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "workload.h"
 
@@ -102,6 +109,34 @@ static void name_across_pages(const char *name)
 	MARKED("around", named(pages + page - 1));
 }
 
+static void refuse_prctl(void)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_prctl, 0, 1),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+	};
+
+	MUST(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, code }) == 0);
+}
+
+static void *work_for(void *turns)
+{
+	spin(number(turns));
+	return NULL;
+}
+
+static void delegate(char *turns)
+{
+	pthread_t threads[4];
+
+	for (int i = 0; i < 4; i++)
+		threads[i] = start_thread(work_for, turns);
+	for (int i = 0; i < 4; i++)
+		MUST(pthread_join(threads[i], NULL) == 0);
+}
+
 int main(int, char **argv)
 {
 	const char *mode = argv[1];
@@ -128,6 +163,17 @@ int main(int, char **argv)
 	} else if (!strcmp(mode, "stray")) {
 		pmccount_end("stray");
 		named(argv[2]);
+	} else if (!strcmp(mode, "filtered")) {
+		for (int i = 0; i < 10; i++, pair())
+			if (i == 3)
+				refuse_prctl();
+	} else if (!strcmp(mode, "freed")) {
+		char *name = mmap(NULL, 8, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		strcpy(name, "gone");
+		MARKED(name, MUST(munmap(name, 8) == 0));
+	} else if (!strcmp(mode, "delegating")) {
+		MARKED("pool", delegate(argv[2]));
 	} else {
 		for (unsigned long i = number(argv[2]); i--;)
 			pair();

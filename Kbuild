@@ -23,6 +23,12 @@ endif
 # The switch path's loops nearly always run once, so padding before them is only more to execute.
 rustflags-$(CONFIG_X86) += -Cllvm-args=-x86-experimental-pref-innermost-loop-alignment=0
 
+# Like the kernel's C on arm64, a function that calls no other gets no frame.
+ifdef CONFIG_ARM64
+RUSTFLAGS_REMOVE_src/pmccount.o := -Cforce-frame-pointers=y
+rustflags-y += -Zunstable-options -Cforce-frame-pointers=non-leaf
+endif
+
 # The kernel crate's bindings leave out perf_event.h and nmi.h, so the module makes its own.
 bindings := src/os/bindings_generated.rs
 targets += $(bindings)

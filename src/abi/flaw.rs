@@ -27,6 +27,8 @@ pub enum Flaw {
     NoExec,
     /// The counters have been stopped for a shutdown, a reboot or a kexec.
     ShutDown,
+    /// KVM has been loaded since counting began, and the counters leave out its guests for no reason.
+    GuestsLeftOut,
     /// The first CPU of a second kind came online while counting. Only the split by kind is wrong.
     NewKind,
     /// A new cgroup or a thread's teardown could not be recorded. Only the split by program
@@ -59,6 +61,9 @@ impl Display for Flaw {
             Self::CannotCount(why) => write!(f, "a CPU came online and does not count: {why}"),
             Self::ThreadMissed(why) => write!(f, "a thread could not be followed: {why}"),
             Self::ShutDown => f.write_str("the counters were stopped for a shutdown"),
+            Self::GuestsLeftOut => {
+                f.write_str("KVM was loaded after counting began, so its guests were left out")
+            }
             Self::NewKind => f.write_str(
                 "a second kind of core came online, and counting had begun without a split by kind",
             ),

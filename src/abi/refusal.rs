@@ -70,6 +70,7 @@ pub enum Refusal {
     LogNotFree,
     NoProgram(Excerpt, i32),
     CannotProbe(i32),
+    StaleProbes,
     TooManySites,
     NeedsSysAdmin,
     // Events
@@ -134,7 +135,7 @@ impl Refusal {
             Ambiguous(_) => Code::AmbiguousEvent,
             NeedsPerf(_) => Code::NeedsSharedMode,
             PmuWithoutInterrupt(_) => Code::NoOverflowInterrupt,
-            CannotProbe(_) => Code::CannotProbe,
+            CannotProbe(_) | StaleProbes => Code::CannotProbe,
             NoProgram(..) => Code::NoProgram,
             NoProcess(_) => Code::NoProcess,
             Exited(_) => Code::ProcessExited,
@@ -294,6 +295,7 @@ impl Display for Refusal {
                 "the kernel cannot probe that offset (error {errno}); give the file offset of \
                  an instruction, on a kernel with CONFIG_UPROBES"
             ),
+            StaleProbes => say!("the file has changed while a target has probes in it; wait for that target to end, or use a copy"),
             TooManySites => say!("a target's functions have {} sites at most; count fewer at once", limits::SITES),
             NeedsSysAdmin => say!("a probe changes a program's code, so it needs CAP_SYS_ADMIN"),
 

@@ -181,7 +181,7 @@ impl Commands {
         }
         let probing = Probing {
             index,
-            program: span::find_program(path)?,
+            program: span::find_program(path, &self.registry.manager.probed_files)?,
             sites: &sites,
         };
         self.registry.probe(&target, &probing)?;

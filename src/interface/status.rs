@@ -29,6 +29,7 @@ pub(super) fn write_status(manager: &Manager, text: &mut Text) -> Result<(), Ref
         ("max_threads", summary.max_threads.into()),
         ("missed_threads", summary.missed_threads),
         ("max_events", limits::SLOTS as u64),
+        ("read_ns", manager.read_ns),
         ("trace_kib", log.map_or(0, |log| log.kib().into())),
         ("trace_drops", log.map_or(0, |log| log.drops())),
     ] {

@@ -143,7 +143,10 @@ impl<X: Send + Sync> Ledger<X> {
     ) -> Result<Frozen<'_, X>, AllocError> {
         let mut reader = self.reader.lock();
         loop {
-            let capacity = reader.cut_capacity.max(self.census().present / 32 + 128);
+            // Each CPU can run a few threads while the reader goes through them all.
+            let present = self.census().present;
+            let usual = present / 32 + 64 + present.min(8 * kernel::cpu::nr_cpu_ids() as usize);
+            let capacity = reader.cut_capacity.max(usual);
             let cut = accounting.new_cut(capacity)?;
             // The hooks must know of the cut by the time that any CPU does.
             self.with(|books| books.sums.set_stage(Stage::Cut(cut.clone())));

@@ -91,6 +91,11 @@ struct pmccount_remote_call {
 void pmccount_remote_call_init(struct pmccount_remote_call *call, void (*function)(void *), void *data);
 bool pmccount_remote_call_ask(struct pmccount_remote_call *call, unsigned int cpu);
 void pmccount_run_in_worker(void (*function)(void *), void *data);
+void pmccount_run_with_helpers(void (*function)(void *), void *data, unsigned int helpers);
+enum { PMCCOUNT_NR_CPUS = NR_CPUS };
+void pmccount_run_on_mask(const unsigned long *mask, void (*function)(void *), void *data);
+bool pmccount_is_online(unsigned int cpu);
+bool pmccount_is_present(unsigned int cpu);
 
 /* These are in cgroup_shims.c. The name is good for as long as the caller is an RCU reader. */
 struct cgroup;

@@ -58,3 +58,35 @@ void pmccount_run_in_worker(void (*function)(void *), void *data)
 	flush_work(&call.work);
 	destroy_work_on_stack(&call.work);
 }
+
+/* Calls @function here and in up to @helpers kernel threads. Those that have not begun by then never do. */
+void pmccount_run_with_helpers(void (*function)(void *), void *data, unsigned int helpers)
+{
+	struct delegated *calls = kvmalloc_array(helpers, sizeof(*calls), GFP_KERNEL | __GFP_NOWARN);
+	unsigned int i;
+
+	for (i = 0; calls && i < helpers; i++) {
+		calls[i] = (struct delegated){ .function = function, .data = data };
+		INIT_WORK(&calls[i].work, run_delegated);
+		queue_work(system_dfl_wq, &calls[i].work);
+	}
+	function(data);
+	while (i--)
+		cancel_work_sync(&calls[i].work);
+	kvfree(calls);
+}
+
+void pmccount_run_on_mask(const unsigned long *mask, void (*function)(void *), void *data)
+{
+	on_each_cpu_mask(to_cpumask(mask), function, data, true);
+}
+
+bool pmccount_is_online(unsigned int cpu)
+{
+	return cpu_online(cpu);
+}
+
+bool pmccount_is_present(unsigned int cpu)
+{
+	return cpu_present(cpu);
+}

@@ -126,11 +126,10 @@ pub(crate) fn run_on<R: Send, F: FnOnce(&Local) -> R + Send>(cpu: CpuId, action:
     call.1
 }
 
-/// Runs `action` on each online CPU in turn.
-pub(crate) fn run_on_each(action: impl Fn(&Local) + Sync) {
-    for cpu in all() {
-        run_on(cpu, &action);
-    }
+/// Whether `cpu` is plugged in. A virtual machine often has room for hundreds that are not.
+pub(crate) fn is_present(cpu: CpuId) -> bool {
+    // SAFETY: A `CpuId` is a valid index of a mask.
+    unsafe { bindings::pmccount_is_present(cpu.as_u32()) }
 }
 
 /// While this lives, no CPU comes online or goes offline.

@@ -4,7 +4,8 @@
 
 use super::{
     bindings::{self, hlist_node},
-    cpu::{self, HotplugLock},
+    cpu::HotplugLock,
+    rounds::CpuSet,
 };
 use core::{
     marker::PhantomData,
@@ -67,13 +68,13 @@ impl<T> Drop for HotplugState<T> {
     }
 }
 
-/// The callbacks of a [`Registration`]. Both can sleep, and the CPU is online during both.
+/// The callbacks of a [`Registration`]. Both can sleep, and the CPUs are online during both.
 pub(crate) trait Hotplug: Send + Sync + 'static {
-    /// `cpu` has come online, or was online at registration.
-    fn online(&self, cpu: CpuId);
+    /// `cpus` have come online, or were online at registration.
+    fn online(&self, cpus: &CpuSet);
 
-    /// `cpu` is about to go offline, or the registration is being dropped.
-    fn offline(&self, cpu: CpuId);
+    /// `cpus` are about to go offline, or the registration is being dropped.
+    fn offline(&self, cpus: &CpuSet);
 }
 
 struct Listener<T> {
@@ -83,22 +84,22 @@ struct Listener<T> {
 }
 
 impl<T: Hotplug> Listener<T> {
-    fn notify(&self, cpu: CpuId, online: bool) {
-        match online {
-            true => self.owner.online(cpu),
-            false => self.owner.offline(cpu),
+    fn notify(&self, cpus: &CpuSet, online: bool) {
+        if online {
+            self.owner.online(cpus);
+        } else {
+            self.owner.offline(cpus);
         }
     }
 
-    /// Starts or stops the callbacks, and makes one for each online CPU.
+    /// Starts or stops the callbacks, and makes one for all the online CPUs.
     ///
     /// The kernel could make those calls, but it would use each CPU's hotplug thread, which has to
     /// wait for any real-time task on that CPU.
     fn set_enabled(&self, enabled: bool) {
         let _hotplug = HotplugLock::new();
         self.enabled.store(enabled.into(), Relaxed);
-        let online = cpu::all().filter(|&cpu| cpu::run_on(cpu, |_| ()).is_some());
-        online.for_each(|cpu| self.notify(cpu, enabled));
+        self.notify(&CpuSet::online(), enabled);
     }
 
     /// # Safety
@@ -107,8 +108,8 @@ impl<T: Hotplug> Listener<T> {
     unsafe extern "C" fn call<const ONLINE: bool>(cpu: c_uint, node: *mut hlist_node) -> c_int {
         // SAFETY: The caller passes the start of a live instance.
         let this = unsafe { &(*node.cast::<Instance<Self>>()).data };
-        if let Some(cpu) = CpuId::from_u32(cpu).filter(|_| this.enabled.load(Relaxed) != 0) {
-            this.notify(cpu, ONLINE);
+        if this.enabled.load(Relaxed) != 0 {
+            this.notify(&CpuSet::of(|each| each.as_u32() == cpu), ONLINE);
         }
         // A counter is never a reason to keep a CPU from coming online or going offline.
         0

@@ -4,9 +4,10 @@
 
 use super::{
     bindings,
-    cpu::{self, PerCpu},
+    cpu::{self, Local, PerCpu},
     device_tree::Irq,
     interrupt::{Handler, Installed},
+    rounds,
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{bindings as crate_bindings, cpu::CpuId, error::to_result, prelude::*, sync::Arc};
@@ -15,7 +16,7 @@ use kernel::{bindings as crate_bindings, cpu::CpuId, error::to_result, prelude::
 ///
 /// # Invariants
 ///
-/// `ppi`, if any, is requested. A CPU's element of `attached` is 0, or the PPI when that is enabled
+/// `ppi`, if any, is requested. A CPU's element of `attached` is 0, or the PPI when that may be enabled
 /// on the CPU, or an SPI that is requested with the element's address as its identity.
 pub(crate) struct Irqs<H: Handler> {
     ppi: Option<u32>,
@@ -39,17 +40,11 @@ impl<H: Handler> Irqs<H> {
         Ok(this)
     }
 
-    /// Turns on the PPI for the online `cpu`, or else `spi`. Tells whether there was either.
-    pub(crate) fn attach(&self, cpu: CpuId, spi: Option<Irq>) -> Result<bool> {
+    /// Requests `spi` for the online `cpu`, unless there is a PPI. [`Self::enable`] follows.
+    pub(crate) fn attach(&self, cpu: CpuId, spi: Option<Irq>) -> Result {
         let attached = self.attached.of(cpu);
         let irq = match (self.ppi, spi.map(Irq::number)) {
-            (Some(irq), _) => {
-                // SAFETY: The PPI is requested. A type of 0 keeps the trigger as it is described.
-                cpu::run_on(cpu, |_| unsafe {
-                    crate_bindings::enable_percpu_irq(irq, 0)
-                });
-                irq
-            }
+            (Some(irq), _) => irq,
             (None, Some(irq)) => {
                 let flags = crate_bindings::IRQF_PERCPU
                     | crate_bindings::IRQF_NOBALANCING
@@ -69,26 +64,44 @@ impl<H: Handler> Irqs<H> {
                 }
                 irq
             }
-            (None, None) => return Ok(false),
+            (None, None) => 0,
         };
         attached.store(irq, Relaxed);
-        Ok(true)
+        Ok(())
     }
 
-    /// Turns off the interrupt of `cpu`, which is still online.
+    /// Turns on this CPU's PPI, if it has one. Tells whether it has any interrupt.
+    pub(crate) fn enable(&self, local: &Local) -> bool {
+        let irq = self.attached.local(local).load(Relaxed);
+        if self.ppi == Some(irq) {
+            // SAFETY: The PPI is requested. A type of 0 keeps the trigger as it is described.
+            unsafe { crate_bindings::enable_percpu_irq(irq, 0) };
+        }
+        irq != 0
+    }
+
+    /// Undoes [`Self::enable`].
+    pub(crate) fn disable(&self, local: &Local) {
+        let Some(irq) = self.ppi else {
+            return;
+        };
+        if self.attached.local(local).swap(0, Relaxed) != 0 {
+            // SAFETY: `new` requested the PPI.
+            unsafe { crate_bindings::disable_percpu_irq(irq) };
+        }
+    }
+
+    /// Frees the SPI of `cpu`, if it has one.
     pub(crate) fn detach(&self, cpu: CpuId) {
+        if self.ppi.is_some() {
+            return;
+        }
         let attached = self.attached.of(cpu);
-        match attached.swap(0, Relaxed) {
-            0 => {}
-            irq if self.ppi == Some(irq) => {
-                // SAFETY: `new` requested the PPI, and `attach` enabled it on this CPU.
-                cpu::run_on(cpu, |_| unsafe { crate_bindings::disable_percpu_irq(irq) });
-            }
-            irq => {
-                // SAFETY: `attach` requested this SPI with the same identity, and the swap above
-                // lets only one caller free it. The call waits for a handler that is running.
-                unsafe { crate_bindings::free_irq(irq, attached.as_ptr().cast()) };
-            }
+        let irq = attached.swap(0, Relaxed);
+        if irq != 0 {
+            // SAFETY: `attach` requested this SPI with the same identity, and the swap above
+            // lets only one caller free it. The call waits for a handler that is running.
+            unsafe { crate_bindings::free_irq(irq, attached.as_ptr().cast()) };
         }
     }
 
@@ -119,6 +132,7 @@ impl<H: Handler> Drop for Irqs<H> {
     fn drop(&mut self) {
         cpu::all().for_each(|cpu| self.detach(cpu));
         if let Some(irq) = self.ppi {
+            rounds::run_on_each(&|local| self.disable(local));
             // SAFETY: The PPI is requested, and now off on every CPU. Each CPU turned it off
             // itself, so none is in the handler.
             unsafe { bindings::pmccount_free_ppi(irq) };

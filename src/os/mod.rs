@@ -38,6 +38,7 @@ pub(crate) mod release;
 pub(crate) mod remote_call;
 #[cfg(CONFIG_X86)]
 pub(crate) mod reservation;
+pub(crate) mod rounds;
 #[cfg(CONFIG_X86)]
 pub(crate) mod settings;
 pub(crate) mod stream;

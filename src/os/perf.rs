@@ -45,8 +45,16 @@ fn attributes(event: Encoding) -> bindings::perf_event_attr {
 impl Counter {
     /// Starts counting `event` on `cpu`. If no counter is free this succeeds all the same, and
     /// the event is not [`PerfEvent::is_active`].
-    pub(crate) fn start(cpu: CpuId, event: Encoding, excludes_guests: bool) -> Result<Self> {
+    ///
+    /// `config1` has the bits that are to be set there besides the event's own.
+    pub(crate) fn start(
+        cpu: CpuId,
+        event: Encoding,
+        config1: u64,
+        excludes_guests: bool,
+    ) -> Result<Self> {
         let mut attr = attributes(event);
+        attr.__bindgen_anon_3.config1 = event.kind.config1() | config1;
         attr.set_exclude_guest(excludes_guests.into());
         Self::create_on_any_kind(cpu, &mut attr)
     }
@@ -156,17 +164,19 @@ pub(crate) fn is_able() -> Result<bool, AllocError> {
 }
 
 /// Whether KVM gives the whole PMU to each guest while it runs. KVM then refuses to create a guest
-/// while any perf event includes guests. This can sleep.
-pub(crate) fn is_lent_to_guests() -> bool {
+/// while any perf event includes guests. `None` means that it may, once it is loaded. This can sleep.
+pub(crate) fn is_lent_to_guests() -> Option<bool> {
     #[cfg(all(CONFIG_X86, CONFIG_PERF_GUEST_MEDIATED_PMU))]
     return [
         kernel::c_str!("module/kvm_intel/parameters/enable_mediated_pmu"),
         kernel::c_str!("module/kvm_amd/parameters/enable_mediated_pmu"),
     ]
     .into_iter()
-    .any(|path| super::settings::first_byte(kernel::c_str!("sysfs"), path) == Some(b'Y'));
+    .filter_map(|path| super::settings::first_byte(kernel::c_str!("sysfs"), path))
+    .map(|setting| setting == b'Y')
+    .max();
     #[cfg(not(all(CONFIG_X86, CONFIG_PERF_GUEST_MEDIATED_PMU)))]
-    false
+    Some(false)
 }
 
 /// Holds a [`Counter`] that code with interrupts off can read while another CPU replaces it.

@@ -70,7 +70,7 @@ impl<T: Power> Drop for Registration<T> {
             unsafe { bindings::cpu_pm_unregister_notifier(self.0.notifier.get()) };
             // Not every kernel release waits for notifiers that are running. They run with
             // interrupts off, so an IPI to each CPU does.
-            super::cpu::run_on_each(|_| {});
+            super::rounds::run_on_each(&|_| {});
         }
     }
 }

@@ -2,10 +2,7 @@
 
 //! Running a job on another CPU without waiting for it, so that the sender can have interrupts off.
 
-use super::{
-    bindings,
-    cpu::{self, PerCpu},
-};
+use super::{bindings, cpu::PerCpu, rounds};
 use kernel::{alloc::AllocError, cpu::CpuId, prelude::*, sync::Arc, types::Opaque};
 
 /// What a [`RemoteCall`] runs.
@@ -63,7 +60,7 @@ impl<T: RemoteJob> Drop for RemoteCall<T> {
         // Within one IPI, a CPU serves the calls that are waited for before the others. So only a
         // second round shows that those others have queued their `irq_work`.
         for _ in 0..2 {
-            cpu::run_on_each(|_| ());
+            rounds::run_on_each(&|_| ());
         }
         for (_, call) in self.calls.iter() {
             // SAFETY: `new` initialised the call, which is not freed until this returns.

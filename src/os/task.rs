@@ -158,3 +158,9 @@ pub(crate) fn seccomp_filters() -> u32 {
     // SAFETY: The shim only reads the current task's own state.
     unsafe { bindings::pmccount_seccomp_filters() }
 }
+
+/// Whether `task` is the only thread of its process.
+pub(crate) fn is_only_thread(task: &Task) -> bool {
+    // SAFETY: A task's `signal` lasts as long as the task does. The volatile read is a `READ_ONCE`.
+    unsafe { (&raw const (*(*task.as_ptr()).signal).nr_threads).read_volatile() == 1 }
+}

@@ -6,7 +6,7 @@ use super::{address_space::AddressSpace, bindings};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
-    sync::Arc,
+    sync::{Arc, Mutex},
     task::Task,
     types::Opaque,
 };
@@ -47,6 +47,9 @@ pub(crate) trait Probed: Send + Sync + 'static {
     fn reached(&self, task: &Task, hit: &Hit) -> Verdict;
 }
 
+/// The address of the inode and the stamp of every [`Program`].
+pub(crate) type ProbedFiles = Mutex<KVec<(usize, [i64; 3])>>;
+
 /// An executable or library that can be probed.
 ///
 /// # Invariants
@@ -56,6 +59,8 @@ pub(crate) struct Program {
     path: bindings::path,
     /// Its time of change and its size, when it was found.
     stamp: [i64; 3],
+    /// The list that it is in, and its inode there.
+    listed: Option<(Arc<ProbedFiles>, usize)>,
 }
 
 // SAFETY: Any thread may put a path.
@@ -78,6 +83,7 @@ impl Program {
             Self {
                 path: path.assume_init(),
                 stamp: [0; 3],
+                listed: None,
             }
         };
         // SAFETY: `kern_path` filled in the path, whose reference keeps the dentry alive.
@@ -88,6 +94,24 @@ impl Program {
         to_result(unsafe { bindings::pmccount_query_change_time(&program.path) })?;
         program.stamp = program.stamp_now();
         Ok(program)
+    }
+
+    /// Adds this to `files`, unless an earlier version of the same file is there. Linux has one uprobe for each
+    /// place in a file, with one copy of the instruction, so that version's could be stepped in this one.
+    pub(crate) fn claim(
+        &mut self,
+        files: &Arc<ProbedFiles>,
+    ) -> Result<bool, kernel::alloc::AllocError> {
+        let (mut list, inode) = (files.lock(), self.inode() as usize);
+        if list
+            .iter()
+            .any(|&(other, stamp)| other == inode && stamp != self.stamp)
+        {
+            return Ok(false);
+        }
+        list.push((inode, self.stamp), GFP_KERNEL)?;
+        self.listed = Some((files.clone(), inode));
+        Ok(true)
     }
 
     fn stamp_now(&self) -> [i64; 3] {
@@ -132,6 +156,12 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
+        if let Some((files, inode)) = &self.listed {
+            let mut list = files.lock();
+            if let Some(index) = list.iter().position(|(other, _)| other == inode) {
+                _ = list.remove(index);
+            }
+        }
         // SAFETY: `kern_path` took these references, and only this `drop` puts them.
         unsafe { bindings::path_put(&self.path) };
     }

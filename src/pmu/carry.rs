@@ -14,6 +14,13 @@ use core::sync::atomic::{
     Ordering::{Relaxed, SeqCst},
 };
 
+/// The time in which a 32-bit counter could wrap at 8 events a nanosecond, which no clock reaches.
+pub(crate) const USUAL_WRAP_NS: u64 = 500_000_000;
+
+/// The same at 26 events. The widest cores that have such counters, such as the Neoverse V1 and the Cortex-X1,
+/// count eight stalled slots a cycle at up to 3.1 GHz.
+pub(crate) const SHORTEST_WRAP_NS: u64 = 160_000_000;
+
 /// The value in a counter's register, as opposed to a 64-bit count of events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Reading(pub(crate) u64);

@@ -5,7 +5,11 @@
 use super::{integrity::proof::Effort, monitor::Monitor};
 use crate::{
     abi::{columns::SlotSet, flaw::Flaw},
-    os::cpu::{self, Local},
+    os::{
+        clock,
+        cpu::{self, Local},
+        rounds::CpuSet,
+    },
 };
 use kernel::sync::Arc;
 
@@ -22,11 +26,30 @@ impl Checker {
     }
 
     /// Interrupts and checks each CPU that is not parked. Afterwards [`Self::flaw`] covers every
-    /// slice that had ended before the call.
+    /// slice that had ended before the call. This can sleep.
     pub(crate) fn check_active_cpus(&self) {
-        for cpu in cpu::all().filter(|&cpu| !self.0.counters.is_parked(cpu)) {
-            cpu::run_on(cpu, |local| self.0.check_here(local, Effort::Final));
+        let active = CpuSet::of(|cpu| !self.0.counters.is_parked(cpu));
+        active.run(&|local| self.0.check_here(local, Effort::Final));
+        if self.0.driver.misses_guests() {
+            self.0.verdict.spoil(Flaw::GuestsLeftOut);
         }
+    }
+
+    /// The nanoseconds that one read of a counter takes here, unless none is running.
+    pub(crate) fn time_a_read(&self) -> Option<u64> {
+        const READS: u64 = 8;
+        let counters = &self.0.counters;
+        let time = |local: &Local| {
+            let (slot, began) = (
+                counters.local(local).counting().iter().next()?,
+                clock::now(local),
+            );
+            for _ in 0..READS {
+                core::hint::black_box(counters.now(local, slot));
+            }
+            Some(clock::now(local).saturating_sub(began) >> READS.ilog2())
+        };
+        (0..4).filter_map(|_| cpu::run_here(time)).min()
     }
 
     /// The first flaw that any check has found.

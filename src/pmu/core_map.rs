@@ -2,13 +2,10 @@
 
 //! Which CPU is of which kind. Each CPU is asked once, the first time that it is seen online.
 
-use super::{arch, kinds::Kinds};
+use super::{arch, first_refusal::try_in_parallel, kinds::Kinds};
 use crate::{
     abi::refusal::Refusal,
-    os::{
-        cpu::{self, PerCpu},
-        release::SetOnce,
-    },
+    os::{cpu::PerCpu, release::SetOnce, rounds::CpuSet},
 };
 use kernel::{
     cpu::CpuId,
@@ -42,20 +39,33 @@ impl CoreMap {
         self.numbers.of(cpu).copy()
     }
 
-    /// The same, but a CPU that is online is asked if it has to be. This can sleep.
-    pub(super) fn kind_of(&self, cpu: CpuId) -> Result<Option<usize>, Refusal> {
-        if self.known_kind_of(cpu).is_none() {
+    /// Finds the kind of each of `cpus` that is online. This can sleep.
+    pub(super) fn identify(&self, cpus: &CpuSet) -> Result<(), Refusal> {
+        let unknown = CpuSet::of(|cpu| cpus.has(cpu) && self.known_kind_of(cpu).is_none());
+        if unknown.iter().next().is_none() {
+            return Ok(());
+        }
+        let found = PerCpu::new(SetOnce::new)?;
+        try_in_parallel(&unknown, &|cpu| {
             if let Some(kind) = arch::identify(cpu)? {
+                found.of(cpu).populate(kind);
+            }
+            Ok(())
+        })?;
+        // The kinds are numbered in the order of their first CPUs.
+        for (cpu, kind) in found.iter() {
+            if let Some(kind) = kind.copy() {
                 let number = self.kinds.lock().number_of(kind);
-                let number = number.ok_or(Refusal::TooManyKinds(cpu.as_u32()))?;
-                self.numbers.of(cpu).populate(number);
+                self.numbers
+                    .of(cpu)
+                    .populate(number.ok_or(Refusal::TooManyKinds(cpu.as_u32()))?);
             }
         }
-        Ok(self.known_kind_of(cpu))
+        Ok(())
     }
 
     /// Finds the kind of every online CPU.
     pub(crate) fn survey(&self) -> Result<(), Refusal> {
-        cpu::all().try_for_each(|cpu| self.kind_of(cpu).map(drop))
+        self.identify(&CpuSet::online())
     }
 }

@@ -8,7 +8,7 @@ use super::integrity::{
 };
 use crate::{
     abi::{columns::SlotSet, encoding::Encoding, flaw::Flaw, refusal::Refusal},
-    os::cpu::Local,
+    os::{cpu::Local, rounds::CpuSet},
 };
 use kernel::cpu::CpuId;
 
@@ -23,24 +23,54 @@ pub(super) struct Order {
 
 /// One mode's way of keeping counters running.
 ///
-/// The methods that take a `CpuId` can sleep. They are called one at a time, for a CPU that stays
-/// online and is not parked. The methods that take a `Local` act on that CPU, and can't sleep.
+/// The methods that take a `Local` act on that CPU, and can't sleep. The pool calls them for all CPUs at once.
+/// The others can sleep, and are called one at a time, for CPUs that stay online.
 pub(super) trait Driver: Send + Sync {
-    /// Gets `cpu` ready to count.
-    fn add_cpu(&self, cpu: CpuId) -> Result<(), Refusal>;
+    /// Gets this CPU ready to count. [`Self::attach`] and [`Self::listen`] follow.
+    fn take(&self, local: &Local) -> Result<(), Refusal>;
 
-    /// Undoes [`Self::add_cpu`], once the CPU's counters have been stopped.
-    fn remove_cpu(&self, cpu: CpuId);
+    /// Requests the overflow interrupt of `cpu`.
+    fn attach(&self, _: CpuId) -> Result<(), Refusal> {
+        Ok(())
+    }
 
-    /// The slots in which `cpu` could count `event`. The CPU may be parked.
-    fn slots_for(&self, cpu: CpuId, event: Encoding) -> Result<SlotSet, Refusal>;
+    /// Turns that interrupt on.
+    fn listen(&self, _: &Local) -> Result<(), Refusal> {
+        Ok(())
+    }
 
-    /// Starts a counter in one of those slots, proves that it counts, and adds the slot to the CPU's
-    /// deltas.
-    fn start(&self, cpu: CpuId, order: Order) -> Result<Proved, Refusal>;
+    /// Undoes [`Self::attach`], if that has been done.
+    fn detach(&self, _: CpuId) {}
 
-    /// Removes the slot from the CPU's deltas and stops its counter, if it was started.
-    fn stop(&self, cpu: CpuId, slot: usize);
+    /// Undoes as much of the rest as has been done, once the CPU's counters have been stopped.
+    fn give_back(&self, _: &Local) {}
+
+    /// The slots in which this CPU could count `event`.
+    fn slots_for(&self, local: &Local, event: Encoding) -> Result<SlotSet, Refusal>;
+
+    /// Gets from perf what `cpus` need for [`Self::start`].
+    fn open(
+        &self,
+        _cpus: &CpuSet,
+        _order_of: &(dyn Fn(CpuId) -> Option<Order> + Sync),
+    ) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Starts a counter in one of those slots, proves that it counts, and adds the slot to the deltas of this
+    /// CPU, which is not parked.
+    fn start(&self, local: &Local, order: Order) -> Result<Proved, Refusal>;
+
+    /// Removes the slot from this CPU's deltas and stops its counter, if it was started.
+    fn stop(&self, local: &Local, slot: usize);
+
+    /// Clears up after `slots` have been stopped on `cpus`.
+    fn close(&self, cpus: &CpuSet, slots: SlotSet);
+
+    /// Whether the counters leave out KVM's guests, although there has turned out to be no need.
+    fn misses_guests(&self) -> bool {
+        false
+    }
 
     /// Checks that the counters are still as they were programmed. Unless the CPU is parked, this
     /// also carries them.

@@ -6,6 +6,7 @@
 use super::{
     arch::Core,
     core_map::CoreMap,
+    first_refusal::{try_in_parallel, try_round},
     hal::{Hal, DEDICATED},
     pool::CounterPool,
     slots::Pool,
@@ -21,6 +22,7 @@ use crate::{
     os::{
         cpu::{self, Local},
         perf::{self, Counter},
+        rounds::CpuSet,
         task, task_list,
     },
 };
@@ -42,17 +44,18 @@ fn general_event() -> Encoding {
 #[inline(never)]
 pub(crate) fn check_spare<'a>(
     cores: &CoreMap,
-    events: impl Iterator<Item = &'a Event> + Clone,
+    events: impl Iterator<Item = &'a Event> + Clone + Sync,
 ) -> Result<(), Refusal> {
     if events.clone().next().is_none() {
         return Ok(());
     }
     // When its last event goes, perf's x86 driver frees buffers of every CPU, so one is kept throughout.
     let _kept = cpu::all().find_map(|cpu| Counter::trial(cpu).ok());
-    'cpus: for cpu in cpu::all() {
-        let kind = cores.kind_of(cpu)?;
+    cores.survey()?;
+    try_in_parallel(&CpuSet::online(), &|cpu| {
+        let kind = cores.known_kind_of(cpu);
         let Some(kind) = kind.and_then(|number| cores.kinds().get(number).copied()) else {
-            continue;
+            return Ok(());
         };
         let encodings = events.clone().filter_map(|event| kind.encoding_of(event));
         let mut trials = KVec::new();
@@ -60,11 +63,11 @@ pub(crate) fn check_spare<'a>(
             match Counter::start_unpinned(cpu, event) {
                 Ok(trial) => trials.push(trial, GFP_KERNEL)?,
                 Err(error) if error == ENOMEM => return Err(Refusal::NoMemory),
-                Err(_) => continue 'cpus,
+                Err(_) => return Ok(()),
             }
         }
         let Some((spare, wanted)) = trials.split_last_mut() else {
-            continue;
+            return Ok(());
         };
         // perf moves a CPU's events only on that CPU, so there they can all be seen at one moment.
         let has_room = cpu::run_on(cpu, move |_| {
@@ -79,8 +82,8 @@ pub(crate) fn check_spare<'a>(
         if has_room == Some(false) {
             return Err(Refusal::NoSpareCounter(cpu.as_u32()));
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Answers questions about the pool of a PMU that is in shared mode.
@@ -103,10 +106,12 @@ impl Forecast<'_> {
     /// that no pinned event is using, so this asks it for one, with an event that has no dedicated counter.
     pub(crate) fn has_free_counter(&self) -> bool {
         let event = general_event();
-        let has_one = |cpu| {
-            Counter::start(cpu, event, cfg!(CONFIG_X86)).map_or(true, |it| it.index().is_some())
+        let has_one = |cpu| match Counter::start(cpu, event, 0, cfg!(CONFIG_X86)) {
+            Ok(trial) if trial.index().is_none() => Err(Refusal::NoSpareCounter(cpu.as_u32())),
+            _ => Ok(()),
         };
-        self.0.with_slots(Pool::free) != SlotSet::default() && cpu::all().all(has_one)
+        self.0.with_slots(Pool::free) != SlotSet::default()
+            && try_in_parallel(&CpuSet::online(), &has_one).is_ok()
     }
 
     /// Whether `events` could be counted without taking a CPU's last free general counter.
@@ -130,7 +135,7 @@ impl Forecast<'_> {
         if let Some(initcall) = core.driver_initcall() {
             return Err(Refusal::HeldByDriver(initcall));
         }
-        if perf::is_lent_to_guests() {
+        if perf::is_lent_to_guests() == Some(true) {
             return Err(Refusal::LentToGuests);
         }
         if !core.can_be_reserved() {
@@ -144,14 +149,16 @@ impl Forecast<'_> {
             let counter = free.checked_ilog2();
             taken |= 1 << counter.ok_or(Refusal::CountersTaken(event, here))?;
         }
-        let has_others = |local: &Local| {
+        let is_alone = |local: &Local| {
             let own = || self.0.monitor.counters.events(local);
-            own().any(|event| event.events_on_its_pmu() > own().count())
+            if own().any(|event| event.events_on_its_pmu() > own().count()) {
+                return Err(Refusal::HeldByPerf);
+            }
+            Ok(())
         };
+        try_round(&CpuSet::online(), &is_alone)?;
         let tasks = task_list::all_threads()?;
-        if cpu::all().any(|cpu| cpu::run_on(cpu, has_others) == Some(true))
-            || tasks.iter().any(|task| task::has_perf_events(task))
-        {
+        if tasks.iter().any(|task| task::has_perf_events(task)) {
             return Err(Refusal::HeldByPerf);
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 //! What the rest of the module needs from an architecture's PMU.
 
-use super::carry::{Reading, Width};
+use super::carry::{Reading, Width, USUAL_WRAP_NS};
 use crate::{
     abi::{
         encoding::{Encoding, Named},
@@ -30,8 +30,8 @@ pub(crate) const DEDICATED: CounterSet = u64::MAX << 31;
 /// counter that the CPU lacks reads as zero and ignores writes. Only the two reads that a context
 /// switch uses leave that check to their caller.
 #[allow(unsafe_code)]
-pub(crate) trait Hal: Selectors + Copy + Display + Send + 'static {
-    /// The counters' width, if it is the same on every CPU.
+pub(crate) trait Hal: Selectors + Copy + Display + Send + Sync + 'static {
+    /// The counters' width, if it is the same for every counter of every CPU.
     const WIDTH: Option<Width>;
     /// Whether pmccount's own overflow interrupt is an NMI.
     const RAW_NMI: bool;
@@ -117,11 +117,26 @@ pub(crate) trait Hal: Selectors + Copy + Display + Send + 'static {
     /// What perf has put in the selector of `event`'s counter.
     fn perf_selector(event: &PerfEvent) -> u64;
 
-    /// The counters' width.
-    fn width(&self) -> Width;
+    /// The bits of `config1` with which perf gives an event all of its counter's width.
+    fn perf_config1(&self) -> u64 {
+        0
+    }
 
-    /// The longest overflow period that can be set.
-    fn longest_period(&self) -> u64;
+    /// How many bits of its counter perf uses for `event`.
+    fn event_width(&self, event: &PerfEvent) -> Width {
+        self.width(event.index())
+    }
+
+    /// The width of `counter` in raw mode.
+    fn width(&self, counter: u32) -> Width;
+
+    /// The least time in which `counter` could count 2^32 events.
+    fn shortest_wrap_ns(&self, _counter: u32) -> u64 {
+        USUAL_WRAP_NS
+    }
+
+    /// The longest overflow period that `counter` can be given.
+    fn longest_period(&self, counter: u32) -> u64;
 
     /// Whether an overflow's interrupt can come after an earlier interrupt has dealt with it.
     fn interrupts_late(&self) -> bool;
@@ -214,9 +229,19 @@ pub(crate) trait Claim<H: Handler>: Send + Sync + Sized {
     /// Claims the PMU, unless perf has it, and sends its interrupts to `handler`.
     fn new(handler: Arc<H>) -> Result<Self, Refusal>;
 
-    /// Turns on the interrupt of the online `cpu`, and tells whether it has one.
-    fn attach(&self, cpu: CpuId) -> Result<bool, Refusal>;
+    /// Requests the interrupt of the online `cpu`.
+    fn attach(&self, _: CpuId) -> Result<(), Refusal> {
+        Ok(())
+    }
 
-    /// Turns off the interrupt of `cpu`.
-    fn detach(&self, cpu: CpuId);
+    /// Turns on this CPU's interrupt, and tells whether it has one.
+    fn enable(&self, _: &Local) -> bool {
+        true
+    }
+
+    /// Undoes [`Self::enable`].
+    fn disable(&self, _: &Local) {}
+
+    /// Undoes [`Self::attach`].
+    fn detach(&self, _: CpuId) {}
 }

@@ -49,6 +49,7 @@ mod checker;
 mod core_map;
 mod describe;
 mod driver;
+mod first_refusal;
 mod forecast;
 mod hal;
 mod integrity;

@@ -27,7 +27,7 @@ use super::{
         checks::Phase,
         evidence::Evidence,
         proof::Effort,
-        stall::{Sample, StallBound},
+        stall::{Sample, StallBound, POLL_MS},
         thresholds::patience_ms,
         verdict::Verdict,
     },
@@ -40,6 +40,7 @@ use crate::{
         cpu::{self, Local, PerCpu},
         log, nohz,
         release::SetOnce,
+        rounds,
         worker::{Job, Worker},
     },
     sync::try_lock::TryLock,
@@ -95,6 +96,8 @@ struct OnlineCpu {
 struct MonitoredCpu {
     /// Only the CPU itself takes this lock, with interrupts off, so it is never contended.
     online: TryLock<Option<OnlineCpu>>,
+    /// That state on its way to or from the CPU. It is made and dropped where sleeping is allowed.
+    parcel: TryLock<Option<OnlineCpu>>,
     /// Nonzero while the poller is to go on.
     is_polled: AtomicU32,
     stall: StallBound,
@@ -140,9 +143,9 @@ impl Monitor {
         Ok(Arc::new(monitor, GFP_KERNEL)?)
     }
 
-    /// Gives `cpu` its timers. They refer to the monitor until [`Self::remove_cpu`].
+    /// Makes the timers of `cpu`. They refer to the monitor until [`Self::drop_timers`].
     #[inline(never)]
-    pub(super) fn add_cpu(this: &Arc<Self>, cpu: CpuId) -> Result {
+    pub(super) fn make_timers(this: &Arc<Self>, cpu: CpuId) -> Result {
         let poller = nohz::is_full(cpu).then(|| {
             let watch = RemoteWatch {
                 monitor: this.clone(),
@@ -150,13 +153,9 @@ impl Monitor {
                 last_poll: TryLock::default(),
             };
             let watch = Arc::new(watch, GFP_KERNEL)?;
-            Worker::new(
-                kernel::new_delayed_work!("pmccount watch"),
-                INTERVAL_MS,
-                watch,
-            )
+            Worker::new(kernel::new_delayed_work!("pmccount watch"), POLL_MS, watch)
         });
-        let mut online = Some(OnlineCpu {
+        let online = Some(OnlineCpu {
             ticker: Ticker::new(this.clone())?,
             poller: poller.transpose()?,
             supervision: Supervision::None,
@@ -164,66 +163,55 @@ impl Monitor {
             is_held: false,
             deltas: 0,
         });
-        this.swap_cpu(cpu, &mut online, Some(this.clone()));
+        this.cpus.of(cpu).parcel.try_with(|parcel| *parcel = online);
         Ok(())
     }
 
-    /// Cancels the timers of `cpu`, which is held, and waits for them.
-    pub(super) fn remove_cpu(&self, cpu: CpuId) {
-        self.cpus.of(cpu).is_polled.store(0, Relaxed);
-        self.swap_cpu(cpu, &mut None, None);
-    }
-
-    /// Exchanges the state of `cpu` with `online`, so that the caller drops the old state where it
-    /// can sleep.
-    fn swap_cpu(
-        &self,
-        cpu: CpuId,
-        online: &mut Option<OnlineCpu>,
-        after_unpark: Option<Arc<dyn AfterUnpark>>,
-    ) {
-        cpu::run_on(cpu, |local| {
-            let lock = &self.cpus.local(local).online;
-            lock.try_with(|current| core::mem::swap(current, online));
-            self.counters.set_after_unpark(local, after_unpark)
-        });
-    }
-
-    /// Makes `cpu` active until [`Self::release`], and checks it. Starting or stopping a counter
-    /// could hide a disturbance, because perf reprograms all its counters when one comes or goes.
-    pub(super) fn hold(&self, cpu: CpuId) {
-        self.on_cpu(cpu, |local, online| {
-            online.is_held = true;
-            self.reconsider(local, online);
-        });
-    }
-
-    /// Undoes [`Self::hold`], and parks `cpu` unless it is needed.
-    pub(super) fn release(&self, cpu: CpuId) {
-        self.on_cpu(cpu, |local, online| {
-            online.is_held = false;
-            self.reconsider(local, online);
-        });
+    /// Cancels the timers that `cpu` has given up or never taken, and waits for them.
+    pub(super) fn drop_timers(&self, cpu: CpuId) {
+        drop(self.cpus.of(cpu).parcel.try_with(Option::take));
     }
 
     /// Changes the coverage, and parks or unparks each CPU to suit.
     pub(super) fn cover(&self, coverage: Coverage) {
         if self.coverage.swap(coverage as u32, Relaxed) != coverage as u32 {
-            for cpu in cpu::all() {
-                self.on_cpu(cpu, |local, online| self.reconsider(local, online));
-            }
+            rounds::run_on_each(&|local| self.reconsider_here(local));
         }
-    }
-
-    fn on_cpu(&self, cpu: CpuId, action: impl FnOnce(&Local, &mut OnlineCpu) + Send) {
-        cpu::run_on(cpu, |local| {
-            self.with_online(local, |online| action(local, online))
-        });
     }
 }
 
 /// The methods that a CPU calls for itself, with interrupts off.
 impl Monitor {
+    /// Takes the timers that have been made for this CPU.
+    pub(super) fn take_timers(this: &Arc<Self>, local: &Local) {
+        let MonitoredCpu { online, parcel, .. } = this.cpus.local(local);
+        online.try_with(|online| *online = parcel.try_with(Option::take).flatten());
+        this.counters.set_after_unpark(local, Some(this.clone()));
+    }
+
+    /// Gives them up, if this CPU has them.
+    pub(super) fn give_up_timers(&self, local: &Local) {
+        let own = self.cpus.local(local);
+        own.is_polled.store(0, Relaxed);
+        if let Some(online) = own.online.try_with(Option::take).flatten() {
+            own.parcel.try_with(|parcel| *parcel = Some(online));
+        }
+        self.counters.set_after_unpark(local, None);
+    }
+
+    /// Keeps this CPU active and checks it, or with `false` parks it again unless it is needed. Starting or
+    /// stopping a counter could hide a disturbance, because perf reprograms all its counters when one comes or goes.
+    pub(super) fn hold(&self, local: &Local, is_held: bool) {
+        self.with_online(local, |online| {
+            online.is_held = is_held;
+            self.reconsider(local, online);
+        });
+    }
+
+    fn reconsider_here(&self, local: &Local) {
+        self.with_online(local, |online| self.reconsider(local, online));
+    }
+
     /// Checks this CPU's counters, without parking or unparking it.
     pub(super) fn check_here(&self, local: &Local, effort: Effort) {
         self.with_online(local, |online| self.check(local, online, effort));
@@ -235,7 +223,7 @@ impl Monitor {
     /// A CPU can enter such a state thousands of times a second, under a lock that all CPUs share.
     pub(super) fn check_before_idle(&self, local: &Local) {
         if self.counters.has_charged_since_pause(local) || self.is_needed(local.cpu()) {
-            self.check_here(local, Effort::Least);
+            self.check_here(local, Effort::None);
         }
     }
 
@@ -257,7 +245,7 @@ impl Monitor {
 
     /// Whether the counters of `cpu` can wrap within seconds. Any CPU may ask.
     fn is_narrow(&self, cpu: CpuId) -> bool {
-        self.counters.of(cpu).width().is_narrow()
+        self.counters.of(cpu).is_narrow()
     }
 
     /// Checks this CPU's counters, and finishes unparking the CPU if that has been begun.
@@ -285,8 +273,10 @@ impl Monitor {
         if core::mem::take(&mut online.is_masked) {
             self.driver.unmask_overflows(local);
         }
-        if let Err(flaw) = self.driver.check_progress(local, effort) {
-            self.verdict.spoil(flaw);
+        if effort != Effort::None {
+            if let Err(flaw) = self.driver.check_progress(local, effort) {
+                self.verdict.spoil(flaw);
+            }
         }
         let patience = counters.counting().iter().map(|slot| {
             let last = self.counters.last_checkpoint(local, slot);
@@ -421,7 +411,7 @@ impl RemoteWatch {
 
         let carries = cpu::run_here(|local| self.monitor.counters.sum_of_carries(local, self.cpu));
         let was_carried = core::mem::replace(&mut last.carries, carries) != carries;
-        let waited = last.uncarried_ms.saturating_add(INTERVAL_MS);
+        let waited = last.uncarried_ms.saturating_add(POLL_MS);
         let is_overdue = !was_carried && waited >= watched.patience_ms.load(Relaxed);
         last.uncarried_ms = if was_carried || is_overdue { 0 } else { waited };
         may_be_stalled || is_overdue
@@ -439,7 +429,7 @@ impl Job for RemoteWatch {
             monitor.has_been_unused(cpu, &mut last.deltas) || is_at_risk
         });
         if needs_check == Some(true) {
-            monitor.on_cpu(cpu, |local, online| monitor.reconsider(local, online));
+            cpu::run_on(cpu, |local| monitor.reconsider_here(local));
         }
     }
 

@@ -5,6 +5,7 @@
 use super::{
     core_map::CoreMap,
     driver::Order,
+    first_refusal::try_round,
     integrity::proof::Proved,
     kinds::Kinds,
     monitor::{Coverage, Monitor},
@@ -21,12 +22,9 @@ use crate::{
         terms::is_architectural,
     },
     errors::failed_to,
-    os::{
-        cpu::{self, PerCpu},
-        hotplug::Hotplug,
-        reboot::BeforeReboot,
-    },
+    os::{cpu::Local, hotplug::Hotplug, reboot::BeforeReboot, rounds::CpuSet},
 };
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{
     cpu::CpuId,
     new_mutex,
@@ -39,19 +37,12 @@ struct Locked {
     pool: KBox<Pool>,
     /// The CPUs that have been added. They stay online while the mutex is held, because the hotplug
     /// callback that removes a CPU takes the mutex too.
-    is_added: PerCpu<bool>,
+    cpus: KBox<CpuSet>,
     /// While the PMU is being opened, the first reason for which a CPU could not be added. Later
     /// that is a flaw, since there is no caller to refuse.
     opening: Option<Result<(), Refusal>>,
     /// The kernel is shutting down, so no CPU is added any more.
     is_shut_down: bool,
-}
-
-impl Locked {
-    fn cpus(&self) -> impl Iterator<Item = CpuId> + '_ {
-        let cpus = self.is_added.iter();
-        cpus.filter_map(|(cpu, is_added)| is_added.then_some(cpu))
-    }
 }
 
 /// Puts `events` in the order in which they choose their counters: those that fit the fewest first.
@@ -84,7 +75,7 @@ impl CounterPool {
     pub(super) fn new(monitor: Arc<Monitor>, cores: Arc<CoreMap>) -> Result<Arc<Self>, Refusal> {
         let state = Locked {
             pool: KBox::new_uninit(GFP_KERNEL)?.write(Pool::EMPTY),
-            is_added: PerCpu::new(|| false)?,
+            cpus: KBox::new(CpuSet::of(|_| false), GFP_KERNEL)?,
             opening: Some(Ok(())),
             is_shut_down: false,
         };
@@ -165,15 +156,6 @@ impl CounterPool {
         self.leave_slots(&mut self.state.lock(), columns.slot_set());
     }
 
-    /// Runs `change`, which starts or stops counters of `cpu`, with that CPU checked and not
-    /// parked.
-    fn changing<R>(&self, cpu: CpuId, change: impl FnOnce() -> R) -> R {
-        self.monitor.hold(cpu);
-        let result = change();
-        self.monitor.release(cpu);
-        result
-    }
-
     /// How `cpu` counts `event`, or `None` if the event doesn't exist on its kind of core.
     fn encoding_on(&self, kinds: &Kinds, cpu: CpuId, event: &Event) -> Option<Encoding> {
         kinds
@@ -194,38 +176,75 @@ impl CounterPool {
         }
         let kinds = self.cores.kinds();
         kinds.vet(event, is_architectural)?;
-        let on = |cpu| Some((cpu, self.encoding_on(&kinds, cpu, event)?));
-        let mut candidates = state.pool.free();
         let full = Refusal::PoolFull(event.first_encoding());
-        let mut slot = candidates.iter().next().ok_or(full)?;
-        for (cpu, encoding) in state.cpus().filter_map(on) {
-            candidates.0 &= self.monitor.driver.slots_for(cpu, encoding)?.0;
-            let taken = Refusal::CountersTaken(encoding, cpu.as_u32());
-            slot = candidates.iter().next().ok_or(taken)?;
-        }
+        state.pool.free().iter().next().ok_or(full)?;
+        let slot = self.choose_slot(&state.cpus, &kinds, event, state.pool.free())?;
         state.pool.fill(slot, event);
-        let started = state.cpus().filter_map(on).try_for_each(|(cpu, event)| {
-            self.changing(cpu, || self.start(cpu, slot, event, is_alone))
-        });
+        let started = self.start(&state.cpus, &kinds, (slot, event), is_alone);
         started.inspect_err(|_| self.leave_slots(state, SlotSet(1 << slot)))?;
         Ok(slot)
     }
 
-    /// Starts one counter, and records what its proof has shown.
+    /// The first of the `free` slots in which each of `cpus` could count `event`. They are then held for
+    /// [`Self::start`].
+    #[inline(never)]
+    fn choose_slot(
+        &self,
+        cpus: &CpuSet,
+        kinds: &Kinds,
+        event: &Event,
+        free: SlotSet,
+    ) -> Result<usize, Refusal> {
+        let (monitor, candidates) = (&*self.monitor, AtomicU32::new(free.0));
+        let outcome = try_round(cpus, &|local| {
+            monitor.hold(local, true);
+            let Some(encoding) = self.encoding_on(kinds, local.cpu(), event) else {
+                return Ok(());
+            };
+            let own = monitor.driver.slots_for(local, encoding)?.0 & free.0;
+            let others = candidates.fetch_and(own, Relaxed);
+            if own == 0 || others != 0 && others & own == 0 {
+                return Err(Refusal::CountersTaken(encoding, local.number()));
+            }
+            Ok(())
+        });
+        outcome.inspect_err(|_| cpus.run(&|local| monitor.hold(local, false)))?;
+        Ok(candidates.into_inner().trailing_zeros() as usize)
+    }
+
+    /// Starts `event` in its slot on `cpus`, which are held, and lets go of them.
+    #[inline(never)]
     fn start(
         &self,
-        cpu: CpuId,
-        slot: usize,
-        event: Encoding,
+        cpus: &CpuSet,
+        kinds: &Kinds,
+        (slot, event): (usize, &Event),
         is_alone: bool,
     ) -> Result<(), Refusal> {
-        let order = Order {
-            slot,
-            event,
-            is_alone,
+        let order_of = |cpu| {
+            let event = self.encoding_on(kinds, cpu, event)?;
+            Some(Order {
+                slot,
+                event,
+                is_alone,
+            })
         };
-        let proved = self.monitor.driver.start(cpu, order)?;
-        let kind = self.monitor.counters.of(cpu).kind();
+        let opened = self.monitor.driver.open(cpus, &order_of);
+        let started = try_round(cpus, &|local| {
+            let outcome = match order_of(local.cpu()) {
+                Some(order) if opened.is_ok() => self.start_here(local, order),
+                _ => Ok(()),
+            };
+            self.monitor.hold(local, false);
+            outcome
+        });
+        opened.and(started)
+    }
+
+    /// Starts one counter, and records what its proof has shown.
+    fn start_here(&self, local: &Local, order: Order) -> Result<(), Refusal> {
+        let proved = self.monitor.driver.start(local, order)?;
+        let kind = self.monitor.counters.local(local).kind();
         self.monitor.evidence.started(kind, order.slot);
         if proved == Proved::Event {
             self.monitor.evidence.saw(kind, order.slot);
@@ -240,64 +259,94 @@ impl CounterPool {
             .filter(|&slot| state.pool.leave(slot))
             .collect();
         if unused != SlotSet::default() {
-            for cpu in state.cpus() {
-                self.changing(cpu, || self.stop(cpu, unused));
-            }
+            self.stop(&state.cpus, unused);
+            state.cpus.run(&|local| self.monitor.hold(local, false));
             self.monitor.evidence.forget(unused);
         }
     }
 
-    fn stop(&self, cpu: CpuId, slots: SlotSet) {
-        for slot in slots.iter() {
-            self.monitor.driver.stop(cpu, slot);
-        }
+    /// Stops the counters of `slots` on `cpus`, and leaves those held.
+    fn stop(&self, cpus: &CpuSet, slots: SlotSet) {
+        cpus.run(&|local| {
+            self.monitor.hold(local, true);
+            for slot in slots.iter() {
+                self.monitor.driver.stop(local, slot);
+            }
+        });
+        self.monitor.driver.close(cpus, slots);
     }
 
-    /// Takes the PMU of `cpu`, and starts on it every event of the pool that exists there.
-    fn add_cpu(&self, state: &mut Locked, cpu: CpuId) -> Result<(), Refusal> {
-        let kind = self.cores.kind_of(cpu)?;
-        let kind = kind.ok_or(Refusal::PmuAbsent(cpu.as_u32()))?;
-        self.monitor.counters.of(cpu).set_kind(kind);
-        let driver = &self.monitor.driver;
-        driver.add_cpu(cpu)?;
-        Monitor::add_cpu(&self.monitor, cpu)
-            .inspect_err(|_| driver.remove_cpu(cpu))
-            .map_err(failed_to("start a timer"))?;
-        *state.is_added.of_mut(cpu) = true;
+    /// Takes the PMUs of `cpus`, and starts on each every event of the pool that exists there. After a refusal
+    /// they still have to be removed.
+    fn add_cpus(&self, state: &mut Locked, cpus: &CpuSet) -> Result<(), Refusal> {
+        let (monitor, driver) = (&self.monitor, &self.monitor.driver);
+        self.cores.identify(cpus)?;
+        for cpu in cpus.iter() {
+            let kind = self.cores.known_kind_of(cpu);
+            monitor
+                .counters
+                .of(cpu)
+                .set_kind(kind.ok_or(Refusal::PmuAbsent(cpu.as_u32()))?);
+        }
+        try_round(cpus, &|local| driver.take(local))?;
+        for cpu in cpus.iter() {
+            driver.attach(cpu)?;
+            Monitor::make_timers(monitor, cpu).map_err(failed_to("start a timer"))?;
+        }
+        try_round(cpus, &|local| {
+            driver.listen(local)?;
+            Monitor::take_timers(monitor, local);
+            monitor.hold(local, false);
+            Ok(())
+        })?;
         let kinds = self.cores.kinds();
         let events = state.pool.iter().map(|(slot, event, _)| (slot, event));
         let is_alone = events.clone().count() == 1;
-        self.changing(cpu, || {
-            for (slot, event) in in_order_of_choice(events) {
-                // The CPU may be the first of a kind on which a raw code means something else.
-                kinds.vet(event, is_architectural)?;
-                if let Some(event) = self.encoding_on(&kinds, cpu, event) {
-                    driver.slots_for(cpu, event)?;
-                    self.start(cpu, slot, event, is_alone)?;
-                }
-            }
-            Ok(())
-        })
+        for (slot, event) in in_order_of_choice(events) {
+            // A CPU may be the first of a kind on which a raw code means something else.
+            kinds.vet(event, is_architectural)?;
+            self.choose_slot(cpus, &kinds, event, SlotSet(1 << slot))?;
+            self.start(cpus, &kinds, (slot, event), is_alone)?;
+        }
+        Ok(())
     }
 
-    /// Stops the counters of `cpu` and gives its PMU back, if the CPU has been added.
-    fn remove_cpu(&self, state: &mut Locked, cpu: CpuId) {
-        if core::mem::take(state.is_added.of_mut(cpu)) {
-            self.monitor.hold(cpu);
-            self.stop(cpu, state.pool.iter().map(|(slot, ..)| slot).collect());
-            self.monitor.remove_cpu(cpu);
-            self.monitor.driver.remove_cpu(cpu);
+    /// Stops the counters of `cpus`, and gives back as much of their PMUs as has been taken.
+    fn remove_cpus(&self, state: &mut Locked, cpus: &CpuSet) {
+        let monitor = &*self.monitor;
+        let slots: SlotSet = state.pool.iter().map(|(slot, ..)| slot).collect();
+        if slots != SlotSet::default() {
+            self.stop(cpus, slots);
+        }
+        for cpu in cpus.iter() {
+            monitor.driver.detach(cpu);
+        }
+        cpus.run(&|local| {
+            monitor.hold(local, true);
+            monitor.give_up_timers(local);
+            monitor.driver.give_back(local);
+        });
+        for cpu in cpus.iter() {
+            monitor.drop_timers(cpu);
+            state.cpus.set(cpu, false);
         }
     }
 }
 
 impl Hotplug for CounterPool {
-    fn online(&self, cpu: CpuId) {
+    fn online(&self, cpus: &CpuSet) {
         let state = &mut *self.state.lock();
         if state.is_shut_down {
             return;
         }
-        let added = self.add_cpu(state, cpu);
+        let added = self.add_cpus(state, cpus);
+        if added.is_ok() {
+            for cpu in cpus.iter() {
+                state.cpus.set(cpu, true);
+            }
+        } else {
+            self.remove_cpus(state, cpus);
+        }
         match (&mut state.opening, added) {
             (Some(opening), _) => *opening = opening.and(added),
             (None, Err(refusal)) => self.monitor.verdict.spoil(Flaw::CannotCount(refusal)),
@@ -305,8 +354,10 @@ impl Hotplug for CounterPool {
         }
     }
 
-    fn offline(&self, cpu: CpuId) {
-        self.remove_cpu(&mut self.state.lock(), cpu);
+    fn offline(&self, cpus: &CpuSet) {
+        let state = &mut *self.state.lock();
+        let added = CpuSet::of(|cpu| cpus.has(cpu) && state.cpus.has(cpu));
+        self.remove_cpus(state, &added);
     }
 }
 
@@ -317,8 +368,7 @@ impl BeforeReboot for CounterPool {
         let state = &mut *self.state.lock();
         state.is_shut_down = true;
         self.monitor.verdict.spoil(Flaw::ShutDown);
-        for cpu in cpu::all() {
-            self.remove_cpu(state, cpu);
-        }
+        let added = CpuSet::clone(&state.cpus);
+        self.remove_cpus(state, &added);
     }
 }

@@ -13,9 +13,10 @@ use crate::{
         marker::{Inaccessible, Marker, WORDS},
         quota::{allocated, Quota, Reserved},
         release::SetOnce,
+        task,
     },
 };
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use kernel::{
     alloc::AllocError,
     new_spinlock,
@@ -47,6 +48,8 @@ pub(crate) struct Regions {
     pub(crate) serial: u32,
     no_spans: Totals,
     lost_markers: AtomicUsize,
+    /// The last process in which a thread has had its first marker, and how many seccomp filters let that through.
+    last_marked: [AtomicU32; 2],
 }
 
 impl Regions {
@@ -67,6 +70,7 @@ impl Regions {
             serial,
             no_spans: Totals::new(columns, None),
             lost_markers: AtomicUsize::new(0),
+            last_marked: Default::default(),
         });
         Arc::pin_init(regions, GFP_KERNEL).map_err(|_| AllocError)
     }
@@ -129,6 +133,26 @@ impl Regions {
     /// Notes a marker that could not be carried out.
     pub(crate) fn note_lost_marker(&self) {
         self.lost_markers.fetch_add(1, Relaxed);
+    }
+
+    /// Notes that a marker of the current task has passed so many seccomp `filters`.
+    pub(super) fn note_filters(&self, filters: u32) {
+        self.last_marked[0].store(task::pid(current!()), Relaxed);
+        self.last_marked[1].store(filters, Relaxed);
+    }
+
+    /// Notes the exit of the current task, which is of process `pid`, and whose last marker passed so many
+    /// `filters` if it had one. The module can't see a marker that a filter refuses, so a newer filter counts as a loss.
+    pub(crate) fn note_exit(&self, pid: u32, filters: Option<u32>) {
+        let [last_pid, of_process] = self.last_marked.each_ref().map(|word| word.load(Relaxed));
+        let passed = if last_pid == pid {
+            filters.or(Some(of_process))
+        } else {
+            filters
+        };
+        if passed.is_some_and(|passed| task::seccomp_filters() > passed) {
+            self.note_lost_marker();
+        }
     }
 
     /// Gives `marker` the number of the target's events, and the thread's count of each from `origin` to

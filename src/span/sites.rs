@@ -18,7 +18,7 @@ use crate::{
         address_space::{AddressSpace, ByAddressSpace},
         task,
         tracepoint::{self, OnSyscall, ProbeSet},
-        uprobe::{Hit, Probed, Program, Uprobes, Verdict},
+        uprobe::{Hit, Probed, ProbedFiles, Program, Uprobes, Verdict},
     },
     sync::try_lock::TryLock,
 };
@@ -246,11 +246,14 @@ impl<C: Callers> FunctionProbes<C> {
 }
 
 /// Looks up the program or library at `path`, as the current task sees it.
-pub(crate) fn find_program(path: &[u8]) -> Result<Arc<Program>, Refusal> {
+pub(crate) fn find_program(path: &[u8], files: &Arc<ProbedFiles>) -> Result<Arc<Program>, Refusal> {
     let mut terminated = KVec::from_elem(0, path.len() + 1, GFP_KERNEL)?;
     terminated[..path.len()].copy_from_slice(path);
     let name = CStr::from_bytes_with_nul(&terminated).map_err(|_| Refusal::BadProbe)?;
-    let program =
+    let mut program =
         Program::find(name).map_err(refused_as(|errno| Refusal::NoProgram(path.into(), errno)))?;
+    if !program.claim(files)? {
+        return Err(Refusal::StaleProbes);
+    }
     Ok(Arc::new(program, GFP_KERNEL)?)
 }

@@ -68,7 +68,7 @@ pub(crate) struct Spans {
     /// probe that told of it.
     last_site: Option<(usize, usize)>,
     /// How many seccomp filters have let its last marker through, if it has had one.
-    seccomp_filters: Option<u32>,
+    pub(crate) seccomp_filters: Option<u32>,
     retries: u32,
     /// The thread's first read. Its tally also has what other targets counted before this one, which
     /// an unprivileged user may not see.
@@ -131,12 +131,6 @@ impl Spans {
         self.last_site = Some((hit.address, hit.probe));
     }
 
-    /// Whether the thread, which now has so many seccomp `filters`, has got one since its last marker. The
-    /// module can't see a marker that a filter refuses.
-    pub(crate) fn may_have_lost_markers(&self, filters: u32) -> bool {
-        self.seccomp_filters.is_some_and(|then| then != filters)
-    }
-
     /// The moment of a breakpoint, for a call that begins there and for one that ends there. The second
     /// has one more instruction, because the return instruction has not run yet.
     pub(super) fn at_breakpoint(
@@ -195,7 +189,10 @@ impl Spans {
         let marker = marked.marker;
         self.settle(marker.last_stepped);
         self.detours = self.detours.wrapping_add(marker.lengths.before);
-        self.seccomp_filters = Some(marker.seccomp_filters);
+        if self.seccomp_filters != Some(marker.seccomp_filters) {
+            self.seccomp_filters = Some(marker.seccomp_filters);
+            regions.note_filters(marker.seccomp_filters);
+        }
         let now = self.moment(marked.counts, marked.times);
         let is_meant = marker.action != Action::Read || marker.argument == regions.serial as usize;
         let outcome = match marker.action {

@@ -13,6 +13,7 @@ use crate::{
         cpu::{self, HotplugLock, Lent, Local, PerCpu},
         hotplug::{AfterDeath, Dead},
         irq_probes::OnInterrupt,
+        rounds::CpuSet,
         task,
     },
     pmu::{Counters, CpuCounters, Occupancy, SlotCodes},
@@ -266,19 +267,19 @@ impl<X: Send + Sync> Accounting<X> {
         self.set_feature(CUT, true);
         self.publish(cut);
         read();
-        self.cut.set(None, &HotplugLock::new());
+        self.cut.withdraw();
         self.set_feature(CUT, false);
     }
 
     /// Publishes `cut`, and returns once every CPU's totals are in it.
     fn publish(&self, cut: &Arc<Cut>) {
         let hotplug = HotplugLock::new();
-        self.cut.set(Some(cut.clone()), &hotplug);
+        let save = |cpu| cut.save_cpu(cpu, &self.counters, self.untracked.of(cpu));
+        self.cut
+            .set(Some(cut.clone()), &hotplug, &|local| save(local.cpu()));
+        // Only the CPUs that are offline are left.
         for cpu in cpu::all() {
-            let save = || cut.save_cpu(cpu, &self.counters, self.untracked.of(cpu));
-            if cpu::run_on(cpu, |_| save()).is_none() {
-                save();
-            }
+            save(cpu);
         }
     }
 
@@ -287,17 +288,20 @@ impl<X: Send + Sync> Accounting<X> {
     pub(crate) fn log_to(&self, log: Option<&Arc<Log>>, codes: &SlotCodes) {
         let hotplug = HotplugLock::new();
         self.set_feature(LOG, log.is_some());
-        self.log.set(log.cloned(), &hotplug);
-        let Some(log) = log else {
-            return;
-        };
-        for cpu in cpu::all() {
-            let set_columns = |local: &Local| {
+        self.log.set(log.cloned(), &hotplug, &|local| {
+            if let Some(log) = log {
                 self.charge_so_far(local);
                 let running = self.threads.current(local);
-                log.set_columns(cpu, codes, running.map(|thread| (local, &thread.tally)));
-            };
-            if cpu::run_on(cpu, set_columns).is_none() {
+                log.set_columns(
+                    local.cpu(),
+                    codes,
+                    running.map(|thread| (local, &thread.tally)),
+                );
+            }
+        });
+        if let Some(log) = log {
+            let online = CpuSet::online();
+            for cpu in cpu::all().filter(|&cpu| !online.has(cpu)) {
                 log.set_columns(cpu, codes, None);
             }
         }

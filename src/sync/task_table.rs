@@ -143,8 +143,14 @@ impl<T: Send + Sync, L> TaskTable<T, L> {
 
     #[inline(always)]
     fn bucket(&self, key: *mut ()) -> &AtomicPtr<Entry<T>> {
-        // Fibonacci hashing: the multiplier is 2^32 divided by the golden ratio.
-        let hash = (key as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - MAX_BUCKETS.ilog2());
+        // A task takes about this much memory or more, and slabs hold tasks side by side. So those that are
+        // near each other get different buckets, with no multiplication.
+        let hash = key as u32
+            >> if cfg!(target_pointer_width = "32") {
+                11
+            } else {
+                12
+            };
         let index = (hash & self.mask) as usize;
         // SAFETY: `index` is at most `mask`, and `new` allocated `mask + 1` buckets.
         unsafe { self.buckets.get_unchecked(index) }

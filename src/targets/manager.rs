@@ -22,6 +22,7 @@ use crate::{
         control::Descriptor,
         log,
         quota::Quota,
+        uprobe::ProbedFiles,
         worker::{self, Job, Trigger, Worker},
     },
     pmu::{CoreMap, Pmu},
@@ -84,6 +85,9 @@ impl Job for LockedTable {
 /// Owns the targets. Dropping it ends them all, and waits for everything that it has started.
 pub(crate) struct Manager {
     settings: Settings,
+    /// How long a read of a counter took when the module was loaded.
+    pub(crate) read_ns: u64,
+    pub(crate) probed_files: Arc<ProbedFiles>,
     table: Arc<LockedTable>,
     /// Held while anything is done for a member, so that root waits for one such thing at most.
     members_turn: Pin<KBox<Mutex<()>>>,
@@ -95,13 +99,14 @@ impl Manager {
     /// Makes a manager with no targets, after checking that `events` can be counted.
     pub(crate) fn new(settings: Settings, events: &EventList) -> Result<Arc<Self>, Refusal> {
         let (pmu, _) = Pmu::open(settings.pmu, &settings.cores, events)?;
-        let decision = pmu.decision();
+        let (decision, read_ns) = (pmu.decision(), pmu.checker.time_a_read());
         drop(pmu);
-        Self::with_table(settings, Table::new(decision)).map_err(failed_to("make a work item"))
+        Self::with_table(settings, Table::new(decision), read_ns.unwrap_or(0))
+            .map_err(failed_to("make a work item"))
     }
 
     #[inline(never)]
-    fn with_table(settings: Settings, table: Table) -> Result<Arc<Self>> {
+    fn with_table(settings: Settings, table: Table, read_ns: u64) -> Result<Arc<Self>> {
         let table = Arc::pin_init(new_mutex!(table, "pmccount targets"), GFP_KERNEL)?;
         let work = new_delayed_work!("pmccount clear up");
         let clearer = Worker::new(work, CLEAR_UP_DELAY_MS, table.clone())?;
@@ -109,6 +114,11 @@ impl Manager {
         let table = Arc::new(LockedTable { table, clear_up }, GFP_KERNEL)?;
         let manager = Self {
             settings,
+            read_ns,
+            probed_files: Arc::pin_init(
+                new_mutex!(KVec::new(), "pmccount probed files"),
+                GFP_KERNEL,
+            )?,
             members_turn: KBox::pin_init(new_mutex!((), "pmccount members"), GFP_KERNEL)?,
             settler: Worker::new(new_delayed_work!("pmccount settle"), 0, table.clone())?,
             _clearer: clearer,

@@ -5,7 +5,7 @@
 use super::{request::Settings, table::Table, target::Target};
 use crate::{
     abi::{flaw::Flaw, limits::SLOTS, mode_choice::Decision},
-    os::cpu,
+    os::rounds,
     pmu::Pool,
     trace::Log,
 };
@@ -49,7 +49,7 @@ impl Summary {
         if let Some(engine) = &table.engine {
             let checker = &engine.pmu.checker;
             // Parked CPUs are checked too, since `status` goes on to read every CPU's registers.
-            cpu::run_on_each(|local| checker.check_here(local));
+            rounds::run_on_each(&|local| checker.check_here(local));
             summary.period = engine.period;
             summary.flaw = checker.flaw();
             summary.pool = Some(engine.pmu.pool()?);

@@ -16,12 +16,7 @@ use crate::{
         refusal::Refusal,
     },
     ledger::{Census, Frozen, Phase, Scope},
-    os::{
-        control::Descriptor,
-        cpu::{self, Local},
-        quota::Quota,
-        release::SetOnce,
-    },
+    os::{control::Descriptor, cpu, quota::Quota, release::SetOnce, rounds::CpuSet},
     pmu::{Checker, CoreMap},
     span::{FunctionProbes, Functions, Regions},
     trace::Interest,
@@ -286,13 +281,12 @@ impl Target {
     /// Has each CPU that `is_wanted` accepts charge its running task for its slice so far, and check the
     /// counters that measured it.
     fn charge_on(&self, tracker: &Tracker, is_wanted: impl Fn(kernel::cpu::CpuId) -> bool) {
-        for cpu in cpu::all().filter(|&cpu| is_wanted(cpu)) {
-            if let Some((checker, _)) = &self.state.lock().live {
-                cpu::run_on(cpu, |local: &Local| {
-                    tracker.accounting().charge_so_far(local);
-                    checker.check_here(local);
-                });
-            }
+        let cpus = CpuSet::of(is_wanted);
+        if let Some((checker, _)) = &self.state.lock().live {
+            cpus.run(&|local| {
+                tracker.accounting().charge_so_far(local);
+                checker.check_here(local);
+            });
         }
     }
 

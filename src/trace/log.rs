@@ -10,7 +10,7 @@ use crate::{
     abi::record::{Body, Record, SwitchReason},
     os::{
         clock,
-        cpu::{Local, PerCpu},
+        cpu::{self, Local, PerCpu},
         task,
     },
     pmu::SlotCodes,
@@ -28,6 +28,9 @@ use kernel::{
     sync::{Arc, Mutex},
     task::Task,
 };
+
+/// The ring of a CPU that is not plugged in when the log is made.
+const SPARE_KIB: u32 = 4;
 
 /// How much reason there is to log a thread's slices. Each level includes the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,7 +80,8 @@ pub(crate) struct Log {
 impl Log {
     /// Makes a log that is off. If it is `owned`, the current process is its owner.
     pub(super) fn new(kib: u32, owned: bool) -> Result<Arc<Self>, AllocError> {
-        let writers = PerCpu::try_new(|_| Writer::new(kib))?;
+        let writers =
+            PerCpu::try_new(|cpu| Writer::new(if cpu::is_present(cpu) { kib } else { SPARE_KIB }))?;
         let positions = PerCpu::new(ReadPosition::default)?;
         let log = pin_init!(Self {
             writers,

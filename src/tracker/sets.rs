@@ -32,6 +32,12 @@ use kernel::{
 /// A reference to a thread's entry in the task table.
 pub(super) type ThreadRef = Arc<Entry<Thread<Record>>>;
 
+#[derive(Clone, Copy)]
+pub(super) enum SpanKind {
+    Region,
+    Function,
+}
+
 /// Which threads belong to a set, and what is kept of them.
 pub(crate) struct Rules {
     pub(crate) scope: Scope,
@@ -59,8 +65,8 @@ pub(crate) struct TaskSet {
     missed: SetOnce<Refusal>,
     /// One for each thread, and one until the first threads of a process have all been found.
     holds: AtomicU32,
-    /// The time of the threads that have ended with no spans of their own, as a span's `Times` has it.
-    pub(super) ended_helpers: AtomicUsize,
+    /// The time of the threads that have ended with no spans of each [`SpanKind`], as a span's `Times` has it.
+    pub(super) ended_helpers: [AtomicUsize; 2],
     #[pin]
     pub(crate) ledger: Ledger<Record>,
 }
@@ -81,7 +87,7 @@ impl TaskSet {
             is_paused,
         )?;
         let (missed, holds) = (SetOnce::new(), AtomicU32::new(1));
-        let ended_helpers = AtomicUsize::new(0);
+        let ended_helpers = Default::default();
         let set =
             pin_init!(Self { rules, missed, holds, ended_helpers, ledger <- Ledger::new(books) });
         Arc::pin_init(set, GFP_KERNEL).map_err(|_| AllocError)
@@ -245,8 +251,8 @@ pub(crate) struct Record {
     pub(crate) id: ThreadId,
     /// Nonzero from the thread's exit on, for readers that can take no lock.
     has_exited: AtomicU32,
-    /// Likewise from its first marker or breakpoint on.
-    has_spans: AtomicU32,
+    /// Likewise for each [`SpanKind`], from its first marker or breakpoint on.
+    has_spans: [AtomicU32; 2],
     #[pin]
     pub(super) locked: SpinLock<Locked>,
 }
@@ -260,7 +266,7 @@ impl Record {
             program,
             memory,
         };
-        pin_init!(Self { id, has_exited: AtomicU32::new(0), has_spans: AtomicU32::new(0), locked <- new_spinlock!(locked, "pmccount thread") })
+        pin_init!(Self { id, has_exited: AtomicU32::new(0), has_spans: Default::default(), locked <- new_spinlock!(locked, "pmccount thread") })
     }
 
     /// Whether the thread has exited. Only that thread, or an interrupt on it, is sure to be told.
@@ -272,12 +278,12 @@ impl Record {
         self.has_exited.store(1, Relaxed);
     }
 
-    pub(super) fn has_spans(&self) -> bool {
-        self.has_spans.load(Relaxed) != 0
+    pub(super) fn has_spans(&self, kind: SpanKind) -> bool {
+        self.has_spans[kind as usize].load(Relaxed) != 0
     }
 
-    pub(super) fn note_span(&self) {
-        self.has_spans.store(1, Relaxed);
+    pub(super) fn note_span(&self, kind: SpanKind) {
+        self.has_spans[kind as usize].store(1, Relaxed);
     }
 
     /// If the thread is in `set`, runs `action` on its spans there.

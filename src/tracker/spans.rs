@@ -2,7 +2,7 @@
 
 //! How a region's markers and a function's probes reach the spans of the thread that has hit them.
 
-use super::sets::{Link, Record, TaskSet};
+use super::sets::{Link, Record, SpanKind, TaskSet};
 use crate::{
     abi::limits,
     ledger::ProcessKey,
@@ -22,11 +22,16 @@ use kernel::{sync::Arc, task::Task};
 const MOST_HELPERS: usize = 16;
 
 /// The times of the current `task`, without those of the helpers that have ended, which each set adds up.
-fn live_times(accounting: &Accounting<Record>, task: &Task) -> Times {
+fn live_times(accounting: &Accounting<Record>, task: &Task, kind: SpanKind) -> Times {
     let mut helpers = Times::units(usage::runtime_of_children());
-    task_list::visit_first_threads(task, MOST_HELPERS, |other| {
+    let most = if task::is_only_thread(task) {
+        0
+    } else {
+        MOST_HELPERS
+    };
+    task_list::visit_first_threads(task, most, |other| {
         let is_helper =
-            |thread: &Thread<Record>| !thread.extra.has_spans() && !thread.extra.has_exited();
+            |thread: &Thread<Record>| !thread.extra.has_spans(kind) && !thread.extra.has_exited();
         if other.as_ptr() != task.as_ptr() && accounting.threads.has_such(other, is_helper) {
             helpers = helpers.wrapping_add(Times::units(usage::runtime(other)));
         }
@@ -36,8 +41,10 @@ fn live_times(accounting: &Accounting<Record>, task: &Task) -> Times {
 }
 
 impl TaskSet {
-    fn with_ended_helpers(&self, times: Times) -> Times {
-        let helpers = times.helpers.wrapping_add(self.ended_helpers.load(Relaxed));
+    fn with_ended_helpers(&self, times: Times, kind: SpanKind) -> Times {
+        let helpers = times
+            .helpers
+            .wrapping_add(self.ended_helpers[kind as usize].load(Relaxed));
         Times { helpers, ..times }
     }
 }
@@ -45,17 +52,19 @@ impl TaskSet {
 impl Link {
     /// Notes what the exit of the current `task`, whose link and `record` these are, means for the set's spans.
     pub(super) fn note_exit_for_spans(&self, task: &Task, record: &Record) {
-        if let (Some(spans), Some(regions)) = (&self.spans, &self.set.rules.regions) {
-            if spans.may_have_lost_markers(task::seccomp_filters()) {
-                regions.note_lost_marker();
-            }
+        let (pid, tid) = task::ids(task);
+        if let Some(regions) = &self.set.rules.regions {
+            regions.note_exit(
+                pid,
+                self.spans.as_ref().and_then(|spans| spans.seccomp_filters),
+            );
         }
         // A process's time reaches its parent when that waits for it.
-        let (pid, tid) = task::ids(task);
-        if pid != tid && !record.has_spans() {
-            self.set
-                .ended_helpers
-                .fetch_add(Times::units(usage::runtime(task)), Relaxed);
+        for kind in [SpanKind::Region, SpanKind::Function] {
+            if pid != tid && !record.has_spans(kind) {
+                self.set.ended_helpers[kind as usize]
+                    .fetch_add(Times::units(usage::runtime(task)), Relaxed);
+            }
         }
     }
 }
@@ -67,8 +76,11 @@ impl OnMarker for MarkerHook {
     fn marked(&self, task: &Task, marker: &Marker) -> Option<Answer> {
         let thread = self.0.threads.get(task)?;
         let mut buffer = [0; limits::REGION_NAME_BYTES + 1];
-        thread.extra.note_span();
-        let (counts, times) = (self.0.counts_now(), live_times(&self.0, task));
+        let (counts, mut times) = (self.0.counts_now(), Times::default());
+        if marker.action != Action::Read {
+            thread.extra.note_span(SpanKind::Region);
+            times = live_times(&self.0, task, SpanKind::Region);
+        }
         let mut marked = Marked {
             marker,
             counts,
@@ -83,7 +95,7 @@ impl OnMarker for MarkerHook {
         for link in links.iter_mut() {
             let (set, caller) = link.as_caller();
             if let Some(regions) = &set.rules.regions {
-                marked.times = set.with_ended_helpers(times);
+                marked.times = set.with_ended_helpers(times, SpanKind::Region);
                 answer = answer.max(caller.at_marker(regions, &marked));
             }
         }
@@ -122,8 +134,8 @@ impl Callers for SetCallers {
     }
 
     fn times_now(&self, task: &Task) -> Times {
-        self.set
-            .with_ended_helpers(live_times(&self.accounting, task))
+        let times = live_times(&self.accounting, task, SpanKind::Function);
+        self.set.with_ended_helpers(times, SpanKind::Function)
     }
 
     fn note_trap(&self, task: &Task, hit: &Hit) {
@@ -132,7 +144,7 @@ impl Callers for SetCallers {
         };
         for link in thread.extra.locked.lock().links.iter_mut() {
             if link.is_to(&self.set) {
-                thread.extra.note_span();
+                thread.extra.note_span(SpanKind::Function);
             } else if let Some(spans) = &mut link.spans {
                 spans.note_trap(hit);
             }

@@ -93,6 +93,17 @@ def test_a_running_process_can_be_probed_and_others_are_left_alone(loaded):
     loaded.sh(f"usleep 100000; kill -0 {pid}")
 
 
+@pytest.mark.on("intel")
+@pytest.mark.mode("shared")
+def test_a_file_is_not_probed_while_an_earlier_version_of_it_is(loaded):
+    sites = loaded.sh(f"cp {PROGRAM} /tmp/prog; functions sites stepped").strip()
+    other = loaded.start("sleep 1000")
+    loaded.sh(f"control add 1; control add {other}; control probe 1 1 {sites} /tmp/prog")
+    loaded.sh("echo >>/tmp/prog")
+    assert "the file has changed" in loaded.tell(f"probe {other} 1 {sites} /tmp/prog")[1]
+    loaded.sh(f"control remove 1; control probe {other} 1 {sites} /tmp/prog")
+
+
 @pytest.mark.on("arm64", "intel")
 @pytest.mark.mode("raw")
 def test_a_bad_probe_is_refused_and_leaves_nothing(loaded):

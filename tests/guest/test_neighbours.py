@@ -72,6 +72,19 @@ def test_where_kvm_lends_out_the_pmu_only_the_host_is_counted(guest):
 
 
 @pytest.mark.kernel("")
+@pytest.mark.mode("shared")
+def test_counting_that_begins_before_kvm_is_loaded_leaves_out_guests(guest):
+    guest.load("pid=1")
+    guest.sh("insmod kvm_intel.ko; control check")
+    assert guest.result("1")["valid"] == "yes"
+    # This KVM would have let its guests be counted.
+    guest.sh("rmmod kvm_intel; insmod kvm_intel.ko enable_mediated_pmu=0; control check")
+    assert "its guests were left out" in guest.result("1")["reason"]
+    guest.sh("control remove 1; control add 1; control check")
+    assert guest.result("1")["valid"] == "yes"
+
+
+@pytest.mark.kernel("")
 def test_the_log_says_that_a_watchdog_cannot_start_beside_raw_mode(guest):
     guest.load("pid=1")
     try:

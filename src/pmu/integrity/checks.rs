@@ -2,11 +2,16 @@
 
 //! The checks of one running counter, which are the same in both modes.
 
-use super::thresholds::{is_plausible, Doubt, Overflow, SHORTEST_WRAP_NS};
+use super::thresholds::{is_plausible, Doubt, Overflow};
 use crate::{
     abi::flaw::Flaw,
     os::{cpu::Local, release::udelay},
-    pmu::{arch::Core, carry::Reading, hal::Hal, reading::counters::Counters},
+    pmu::{
+        arch::Core,
+        carry::{Reading, Width},
+        hal::Hal,
+        reading::counters::Counters,
+    },
 };
 
 /// The state of the CPU that is being checked, which decides what its registers can prove.
@@ -28,6 +33,7 @@ pub(crate) enum Phase {
 pub(crate) struct Expected<F> {
     pub(crate) slot: usize,
     pub(crate) counter: u32,
+    pub(crate) width: Width,
     pub(crate) selector: u64,
     /// When an overflow handler last carried the counter, or 0 if that is not known.
     pub(crate) carried_at: u64,
@@ -52,7 +58,8 @@ pub(crate) fn check<F: Fn() -> Reading>(
     phase: Phase,
     expected: Expected<F>,
 ) -> Result<(), Flaw> {
-    let (cpu, width) = (local.number(), core.width());
+    let (cpu, width) = (local.number(), expected.width);
+    let shortest_wrap = core.shortest_wrap_ns(expected.counter);
     let overwritten = |register| Flaw::Overwritten(cpu, register);
     core.verify(local, expected.counter, expected.selector)
         .map_err(overwritten)?;
@@ -87,6 +94,7 @@ pub(crate) fn check<F: Fn() -> Reading>(
     if flag.unwrap_or_else(is_low) {
         let overflow = Overflow {
             width,
+            shortest_wrap,
             is_flagged: core.has_overflow_flags(),
             events: now.total.wrapping_sub(now.carried),
             nanoseconds: now.time.saturating_sub(last.time.max(expected.carried_at)),
@@ -104,7 +112,7 @@ pub(crate) fn check<F: Fn() -> Reading>(
         _ => elapsed,
     };
     let has_overflowed = flag == Some(true) || now.carried != last.carried && !Core::RAW_NMI;
-    if width.is_narrow() && stall > SHORTEST_WRAP_NS && has_overflowed {
+    if width.is_narrow() && stall > shortest_wrap && has_overflowed {
         return Err(Flaw::LateCarry(cpu));
     }
     Ok(())

@@ -41,6 +41,8 @@ pub(crate) enum Proved {
 /// the kernel. Under a hypervisor that is slow.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effort {
+    /// The counter is not even watched to see that it moves, since the CPU is on its way to sleep.
+    None,
     /// Never, because the check can come thousands of times a second.
     Least,
     /// If the counter has not moved since the last check.
@@ -72,11 +74,11 @@ impl Failure {
 ///
 /// KVM adds an instruction to a stopped counter at each `rdpmc`, so the counter must advance by more
 /// than the reads could account for. The loop doubles for a clock that ticks slowly.
-pub(crate) fn advances(width: Width, read: impl Fn() -> Reading) -> bool {
+pub(crate) fn advances(read: impl Fn() -> Reading) -> bool {
     let first = read();
     (0..9).any(|round| {
         (0..32u32 << round).for_each(|turn| _ = core::hint::black_box(turn));
-        width.between(first, read()) > 4 * (round + 2)
+        Width::of(32).between(first, read()) > 4 * (round + 2)
     })
 }
 
@@ -95,7 +97,7 @@ pub(crate) fn prove(
     let counts_with = |selector| {
         let counts = (0..2).any(|_| {
             core.write_selector(local, counter, selector);
-            advances(core.width(), &read)
+            advances(&read)
         });
         core.write_selector(local, counter, own);
         counts
@@ -132,7 +134,7 @@ pub(crate) fn check_progress(
     };
     let is_in_doubt = || effort == Effort::Final || effort == Effort::Routine && !has_moved();
     let counts = if is_loop_event && core.widened_to_kernel(selector).is_none() {
-        advances(core.width(), read)
+        advances(read)
     } else if !is_proved || is_loop_event && is_in_doubt() {
         counters.leaving_out(local, slot, || prove(core, local, counter, read).is_ok())
     } else {

@@ -8,14 +8,17 @@
 //! stall can be no longer than the kernel time between two moments at which the CPU was outside the
 //! kernel.
 
-use super::thresholds::SHORTEST_WRAP_NS;
+use crate::pmu::carry::SHORTEST_WRAP_NS;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// Kernel time is kept in units of 2^20 ns, about a millisecond, so that it fits one atomic word.
 const UNIT_SHIFT: u32 = 20;
 
+/// The time between two samples. Twice this is well below [`SHORTEST_WRAP_NS`].
+pub(crate) const POLL_MS: u32 = 50;
+
 /// The bound at which a CPU is asked to check itself, well before it could become a flaw.
-const CHECK_AFTER_NS: u64 = 200_000_000;
+const CHECK_AFTER_NS: u64 = (POLL_MS as u64 + 5) * 1_000_000;
 
 /// One reading of a CPU's time accounting, in nanoseconds.
 #[derive(Clone, Copy, Default)]

@@ -2,10 +2,7 @@
 
 //! How far a counter can move, and how long it can go without being carried.
 
-use crate::pmu::carry::Width;
-
-/// The time in which a 32-bit counter could wrap, at 8 events a nanosecond.
-pub(crate) const SHORTEST_WRAP_NS: u64 = 500_000_000;
+use crate::pmu::carry::{Width, USUAL_WRAP_NS};
 
 /// The events after an overflow beyond which its interrupt counts as very late. This is over a
 /// millisecond of cycles.
@@ -21,6 +18,8 @@ pub(crate) fn is_plausible(events: u64, nanoseconds: u64) -> bool {
 /// A counter that has passed through zero, as its handler or a check finds it.
 pub(crate) struct Overflow {
     pub(crate) width: Width,
+    /// The nanoseconds in which it could count 2^32 events.
+    pub(crate) shortest_wrap: u64,
     /// Whether the PMU has overflow flags. If not, a counter that someone has zeroed looks the
     /// same.
     pub(crate) is_flagged: bool,
@@ -50,9 +49,9 @@ impl Overflow {
     pub(crate) fn doubt(&self) -> Option<Doubt> {
         if self.skid.is_some_and(|skid| skid <= LONGEST_SKID) {
             None
-        } else if self.width.is_narrow() && self.nanoseconds > SHORTEST_WRAP_NS {
+        } else if self.width.is_narrow() && self.nanoseconds > self.shortest_wrap {
             Some(Doubt::WrappedTwice)
-        } else if !self.is_flagged && !is_plausible(self.events, SHORTEST_WRAP_NS) {
+        } else if !self.is_flagged && !is_plausible(self.events, USUAL_WRAP_NS) {
             Some(Doubt::Zeroed)
         } else {
             None

@@ -37,13 +37,15 @@ impl Context<'_> {
     fn absorb(&self, core: &Core, slot: usize, counter: u32) -> Reading {
         let reading = core.read(self.local, counter);
         let carry = self.counters.carry(self.local, slot);
-        carry.absorb(self.cpu().width(), reading);
+        carry.absorb(core.width(counter), reading);
         reading
     }
 
-    /// Returns the value to load for `period`, and anchors the carry of `slot` at that value.
-    fn preload(&self, slot: usize, period: u64) -> Reading {
-        let value = self.cpu().width().preload(period);
+    /// Returns the value to load for the period of `setting`, and anchors the carry of `slot` at that value.
+    fn preload(&self, core: &Core, slot: usize, setting: &Setting) -> Reading {
+        let value = core
+            .width(setting.counter)
+            .preload(setting.throttle.period());
         self.counters.carry(self.local, slot).reloaded(value);
         value
     }
@@ -98,7 +100,6 @@ impl RawCpu {
     pub(super) fn take(&mut self, context: &Context<'_>) -> Result<(), Refusal> {
         let core = Core::discover(context.local)?;
         self.taken = Some((core, core.take(context.local)?));
-        context.cpu().set_width(core.width());
         core.prepare(context.local);
         Ok(())
     }
@@ -122,7 +123,7 @@ impl RawCpu {
 
     /// Preloads the counter of `slot` for its period, and starts it.
     fn program(&self, core: &Core, context: &Context<'_>, slot: usize, setting: &Setting) {
-        let value = context.preload(slot, setting.throttle.period());
+        let value = context.preload(core, slot, setting);
         core.load(context.local, setting.counter, setting.selector, value);
         let interrupts = self.has_interrupt && !self.is_masked;
         core.enable(context.local, setting.counter, interrupts);
@@ -142,13 +143,14 @@ impl RawCpu {
         let setting = Setting {
             counter,
             selector,
-            throttle: Throttle::new(period, core.longest_period(), clock::now(local)),
+            throttle: Throttle::new(period, core.longest_period(counter), clock::now(local)),
             carried_at: 0,
             found: (
                 core.read_selector(local, counter),
                 core.read(local, counter),
             ),
         };
+        context.cpu().set_width(order.slot, core.width(counter));
         self.settings[order.slot] = Some(setting);
         self.program(&core, context, order.slot, &setting);
         context
@@ -166,7 +168,7 @@ impl RawCpu {
         core.freeze(local, 1 << counter);
         self.unflagged &= !(1 << counter);
         context.counters.remove_slot(local, slot);
-        let wrapped = core.width().has_wrapped(core.read(local, counter));
+        let wrapped = core.width(counter).has_wrapped(core.read(local, counter));
         self.late_nmis.expect(wrapped.into(), clock::now(local));
         core.load(local, counter, setting.found.0, setting.found.1);
     }
@@ -175,7 +177,10 @@ impl RawCpu {
     fn wrapped(&self, core: &Core, context: &Context<'_>) -> CounterSet {
         self.running()
             .map(|(_, setting)| setting.counter)
-            .filter(|&counter| core.width().has_wrapped(core.read(context.local, counter)))
+            .filter(|&counter| {
+                core.width(counter)
+                    .has_wrapped(core.read(context.local, counter))
+            })
             .fold(0, |set, counter| set | 1 << counter)
     }
 
@@ -220,13 +225,14 @@ impl RawCpu {
             // whole distance from the anchor, which is the rest of the period and then the skid.
             let anchor = context.counters.carry(local, slot).anchor();
             let reading = context.absorb(core, slot, counter);
-            let skid = reading.0 & core.width().0;
+            let skid = reading.0 & core.width(counter).0;
             if trigger == Trigger::Interrupt {
                 let checked_at = context.counters.last_checkpoint(local, slot).time;
                 let overflow = Overflow {
-                    width: core.width(),
+                    width: core.width(counter),
+                    shortest_wrap: core.shortest_wrap_ns(counter),
                     is_flagged: core.has_overflow_flags(),
-                    events: core.width().between(anchor, reading),
+                    events: core.width(counter).between(anchor, reading),
                     nanoseconds: now.saturating_sub(checked_at.max(setting.carried_at)),
                     skid: Some(skid),
                 };
@@ -237,11 +243,7 @@ impl RawCpu {
                 let period = u32::try_from(setting.throttle.period()).unwrap_or(u32::MAX);
                 context.throttled[slot].fetch_max(period, Relaxed);
             }
-            core.write(
-                local,
-                counter,
-                context.preload(slot, setting.throttle.period()),
-            );
+            core.write(local, counter, context.preload(core, slot, setting));
         }
         let count = overflowed.count_ones();
         context.cpu().add_overflows(count);
@@ -265,6 +267,7 @@ impl RawCpu {
             let expected = Expected {
                 slot,
                 counter: setting.counter,
+                width: core.width(setting.counter),
                 selector: setting.selector,
                 carried_at: setting.carried_at,
                 read: || core.read(context.local, setting.counter),
@@ -340,7 +343,7 @@ impl RawCpu {
                 self.late_nmis.expect(overflows, clock::now(local));
             }
             for (slot, setting) in self.running() {
-                let value = context.preload(slot, setting.throttle.period());
+                let value = context.preload(core, slot, setting);
                 core.write(local, setting.counter, value);
             }
             core.acknowledge(local, counters);

@@ -8,6 +8,7 @@ use crate::{
     os::{
         cpu::{self, Local, PerCpu},
         interrupt::Handler,
+        rounds::CpuSet,
     },
     pmu::{
         arch::{Claimed, Core},
@@ -70,15 +71,14 @@ impl RawCpus {
         })
     }
 
-    /// Runs `action` on the state of the online `cpu`.
-    fn on<R: Send>(
+    /// The same for an `action` that can be refused.
+    fn try_with_state<R>(
         &self,
-        cpu: CpuId,
-        action: impl FnOnce(&mut RawCpu, &Context<'_>) -> Result<R, Refusal> + Send,
+        local: &Local,
+        action: impl FnOnce(&mut RawCpu, &Context<'_>) -> Result<R, Refusal>,
     ) -> Result<R, Refusal> {
-        cpu::run_on(cpu, |local| self.with_state(local, action))
-            .flatten()
-            .unwrap_or(Err(Refusal::PmuAbsent(cpu.as_u32())))
+        self.with_state(local, action)
+            .unwrap_or(Err(Refusal::PmuAbsent(local.number())))
     }
 }
 
@@ -126,47 +126,60 @@ impl RawDriver {
 }
 
 impl Driver for RawDriver {
-    fn add_cpu(&self, cpu: CpuId) -> Result<(), Refusal> {
-        self.cpus.on(cpu, RawCpu::take)?;
-        let attached = self.claim.attach(cpu).and_then(|has_interrupt| {
-            if !has_interrupt && self.period != 0 {
-                return Err(Refusal::PmuWithoutInterrupt(cpu.as_u32()));
-            }
-            self.cpus.on(cpu, |state, _| {
-                state.has_interrupt = has_interrupt;
-                Ok(())
-            })
-        });
-        attached.inspect_err(|_| self.remove_cpu(cpu))
+    fn take(&self, local: &Local) -> Result<(), Refusal> {
+        self.cpus.try_with_state(local, RawCpu::take)
     }
 
-    fn remove_cpu(&self, cpu: CpuId) {
+    fn attach(&self, cpu: CpuId) -> Result<(), Refusal> {
+        self.claim.attach(cpu)
+    }
+
+    fn listen(&self, local: &Local) -> Result<(), Refusal> {
+        let has_interrupt = self.claim.enable(local);
+        if !has_interrupt && self.period != 0 {
+            return Err(Refusal::PmuWithoutInterrupt(local.number()));
+        }
+        self.cpus
+            .with_state(local, |state, _| state.has_interrupt = has_interrupt);
+        Ok(())
+    }
+
+    fn detach(&self, cpu: CpuId) {
         self.claim.detach(cpu);
-        cpu::run_on(cpu, |local| self.cpus.with_state(local, RawCpu::give_back));
     }
 
-    fn slots_for(&self, cpu: CpuId, event: Encoding) -> Result<SlotSet, Refusal> {
-        let core = self.cpus.on(cpu, |state, context| state.core(context))?;
-        core.selector(event, cpu.as_u32())?;
+    fn give_back(&self, local: &Local) {
+        self.claim.disable(local);
+        self.cpus.with_state(local, RawCpu::give_back);
+    }
+
+    fn slots_for(&self, local: &Local, event: Encoding) -> Result<SlotSet, Refusal> {
+        let core = self
+            .cpus
+            .try_with_state(local, |state, context| state.core(context))?;
+        core.selector(event, local.number())?;
         let able = core.counters_for(event);
         let suits = |&slot: &usize| Core::counter_of(slot).is_none_or(|own| able >> own & 1 != 0);
         Ok((0..SLOTS).filter(suits).collect())
     }
 
-    fn start(&self, cpu: CpuId, order: Order) -> Result<Proved, Refusal> {
-        self.cpus.on(cpu, |state, context| {
+    fn start(&self, local: &Local, order: Order) -> Result<Proved, Refusal> {
+        self.cpus.try_with_state(local, |state, context| {
             state.start(context, order, self.period)
         })
     }
 
-    fn stop(&self, cpu: CpuId, slot: usize) {
-        cpu::run_on(cpu, |local| {
-            self.cpus
-                .with_state(local, |state, context| state.stop(context, slot))
-        });
-        let is_counting = |cpu| self.cpus.counters.of(cpu).counting().contains(slot);
-        if !cpu::all().any(is_counting) {
-            self.cpus.throttled[slot].store(0, Relaxed);
+    fn stop(&self, local: &Local, slot: usize) {
+        self.cpus
+            .with_state(local, |state, context| state.stop(context, slot));
+    }
+
+    fn close(&self, _: &CpuSet, slots: SlotSet) {
+        for slot in slots.iter() {
+            let is_counting = |cpu| self.cpus.counters.of(cpu).counting().contains(slot);
+            if !cpu::all().any(is_counting) {
+                self.cpus.throttled[slot].store(0, Relaxed);
+            }
         }
     }
 

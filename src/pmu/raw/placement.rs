@@ -38,7 +38,7 @@ fn try_out(core: &Core, local: &Local, counter: u32, selector: u64) -> Result<Pr
         local,
         counter,
         selector,
-        core.width().preload(core.longest_period()),
+        core.width(counter).preload(core.longest_period(counter)),
     );
     core.enable(local, counter, false);
     let proof = proof::prove(core, local, counter, || core.read(local, counter));

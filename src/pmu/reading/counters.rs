@@ -211,7 +211,7 @@ impl Counters {
                         // SAFETY: The slot is this CPU's, and in raw mode every counting slot has
                         // been added for direct reads.
                         let reading = unsafe { hot.read_raw(local, slot) };
-                        hot.carry.absorb(counters.width(), reading);
+                        hot.carry.absorb(hot.width(), reading);
                     }
                     Mode::Shared => _ = self.read_by_callback(local, slot),
                 }
@@ -258,14 +258,10 @@ impl Counters {
         }
     }
 
-    /// Sets what is called after [`Self::unpark`] on this CPU, and returns the old value.
-    pub(crate) fn set_after_unpark(
-        &self,
-        local: &Local,
-        handler: Option<Arc<dyn AfterUnpark>>,
-    ) -> Option<Arc<dyn AfterUnpark>> {
+    /// Sets what is called after [`Self::unpark`] on this CPU. The caller has a reference to the old one too.
+    pub(crate) fn set_after_unpark(&self, local: &Local, handler: Option<Arc<dyn AfterUnpark>>) {
         let lock = &self.unpark_work.local(local).job().0;
-        lock.try_with(|old| core::mem::replace(old, handler))?
+        lock.try_with(|old| *old = handler);
     }
 }
 

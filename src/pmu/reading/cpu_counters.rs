@@ -97,7 +97,6 @@ pub(crate) struct CpuCounters {
     pub(super) state: AtomicU32,
     /// The overflows that have not been charged yet.
     pub(super) overflows: AtomicU32,
-    width: Wide,
     pub(crate) nmis: NmiFlag,
     pub(super) slots: [Slot; SLOTS],
     pub(super) cold: [ColdSlot; SLOTS],
@@ -138,13 +137,17 @@ impl CpuCounters {
         })
     }
 
-    #[inline(always)]
-    pub(crate) fn width(&self) -> Width {
-        Core::WIDTH.unwrap_or_else(|| Width(self.width.get()))
+    /// Whether any of the counters can wrap within seconds. Any CPU may ask.
+    pub(crate) fn is_narrow(&self) -> bool {
+        let in_use = SlotSet((self.state.load(Relaxed) | self.paused.load(Relaxed)) & COUNTING);
+        in_use
+            .iter()
+            .any(|slot| self.slots[slot % SLOTS].width().is_narrow())
     }
 
-    pub(crate) fn set_width(&self, width: Width) {
-        self.width.set(width.0);
+    /// Sets the width of the counter of `slot`, which is about to start.
+    pub(crate) fn set_width(&self, slot: usize, width: Width) {
+        self.slots[slot].width.set(width.0);
     }
 
     /// The number of the CPU's kind of core. It is set before the CPU's first counter starts.
@@ -184,7 +187,6 @@ impl CpuCounters {
     pub(super) fn retrying_reads<'a>(&self, local: &'a Local) -> ReadContext<'a> {
         ReadContext {
             local,
-            width: self.width(),
             table: Core::table(),
             retries: true,
         }

@@ -36,6 +36,8 @@ pub(crate) struct Slot {
     pub(super) carry: Carry,
     /// The event in shared mode, which holds perf's own carry.
     pub(super) event: CounterCell,
+    /// The [`Width`] of the counter.
+    pub(super) width: Wide,
     /// Added to the counter's total, this gives the CPU's count, which continues across stops and
     /// starts of the counter.
     pub(super) origin: Wide,
@@ -46,6 +48,11 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
+    #[inline(always)]
+    pub(super) fn width(&self) -> Width {
+        Core::WIDTH.unwrap_or_else(|| Width(self.width.get()))
+    }
+
     /// Lets [`Self::count`] read the counter, which has started.
     pub(super) fn open(&self, mode: Mode) {
         let access = match mode {
@@ -86,7 +93,7 @@ impl Slot {
             // SAFETY: The slot is this CPU's and is open, so it has been added for direct reads.
             SHARED.. => unsafe { SharedReader::total(self, 0, context) },
             ..=RAW => self.carry.total(
-                context.width,
+                self.width(),
                 Core::RAW_NMI && context.retries,
                 #[inline(always)]
                 || {
@@ -106,7 +113,6 @@ impl Slot {
 #[derive(Clone, Copy)]
 pub(crate) struct ReadContext<'a> {
     pub(super) local: &'a Local,
-    pub(super) width: Width,
     pub(super) table: <Core as Hal>::Table,
     /// Whether each read must notice an NMI that carries its counter, and retry.
     pub(super) retries: bool,
@@ -130,7 +136,7 @@ impl Reader for RawReader {
     #[inline(always)]
     unsafe fn total(slot: &Slot, number: usize, context: ReadContext<'_>) -> u64 {
         slot.carry.total(
-            context.width,
+            slot.width(),
             Core::RAW_NMI && context.retries,
             #[inline(always)]
             || {
@@ -150,7 +156,7 @@ impl Reader for SharedReader {
     unsafe fn total(slot: &Slot, _: usize, context: ReadContext<'_>) -> u64 {
         let event = slot.event.peek(context.local);
         event.total(
-            context.width,
+            slot.width(),
             Core::PERF_NMI && context.retries,
             #[inline(always)]
             || {

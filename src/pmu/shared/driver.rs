@@ -11,13 +11,16 @@ use crate::{
         refusal::Refusal,
     },
     os::{
-        cpu::{self, Local, PerCpu},
+        cpu::{Local, PerCpu},
         perf::{self, Counter, LocalEvent},
+        release::SetOnce,
+        rounds::CpuSet,
     },
     pmu::{
         arch::Core,
         carry::{Carried, Reading, Width},
         driver::{Driver, Order},
+        first_refusal::try_in_parallel,
         hal::{CounterSet, Hal},
         integrity::{
             checks::{self, Expected, Phase},
@@ -42,12 +45,14 @@ pub(crate) struct SharedDriver {
     #[cfg(CONFIG_X86)]
     _nmi: crate::os::nmi::Nmi<Counters>,
     counters: Arc<Counters>,
-    /// Each CPU's PMU, or `None` if it is of a kind that only perf knows.
-    cores: PerCpu<TryLock<Option<Core>>>,
+    /// Each CPU's PMU, unless it is of a kind that only perf knows.
+    cores: PerCpu<SetOnce<Core>>,
     /// The counters of each CPU that have been proved to count.
     proved: PerCpu<TryLock<CounterSet>>,
     fast_read: bool,
-    excludes_guests: bool,
+    /// What [`perf::is_lent_to_guests`] has said. Only if it was sure that KVM does not lend the PMU can the
+    /// events include guests, since they would otherwise keep any from starting.
+    is_lent: Option<bool>,
 }
 
 impl SharedDriver {
@@ -57,26 +62,26 @@ impl SharedDriver {
             #[cfg(CONFIG_X86)]
             _nmi: super::nmi::flag_nmis(counters.clone())?,
             counters,
-            cores: PerCpu::new(TryLock::default)?,
+            cores: PerCpu::new(SetOnce::new)?,
             proved: PerCpu::new(TryLock::default)?,
             fast_read,
-            excludes_guests: perf::is_lent_to_guests(),
+            is_lent: perf::is_lent_to_guests(),
         })
     }
 
     fn core(&self, local: &Local) -> Option<Core> {
-        self.cores.local(local).try_with(|core| *core).flatten()
+        self.cores.local(local).copy()
     }
 
     fn core_of(&self, cpu: CpuId) -> Option<Core> {
-        cpu::run_on(cpu, |local| self.core(local)).flatten()
+        self.cores.of(cpu).copy()
     }
 
     /// Whether the count from the register lies between two counts from perf's callback.
     fn agrees_with_perf(core: &Core, local: &Local, event: LocalEvent<'_>) -> bool {
         let before = event.read_by_callback();
         let read = || core.read_event(local, event);
-        let direct = event.total(core.width(), Core::PERF_NMI, read);
+        let direct = event.total(core.event_width(&event), Core::PERF_NMI, read);
         (before..=event.read_by_callback()).contains(&direct)
     }
 
@@ -93,7 +98,7 @@ impl SharedDriver {
         if !is_loop_event || !asked.privilege.in_kernel() {
             return Ok(Proved::NotTheEvent);
         }
-        let counts = proof::advances(Width::of(64), || Reading(event.read_by_callback()));
+        let counts = proof::advances(|| Reading(event.read_by_callback()));
         counts.then_some(Proved::Event).ok_or(Failure::Event)
     }
 
@@ -102,9 +107,12 @@ impl SharedDriver {
         let event = self.counters.event(local, order.slot);
         let event = event.filter(|event| event.is_active());
         let event = event.ok_or(Refusal::CountersTaken(order.event, local.number()))?;
+        let mut width = Width::of(32);
         if let Some(core) = self.core(local) {
             core.audit_perf_event(&event, order.event)?;
+            width = core.event_width(&event);
         }
+        self.counters.local(local).set_width(order.slot, width);
         let core = self.core(local).filter(|core| core.is_plain(&event));
         let proof = match &core {
             Some(core) => {
@@ -121,16 +129,18 @@ impl SharedDriver {
         Ok(proved)
     }
 
-    /// Asks perf for exactly the encoding in `order`.
-    fn start_exactly(&self, cpu: CpuId, order: Order) -> Result<Proved, Refusal> {
-        let counter = Counter::start(cpu, order.event, self.excludes_guests)
-            .map_err(|error| self.explain(error, cpu, order.event))?;
+    /// Asks perf for the event of `order` on `cpu`, in the form that takes least from other tools.
+    fn open_on(&self, cpu: CpuId, order: Order) -> Result<(), Refusal> {
+        let core = self.core_of(cpu);
+        let config1 = core.map_or(0, |core| core.perf_config1());
+        let start = |event| Counter::start(cpu, event, config1, self.is_lent != Some(false));
+        let synonym = core.and_then(|core| start(core.perf_synonym(order.event)?).ok());
+        let counter = match synonym.filter(|counter| counter.index().is_some()) {
+            Some(counter) => counter,
+            None => start(order.event).map_err(|error| self.explain(error, cpu, order.event))?,
+        };
         self.counters.set_event(order.slot, counter);
-        cpu::run_on(cpu, |local| {
-            self.counters.editing(local, || self.admit(local, order))
-        })
-        .unwrap_or(Err(Refusal::PmuAbsent(cpu.as_u32())))
-        .inspect_err(|_| self.counters.release_event(cpu, order.slot))
+        Ok(())
     }
 
     /// Has perf's driver stop all of pmccount's counters on this CPU, or reprogram and start them.
@@ -169,42 +179,49 @@ impl SharedDriver {
 }
 
 impl Driver for SharedDriver {
-    fn add_cpu(&self, cpu: CpuId) -> Result<(), Refusal> {
-        cpu::run_on(cpu, |local| {
-            if let Ok(core) = Core::discover(local) {
-                self.counters.local(local).set_width(core.width());
-                self.cores
-                    .local(local)
-                    .try_with(|known| *known = Some(core));
-            }
-        });
+    fn take(&self, local: &Local) -> Result<(), Refusal> {
+        if let Ok(core) = Core::discover(local) {
+            self.cores.local(local).populate(core);
+        }
         Ok(())
     }
 
-    fn remove_cpu(&self, _: CpuId) {}
-
-    fn slots_for(&self, cpu: CpuId, event: Encoding) -> Result<SlotSet, Refusal> {
-        if let Some(core) = self.core_of(cpu) {
-            core.validate(event, cpu.as_u32())?;
+    fn slots_for(&self, local: &Local, event: Encoding) -> Result<SlotSet, Refusal> {
+        if let Some(core) = self.core(local) {
+            core.validate(event, local.number())?;
         }
         Ok((0..SLOTS).collect())
     }
 
-    fn start(&self, cpu: CpuId, order: Order) -> Result<Proved, Refusal> {
-        let synonym = self
-            .core_of(cpu)
-            .and_then(|core| core.perf_synonym(order.event));
-        synonym
-            .and_then(|event| self.start_exactly(cpu, Order { event, ..order }).ok())
-            .map_or_else(|| self.start_exactly(cpu, order), Ok)
+    fn open(
+        &self,
+        cpus: &CpuSet,
+        order_of: &(dyn Fn(CpuId) -> Option<Order> + Sync),
+    ) -> Result<(), Refusal> {
+        try_in_parallel(cpus, &|cpu| {
+            order_of(cpu).map_or(Ok(()), |order| self.open_on(cpu, order))
+        })
     }
 
-    fn stop(&self, cpu: CpuId, slot: usize) {
-        cpu::run_on(cpu, |local| {
-            self.counters
-                .editing(local, || self.counters.remove_slot(local, slot))
+    fn start(&self, local: &Local, order: Order) -> Result<Proved, Refusal> {
+        self.counters.editing(local, || self.admit(local, order))
+    }
+
+    fn stop(&self, local: &Local, slot: usize) {
+        self.counters
+            .editing(local, || self.counters.remove_slot(local, slot));
+    }
+
+    fn close(&self, cpus: &CpuSet, slots: SlotSet) {
+        cpus.in_parallel(&|cpu| {
+            for slot in slots.iter() {
+                self.counters.release_event(cpu, slot);
+            }
         });
-        self.counters.release_event(cpu, slot);
+    }
+
+    fn misses_guests(&self) -> bool {
+        self.is_lent.is_none() && perf::is_lent_to_guests() == Some(false)
     }
 
     fn check(&self, local: &Local, phase: Phase) -> Result<(), Flaw> {
@@ -218,6 +235,7 @@ impl Driver for SharedDriver {
                 let expected = Expected {
                     slot,
                     counter: event.index(),
+                    width: core.event_width(&event),
                     selector: Core::perf_selector(&event),
                     carried_at: 0,
                     read: || core.read_event(local, event),

@@ -46,6 +46,9 @@ fn arm64_counts_el2_as_kernel_and_goes_by_pmceid() {
     assert_eq!(n1.encode(encoding("branches:u"), 0), Ok(0x8000_0021));
     assert!(n1.encode(encoding("r4004"), 0).is_ok() && n1.encode(encoding("r4005"), 0).is_err());
     assert_eq!([0, 0xf00].map(Version::of_aarch64), [None, None]);
+    // The Neoverse V1 has PMUv3p4, and the V2 has PMUv3p5.
+    let is_long = |dfr0| core(Version::of_aarch64(dfr0), 0, None).has_long_counters();
+    assert_eq!([0x500, 0x600, 0x900].map(is_long), [false, true, true]);
 }
 
 #[test]

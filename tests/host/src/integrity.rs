@@ -3,9 +3,9 @@
 use crate::{
     for_all,
     pmu::{
-        carry::Width,
+        carry::{Width, SHORTEST_WRAP_NS, USUAL_WRAP_NS},
         integrity::{
-            stall::{Sample, StallBound},
+            stall::{Sample, StallBound, POLL_MS},
             thresholds::{is_plausible, patience_ms, Doubt, Overflow},
         },
     },
@@ -13,6 +13,7 @@ use crate::{
 use proptest::collection::vec;
 
 const MS: u64 = 1_000_000;
+const POLL: u64 = POLL_MS as u64;
 const HOUR: u64 = 3_600_000 * MS;
 
 #[test]
@@ -27,6 +28,7 @@ fn a_narrow_overflow_needs_a_prompt_interrupt_or_a_recent_carry() {
     let doubt = |nanoseconds, skid| {
         let overflow = Overflow {
             width: Width::of(32),
+            shortest_wrap: SHORTEST_WRAP_NS,
             is_flagged: true,
             events: 1 << 31,
             nanoseconds,
@@ -37,7 +39,8 @@ fn a_narrow_overflow_needs_a_prompt_interrupt_or_a_recent_carry() {
     assert_eq!(doubt(HOUR, Some(2_000)), None);
     assert_eq!(doubt(100 * MS, None), None);
     assert_eq!(doubt(100 * MS, Some(1 << 28)), None);
-    assert_eq!(doubt(2_000 * MS, None), Some(Doubt::WrappedTwice));
+    // A Neoverse V1 at 2.6 GHz counts 2^32 stalled slots, at eight a cycle, in 206 ms.
+    assert_eq!(doubt(206 * MS, None), Some(Doubt::WrappedTwice));
     assert_eq!(doubt(2_000 * MS, Some(1 << 28)), Some(Doubt::WrappedTwice));
 }
 
@@ -46,6 +49,7 @@ fn without_flags_a_long_gap_does_not_excuse_a_zeroed_counter() {
     let doubt = |is_flagged, events, skid| {
         let overflow = Overflow {
             width: Width::of(48),
+            shortest_wrap: USUAL_WRAP_NS,
             is_flagged,
             events,
             nanoseconds: HOUR,
@@ -101,12 +105,12 @@ impl Polled {
 fn a_cpu_that_reaches_user_mode_in_each_interval_is_neither_interrupted_nor_suspected() {
     // The second start makes the 32-bit kernel time wrap during the run.
     for start in [0, (1 << 52) - 1_000 * MS] {
-        for_all(vec(0..100_u64, 1..200), |kernel_times| {
+        for_all(vec(0..POLL, 1..200), |kernel_times| {
             let mut cpu = Polled::new(start);
             for kernel in kernel_times {
-                assert!(!cpu.poll_after(kernel, 100 - kernel));
+                assert!(!cpu.poll_after(kernel, POLL - kernel));
             }
-            assert!(cpu.check() < 110 * MS);
+            assert!(cpu.check() < (POLL + 10) * MS);
         });
     }
 }
@@ -121,9 +125,9 @@ fn a_late_poll_does_not_count_against_a_cpu_in_user_mode() {
 #[test]
 fn a_cpu_that_stays_in_the_kernel_is_interrupted_before_it_could_lose_a_wrap() {
     let mut cpu = Polled::new(0);
-    let polls = (1..100).find(|_| cpu.poll_after(100, 0));
+    let polls = (1..100).find(|_| cpu.poll_after(POLL, 0));
     assert!(polls.is_some_and(|polls| polls <= 3));
-    assert!(cpu.check() < 500 * MS);
+    assert!(cpu.check() < SHORTEST_WRAP_NS);
 }
 
 #[test]

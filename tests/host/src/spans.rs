@@ -37,7 +37,11 @@ fn calls() -> Totals {
 }
 
 fn report(calls: &Totals) -> String {
-    CallReport(calls, &events("instructions")).to_string()
+    let columns = Columns {
+        events: events("instructions"),
+        ..Columns::EMPTY
+    };
+    CallReport(calls, &columns).to_string()
 }
 
 #[test]

@@ -181,6 +181,8 @@ fn the_fourth_counter_is_the_microcodes_until_transactions_always_abort() {
 fn a_hybrid_cpus_cores_have_the_names_of_perfs_pmus() {
     for (signature, features, core, name) in [
         (0x9_0672, 1 << 15, 0x4000_0001, Some("cpu_core")),
+        // An i5-12400 has no small cores, and so no hybrid bit.
+        (0x9_0675, 0, 0, Some("cpu_core")),
         (0x9_0672, 1 << 15, 0x2000_0001, Some("cpu_atom")),
         // Meteor Lake and Arrow Lake H both have Crestmont cores.
         (0xa_06a4, 1 << 15, 0x2000_0002, Some("cpu_atom")),
@@ -188,7 +190,7 @@ fn a_hybrid_cpus_cores_have_the_names_of_perfs_pmus() {
         (0xc_0652, 1 << 15, 0x2000_0003, Some("cpu_atom")),
         // Alder Lake N has small cores only, and a hypervisor may hide the cores' types.
         (0xb_06e0, 0, 0x2000_0001, None),
-        (0x9_0672, 1 << 15, 0, None),
+        (0xa_06a4, 1 << 15, 0, None),
     ] {
         let cpuid = intel::Cpuid {
             signature,

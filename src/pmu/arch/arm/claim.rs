@@ -7,7 +7,7 @@ use crate::{
     abi::refusal::Refusal,
     errors::failed_to,
     os::{
-        cpu::{self, PerCpu},
+        cpu::{self, Local, PerCpu},
         device_tree::{self, Irq},
         interrupt::Handler,
         irq::Irqs,
@@ -60,10 +60,18 @@ impl<H: Handler> Claim<H> for Claimed<H> {
         Ok(Self { irqs, spis })
     }
 
-    fn attach(&self, cpu: CpuId) -> Result<bool, Refusal> {
+    fn attach(&self, cpu: CpuId) -> Result<(), Refusal> {
         self.irqs
             .attach(cpu, *self.spis.of(cpu))
             .map_err(refusal_for)
+    }
+
+    fn enable(&self, local: &Local) -> bool {
+        self.irqs.enable(local)
+    }
+
+    fn disable(&self, local: &Local) {
+        self.irqs.disable(local);
     }
 
     fn detach(&self, cpu: CpuId) {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Arm's counters. `arm64.rs` and `armv7.rs` have the instructions that reach the registers, and
-//! this file programs both in the same way. Every counter is used as if it had 32 bits.
+//! this file programs both in the same way.
 
 mod access;
 #[cfg(CONFIG_ARM64)]
@@ -28,7 +28,7 @@ use crate::{
         perf::{LocalEvent, PerfEvent},
     },
     pmu::{
-        carry::{Reading, Width},
+        carry::{Reading, Width, SHORTEST_WRAP_NS, USUAL_WRAP_NS},
         hal::{CounterSet, Hal, Selectors},
     },
 };
@@ -37,7 +37,10 @@ use core::fmt::{self, Display, Formatter};
 use monitors::{pmcr, selector, Monitors, Version, CPU_CYCLES, CYCLE_COUNTER};
 use register::Register::{self, *};
 
-const WIDTH: Width = Width::of(32);
+const NARROW: Width = Width::of(32);
+const LONG: Width = Width::of(64);
+/// The bit of `config1` that asks perf for 64 bits.
+const PERF_LONG: u64 = 1;
 const ALL_COUNTERS: CounterSet = u32::MAX as CounterSet;
 
 /// The global registers as they were found.
@@ -93,7 +96,7 @@ impl Selectors for Core {
 
 #[allow(unsafe_code)]
 impl Hal for Core {
-    const WIDTH: Option<Width> = Some(WIDTH);
+    const WIDTH: Option<Width> = if cfg!(CONFIG_ARM) { Some(NARROW) } else { None };
     const RAW_NMI: bool = false;
     const PERF_NMI: bool = cfg!(CONFIG_ARM64_PSEUDO_NMI);
     const FLAGS_NMIS: bool = false;
@@ -157,7 +160,7 @@ impl Hal for Core {
 
     fn is_plain(&self, event: &PerfEvent) -> bool {
         // `config1` can ask for 64 bits, for which perf may chain two counters.
-        event.config1() == 0
+        event.config1() == self.perf_config1()
     }
 
     fn perf_synonym(&self, event: Encoding) -> Option<Encoding> {
@@ -176,12 +179,39 @@ impl Hal for Core {
         event.config_base() as u64
     }
 
-    fn width(&self) -> Width {
-        WIDTH
+    // On an earlier core only PMCCNTR is long, and perf would chain two counters whenever that was taken.
+    fn perf_config1(&self) -> u64 {
+        PERF_LONG * u64::from(self.monitors.has_long_counters())
     }
 
-    fn longest_period(&self) -> u64 {
-        WIDTH.half()
+    fn event_width(&self, event: &PerfEvent) -> Width {
+        if event.config1() & PERF_LONG != 0 {
+            LONG
+        } else {
+            NARROW
+        }
+    }
+
+    fn width(&self, counter: u32) -> Width {
+        let is_long = counter == CYCLE_COUNTER || self.monitors.has_long_counters();
+        if cfg!(CONFIG_ARM64) && is_long {
+            LONG
+        } else {
+            NARROW
+        }
+    }
+
+    fn shortest_wrap_ns(&self, counter: u32) -> u64 {
+        // The cores of ARMv7 are three instructions wide at most.
+        if counter == CYCLE_COUNTER || self.monitors.version < Version::V3 {
+            USUAL_WRAP_NS
+        } else {
+            SHORTEST_WRAP_NS
+        }
+    }
+
+    fn longest_period(&self, counter: u32) -> u64 {
+        self.width(counter).half()
     }
 
     fn interrupts_late(&self) -> bool {
@@ -219,7 +249,9 @@ impl Hal for Core {
         self.registers.write(
             local,
             Control,
-            pmcr::E.mask() | pmcr::LC.when(cfg!(CONFIG_ARM64)),
+            pmcr::E.mask()
+                | pmcr::LC.when(cfg!(CONFIG_ARM64))
+                | pmcr::LP.when(self.monitors.has_long_counters()),
         );
     }
 
@@ -240,8 +272,6 @@ impl Hal for Core {
     }
 
     fn enable(&self, local: &Local, counter: u32, interrupt: bool) {
-        // A 64-bit PMCCNTR overflows when all its bits do, so its preload needs the upper half.
-        self.write(local, counter, self.read(local, counter));
         self.registers
             .write(local, InterruptSet, u64::from(interrupt) << counter);
         self.registers.write(local, EnableSet, 1 << counter);
@@ -256,12 +286,7 @@ impl Hal for Core {
     }
 
     fn write(&self, local: &Local, counter: u32, value: Reading) {
-        let upper = if counter == CYCLE_COUNTER {
-            !WIDTH.0
-        } else {
-            0
-        };
-        self.registers.write(local, Value(counter), upper | value.0);
+        self.registers.write(local, Value(counter), value.0);
     }
 
     fn freeze(&self, local: &Local, counters: CounterSet) -> CounterSet {
@@ -283,7 +308,7 @@ impl Hal for Core {
         // Where a flag can be missing, a counter that has left its preload behind has overflowed.
         let unflagged = (0..self.monitors.counters)
             .filter(|_| self.monitors.can_miss_overflow_flags())
-            .filter(|&counter| WIDTH.has_wrapped(self.read(local, counter)));
+            .filter(|&counter| NARROW.has_wrapped(self.read(local, counter)));
         Some(unflagged.fold(flags, |set, counter| set | 1 << counter))
     }
 

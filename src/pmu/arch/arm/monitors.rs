@@ -107,6 +107,8 @@ pub(crate) enum Version {
     V2,
     V3,
     V3p1,
+    /// From here on, the event counters have 64 bits. A 32-bit kernel cannot use that.
+    V3p5,
 }
 
 impl Version {
@@ -116,7 +118,8 @@ impl Version {
         match AARCH64_VERSION.get(dfr0) {
             0 | NOT_ARCHITECTURAL => None,
             1..4 => Some(Self::V3),
-            _ => Some(Self::V3p1),
+            4..6 => Some(Self::V3p1),
+            _ => Some(Self::V3p5),
         }
     }
 
@@ -161,6 +164,11 @@ impl Monitors {
         self.version >= Version::V2
     }
 
+    /// Whether the event counters have 64 bits.
+    pub(crate) fn has_long_counters(&self) -> bool {
+        self.version >= Version::V3p5
+    }
+
     /// Whether the core has event `code`. An event that PMCEID can't list is assumed to exist.
     fn implements(&self, code: u16) -> bool {
         let half = match code {
@@ -182,7 +190,7 @@ impl Monitors {
     pub(crate) fn driver_initcall(&self) -> &'static str {
         match self.version {
             Version::V1 | Version::V2 => "armv7_pmu_driver_init",
-            Version::V3 | Version::V3p1 => "armv8_pmu_driver_init",
+            Version::V3 | Version::V3p1 | Version::V3p5 => "armv8_pmu_driver_init",
         }
     }
 
@@ -239,7 +247,7 @@ impl Monitors {
         let largest = match self.version {
             Version::V1 | Version::V2 => 0xff,
             Version::V3 => 0x3ff,
-            Version::V3p1 => 0xffff,
+            Version::V3p1 | Version::V3p5 => 0xffff,
         };
         let exists = match event.kind {
             Kind::Raw(code) if code.config() > largest => {
@@ -278,13 +286,14 @@ impl Display for Monitors {
         let version = match self.version {
             Version::V1 => "1 with no privilege filter",
             Version::V2 => "2",
-            Version::V3 | Version::V3p1 => "3",
+            Version::V3 | Version::V3p1 | Version::V3p5 => "3",
         };
         write!(
             f,
-            "Arm PMUv{version}, part {:#x}, a cycle counter and {} event counters of 32 bits",
+            "Arm PMUv{version}, part {:#x}, a cycle counter and {} event counters of {} bits",
             PART.get(self.midr),
-            self.counters
+            self.counters,
+            if self.has_long_counters() { 64 } else { 32 }
         )
     }
 }

@@ -10,7 +10,6 @@ use crate::{
     pmu::hal::{Claim, Hal},
 };
 use kernel::{
-    cpu::CpuId,
     prelude::*,
     sync::Arc,
     time::{delay::fsleep, Delta},
@@ -34,7 +33,7 @@ pub(crate) struct Claimed<H: Handler> {
 impl<H: Handler> Claim<H> for Claimed<H> {
     fn new(handler: Arc<H>) -> Result<Self, Refusal> {
         let core = cpu::run_here(Perfmon::discover)?;
-        if perf::is_lent_to_guests() {
+        if perf::is_lent_to_guests() == Some(true) {
             return Err(Refusal::LentToGuests);
         }
         let mut reservations = KVec::new();
@@ -55,12 +54,6 @@ impl<H: Handler> Claim<H> for Claimed<H> {
             _nmi: Nmi::new(handler).map_err(failed_to("pass on NMIs"))?,
         })
     }
-
-    fn attach(&self, _: CpuId) -> Result<bool, Refusal> {
-        Ok(true)
-    }
-
-    fn detach(&self, _: CpuId) {}
 }
 
 impl<H: Handler> Drop for Claimed<H> {

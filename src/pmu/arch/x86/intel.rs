@@ -31,6 +31,9 @@ pub(crate) const HYBRID_LEAF: u32 = 0x1a;
 const CORE_TYPE: Field = Field::bits("type", 31, 24);
 const NATIVE_MODEL: Field = Field::bits("model", 23, 0);
 const ATOM: u64 = 0x20;
+/// The models of Alder Lake and Raptor Lake. perf calls their PMU `cpu_core` even in a part with no small cores,
+/// which lacks the hybrid bit.
+const HYBRID_MODELS: [u32; 5] = [0x97, 0x9a, 0xb7, 0xba, 0xbf];
 /// Arrow Lake H has two models of small core. The older one, Crestmont, is perf's `cpu_lowpower`.
 const LOW_POWER: (u32, u64) = (0xc5, 2);
 
@@ -90,7 +93,11 @@ impl Cpuid {
             ATOM => "cpu_atom",
             _ => "cpu_core",
         };
-        (HYBRID.is_set(self.features.into()) && core != 0).then(|| CoreName::of(name))
+        let is_hybrid = HYBRID.is_set(self.features.into()) && core != 0;
+        let is_of_hybrid_model = self
+            .model()
+            .is_some_and(|model| HYBRID_MODELS.contains(&model));
+        (is_hybrid || is_of_hybrid_model).then(|| CoreName::of(name))
     }
 
     /// A bit for each fixed counter that raw mode can use. It takes all counters to have one width.

@@ -169,11 +169,11 @@ impl Hal for Perfmon {
         event.config()
     }
 
-    fn width(&self) -> Width {
+    fn width(&self, _: u32) -> Width {
         Width::of(self.bits)
     }
 
-    fn longest_period(&self) -> u64 {
+    fn longest_period(&self, _: u32) -> u64 {
         self.longest_preload()
     }
 

@@ -166,3 +166,23 @@ def test_without_perf_there_is_no_explanation_and_still_a_gate(pmccount):
     line = "bench -r 2 --explain --fail-over 1 /bin/true /bin/true"
     outcome = pmccount(line, before="PATH=$PWD/bin", counts={"instructions:u": [1000, 2000]})
     assert outcome.returncode == 1 and "no explanation: perf is not on PATH" in outcome.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--gate-parts --fail-over wall-time=5", "needs a limit for an event"),
+        ("--fail-over region.x=5", "add --gate-parts"),
+    ],
+)
+def test_a_gate_of_parts_that_would_hold_nothing_is_refused(pmccount, options, words):
+    outcome = pmccount(f"bench {options} true true")
+    assert outcome.returncode == 2 and words in outcome.stderr
+
+
+def test_the_verdict_names_every_failure_and_what_was_not_compared(pmccount):
+    assert pmccount("bench -r 2 -e cycles,branches --save base -n a true").returncode == 0
+    gate = "bench -r 2 --baseline base --fail-over 1 -n a true -n b true"
+    assert pmccount(gate).stdout.endswith("which has only 1 of the 2 commands.\n")
+    verdict = pmccount(gate, counts={"cycles": [2000], "branches": [2000]}).stdout.splitlines()[-1]
+    assert "cycles is more" in verdict and "branches is more" in verdict

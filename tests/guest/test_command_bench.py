@@ -81,8 +81,8 @@ def test_a_baseline_that_the_first_release_saved_still_gates(loaded):
         assert second["parts"][0]["events"][0]["change"]["reference"] == pytest.approx(1999, abs=1)
 
 
-@pytest.mark.on("intel", "arm64")
-@pytest.mark.short_on("intel")
+# QEMU's Arm event counters interrupt only when they are next accessed, so they can't be sampled.
+@pytest.mark.on("intel")
 def test_one_function_in_twelve_that_has_grown_is_named_from_a_baseline(loaded):
     loaded.sh(f"{UNTHROTTLED}; cp /usr/local/bin/dozen /tmp/old")
     loaded.sh(f"{BENCH} --explain --save /tmp/base -n app '/tmp/old 100000 0'; rm /tmp/old")

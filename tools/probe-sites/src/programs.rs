@@ -65,15 +65,33 @@ fn words_in(text: &[u8]) -> Vec<OsString> {
     words.into_iter().map(OsString::from_vec).collect()
 }
 
+/// Splits a shell's `script` into simple commands, and leaves out its comments.
+fn commands_in(script: &[u8]) -> Vec<&[u8]> {
+    let (mut commands, mut start) = (Vec::new(), 0);
+    let (mut quote, mut is_escaped, mut is_comment) = (None, false, false);
+    for (at, &byte) in script.iter().enumerate() {
+        let begins_word = at == start || script[at - 1].is_ascii_whitespace();
+        match (byte, quote) {
+            _ if is_comment && byte != b'\n' || std::mem::take(&mut is_escaped) => {}
+            (b'\\', None | Some(b'"')) => is_escaped = true,
+            (b'\'' | b'"', None) => quote = Some(byte),
+            (_, Some(own)) if own == byte => quote = None,
+            (b'#', None) if begins_word => is_comment = true,
+            (b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'`', None) => {
+                commands.push(&script[start..at]);
+                (start, is_comment) = (at + 1, false);
+            }
+            _ => {}
+        }
+    }
+    commands.push(&script[start..]);
+    commands
+}
+
 /// Adds the programs of each command in a shell's `script`.
 fn add_script(script: &[u8], launch: &Launch, depth: usize, found: &mut Vec<Program>) {
-    for line in script
-        .split(|&byte| byte == b'\n')
-        .filter(|line| !line.trim_ascii().starts_with(b"#"))
-    {
-        for command in line.split(|byte| b";&|()`".contains(byte)) {
-            add_command(&words_in(command), launch.clone(), depth, found);
-        }
+    for command in commands_in(script) {
+        add_command(&words_in(command), launch.clone(), depth, found);
     }
 }
 
@@ -156,6 +174,10 @@ fn only_a_word_that_will_be_executed_is_a_program() {
             "cat+ wc true ls",
         ),
         ("bash -o pipefail -ec 'no-such-program cat; ls'", "ls"),
+        (
+            "sh -c 'cat \"a;ls b\" \\| wc # don\"t; ls\ntrue'",
+            "cat true",
+        ),
         ("sh", "sh"),
     ] {
         assert_eq!(programs(line), expected, "{line}");

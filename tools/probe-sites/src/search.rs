@@ -75,6 +75,8 @@ struct Search<'a> {
     /// The version of it that the program imports.
     imported: Option<String>,
     function: Function,
+    /// Whether it is of C++ or Rust, in which one name is one function everywhere.
+    is_mangled: bool,
     /// The names that come close, each after its distance.
     near: Vec<(usize, String)>,
 }
@@ -137,7 +139,7 @@ impl Search<'_> {
     }
 
     /// Adds the copies in the file at `path`, and returns whether it has any.
-    fn try_to_add(&mut self, path: &Path) -> Result<bool> {
+    fn try_to_add(&mut self, path: &Path, is_program: bool) -> Result<bool> {
         let (file, real) = (binary::open(path)?, real_path(path));
         let stamp = Stamp::of(&file.metadata()?);
         if self
@@ -164,12 +166,16 @@ impl Search<'_> {
                 .context("cannot read its DWARF")
         };
         if copies.is_empty() {
-            let functions = symbols
-                .iter()
-                .filter(|symbol| symbol.kind == Kind::Function);
-            self.near.extend(
-                functions.filter_map(|symbol| names::near_miss(symbol.name, self.wanted.name)),
-            );
+            if self.function.places.is_empty() {
+                let functions = symbols
+                    .iter()
+                    .filter(|symbol| symbol.kind == Kind::Function);
+                self.near.extend(
+                    functions.filter_map(|symbol| names::near_miss(symbol.name, self.wanted.name)),
+                );
+            }
+            // A library's header may have given the program the function to inline.
+            self.function.is_inlined |= is_program && is_inlined()?;
             return Ok(false);
         }
         let mut code = Code::of(&elf, &symbols)?;
@@ -177,6 +183,9 @@ impl Search<'_> {
         let sites = Self::sites_of(&code, &copies)?;
         self.function.is_inlined |=
             copies.iter().any(|copy| names::is_remainder(copy.name)) || is_inlined()?;
+        self.is_mangled |= copies
+            .iter()
+            .any(|copy| copy.name.starts_with("_Z") || copy.name.starts_with("_R"));
         self.function.is_go |= code.is_go;
         self.function.places.push(Place {
             path: real,
@@ -187,7 +196,7 @@ impl Search<'_> {
         Ok(true)
     }
 
-    fn add(&mut self, path: &Path) -> Result<bool> {
+    fn add(&mut self, path: &Path, is_program: bool) -> Result<bool> {
         let name = self.function.name.clone();
         let context = || {
             format!(
@@ -196,11 +205,12 @@ impl Search<'_> {
                 quoted(real_path(path))
             )
         };
-        self.try_to_add(path).with_context(context)
+        self.try_to_add(path, is_program).with_context(context)
     }
 
-    /// Adds what the function is to the program of `image`: its own, or else that of the first library which
-    /// exports it, or else some library's own. Unless the order `is_known`, every exported one is added.
+    /// Adds what the function is to the program of `image`: its own copy, or else that of the first library which
+    /// exports it, and also the copies that libraries keep to themselves. Unless the order `is_known`, every
+    /// exported one is added.
     fn add_image(&mut self, image: &Image, is_known: bool) -> Result<()> {
         let mut paths = image.files.iter().map(|(path, _)| path);
         let Some(program) = paths.next() else {
@@ -208,17 +218,19 @@ impl Search<'_> {
         };
         self.imported = None;
         _ = self.is_exported_by(program);
-        if self.add(program)? {
-            return Ok(());
-        }
-        let mut has_any = false;
-        for library in paths.clone() {
-            if !(has_any && is_known) && self.is_exported_by(library).unwrap_or(false) {
-                has_any |= self.add(library)?;
+        let (mut is_bound, mut others) = (self.add(program, true)?, Vec::new());
+        for library in paths {
+            if !self.is_exported_by(library).unwrap_or(false) {
+                others.push(library);
+            } else if !(is_bound && is_known) {
+                is_bound |= self.add(library, false)?;
             }
         }
-        for library in paths {
-            has_any = has_any || self.add(library)?;
+        // In C, a library's private function of the same name is another function.
+        if !is_bound || self.is_mangled {
+            for library in others {
+                self.add(library, false)?;
+            }
         }
         Ok(())
     }
@@ -232,11 +244,11 @@ impl Search<'_> {
         let near = distinct(self.near.into_iter().map(|(_, name)| name));
         let guess = match &near[..] {
             [] => String::new(),
-            near => format!("the nearest names are {}; ", listed(near)),
+            near => format!("; the nearest names are {}", listed(near)),
         };
         anyhow::anyhow!(
-            "no function {name} in {searched}; {guess}if it is stripped, install its debug file; if it is inlined \
-             everywhere, mark a region; otherwise name its file with --object"
+            "no function {name} in {searched}; if it is stripped, install its debug file; if it is inlined \
+             everywhere, mark a region; otherwise name its file with --object{guess}"
         )
     }
 }
@@ -299,6 +311,7 @@ impl Finder {
         let mut search = Search {
             wanted: Wanted::new(name),
             imported: None,
+            is_mangled: false,
             function: Function {
                 name: name.into(),
                 ..Function::default()

@@ -13,6 +13,7 @@ use crate::{
     statistics::{Change, Sample},
 };
 use anyhow::{ensure, Result};
+use itertools::Itertools;
 use pmccount_client::{About, Caveat, CaveatCode};
 
 /// One event or resource of one command.
@@ -130,17 +131,19 @@ fn changes_in(then: Conditions, now: Conditions) -> impl Iterator<Item = String>
         .filter_map(|(is_so, sentence)| is_so.then_some(sentence))
 }
 
-/// Says so if only one of the command with this `number` and its reference has some regions or functions.
-fn on_unpaired(number: usize, runs: &Runs, reference: &Runs) -> Option<String> {
-    let names: Vec<_> = parts::only_in(runs, reference)
-        .chain(parts::only_in(reference, runs))
-        .collect();
-    (!names.is_empty()).then(|| {
-        format!(
-            "Only one of command {number} and its reference has reached {}.",
-            names.join(", ")
-        )
-    })
+/// Says so if the command with this `number` or its reference has regions or functions that the other lacks.
+fn on_unpaired(number: usize, runs: &Runs, reference: &Runs) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for (one, other, whose) in [
+        (runs, reference, "command"),
+        (reference, runs, "the reference of command"),
+    ] {
+        let names = parts::only_in(one, other).join(", ");
+        if !names.is_empty() {
+            sentences.push(format!("Only {whose} {number} has reached {names}."));
+        }
+    }
+    sentences
 }
 
 impl<'a> Comparison<'a> {
@@ -346,27 +349,31 @@ impl<'a> Comparison<'a> {
     /// Whether the gate has passed, and neither noise nor a caveat could have hidden a change from it.
     pub fn has_passed(&self) -> bool {
         self.obstacle.is_none()
-            && self.first(Verdict::Over).is_none()
-            && self.first(Verdict::TooNoisy).is_none()
+            && self.with(Verdict::Over).is_empty()
+            && self.with(Verdict::TooNoisy).is_empty()
     }
 
-    /// The name and the limit of the first line that has this `verdict`.
-    pub fn first(&self, verdict: Verdict) -> Option<(String, f64)> {
+    /// The name and the limit of whatever has this `verdict`, in any command.
+    pub fn with(&self, verdict: Verdict) -> Vec<(String, f64)> {
+        let mut found = Vec::new();
+        let mut note = |name: String, line: &Line<'_>| {
+            if let Some((limit, _)) = line.gate.filter(|_| line.has(verdict)) {
+                found.push((name, limit));
+            }
+        };
         for command in &self.commands {
-            if let Some(line) = command
-                .lines
-                .iter()
-                .chain(&command.resources)
-                .find(|line| line.has(verdict))
-            {
-                return Some((line.event.into(), line.gate?.0));
+            for line in command.lines.iter().chain(&command.resources) {
+                note(line.event.into(), line);
             }
             for PartLines { part, lines, .. } in &command.parts {
-                if let Some((_, line)) = lines.iter().find(|(_, line)| line.has(verdict)) {
-                    return Some((format!("{}.{}.total", part.name, line.event), line.gate?.0));
+                for (_, line) in lines {
+                    note(format!("{}.{}.total", part.name, line.event), line);
                 }
             }
         }
-        None
+        found
+            .into_iter()
+            .unique_by(|(name, _)| name.clone())
+            .collect()
     }
 }

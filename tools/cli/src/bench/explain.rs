@@ -238,7 +238,7 @@ impl Sampler {
         }
         let taken: u64 = samples.values().sum();
         if taken == 0 || taken < expected * 9 / 10 {
-            bail!("perf took {taken} samples, where {expected} were due");
+            bail!("perf took {taken} samples, where {expected} were due, so its overflow interrupts come late or are throttled");
         }
         let sampled = |((function, object), samples)| Sampled {
             function,

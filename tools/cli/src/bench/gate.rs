@@ -19,7 +19,7 @@ const FEW: u64 = 4;
 const DRIFT: f64 = 1e-5;
 /// The share of a count that is too little noise to complain of, however low the limit.
 const NEGLIGIBLE: f64 = 1e-4;
-/// The noise that one run of anything but instructions is taken to have, as a share of its count.
+/// The noise that one run of anything but `instructions:u` is taken to have, as a share of its count.
 const UNSEEN_NOISE: f64 = 0.03;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,17 +34,27 @@ pub enum Verdict {
 fn noise(event: &str, reference: &Sample, sample: &Sample) -> f64 {
     let range = (reference.max - reference.min).max(sample.max - sample.min);
     let drift = DRIFT * reference.mean;
-    // A single run is taken to be as noisy as the other side's.
-    let [one, other] =
-        [(reference, sample), (sample, reference)]
-            .map(|(own, other)| if own.runs > 1 { own } else { other });
-    match statistics::margin(one, other, CONFIDENCE) {
+    let margin = match (reference.runs, sample.runs) {
+        (1, 1) => None,
+        // A single run is held against the prediction interval of the other side's.
+        (1, runs) | (runs, 1) => {
+            let many = if reference.runs > 1 {
+                reference
+            } else {
+                sample
+            };
+            let of_mean = statistics::margin(many, &Sample::of(&[0, 0]), CONFIDENCE);
+            of_mean.map(|margin| margin * (runs as f64 + 1.0).sqrt())
+        }
+        _ => statistics::margin(reference, sample, CONFIDENCE),
+    };
+    match margin {
         Some(_) if range == 0 => 0.0,
         // Student's t makes far too much of one interrupt in three runs.
         Some(margin) if range <= FEW => margin.min(range as f64) + drift,
         Some(margin) => margin + drift,
         None if reference.min == sample.min => 0.0,
-        None if event.starts_with("instructions") => FEW as f64 + drift,
+        None if event == "instructions:u" => FEW as f64 + drift,
         None => UNSEEN_NOISE * reference.mean,
     }
 }
@@ -86,20 +96,26 @@ impl Limits<'_> {
         own.or(general.map(|limit| limit.percent))
     }
 
-    /// Refuses a limit that would gate nothing.
-    pub fn check(self, events: &[SavedEvent]) -> Result<()> {
+    /// Refuses a limit that would gate nothing, and parts that no limit would gate.
+    pub fn check(self, events: &[SavedEvent], gates_parts: bool) -> Result<()> {
+        let has_limit = events.iter().any(|event| self.of_event(event).is_some());
         let labels = events.iter().map(|event| &*event.label);
         let known = labels
             .chain(RESOURCES.map(|(name, _)| name))
             .unique()
             .collect_vec();
         for name in self.0.iter().filter_map(|limit| limit.event.as_deref()) {
+            let is_part = name.starts_with("region.") || name.starts_with("function.");
+            Usage::check([(is_part, "--fail-over takes an event's name; add --gate-parts to hold each region and function to that limit")])?;
             if !known.contains(&name) && events.iter().all(|event| event.event != name) {
                 let known = known.iter().map(quoted).join(", ");
                 Err(Usage(format!("--fail-over names {}, which is not counted; give it to -e, or name one of {known}", quoted(name))))?;
             }
         }
-        Ok(())
+        Usage::check([(
+            gates_parts && !has_limit,
+            "--gate-parts needs a limit for an event; give one to --fail-over",
+        )])
     }
 }
 
@@ -133,6 +149,7 @@ mod tests {
         for (event, count, expected) in [
             ("instructions:u", 1001, Within),
             ("instructions:u", 1010, Over),
+            ("instructions", 1010, TooNoisy),
             ("cycles:u", 1000, Within),
             ("cycles:u", 1010, TooNoisy),
             ("cycles:u", 1100, Over),
@@ -143,6 +160,14 @@ mod tests {
                 "{event} {count}"
             );
         }
+    }
+
+    #[test]
+    fn one_run_is_held_against_the_prediction_interval_of_many() {
+        // The deviation is 105.4 and t is 4.781, so the interval is 1100 ± 528.5.
+        let many = [[1000, 1200]; 5].concat();
+        assert_eq!(verdict("cycles:u", &many, &[1628], 0.0), TooNoisy);
+        assert_eq!(verdict("cycles:u", &many, &[1629], 0.0), Over);
     }
 
     #[test]

@@ -159,10 +159,10 @@ fn conclude(options: &Bench, comparison: &Comparison<'_>) -> Result<Ending> {
     if let Some((number, caveat)) = comparison.obstacle {
         bail!("command {number} cannot be compared: {caveat}");
     }
-    if comparison.first(Verdict::Over).is_some() {
+    if !comparison.with(Verdict::Over).is_empty() {
         return Ok(Ending::FAILURE);
     }
-    if let Some((event, limit)) = comparison.first(Verdict::TooNoisy) {
+    if let Some((event, limit)) = comparison.with(Verdict::TooNoisy).first() {
         bail!("{event} is too noisy for a limit of {limit}%; give a greater -r, or give it a higher limit");
     }
     Ok(Ending::SUCCESS)
@@ -234,7 +234,7 @@ fn measure(
         Baseline::new(runner.conditions, meter.columns(), &options.labels),
         Limits(&options.fail_over),
     );
-    limits.check(&now.events)?;
+    limits.check(&now.events, options.gate_parts)?;
     if let Some(baseline) = baseline {
         baseline.check_fit(&now)?;
         let titles = runner
@@ -271,12 +271,12 @@ fn measure(
 /// Takes the runs from the file at `path`.
 fn load(path: &Path, options: &Bench, baseline: Option<&Baseline>) -> Result<Results> {
     let now = Baseline::load(path)?;
-    Limits(&options.fail_over).check(&now.events)?;
+    Limits(&options.fail_over).check(&now.events, options.gate_parts)?;
     match baseline {
         Some(baseline) => baseline.check_fit(&now)?,
         None => Usage::check([(
-            !options.fail_over.is_empty() && now.commands.len() < 2,
-            "--fail-over needs something to compare with; give --baseline",
+            (options.explain || !options.fail_over.is_empty()) && now.commands.len() < 2,
+            "--fail-over and --explain need something to compare with; give --baseline",
         )])?,
     }
     let caveats = vec![Vec::new(); now.commands.len()];

@@ -158,26 +158,33 @@ fn verdict(comparison: &Comparison<'_>) -> Option<String> {
             caveat.code
         ));
     }
-    if let Some((event, limit)) = comparison.first(Verdict::Over) {
+    let mut failures = Vec::new();
+    for (event, limit) in comparison.with(Verdict::Over) {
+        failures.push(format!("{event} is more than {limit}% above {reference}"));
+    }
+    for (event, limit) in comparison.with(Verdict::TooNoisy) {
+        failures.push(format!("{event} is too noisy for a limit of {limit}%"));
+    }
+    if !failures.is_empty() {
+        return Some(format!("FAILED: {}.", failures.join("; ")));
+    }
+    let passed = match comparison.limits.0 {
+        [] => return None,
+        [limit] if limit.event.is_none() => format!("no event is more than {}%", limit.percent),
+        _ => "nothing is more than its limit".into(),
+    };
+    let commands = &comparison.commands;
+    let compared = commands
+        .iter()
+        .filter(|command| command.reference.is_some())
+        .count();
+    if comparison.baseline.is_some() && compared < commands.len() {
         return Some(format!(
-            "FAILED: {event} is more than {limit}% above {reference}."
+            "Passed: {passed} above {reference}, which has only {compared} of the {} commands.",
+            commands.len()
         ));
     }
-    if let Some((event, limit)) = comparison.first(Verdict::TooNoisy) {
-        return Some(format!(
-            "FAILED: {event} is too noisy for a limit of {limit}%."
-        ));
-    }
-    match comparison.limits.0 {
-        [] => None,
-        [limit] if limit.event.is_none() => Some(format!(
-            "Passed: no event is more than {}% above {reference}.",
-            limit.percent
-        )),
-        _ => Some(format!(
-            "Passed: nothing is more than its limit above {reference}."
-        )),
-    }
+    Some(format!("Passed: {passed} above {reference}."))
 }
 
 fn reference_of(comparison: &Comparison<'_>) -> &'static str {

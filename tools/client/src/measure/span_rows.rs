@@ -73,7 +73,7 @@ fn add_span(
     let [own, others] = ["own-clock", "others-clock"].map(|key| record.optional(key).unwrap_or(0));
     if others >= NOTABLE_TIME.max(own / 2) {
         let milliseconds = others as f64 / 1e6;
-        let sentence = format!("other threads or children ran for {milliseconds:.1} ms during {of}, and their work is left out; count it in them too");
+        let sentence = format!("other threads or children ran for {milliseconds:.1} ms during {of}, and their work is left out; count it in the threads too, or compare the whole command");
         to.caveats
             .push(Caveat::new(CaveatCode::OtherThreads, about(), sentence));
     }

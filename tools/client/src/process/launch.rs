@@ -179,9 +179,15 @@ impl Launch {
     /// Runs the command to its end, as the script that comes `when` the counted one does.
     pub(crate) fn run_script(&self, when: &str) -> Result<()> {
         let status = self.spawn(&self.words)?.wait()?;
+        let is_silenced = matches!(self.streams[2], Stream::Null);
+        let remedy = if is_silenced {
+            "; show its output to see why"
+        } else {
+            ""
+        };
         ensure!(
             status.success(),
-            "the script {when} the command failed, with {status}"
+            "the script {when} the command failed, with {status}{remedy}"
         );
         Ok(())
     }

@@ -2,7 +2,10 @@
 
 //! Formatting of 64-bit numbers, and of untrusted bytes such as task names.
 
-use core::fmt::{self, Display, Formatter, Write};
+use core::{
+    cmp::Ordering,
+    fmt::{self, Display, Formatter, Write},
+};
 
 /// Prints a `u64` in decimal without dividing, because a 64-bit division can panic in a 32-bit Arm
 /// kernel.
@@ -119,12 +122,40 @@ impl Display for Escaped<'_> {
 }
 
 /// A task's name (`task_struct::comm`), which ends at its first NUL.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, Eq)]
+#[repr(align(8))]
 pub struct Comm(pub [u8; 16]);
+
+impl PartialEq for Comm {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.rank() == other.rank()
+    }
+}
+
+impl Ord for Comm {
+    #[inline(always)]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.rank().cmp(&other.rank())
+    }
+}
+
+impl PartialOrd for Comm {
+    #[inline(always)]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl Comm {
     /// The name of a row that sums what has no row of its own.
     pub const OTHERS: Self = Self(*b"(others)\0\0\0\0\0\0\0\0");
+
+    /// A number that sorts as the bytes do. Each fork compares many names, and `memcmp` is a call.
+    #[inline(always)]
+    fn rank(&self) -> u128 {
+        u128::from_be_bytes(self.0)
+    }
 
     /// The first 15 bytes of `name`, which is as much as the kernel keeps.
     pub fn of(name: &[u8]) -> Self {
@@ -138,8 +169,11 @@ impl Comm {
 
     /// Zeroes the bytes after the first NUL, which may be left over from a longer, earlier name.
     pub fn zero_padded(mut self) -> Self {
-        let length = self.0.iter().take_while(|&&byte| byte != 0).count();
-        self.0[length..].fill(0);
+        const ONES: u128 = u128::from_le_bytes([1; 16]);
+        let bytes = u128::from_le_bytes(self.0);
+        // The lowest bit that is set here is the top bit of the first NUL.
+        let nuls = bytes.wrapping_sub(ONES) & !bytes & ONES << 7;
+        self.0 = (bytes & (nuls ^ nuls.wrapping_sub(1))).to_le_bytes();
         self
     }
 }

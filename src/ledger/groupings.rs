@@ -23,6 +23,7 @@ use crate::{
         task::{self, TaskRef},
     },
 };
+use core::cmp::Ordering;
 use kernel::{alloc::AllocError, prelude::*, sync::Arc, task::Task};
 
 /// Which threads a target counts.
@@ -47,11 +48,26 @@ impl Scope {
 
 /// Identifies a process. Its number alone does not, since a new process can reuse the number while
 /// the old one still has a row.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(C, align(8))]
 pub(crate) struct ProcessKey {
-    pub(crate) pid: u32,
     /// The low half of the time at which the process started, in nanoseconds.
     pub(crate) started: u32,
+    pub(crate) pid: u32,
+}
+
+impl Ord for ProcessKey {
+    #[inline(always)]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.rank().cmp(&other.rank())
+    }
+}
+
+impl PartialOrd for ProcessKey {
+    #[inline(always)]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl ProcessKey {
@@ -59,6 +75,12 @@ impl ProcessKey {
     pub(crate) const SUM: Self = Self { pid: 0, started: 0 };
     /// The row of what threads do after their exit.
     pub(crate) const TEARDOWN: Self = Self { pid: 0, started: 1 };
+
+    /// A number that sorts by PID. With the fields in their order, it takes one load.
+    #[inline(always)]
+    fn rank(&self) -> u64 {
+        u64::from(self.pid) << 32 | u64::from(self.started)
+    }
 
     /// The key of the process of `task`, which has not been reaped.
     pub(crate) fn of(task: &Task) -> Self {
@@ -71,13 +93,32 @@ impl ProcessKey {
 
 /// Identifies a thread, and sorts the threads of a process together. The thread's own number would
 /// not do, because it changes when a thread other than the leader execs.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct ThreadId {
     pub(crate) process: ProcessKey,
     pub(crate) serial: u64,
 }
 
+impl Ord for ThreadId {
+    #[inline(always)]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.rank().cmp(&other.rank())
+    }
+}
+
+impl PartialOrd for ThreadId {
+    #[inline(always)]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 impl ThreadId {
+    #[inline(always)]
+    fn rank(&self) -> u128 {
+        u128::from(self.process.rank()) << 64 | u128::from(self.serial)
+    }
+
     /// The least ID that comes after this one.
     pub(crate) fn next(self) -> Self {
         Self {
@@ -88,11 +129,30 @@ impl ThreadId {
 }
 
 /// A row of a process target's threads.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ThreadKey {
     One(ThreadId),
     /// The sum of the ended threads of a program that have no row of their own.
     Sum(Comm),
+}
+
+impl Ord for ThreadKey {
+    #[inline(always)]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::One(own), Self::One(other)) => own.cmp(other),
+            (Self::One(_), Self::Sum(_)) => Ordering::Less,
+            (Self::Sum(_), Self::One(_)) => Ordering::Greater,
+            (Self::Sum(own), Self::Sum(other)) => own.cmp(other),
+        }
+    }
+}
+
+impl PartialOrd for ThreadKey {
+    #[inline(always)]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Default for ThreadKey {
@@ -383,32 +443,29 @@ impl Groupings {
         self.processes.release(keys.process, self.state);
         keys.process = ProcessKey::TEARDOWN;
 
+        if self.scope.pid().is_none() {
+            return;
+        }
+        let may_stay = has_started && self.ended_rows < limits::ENDED_ROWS;
+        let memory = if may_stay {
+            self.threads.reserve(&self.quota, Resource::Rows).ok()
+        } else {
+            None
+        };
         let Some(row) = self.threads.get_mut(keys.thread) else {
             return;
         };
         row.label.freeze(task);
         row.label.local_tid = local_tid;
         row.exits = has_started.into();
-        if has_started && !self.keep_ended_row(keys.thread) {
+        if let Some(memory) = memory {
+            row.memory = memory;
+            self.ended_rows += 1;
+        } else if has_started {
             let sum = self.hold_sum_of(keys.program);
             self.threads.bequeath(keys.thread, sum);
         }
         self.threads.release(keys.thread, self.state);
-    }
-
-    /// Lets an ended thread keep its row, and returns whether there is room for that.
-    fn keep_ended_row(&mut self, thread: ThreadKey) -> bool {
-        if self.ended_rows == limits::ENDED_ROWS {
-            return false;
-        }
-        let Ok(memory) = self.threads.reserve(&self.quota, Resource::Rows) else {
-            return false;
-        };
-        if let Some(row) = self.threads.get_mut(thread) {
-            row.memory = memory;
-        }
-        self.ended_rows += 1;
-        true
     }
 
     /// Takes a hold on the row that sums the ended threads of `program`, and returns its key.

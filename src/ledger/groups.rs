@@ -206,9 +206,10 @@ impl<K: Ord + Copy + Default, L> Groups<K, L> {
         if row.holds != 0 {
             return;
         }
+        let is_sure_to_stay = row.heir.is_none() && row.exits != 0;
         if state.is_being_read {
             self.is_untidy = true;
-        } else {
+        } else if !is_sure_to_stay {
             self.retire(key, state);
         }
     }

@@ -46,9 +46,11 @@ impl<L> Rows<L> {
     #[inline(always)]
     pub(crate) fn push(&mut self, label: L, counts: &[u64]) {
         if self.labels.push_within_capacity(label).is_ok() {
-            for place in 0..self.width {
-                let count = counts.get(place).copied().unwrap_or(0);
-                _ = self.counts.push_within_capacity(count);
+            let given = &counts[..counts.len().min(self.width)];
+            // There is room for the counts of every label.
+            _ = self.counts.extend_from_slice(given, GFP_NOWAIT);
+            for _ in given.len()..self.width {
+                _ = self.counts.push_within_capacity(0);
             }
         }
     }

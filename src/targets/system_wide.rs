@@ -211,13 +211,21 @@ impl Target {
         for (_, counts) in rows.iter() {
             own.push((), counts);
         }
+        let mut parent = 0;
         for index in (1..rows.len()).rev() {
             kernel::task::might_sleep();
             let (earlier, later) = rows.labels.split_at_mut(index);
             let cgroup = &mut later[0];
-            let found = earlier.binary_search_by_key(&cgroup.label.parent, |other| other.id);
-            cgroup.parent = found.unwrap_or(0);
-            let (parent, is_listed) = (cgroup.parent, cgroup.has_row && !cgroup.label.is_removed);
+            // Neighbours are mostly siblings.
+            if earlier
+                .get(parent)
+                .is_none_or(|other| other.id != cgroup.label.parent)
+            {
+                let found = earlier.binary_search_by_key(&cgroup.label.parent, |other| other.id);
+                parent = found.unwrap_or(0);
+            }
+            cgroup.parent = parent;
+            let is_listed = cgroup.has_row && !cgroup.label.is_removed;
             // The parent of a freed cgroup has taken over its counts.
             if cgroup.state != CgroupState::Freed {
                 rows.add_to_earlier(index, parent);

@@ -191,11 +191,27 @@ fn a_wait_that_the_kernel_does_not_keep_is_not_shown_as_zero() {
         }
         .to_string();
         assert!(text.ends_with(&format!(
-            "clock 5000\npage-faults 30\nmajor-faults 2\n{key}"
+            "clock 5000\npage-faults 30\nmajor-faults 2\n{key}peak-memory 0\n"
         )));
         let none = std::iter::empty::<(&ProgramLine, &[u64])>();
         let text = table(columns, |table| table.programs(none, None, None, &COUNTS));
         assert!(text.contains("clock page-faults major-faults wait program |"));
         assert!(text.ends_with(&format!(" 5000 30 2 {cell} - |")));
     }
+}
+
+#[test]
+fn a_name_ends_at_its_first_nul_and_sorts_as_its_bytes_do() {
+    use crate::abi::text::Comm;
+    let name = || {
+        proptest::array::uniform16(proptest::sample::select(
+            &[0, 1, b'a', b'b', 0x80, 0x81, 0xff][..],
+        ))
+    };
+    crate::for_all((name(), name()), |(one, other)| {
+        let text = one.split(|&byte| byte == 0).next().unwrap();
+        let padded = Comm(one).zero_padded().0;
+        assert!(padded.starts_with(text) && padded[text.len()..].iter().all(|&byte| byte == 0));
+        assert_eq!(Comm(one).cmp(&Comm(other)), one.cmp(&other));
+    });
 }

@@ -27,7 +27,7 @@ uninstall: ## remove what make install put there
 deb: ## build the Debian packages pmccount and pmccount-dkms, in dist
 	@scripts/deb
 
-demo: ## count gzip in a guest, in raw mode and beside perf stat; CPU=arm64, intel, amd or armv7
+demo: ## count gzip in a guest, in raw mode and beside perf stat; CPU=arm64, intel, amd, armv7, or host for your own
 	@scripts/demo $(CPU)
 
 check: ## run the linters, the host tests and one short guest; for use before each commit

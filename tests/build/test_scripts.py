@@ -10,6 +10,7 @@ import pytest
 
 CHECKOUT = Path(__file__).parents[2]
 HEADERS = Path(f"/usr/src/linux-headers-{Path('/etc/guest-kernels').read_text().split()[0]}-arm64")
+PMU = "sys/bus/event_source/devices/cpu"
 pytestmark = pytest.mark.xdist_group("scripts")
 
 
@@ -165,3 +166,21 @@ def test_a_step_that_was_interrupted_runs_again_and_a_finished_one_does_not(tmp_
     step(f"echo b >>{tmp_path}/runs")
     step(f"echo c >>{tmp_path}/runs")
     assert (tmp_path / "runs").read_text() == "a\nb\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ([], "no /dev/kvm"),
+        (["dev/kvm"], "no PMU;"),
+        (["dev/kvm", PMU, "sys/module/kvm/parameters/enable_pmu"], "KVM gives its guests no PMU"),
+        (["dev/kvm", PMU], ""),
+    ],
+)
+def test_the_hosts_own_cpu_needs_kvm_and_a_pmu(tmp_path, files, words):
+    for name in files:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("N\n")
+    script = f"die() {{ echo $1; exit 1; }}; . tests/rig/machines/x86.sh; check_host {tmp_path}"
+    outcome = run("bash", "-c", script)
+    assert outcome.returncode == bool(words) and words in outcome.stdout

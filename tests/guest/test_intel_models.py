@@ -96,3 +96,12 @@ def test_any_thread_is_taken_where_perf_takes_it(loaded):
         assert errno == 0 and "IA32_PERFEVTSEL0 0x7320d1 " in loaded.read("status")
     else:
         assert errno == EINVAL, reply
+
+
+@pytest.mark.on("intel/alder-lake-p")
+@pytest.mark.mode("shared")
+@pytest.mark.short_on()
+def test_an_alder_lake_with_no_small_cores_has_its_vendors_events(loaded):
+    assert loaded.sh("cat /sys/bus/event_source/devices/cpu_core/cpus") == "0\n"
+    report = loaded.sh(f"pmccount stat -x, -e uops_issued.any:u known {TURNS} 2>&1")
+    assert report.startswith(f"{4 * INSTRUCTIONS},")

@@ -5,7 +5,7 @@
 # shellcheck source=tests/rig/machine.sh
 . "$CHECKOUT/tests/rig/machine.sh"
 
-COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,abi,cli,client,probe-sites} src/abi scripts/lib/support.conf)
+COMMAND_SOURCES=(tools/{Cargo.toml,Cargo.lock,abi,cli,client,probe-sites} src/abi include/pmccount/region.h scripts/lib/support.conf)
 # The tests' build of the command is quick to make. The benchmark asks for the one that is shipped.
 COMMAND_PROFILE=${PMCCOUNT_PROFILE:-quick}
 

@@ -19,7 +19,7 @@ select_cpu() {
 	# shellcheck source=tests/rig/machines/arm64.sh
 	case $CPU in
 	arm64 | armv7) . "$CHECKOUT/tests/rig/machines/$CPU.sh" ;;
-	intel | amd) . "$CHECKOUT/tests/rig/machines/x86.sh" ;;
+	intel | amd | host) . "$CHECKOUT/tests/rig/machines/x86.sh" ;;
 	*) die "unknown CPU '$CPU'; choose from: ${CPUS[*]}" ;;
 	esac
 }

@@ -100,6 +100,7 @@ in_root() {
 	for name in TERM NO_COLOR {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY PIP_INDEX_URL PMCCOUNT_PROFILE; do
 		[[ -z ${!name:-} ]] || kept+=(--setenv "$name" "${!name}")
 	done
+	[[ -z ${PMCCOUNT_KVM:-} ]] || kept+=(--dev-bind /dev/kvm /dev/kvm)
 	bwrap --die-with-parent --unshare-pid \
 		--ro-bind "$CACHE/root/usr" /usr --ro-bind "$CACHE/root/etc" /etc \
 		--symlink usr/bin /bin --symlink usr/sbin /sbin \

@@ -61,6 +61,10 @@ impl Frame {
         Ring::of_selector(self.cs)
     }
 
+    pub fn has_error_code(&self) -> bool {
+        self.error_code.is_some()
+    }
+
     /// Whether this exception stopped an instruction that had started. A trap comes after its
     /// instruction, and a fault on fetch before it.
     pub fn cut_an_instruction_short(&self, cpu: &Cpu) -> bool {

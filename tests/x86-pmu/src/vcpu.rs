@@ -153,13 +153,20 @@ impl Vcpu {
 
     /// Runs before the first instruction of any handler, with the general registers untouched.
     pub fn handler_entered(&mut self, cpu: &Cpu) {
-        let exception = mem::take(&mut self.exception) & !mem::take(&mut self.trap);
-        let fixup = self.fixup.take();
+        let (is_raised, is_trap) = (mem::take(&mut self.exception), mem::take(&mut self.trap));
+        let (exception, fixup) = (is_raised && !is_trap, self.fixup.take());
+        if let Some(noise) = &mut self.pmu.noise {
+            noise.enter(cpu.get(Reg::Cr3) >> 12);
+            // Of the exceptions that have an error code, only page faults are common.
+            if let Some(frame) = Frame::read(cpu).filter(|frame| !is_trap && is_raised == frame.has_error_code()) {
+                self.pmu.overcount(frame.ring());
+            }
+        }
         if self.pmu.shares_core() {
             // What a CPU sees of its siblings at an interrupt goes for all its work since the last.
             let own = 1 << cpu.index();
             self.pmu.is_contended = AWAKE.fetch_or(own, Relaxed) & !own != 0;
-        } else if !exception && fixup.is_none() {
+        } else if !exception && fixup.is_none() && self.pmu.noise.is_none() {
             return;
         }
         let frame = Frame::read(cpu);

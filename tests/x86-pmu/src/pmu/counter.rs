@@ -107,13 +107,17 @@ impl Program {
         }
     }
 
+    /// The part of `amounts` that is at the levels which are counted.
+    pub fn share_of(self, amounts: ByRing) -> u64 {
+        u64::from(self.user) * amounts.user + u64::from(self.kernel) * amounts.kernel
+    }
+
     pub fn events_in(self, retired: Retired) -> u64 {
         let source = match self.event {
             Event::Branches => retired.branches,
             _ => retired.instructions,
         };
-        let counted = u64::from(self.user) * source.user + u64::from(self.kernel) * source.kernel;
-        counted * self.event.largest_step()
+        self.share_of(source) * self.event.largest_step()
     }
 
     /// The fewest instructions that can give so many events.

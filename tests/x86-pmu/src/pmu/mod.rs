@@ -8,6 +8,7 @@ mod counter;
 mod host;
 mod intel;
 mod model;
+mod noise;
 mod state;
 
 #[cfg(test)]
@@ -20,12 +21,14 @@ pub use state::{Fault, Leaf};
 use counter::{Event, Program};
 use host::{Host, TAKEN_MSR};
 use model::{Defect, Model, Vendor};
+use noise::Noise;
 use state::{only, Registers, State};
 
 pub struct Pmu {
     registers: Box<dyn Registers>,
     state: State,
     host: Option<Host>,
+    pub noise: Option<Noise>,
     /// The instructions until an interrupt that is under way arrives.
     interrupt_in: Option<u64>,
     /// Whether another thread of the same core is running, which doubles the cycles of each instruction.
@@ -48,6 +51,7 @@ impl Pmu {
             registers,
             state: State::at_reset(model, cpu),
             host: model.is_guest.then(Host::default),
+            noise: model.is_noisy.then(Noise::default),
             interrupt_in: None,
             is_contended: false,
         }
@@ -152,12 +156,22 @@ impl Pmu {
         if let Some(left) = &mut self.interrupt_in {
             *left = left.saturating_sub(retired.instructions.user + retired.instructions.kernel);
         }
+        let noise = self.noise.as_mut().map(|noise| noise.cycles_of(retired.instructions));
         for counter in self.state.counters() {
             if let Some(program) = self.running(counter) {
-                let is_slowed = self.is_contended && program.event == Event::CYCLES;
-                self.advance(counter, program, program.events_in(retired) << u8::from(is_slowed));
+                let mut events = program.events_in(retired);
+                if program.event == Event::CYCLES {
+                    events = (events << u8::from(self.is_contended)) + program.share_of(noise.unwrap_or_default());
+                }
+                self.advance(counter, program, events);
             }
         }
+    }
+
+    /// Counts the instruction that a physical CPU adds when it leaves `ring` for an interrupt or a page fault.
+    pub fn overcount(&mut self, ring: Ring) {
+        let instructions = ByRing { user: (ring == Ring::User).into(), kernel: (ring == Ring::Kernel).into() };
+        self.retire(Retired { instructions, branches: ByRing::default() });
     }
 
     /// The CPU is halting, which gives a late interrupt time to arrive.
@@ -178,10 +192,9 @@ impl Pmu {
     pub fn quiet_instructions(&self) -> u64 {
         let until_overflow = self.state.counters().filter_map(|counter| {
             let program = self.running(counter).filter(|program| program.interrupt)?;
-            Some(
-                program
-                    .instructions_for(self.state.largest_count() - self.state.counts[counter] + 1),
-            )
+            let events = self.state.largest_count() - self.state.counts[counter] + 1;
+            // Noise never doubles the cycles.
+            Some(program.instructions_for(events.div_ceil(1 + u64::from(self.noise.is_some()))))
         });
         until_overflow
             .chain(self.interrupt_in)

@@ -61,6 +61,8 @@ pub struct Model {
     pub is_guest: bool,
     /// Whether all the CPUs are threads of one core, so that each slows the others down.
     pub shares_core: bool,
+    /// Whether counts vary as they do on silicon, which `noise.rs` describes.
+    pub is_noisy: bool,
     /// The instructions between an overflow and its interrupt.
     pub latency: u64,
     pub defect: Option<Defect>,
@@ -84,6 +86,7 @@ const INTEL: Model = Model {
     tsx_force_abort: false,
     is_guest: false,
     shares_core: false,
+    is_noisy: false,
     latency: 0,
     defect: None,
 };
@@ -111,7 +114,7 @@ const AMD: Model = Model {
     ..INTEL
 };
 
-pub const MODELS: [Model; 17] = [
+pub const MODELS: [Model; 19] = [
     INTEL,
     Model {
         name: "intel-v1",
@@ -164,6 +167,16 @@ pub const MODELS: [Model; 17] = [
             core: &GRACEMONT,
         },
         ..SAPPHIRE_RAPIDS
+    },
+    Model {
+        name: "intel-alder-lake-p",
+        ..SAPPHIRE_RAPIDS
+    },
+    Model {
+        name: "intel-noisy",
+        core: Some(&SKYLAKE),
+        is_noisy: true,
+        ..INTEL
     },
     Model {
         name: "intel-kvm",

@@ -22,13 +22,14 @@ pub enum Reg {
     Cs,
     Ss,
     Cr2,
+    Cr3,
     Cr4,
     Efer,
 }
 
 /// QEMU's names, in the order of [`Reg`].
-const NAMES: [&CStr; 12] = [
-    c"rax", c"rbx", c"rcx", c"rdx", c"rsp", c"rip", c"eflags", c"cs", c"ss", c"cr2", c"cr4",
+const NAMES: [&CStr; 13] = [
+    c"rax", c"rbx", c"rcx", c"rdx", c"rsp", c"rip", c"eflags", c"cs", c"ss", c"cr2", c"cr3", c"cr4",
     c"efer",
 ];
 

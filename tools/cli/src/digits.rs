@@ -3,12 +3,13 @@
 //! Writes numbers as the user's locale does.
 
 use num_format::{CustomFormat, Grouping, Locale, SystemLocale, ToFormattedString};
+use std::borrow::Cow;
 
 /// A way to write numbers.
 #[derive(Clone)]
 pub struct Digits {
     grouping: Option<CustomFormat>,
-    decimal_mark: String,
+    decimal_mark: Cow<'static, str>,
 }
 
 impl Digits {
@@ -23,7 +24,7 @@ impl Digits {
     /// As `LC_NUMERIC` says. Like the C library, this takes a locale that is not installed to be C.
     pub fn of_locale() -> Self {
         SystemLocale::default().map_or(Self::plain(), |locale| Self {
-            decimal_mark: locale.decimal().into(),
+            decimal_mark: locale.decimal().to_string().into(),
             grouping: (locale.grouping() != Grouping::Posix && !locale.separator().is_empty())
                 .then(|| locale.into()),
         })
@@ -49,7 +50,7 @@ impl Digits {
     pub fn whole(&self, number: u64) -> String {
         match &self.grouping {
             Some(format) => number.to_formatted_string(format),
-            None => number.to_string(),
+            None => itoa::Buffer::new().format(number).into(),
         }
     }
 

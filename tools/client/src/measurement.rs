@@ -334,8 +334,11 @@ impl Measurement {
     /// The counts of the interval from the reading `before` to this one.
     pub fn since(&self, before: &Self) -> Self {
         let mut interval = self.clone();
-        for earlier in &before.rows {
-            let place = |owner| interval.rows.binary_search_by(|row| row.owner.cmp(owner));
+        for (old_index, earlier) in before.rows.iter().enumerate() {
+            let place = |owner: &Owner| match self.rows.get(old_index) {
+                Some(row) if row.owner == *owner => Ok(old_index),
+                _ => self.rows.binary_search_by(|row| row.owner.cmp(owner)),
+            };
             let others = Owner::EndedThreads(Vec::new());
             match (place(&earlier.owner), &earlier.owner) {
                 (Ok(index), _) if !self.has_started_again(&self.rows[index], earlier) => {

@@ -6,6 +6,9 @@ use std::{ffi::OsStr, fmt::Write, os::unix::ffi::OsStrExt};
 
 /// Undoes the escaping of a name in the module's files.
 pub fn unescape(text: &str) -> Vec<u8> {
+    if !text.contains('\\') {
+        return text.into();
+    }
     let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
     while let [first, after @ ..] = rest {
         let hex = |digits: &[u8]| crate::abi::syntax::digits(digits, 16).map(|byte| byte as u8);
@@ -28,6 +31,18 @@ pub fn unescape(text: &str) -> Vec<u8> {
 /// characters, a space at either end, a first character that would start a spreadsheet formula, and
 /// the characters in `also`.
 pub fn escape_with(bytes: &[u8], also: &str) -> String {
+    // Most names need no escape, and a report can have thousands in each interval.
+    let is_plain = |byte: &u8| {
+        matches!(byte, b'!'..=b'[' | b']'..=b'~') && !also.bytes().any(|other| other == *byte)
+    };
+    if let (Ok(text), false) = (
+        std::str::from_utf8(bytes),
+        matches!(bytes, [b'=' | b'+' | b'-' | b'@', ..]),
+    ) {
+        if bytes.iter().all(is_plain) {
+            return text.into();
+        }
+    }
     let mut text = String::new();
     let hex = |text: &mut String, bytes: &[u8]| {
         bytes
@@ -42,7 +57,7 @@ pub fn escape_with(bytes: &[u8], also: &str) -> String {
                 _ if also.contains(character) => true,
                 ' ' => text.is_empty() || bytes_left == 0,
                 '=' | '+' | '-' | '@' => text.is_empty(),
-                '"' | '\'' | '\\' => false,
+                '!'..='~' => false,
                 // `str::escape_debug` leaves printable characters unchanged. It escapes a combining
                 // mark at the start of a string, so a letter is put first.
                 _ => format!("a{character}").escape_debug().count() != 2,

@@ -11,7 +11,7 @@ use pmccount_client::{
     About, CallCounts, Caveat, CaveatCode, Column, Count, Measurement, Missing, Owner, Request,
     Row, Span, SpanOf, Split, Subject,
 };
-use std::{cmp::Reverse, time::Duration};
+use std::{borrow::Cow, cmp::Reverse, time::Duration};
 
 const CLOCK: Source = Source::Software(Software::Clock);
 
@@ -41,51 +41,63 @@ impl<'a> Entries<'a> {
 
     /// The codes of the caveats that `applies` accepts.
     fn codes(&self, applies: impl Fn(&Caveat) -> bool) -> Vec<CaveatCode> {
-        self.caveats
-            .iter()
-            .filter(|caveat| applies(caveat))
-            .map(|caveat| caveat.code)
-            .unique()
-            .collect()
+        let mut codes = Vec::new();
+        for caveat in self.caveats {
+            if applies(caveat) && !codes.contains(&caveat.code) {
+                codes.push(caveat.code);
+            }
+        }
+        codes
     }
 
-    /// The entry for a figure that has these `values` in the runs.
+    /// The entry for a figure of which the runs have given this `sample`.
     fn entry(
         &self,
         whose: Whose<'a>,
-        label: String,
-        values: Result<Vec<u64>, Missing>,
+        label: Cow<'a, str>,
+        sample: Result<Sample, Missing>,
     ) -> Entry<'a> {
-        let sample = values.map(|values| Sample::of(&values));
-        let spread = sample.as_ref().map_or(0.0, Sample::error_percent);
         Entry {
             time: self.time,
             whose,
             label,
+            spread: self
+                .is_repeated
+                .then(|| sample.as_ref().map_or(0.0, Sample::error_percent)),
             count: sample.map(|sample| sample.rounded_mean()),
             is_clock: false,
             running: None,
-            spread: self.is_repeated.then_some(spread),
             ratio: None,
             caveats: self.codes(|caveat| caveat.about == About::Everything),
         }
     }
 
-    /// What `figure` makes of one cell in each run, unless that cell has no count in some run.
-    fn values(
+    /// What `figure` makes of one cell over the runs, unless that cell has no count in some run. `row` is the
+    /// first run's.
+    fn sample(
         &self,
         row: &Row,
         column: usize,
         figure: impl Fn(&Count) -> Option<u64>,
-    ) -> Result<Vec<u64>, Missing> {
-        let of_run = |run: &Measurement| {
-            let count = &run.row(&row.owner).ok_or(Missing::NotKnown)?.counts[column];
+    ) -> Result<Sample, Missing> {
+        let of_row = |row: &Row| {
+            let count = &row.counts[column];
             count
                 .value
                 .clone()
                 .and(figure(count).ok_or(Missing::NotKnown))
         };
-        self.runs.iter().map(of_run).collect()
+        if self.runs.len() == 1 {
+            return Ok(Sample::of(&[of_row(row)?]));
+        }
+        let of_run = |run: &Measurement| of_row(run.row(&row.owner).ok_or(Missing::NotKnown)?);
+        Ok(Sample::of(
+            &self
+                .runs
+                .iter()
+                .map(of_run)
+                .collect::<Result<Vec<_>, _>>()?,
+        ))
     }
 
     fn mean(
@@ -94,7 +106,7 @@ impl<'a> Entries<'a> {
         column: usize,
         figure: impl Fn(&Count) -> Option<u64>,
     ) -> Option<u64> {
-        Some(Sample::of(&self.values(row, column, figure).ok()?).rounded_mean())
+        Some(self.sample(row, column, figure).ok()?.rounded_mean())
     }
 
     fn is_unproven(&self, column: usize) -> bool {
@@ -143,14 +155,20 @@ impl<'a> Entries<'a> {
         }
     }
 
-    /// The entry of one cell, followed by those for the interrupts' parts of it. With a `total`, its ratio is
+    /// Adds the entry of one cell to `entries`, and then those for the interrupts' parts of it. With a `total`, its ratio is
     /// its share of that.
-    fn of_cell(&self, row: &'a Row, column: usize, total: Option<u64>) -> Vec<Entry<'a>> {
+    fn add_cell(
+        &self,
+        row: &'a Row,
+        column: usize,
+        total: Option<u64>,
+        entries: &mut Vec<Entry<'a>>,
+    ) {
         let event = &self.columns()[column].event;
         let mut whole = self.entry(
             self.whose(row),
-            event.label.clone(),
-            self.values(row, column, Count::get),
+            Cow::Borrowed(&event.label),
+            self.sample(row, column, Count::get),
         );
         let count = whole.count.as_ref().ok().copied();
         whole.is_clock = event.source == CLOCK;
@@ -166,19 +184,24 @@ impl<'a> Entries<'a> {
             }
             _ => caveat.concerns_column(column),
         });
-        let mut entries = vec![whole.clone()];
+        let mut parts = Vec::new();
         if self.request.splits_interrupts && event.hardware().is_some() {
             for kind in Interrupt::ALL {
-                let values =
-                    self.values(row, column, |count| Some(count.interrupts[kind as usize]));
-                let mut part = self.entry(whole.whose, format!("{event}{}", kind.suffix()), values);
+                let sample =
+                    self.sample(row, column, |count| Some(count.interrupts[kind as usize]));
+                let mut part = self.entry(
+                    whole.whose,
+                    format!("{event}{}", kind.suffix()).into(),
+                    sample,
+                );
                 let counts = part.count.as_ref().ok().zip(count);
                 part.ratio = counts.and_then(|(&part, count)| share(part, count, "% of the whole"));
                 (part.running, part.caveats) = (whole.running, whole.caveats.clone());
-                entries.push(part);
+                parts.push(part);
             }
         }
-        entries
+        entries.push(whole);
+        entries.extend(parts);
     }
 
     /// The rows, in the report's order. Programs are ranked by the first event.
@@ -193,46 +216,41 @@ impl<'a> Entries<'a> {
 
     /// An entry for each event of each row, in the report's order.
     pub fn of_events(&self) -> Vec<Entry<'a>> {
-        let (rows, mut entries) = (self.rows(), Vec::new());
-        for (column, Column { event, .. }) in self.columns().iter().enumerate() {
-            let is_of_the_run =
-                matches!(event.source, Source::Software(event) if event.is_of_the_run());
+        let (rows, columns) = (self.rows(), self.columns());
+        let is_of_the_run = |column: usize| matches!(columns[column].event.source, Source::Software(event) if event.is_of_the_run());
+        let total_of = |column: usize| {
             let counts = rows.iter().filter_map(|row| row.counts[column].get());
-            let total =
-                (self.request.split == Split::ByProgram).then(|| counts.fold(0, u64::wrapping_add));
-            for (index, row) in rows.iter().enumerate() {
-                let has_line = match row.owner {
-                    Owner::NamedCgroup(_) => {
-                        !self.pairs_cgroups || index == column.min(rows.len() - 1)
-                    }
-                    _ => index == 0 || !is_of_the_run,
-                };
-                if has_line {
-                    let order = if self.goes_by_event || self.pairs_cgroups {
-                        (column, index)
-                    } else {
-                        (index, column)
-                    };
-                    let total = total.filter(|_| !is_of_the_run);
-                    entries.extend(
-                        self.of_cell(row, column, total)
-                            .into_iter()
-                            .map(|entry| (order, entry)),
-                    );
-                }
+            (self.request.split == Split::ByProgram && !is_of_the_run(column))
+                .then(|| counts.fold(0, u64::wrapping_add))
+        };
+        let totals = (0..columns.len()).map(total_of).collect_vec();
+        let mut cells = (0..rows.len())
+            .cartesian_product(0..columns.len())
+            .collect_vec();
+        if self.goes_by_event || self.pairs_cgroups {
+            cells.sort_by_key(|&(_, column)| column);
+        }
+        let mut entries = Vec::with_capacity(cells.len());
+        for (index, column) in cells {
+            let has_line = match rows[index].owner {
+                Owner::NamedCgroup(_) => !self.pairs_cgroups || index == column.min(rows.len() - 1),
+                _ => index == 0 || !is_of_the_run(column),
+            };
+            if has_line {
+                self.add_cell(rows[index], column, totals[column], &mut entries);
             }
         }
-        entries.sort_by_key(|&(order, _)| order);
-        entries.into_iter().map(|(_, entry)| entry).collect()
+        entries
     }
 
-    /// `values`, unless some run can't be trusted or there are none.
-    fn if_trusted(&self, values: impl IntoIterator<Item = u64>) -> Result<Vec<u64>, Missing> {
+    /// The sample of `values`, unless some run can't be trusted or there are none.
+    fn if_trusted(&self, values: impl IntoIterator<Item = u64>) -> Result<Sample, Missing> {
         if let Some(reason) = self.runs.iter().find_map(|run| run.flaw.as_deref()) {
             return Err(Missing::Untrusted(reason.into()));
         }
         Some(values.into_iter().collect_vec())
             .filter(|values| !values.is_empty())
+            .map(|values| Sample::of(&values))
             .ok_or(Missing::NotMeasured)
     }
 
@@ -253,7 +271,10 @@ impl<'a> Entries<'a> {
             .filter_map(|column| column.pass.as_ref().ok())
             .max();
         let figures = [
-            ("passes".into(), Ok(vec![*last.unwrap_or(&0) as u64 + 1])),
+            (
+                "passes".into(),
+                Ok(Sample::of(&[*last.unwrap_or(&0) as u64 + 1])),
+            ),
             (
                 format!("passes.{anchor}.min"),
                 self.if_trusted(counts.clone().min()),
@@ -264,7 +285,7 @@ impl<'a> Entries<'a> {
             ),
         ];
         figures
-            .map(|(label, values)| self.entry(Whose::Everything, label, values))
+            .map(|(label, sample): (String, _)| self.entry(Whose::Everything, label.into(), sample))
             .into()
     }
 
@@ -292,7 +313,7 @@ impl<'a> Entries<'a> {
         let mut add = |label: String, column: Option<usize>, values: Vec<u64>| {
             let mut entry = self.entry(
                 Whose::Span(of),
-                format!("{prefix}{label}"),
+                format!("{prefix}{label}").into(),
                 self.if_trusted(values),
             );
             entry.caveats = self.codes(|caveat| {

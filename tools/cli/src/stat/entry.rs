@@ -4,7 +4,7 @@
 
 use crate::digits::Digits;
 use pmccount_client::{text, topology::Level, CaveatCode, CpuTime, Missing, SpanOf};
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 /// Whose count an entry has. Names are not escaped yet.
 #[derive(Clone, Copy)]
@@ -41,7 +41,10 @@ impl Whose<'_> {
     /// names, and scripts look for what they have typed, so a backslash stays single.
     pub fn cgroup(self, special: &str) -> Option<String> {
         match self {
-            Self::Cgroup(name) => Some(text::escape_with(name, special).replace(r"\\", r"\")),
+            Self::Cgroup(name) if name.contains(&b'\\') => {
+                Some(text::escape_with(name, special).replace(r"\\", r"\"))
+            }
+            Self::Cgroup(name) => Some(text::escape_with(name, special)),
             _ => None,
         }
     }
@@ -57,12 +60,13 @@ impl Whose<'_> {
     /// The columns that name the owner. The characters in `special` are escaped in a task's name.
     pub fn columns(self, special: &str) -> Vec<String> {
         let name = match self {
-            Self::Everything | Self::Span(_) | Self::Cgroup(_) => None,
-            Self::Program(name) => Some(text::escape_with(name, special)),
-            Self::Thread(name, tid) => Some(format!("{}-{tid}", text::escape_with(name, special))),
-            Self::Kind(name) | Self::Cpus(_, name, _) => Some(name.into()),
+            Self::Everything | Self::Span(_) | Self::Cgroup(_) => return Vec::new(),
+            Self::Program(name) => text::escape_with(name, special),
+            Self::Thread(name, tid) => format!("{}-{tid}", text::escape_with(name, special)),
+            Self::Kind(name) | Self::Cpus(_, name, _) => name.into(),
         };
-        name.into_iter()
+        [name]
+            .into_iter()
             .chain(self.cpu_count().map(|count| count.to_string()))
             .collect()
     }
@@ -74,7 +78,7 @@ pub struct Entry<'a> {
     /// With `-I`, the end of the interval, since counting began.
     pub time: Option<Duration>,
     pub whose: Whose<'a>,
-    pub label: String,
+    pub label: Cow<'a, str>,
     pub count: Result<u64, Missing>,
     /// Whether the count is of nanoseconds that are shown as milliseconds.
     pub is_clock: bool,

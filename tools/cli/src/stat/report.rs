@@ -145,20 +145,7 @@ impl<'a> Report<'a> {
         }
         entries.retain(|entry| !(options.hide_zero_events && entry.count == Ok(0)));
         let lines = match &options.separator {
-            Some(separator) => {
-                let is_summary = |entry: &Entry<'_>| {
-                    entry.time.is_none() && options.summary && !options.no_csv_summary
-                };
-                let line = |entry| {
-                    let first = if is_summary(entry) {
-                        format!("summary{separator}")
-                    } else {
-                        String::new()
-                    };
-                    first + &self.layout.columns(entry, separator, &self.special())
-                };
-                entries.iter().map(line).collect()
-            }
+            Some(separator) => return self.put_columns(&entries, separator),
             None if options.json => entries
                 .iter()
                 .map(|entry| self.layout.json(entry))
@@ -168,6 +155,35 @@ impl<'a> Report<'a> {
         lines
             .iter()
             .try_for_each(|line| writeln!(self.output, "{line}"))
+    }
+
+    /// Prints the lines of `-x`.
+    fn put_columns(&mut self, entries: &[Entry<'_>], separator: &str) -> io::Result<()> {
+        let (options, special, mut text) = (&self.options.output, self.special(), String::new());
+        let escaped = separator
+            .bytes()
+            .map(|byte| format!(r"\x{byte:02x}"))
+            .join("");
+        let first_escaped = separator
+            .bytes()
+            .next()
+            .filter(|_| self.layout.escapes_separator());
+        for entry in entries {
+            if entry.time.is_none() && options.summary && !options.no_csv_summary {
+                text.extend(["summary", separator]);
+            }
+            self.layout.columns(entry, &special, &mut |column| {
+                if first_escaped.is_some_and(|first| column.bytes().any(|byte| byte == first)) {
+                    text += &column.replace(separator, &escaped);
+                } else {
+                    text += column;
+                }
+                text += separator;
+            });
+            text.truncate(text.len() - separator.len());
+            text.push('\n');
+        }
+        self.output.write_all(text.as_bytes())
     }
 
     /// Prints those of `caveats` that are new. JSON has their codes in its objects.

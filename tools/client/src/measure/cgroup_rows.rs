@@ -12,20 +12,23 @@ use crate::measurement::{Owner, Row};
 use std::collections::HashMap;
 
 /// The cgroups that have had one path, one after another.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Lineage {
     /// Their sum, once there has been one.
     total: Option<Row>,
-    is_live: bool,
+    /// The ID of the one that has the path now.
+    live: Option<u64>,
     /// Whether the module has dropped the last counts of one of them before they were read.
     has_gap: bool,
 }
 
 /// What one target has said so far of the paths that are followed.
 pub(super) struct CgroupRows {
-    /// The path of each of the subject's cgroups, if the module has a row for their mount.
-    paths: Vec<Option<Vec<u8>>>,
-    lineages: HashMap<Vec<u8>, Lineage>,
+    lineages: Vec<Lineage>,
+    /// The index of each path's lineage.
+    by_path: HashMap<Vec<u8>, usize>,
+    /// The same for each of the subject's cgroups, if the module has a row for their mount.
+    indices: Vec<Option<usize>>,
 }
 
 impl CgroupRows {
@@ -34,35 +37,45 @@ impl CgroupRows {
         // A folder's inode number is the low half of its cgroup's ID, in every namespace.
         let found = first.cgroups.iter();
         let by_inode = found.map(|gain| (gain.id as u32, &*gain.path)).collect();
-        let paths: Vec<_> = cgroups
-            .iter()
-            .map(|cgroup| cgroup.path(&by_inode))
-            .collect();
-        let known = paths.iter().flatten();
-        let lineages = known
-            .map(|path| (path.clone(), Lineage::default()))
-            .collect();
-        Self { paths, lineages }
+        let mut by_path = HashMap::new();
+        let index_of = |cgroup: &Cgroup| {
+            let next = by_path.len();
+            Some(*by_path.entry(cgroup.path(&by_inode)?).or_insert(next))
+        };
+        let indices = cgroups.iter().map(index_of).collect();
+        Self {
+            lineages: vec![Lineage::default(); by_path.len()],
+            by_path,
+            indices,
+        }
+    }
+
+    fn lineage(&mut self, path: &[u8]) -> Option<&mut Lineage> {
+        Some(&mut self.lineages[*self.by_path.get(path)?])
     }
 
     pub(super) fn add(&mut self, reading: &TreeReading) {
-        for lineage in self.lineages.values_mut() {
-            lineage.is_live = false;
-        }
         for path in &reading.vanished {
-            if let Some(lineage) = self.lineages.get_mut(&**path) {
+            if let Some(lineage) = self.lineage(path) {
                 lineage.has_gap = true;
             }
         }
         for gain in &reading.cgroups {
-            let Some(lineage) = self.lineages.get_mut(&*gain.path) else {
+            // A cgroup with no gain is as it was.
+            let Some(whole) = &gain.whole else {
                 continue;
             };
-            lineage.is_live |= !gain.is_removed;
-            match (&mut lineage.total, &gain.whole) {
-                (Some(total), Some(whole)) => total.add(whole),
-                (total @ None, whole) => total.clone_from(whole),
-                (Some(_), None) => {}
+            let Some(lineage) = self.lineage(&gain.path) else {
+                continue;
+            };
+            if !gain.is_removed {
+                lineage.live = Some(gain.id);
+            } else if lineage.live == Some(gain.id) {
+                lineage.live = None;
+            }
+            match &mut lineage.total {
+                Some(total) => total.add(whole),
+                None => lineage.total = Some(whole.clone()),
             }
         }
     }
@@ -76,15 +89,15 @@ impl CgroupRows {
         rows: &mut Rows,
     ) -> Vec<usize> {
         let mut removed = Vec::new();
-        for (index, (cgroup, path)) in cgroups.iter().zip(&self.paths).enumerate() {
+        for (index, (cgroup, place)) in cgroups.iter().zip(&self.indices).enumerate() {
             if cgroup.is_everything() {
                 continue;
             }
             let owner = Owner::NamedCgroup(index);
-            let lineage = path.as_ref().map(|path| &self.lineages[path]);
+            let lineage = place.map(|place| &self.lineages[place]);
             let Some(Lineage {
                 total: Some(total),
-                is_live,
+                live,
                 has_gap,
             }) = lineage
             else {
@@ -95,7 +108,7 @@ impl CgroupRows {
                 owner,
                 ..total.clone()
             });
-            if *has_gap || !is_live {
+            if *has_gap || live.is_none() {
                 removed.push(index);
             }
         }

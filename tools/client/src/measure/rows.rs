@@ -11,7 +11,6 @@ use crate::{
     text::unescape,
 };
 use anyhow::Result;
-use std::collections::{btree_map::Entry, BTreeMap};
 
 /// Where a column's counts come from in one pass.
 enum Origin {
@@ -150,17 +149,22 @@ pub(super) fn sum_in(record: &Record<'_>) -> Option<Owner> {
 
 /// The rows of one reading. Those that have the same owner are added up.
 #[derive(Default)]
-pub(super) struct Rows(BTreeMap<Owner, Row>);
+pub(super) struct Rows(Vec<Row>);
 
 impl Rows {
     pub(super) fn add(&mut self, row: Row) {
-        match self.0.entry(row.owner.clone()) {
-            Entry::Vacant(place) => _ = place.insert(row),
-            Entry::Occupied(mut sum) => sum.get_mut().add(&row),
-        }
+        self.0.push(row);
     }
 
-    pub(super) fn into_sorted(self) -> Vec<Row> {
-        self.0.into_values().collect()
+    pub(super) fn into_sorted(mut self) -> Vec<Row> {
+        self.0.sort_by(|one, other| one.owner.cmp(&other.owner));
+        self.0.dedup_by(|row, sum| {
+            let is_same = row.owner == sum.owner;
+            if is_same {
+                sum.add(row);
+            }
+            is_same
+        });
+        self.0
     }
 }

@@ -2,7 +2,7 @@
 
 //! The layout of `pmccount stat`.
 
-use super::parts::{title, Layout};
+use super::parts::{put_count, timestamp, title, Layout};
 use crate::{
     digits::Digits,
     output::{codes, without_nulls, FORMAT_VERSION},
@@ -10,7 +10,6 @@ use crate::{
     statistics::Sample,
     table::{self, left, right, Cell},
 };
-use itertools::Itertools;
 use pmccount_client::CaveatCode;
 use serde_json::json;
 
@@ -36,11 +35,7 @@ impl Native {
     }
 
     fn cells(&self, entry: &Entry<'_>) -> Vec<Cell> {
-        let mut cells = Vec::from_iter(
-            entry
-                .time
-                .map(|time| right(16, format!("{:.9}", time.as_secs_f64()))),
-        );
+        let mut cells = Vec::from_iter(entry.time.map(|time| right(16, timestamp(time))));
         let owner = entry.whose.columns("").join(" ");
         if !owner.is_empty() {
             cells.push(right(24 - cells.len(), owner));
@@ -49,7 +44,7 @@ impl Native {
         cells.extend([
             right(count_width, entry.count_in(&self.0)),
             left(4, entry.unit()),
-            left(24, &entry.label),
+            left(24, &*entry.label),
         ]);
         cells.extend(entry.whose.cgroup("").map(|name| left(24, name)));
         let ratio = match entry.ratio {
@@ -89,40 +84,26 @@ impl Layout for Native {
         table::lines(entries.iter().map(|entry| self.cells(entry)).collect())
     }
 
+    /// An event's terms have commas, and any column may have some other separator.
+    fn escapes_separator(&self) -> bool {
+        true
+    }
+
     /// These are perf's columns.
-    fn columns(&self, entry: &Entry<'_>, separator: &str, special: &str) -> String {
-        let mut columns =
-            Vec::from_iter(entry.time.map(|time| format!("{:.9}", time.as_secs_f64())));
-        columns.extend(entry.whose.columns(special));
-        columns.extend([
-            entry.count_in(&Digits::plain()),
-            entry.unit().into(),
-            entry.label.clone(),
-        ]);
-        columns.extend(entry.whose.cgroup(special));
-        columns.extend(entry.spread.map(|spread| format!("{spread:.2}%")));
+    fn columns(&self, entry: &Entry<'_>, special: &str, put: &mut dyn FnMut(&str)) {
+        put_count(entry, &Digits::plain(), special, put);
         let (running, percent_running) = match entry.count {
             Ok(_) => (entry.running, "100.00"),
             Err(_) => (Some(0), "0.00"),
         };
-        columns.extend([
-            running.map(|time| time.to_string()).unwrap_or_default(),
-            percent_running.into(),
-            entry
-                .ratio
-                .map(|(value, _)| format!("{value:.2}"))
-                .unwrap_or_default(),
-            remark(entry).into(),
-        ]);
-        // An event's terms have commas, and any column may have some other separator.
-        let escaped: String = separator
-            .bytes()
-            .map(|byte| format!(r"\x{byte:02x}"))
-            .join("");
-        columns
-            .iter()
-            .map(|column| column.replace(separator, &escaped))
-            .join(separator)
+        let mut buffer = itoa::Buffer::new();
+        put(running.map_or("", |time| buffer.format(time)));
+        put(percent_running);
+        put(&entry
+            .ratio
+            .map(|(value, _)| format!("{value:.2}"))
+            .unwrap_or_default());
+        put(remark(entry));
     }
 
     fn json(&self, entry: &Entry<'_>) -> String {

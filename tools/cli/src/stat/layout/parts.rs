@@ -7,6 +7,7 @@ use crate::{
     stat::entry::{Entry, Summary},
     statistics::Sample,
 };
+use std::time::Duration;
 
 /// Turns the parts of a report into text. The lines of entries have no newline at the end.
 pub trait Layout {
@@ -27,13 +28,47 @@ pub trait Layout {
 
     fn text(&self, entries: &[Entry<'_>]) -> Vec<String>;
 
-    /// The line of `-x`. A name has the characters in `special` escaped.
-    fn columns(&self, entry: &Entry<'_>, separator: &str, special: &str) -> String;
+    /// Passes `put` each column of the line of `-x`. A name has the characters in `special` escaped.
+    fn columns(&self, entry: &Entry<'_>, special: &str, put: &mut dyn FnMut(&str));
+
+    /// Whether the separator is escaped in every column.
+    fn escapes_separator(&self) -> bool;
 
     fn json(&self, entry: &Entry<'_>) -> String;
 
     /// What comes after the totals, in text. `table` is the table of `--table`, or empty.
     fn footer(&self, summary: &Summary<'_>, table: &str) -> String;
+}
+
+/// The end of an interval, which has a point in every locale.
+pub fn timestamp(time: Duration) -> String {
+    // The nanoseconds get their zeros from a billion, whose 1 gives way to the point.
+    let (mut seconds, mut rest) = (itoa::Buffer::new(), itoa::Buffer::new());
+    [
+        seconds.format(time.as_secs()),
+        ".",
+        &rest.format(1_000_000_000 + time.subsec_nanos())[1..],
+    ]
+    .concat()
+}
+
+/// Passes `put` the columns with which a line of `-x` starts, up to the spread.
+pub fn put_count(entry: &Entry<'_>, digits: &Digits, special: &str, put: &mut dyn FnMut(&str)) {
+    if let Some(time) = entry.time {
+        put(&timestamp(time));
+    }
+    for column in entry.whose.columns(special) {
+        put(&column);
+    }
+    put(&entry.count_in(digits));
+    put(entry.unit());
+    put(&entry.label);
+    if let Some(cgroup) = entry.whose.cgroup(special) {
+        put(&cgroup);
+    }
+    if let Some(spread) = entry.spread {
+        put(&(digits.fraction(spread, 2) + "%"));
+    }
 }
 
 /// The start of the heading, up to where the layouts differ.

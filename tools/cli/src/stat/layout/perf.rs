@@ -2,7 +2,7 @@
 
 //! The layout of `perf stat` in Linux 7.3, down to the width of each column.
 
-use super::parts::{title, Layout};
+use super::parts::{put_count, timestamp, title, Layout};
 use crate::{
     digits::Digits,
     output::codes,
@@ -12,7 +12,6 @@ use crate::{
 };
 use pmccount_client::{topology::Level, Missing, Split};
 use serde_json::Value;
-use std::time::Duration;
 
 /// perf repeats the headings after this many intervals.
 const INTERVALS_ON_A_PAGE: usize = 26;
@@ -31,11 +30,6 @@ fn width_of(level: Level) -> usize {
         Level::Cluster => 20,
         Level::Cache(_) => 22,
     }
-}
-
-/// The end of an interval, which has a point in every locale.
-fn timestamp(time: Duration) -> String {
-    format!("{}.{:09}", time.as_secs(), time.subsec_nanos())
 }
 
 /// `entry` as perf has it, which has no count for a task that has not run.
@@ -68,7 +62,7 @@ impl Perf {
         cells.extend([
             right(18, entry.count_in(&self.digits)),
             left(4, entry.unit()),
-            left(32, &entry.label),
+            left(32, &*entry.label),
         ]);
         cells.extend(entry.whose.cgroup("").map(|name| left(16, name)));
         // perf leaves room for a ratio.
@@ -121,24 +115,17 @@ impl Layout for Perf {
             .collect()
     }
 
-    /// As in perf, a separator in an event's name is left there.
-    fn columns(&self, entry: &Entry<'_>, separator: &str, special: &str) -> String {
+    fn escapes_separator(&self) -> bool {
+        false
+    }
+
+    fn columns(&self, entry: &Entry<'_>, special: &str, put: &mut dyn FnMut(&str)) {
         let (entry, digits) = (as_in_perf(entry), self.digits.clone().ungrouped());
-        let mut columns = Vec::from_iter(entry.time.map(timestamp));
-        columns.extend(entry.whose.columns(special));
-        columns.extend([
-            entry.count_in(&digits),
-            entry.unit().into(),
-            entry.label.clone(),
-        ]);
-        columns.extend(entry.whose.cgroup(special));
-        columns.extend(entry.spread.map(|spread| digits.fraction(spread, 2) + "%"));
-        columns.extend([
-            entry.running.unwrap_or(0).to_string(),
-            digits.fraction(100.0, 2),
-        ]);
-        columns.extend([String::new(), String::new()]);
-        columns.join(separator)
+        put_count(&entry, &digits, special, put);
+        put(itoa::Buffer::new().format(entry.running.unwrap_or(0)));
+        put(&digits.fraction(100.0, 2));
+        put("");
+        put("");
     }
 
     /// perf's numbers follow the locale even here, which is not JSON. These never do.

@@ -10,6 +10,7 @@ results=/sys/kernel/debug/pmccount
 FOUR=cycles,instructions,instructions:u,instructions:k
 TWO=cycles,instructions
 cgroups=/sys/fs/cgroup/pmccount-bench
+user_access=/proc/sys/kernel/perf_user_access
 work=${WORK:-$(mktemp -d)}
 
 # Ends what `in_background` has started.
@@ -177,7 +178,16 @@ common_cases() {
 			;;
 		esac
 	done
-	added "$tool/fork" fork "$(attach cycles '$PID')"
+	case $tool in
+	raw | shared) counter="insmod pmccount.ko mode=$tool; $(in_background 'pmccount stat -e cycles -p $PID --')" ;;
+	*) counter=$(attach cycles '$PID') ;;
+	esac
+	added "$tool/fork" fork "$counter"
+	if [ "$tool" = perf ]; then
+		[ ! -e $user_access ] || { before=$(cat $user_access) && echo 1 >$user_access; }
+		report perf/rdpmc cost rdpmc 1
+		[ ! -e $user_access ] || echo "$before" >$user_access
+	fi
 }
 
 own_cases() {
@@ -188,6 +198,8 @@ own_cases() {
 	added "$tool/both/all" switch "$load; echo add all >/dev/pmccount" ''
 	added "$tool/both/irq" switch "$load; echo add all irq=split >/dev/pmccount" ''
 	added "$tool/fork/all" fork "$load; echo add all >/dev/pmccount"
+	report "$tool/thread/all" env SAMPLES=3 "UNDO=WORK=$work $0 clear" \
+		cost lives "$load; echo add all >/dev/pmccount"
 	$load pid=$third
 	report "$tool/thread/others" median env "UNDO=WORK=$work $0 stop" \
 		cost thread "$(in_background "$0 hold $third")"

@@ -31,11 +31,13 @@ SCENARIOS = {
 }
 WORK = ("clock", "record")
 OTHERS = {
-    "fork": "Added to a fork and exit",
+    "fork": "Added to a fork and exit by `stat`",
     "fork/all": "The same under `add all`",
+    "thread/all": "Added to a thread's life by `add all`, with the work that is put off",
     "thread/others": "Added to a thread's life by 400 targets on another process",
     "region/1": "A region's begin and end, or two reads of a perf group, 1 event",
     "region/4": "The same, 4 events",
+    "rdpmc": "Two of perf's reads from user mode, 1 event",
     "read": "One read of `<pid>`",
     "api": "`pmccount_read_cpu`, one event",
     "api-floor": "The same call, to a bare register read",
@@ -180,9 +182,9 @@ def targets(cases: dict[str, Figures], mode: str) -> dict[str, Figures]:
             0.1,
         ),
         "The same, of BPF counters": (lambda: cost("one/1") / cost("bpf/one/1"), 0.333),
-        "Above the empty probe, one event": (lambda: cost("one/1") - cost("probe"), 60),
+        "Above the empty probe, one event": (lambda: cost("one/1") - cost("probe"), 39),
         "Each further event": (lambda: (cost("one/4") - cost("one/1")) / 3, 15),
-        "Above the empty probe, neither tracked": (lambda: cost("neither/1") - cost("probe"), 25),
+        "Above the empty probe, neither tracked": (lambda: cost("neither/1") - cost("probe"), 14),
         "A log record": (lambda: cost("both/log") - cost("both/1"), 100),
         "PMU writes": (lambda: cases[f"{mode}/one/4"]["pmu_writes"], 0),
         "10,000 threads, as a multiple of one": (lambda: cost("one/10000") / cost("one/1"), 1.1),
@@ -201,6 +203,14 @@ def targets(cases: dict[str, Figures], mode: str) -> dict[str, Figures]:
             lambda: cost("read-cgroups") / cost("perf/interval"),
             0.1,
         ),
+        "An interval for 1,000 cgroups, as a share of perf's": (
+            lambda: cost("interval") / cost("perf/interval"),
+            0.333,
+        ),
+        "A fork and exit, as a share of perf's": (lambda: cost("fork") / cost("perf/fork"), 0.25),
+        "A thread's life under `add all`": (lambda: cost("thread/all"), 4000),
+        "A region": (lambda: cost("region/1"), 2300),
+        "Between cgroups, above the empty probe": (lambda: cost("cgroups/2") - cost("probe"), 79),
         "Descriptors for 1,000 cgroups, above 2": (
             lambda: cost("descriptors/1000") - cost("descriptors/2"),
             0,

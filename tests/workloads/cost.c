@@ -6,12 +6,14 @@
  *                              after the partner is forked, with the two PIDs in $PID and $PARTNER.
  *   cost fork COMMAND          a fork, an exit and a wait
  *   cost thread COMMAND        a thread's start, end and join
+ *   cost lives COMMAND         the same over many threads, with the work that is put off until later
  *   cost read FILE             a read of FILE from its start
  *   cost drain FILE            reads of the whole of FILE
  *   cost run COMMAND           a shell command
  *   cost write FILE TEXT       a write of TEXT to FILE
  *   cost region COMMAND        a region's begin and end, after the shell command
  *   cost group EVENTS          two reads of a perf group of up to 4 events
+ *   cost rdpmc 1               two reads of the first of those from user mode, as perf_event.h describes
  *
  * SAMPLES in the environment sets fewer than 500 tries. UNDO is a shell command: the same processes
  * then run it and measure again, and the difference is printed.
@@ -25,6 +27,7 @@
 #include <pmccount/region.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -121,9 +124,18 @@ static const char *sample_usual(void (*operation)(void), int percent, double usu
 
 /*
  * Interrupts only add, so a long operation's cost is its least. Few reach a switch, but on x86 the
- * kernel takes a shorter way through some, which would be mistaken for a tool's doing.
+ * kernel takes a shorter way through some, which would be mistaken for a tool's doing. A fork finds the
+ * allocators in many states, so its least is a matter of luck.
  */
-enum { LEAST = 0, LOW = 16 };
+enum { LEAST = 0, LOW = 16, MEDIAN = 50 };
+
+/* The real-time class takes the same path at every switch, and the fair class does not. */
+static void be_real_time(int policy)
+{
+	struct sched_param priority = { .sched_priority = 1 };
+
+	MUST(sched_setscheduler(0, policy, &priority) == 0);
+}
 
 /* One call of OPERATION is EACH of what is being measured. */
 static void measure(void (*operation)(void), int each, int percent)
@@ -132,7 +144,14 @@ static void measure(void (*operation)(void), int each, int percent)
 	const char *unit = sample_usual(operation, percent, with);
 
 	if (getenv("UNDO")) {
+		int policy = sched_getscheduler(0);
+
+		/* A real-time shell could keep what it is waiting for off the CPU. */
+		if (policy == SCHED_FIFO)
+			be_real_time(policy | SCHED_RESET_ON_FORK);
 		MUST(system(getenv("UNDO")) == 0);
+		if (policy == SCHED_FIFO)
+			be_real_time(policy);
 		sample_usual(operation, percent, without);
 	}
 	for (int figure = 0; figure < FIGURES; figure++)
@@ -155,6 +174,15 @@ static void fork_and_exit(void)
 	if (!child)
 		_exit(0);
 	MUST(waitpid(child, NULL, 0) == child);
+}
+
+enum { LIVES = 1000 };
+
+static void many_lives(void)
+{
+	for (int life = 0; life < LIVES; life++)
+		start_and_join();
+	usleep(400000);
 }
 
 static void read_file(void)
@@ -192,14 +220,56 @@ static void read_group_twice(void)
 	MUST(read(file, text, sizeof(text)) > 0 && read(file, text, sizeof(text)) > 0);
 }
 
+static volatile struct perf_event_mmap_page *page;
+
+static inline unsigned long read_counter(unsigned int index)
+{
+	unsigned long value = 0;
+
+#if defined(__x86_64__)
+	value = __builtin_ia32_rdpmc(index);
+#elif defined(__aarch64__)
+	if (index == 31)
+		asm volatile("mrs %0, pmccntr_el0" : "=r"(value));
+	else
+		asm volatile("msr pmselr_el0, %1; isb; mrs %0, pmxevcntr_el0" : "=r"(value) : "r"((long)index));
+#endif
+	(void)index;
+	return value;
+}
+
+static inline long long read_in_user_mode(void)
+{
+	unsigned int sequence, index, shift;
+	long long count;
+
+	do {
+		sequence = page->lock, index = page->index, shift = 64 - page->pmc_width;
+		count = page->offset;
+		if (index)
+			count += (long long)((unsigned long long)read_counter(index - 1) << shift) >> shift;
+	} while (page->lock != sequence);
+	return count;
+}
+
+static void read_twice_in_user_mode(void)
+{
+	static volatile long long difference;
+	long long first = read_in_user_mode();
+
+	difference = read_in_user_mode() - first;
+	(void)difference;
+}
+
 /* Opens the first COUNT of the events that cases.sh calls FOUR, for the calling thread. */
-static void open_group(unsigned long count)
+static void open_group(unsigned long count, unsigned long config1)
 {
 	file = -1;
 	for (unsigned long index = 0; index < count; index++) {
 		struct perf_event_attr event = {
 			.size = sizeof(event),
 			.config = index ? PERF_COUNT_HW_INSTRUCTIONS : PERF_COUNT_HW_CPU_CYCLES,
+			.config1 = config1,
 			.read_format = PERF_FORMAT_GROUP,
 			.exclude_kernel = index == 2,
 			.exclude_user = index == 3,
@@ -213,18 +283,16 @@ static void open_group(unsigned long count)
 
 static void ping_pong(char **commands)
 {
-	struct sched_param priority = { .sched_priority = 1 };
 	pid_t partner;
 
 	MUST(system(commands[0]) == 0);
-	/* The real-time class takes the same path at every switch, and the fair class does not. */
-	MUST(sched_setscheduler(0, SCHED_FIFO, &priority) == 0);
+	be_real_time(SCHED_FIFO);
 	MUST(pipe(there) == 0 && pipe(back) == 0 && (partner = fork()) >= 0);
 	if (!partner)
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	while (!partner)
 		MUST(read(there[0], text, 1) == 1 && write(back[1], text, 1) == 1);
-	MUST(sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &priority) == 0);
+	be_real_time(SCHED_FIFO | SCHED_RESET_ON_FORK);
 	snprintf(text, sizeof(text), "%d", partner);
 	setenv("PARTNER", text, 1);
 	/* A fork would keep perf from treating the two as one family. */
@@ -242,13 +310,24 @@ int main(int count, char **argv)
 		ping_pong(argv + 2);
 	} else if (!strcmp(argv[1], "fork") || !strcmp(argv[1], "thread")) {
 		MUST(system(argv[2]) == 0);
-		measure(strcmp(argv[1], "fork") ? start_and_join : fork_and_exit, 1, LEAST);
+		be_real_time(SCHED_FIFO);
+		measure(strcmp(argv[1], "fork") ? start_and_join : fork_and_exit, 1, MEDIAN);
 	} else if (!strcmp(argv[1], "region")) {
 		MUST(system(argv[2]) == 0);
 		measure(mark_region, 1, LOW);
 	} else if (!strcmp(argv[1], "group")) {
-		open_group(number(argv[2]));
+		open_group(number(argv[2]), 0);
 		measure(read_group_twice, 1, LOW);
+	} else if (!strcmp(argv[1], "rdpmc")) {
+		/* On arm64, bit 1 asks for access from user mode. */
+		open_group(1, access("/proc/sys/kernel/perf_user_access", F_OK) ? 0 : 2);
+		page = mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, file, 0);
+		MUST(page != MAP_FAILED && page->cap_user_rdpmc);
+		measure(read_twice_in_user_mode, 1, LOW);
+	} else if (!strcmp(argv[1], "lives")) {
+		MUST(system(argv[2]) == 0);
+		be_real_time(SCHED_FIFO);
+		measure(many_lives, LIVES, LEAST);
 	} else if (!strcmp(argv[1], "run")) {
 		snprintf(text, sizeof(text), "%s", argv[2]);
 		measure(run_command, 1, LEAST);

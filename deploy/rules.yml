@@ -1,5 +1,5 @@
-# Recording and alerting rules for pmccount serve, with the events cycles and instructions. Scrape it as the
-# job pmccount, every 30 s or more often.
+# Recording and alerting rules for pmccount serve, with its default events, which under KVM may be of user
+# mode alone. Scrape it as the job pmccount, every 30 s or more often.
 groups:
   - name: pmccount
     rules:
@@ -12,14 +12,22 @@ groups:
       - record: workload:pmccount_waiting:rate2m
         expr: sum without (container_id, pod_uid) (rate(pmccount_workload_wait_seconds_total{as_of=""}[2m]))
       - record: workload:pmccount_cycles:rate2m
-        expr: sum without (event) (workload:pmccount_events:rate2m{event="cycles"})
+        expr: |
+          sum without (event) (workload:pmccount_events:rate2m{event="cycles"})
+            or sum without (event) (workload:pmccount_events:rate2m{event="cycles:u"})
       - record: workload:pmccount_instructions:rate2m
-        expr: sum without (event) (workload:pmccount_events:rate2m{event="instructions"})
+        expr: |
+          sum without (event) (
+            workload:pmccount_events:rate2m{event="instructions"}
+              or workload:pmccount_events:rate2m{event="instructions:u"}
+                unless ignoring (event) workload:pmccount_events:rate2m{event=~"cycles|instructions"}
+          )
       - record: workload:pmccount_instructions_per_cycle:rate2m
         expr: workload:pmccount_instructions:rate2m / (workload:pmccount_cycles:rate2m > 0)
       # The clock rate that the workload has got while it was on a CPU.
       - record: workload:pmccount_frequency_hertz:rate2m
-        expr: workload:pmccount_cycles:rate2m / (workload:pmccount_cpus:rate2m > 0)
+        expr: |
+          sum without (event) (workload:pmccount_events:rate2m{event="cycles"}) / (workload:pmccount_cpus:rate2m > 0)
       # The share of its runnable time for which it has waited.
       - record: workload:pmccount_waiting:ratio2m
         expr: |
@@ -96,7 +104,7 @@ groups:
 
       - alert: PmccountEventMissing
         # A mixed fleet may lack other events, but the rules above need these two.
-        expr: pmccount_event_missing{reason="no-counter"} or pmccount_event_missing{event=~"cycles|instructions"}
+        expr: pmccount_event_missing{reason="no-counter"} or pmccount_event_missing{event=~"(cycles|instructions)(:u)?"}
         for: 15m
         labels:
           severity: info

@@ -27,6 +27,21 @@ tests:
         eval_time: 10m
         exp_samples: [{labels: '{workload="api"}', value: 0.75}]
 
+  - name: User mode alone gives instructions per cycle but no frequency, and is never mixed with the whole.
+    interval: 30s
+    input_series:
+      - {series: 'pmccount_workload_events_total{workload="vm", event="cycles:u"}', values: 0+300x10}
+      - {series: 'pmccount_workload_events_total{workload="vm", event="instructions:u"}', values: 0+900x10}
+      - {series: 'pmccount_workload_cpu_seconds_total{workload="vm"}', values: 0+15x10}
+      - {series: 'pmccount_workload_events_total{workload="mixed", event="cycles"}', values: 0+300x10}
+      - {series: 'pmccount_workload_events_total{workload="mixed", event="instructions:u"}', values: 0+900x10}
+    promql_expr_test:
+      - expr: workload:pmccount_instructions_per_cycle:rate2m + 0
+        eval_time: 4m
+        exp_samples: [{labels: '{workload="vm"}', value: 3}]
+      - expr: workload:pmccount_frequency_hertz:rate2m
+        eval_time: 4m
+
   - name: A neighbour is named only on the node where it has risen, and never for its own slowness.
     interval: 30s
     input_series:

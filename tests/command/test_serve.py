@@ -60,9 +60,9 @@ class Node:
         environment = os.environ | {"PMCCOUNT_FAKE": json.dumps(self.scene)} | dict(variables)
         self.server = subprocess.Popen([PROGRAM, *arguments], env=environment, text=True, **options)
 
-    def serve(self, *options, variables=()):
+    def serve(self, *options, variables=(), events=("-e", "cycles")):
         """Starts the exporter, and returns what it says before it is ready."""
-        arguments = ["serve", "--listen", "127.0.0.1:0", "-e", "cycles", *options]
+        arguments = ["serve", "--listen", "127.0.0.1:0", *events, *options]
         self.start(*arguments, variables=variables, stderr=subprocess.PIPE)
         said = ""
         while not (ready := re.search(r"serving (\S+)/metrics", said)):
@@ -152,6 +152,23 @@ def test_an_event_that_this_cpu_lacks_leaves_the_others(node):
         'pmccount_event_missing{event="uops_issued.any",reason="unsupported"}',
         'pmccount_event_missing{event="instructions",reason="no-counter"}',
     }
+
+
+@pytest.mark.parametrize(
+    ("clocks", "nanoseconds", "suffix"),
+    [("kvm-clock tsc", 1500, ":u"), ("kvm-clock", 20, ""), ("tsc", 1500, "")],
+)
+def test_where_kvm_traps_each_read_only_user_mode_is_counted(node, clocks, nanoseconds, suffix):
+    node.write("sys/devices/system/clocksource/clocksource0/available_clocksource", clocks)
+    node.write("status", f"live_targets 1\nread_ns {nanoseconds}\n")
+    node.write(".cgroups", "")
+    node.serve(events=())
+    found = node.scrape()
+    assert found["pmccount_counter_read_seconds"] == nanoseconds / 1e9
+    for event in ("cycles", "instructions"):
+        assert f'pmccount_event_proven{{event="{event}{suffix}"}}' in found
+    node.server.kill()
+    assert ("makes 2, or 3.00 µs in all" in node.server.stderr.read()) == (nanoseconds > 300)
 
 
 @pytest.mark.parametrize("options", ["-e cycels", "--include '('", "--max-workloads 0"])

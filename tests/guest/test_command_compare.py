@@ -178,3 +178,11 @@ def test_a_child_that_outlives_the_command_for_a_moment_is_named(guest):
     outlived = said("rm -f /tmp/p; mkfifo /tmp/p; (read _ </tmp/p) & exec 3>/tmp/p")
     assert "a child ran after the command" in outlived or "still running" in outlived
     assert "child" not in said("known 1000 & known 2000 | known 3000; wait")
+
+
+@pytest.mark.on("intel")
+def test_two_counts_of_nothing_are_no_agreement(guest):
+    # The emulator has this event, and never counts it.
+    report = compare(guest, "-e cache-misses:u known 1000", status=1)
+    assert report["events"][0]["total"] == {"pmccount": 0, "perf": 0}
+    assert not report["agree"] and "neither tool has counted" in report["notes"][-1]

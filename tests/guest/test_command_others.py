@@ -142,10 +142,11 @@ def test_selftest_passes_in_the_mode_that_an_arm_boot_allows(guest):
     # A Cortex-A15 has to count branches, and QEMU's does not.
     failed = [f"{guest.mode} branches"] if guest.cpu == "armv7" else []
     assert [topic for topic in found if found[topic] == "FAIL"] == failed
-    assert (len(found), outcome.status) == (11, len(failed))
+    assert (len(found), outcome.status) == (13, len(failed))
     assert {found[f"{guest.mode} {topic}"] for topic in ("count", "counters", "migration")} == {
         "ok"
     }
+    assert found["region"] == found["function"] == "ok"
     assert found["raw overflow" if guest.mode == "raw" else "perf stat"] == "ok"
     # The other mode is refused, and selftest has no flag that would choose one.
     assert "--mode" not in outcome.out
@@ -158,7 +159,7 @@ def test_selftest_passes_in_the_mode_that_an_arm_boot_allows(guest):
 def test_selftest_passes_in_both_modes_on_every_cpu_of_an_x86(guest):
     report = guest.sh("pmccount selftest")
     found = verdicts(report)
-    assert found.pop("shared overflow") != "FAIL" and list(found.values()) == ["ok"] * 10
+    assert found.pop("shared overflow") != "FAIL" and list(found.values()) == ["ok"] * 13
     assert report.count("over 4 CPUs") == 2 and "\npmu: " in report
     # Intel's model has four general counters and three fixed ones, and AMD's has six.
     assert report.count(f" {7 if guest.cpu == 'intel' else 6} at once on CPU 0") == 2
@@ -171,7 +172,7 @@ def test_selftest_passes_in_both_modes_on_every_cpu_of_an_x86(guest):
 def test_selftest_checks_each_kind_of_core(guest):
     report = guest.sh("pmccount selftest")
     found = verdicts(report)
-    assert found.pop("shared overflow") != "FAIL" and list(found.values()) == ["ok"] * 12
+    assert found.pop("shared overflow") != "FAIL" and list(found.values()) == ["ok"] * 15
     assert len(re.findall(r"counters .* on CPU 0; .* on CPU 1\n", report)) == 2
     assert len(re.findall(r"kinds .* on cpu_core, .* on cpu_atom\n", report)) == 2
 
@@ -217,3 +218,12 @@ def test_the_module_and_the_command_have_one_version(loaded):
     assert name == "pmccount" and re.fullmatch(r"\d+\.\d+\.\d+", version)
     assert loaded.sh("cat /sys/module/pmccount/version") == f"{version}\n"
     assert loaded.result("status")["version"] == version
+
+
+@pytest.mark.on("intel")
+@pytest.mark.mode("shared")
+def test_doctor_reports_a_slow_read_with_its_cost(loaded):
+    # The emulator takes microseconds for each.
+    nanoseconds = loaded.result("status")["read_ns"]
+    (line,) = re.findall(r"^note +reads +(.*)", loaded.run("pmccount doctor").out, re.MULTILINE)
+    assert nanoseconds > 300 and f"or {2 * nanoseconds / 1000:.2f} µs in all" in line

@@ -56,7 +56,7 @@ fn run(invocation: Invocation, host: Host) -> Result<Ending> {
         Command::Doctor => doctor::run(),
         Command::Selftest => selftest::run(host),
         Command::Manual { folder } => manual::write(folder),
-        &Command::Workload { naps, threads } => compare::workload(naps, threads),
+        Command::Workload { program } => program.run(),
         Command::Hold { command } => process::wait_and_become(command),
     }
 }

@@ -53,6 +53,6 @@ pub use measure::{
     Subject,
 };
 pub use measurement::{CgroupGain, Column, Count, CpuTime, Measurement, Missing, Owner, Row};
-pub use module::{log, Cause, CoreKind, Device, Mode, Module, Refused};
+pub use module::{log, Cause, CoreKind, Device, Mode, Module, ReadTime, Refused};
 pub use pmccount_abi as abi;
 pub use spans::{CallCounts, FindFunctions, Function, Place, Span, SpanOf, Stamp};

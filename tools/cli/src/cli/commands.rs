@@ -58,7 +58,7 @@ pub enum Command {
     Manual { folder: PathBuf },
     /// Run the small program that compare uses for calibration
     #[command(hide = true)]
-    Workload { naps: u32, threads: u32 },
+    Workload { program: crate::compare::Program },
     /// Stop until SIGCONT, and then become the command, for stat -i
     #[command(hide = true)]
     Hold {

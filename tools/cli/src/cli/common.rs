@@ -12,7 +12,8 @@ use itertools::Itertools;
 use pmccount_client::{
     abi::limits,
     events::{BadEvent, Selected, Source, Unknown},
-    Mode,
+    process::read_lossily,
+    Mode, ReadTime,
 };
 use std::{ffi::OsString, fmt};
 
@@ -46,8 +47,16 @@ pub struct Events {
     pub lists: Vec<String>,
 }
 
-/// What the subcommands that watch the whole machine count by default.
-const OF_MACHINE: &str = "cycles,instructions";
+/// Whether KVM takes an exit for each read of a counter. It then also adds the emulated instruction to each counter
+/// of the kernel's instructions, for which it reprograms an event of the host's.
+fn does_kvm_trap(host: Host) -> bool {
+    let clocks =
+        (host.root)().join("sys/devices/system/clocksource/clocksource0/available_clocksource");
+    read_lossily(clocks).is_ok_and(|clocks| clocks.contains("kvm-clock"))
+        && (host.connect)()
+            .and_then(|module| module.read_time())
+            .is_ok_and(ReadTime::is_slow)
+}
 
 /// Leaves out each event that repeats an earlier one, and refuses two that have one label.
 fn once_each(selected: Vec<Selected>) -> Result<Vec<Selected>> {
@@ -90,18 +99,25 @@ impl Events {
     /// The same for a subcommand that watches the whole machine. The default is cycles, and instructions if
     /// they fit too.
     pub fn of_machine(&self, host: Host) -> Result<Vec<Selected>> {
-        self.vet_for_machine(self.or(OF_MACHINE, host)?)
+        self.vet_for_machine(self.or(self.default_for_machine(host), host)?)
     }
 
     /// The same for options that many machines share. Those that only another CPU has are returned apart.
     pub fn of_fleet(&self, host: Host) -> Result<(Vec<Selected>, Unknown)> {
-        let (events, unknown) =
-            (host.catalogue)().select_known(&self.lists_or(OF_MACHINE), None)?;
+        let (events, unknown) = (host.catalogue)()
+            .select_known(&self.lists_or(self.default_for_machine(host)), None)?;
         let unknown = unknown
             .into_iter()
             .unique_by(|(label, _)| label.clone())
             .collect();
         Ok((self.vet_for_machine(once_each(events)?)?, unknown))
+    }
+
+    fn default_for_machine(&self, host: Host) -> &'static str {
+        if self.lists.is_empty() && does_kvm_trap(host) {
+            return "cycles:u,instructions:u";
+        }
+        "cycles,instructions"
     }
 
     fn vet_for_machine(&self, mut events: Vec<Selected>) -> Result<Vec<Selected>> {

@@ -86,12 +86,23 @@ impl Part {
 
     /// The amounts of the difference that are due to the exec, the threads and the switches.
     pub fn explained(&self) -> [f64; 3] {
-        let costs = self.calibration.costs;
+        let costs = self.costs();
         [
             costs.start,
             costs.thread * self.threads,
             costs.switch * self.stops,
         ]
+    }
+
+    /// The costs in this run. Its switches may have been any mixture of the two kinds that are calibrated.
+    pub fn costs(&self) -> Costs {
+        let Calibration {
+            costs, busy_switch, ..
+        } = self.calibration;
+        let wanted =
+            (self.difference() - costs.start - costs.thread * self.threads) / self.stops.max(1.0);
+        let switch = wanted.clamp(costs.switch.min(busy_switch), costs.switch.max(busy_switch));
+        Costs { switch, ..costs }
     }
 
     /// The amount of the difference that is not explained.
@@ -112,8 +123,8 @@ pub struct Costs {
 }
 
 impl Costs {
-    /// Solves for the costs that give `figure` of the three calibration programs.
-    fn solve([plain, sleeping, threaded]: &[Part; 3], figure: impl Fn(&Part) -> f64) -> Self {
+    /// Solves for the costs that give `figure` of three calibration programs.
+    fn solve([plain, sleeping, threaded]: [&Part; 3], figure: impl Fn(&Part) -> f64) -> Self {
         let switch = (figure(sleeping) - figure(plain)) / (sleeping.stops - plain.stops).max(1.0);
         let without_switches = |part: &Part| figure(part) - switch * part.stops;
         let thread = (without_switches(threaded) - without_switches(plain))
@@ -129,21 +140,30 @@ impl Costs {
 /// The costs of one event on this machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Calibration {
+    /// The switch in these is to an idle CPU.
     pub costs: Costs,
+    /// The cost of a switch to another program, which leaves the caches in another state.
+    pub busy_switch: f64,
     /// Whether a measured cost was beyond its limit, and was reduced to it.
     pub is_limited: bool,
 }
 
 impl Calibration {
-    /// Derives the costs from three programs: one that does nothing, one that sleeps many times,
-    /// and one that starts many threads. In user mode the tools must agree exactly, so all its
+    /// Derives the costs from four programs: one that does nothing, one that sleeps many times, one that
+    /// starts many threads, and one that takes turns with a thread that is not counted. In user mode the tools must agree exactly, so all its
     /// costs are zero.
-    pub fn from_programs(programs: &[Part; 3]) -> Self {
-        if programs[0].event.privilege == Privilege::User {
+    pub fn from_programs([plain, sleeping, threaded, busy]: &[Part; 4]) -> Self {
+        if plain.event.privilege == Privilege::User {
             return Self::default();
         }
-        let measured = Costs::solve(programs, Part::difference);
-        let whole = Costs::solve(programs, |part| part.perf.unwrap_or(0.0));
+        let solve = |switching| {
+            let programs = [plain, switching, threaded];
+            (
+                Costs::solve(programs, Part::difference),
+                Costs::solve(programs, |part| part.perf.unwrap_or(0.0)),
+            )
+        };
+        let ((measured, whole), (busy, whole_busy)) = (solve(sleeping), solve(busy));
         let limit = |cost: f64, most: f64| cost.clamp(-most.max(0.0), most.max(0.0));
         let costs = Costs {
             start: limit(measured.start, MAX_FRACTIONS.start * whole.start),
@@ -152,6 +172,7 @@ impl Calibration {
         };
         Self {
             costs,
+            busy_switch: limit(busy.switch, MAX_FRACTIONS.switch * whole_busy.switch),
             is_limited: costs != measured,
         }
     }
@@ -181,9 +202,14 @@ impl Account {
             .map(|perf| self.sum(|part| part.residual().abs()) / perf.max(1.0))
     }
 
-    /// Whether both tools counted, and at most [`TOLERANCE`] is unexplained.
+    /// Whether neither tool has counted anything, as when a hypervisor filters the event out.
+    pub fn is_empty(&self) -> bool {
+        self.perf() == Some(0.0) && self.sum(|part| part.ours) == 0.0
+    }
+
+    /// Whether both tools counted something, and at most [`TOLERANCE`] is unexplained.
     pub fn agrees(&self) -> bool {
-        self.unexplained().is_some_and(|share| share <= TOLERANCE)
+        !self.is_empty() && self.unexplained().is_some_and(|share| share <= TOLERANCE)
     }
 }
 
@@ -219,7 +245,7 @@ mod tests {
     }
 
     fn calibrate(privilege: Privilege, excess: Costs) -> Calibration {
-        let programs = [(1.0, 2.0), (1.0, 502.0), (101.0, 40.0)];
+        let programs = [(1.0, 2.0), (1.0, 502.0), (101.0, 40.0), (1.0, 302.0)];
         Calibration::from_programs(
             &programs.map(|(threads, stops)| run(privilege, excess, threads, stops)),
         )
@@ -229,6 +255,7 @@ mod tests {
     fn the_costs_are_recovered_and_user_mode_is_given_none() {
         let recovered = Calibration {
             costs: USUAL,
+            busy_switch: USUAL.switch,
             is_limited: false,
         };
         assert_eq!(calibrate(Privilege::Kernel, USUAL), recovered);
@@ -268,6 +295,26 @@ mod tests {
         ] {
             assert_eq!(outcome(excess), (false, true), "{excess:?}");
         }
+    }
+
+    #[test]
+    fn a_switch_may_cost_anything_between_the_two_kinds() {
+        let residual = |switch| {
+            let calibration = Calibration {
+                costs: USUAL,
+                busy_switch: 500.0,
+                is_limited: false,
+            };
+            Part {
+                calibration,
+                ..run(Privilege::Kernel, Costs { switch, ..USUAL }, 1.0, 1000.0)
+            }
+            .residual()
+        };
+        assert_eq!(
+            [400.0, 500.0, 650.0, 800.0, 900.0].map(residual),
+            [-1e5, 0.0, 0.0, 0.0, 1e5]
+        );
     }
 
     #[test]

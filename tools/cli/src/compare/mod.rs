@@ -5,10 +5,11 @@
 //! [`Comparer::split`] divides each event into its user-mode and kernel-mode parts.
 //! [`Comparer::compare`] then finds a [`Method`] that works on this machine, groups the events into
 //! batches that fit the counters, calibrates each batch, and runs the command once for each.
-//! `execution` counts one run, `account` explains the difference, and `report` prints it. `perf`
+//! `calibration` has the programs for that, `execution` counts one run, `account` explains the difference, and `report` prints it. `perf`
 //! runs perf, with the events that `perf_lines` spells for it, and `set_id` notices where it stops.
 
 mod account;
+mod calibration;
 mod execution;
 pub mod perf;
 mod perf_lines;
@@ -18,6 +19,7 @@ mod set_id;
 pub use report::Comparison;
 
 pub use account::Account;
+pub use calibration::Program;
 pub use perf::{Perf, Workload};
 
 use crate::{
@@ -25,7 +27,6 @@ use crate::{
     file::Opening,
     host::Host,
     output::{self, CANNOT_WRITE},
-    scratch,
 };
 use account::{Calibration, Part};
 use anyhow::{ensure, Context, Result};
@@ -38,24 +39,11 @@ use pmccount_client::{
     process::{self, Ending, Input, Role, Run, Signals},
     Cause, Meter, Module, Request,
 };
-use std::{env, io::Write, thread, time::Duration};
+use std::io::Write;
 
-/// How often the second calibration program sleeps.
-const NAPS: u32 = 300;
-/// How many threads the third calibration program starts.
-const THREADS: u32 = 50;
 /// How often each calibration program runs. The median run is used, because an interrupt that
 /// arrives between the two tools' boundaries is counted by only one of them.
 const CALIBRATION_RUNS: usize = 3;
-
-/// The calibration program, which `compare` runs as the hidden subcommand `pmccount workload`.
-pub fn workload(naps: u32, threads: u32) -> Result<Ending> {
-    (0..naps).for_each(|_| thread::sleep(Duration::from_micros(500)));
-    for _ in 0..threads {
-        _ = thread::Builder::new().spawn(|| ())?.join();
-    }
-    Ok(Ending::SUCCESS)
-}
 
 /// An event that the user asked for, and the events that are counted for it: usually its `:u` and
 /// `:k` forms.
@@ -116,42 +104,26 @@ pub struct Comparer<'a> {
 }
 
 impl Comparer<'_> {
-    /// Counts one run of the calibration program.
-    fn trial(
-        &mut self,
-        method: Method<'_>,
-        events: &[Event],
-        naps: u32,
-        threads: u32,
-    ) -> Result<Sample> {
+    /// Counts one run of a calibration program.
+    fn trial(&mut self, method: Method<'_>, events: &[Event], program: Program) -> Result<Sample> {
         ensure!(
             !self.signals.is_interrupted(),
             "interrupted before the command was run"
         );
-        let words = [
-            env::current_exe()?.into(),
-            "workload".into(),
-            naps.to_string().into(),
-            threads.to_string().into(),
-        ];
-        execution::count(
-            self.module,
-            self.signals,
-            method,
-            events,
-            (
-                Workload {
-                    words: &words,
-                    input: Some(&scratch::file()?),
-                },
-                &mut Input::default(),
-            ),
-        )
+        program.with_workload(|workload| {
+            execution::count(
+                self.module,
+                self.signals,
+                method,
+                events,
+                (workload, &mut Input::default()),
+            )
+        })
     }
 
     /// Divides `events` into batches that fit the counters, and calibrates each batch.
     fn plan(&mut self, method: Method<'_>, events: &[Event]) -> Result<Vec<Batch>> {
-        let plain = match self.trial(method, events, 0, 0) {
+        let plain = match self.trial(method, events, Program::Plain) {
             Err(error)
                 if events.len() > 1
                     && (error.is::<NoFreeCounter>()
@@ -181,10 +153,10 @@ impl Comparer<'_> {
         {
             return batch(vec![Calibration::default(); events.len()]);
         }
-        let mut trials = [vec![plain], Vec::new(), Vec::new()];
-        for (samples, (naps, threads)) in trials.iter_mut().zip([(0, 0), (NAPS, 0), (0, THREADS)]) {
+        let mut trials = [vec![plain], Vec::new(), Vec::new(), Vec::new()];
+        for (samples, program) in trials.iter_mut().zip(Program::ALL) {
             while samples.len() < CALIBRATION_RUNS {
-                samples.push(self.trial(method, events, naps, threads)?);
+                samples.push(self.trial(method, events, program)?);
             }
         }
         let calibrate = |(column, &event)| {
@@ -306,6 +278,9 @@ impl Comparer<'_> {
         };
         let accounts: Vec<_> = splits.iter().map(account).collect();
         notes.extend(accounts.iter().filter_map(note_on_limit));
+        for account in accounts.iter().filter(|account| account.is_empty()) {
+            notes.push(format!("neither tool has counted any {}, so nothing is compared; the CPU or a hypervisor may not count it", account.event));
+        }
         Ok(Comparison {
             accounts,
             notes,

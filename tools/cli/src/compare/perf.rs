@@ -36,7 +36,9 @@ impl Workload<'_> {
     pub fn launch(&self, launcher: Vec<OsString>, errors: &File) -> Result<Launch> {
         let mut launch = Launch::new(launcher.iter().chain(self.words));
         if let Some(mut input) = self.input {
-            input.rewind()?;
+            if input.metadata()?.is_file() {
+                input.rewind()?;
+            }
             let [input, errors] =
                 [input.try_clone()?, errors.try_clone()?].map(|file| Stream::File(file.into()));
             launch.streams = [input, Stream::Null, errors];

@@ -91,7 +91,7 @@ fn table(account: &Account, is_together: bool) -> Vec<String> {
     {
         let [threads, stops, switches] =
             [part.threads, part.stops, part.switches].map(|mean| grouped(rounded(mean)));
-        let (costs, [start, exits, switch_code]) = (part.calibration.costs, part.explained());
+        let (costs, [start, exits, switch_code]) = (part.costs(), part.explained());
         lines.extend([
             amount("start", start),
             amount(
@@ -154,6 +154,7 @@ pub fn human_readable(
     match &comparison.accounts {
         all if all.iter().all(Account::agrees) => writeln!(output, "\n They agree: no more than {limit}% is unexplained.\n"),
         all if all.iter().any(|account| account.perf().is_none()) => writeln!(output),
+        all if all.iter().all(|account| account.agrees() || account.is_empty()) => writeln!(output, "\n They cannot be said to agree.\n"),
         _ if has_perf_stopped => writeln!(output, "\n They disagree, because perf did not count the whole command.\n"),
         _ => writeln!(output, "\n They disagree: over {limit}% is unexplained. Try -r 10, and then pmccount selftest.\n"),
     }
@@ -180,7 +181,7 @@ pub fn json(output: &mut Output, command: &[OsString], comparison: &Comparison) 
                 object["explained"] = json!({
                     "start": start, "exit": exit, "switch_code": switch_code,
                     "per_thread": part.calibration.costs.thread, "threads": part.threads,
-                    "per_switch": part.calibration.costs.switch, "perf_stops": part.stops, "switches": part.switches,
+                    "per_switch": part.costs().switch, "perf_stops": part.stops, "switches": part.switches,
                 });
             }
         }

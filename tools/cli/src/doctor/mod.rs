@@ -18,13 +18,14 @@ use std::io::{self, Write};
 
 type Check = fn(&System) -> Finding;
 
-const CHECKS: [(&str, Check); 13] = [
+const CHECKS: [(&str, Check); 14] = [
     ("kernel", building::kernel),
     ("rust", building::rust),
     ("metadata", building::metadata),
     ("compiler", building::compiler),
     ("pmu", running::pmu),
     ("virtualisation", running::virtualisation),
+    ("reads", running::reads),
     ("watchdog", running::watchdog),
     ("lockdown", running::lockdown),
     ("signing", running::signing),
@@ -242,6 +243,8 @@ mod tests {
                 Note,
                 "boot without",
             ),
+            ("signing", &[("sys/kernel/security/lockdown", "[integrity]"), ("etc/os-release", "ID=ubuntu")], Note, "MOK.der"),
+            ("debugfs", &[("boot/config-7.3.1-x", "CONFIG_DEBUG_FS=y\nCONFIG_DEBUG_FS_ALLOW_NONE=y")], Note, "debugfs=on"),
             ("debugfs", &[], Note, "mount -t debugfs"),
             ("debugfs", &[NO_DEBUGFS], Note, "with CONFIG_DEBUG_FS"),
             ("kernel", &[NO_DEBUGFS], Ok, ""),

@@ -3,7 +3,7 @@
 //! Checks of whether the module can be loaded and used on this machine.
 
 use super::{finding::Finding, system::System};
-use pmccount_client::{process::mount_point, real_perf, text};
+use pmccount_client::{process::mount_point, real_perf, text, Module};
 use procfs_core::{process::Status, FromRead};
 use std::{env, path::Path};
 
@@ -87,9 +87,22 @@ pub fn virtualisation(system: &System) -> Finding {
         true if drivers(system).is_empty() && !is_driver_turned_off(system) => {
             Finding::failed("a virtual machine with no virtual PMU", VIRTUAL_PMU)
         }
-        true => {
-            Finding::ok("a virtual machine with a virtual PMU, where reading a counter may be slow")
-        }
+        true => Finding::ok("a virtual machine with a virtual PMU"),
+    }
+}
+
+/// This never loads the module.
+pub fn reads(system: &System) -> Finding {
+    let time = system
+        .is_module_loaded()
+        .then(|| Module::open()?.read_time());
+    match time {
+        Some(Ok(time)) if time.is_slow() => Finding::note(
+            time.cost(2),
+            "count few events, and with :u; on a KVM host, enable_mediated_pmu=1 makes its guests' reads fast",
+        ),
+        Some(Ok(time)) => Finding::ok(format!("a read of a counter takes {} ns", time.0)),
+        _ => Finding::ok("root can see here how long a read of a counter takes, once the module is loaded"),
     }
 }
 
@@ -116,7 +129,12 @@ pub fn lockdown(system: &System) -> Finding {
 }
 
 pub fn signing(system: &System) -> Finding {
-    const ENROL: &str = "sudo mokutil --import /var/lib/dkms/mok.pub, and reboot; DKMS signs the module with that key";
+    let is_ubuntu = system.read("etc/os-release").contains("ubuntu");
+    let key = if is_ubuntu {
+        "/var/lib/shim-signed/mok/MOK.der"
+    } else {
+        "/var/lib/dkms/mok.pub"
+    };
     if lockdown_level(system).is_none()
         && system.read("sys/module/module/parameters/sig_enforce") != "Y"
     {
@@ -126,7 +144,7 @@ pub fn signing(system: &System) -> Finding {
     } else {
         Finding::note(
             "only a module signed with an enrolled key can be loaded",
-            ENROL,
+            format!("sudo mokutil --import {key}, and reboot; DKMS signs the module with that key"),
         )
     }
 }
@@ -137,9 +155,12 @@ pub fn debugfs(system: &System) -> Finding {
         return Finding::ok(format!("mounted at {}", text::quoted(path)));
     }
     let cmdline = system.read("proc/cmdline");
+    let has_option = |option| cmdline.split(' ').any(|word| word == option);
     let (cause, remedy) = if system.config("DEBUG_FS") == Some("") {
         ("the kernel lacks it", "boot a kernel with CONFIG_DEBUG_FS")
-    } else if cmdline.split(' ').any(|word| word == "debugfs=off") {
+    } else if system.config("DEBUG_FS_ALLOW_NONE") == Some("y") && !has_option("debugfs=on") {
+        ("it is turned off", "boot with debugfs=on")
+    } else if has_option("debugfs=off") {
         ("it is turned off", "boot without debugfs=off")
     } else {
         (

@@ -82,6 +82,17 @@ impl System {
         )
     }
 
+    /// Whether the CPU is of one of AMD's families from Zen on.
+    pub fn is_zen(&self) -> bool {
+        let facts = self.cpu_facts(&["vendor_id", "cpu family"]);
+        let is_zen_family = |fact: &String| {
+            fact.strip_prefix("cpu family : ")
+                .and_then(|number| number.parse().ok())
+                >= Some(0x17)
+        };
+        facts.iter().any(|fact| fact.ends_with("AuthenticAMD")) && facts.iter().any(is_zen_family)
+    }
+
     fn path(&self, path: &str) -> PathBuf {
         self.root.join(path)
     }

@@ -25,7 +25,7 @@ use pmccount_client::{
 };
 use std::time::{Duration, Instant};
 
-const INSTRUCTIONS: Event = only(Privilege::User, named(Named::Instructions));
+pub const INSTRUCTIONS: Event = only(Privilege::User, named(Named::Instructions));
 const PERIOD: u64 = 100_000;
 /// The longest time to spend on taking a counter past 2^31.
 const OVERFLOW_TIME_LIMIT: Duration = Duration::from_secs(20);
@@ -163,6 +163,11 @@ fn forced_overflows(bench: &Bench) -> Result<Finding> {
 /// Checks a count across an overflow in shared mode. perf makes a 32-bit counter overflow after
 /// 2^31 events, and pmccount can't shorten that period.
 fn natural_overflow(bench: &Bench) -> Result<Finding> {
+    let status = bench.module.status()?;
+    if !status.contains(" of 32 bits") && !status.contains("32-bit writes") {
+        const WIDE: &str = "perf lets these counters run for hours before they overflow";
+        return Ok(Finding::new(Verdict::Skipped, WIDE.into()));
+    }
     let mut counting = bench.start(request(&[INSTRUCTIONS], Mode::Shared))?;
     let (began, mut route, mut program) = (Instant::now(), Vec::new(), bench.program.start()?);
     let leg = Leg {

@@ -29,10 +29,10 @@ const TOPDOWN_SLOTS: u64 = 0x400;
 /// An event, before it is tied to a kind of core, and what it should count.
 type Candidate = (Kind, Privilege, Expected);
 
-/// Returns [`SLOTS`] events that a general counter can count. The raw codes come first, because
+/// Returns up to [`SLOTS`] events that a general counter can count. The raw codes come first, because
 /// they may fit only the first four. On x86 the last two are branches, which fit no fixed counter.
-fn general_events() -> Vec<Candidate> {
-    let is_intel = read_lossily("/proc/cpuinfo").is_ok_and(|text| text.contains("GenuineIntel"));
+fn general_events(cpuinfo: &str) -> Vec<Candidate> {
+    let is_intel = cpuinfo.contains("GenuineIntel");
     let (instructions, branches) = (known::instructions(ROUNDS), known::branches(ROUNDS));
     // Each turn of the program's loop depends on the one before, and no CPU does four in a cycle.
     let cycles = Expected::AtLeast(branches / 4);
@@ -84,6 +84,10 @@ fn general_events() -> Vec<Candidate> {
         events.map(|(_, code, privilege, expected)| (Kind::raw(code), privilege, expected));
     let by_name =
         events.map(|(named, _, privilege, expected)| (Kind::Named(named), privilege, expected));
+    // Apple's cores have codes of their own.
+    if cpuinfo.contains("CPU implementer\t: 0x61") {
+        return by_name.into();
+    }
     [by_code, by_name].concat()
 }
 
@@ -163,7 +167,7 @@ impl Filling<'_> {
     fn check(&mut self) -> Result<String> {
         // If the mode or the privilege filter is missing, this refusal says so.
         drop(self.add(self.event(Kind::Named(Named::Cycles), Privilege::User))?);
-        let general = general_events();
+        let general = general_events(&read_lossily("/proc/cpuinfo")?);
         self.fill(&fixed_events(self.cores))?;
         self.fill(&general)?;
         let counters = self.count()?;
@@ -208,4 +212,14 @@ pub fn check(bench: &Bench, mode: Mode) -> Result<Finding> {
         summaries.push(summary);
     }
     Ok(Finding::new(Verdict::Ok, summaries.join("; ")))
+}
+
+#[test]
+fn apples_cores_are_given_no_raw_code() {
+    let has_code = |cpuinfo| {
+        general_events(cpuinfo)
+            .iter()
+            .any(|(kind, ..)| matches!(kind, Kind::Raw(_)))
+    };
+    assert!(has_code("CPU implementer\t: 0x41\n") && !has_code("CPU implementer\t: 0x61\n"));
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A program that executes a known number of instructions. Its source is in `tools/known`.
+//! A program that executes a known number of instructions. Its source is in `tools/cli/known`.
 
 use crate::scratch;
 use anyhow::{ensure, Context, Result};
@@ -42,8 +42,12 @@ pub struct KnownProgram(File);
 
 impl KnownProgram {
     pub fn new() -> Result<Self> {
+        Self::of(PROGRAM)
+    }
+
+    pub fn of(executable: &[u8]) -> Result<Self> {
         let mut written = scratch::file()?;
-        written.write_all(PROGRAM)?;
+        written.write_all(executable)?;
         // exec fails with ETXTBSY while a file is open for writing, so the file is reopened
         // read-only.
         Ok(Self(File::open(scratch::path_of(&written))?))

@@ -50,6 +50,7 @@ pub fn describe_pmus(module: &Module) -> Result<()> {
     for pmu in distinct(pmus) {
         writeln!(output, "pmu: {pmu}")?;
     }
+    writeln!(output, "read of a counter: {} ns", module.read_time()?.0)?;
     for kind in module.kinds()? {
         writeln!(
             output,

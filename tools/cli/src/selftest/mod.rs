@@ -2,7 +2,7 @@
 
 //! `pmccount selftest`, which checks the counts against a program of known length and against perf.
 //!
-//! `known` is that program, and `bench` counts it. `checks` and `counters` decide what to count and
+//! `known` is that program, and `bench` counts it. `checks`, `counters` and `spans` decide what to count and
 //! what to expect. When a count is wrong, `second_opinion` finds out whether perf's is wrong too.
 
 mod bench;
@@ -11,6 +11,7 @@ mod counters;
 mod known;
 mod machine;
 mod second_opinion;
+mod spans;
 
 use crate::{host::Host, output::Verdict};
 use anyhow::{ensure, Result};
@@ -86,6 +87,11 @@ pub fn run(host: Host) -> Result<Ending> {
                 score.record(&bench, &format!("{mode_name} {topic}"), check(&bench, mode))?;
             }
         }
+    }
+    score.record(&bench, "region", spans::region(&bench, &mut signals))?;
+    score.record(&bench, "function", spans::function(&bench, &mut signals))?;
+    if cfg!(target_arch = "x86_64") {
+        score.record(&bench, "atomics", spans::locks(&bench, &mut signals))?;
     }
     score.record(&bench, "perf stat", checks::agreement(&bench, &mut signals))?;
 

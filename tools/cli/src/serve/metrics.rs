@@ -203,6 +203,11 @@ impl Metrics<'_> {
             1,
         );
         body.metric(
+            "pmccount_counter_read_seconds",
+            "Time that one read of a counter takes. Each context switch reads every event.",
+        );
+        body.seconds(&[], self.watch.read_time.0.into());
+        body.metric(
             "process_start_time_seconds",
             "When the process started, in seconds since 1970.",
         );

@@ -71,10 +71,14 @@ pub fn run(options: &Serve, host: Host) -> Result<Ending> {
     let mut workloads = Workloads::of_host((host.root)());
     // Without this, as when root has used up its inotify instances, names are read only with the counts.
     let new_names = workloads.watch().ok();
+    let warning = watch.warning();
     let exporter = Exporter::new(watch, workloads, options);
     let address = listener.local_addr()?;
     http::serve(listener, new_names, exporter, || {
         say(format_args!("serving http://{address}/metrics"));
+        if let Some(warning) = &warning {
+            say(warning);
+        }
         notify_ready().context("cannot tell systemd that the service is ready")
     })
 }

@@ -6,7 +6,7 @@ use crate::output::say;
 use anyhow::{bail, Result};
 use pmccount_client::{
     events::Unknown, topology::Level, Cause, Caveat, CaveatCode, Column, Counting, Measurement,
-    Meter, Missing, Mode, Module, Request, Split,
+    Meter, Missing, Mode, Module, ReadTime, Request, Split,
 };
 use std::time::{Duration, Instant};
 
@@ -35,6 +35,7 @@ struct Stint {
 pub struct Watch {
     pub module: Module,
     pub request: Request,
+    pub read_time: ReadTime,
     /// The events that this machine has no name for.
     pub unknown: Unknown,
     /// There is none from when the counts become invalid until counting can start again.
@@ -71,6 +72,7 @@ impl Watch {
         }
         let mut watch = Self {
             is_proven: vec![false; request.events.len()],
+            read_time: module.read_time()?,
             module,
             request,
             unknown,
@@ -106,6 +108,13 @@ impl Watch {
             reason_to_end: None,
         });
         Ok(())
+    }
+
+    /// What each context switch pays, if that is much.
+    pub fn warning(&self) -> Option<String> {
+        let is_read = |column: &&Column| column.pass.is_ok() && column.event.hardware().is_some();
+        let events = self.columns.iter().filter(is_read).count();
+        (self.read_time.is_slow() && events != 0).then(|| self.read_time.cost(events))
     }
 
     pub fn is_counting(&self) -> bool {

@@ -39,6 +39,23 @@ impl CoreKind {
     }
 }
 
+/// The nanoseconds that one read of a counter takes.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadTime(pub u64);
+
+impl ReadTime {
+    /// Whether each read traps. A physical CPU takes tens of nanoseconds, and an exit to a hypervisor 500 or more.
+    pub fn is_slow(self) -> bool {
+        self.0 >= 300
+    }
+
+    /// Says what counting so many hardware `events` adds to a switch.
+    pub fn cost(self, events: usize) -> String {
+        let [read, switch] = [1, events].map(|reads| (self.0 * reads as u64) as f64 / 1e3);
+        format!("a read of a counter takes {read:.2} µs, and a context switch that is counted makes {events}, or {switch:.2} µs in all")
+    }
+}
+
 /// A connection to the kernel module. Its clones share one descriptor.
 #[derive(Clone)]
 pub struct Module {
@@ -123,6 +140,15 @@ impl Module {
     /// needs root.
     pub fn status(&self) -> Result<String> {
         self.read("status")
+    }
+
+    /// How long one read of a counter took when the module was loaded. This interrupts every CPU, and needs root.
+    pub fn read_time(&self) -> Result<ReadTime> {
+        Ok(ReadTime(
+            Record::of_file(&self.status()?)
+                .optional("read_ns")
+                .unwrap_or(0),
+        ))
     }
 
     /// How many targets hold counters, whoever has added them. This interrupts every CPU, and needs root.

@@ -12,7 +12,7 @@ mod records;
 mod refused;
 mod target;
 
-pub use connection::{CoreKind, Module};
+pub use connection::{CoreKind, Module, ReadTime};
 pub use device::Device;
 pub(crate) use records::{Headings, Record};
 pub use refused::{Cause, Refused};

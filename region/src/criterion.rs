@@ -66,10 +66,17 @@ impl ValueFormatter for Event {
         self.units[0]
     }
 
-    fn scale_throughputs(&self, _: f64, throughput: &Throughput, counts: &mut [f64]) -> &'static str {
+    fn scale_throughputs(
+        &self,
+        _: f64,
+        throughput: &Throughput,
+        counts: &mut [f64],
+    ) -> &'static str {
         let (amount, unit) = match *throughput {
             Throughput::Bits(bits) => (bits as f64 / 8.0, self.units[1]),
-            Throughput::Bytes(bytes) | Throughput::BytesDecimal(bytes) => (bytes as f64, self.units[1]),
+            Throughput::Bytes(bytes) | Throughput::BytesDecimal(bytes) => {
+                (bytes as f64, self.units[1])
+            }
             Throughput::Elements(elements) => (elements as f64, self.units[2]),
         };
         for count in counts {

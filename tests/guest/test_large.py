@@ -27,9 +27,7 @@ def test_the_rounds_of_ipis_are_as_many_for_8_cpus_as_for_2(loaded):
         loaded.sh(f"echo p:{name} {function} >>{TRACING}/kprobe_events")
     steps = ["control add all", "read -r line <$results/all", "control remove all"]
     with_8 = [calls(loaded, step) for step in steps]
-    loaded.sh(f"""
-        for cpu in 2 3 4 5 6 7; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done
-    """)
+    loaded.sh("for cpu in /sys/devices/system/cpu/cpu[2-7]; do echo 0 >$cpu/online; done")
     with_2 = [calls(loaded, step) for step in steps]
     loaded.sh(f": >{TRACING}/kprobe_events")
     print(with_8, with_2)

@@ -158,7 +158,9 @@ impl Vcpu {
         if let Some(noise) = &mut self.pmu.noise {
             noise.enter(cpu.get(Reg::Cr3) >> 12);
             // Of the exceptions that have an error code, only page faults are common.
-            if let Some(frame) = Frame::read(cpu).filter(|frame| !is_trap && is_raised == frame.has_error_code()) {
+            if let Some(frame) =
+                Frame::read(cpu).filter(|frame| !is_trap && is_raised == frame.has_error_code())
+            {
                 self.pmu.overcount(frame.ring());
             }
         }

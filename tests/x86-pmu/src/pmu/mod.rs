@@ -156,12 +156,16 @@ impl Pmu {
         if let Some(left) = &mut self.interrupt_in {
             *left = left.saturating_sub(retired.instructions.user + retired.instructions.kernel);
         }
-        let noise = self.noise.as_mut().map(|noise| noise.cycles_of(retired.instructions));
+        let noise = self
+            .noise
+            .as_mut()
+            .map(|noise| noise.cycles_of(retired.instructions));
         for counter in self.state.counters() {
             if let Some(program) = self.running(counter) {
                 let mut events = program.events_in(retired);
                 if program.event == Event::CYCLES {
-                    events = (events << u8::from(self.is_contended)) + program.share_of(noise.unwrap_or_default());
+                    events = (events << u8::from(self.is_contended))
+                        + program.share_of(noise.unwrap_or_default());
                 }
                 self.advance(counter, program, events);
             }
@@ -170,8 +174,14 @@ impl Pmu {
 
     /// Counts the instruction that a physical CPU adds when it leaves `ring` for an interrupt or a page fault.
     pub fn overcount(&mut self, ring: Ring) {
-        let instructions = ByRing { user: (ring == Ring::User).into(), kernel: (ring == Ring::Kernel).into() };
-        self.retire(Retired { instructions, branches: ByRing::default() });
+        let instructions = ByRing {
+            user: (ring == Ring::User).into(),
+            kernel: (ring == Ring::Kernel).into(),
+        };
+        self.retire(Retired {
+            instructions,
+            branches: ByRing::default(),
+        });
     }
 
     /// The CPU is halting, which gives a late interrupt time to arrive.

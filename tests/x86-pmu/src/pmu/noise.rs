@@ -30,7 +30,10 @@ impl Noise {
     pub fn enter(&mut self, address_space: u64) {
         if std::mem::replace(&mut self.address_space, address_space) != address_space {
             let stretch = std::mem::take(&mut self.stretch);
-            self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(stretch | 1);
+            self.random = self
+                .random
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(stretch | 1);
             self.slowdown = (self.random >> 32) % (MOST_SLOWDOWN + 1);
             self.cold = (stretch / 64).min(MOST_COLD);
         }

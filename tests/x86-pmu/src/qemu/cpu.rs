@@ -29,8 +29,8 @@ pub enum Reg {
 
 /// QEMU's names, in the order of [`Reg`].
 const NAMES: [&CStr; 13] = [
-    c"rax", c"rbx", c"rcx", c"rdx", c"rsp", c"rip", c"eflags", c"cs", c"ss", c"cr2", c"cr3", c"cr4",
-    c"efer",
+    c"rax", c"rbx", c"rcx", c"rdx", c"rsp", c"rip", c"eflags", c"cs", c"ss", c"cr2", c"cr3",
+    c"cr4", c"efer",
 ];
 
 /// The bit of a register handle with which QEMU marks RIP read-only, since a write inside a block

@@ -28,12 +28,12 @@ pub(crate) mod module;
 #[cfg(CONFIG_X86)]
 pub(crate) mod nmi;
 pub(crate) mod nohz;
+pub(crate) mod notifier;
 pub(crate) mod parameters;
 pub(crate) mod perf;
 pub(crate) mod power;
 mod probe;
 pub(crate) mod quota;
-pub(crate) mod reboot;
 pub(crate) mod release;
 pub(crate) mod remote_call;
 #[cfg(CONFIG_X86)]

@@ -9,6 +9,7 @@
 #include <linux/of.h>
 #include <linux/of_irq.h>
 #include <linux/perf_event.h>
+#include <linux/module.h>
 #include <linux/reboot.h>
 #include <linux/sched/clock.h>
 #include <linux/syscore_ops.h>

@@ -30,9 +30,6 @@ impl Checker {
     pub(crate) fn check_active_cpus(&self) {
         let active = CpuSet::of(|cpu| !self.0.counters.is_parked(cpu));
         active.run(&|local| self.0.check_here(local, Effort::Final));
-        if self.0.driver.misses_guests() {
-            self.0.verdict.spoil(Flaw::GuestsLeftOut);
-        }
     }
 
     /// The nanoseconds that one read of a counter takes here, unless none is running.

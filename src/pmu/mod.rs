@@ -85,7 +85,10 @@ use crate::{
         refusal::Refusal,
     },
     errors::failed_to,
-    os::{hotplug, reboot::RebootNotifier},
+    os::{
+        hotplug,
+        notifier::{Listener, Notice, Notifier},
+    },
 };
 use driver::Driver;
 use kernel::{
@@ -113,7 +116,7 @@ pub(crate) struct Pmu {
     // The fields are dropped in this order. Dropping the first removes every CPU, which stops its
     // counters and timers, and ends their references to the monitor.
     _hotplug: hotplug::Registration<CounterPool>,
-    _reboot: RebootNotifier<CounterPool>,
+    _notifiers: [Notifier<CounterPool>; 2],
     power: PowerNotifiers,
     pool: Arc<CounterPool>,
     pub(crate) checker: Checker,
@@ -186,14 +189,19 @@ impl Pmu {
         let monitor = Monitor::new(driver, counters).map_err(|_| Refusal::NoMemory)?;
         let power = PowerNotifiers::new(&monitor)?;
         let pool = CounterPool::new(monitor, cores.clone())?;
-        let reboot = RebootNotifier::new(pool.clone())?;
+        let notifiers = [
+            Notifier::new(Notice::Reboot, pool.clone())?,
+            Notifier::new(Notice::ModuleLoaded, pool.clone())?,
+        ];
+        // KVM may have been loaded since the driver looked.
+        pool.notified(Notice::ModuleLoaded);
         let hotplug =
             hotplug::Registration::new(pool.clone()).map_err(failed_to("tell of CPU hotplug"))?;
         pool.finish_opening()?;
         let columns = pool.acquire(events)?;
         let pmu = Self {
             _hotplug: hotplug,
-            _reboot: reboot,
+            _notifiers: notifiers,
             power,
             checker: Checker(pool.monitor.clone()),
             pool,

@@ -22,7 +22,12 @@ use crate::{
         terms::is_architectural,
     },
     errors::failed_to,
-    os::{cpu::Local, hotplug::Hotplug, reboot::BeforeReboot, rounds::CpuSet},
+    os::{
+        cpu::Local,
+        hotplug::Hotplug,
+        notifier::{Listener, Notice},
+        rounds::CpuSet,
+    },
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::{
@@ -361,14 +366,22 @@ impl Hotplug for CounterPool {
     }
 }
 
-impl BeforeReboot for CounterPool {
-    /// A kernel that finds a counter running at boot takes it for the firmware's, and may leave the
-    /// whole PMU alone. So after a kexec, perf would not work.
-    fn shutting_down(&self) {
-        let state = &mut *self.state.lock();
-        state.is_shut_down = true;
-        self.monitor.verdict.spoil(Flaw::ShutDown);
-        let added = CpuSet::clone(&state.cpus);
-        self.remove_cpus(state, &added);
+impl Listener for CounterPool {
+    fn notified(&self, notice: Notice) {
+        match notice {
+            // A kernel that finds a counter running at boot takes it for the firmware's, and may leave
+            // the whole PMU alone. So after a kexec, perf would not work.
+            Notice::Reboot => {
+                let state = &mut *self.state.lock();
+                state.is_shut_down = true;
+                self.monitor.verdict.spoil(Flaw::ShutDown);
+                let added = CpuSet::clone(&state.cpus);
+                self.remove_cpus(state, &added);
+            }
+            Notice::ModuleLoaded if self.monitor.driver.misses_guests() => {
+                self.monitor.verdict.spoil(Flaw::GuestsLeftOut);
+            }
+            Notice::ModuleLoaded => {}
+        }
     }
 }

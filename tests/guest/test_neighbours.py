@@ -78,7 +78,7 @@ def test_counting_that_begins_before_kvm_is_loaded_leaves_out_guests(guest):
     guest.sh("insmod kvm_intel.ko; control check")
     assert guest.result("1")["valid"] == "yes"
     # This KVM would have let its guests be counted.
-    guest.sh("rmmod kvm_intel; insmod kvm_intel.ko enable_mediated_pmu=0; control check")
+    guest.sh("rmmod kvm_intel; insmod kvm_intel.ko enable_mediated_pmu=0")
     assert "its guests were left out" in guest.result("1")["reason"]
     guest.sh("control remove 1; control add 1; control check")
     assert guest.result("1")["valid"] == "yes"

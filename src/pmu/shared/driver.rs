@@ -11,7 +11,7 @@ use crate::{
         refusal::Refusal,
     },
     os::{
-        cpu::{Local, PerCpu},
+        cpu::{self, Local, PerCpu},
         perf::{self, Counter, LocalEvent},
         release::SetOnce,
         rounds::CpuSet,
@@ -135,12 +135,27 @@ impl SharedDriver {
         let config1 = core.map_or(0, |core| core.perf_config1());
         let start = |event| Counter::start(cpu, event, config1, self.is_lent != Some(false));
         let synonym = core.and_then(|core| start(core.perf_synonym(order.event)?).ok());
-        let counter = match synonym.filter(|counter| counter.index().is_some()) {
-            Some(counter) => counter,
-            None => start(order.event).map_err(|error| self.explain(error, cpu, order.event))?,
-        };
+        if let Some(counter) = synonym.filter(|counter| counter.index().is_some()) {
+            self.counters.set_event(order.slot, counter);
+            if cpu::run_on(cpu, |local| self.counts(local, order.slot)) == Some(true) {
+                return Ok(());
+            }
+            self.counters.release_event(cpu, order.slot);
+        }
+        let counter = start(order.event).map_err(|error| self.explain(error, cpu, order.event))?;
         self.counters.set_event(order.slot, counter);
         Ok(())
+    }
+
+    /// Whether the event in `slot`, which is not yet part of the deltas, passes its proof.
+    fn counts(&self, local: &Local, slot: usize) -> bool {
+        let (Some(core), Some(event)) = (self.core(local), self.counters.event(local, slot)) else {
+            return false;
+        };
+        proof::prove(&core, local, event.index(), || {
+            core.read_event(local, event)
+        })
+        .is_ok()
     }
 
     /// Has perf's driver stop all of pmccount's counters on this CPU, or reprogram and start them.
@@ -221,7 +236,7 @@ impl Driver for SharedDriver {
     }
 
     fn misses_guests(&self) -> bool {
-        self.is_lent.is_none() && perf::is_lent_to_guests() == Some(false)
+        self.is_lent != Some(false) && perf::is_lent_to_guests() == Some(false)
     }
 
     fn check(&self, local: &Local, phase: Phase) -> Result<(), Flaw> {

@@ -60,31 +60,57 @@ fn start_of(path: &Path) -> Vec<u8> {
     text
 }
 
+/// The words of `text`, as far as its quotes are closed.
 fn words_in(text: &[u8]) -> Vec<OsString> {
-    let words = shlex::bytes::split(text).unwrap_or_default();
-    words.into_iter().map(OsString::from_vec).collect()
+    shlex::bytes::Shlex::new(text)
+        .map(OsString::from_vec)
+        .collect()
 }
 
 /// Splits a shell's `script` into simple commands, and leaves out its comments.
 fn commands_in(script: &[u8]) -> Vec<&[u8]> {
     let (mut commands, mut start) = (Vec::new(), 0);
-    let (mut quote, mut is_escaped, mut is_comment) = (None, false, false);
+    // The bytes that will close the quotes and substitutions which are open.
+    let mut open = Vec::new();
+    let (mut is_escaped, mut is_comment, mut is_rest_of_word) = (false, false, false);
     for (at, &byte) in script.iter().enumerate() {
-        let begins_word = at == start || script[at - 1].is_ascii_whitespace();
+        if is_comment && byte != b'\n' || std::mem::take(&mut is_escaped) {
+            continue;
+        }
+        let (before, innermost) = (script[..at].last(), open.last().copied());
+        let quote = innermost.filter(|byte| b"'\"".contains(byte));
+        let mut ends_command = quote.is_none() && b"\n;&|()`".contains(&byte);
         match (byte, quote) {
-            _ if is_comment && byte != b'\n' || std::mem::take(&mut is_escaped) => {}
-            (b'\\', None | Some(b'"')) => is_escaped = true,
-            (b'\'' | b'"', None) => quote = Some(byte),
-            (_, Some(own)) if own == byte => quote = None,
-            (b'#', None) if begins_word => is_comment = true,
-            (b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'`', None) => {
-                commands.push(&script[start..at]);
-                (start, is_comment) = (at + 1, false);
+            _ if innermost == Some(byte) => _ = open.pop(),
+            (_, Some(b'\'')) => {}
+            (b'\\', _) => is_escaped = true,
+            (b'\'' | b'"', None) => open.push(byte),
+            (b'(', _) if quote.is_none() || before == Some(&b'$') => {
+                open.push(b')');
+                ends_command = true;
             }
+            (b'`', _) => {
+                open.push(byte);
+                ends_command = true;
+            }
+            (b'#', None) => is_comment = at == start || before.is_some_and(u8::is_ascii_whitespace),
             _ => {}
         }
+        if ends_command {
+            // What follows a substitution inside quotes is the rest of a word, and no command.
+            if !is_rest_of_word {
+                commands.push(&script[start..at]);
+            }
+            is_rest_of_word = open.last() == Some(&b'"');
+            (start, is_comment) = (at + 1, false);
+        }
     }
-    commands.push(&script[start..]);
+    // A quote that is never closed is text, such as an apostrophe in a here-document.
+    if !open.is_empty() {
+        commands.extend(script[start..].split(|&byte| byte == b'\n'));
+    } else if !is_rest_of_word {
+        commands.push(&script[start..]);
+    }
     commands
 }
 
@@ -178,6 +204,11 @@ fn only_a_word_that_will_be_executed_is_a_program() {
             "sh -c 'cat \"a;ls b\" \\| wc # don\"t; ls\ntrue'",
             "cat true",
         ),
+        (
+            r#"sh -c 'cat "a $(ls "b") wc" "`true` wc"; ls'"#,
+            "cat ls true ls",
+        ),
+        ("sh -c 'cat <<.\na \" alone\n.\nls'", "cat ls"),
         ("sh", "sh"),
     ] {
         assert_eq!(programs(line), expected, "{line}");

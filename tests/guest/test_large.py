@@ -30,7 +30,6 @@ def test_the_rounds_of_ipis_are_as_many_for_8_cpus_as_for_2(loaded):
     loaded.sh("for cpu in /sys/devices/system/cpu/cpu[2-7]; do echo 0 >$cpu/online; done")
     with_2 = [calls(loaded, step) for step in steps]
     loaded.sh(f": >{TRACING}/kprobe_events")
-    print(with_8, with_2)
     assert [rounds for rounds, _ in with_8] == [rounds for rounds, _ in with_2]
     assert with_8[1] == [2, 0]
     # perf visits each CPU for each of its events, and many threads do that at once.

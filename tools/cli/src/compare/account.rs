@@ -5,7 +5,8 @@
 //! The two tools start and stop counting a few hundred instructions apart. Their kernel-mode counts
 //! therefore differ by three constants: one for the exec, one for each thread, and one for each
 //! context switch at which perf stops its counters. The constants are measured on calibration
-//! programs, and never on the user's command.
+//! programs. A switch is measured to an idle CPU and to another program, and the user's command only
+//! chooses a value between those two.
 
 use super::execution::Sample;
 use crate::statistics;
@@ -150,8 +151,8 @@ pub struct Calibration {
 
 impl Calibration {
     /// Derives the costs from four programs: one that does nothing, one that sleeps many times, one that
-    /// starts many threads, and one that takes turns with a thread that is not counted. In user mode the tools must agree exactly, so all its
-    /// costs are zero.
+    /// starts many threads, and one that takes turns with a thread that is not counted. In user mode the
+    /// tools must agree exactly, so all its costs are zero.
     pub fn from_programs([plain, sleeping, threaded, busy]: &[Part; 4]) -> Self {
         if plain.event.privilege == Privilege::User {
             return Self::default();
@@ -170,10 +171,11 @@ impl Calibration {
             thread: limit(measured.thread, MAX_FRACTIONS.thread * whole.thread),
             switch: limit(measured.switch, MAX_FRACTIONS.switch * whole.switch),
         };
+        let busy_switch = limit(busy.switch, MAX_FRACTIONS.switch * whole_busy.switch);
         Self {
             costs,
-            busy_switch: limit(busy.switch, MAX_FRACTIONS.switch * whole_busy.switch),
-            is_limited: costs != measured,
+            busy_switch,
+            is_limited: costs != measured || busy_switch != busy.switch,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 //! Exact per-process totals of hardware events, from one counter read at each context switch.
 //!
-//! Each layer imports only from those that are listed after it. docs/architecture.md follows a
+//! Each layer imports only from those that are listed after it. docs/internals/architecture.md follows a
 //! cycle through all of them.
 //!
 //! - `interface`: parameters, commands, files, and the API for other modules.

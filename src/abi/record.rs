@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The records of the switch log, and their text and binary formats, which docs/trace.md describes.
+//! The records of the switch log, and their text and binary formats, which docs/interface.md describes.
 
 use super::{
     event,

@@ -85,7 +85,7 @@ def test_a_caveat_of_parts_that_are_not_gated_is_only_reported(pmccount, code):
 def test_the_manual_lists_every_code():
     checkout = Path(__file__).parents[2]
     source = (checkout / "tools/client/src/caveat.rs").read_text()
-    manual = (checkout / "docs/command.md").read_text().partition("\n## Caveats")[2]
+    manual = (checkout / "docs/stat.md").read_text().partition("\n## Caveats")[2]
     codes = re.findall(r'^    \w+ = "([a-z-]+)", (true|false);', source, re.MULTILINE)
     listed = re.findall(r"^\| `([a-z-]+)` \|.*\| (yes|no) \|$", manual, re.MULTILINE)
     assert listed == [(code, "yes" if hides == "true" else "no") for code, hides in codes] != []

@@ -1,6 +1,6 @@
 """The command's names for events, and its reports on a machine with two kinds of core.
 
-docs/x86-pmu.md has the rate at which each emulated event counts.
+docs/internals/x86-pmu.md has the rate at which each emulated event counts.
 """
 
 import csv

@@ -1,6 +1,6 @@
 """The link called perf gives a number wherever perf does, on models of real CPUs.
 
-docs/x86-pmu.md has the rate at which each emulated event counts.
+docs/internals/x86-pmu.md has the rate at which each emulated event counts.
 """
 
 import re

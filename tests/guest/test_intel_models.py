@@ -1,4 +1,4 @@
-"""Events on the models of real Intel CPUs. docs/x86-pmu.md has the rate of each event."""
+"""Events on the models of real Intel CPUs. docs/internals/x86-pmu.md has the rate of each event."""
 
 from errno import EBUSY, EINVAL
 

@@ -95,8 +95,8 @@ def test_the_software_counts_agree_with_perfs_on_the_same_run(loaded, command):
     print(perf, ours)
     assert (ours["valid"], ours["switches"]) == ("yes", perf["cs"])
     assert (ours["page-faults"], ours["major-faults"]) == (perf["faults"], perf["major-faults"])
-    # The two clocks start and stop at different points of each switch and exit. docs/from-perf.md
-    # gives the size of that. It has no fixed size in an x86 guest, whose clock is the host's, and
+    # The two clocks start and stop at different points of each switch and exit.
+    # That has no fixed size in an x86 guest, whose clock is the host's, and
     # on the debug kernel it is mostly the kernel's own checks. The next test holds the clock there.
     slices = ours["switches"] + ours["children"] + 1
     difference = ours["clock"] - int(text.split(",")[3])

@@ -10,7 +10,7 @@ PACKAGES=$CACHE/packages
 DKMS_RUN=$CACHE/dkms
 PACKAGE_SOURCES=("${MODULE_SOURCES[@]}" tools/{Cargo.lock,abi,cli,client,probe-sites} LICENSE deploy packaging
 	include/pmccount region/LICENSE scripts/{deb,dkms,install,kernel-tree,lib} tests/rig/packages.sh)
-PACKAGE_DOCS=(README.md CHANGELOG.md docs)
+PACKAGE_DOCS=(README.md CHANGELOG.md CONTRIBUTING.md docs)
 # cargo refuses a workspace that lacks any of its members.
 TEST_CRATES=(tests/{fuzz,host,interleavings,meter,x86-pmu})
 

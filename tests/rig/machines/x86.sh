@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2153  # scripts/vm shares these variables
-# Intel and AMD guests. tests/rig/machine.sh says what this file defines, and docs/x86-pmu.md
+# Intel and AMD guests. tests/rig/machine.sh says what this file defines, and docs/internals/x86-pmu.md
 # describes the models.
 
 ARCH=amd64

@@ -24,7 +24,7 @@ use std::{
     time::Duration,
 };
 
-/// The version number that is written into every saved format. docs/command.md describes the
+/// The version number that is written into every saved format. The folder help describes the
 /// formats.
 pub const FORMAT_VERSION: u32 = 1;
 

@@ -47,7 +47,7 @@ pub struct Limit {
 }
 
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{}", include_str!("../../help/bench.txt")))]
 pub struct Bench {
     #[command(flatten)]
     pub events: Events,

@@ -18,40 +18,40 @@ use std::{ffi::OsString, net::SocketAddr, path::PathBuf};
 /// loads that module if necessary. Every subcommand except doctor needs root, but members of the
 /// group pmccount can count their own commands with stat, perf stat and bench.
 #[derive(Parser)]
-#[command(name = "pmccount", version, after_long_help = EXIT_STATUS)]
+#[command(name = "pmccount", version, after_long_help = include_str!("../../help/pmccount.txt"))]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
 }
-
-const EXIT_STATUS: &str = "pmccount exits with the status of the command that it counted. Its own \
-statuses are 1 if a check failed, 2 for bad usage, 125 if it could not count or the counts cannot be \
-trusted, 126 if the command could not be run, and 127 if the command was not found.
-
-The module is loaded with modprobe, or from the file that PMCCOUNT_MODULE names.";
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Count a command, running processes or CPUs, as perf stat does
     Stat(Box<Stat>),
     /// Run a perf stat line unchanged: exactly if pmccount can give every number, and otherwise with perf
-    #[command(subcommand)]
+    #[command(subcommand, after_long_help = include_str!("../../help/perf.txt"))]
     Perf(Perf),
     /// Say whether a command takes more events than another, or than a saved baseline
     Bench(Box<Bench>),
     /// Count one execution with both pmccount and perf stat, and explain the difference
+    #[command(after_long_help = include_str!("../../help/compare.txt"))]
     Compare(Compare),
     /// Show a live table of processes, programs, workloads or cgroups by their counts
+    #[command(after_long_help = include_str!("../../help/top.txt"))]
     Top(Top),
     /// Export the counts of every container, service, cgroup and CPU over HTTP, for Prometheus
+    #[command(after_long_help = include_str!("../../help/serve.txt"))]
     Serve(Serve),
     /// Save the counts at every context switch, as CSV or for Perfetto
+    #[command(after_long_help = include_str!("../../help/trace.txt"))]
     Trace(Trace),
     /// Show the events that this machine can count, or search them for a word
+    #[command(after_long_help = include_str!("../../help/list.txt"))]
     List(List),
     /// Check that this machine can build, load and use the module
     Doctor,
     /// Check that the counts on this machine are correct, and print a report
+    #[command(after_long_help = include_str!("../../help/selftest.txt"))]
     Selftest,
     /// Write the manual pages and the shell completions to a folder
     #[command(hide = true)]

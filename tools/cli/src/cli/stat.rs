@@ -22,7 +22,7 @@ counts any line that pmccount cannot, such as one with -M:
   pmccount perf stat -e '{cycles,instructions}:u' --log-fd 1 ./benchmark";
 
 #[derive(Args)]
-#[command(infer_long_args = true, args_override_self = true, after_help = EXAMPLES)]
+#[command(infer_long_args = true, args_override_self = true, after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{}", include_str!("../../help/stat.txt")))]
 pub struct Stat {
     #[command(flatten)]
     pub events: Events,

@@ -71,10 +71,10 @@ impl<T> Drop for HotplugState<T> {
 /// The callbacks of a [`Registration`]. Both can sleep, and the CPUs are online during both.
 pub(crate) trait Hotplug: Send + Sync + 'static {
     /// `cpus` have come online, or were online at registration.
-    fn online(&self, cpus: &CpuSet);
+    fn online(&self, cpus: &CpuSet<'_>);
 
     /// `cpus` are about to go offline, or the registration is being dropped.
-    fn offline(&self, cpus: &CpuSet);
+    fn offline(&self, cpus: &CpuSet<'_>);
 }
 
 struct Listener<T> {
@@ -84,7 +84,7 @@ struct Listener<T> {
 }
 
 impl<T: Hotplug> Listener<T> {
-    fn notify(&self, cpus: &CpuSet, online: bool) {
+    fn notify(&self, cpus: &CpuSet<'_>, online: bool) {
         if online {
             self.owner.online(cpus);
         } else {
@@ -99,7 +99,7 @@ impl<T: Hotplug> Listener<T> {
     fn set_enabled(&self, enabled: bool) {
         let _hotplug = HotplugLock::new();
         self.enabled.store(enabled.into(), Relaxed);
-        self.notify(&CpuSet::online(), enabled);
+        self.notify(CpuSet::online(), enabled);
     }
 
     /// # Safety
@@ -109,7 +109,7 @@ impl<T: Hotplug> Listener<T> {
         // SAFETY: The caller passes the start of a live instance.
         let this = unsafe { &(*node.cast::<Instance<Self>>()).data };
         if this.enabled.load(Relaxed) != 0 {
-            this.notify(&CpuSet::of(|each| each.as_u32() == cpu), ONLINE);
+            this.notify(&|each: CpuId| each.as_u32() == cpu, ONLINE);
         }
         // A counter is never a reason to keep a CPU from coming online or going offline.
         0

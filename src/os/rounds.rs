@@ -17,36 +17,32 @@ const WORD: usize = c_ulong::BITS as usize;
 /// The most kernel threads that [`CpuSet::in_parallel`] asks for.
 const MOST_HELPERS: usize = 255;
 
-/// Some CPUs, laid out as a `struct cpumask`.
-#[derive(Clone)]
-#[repr(transparent)]
-pub(crate) struct CpuSet([c_ulong; (bindings::PMCCOUNT_NR_CPUS as usize).div_ceil(WORD)]);
+/// A test of whether a CPU is in a [`CpuSet`].
+pub(crate) trait HasCpu: Sync {
+    fn has(&self, cpu: CpuId) -> bool;
+}
 
-impl CpuSet {
-    /// The CPUs that `is_wanted` accepts.
-    pub(crate) fn of(is_wanted: impl Fn(CpuId) -> bool) -> Self {
-        let mut set = Self([0; (bindings::PMCCOUNT_NR_CPUS as usize).div_ceil(WORD)]);
-        for cpu in cpu::all() {
-            set.set(cpu, is_wanted(cpu));
-        }
-        set
+impl<F: Fn(CpuId) -> bool + Sync> HasCpu for F {
+    fn has(&self, cpu: CpuId) -> bool {
+        self(cpu)
     }
+}
 
+/// A flag for each possible CPU.
+impl HasCpu for KVec<bool> {
+    fn has(&self, cpu: CpuId) -> bool {
+        self[cpu.as_u32() as usize]
+    }
+}
+
+/// Some CPUs. This is a test and not a mask, because a mask can take a kilobyte of the stack.
+pub(crate) type CpuSet<'a> = dyn HasCpu + 'a;
+
+impl CpuSet<'_> {
     /// The CPUs that are online, which can change unless hotplug is held off.
-    pub(crate) fn online() -> Self {
+    pub(crate) fn online() -> &'static CpuSet<'static> {
         // SAFETY: A `CpuId` is a valid index of a mask.
-        Self::of(|cpu| unsafe { bindings::pmccount_is_online(cpu.as_u32()) })
-    }
-
-    pub(crate) fn set(&mut self, cpu: CpuId, is_member: bool) {
-        let number = cpu.as_u32() as usize;
-        let word = &mut self.0[number / WORD];
-        *word = *word & !(1 << (number % WORD)) | c_ulong::from(is_member) << (number % WORD);
-    }
-
-    pub(crate) fn has(&self, cpu: CpuId) -> bool {
-        let number = cpu.as_u32() as usize;
-        self.0[number / WORD] >> (number % WORD) & 1 != 0
+        &|cpu: CpuId| unsafe { bindings::pmccount_is_online(cpu.as_u32()) }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = CpuId> + '_ {
@@ -54,6 +50,7 @@ impl CpuSet {
     }
 
     /// Runs `action` in one round, on each of these CPUs that is online. The caller has interrupts on.
+    #[inline(never)]
     pub(crate) fn run(&self, action: &(dyn Fn(&Local) + Sync)) {
         /// # Safety
         ///
@@ -63,10 +60,14 @@ impl CpuSet {
             unsafe { (*action.cast::<&(dyn Fn(&Local) + Sync)>())(&Local::here()) }
         }
 
+        let mut mask = [0; (bindings::PMCCOUNT_NR_CPUS as usize).div_ceil(WORD)];
+        for number in self.iter().map(|cpu| cpu.as_u32() as usize) {
+            mask[number / WORD] |= 1 << (number % WORD);
+        }
         let action = (&raw const action).cast_mut().cast();
-        // SAFETY: The set has the size of a mask. The kernel calls `enter` with interrupts off, and the shim
+        // SAFETY: `mask` has the size of a `cpumask`. The kernel calls `enter` with interrupts off, and the shim
         // waits for every call. `action` is `Sync`.
-        unsafe { bindings::pmccount_run_on_mask(self.0.as_ptr(), Some(enter), action) };
+        unsafe { bindings::pmccount_run_on_mask(mask.as_ptr(), Some(enter), action) };
     }
 
     /// Calls `action`, which can sleep, for each of these CPUs, and from many kernel threads at once. It is for
@@ -99,5 +100,5 @@ impl CpuSet {
 
 /// Runs `action` in one round, on every online CPU.
 pub(crate) fn run_on_each(action: &(dyn Fn(&Local) + Sync)) {
-    CpuSet::of(|_| true).run(action);
+    CpuSet::online().run(action);
 }

@@ -28,7 +28,7 @@ impl Checker {
     /// Interrupts and checks each CPU that is not parked. Afterwards [`Self::flaw`] covers every
     /// slice that had ended before the call. This can sleep.
     pub(crate) fn check_active_cpus(&self) {
-        let active = CpuSet::of(|cpu| !self.0.counters.is_parked(cpu));
+        let active: &CpuSet<'_> = &|cpu| !self.0.counters.is_parked(cpu);
         active.run(&|local| self.0.check_here(local, Effort::Final));
     }
 

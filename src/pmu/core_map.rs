@@ -40,13 +40,13 @@ impl CoreMap {
     }
 
     /// Finds the kind of each of `cpus` that is online. This can sleep.
-    pub(super) fn identify(&self, cpus: &CpuSet) -> Result<(), Refusal> {
-        let unknown = CpuSet::of(|cpu| cpus.has(cpu) && self.known_kind_of(cpu).is_none());
+    pub(super) fn identify(&self, cpus: &CpuSet<'_>) -> Result<(), Refusal> {
+        let unknown: &CpuSet<'_> = &|cpu| cpus.has(cpu) && self.known_kind_of(cpu).is_none();
         if unknown.iter().next().is_none() {
             return Ok(());
         }
         let found = PerCpu::new(SetOnce::new)?;
-        try_in_parallel(&unknown, &|cpu| {
+        try_in_parallel(unknown, &|cpu| {
             if let Some(kind) = arch::identify(cpu)? {
                 found.of(cpu).populate(kind);
             }
@@ -66,6 +66,6 @@ impl CoreMap {
 
     /// Finds the kind of every online CPU.
     pub(crate) fn survey(&self) -> Result<(), Refusal> {
-        self.identify(&CpuSet::online())
+        self.identify(CpuSet::online())
     }
 }

@@ -51,7 +51,7 @@ pub(super) trait Driver: Send + Sync {
     /// Gets from perf what `cpus` need for [`Self::start`].
     fn open(
         &self,
-        _cpus: &CpuSet,
+        _cpus: &CpuSet<'_>,
         _order_of: &(dyn Fn(CpuId) -> Option<Order> + Sync),
     ) -> Result<(), Refusal> {
         Ok(())
@@ -65,7 +65,7 @@ pub(super) trait Driver: Send + Sync {
     fn stop(&self, local: &Local, slot: usize);
 
     /// Clears up after `slots` have been stopped on `cpus`.
-    fn close(&self, cpus: &CpuSet, slots: SlotSet);
+    fn close(&self, cpus: &CpuSet<'_>, slots: SlotSet);
 
     /// Whether the counters leave out KVM's guests, although there has turned out to be no need.
     fn misses_guests(&self) -> bool {

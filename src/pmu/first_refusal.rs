@@ -43,7 +43,7 @@ impl FirstRefusal {
 /// Like [`CpuSet::run`], for an `action` that can be refused.
 #[inline(never)]
 pub(super) fn try_round(
-    cpus: &CpuSet,
+    cpus: &CpuSet<'_>,
     action: &(dyn Fn(&Local) -> Result<(), Refusal> + Sync),
 ) -> Result<(), Refusal> {
     let first = FirstRefusal::default();
@@ -54,7 +54,7 @@ pub(super) fn try_round(
 /// Like [`CpuSet::in_parallel`], for an `action` that can be refused.
 #[inline(never)]
 pub(super) fn try_in_parallel(
-    cpus: &CpuSet,
+    cpus: &CpuSet<'_>,
     action: &(dyn Fn(CpuId) -> Result<(), Refusal> + Sync),
 ) -> Result<(), Refusal> {
     let first = FirstRefusal::default();

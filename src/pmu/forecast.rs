@@ -52,7 +52,7 @@ pub(crate) fn check_spare<'a>(
     // When its last event goes, perf's x86 driver frees buffers of every CPU, so one is kept throughout.
     let _kept = cpu::all().find_map(|cpu| Counter::trial(cpu).ok());
     cores.survey()?;
-    try_in_parallel(&CpuSet::online(), &|cpu| {
+    try_in_parallel(CpuSet::online(), &|cpu| {
         let kind = cores.known_kind_of(cpu);
         let Some(kind) = kind.and_then(|number| cores.kinds().get(number).copied()) else {
             return Ok(());
@@ -111,7 +111,7 @@ impl Forecast<'_> {
             _ => Ok(()),
         };
         self.0.with_slots(Pool::free) != SlotSet::default()
-            && try_in_parallel(&CpuSet::online(), &has_one).is_ok()
+            && try_in_parallel(CpuSet::online(), &has_one).is_ok()
     }
 
     /// Whether `events` could be counted without taking a CPU's last free general counter.
@@ -156,7 +156,7 @@ impl Forecast<'_> {
             }
             Ok(())
         };
-        try_round(&CpuSet::online(), &is_alone)?;
+        try_round(CpuSet::online(), &is_alone)?;
         let tasks = task_list::all_threads()?;
         if tasks.iter().any(|task| task::has_perf_events(task)) {
             return Err(Refusal::HeldByPerf);

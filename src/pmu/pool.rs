@@ -26,7 +26,7 @@ use crate::{
         cpu::Local,
         hotplug::Hotplug,
         notifier::{Listener, Notice},
-        rounds::CpuSet,
+        rounds::{CpuSet, HasCpu},
     },
 };
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -40,9 +40,9 @@ use kernel::{
 /// The pool's fields that its mutex protects.
 struct Locked {
     pool: KBox<Pool>,
-    /// The CPUs that have been added. They stay online while the mutex is held, because the hotplug
+    /// Whether each CPU has been added. Those stay online while the mutex is held, because the hotplug
     /// callback that removes a CPU takes the mutex too.
-    cpus: KBox<CpuSet>,
+    cpus: KVec<bool>,
     /// While the PMU is being opened, the first reason for which a CPU could not be added. Later
     /// that is a flaw, since there is no caller to refuse.
     opening: Option<Result<(), Refusal>>,
@@ -80,7 +80,7 @@ impl CounterPool {
     pub(super) fn new(monitor: Arc<Monitor>, cores: Arc<CoreMap>) -> Result<Arc<Self>, Refusal> {
         let state = Locked {
             pool: KBox::new_uninit(GFP_KERNEL)?.write(Pool::EMPTY),
-            cpus: KBox::new(CpuSet::of(|_| false), GFP_KERNEL)?,
+            cpus: KVec::from_elem(false, kernel::cpu::nr_cpu_ids() as usize, GFP_KERNEL)?,
             opening: Some(Ok(())),
             is_shut_down: false,
         };
@@ -195,7 +195,7 @@ impl CounterPool {
     #[inline(never)]
     fn choose_slot(
         &self,
-        cpus: &CpuSet,
+        cpus: &CpuSet<'_>,
         kinds: &Kinds,
         event: &Event,
         free: SlotSet,
@@ -221,7 +221,7 @@ impl CounterPool {
     #[inline(never)]
     fn start(
         &self,
-        cpus: &CpuSet,
+        cpus: &CpuSet<'_>,
         kinds: &Kinds,
         (slot, event): (usize, &Event),
         is_alone: bool,
@@ -265,13 +265,13 @@ impl CounterPool {
             .collect();
         if unused != SlotSet::default() {
             self.stop(&state.cpus, unused);
-            state.cpus.run(&|local| self.monitor.hold(local, false));
+            CpuSet::run(&state.cpus, &|local| self.monitor.hold(local, false));
             self.monitor.evidence.forget(unused);
         }
     }
 
     /// Stops the counters of `slots` on `cpus`, and leaves those held.
-    fn stop(&self, cpus: &CpuSet, slots: SlotSet) {
+    fn stop(&self, cpus: &CpuSet<'_>, slots: SlotSet) {
         cpus.run(&|local| {
             self.monitor.hold(local, true);
             for slot in slots.iter() {
@@ -283,7 +283,7 @@ impl CounterPool {
 
     /// Takes the PMUs of `cpus`, and starts on each every event of the pool that exists there. After a refusal
     /// they still have to be removed.
-    fn add_cpus(&self, state: &mut Locked, cpus: &CpuSet) -> Result<(), Refusal> {
+    fn add_cpus(&self, state: &mut Locked, cpus: &CpuSet<'_>) -> Result<(), Refusal> {
         let (monitor, driver) = (&self.monitor, &self.monitor.driver);
         self.cores.identify(cpus)?;
         for cpu in cpus.iter() {
@@ -317,7 +317,7 @@ impl CounterPool {
     }
 
     /// Stops the counters of `cpus`, and gives back as much of their PMUs as has been taken.
-    fn remove_cpus(&self, state: &mut Locked, cpus: &CpuSet) {
+    fn remove_cpus(&self, state: &Locked, cpus: &CpuSet<'_>) {
         let monitor = &*self.monitor;
         let slots: SlotSet = state.pool.iter().map(|(slot, ..)| slot).collect();
         if slots != SlotSet::default() {
@@ -333,13 +333,12 @@ impl CounterPool {
         });
         for cpu in cpus.iter() {
             monitor.drop_timers(cpu);
-            state.cpus.set(cpu, false);
         }
     }
 }
 
 impl Hotplug for CounterPool {
-    fn online(&self, cpus: &CpuSet) {
+    fn online(&self, cpus: &CpuSet<'_>) {
         let state = &mut *self.state.lock();
         if state.is_shut_down {
             return;
@@ -347,7 +346,7 @@ impl Hotplug for CounterPool {
         let added = self.add_cpus(state, cpus);
         if added.is_ok() {
             for cpu in cpus.iter() {
-                state.cpus.set(cpu, true);
+                state.cpus[cpu.as_u32() as usize] = true;
             }
         } else {
             self.remove_cpus(state, cpus);
@@ -359,10 +358,12 @@ impl Hotplug for CounterPool {
         }
     }
 
-    fn offline(&self, cpus: &CpuSet) {
+    fn offline(&self, cpus: &CpuSet<'_>) {
         let state = &mut *self.state.lock();
-        let added = CpuSet::of(|cpu| cpus.has(cpu) && state.cpus.has(cpu));
-        self.remove_cpus(state, &added);
+        self.remove_cpus(state, &|cpu| cpus.has(cpu) && state.cpus.has(cpu));
+        for cpu in cpus.iter() {
+            state.cpus[cpu.as_u32() as usize] = false;
+        }
     }
 }
 
@@ -375,8 +376,8 @@ impl Listener for CounterPool {
                 let state = &mut *self.state.lock();
                 state.is_shut_down = true;
                 self.monitor.verdict.spoil(Flaw::ShutDown);
-                let added = CpuSet::clone(&state.cpus);
-                self.remove_cpus(state, &added);
+                self.remove_cpus(state, &state.cpus);
+                state.cpus.fill(false);
             }
             Notice::ModuleLoaded if self.monitor.driver.misses_guests() => {
                 self.monitor.verdict.spoil(Flaw::GuestsLeftOut);

@@ -211,7 +211,7 @@ impl Target {
         }
         if self.tasks.rules.first_phase == Phase::Counted {
             // A thread that is running now will not be switched in, so its CPU has to be told.
-            self.charge_on(&tracker, |_| true);
+            self.charge_on(&tracker, CpuSet::online());
             // The threads have joined one by one, some with counts from other targets. This gives them
             // and the CPUs one start.
             if self.scope() != Scope::KernelSet {
@@ -278,10 +278,9 @@ impl Target {
         self.health().flaw.is_none() && !self.census().has_lost_labels
     }
 
-    /// Has each CPU that `is_wanted` accepts charge its running task for its slice so far, and check the
-    /// counters that measured it.
-    fn charge_on(&self, tracker: &Tracker, is_wanted: impl Fn(kernel::cpu::CpuId) -> bool) {
-        let cpus = CpuSet::of(is_wanted);
+    /// Has each of `cpus` charge its running task for its slice so far, and check the counters that
+    /// measured it.
+    fn charge_on(&self, tracker: &Tracker, cpus: &CpuSet<'_>) {
         if let Some((checker, _)) = &self.state.lock().live {
             cpus.run(&|local| {
                 tracker.accounting().charge_so_far(local);
@@ -296,10 +295,10 @@ impl Target {
     pub(crate) fn charge_running_threads(&self) -> Option<Arc<Tracker>> {
         let tracker = self.tracker()?;
         if self.scope() == Scope::System {
-            self.charge_on(&tracker, |_| true);
+            self.charge_on(&tracker, CpuSet::online());
             return Some(tracker);
         }
-        self.charge_on(&tracker, |cpu| {
+        self.charge_on(&tracker, &|cpu| {
             let running = tracker.accounting().threads.current_on(cpu);
             let ledger = &self.tasks.ledger;
             running.is_some_and(|thread| ledger.with(|books| books.has_thread(thread.extra.id)))

@@ -174,7 +174,7 @@ impl Driver for RawDriver {
             .with_state(local, |state, context| state.stop(context, slot));
     }
 
-    fn close(&self, _: &CpuSet, slots: SlotSet) {
+    fn close(&self, _: &CpuSet<'_>, slots: SlotSet) {
         for slot in slots.iter() {
             let is_counting = |cpu| self.cpus.counters.of(cpu).counting().contains(slot);
             if !cpu::all().any(is_counting) {

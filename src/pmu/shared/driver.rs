@@ -210,7 +210,7 @@ impl Driver for SharedDriver {
 
     fn open(
         &self,
-        cpus: &CpuSet,
+        cpus: &CpuSet<'_>,
         order_of: &(dyn Fn(CpuId) -> Option<Order> + Sync),
     ) -> Result<(), Refusal> {
         try_in_parallel(cpus, &|cpu| {
@@ -227,7 +227,7 @@ impl Driver for SharedDriver {
             .editing(local, || self.counters.remove_slot(local, slot));
     }
 
-    fn close(&self, cpus: &CpuSet, slots: SlotSet) {
+    fn close(&self, cpus: &CpuSet<'_>, slots: SlotSet) {
         cpus.in_parallel(&|cpu| {
             for slot in slots.iter() {
                 self.counters.release_event(cpu, slot);

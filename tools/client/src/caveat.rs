@@ -2,7 +2,7 @@
 
 //! What a reader must know in order not to misread counts that are exact.
 
-use crate::spans::SpanOf;
+use crate::span_name::SpanOf;
 use std::fmt;
 
 /// Declares [`CaveatCode`] from a table of each variant's spelling, and whether it hides work.

@@ -42,6 +42,7 @@ mod measurement;
 mod module;
 pub mod process;
 pub mod real_perf;
+mod span_name;
 mod spans;
 pub mod text;
 pub mod topology;
@@ -55,4 +56,5 @@ pub use measure::{
 pub use measurement::{CgroupGain, Column, Count, CpuTime, Measurement, Missing, Owner, Row};
 pub use module::{log, Cause, CoreKind, Device, Mode, Module, ReadTime, Refused};
 pub use pmccount_abi as abi;
-pub use spans::{CallCounts, FindFunctions, Function, Place, Span, SpanOf, Stamp};
+pub use span_name::SpanOf;
+pub use spans::{CallCounts, FindFunctions, Function, Place, Span, Stamp};

@@ -6,7 +6,8 @@ use crate::{
     abi::event::Event,
     caveat::{About, Caveat, CaveatCode},
     events::{Selected, Source},
-    spans::{Span, SpanOf},
+    span_name::SpanOf,
+    spans::Span,
     topology::Place,
     workloads::Workload,
 };

@@ -2,17 +2,11 @@
 
 //! The calls of functions, and the regions that a program marks. Each of those is a *span*.
 
-use crate::{
-    abi::site::Site,
-    process::Launch,
-    text::{escape_with, quoted},
-};
+use crate::{abi::site::Site, process::Launch, span_name::SpanOf};
 use anyhow::Result;
 use std::{
-    ffi::OsStr,
-    fmt,
     fs::{File, Metadata},
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::fs::MetadataExt,
     path::PathBuf,
     sync::Arc,
 };
@@ -66,38 +60,6 @@ pub struct Function {
 pub trait FindFunctions {
     /// Finds the functions that `launch` would call if it were started now. This is asked before each run.
     fn find(&mut self, launch: &Launch) -> Result<Arc<[Function]>>;
-}
-
-/// A function or a region, by its name. It is displayed as words such as `the region 'parse'`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum SpanOf {
-    /// A function.
-    Function(String),
-    /// A region.
-    Region(Vec<u8>),
-}
-
-impl SpanOf {
-    /// The word `function` or `region`, and the name.
-    pub fn kind_and_name(&self) -> (&'static str, &[u8]) {
-        match self {
-            Self::Function(name) => ("function", name.as_bytes()),
-            Self::Region(name) => ("region", name),
-        }
-    }
-
-    /// A label such as `region.parse`, in which the characters in `special` are escaped too.
-    pub fn label(&self, special: &str) -> String {
-        let (kind, name) = self.kind_and_name();
-        format!("{kind}.{}", escape_with(name, special))
-    }
-}
-
-impl fmt::Display for SpanOf {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, name) = self.kind_and_name();
-        write!(f, "the {kind} {}", quoted(OsStr::from_bytes(name)))
-    }
 }
 
 /// One event's counts in the calls of a function, or in a region.

@@ -2,7 +2,11 @@
 
 //! A program or a library, with the symbols of its own tables, of its debug file and of Go's table.
 
-use super::{code::Elf, go, names::split_version};
+use super::{
+    code::{Elf, Kind, Symbol},
+    go,
+    names::split_version,
+};
 use anyhow::{ensure, Result};
 use flate2::CrcReader;
 use object::{
@@ -19,26 +23,6 @@ use std::{
 
 /// Where distributions install debug files.
 const DEBUG_ROOT: &str = "/usr/lib/debug";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Function,
-    /// A function that the dynamic linker calls once, and that returns the version for this CPU.
-    Chooser,
-    /// A function or some data that another file defines.
-    Import,
-    Other,
-}
-
-#[derive(Clone, Copy)]
-pub struct Symbol<'a> {
-    pub name: &'a str,
-    /// Its version, and whether that is the default one.
-    pub version: Option<(&'a str, bool)>,
-    pub kind: Kind,
-    pub address: u64,
-    pub size: u64,
-}
 
 fn symbol_of<'a>(
     symbol: &object::read::elf::ElfSymbol<'a, '_, super::code::Header, &'a ReadCache<&'a File>>,

@@ -2,10 +2,7 @@
 
 //! A file's machine code, and what its symbols and unwinding tables say about it.
 
-use super::{
-    binary::{Kind, Symbol},
-    names::is_cold,
-};
+use super::names::is_cold;
 use anyhow::{Context, Result};
 use gimli::{BaseAddresses, CieOrFde, EhFrame, NativeEndian, UnwindSection};
 use object::{
@@ -14,6 +11,26 @@ use object::{
     Endianness, Object, ObjectSection, ReadCache,
 };
 use std::{collections::BTreeMap, fs::File, ops::Range};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Function,
+    /// A function that the dynamic linker calls once, and that returns the version for this CPU.
+    Chooser,
+    /// A function or some data that another file defines.
+    Import,
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct Symbol<'a> {
+    pub name: &'a str,
+    /// Its version, and whether that is the default one.
+    pub version: Option<(&'a str, bool)>,
+    pub kind: Kind,
+    pub address: u64,
+    pub size: u64,
+}
 
 #[cfg(target_pointer_width = "32")]
 pub type Header = object::elf::FileHeader32<Endianness>;

@@ -3,10 +3,7 @@
 //! Go's own table of functions, which its runtime needs and stripping keeps. The layout is that of
 //! `pcHeader` in `runtime/symtab.go`, from Go 1.18 on.
 
-use super::{
-    binary::{Kind, Symbol},
-    code::Elf,
-};
+use super::code::{Elf, Kind, Symbol};
 use object::{Object, ObjectSection};
 use std::{ffi::CStr, ops::Range};
 

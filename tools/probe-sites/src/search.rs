@@ -3,8 +3,8 @@
 //! Finds the copies of a function that a command or a process will call.
 
 use super::{
-    binary::{self, Kind, Symbol},
-    code::{Code, Elf},
+    binary,
+    code::{Code, Elf, Kind, Symbol},
     decode,
     files::{files_of_process, files_of_program},
     inlined,

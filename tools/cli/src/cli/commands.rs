@@ -58,7 +58,7 @@ pub enum Command {
     Manual { folder: PathBuf },
     /// Run the small program that compare uses for calibration
     #[command(hide = true)]
-    Workload { program: crate::compare::Program },
+    Workload { program: Program },
     /// Stop until SIGCONT, and then become the command, for stat -i
     #[command(hide = true)]
     Hold {
@@ -89,6 +89,16 @@ pub struct Compare {
     /// The command to run, and its arguments
     #[arg(trailing_var_arg = true, required = true)]
     pub command: Vec<OsString>,
+}
+
+/// The programs with which `compare` is calibrated.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Program {
+    Plain,
+    Sleeping,
+    Threaded,
+    /// It takes turns on one CPU with a thread of `compare`, which echoes its standard input.
+    Busy,
 }
 
 /// The column to sort by.

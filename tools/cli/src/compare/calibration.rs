@@ -3,8 +3,8 @@
 //! The programs on which `compare` measures the tools' boundaries. Each is the hidden subcommand `workload`.
 
 use super::perf::Workload;
+use crate::cli::Program;
 use anyhow::Result;
-use clap::ValueEnum;
 use pmccount_client::process::Ending;
 use rustix::thread::{sched_getaffinity, sched_setaffinity, CpuSet};
 use std::{
@@ -22,15 +22,6 @@ use std::{
 
 const SWITCHES: u32 = 300;
 const THREADS: u32 = 50;
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Program {
-    Plain,
-    Sleeping,
-    Threaded,
-    /// It takes turns on one CPU with a thread of `compare`, which echoes its standard input.
-    Busy,
-}
 
 /// Moves this thread to the first CPU that it may use.
 fn keep_to_one_cpu() -> io::Result<()> {

@@ -19,11 +19,10 @@ mod set_id;
 pub use report::Comparison;
 
 pub use account::Account;
-pub use calibration::Program;
 pub use perf::{Perf, Workload};
 
 use crate::{
-    cli::Compare,
+    cli::{Compare, Program},
     file::Opening,
     host::Host,
     output::{self, CANNOT_WRITE},

@@ -7,7 +7,8 @@ use crate::{
     caveat::{About, Caveat, CaveatCode},
     measurement::Measurement,
     module::{Record, Target},
-    spans::{CallCounts, Function, Place, Span, SpanOf, Stamp},
+    span_name::SpanOf,
+    spans::{CallCounts, Function, Place, Span, Stamp},
     text::{quoted, unescape},
 };
 use anyhow::Result;

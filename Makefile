@@ -51,7 +51,7 @@ test-kernels: ## test older, real-time and differently configured kernels; KERNE
 stress: ## run the guest tests on the debug kernel, and the long stress tests; CPU= as above
 	@scripts/test --stress $(CPU)
 
-fuzz: ## fuzz the parsers of commands, events and machine code, each for SECONDS= or a minute
+fuzz: ## fuzz the parsers of commands, events, machine code and names, each for SECONDS= or a minute
 	@scripts/fuzz $(SECONDS)
 
 bench: ## measure what a context switch costs, beside perf; CPU=arm64, intel or native, or serve for its cost alone

@@ -21,7 +21,7 @@ mod files;
 pub mod go;
 mod inlined;
 pub mod names;
-mod programs;
+pub mod programs;
 mod search;
 pub mod sites;
 

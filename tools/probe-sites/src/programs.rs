@@ -68,7 +68,7 @@ fn words_in(text: &[u8]) -> Vec<OsString> {
 }
 
 /// Splits a shell's `script` into simple commands, and leaves out its comments.
-fn commands_in(script: &[u8]) -> Vec<&[u8]> {
+pub fn commands_in(script: &[u8]) -> Vec<&[u8]> {
     let (mut commands, mut start) = (Vec::new(), 0);
     // The bytes that will close the quotes and substitutions which are open.
     let mut open = Vec::new();

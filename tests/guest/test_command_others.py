@@ -226,4 +226,5 @@ def test_doctor_reports_a_slow_read_with_its_cost(loaded):
     # The emulator takes microseconds for each.
     nanoseconds = loaded.result("status")["read_ns"]
     (line,) = re.findall(r"^note +reads +(.*)", loaded.run("pmccount doctor").out, re.MULTILINE)
+    line = line.encode("latin-1").decode()
     assert nanoseconds > 300 and f"or {2 * nanoseconds / 1000:.2f} µs in all" in line

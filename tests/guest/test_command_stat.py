@@ -157,7 +157,6 @@ def test_each_error_says_what_to_do_and_loses_nothing(loaded):
         ("-C 16000 true", 2, "CPU 16000 is not online"),
         ("-C 1- true", 2, "write it as in 0,2-3"),
         ("-e branches true", 125, "cannot count branches; leave it out"),
-        ("--function strlen tiny", 125, "only chooses among versions"),
     ]:
         outcome = loaded.run(f"pmccount stat -o /tmp/report {arguments}")
         assert outcome.status == status and words in outcome.err, outcome

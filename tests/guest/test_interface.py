@@ -91,5 +91,5 @@ def test_every_file_is_roots_alone(loaded):
         cd $results; stat -c '%a %u %g %n' /dev/pmccount *
     """).splitlines()
     assert device == "600 0 0 /dev/pmccount"
-    assert all(file.startswith("400 0 0 ") for file in files)
+    assert [file for file in files if not file.startswith("400 0 0 ")] == ["600 0 0 control"]
     assert {"1.function1", "all", "trace", "trace.bin"} <= {file.split()[3] for file in files}

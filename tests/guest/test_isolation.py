@@ -140,13 +140,15 @@ def test_an_ordinary_cpu_ticks_only_while_it_runs_the_target(traced):
 def test_a_nohz_full_cpu_that_runs_the_target_takes_only_overflows(traced):
     traced.load()
     pid = start_spinning(traced, 1)
+    # Raw mode uses all 64 bits of Arm's cycle counter, and perf on this core uses 32.
+    is_narrow = not traced.is_x86 and traced.mode == "shared"
     # On Arm this is long enough for an overflow, after far more than half a second with no check.
     running = interrupts(traced, 1, f"sleep {1 if traced.is_x86 else 4.5}")
     # Two IPIs find out how soon a 32-bit counter's overflow is due. After them, there are no more.
-    if not traced.is_x86:
+    if is_narrow:
         assert running.pop("ipi", 0) <= 2
         assert set(interrupts(traced, 1, "sleep 2.5")) == {"overflow"}
-    assert set(running) == (set() if traced.is_x86 else {"overflow"})
+    assert set(running) == ({"overflow"} if is_narrow else set())
     assert final_result(traced, pid)["valid"] == "yes"
 
 

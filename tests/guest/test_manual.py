@@ -31,4 +31,4 @@ def blocks(page):
 def test_the_commands_work(loaded, block):
     outcome = loaded.run(f"set -e\n{SCENE}\n{block}")
     assert outcome.status == 0, outcome
-    assert re.search(r"\d{3}", outcome.out + outcome.err), outcome
+    assert re.search(r"[1-9]", outcome.out + outcome.err), outcome

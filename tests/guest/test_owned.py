@@ -26,7 +26,7 @@ def test_owned_targets_are_in_no_ones_way_and_end_with_the_descriptor(loaded):
     endings = ["", ".cgroups", ".cores", ".cpus", ".programs", ".validity"]
     of_all = [f"all@5{end}" for end in endings if end != ".cgroups" or loaded.cpu != "armv7"]
     assert during.split() == ["1.threads", "1@3.threads", *of_all]
-    assert after == "1 1.cores 1.programs 1.threads cores status\n"
+    assert after == "1 1.cores 1.programs 1.threads control cores status\n"
     assert keyed(result)["valid"] == "yes"
 
 

@@ -12,8 +12,8 @@ pytestmark = pytest.mark.on("arm64", "intel", "amd", "armv7")
 EVENTS = "instructions:u,cycles"
 MAKE_TEXT = "for _ in 1 2 3; do cat LICENSE /usr/bin/gzip; done >/tmp/text"
 PIPELINE = "pipeline cat /tmp/text : tr a-z A-Z : /usr/bin/gzip : wc -c"
-# Instructions that each tool adds to a context switch, from docs/internals/performance.md. For perf this is
-# the smaller of the two guests' figures, and for pmccount's shared mode the larger.
+# Instructions that each tool adds to a switch, from docs/internals/performance.md. For perf
+# this is the smaller of the two guests' figures, and for pmccount's shared mode the larger.
 PERF_SWITCH_COST = 1406
 PMCCOUNT_SWITCH_COST = 116
 # The tools start and stop counting a task at slightly different points, about 10,000 cycles in all.

@@ -1,5 +1,7 @@
 """Races, crowds and a lack of memory. With --long each is at its full size."""
 
+import re
+
 import pytest
 from guest import WITH_CGROUPS, keyed, known
 from machine import without_failed_stacks
@@ -109,7 +111,14 @@ def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audi
         "functions": f"{stat} --function stepped functions stepped 3 295 295",
         # The command dies in the middle, so its descriptor's release removes a busy target.
         "killed": f"{member} {stat} sh -c 'regions crowd 2 9 & kill -KILL $PPID; wait' || true",
-        "cgroups": "mkdir -p a/b; inside a/b spawn 5 100; await 'rmdir a/b'; rmdir a",
+        "storms": f"{member} {stat} spawn 30 100",
+        "cgroups": "mkdir -p a.service/b; inside a.service/b spawn 5 100; "
+        "await 'rmdir a.service/b'; rmdir a.service",
+        "workloads": "pmccount top --by workload -e instructions:u -b -n 2 -d 0.01",
+        # A program is rewritten and replaced while its function is counted.
+        "changes": "cat $(which functions) >/tmp/app || true; sleep 0.3; "
+        "cp $(which functions) /tmp/new; mv /tmp/new /tmp/app",
+        "changed": f"s=0; {stat} --function stepped /tmp/app stepped 3 295 295 || s=$?; echo =$s",
         # Root reads the member's files while their targets end.
         "peeks": "for _ in 1 2 3 4 5; do cat $results/*@* || true; done",
         "pauses": "for name in all $storm; do control pause $name; control resume $name; done",
@@ -120,7 +129,7 @@ def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audi
         for name, job in jobs.items()
     )
     storm = audited.start("storm")
-    audited.sh(f"control add {storm} regions=1; control add all")
+    audited.sh(f"cp $(which functions) /tmp/app; control add {storm} regions=1; control add all")
     for _ in range(0, turns, 10):
         audited.sh(f"cd $cgroups; storm={storm}\n{loops}for job in $jobs; do wait $job; done")
         regions, functions, reads = (
@@ -129,12 +138,18 @@ def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audi
         assert regions.count("12,,region.busy.calls") == min(turns, 10)
         assert functions.count("\n6,,calls,") == min(turns, 10)
         assert not audited.is_x86 or regions.count("1200012,,region.busy") == min(turns, 10)
+        for report, status in re.findall(
+            r"(.*?)^=(\d+)$", audited.sh("cat /tmp/changed"), re.S | re.M
+        ):
+            is_right_or_marked = "\n6,,calls," in report or "\n# " in f"\n{report}"
+            assert status in ("2", "125", "126") or status == "0" and is_right_or_marked, report
         assert " yes " in reads and " no " not in reads
     audited.sh(f"control remove all; control remove {storm}; killall storm")
     audited.sh("await '! pidof regions'")
-    # The engine keeps its hook for markers and its list of probes. The device keeps its list
-    # of members, and the quota of one whose threads outlasted their descriptor.
-    assert_all_freed(audited, before + 2 + 2 * bool(member))
+    # The engine keeps its hook for markers, its list of probes, and the three objects of its last
+    # cut. The manager keeps its list of probed files. The device keeps its list of members, and
+    # the quota of one whose threads outlasted their descriptor.
+    assert_all_freed(audited, before + 2 + 3 + 1 + 2 * bool(member))
 
 
 @pytest.mark.short_on("intel:raw")

@@ -9,7 +9,7 @@ use crate::{
     span_name::SpanOf,
     spans::Span,
     topology::Place,
-    workloads::Workload,
+    workloads::workload::Workload,
 };
 use anyhow::{anyhow, bail, Context, Result};
 use itertools::Itertools;

@@ -4,7 +4,6 @@
 //!
 //! A file that is missing or can't be read names nothing. Each is read again only when it has changed.
 
-use super::SHORT_ID;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use serde_json::Value;
 use std::{
@@ -16,6 +15,9 @@ use std::{
 
 /// The most names that are remembered after their files have gone.
 const MOST_DEPARTED: usize = 4096;
+
+/// How much of a container's ID stands in for its name, as in `docker ps`.
+pub const SHORT_ID: usize = 12;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Pod {

@@ -6,7 +6,7 @@
 #![no_main]
 
 use pmccount_client::workloads::Workloads;
-use pmccount_probe_sites::{go, names, programs};
+use pmccount_probe_sites::{go, names, script};
 
 fn check_cgroup(below_root: &[u8]) {
     let (path, workloads) = ([b"/", below_root].concat(), Workloads::of_host("/nowhere"));
@@ -28,7 +28,7 @@ fn check_symbol(text: &str) {
 fn check(input: &[u8]) {
     check_cgroup(input);
     check_symbol(&String::from_utf8_lossy(input));
-    let commands = programs::commands_in(input);
+    let commands = script::commands_in(input);
     assert!(commands.concat().len() <= input.len());
     for function in go::parse(input, 0..1 << 32).unwrap_or_default() {
         assert!(function.address + function.size <= 1 << 32);

@@ -5,7 +5,7 @@
 //! The kernel's return probe replaces a return address, which breaks whatever reads the stack: C++
 //! exceptions, Rust's panics and Go's runtime. So the function's own exits are probed instead.
 //!
-//! - `programs` says what a command will run, and `files` which files those will map.
+//! - `programs` says what a command will run, with `script` to split a shell's, and `files` which files those will map.
 //! - `search` finds the function in them, with `names` to match it, `binary` and `go` for the symbols, and
 //!   `inlined` for the copies that have none.
 //! - `code` gives a file's machine code, and says where its functions and their data lie.
@@ -21,7 +21,8 @@ mod files;
 pub mod go;
 mod inlined;
 pub mod names;
-pub mod programs;
+mod programs;
+pub mod script;
 mod search;
 pub mod sites;
 

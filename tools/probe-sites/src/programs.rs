@@ -5,6 +5,7 @@
 //! A program's loader is run to list its libraries. So a word counts only where it is sure to be executed,
 //! and not where it may name a file that is only to be read.
 
+use super::script::commands_in;
 use pmccount_client::process::Launch;
 use std::{
     ffi::{OsStr, OsString},
@@ -67,57 +68,10 @@ fn words_in(text: &[u8]) -> Vec<OsString> {
         .collect()
 }
 
-/// Splits a shell's `script` into simple commands, and leaves out its comments.
-pub fn commands_in(script: &[u8]) -> Vec<&[u8]> {
-    let (mut commands, mut start) = (Vec::new(), 0);
-    // The bytes that will close the quotes and substitutions which are open.
-    let mut open = Vec::new();
-    let (mut is_escaped, mut is_comment, mut is_rest_of_word) = (false, false, false);
-    for (at, &byte) in script.iter().enumerate() {
-        if is_comment && byte != b'\n' || std::mem::take(&mut is_escaped) {
-            continue;
-        }
-        let (before, innermost) = (script[..at].last(), open.last().copied());
-        let quote = innermost.filter(|byte| b"'\"".contains(byte));
-        let mut ends_command = quote.is_none() && b"\n;&|()`".contains(&byte);
-        match (byte, quote) {
-            _ if innermost == Some(byte) => _ = open.pop(),
-            (_, Some(b'\'')) => {}
-            (b'\\', _) => is_escaped = true,
-            (b'\'' | b'"', None) => open.push(byte),
-            (b'(', _) if quote.is_none() || before == Some(&b'$') => {
-                open.push(b')');
-                ends_command = true;
-            }
-            (b'`', _) => {
-                open.push(byte);
-                ends_command = true;
-            }
-            (b'#', None) => is_comment = at == start || before.is_some_and(u8::is_ascii_whitespace),
-            _ => {}
-        }
-        if ends_command {
-            // What follows a substitution inside quotes is the rest of a word, and no command.
-            if !is_rest_of_word {
-                commands.push(&script[start..at]);
-            }
-            is_rest_of_word = open.last() == Some(&b'"');
-            (start, is_comment) = (at + 1, false);
-        }
-    }
-    // A quote that is never closed is text, such as an apostrophe in a here-document.
-    if !open.is_empty() {
-        commands.extend(script[start..].split(|&byte| byte == b'\n'));
-    } else if !is_rest_of_word {
-        commands.push(&script[start..]);
-    }
-    commands
-}
-
 /// Adds the programs of each command in a shell's `script`.
 fn add_script(script: &[u8], launch: &Launch, depth: usize, found: &mut Vec<Program>) {
     for command in commands_in(script) {
-        add_command(&words_in(command), launch.clone(), depth, found);
+        add_command(&words_in(&command), launch.clone(), depth, found);
     }
 }
 
@@ -205,10 +159,19 @@ fn only_a_word_that_will_be_executed_is_a_program() {
             "cat true",
         ),
         (
-            r#"sh -c 'cat "a $(ls "b") wc" "`true` wc"; ls'"#,
-            "cat ls true ls",
+            r#"sh -c 'cat "a $(ls "b") wc" `true` wc; ls'"#,
+            "ls true cat ls",
         ),
-        ("sh -c 'cat <<.\na \" alone\n.\nls'", "cat ls"),
+        (r#"sh -c 'A="$( (true); wc)" ls'"#, "true wc ls+"),
+        (
+            r#"sh -c 'cat "\$(ls)" $((ls)) $((1 << 2))
+            case a in b) ;; ls) wc; esac'"#,
+            "cat wc",
+        ),
+        (
+            "sh -c 'cat <<-\"END\" <<<ls\nwc \" alone\n\tEND\nls'",
+            "cat ls",
+        ),
         ("sh", "sh"),
     ] {
         assert_eq!(programs(line), expected, "{line}");

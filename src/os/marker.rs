@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A probe on the system call that a region's marker makes. docs/regions.md has the protocol.
+//! A probe on the system call that a region's marker makes. docs/internals/spans.md has the protocol.
 //!
 //! The call is a `prctl` that Linux does not know, so a program needs no descriptor, device or
 //! privilege for it, and other system calls pay nothing. A tracepoint can neither take a page fault

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The notifiers for a reboot and for the loading of another module.
+//! The notifiers for a reboot and for the loading of KVM.
 
 use super::bindings::{self, notifier_block};
 use kernel::{alloc::AllocError, prelude::*, sync::Arc, types::Opaque};
@@ -10,8 +10,8 @@ use kernel::{alloc::AllocError, prelude::*, sync::Arc, types::Opaque};
 pub(crate) enum Notice {
     /// The kernel is about to reboot, power off or kexec. All CPUs are still running.
     Reboot,
-    /// A module's init function has just succeeded.
-    ModuleLoaded,
+    /// The init function of `kvm_intel` or `kvm_amd` has just succeeded.
+    KvmLoaded,
 }
 
 /// The callback of a [`Notifier`].
@@ -60,7 +60,7 @@ impl<T: Listener> Notifier<T> {
             (*notifier).notifier_call = Some(Self::notify);
             match notice {
                 Notice::Reboot => bindings::register_reboot_notifier(notifier),
-                Notice::ModuleLoaded => bindings::register_module_notifier(notifier),
+                Notice::KvmLoaded => bindings::register_module_notifier(notifier),
             };
         }
         Ok(Self(instance))
@@ -68,16 +68,20 @@ impl<T: Listener> Notifier<T> {
 
     /// # Safety
     ///
-    /// `notifier` starts a live `Instance<T>`.
+    /// `notifier` starts a live `Instance<T>`, and the other arguments are those of its chain.
     unsafe extern "C" fn notify(
         notifier: *mut notifier_block,
         action: c_ulong,
-        _: *mut c_void,
+        data: *mut c_void,
     ) -> c_int {
         // SAFETY: The caller passes the start of a live instance.
         let instance = unsafe { &*notifier.cast::<Instance<T>>() };
-        let is_live = action == kernel::bindings::module_state_MODULE_STATE_LIVE as c_ulong;
-        if is_live || matches!(instance.notice, Notice::Reboot) {
+        let applies = match instance.notice {
+            Notice::Reboot => true,
+            // SAFETY: The chain for modules passes a module, which lasts until it returns.
+            Notice::KvmLoaded => unsafe { bindings::pmccount_is_kvm_going_live(action, data) },
+        };
+        if applies {
             instance.owner.notified(instance.notice);
         }
         bindings::NOTIFY_OK as c_int
@@ -91,7 +95,7 @@ impl<T: Listener> Drop for Notifier<T> {
         unsafe {
             match self.0.notice {
                 Notice::Reboot => bindings::unregister_reboot_notifier(self.0.notifier.get()),
-                Notice::ModuleLoaded => bindings::unregister_module_notifier(self.0.notifier.get()),
+                Notice::KvmLoaded => bindings::unregister_module_notifier(self.0.notifier.get()),
             }
         };
     }

@@ -40,6 +40,7 @@ void pmccount_irq_work_init(struct irq_work *work, void (*run)(struct irq_work *
 bool pmccount_is_nohz_full(unsigned int cpu);
 bool pmccount_has_idle_time(void);
 u64 pmccount_time_outside_kernel(unsigned int cpu);
+bool pmccount_is_kvm_going_live(unsigned long state, const void *module);
 
 #ifdef CONFIG_X86
 int pmccount_first_byte(const char *filesystem, const char *path);

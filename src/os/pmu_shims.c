@@ -118,6 +118,13 @@ u64 pmccount_time_outside_kernel(unsigned int cpu)
 #endif
 }
 
+bool pmccount_is_kvm_going_live(unsigned long state, const void *module)
+{
+	const char *name = ((const struct module *)module)->name;
+
+	return state == MODULE_STATE_LIVE && (!strcmp(name, "kvm_intel") || !strcmp(name, "kvm_amd"));
+}
+
 #ifdef CONFIG_X86
 
 /* The filesystem has to be built in, because put_filesystem() is not exported. */

@@ -52,6 +52,12 @@ impl CpuSet<'_> {
     /// Runs `action` in one round, on each of these CPUs that is online. The caller has interrupts on.
     #[inline(never)]
     pub(crate) fn run(&self, action: &(dyn Fn(&Local) + Sync)) {
+        self.run_within(|round| round(action));
+    }
+
+    /// Like [`Self::run`], but `around` starts the round, and so can hold a spinlock for that alone.
+    #[inline(always)]
+    pub(crate) fn run_within(&self, around: impl FnOnce(&dyn Fn(&(dyn Fn(&Local) + Sync)))) {
         /// # Safety
         ///
         /// `action` points to a live reference of that type, and interrupts are off.
@@ -64,10 +70,12 @@ impl CpuSet<'_> {
         for number in self.iter().map(|cpu| cpu.as_u32() as usize) {
             mask[number / WORD] |= 1 << (number % WORD);
         }
-        let action = (&raw const action).cast_mut().cast();
-        // SAFETY: `mask` has the size of a `cpumask`. The kernel calls `enter` with interrupts off, and the shim
-        // waits for every call. `action` is `Sync`.
-        unsafe { bindings::pmccount_run_on_mask(mask.as_ptr(), Some(enter), action) };
+        around(&|action| {
+            let action = (&raw const action).cast_mut().cast();
+            // SAFETY: `mask` has the size of a `cpumask`. The kernel calls `enter` with interrupts off, and the shim
+            // waits for every call. `action` is `Sync`.
+            unsafe { bindings::pmccount_run_on_mask(mask.as_ptr(), Some(enter), action) };
+        });
     }
 
     /// Calls `action`, which can sleep, for each of these CPUs, and from many kernel threads at once. It is for

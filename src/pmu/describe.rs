@@ -17,7 +17,9 @@ pub(crate) fn describe(text: &mut Text) -> Result<(), Shortage> {
     // Enough for 31 counters with their selectors, and the global registers.
     let room = |cpu| KVec::with_capacity(72 * usize::from(online.has(cpu)), GFP_KERNEL);
     let dumps = PerCpu::try_new(|cpu| Ok(TryLock::new((None, room(cpu)?))))?;
-    online.run(&|local| {
+    // A CPU may have come online since.
+    let has_room = |cpu| dumps.of(cpu).try_with(|(_, room)| room.capacity() != 0) == Some(true);
+    CpuSet::run(&has_room, &|local| {
         dumps.local(local).try_with(|(found, registers)| {
             if let Some(core) = found.insert(Core::discover(local).ok()) {
                 core.decode(local, &mut |register| {

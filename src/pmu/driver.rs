@@ -67,8 +67,9 @@ pub(super) trait Driver: Send + Sync {
     /// Clears up after `slots` have been stopped on `cpus`.
     fn close(&self, cpus: &CpuSet<'_>, slots: SlotSet);
 
-    /// Whether the counters leave out KVM's guests, although there has turned out to be no need.
-    fn misses_guests(&self) -> bool {
+    /// Whether the counters leave out KVM's guests, although there has turned out to be no need. With
+    /// `has_kvm`, KVM is known to be loaded, so a failure to read its setting counts as such a case.
+    fn misses_guests(&self, _has_kvm: bool) -> bool {
         false
     }
 

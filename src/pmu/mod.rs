@@ -87,7 +87,7 @@ use crate::{
     errors::failed_to,
     os::{
         hotplug,
-        notifier::{Listener, Notice, Notifier},
+        notifier::{Notice, Notifier},
     },
 };
 use driver::Driver;
@@ -191,10 +191,10 @@ impl Pmu {
         let pool = CounterPool::new(monitor, cores.clone())?;
         let notifiers = [
             Notifier::new(Notice::Reboot, pool.clone())?,
-            Notifier::new(Notice::ModuleLoaded, pool.clone())?,
+            Notifier::new(Notice::KvmLoaded, pool.clone())?,
         ];
         // KVM may have been loaded since the driver looked.
-        pool.notified(Notice::ModuleLoaded);
+        pool.check_for_guests(false);
         let hotplug =
             hotplug::Registration::new(pool.clone()).map_err(failed_to("tell of CPU hotplug"))?;
         pool.finish_opening()?;

@@ -93,6 +93,13 @@ impl CounterPool {
         self.state.lock().opening.take().unwrap_or(Ok(()))
     }
 
+    /// Spoils the counts if they leave out KVM's guests for no reason. This can sleep.
+    pub(super) fn check_for_guests(&self, has_kvm: bool) {
+        if self.monitor.driver.misses_guests(has_kvm) {
+            self.monitor.verdict.spoil(Flaw::GuestsLeftOut);
+        }
+    }
+
     /// Passes `read` the slots' events and users.
     pub(super) fn with_slots<R>(&self, read: impl FnOnce(&Pool) -> R) -> R {
         read(&self.state.lock().pool)
@@ -379,10 +386,7 @@ impl Listener for CounterPool {
                 self.remove_cpus(state, &state.cpus);
                 state.cpus.fill(false);
             }
-            Notice::ModuleLoaded if self.monitor.driver.misses_guests() => {
-                self.monitor.verdict.spoil(Flaw::GuestsLeftOut);
-            }
-            Notice::ModuleLoaded => {}
+            Notice::KvmLoaded => self.check_for_guests(true),
         }
     }
 }

@@ -280,13 +280,16 @@ impl Target {
 
     /// Has each of `cpus` charge its running task for its slice so far, and check the counters that
     /// measured it.
+    #[inline(never)]
     fn charge_on(&self, tracker: &Tracker, cpus: &CpuSet<'_>) {
-        if let Some((checker, _)) = &self.state.lock().live {
-            cpus.run(&|local| {
-                tracker.accounting().charge_so_far(local);
-                checker.check_here(local);
-            });
-        }
+        cpus.run_within(|round| {
+            if let Some((checker, _)) = &self.state.lock().live {
+                round(&|local| {
+                    tracker.accounting().charge_so_far(local);
+                    checker.check_here(local);
+                });
+            }
+        });
     }
 
     /// Brings the tallies of the target's running threads up to date, and returns the tracker if it is

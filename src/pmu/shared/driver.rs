@@ -152,10 +152,11 @@ impl SharedDriver {
         let (Some(core), Some(event)) = (self.core(local), self.counters.event(local, slot)) else {
             return false;
         };
-        proof::prove(&core, local, event.index(), || {
-            core.read_event(local, event)
-        })
-        .is_ok()
+        event.is_active()
+            && proof::prove(&core, local, event.index(), || {
+                core.read_event(local, event)
+            })
+            .is_ok()
     }
 
     /// Has perf's driver stop all of pmccount's counters on this CPU, or reprogram and start them.
@@ -235,8 +236,8 @@ impl Driver for SharedDriver {
         });
     }
 
-    fn misses_guests(&self) -> bool {
-        self.is_lent != Some(false) && perf::is_lent_to_guests() == Some(false)
+    fn misses_guests(&self, has_kvm: bool) -> bool {
+        self.is_lent != Some(false) && !perf::is_lent_to_guests().unwrap_or(!has_kvm)
     }
 
     fn check(&self, local: &Local, phase: Phase) -> Result<(), Flaw> {

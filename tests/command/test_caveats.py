@@ -82,6 +82,12 @@ def test_a_caveat_of_parts_that_are_not_gated_is_only_reported(pmccount, code):
     assert "caveats" not in command["events"][0]
 
 
+@pytest.mark.parametrize("event", ["faults:u", "{minor-faults}:u", "faults", "faults:uk", "cs:u"])
+def test_faults_in_user_mode_say_that_they_include_the_kernels(pmccount, event):
+    (line,) = objects(pmccount(f"stat --json -o - -e {event} true").stdout)
+    assert line.get("caveats") == (["kernel-faults"] if re.search("faults}?:u$", event) else None)
+
+
 def test_the_manual_lists_every_code():
     checkout = Path(__file__).parents[2]
     source = (checkout / "tools/client/src/caveat.rs").read_text()

@@ -43,6 +43,8 @@ codes! {
     StoppedAtExec = "stopped-at-exec", true;
     /// Some kind of core does not count the event.
     OneKindOfCore = "one-kind-of-core", true;
+    /// Page faults were asked for in user mode alone, and those in the kernel are counted too.
+    KernelFaults = "kernel-faults", false;
     /// The count is zero, and the event has never been seen to count on this machine.
     Unproven = "unproven", true;
     /// The cgroup has been removed.

@@ -5,6 +5,7 @@
 use super::{cgroups::Cgroup, request::Subject};
 use crate::{
     caveat::{About, Caveat, CaveatCode},
+    events::{Selected, Software, Source},
     measurement::{Column, Measurement, Missing},
     module::{Module, Record, Target},
     process::children_of,
@@ -22,6 +23,16 @@ fn listed(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> St
         0 => first,
         more => format!("{first} and {more} more"),
     }
+}
+
+/// Whether `selected` is page faults in user mode alone.
+fn includes_kernel_faults(selected: &Selected) -> bool {
+    use Software::{Faults, MajorFaults, MinorFaults};
+    let has = |modifier| selected.modifiers.contains(modifier);
+    matches!(
+        selected.source,
+        Source::Software(Faults | MinorFaults | MajorFaults)
+    ) && (has('u') && !has('k') || selected.label.ends_with(":u"))
 }
 
 /// The caveats that are known before anything has been counted.
@@ -51,6 +62,17 @@ pub(super) fn at_start(
         },
     ) in columns.iter().enumerate()
     {
+        if includes_kernel_faults(selected) {
+            let sentence = format!(
+                "{} includes the faults in the kernel, whose own count can't tell them apart",
+                selected.label
+            );
+            caveats.push(Caveat::new(
+                CaveatCode::KernelFaults,
+                About::Columns(vec![index]),
+                sentence,
+            ));
+        }
         let Some(event) = selected
             .hardware()
             .filter(|event| event.uniform().is_none())

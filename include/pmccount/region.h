@@ -12,7 +12,7 @@
  * nothing.
  *
  * A marker is written in assembly so that its length is known. It tells the module that length,
- * and the module leaves it out of the count of instructions. docs/regions.md has the protocol.
+ * and the module leaves it out of the count of instructions. docs/internals/spans.md has the protocol.
  */
 
 #ifndef PMCCOUNT_REGION_H

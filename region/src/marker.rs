@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 
-//! The markers, which are in assembly so that their length is known. pmccount's docs/regions.md has
+//! The markers, which are in assembly so that their length is known. pmccount's docs/internals/spans.md has
 //! the protocol.
 
 pub const BEGIN: u32 = 1;

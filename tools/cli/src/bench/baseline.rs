@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The counts of every run, and the file in which `--save` keeps them. docs/bench.md has its format.
+//! The counts of every run, and the file in which `--save` keeps them. help/bench.txt has its format.
 
 use super::explain::Profile;
 use crate::doctor::System;

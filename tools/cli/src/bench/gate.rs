@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whether one rise is over its limit, when the counts may be noisy. docs/bench.md has the rule.
+//! Whether one rise is over its limit, when the counts may be noisy. help/bench.txt has the rule.
 
 use super::baseline::{SavedEvent, RESOURCES};
 use crate::{

@@ -70,6 +70,7 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum Perf {
     /// Count as perf stat does and print what it prints, or hand the line to perf itself
+    #[command(after_long_help = include_str!("../../help/perf.txt"))]
     Stat(Box<Stat>),
 }
 

@@ -277,8 +277,8 @@ impl Display for Refusal {
                 Decimal(*period)
             ),
             CountersDisturbed => say!(
-                "the counters can no longer be trusted (see status); \
-                 remove the live targets to start afresh"
+                "the counters can no longer be trusted, and the kernel log says why; \
+                 remove any live targets to start afresh"
             ),
 
             AllCounted => say!("all tasks are counted already; reset all, or remove all"),
@@ -308,7 +308,7 @@ impl Display for Refusal {
                  leave out :u and :k"
             ),
             NeverCounts(event, cpu) => {
-                say!("the counter for {event} stands still on CPU {cpu}; {VIRTUAL_PMU_HINT}")
+                say!("the counter for {event} stands still on CPU {cpu}; a hypervisor may filter the event, or give no PMU")
             }
             CountersTaken(event, cpu) => say!(
                 "more events than free counters: CPU {cpu} has none left for {event}; ask for \

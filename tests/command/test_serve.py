@@ -168,7 +168,7 @@ def test_where_kvm_traps_each_read_only_user_mode_is_counted(node, clocks, nanos
     for event in ("cycles", "instructions"):
         assert f'pmccount_event_proven{{event="{event}{suffix}"}}' in found
     node.server.kill()
-    assert ("makes 2, or 3.00 µs in all" in node.server.stderr.read()) == (nanoseconds > 300)
+    assert ("2 of them, which adds 3.00 µs" in node.server.stderr.read()) == (nanoseconds > 300)
 
 
 @pytest.mark.parametrize("options", ["-e cycels", "--include '('", "--max-workloads 0"])

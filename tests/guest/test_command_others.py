@@ -227,4 +227,4 @@ def test_doctor_reports_a_slow_read_with_its_cost(loaded):
     nanoseconds = loaded.result("status")["read_ns"]
     (line,) = re.findall(r"^note +reads +(.*)", loaded.run("pmccount doctor").out, re.MULTILINE)
     line = line.encode("latin-1").decode()
-    assert nanoseconds > 300 and f"or {2 * nanoseconds / 1000:.2f} µs in all" in line
+    assert nanoseconds > 300 and f"adds {2 * nanoseconds / 1000:.2f} µs" in line

@@ -238,7 +238,7 @@ impl Sampler {
         }
         let taken: u64 = samples.values().sum();
         if taken == 0 || taken < expected * 9 / 10 {
-            bail!("perf took {taken} samples, where {expected} were due, so its overflow interrupts come late or are throttled");
+            bail!("perf took {taken} samples, where {expected} were due, so its overflow interrupts come late or are throttled; against throttling, set kernel.perf_cpu_time_max_percent to 0");
         }
         let sampled = |((function, object), samples)| Sampled {
             function,

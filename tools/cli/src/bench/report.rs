@@ -180,11 +180,13 @@ fn verdict(comparison: &Comparison<'_>) -> Option<String> {
         .count();
     if comparison.baseline.is_some() && compared < commands.len() {
         return Some(format!(
-            "Passed: {passed} above {reference}, which has only {compared} of the {} commands.",
+            "Passed: beyond the noise, {passed} above {reference}, which has only {compared} of the {} commands.",
             commands.len()
         ));
     }
-    Some(format!("Passed: {passed} above {reference}."))
+    Some(format!(
+        "Passed: beyond the noise, {passed} above {reference}."
+    ))
 }
 
 fn reference_of(comparison: &Comparison<'_>) -> &'static str {

@@ -49,6 +49,8 @@ pub enum Command {
     #[command(after_long_help = include_str!("../../help/list.txt"))]
     List(List),
     /// Check that this machine can build, load and use the module
+    ///
+    /// Each line is ok, a note, or a failure with its remedy. Only a failure makes the exit status 1.
     Doctor,
     /// Check that the counts on this machine are correct, and print a report
     #[command(after_long_help = include_str!("../../help/selftest.txt"))]

@@ -102,7 +102,7 @@ pub fn reads(system: &System) -> Finding {
             "count few events, and with :u; on a KVM host, enable_mediated_pmu=1 makes its guests' reads fast",
         ),
         Some(Ok(time)) => Finding::ok(format!("a read of a counter takes {} ns", time.0)),
-        _ => Finding::ok("root can see here how long a read of a counter takes, once the module is loaded"),
+        _ => Finding::ok("not measured; load the module, and run doctor as root, to time a read of a counter"),
     }
 }
 

@@ -52,7 +52,7 @@ impl ReadTime {
     /// Says what counting so many hardware `events` adds to a switch.
     pub fn cost(self, events: usize) -> String {
         let [read, switch] = [1, events].map(|reads| (self.0 * reads as u64) as f64 / 1e3);
-        format!("a read of a counter takes {read:.2} µs, and a context switch that is counted makes {events}, or {switch:.2} µs in all")
+        format!("a read of a counter takes {read:.2} µs, and a context switch that is counted reads {events} of them, which adds {switch:.2} µs")
     }
 }
 

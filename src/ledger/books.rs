@@ -103,6 +103,14 @@ pub(crate) struct Census {
     pub(crate) has_lost_labels: bool,
 }
 
+impl Census {
+    fn note_start(&mut self, is_own: bool, is_new_process: bool) {
+        self.has_started = true;
+        self.threads += u64::from(is_own);
+        self.children += u64::from(!is_own && is_new_process);
+    }
+}
+
 /// How far a read has got.
 pub(super) enum Stage {
     /// No read is in progress, or a process target's threads are being posted.
@@ -300,7 +308,13 @@ impl<X> Books<X> {
         let keys = if new.has_exited {
             groupings.enter_teardown(new.id, new.task, new.program)
         } else {
-            groupings.enter(new.id, new.task, new.program, new.is_own)?
+            groupings.enter(
+                new.id,
+                new.task,
+                new.program,
+                new.is_own,
+                new.phase == Phase::Counted,
+            )?
         };
         let tracked = Tracked {
             thread: new.thread.clone(),
@@ -316,18 +330,9 @@ impl<X> Books<X> {
         self.census.present += 1;
         self.census.own += usize::from(new.is_own);
         if new.phase == Phase::Counted {
-            self.note_start(keys.thread, new.is_own, new.is_new_process);
+            self.census.note_start(new.is_own, new.is_new_process);
         }
         Ok(true)
-    }
-
-    fn note_start(&mut self, thread: ThreadKey, is_own: bool, is_new_process: bool) {
-        self.census.has_started = true;
-        self.census.threads += u64::from(is_own);
-        self.census.children += u64::from(!is_own && is_new_process);
-        if let Some(row) = self.sums.groupings.threads.get_mut(thread) {
-            row.label.has_started = true;
-        }
     }
 
     /// Posts a thread that is in an exec up to `counts`. From there it runs `program`, in `phase`.
@@ -342,9 +347,13 @@ impl<X> Books<X> {
         let groupings = &mut self.sums.groupings;
         groupings.exec(&mut tracked.keys, &tracked.task, program, tracked.is_own);
         let before = core::mem::replace(&mut tracked.phase, phase);
-        let (thread, is_own) = (tracked.keys.thread, tracked.is_own);
         match phase {
-            Phase::Counted if before == Phase::Waiting => self.note_start(thread, is_own, true),
+            Phase::Counted if before == Phase::Waiting => {
+                self.census.note_start(tracked.is_own, true);
+                if let Some(row) = groupings.threads.get_mut(tracked.keys.thread) {
+                    row.label.has_started = true;
+                }
+            }
             Phase::Stopped => self.census.stopped += 1,
             _ => {}
         }

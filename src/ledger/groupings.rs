@@ -353,15 +353,20 @@ impl Groupings {
         task: &Task,
         program: Comm,
         is_own: bool,
+        has_started: bool,
     ) -> Result<Keys, Shortage> {
         let thread = ThreadKey::One(id);
         let mut process = id.process;
         if let Scope::Process(_) = self.scope {
             let memory = self.threads.reserve(&self.quota, Resource::ThreadMemory)?;
-            self.threads.insert(thread, Identity::of(task), memory)?;
+            let label = Identity {
+                has_started,
+                ..Identity::of(task)
+            };
+            self.threads.insert(thread, label, memory)?;
             process = ProcessKey::SUM;
             self.processes.hold(process);
-        } else if !self.processes.hold(process) {
+        } else if self.processes.hold(process).is_none() {
             self.processes.insert(process, Identity::default(), None)?;
             self.processes.hold(ProcessKey::SUM);
             self.processes.bequeath(process, ProcessKey::SUM);
@@ -396,7 +401,11 @@ impl Groupings {
     /// Takes a hold on the row of the program `name` and adds to its `threads`. Returns the key of the
     /// row, which is that of the others if there is no room for a new one.
     fn enter_program(&mut self, mut name: Comm, threads: u32) -> Comm {
-        if !self.programs.hold(name) && self.add_program(name).is_err() {
+        if let Some(row) = self.programs.hold(name) {
+            row.threads += threads;
+            return name;
+        }
+        if self.add_program(name).is_err() {
             name = Comm::OTHERS;
             self.programs.hold(name);
         }
@@ -423,10 +432,8 @@ impl Groupings {
             }
         }
         let old = core::mem::replace(&mut keys.program, self.enter_program(name, 1));
-        if let Some(row) = self.programs.get_mut(old) {
-            row.threads -= 1;
-        }
-        self.programs.release(old, self.state);
+        self.programs
+            .release_after(old, self.state, |row| row.threads -= 1);
     }
 
     /// Notes the exit of `task`, which is a live thread with `keys`. From here on those are the keys of
@@ -436,11 +443,11 @@ impl Groupings {
             row.threads -= 1;
             row.exits += u64::from(has_started);
         }
-        if let Some(row) = self.processes.get_mut(keys.process) {
-            row.threads -= 1;
-            row.label.freeze(task);
-        }
-        self.processes.release(keys.process, self.state);
+        self.processes
+            .release_after(keys.process, self.state, |row| {
+                row.threads -= 1;
+                row.label.freeze(task);
+            });
         keys.process = ProcessKey::TEARDOWN;
 
         if self.scope.pid().is_none() {
@@ -452,26 +459,22 @@ impl Groupings {
         } else {
             None
         };
-        let Some(row) = self.threads.get_mut(keys.thread) else {
-            return;
-        };
-        row.label.freeze(task);
-        row.label.local_tid = local_tid;
-        row.exits = has_started.into();
-        if let Some(memory) = memory {
-            row.memory = memory;
-            self.ended_rows += 1;
-        } else if has_started {
-            let sum = self.hold_sum_of(keys.program);
-            self.threads.bequeath(keys.thread, sum);
-        }
-        self.threads.release(keys.thread, self.state);
+        self.ended_rows += usize::from(memory.is_some());
+        let heir = (memory.is_none() && has_started).then(|| self.hold_sum_of(keys.program));
+        self.threads.release_after(keys.thread, self.state, |row| {
+            row.label.freeze(task);
+            row.label.local_tid = local_tid;
+            (row.exits, row.heir) = (has_started.into(), heir);
+            if let Some(memory) = memory {
+                row.memory = memory;
+            }
+        });
     }
 
     /// Takes a hold on the row that sums the ended threads of `program`, and returns its key.
     fn hold_sum_of(&mut self, program: Comm) -> ThreadKey {
         let key = ThreadKey::Sum(program);
-        if self.sums_by_program && (self.threads.hold(key) || self.add_sum(key).is_ok()) {
+        if self.sums_by_program && (self.threads.hold(key).is_some() || self.add_sum(key).is_ok()) {
             return key;
         }
         let others = ThreadKey::Sum(Comm::OTHERS);

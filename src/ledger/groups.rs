@@ -64,7 +64,7 @@ pub(crate) struct Row<K, L> {
     holds: u32,
     /// The row that takes over the counts once nothing holds this one. With none, the row stays for
     /// as long as it has something to show.
-    heir: Option<K>,
+    pub(super) heir: Option<K>,
     /// Both [`Half`]s, one after the other.
     counts: KVec<u64>,
     pub(super) memory: Option<Reserved>,
@@ -181,13 +181,11 @@ impl<K: Ord + Copy + Default, L> Groups<K, L> {
         Ok(())
     }
 
-    /// Takes a hold on the row of `key`, and returns whether there is such a row.
-    pub(super) fn hold(&mut self, key: K) -> bool {
-        let Some(row) = self.get_mut(key) else {
-            return false;
-        };
+    /// Takes a hold on the row of `key`, if there is one.
+    pub(super) fn hold(&mut self, key: K) -> Option<&mut Row<K, L>> {
+        let row = self.get_mut(key)?;
         row.holds += 1;
-        true
+        Some(row)
     }
 
     /// Names the `heir` of the row of `key`, and hands that row the caller's hold on the heir.
@@ -199,9 +197,21 @@ impl<K: Ord + Copy + Default, L> Groups<K, L> {
 
     /// Gives up a hold on the row of `key`.
     pub(super) fn release(&mut self, key: K, state: State) {
+        self.release_after(key, state, |_| ());
+    }
+
+    /// The same, once `change` has been made to the row. That saves a search.
+    #[inline(always)]
+    pub(super) fn release_after(
+        &mut self,
+        key: K,
+        state: State,
+        change: impl FnOnce(&mut Row<K, L>),
+    ) {
         let Some(row) = self.get_mut(key) else {
             return;
         };
+        change(row);
         row.holds = row.holds.saturating_sub(1);
         if row.holds != 0 {
             return;

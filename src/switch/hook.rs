@@ -18,10 +18,11 @@ use crate::{
         task,
         tracepoint::{OnSwitch, Switch, SwitchPath},
     },
-    pmu::{FastCounters, Reader},
+    pmu::{Counters, CpuCounters, FastCounters, Reader},
     sync::{
         live_tally::{Charge, LiveTally},
-        task_table::Found,
+        projection::Projection,
+        task_table::{Cursor, Found},
     },
 };
 use core::marker::PhantomData;
@@ -42,7 +43,8 @@ impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for 
 
     #[inline(always)]
     fn switched_plainly(accounting: &Accounting<X>, local: &Local, event: Switch<'_>) {
-        switch::<R, X, SPLITS>(accounting, local, event);
+        let cursor = accounting.threads.cursor(local);
+        switch::<R, X, SPLITS>(accounting, &cursor, local, event);
     }
 
     #[inline(always)]
@@ -50,7 +52,7 @@ impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for 
         let cursor = accounting.threads.cursor(local);
         cursor.cpu_data.switches.add(1);
         match cursor.get() {
-            Some(_) => switch::<R, X, SPLITS>(accounting, local, event),
+            Some(_) => switch::<R, X, SPLITS>(accounting, &cursor, local, event),
             None => leave_untracked::<R, X, SPLITS>(
                 accounting,
                 local.lend(),
@@ -78,7 +80,7 @@ impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for 
                     1,
                     event.next,
                 ),
-                false => switch::<R, X, SPLITS>(accounting, local, event),
+                false => switch::<R, X, SPLITS>(accounting, &cursor, local, event),
             }
             if let Some(log) = accounting.log.get(local) {
                 log.switched(local, None, cursor.get());
@@ -92,7 +94,7 @@ impl<R: Reader, X: Send + Sync, const SPLITS: bool> OnSwitch<Accounting<X>> for 
         // The fast path does for any thread's slice, except during a cut.
         match charges_all && accounting.cut.get(local).is_some() {
             true => accounting.charge_slice(local.lend(), false, 1, event.next),
-            false => switch::<R, X, SPLITS>(accounting, local, event),
+            false => switch::<R, X, SPLITS>(accounting, &cursor, local, event),
         }
         if let Some(log) = accounting.log.get(local) {
             log.switched(local, Some((outgoing, event.previous, why)), cursor.get());
@@ -114,10 +116,10 @@ fn unusual_path(features: u32) -> SwitchPath {
 #[inline(always)]
 fn switch<R: Reader, X: Send + Sync, const SPLITS: bool>(
     accounting: &Accounting<X>,
+    cursor: &Cursor<'_, Thread<X>, Projection<Counters, CpuCounters>>,
     local: &Local,
     event: Switch<'_>,
 ) {
-    let cursor = accounting.threads.cursor(local);
     let incoming = cursor.find(event.next);
     let fast = || cursor.cpu_data.fast(local);
     // Each case is spelled out, because otherwise the compiler keeps a flag to tell them apart.

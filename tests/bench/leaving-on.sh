@@ -36,6 +36,9 @@ scrape() {
 	echo $(($(instructions "$get/metrics") - $(instructions "$get/healthz")))
 }
 
+# least_scrape BEFORE HEADER: prints the least of three, since the kernel's own work adds to some.
+least_scrape() { for _ in 1 2 3; do $1 && scrape "$2"; done | sort -n | head -n 1; }
+
 # start COMMAND...: starts a tool, which counts until `stop`.
 start() {
 	"$@" sh -c 'echo $$ >/tmp/pid; exec sleep 100000' >/dev/null &
@@ -73,9 +76,9 @@ pmccount serve 2>/tmp/said &
 until [ -s /tmp/said ]; do sleep 0.1; done
 measure_work serve
 stir && scrape 'Accept: */*' >/dev/null
-stir && echo "serve report $(scrape 'Accept-Encoding: gzip')"
-stir && echo "serve plain $(scrape 'Accept: */*')"
-sleep 1.1 && echo "serve idle $(scrape 'Accept: */*')"
+echo "serve report $(least_scrape stir 'Accept-Encoding: gzip')"
+echo "serve plain $(least_scrape stir 'Accept: */*')"
+echo "serve idle $(least_scrape 'sleep 1.1' 'Accept: */*')"
 killall pmccount
 until rmmod pmccount 2>/dev/null; do sleep 0.1; done
 sleep 2

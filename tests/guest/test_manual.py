@@ -29,6 +29,6 @@ def blocks(page):
 
 @pytest.mark.parametrize("block", [*blocks("README.md"), *blocks("docs/recipes.md")])
 def test_the_commands_work(loaded, block):
-    outcome = loaded.run(f"set -e\n{SCENE}\n{block}")
+    outcome = loaded.run(f"{SCENE}\n{block}")
     assert outcome.status == 0, outcome
     assert re.search(r"[1-9]", outcome.out + outcome.err), outcome

@@ -53,7 +53,7 @@ def test_several_pids_are_counted_and_logged_at_unload(guest):
         for ending in ("", ".cores", ".programs", ".threads")
     ]
     assert set(guest.sh("ls $results").split()) == {*names, "control", "cores", "status"}
-    assert set(guest.sh("stat -c %a $results/[0-9s]*").split()) == {"400"}
+    assert set(guest.sh("stat -c %a $results/[0-9s]* $results/cores").split()) == {"400"}
     assert guest.sh("stat -c %a /dev/pmccount $results/control; rmmod pmccount") == "600\n600\n"
     assert sum("state running" in line for line in guest.log()) == 2
 

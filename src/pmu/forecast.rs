@@ -26,7 +26,10 @@ use crate::{
         task, task_list,
     },
 };
-use kernel::prelude::{KVec, ENOMEM, GFP_KERNEL};
+use kernel::{
+    cpu::CpuId,
+    prelude::{KVec, ENOMEM, GFP_KERNEL},
+};
 
 /// An event that no dedicated counter can count.
 fn general_event() -> Encoding {
@@ -57,33 +60,49 @@ pub(crate) fn check_spare<'a>(
         let Some(kind) = kind.and_then(|number| cores.kinds().get(number).copied()) else {
             return Ok(());
         };
-        let encodings = events.clone().filter_map(|event| kind.encoding_of(event));
         let mut trials = KVec::new();
-        for event in encodings.chain([general_event()]) {
-            match Counter::start_unpinned(cpu, event) {
-                Ok(trial) => trials.push(trial, GFP_KERNEL)?,
-                Err(error) if error == ENOMEM => return Err(Refusal::NoMemory),
-                Err(_) => return Ok(()),
+        for event in events.clone().filter_map(|event| kind.encoding_of(event)) {
+            if !add_trial(&mut trials, cpu, event)? {
+                return Ok(());
             }
         }
-        let Some((spare, wanted)) = trials.split_last_mut() else {
+        // This comes before the spare trial. If that has no counter, perf takes turns among the trials,
+        // and places none of those that are behind it in the queue.
+        if are_all_placed(&mut trials, cpu, is_dedicated) {
             return Ok(());
-        };
-        // perf moves a CPU's events only on that CPU, so there they can all be seen at one moment.
-        let has_room = cpu::run_on(cpu, move |_| {
-            let is_dedicated = |index| DEDICATED.wrapping_shr(index) & 1 != 0;
-            let is_spared = spare.index().is_some();
-            wanted.iter_mut().all(|trial| {
-                trial
-                    .index()
-                    .is_some_and(|index| is_spared || is_dedicated(index))
-            })
-        });
-        if has_room == Some(false) {
+        }
+        if add_trial(&mut trials, cpu, general_event())?
+            && !are_all_placed(&mut trials, cpu, |_| true)
+        {
             return Err(Refusal::NoSpareCounter(cpu.as_u32()));
         }
         Ok(())
     })
+}
+
+/// Adds `event` to the `trials` on `cpu`, and returns whether perf has accepted it.
+fn add_trial(trials: &mut KVec<Counter>, cpu: CpuId, event: Encoding) -> Result<bool, Refusal> {
+    match Counter::start_unpinned(cpu, event) {
+        Ok(trial) => trials.push(trial, GFP_KERNEL)?,
+        Err(error) if error == ENOMEM => return Err(Refusal::NoMemory),
+        Err(_) => return Ok(false),
+    }
+    Ok(true)
+}
+
+/// Whether each of the `trials` is on a counter whose number `suits`. A CPU that is offline passes.
+fn are_all_placed(trials: &mut [Counter], cpu: CpuId, suits: fn(u32) -> bool) -> bool {
+    // perf moves a CPU's events only on that CPU, so there they can all be seen at one moment.
+    let look = move |_: &Local| {
+        trials
+            .iter_mut()
+            .all(|trial| trial.index().is_some_and(suits))
+    };
+    cpu::run_on(cpu, look) != Some(false)
+}
+
+fn is_dedicated(counter: u32) -> bool {
+    DEDICATED.wrapping_shr(counter) & 1 != 0
 }
 
 /// Answers questions about the pool of a PMU that is in shared mode.
@@ -96,7 +115,7 @@ impl Forecast<'_> {
         cpu::run_here(|local| {
             let is_general = |&slot: &usize| {
                 let event = self.0.monitor.counters.event(local, slot);
-                event.is_none_or(|event| DEDICATED.wrapping_shr(event.index()) & 1 == 0)
+                event.is_none_or(|event| !is_dedicated(event.index()))
             };
             (0..SLOTS).filter(is_general).collect()
         })

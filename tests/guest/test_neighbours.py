@@ -135,6 +135,16 @@ def test_spare_refuses_only_the_last_general_counter(loaded):
 
 
 @pytest.mark.mode("shared")
+def test_spare_grants_a_fixed_counter_however_perf_rotates_its_events(loaded):
+    loaded.sh(f"""
+        control add 1 events={",".join(GENERAL)}
+        cd /sys/bus/event_source/devices/cpu; usual=$(cat perf_event_mux_interval_ms)
+        trap "echo $usual >perf_event_mux_interval_ms" EXIT; echo 1 >perf_event_mux_interval_ms
+        for try in $(seq 40); do control add 2 spare=1 events=ref-cycles; control remove 2; done
+    """)
+
+
+@pytest.mark.mode("shared")
 @pytest.mark.boot(smp=4)
 def test_spare_never_takes_a_running_tasks_pinned_counter_even_for_a_moment(loaded):
     loaded.sh(f"""

@@ -88,6 +88,12 @@ def test_faults_in_user_mode_say_that_they_include_the_kernels(pmccount, event):
     assert line.get("caveats") == (["kernel-faults"] if re.search("faults}?:u$", event) else None)
 
 
+def test_so_do_faults_that_have_a_name_of_their_own_under_all_user(pmccount):
+    command = "stat --json -o - --all-user -e faults/name=mine/ true"
+    (line,) = objects(pmccount(command).stdout)
+    assert (line["event"], line["caveats"]) == ("mine", ["kernel-faults"])
+
+
 def test_the_manual_lists_every_code():
     checkout = Path(__file__).parents[2]
     source = (checkout / "tools/client/src/caveat.rs").read_text()

@@ -65,6 +65,8 @@ pub struct Selected {
     pub typed: String,
     /// The letters of its own modifiers and its group's.
     pub modifiers: String,
+    /// The levels that it or the caller has asked for. A software event's count may not keep to them.
+    pub privilege: Privilege,
     /// What is counted. Two events with one source take one counter.
     pub source: Source,
     /// Events with the same number are counted together or not at all.
@@ -91,6 +93,7 @@ impl From<Event> for Selected {
             label: event.to_string(),
             typed: event.to_string(),
             modifiers: event.privilege.letter().into(),
+            privilege: event.privilege,
             source: Source::Hardware(event),
             group: 0,
             is_optional: false,
@@ -317,6 +320,7 @@ impl Catalogue {
             label: name.clone().unwrap_or(label),
             typed: name.unwrap_or(typed),
             modifiers,
+            privilege,
             source,
             group: 0,
             is_optional: false,

@@ -4,6 +4,7 @@
 
 use super::{cgroups::Cgroup, request::Subject};
 use crate::{
+    abi::encoding::Privilege,
     caveat::{About, Caveat, CaveatCode},
     events::{Selected, Software, Source},
     measurement::{Column, Measurement, Missing},
@@ -28,11 +29,10 @@ fn listed(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> St
 /// Whether `selected` is page faults in user mode alone.
 fn includes_kernel_faults(selected: &Selected) -> bool {
     use Software::{Faults, MajorFaults, MinorFaults};
-    let has = |modifier| selected.modifiers.contains(modifier);
     matches!(
         selected.source,
         Source::Software(Faults | MinorFaults | MajorFaults)
-    ) && (has('u') && !has('k') || selected.label.ends_with(":u"))
+    ) && selected.privilege == Privilege::User
 }
 
 /// The caveats that are known before anything has been counted.

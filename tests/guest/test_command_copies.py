@@ -70,6 +70,8 @@ def test_another_commands_probe_in_a_callee_changes_no_count(loaded):
     assert report["instructions:u.total"] == 104
 
 
+# The small kernels have no seccomp.
+@pytest.mark.kernel("", "rt")
 @pytest.mark.on("intel", "arm64")
 def test_a_marker_that_cannot_be_served_is_a_caveat(loaded):
     assert figures(loaded, "regions filtered")["region.empty.calls"] == 3

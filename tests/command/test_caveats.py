@@ -94,6 +94,12 @@ def test_so_do_faults_that_have_a_name_of_their_own_under_all_user(pmccount):
     assert (line["event"], line["caveats"]) == ("mine", ["kernel-faults"])
 
 
+def test_so_do_those_that_come_from_a_baseline(pmccount):
+    assert pmccount("bench -r 2 -e faults:u,cycles --save base true").returncode == 0
+    report = json.loads(pmccount("bench -r 2 --baseline base --json true").stdout)
+    assert report["commands"][0]["events"][0]["caveats"] == ["kernel-faults"]
+
+
 def test_the_manual_lists_every_code():
     checkout = Path(__file__).parents[2]
     source = (checkout / "tools/client/src/caveat.rs").read_text()

@@ -7,6 +7,7 @@ use crate::doctor::System;
 use anyhow::{bail, ensure, Context, Result};
 use itertools::Itertools;
 use pmccount_client::{
+    abi::encoding::Privilege,
     events::{Catalogue, Selected},
     text::{escape, quoted},
     Column,
@@ -220,10 +221,13 @@ impl Baseline {
     pub fn selected(&self, catalogue: &Catalogue) -> Result<Vec<Selected>> {
         let select = |SavedEvent { label, event }: &SavedEvent| {
             let found = catalogue.select(&[event], None)?.pop();
-            Ok(Selected {
-                label: label.clone(),
-                ..found.context("the baseline has an event with no name")?
-            })
+            let mut selected = found.context("the baseline has an event with no name")?;
+            selected.label = label.clone();
+            // The name of a software event has no level, so only its label keeps that.
+            if selected.hardware().is_none() && label.ends_with(":u") {
+                selected.privilege = Privilege::User;
+            }
+            Ok(selected)
         };
         self.events.iter().map(select).collect()
     }

@@ -44,6 +44,9 @@ fn general_event() -> Encoding {
 /// perf is asked to place them and one more, as events that are not pinned. A pinned trial would take the
 /// counter of a running task's pinned event, which perf then never starts again. A CPU on which perf
 /// refuses an event passes here. Either it is offline, or the event gets its own refusal when it is started.
+///
+/// The trials queue behind the CPU's other unpinned events. While those are too many for the counters, any
+/// event can be refused here.
 #[inline(never)]
 pub(crate) fn check_spare<'a>(
     cores: &CoreMap,
@@ -60,8 +63,12 @@ pub(crate) fn check_spare<'a>(
         let Some(kind) = kind.and_then(|number| cores.kinds().get(number).copied()) else {
             return Ok(());
         };
+        let core = cpu::run_on(cpu, |local| Core::discover(local).ok()).flatten();
         let mut trials = KVec::new();
         for event in events.clone().filter_map(|event| kind.encoding_of(event)) {
+            let event = core
+                .and_then(|core| core.perf_synonym(event))
+                .unwrap_or(event);
             if !add_trial(&mut trials, cpu, event)? {
                 return Ok(());
             }
@@ -121,11 +128,10 @@ impl Forecast<'_> {
         })
     }
 
-    /// Whether any one more event could be counted. Only perf knows whether every CPU has a general counter
-    /// that no pinned event is using, so this asks it for one, with an event that has no dedicated counter.
+    /// Whether any one more event could be counted. Only perf knows whether every CPU has a free general
+    /// counter, so this asks it for one. The trial is not pinned, for the reason that [`check_spare`] gives.
     pub(crate) fn has_free_counter(&self) -> bool {
-        let event = general_event();
-        let has_one = |cpu| match Counter::start(cpu, event, 0, cfg!(CONFIG_X86)) {
+        let has_one = |cpu| match Counter::start_unpinned(cpu, general_event()) {
             Ok(trial) if trial.index().is_none() => Err(Refusal::NoSpareCounter(cpu.as_u32())),
             _ => Ok(()),
         };

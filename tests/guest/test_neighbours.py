@@ -135,7 +135,7 @@ def test_spare_refuses_only_the_last_general_counter(loaded):
 
 
 @pytest.mark.mode("shared")
-def test_spare_grants_a_fixed_counter_however_perf_rotates_its_events(loaded):
+def test_spare_grants_a_fixed_counter_however_perf_rotates_the_trials(loaded):
     loaded.sh(f"""
         control add 1 events={",".join(GENERAL)}
         cd /sys/bus/event_source/devices/cpu; usual=$(cat perf_event_mux_interval_ms)
@@ -152,3 +152,21 @@ def test_spare_never_takes_a_running_tasks_pinned_counter_even_for_a_moment(load
         if control add 1 spare=1 events={",".join(GENERAL)}; then exit 9; fi
         touch /tmp/done; wait $!
     """)
+
+
+@pytest.mark.mode("shared")
+@pytest.mark.boot(smp=4)
+def test_nor_does_the_check_that_a_member_leaves_a_counter(shared):
+    add = f"echo add $$ owned=1 events={':u,'.join(GENERAL[:3])}:u >/dev/pmccount"
+    shared.sh(f"""
+        rm -f /tmp/done; taskset 2 pinner /tmp/done >/tmp/ready & await 'grep ready /tmp/ready'
+        /usr/bin/setpriv --reuid 1000 --regid 77 --clear-groups sh -c '{add}' 2>/tmp/said || true
+        touch /tmp/done; wait $!; grep busy /tmp/said
+    """)
+
+
+@pytest.mark.on("armv7")
+@pytest.mark.mode("shared")
+def test_spare_tries_cycles_on_the_counters_that_armv7_will_use_for_them(loaded):
+    # perf has one counter for `cycles`, so these fit only as the event 0x11.
+    assert add_sparing(loaded, 1, ["cycles", "cycles:u"])[0] == 0

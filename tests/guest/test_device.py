@@ -38,8 +38,8 @@ def test_the_module_and_the_command_need_no_debugfs(loaded):
 def test_show_gives_the_status_and_the_log(loaded):
     assert loaded.tell("show status")[1].startswith("ok\nstate idle\nmode ")
     loaded.sh("control trace on; counted events=instructions:u known 1000; control trace off")
-    verdict, header, *records = loaded.tell("show trace")[1].splitlines()
-    assert verdict == "ok more" and "known" in records[-1], header
+    verdict, *records = loaded.tell("show trace")[1].splitlines()
+    assert verdict == "ok more" and "known" in records[-1]
     assert loaded.tell("show trace")[1].startswith("ok end\n")
 
 

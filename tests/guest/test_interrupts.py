@@ -25,10 +25,10 @@ def interrupt(hard, soft, nested):
 
 
 def test_each_part_is_exactly_its_handlers_and_a_nested_one_is_counted_once(interrupted):
-    def parts(*turns):
+    def count(events, *turns):
         out = interrupted.sh(f"""
             {TICKLESS} sh -c '
-                echo add $$ events={EVENTS} irq=split start=paused >/dev/pmccount
+                echo add $$ events={events} irq=split start=paused >/dev/pmccount
                 usleep 1000  # The timer is held back from the next switch in.
                 echo 1 1 1 >{RUN}  # This runs any lazy irq_work that was waiting for a tick.
                 echo resume $$ >/dev/pmccount
@@ -39,10 +39,17 @@ def test_each_part_is_exactly_its_handlers_and_a_nested_one_is_counted_once(inte
         """)
         result = keyed(out)
         assert result["valid"] == "yes"
-        assert result["instructions:u.hardirq"] == result["instructions:u.softirq"] == 0
         assert result["instructions"] > sum(result[part] for part in PARTS)
+        return result
+
+    # `resume` proves a user-mode counter, which makes the next read of the counters longer. That
+    # read is in the first interrupt unless a switch comes first, so these runs have no such event.
+    def parts(*turns):
+        result = count("instructions", *turns)
         return [result[part] for part in PARTS]
 
+    both = count(EVENTS, 100_000, 100_000, 100_000)
+    assert both["instructions:u.hardirq"] == both["instructions:u.softirq"] == 0
     hard, soft = parts(100_000, 100_000, 100_000)
     assert hard > 400_000 and soft > 200_000
     assert parts(300_000, 100_000, 100_000) == [hard + 400_000, soft]

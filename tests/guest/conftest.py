@@ -8,7 +8,7 @@
 @pytest.mark.short_on("intel")          these CPUs alone, unless --long or --kernel is given
 @pytest.mark.short_on("arm64:raw")      the same, in one mode
 @pytest.mark.short_on()                 this test, or this case of one, needs --long or --kernel
-@pytest.mark.portable                   its code knows no CPU or mode, so PORTABLE replaces SHORT
+@pytest.mark.portable                   its code knows no CPU or mode, so two settings are enough
 @pytest.mark.quick                      also part of `make check`; it must use the default boot
 @pytest.mark.last                       leaves its guest unfit for others, so it runs after them
 """
@@ -28,6 +28,8 @@ KERNELS = ("", "6.18", "6.19", "7.0", "7.1", "7.2", "rt", "debug")
 SHORT = ("arm64", "intel", "amd:raw", "armv7:raw")
 # These two differ in everything: the architecture, the size of a word, the mode and the kernel.
 PORTABLE = ("intel:shared", "armv7:raw")
+# ARMv7 has only one kernel.
+PORTABLE_ON_OTHER_KERNELS = ("intel:shared", "arm64:raw")
 # A boot takes longer than most tests, so this many guests are kept running.
 MAX_RUNNING = 3
 # The running guests by their Boot, with the most recently used last.
@@ -66,11 +68,11 @@ def pytest_generate_tests(metafunc):
     kernel = metafunc.config.getoption("kernel")
     is_long = metafunc.config.getoption("long")
     names = marked("on", CPUS if is_long else SHORT)
+    # The quick tests keep every setting, so that each guest runs some test of each part.
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    if not is_long and "portable" in marks and not marks & {"on", "quick"}:
+        names = PORTABLE_ON_OTHER_KERNELS if kernel else PORTABLE
     if not is_long and not kernel:
-        # The quick tests keep every setting, so that each guest runs some test of each part.
-        marks = {mark.name for mark in metafunc.definition.iter_markers()}
-        if "portable" in marks and not marks & {"on", "quick"}:
-            names = PORTABLE
         names = marked("short_on", names)
     is_too_slow = kernel == "debug" and metafunc.definition.get_closest_marker("not_on_debug")
     modes = marked("mode", ("raw", "shared"))

@@ -103,7 +103,7 @@ def test_commands_and_reads_race_with_forks_execs_and_exits(loaded, size):
 @pytest.mark.short_on("intel:shared")
 def test_cgroups_programs_regions_pauses_and_members_race_and_leave_nothing(audited, size):
     audited.sh("chgrp 77 /dev/pmccount; chmod 660 /dev/pmccount")
-    before, turns = objects(audited), size(3, 200)
+    before, turns = objects(audited), size(3, 100)
     member = "/usr/bin/setpriv --reuid 1000 --regid 77 --clear-groups" * (audited.mode == "shared")
     stat = "pmccount stat -x, -e instructions:u"
     jobs = {

@@ -66,7 +66,9 @@ def test_a_new_event_does_not_hide_a_write_that_came_before_it(meddled):
 @pytest.mark.on("arm64", "armv7")
 @pytest.mark.short_on("arm64:shared")
 def test_a_wrap_that_is_lost_with_interrupts_off_makes_the_result_invalid(meddled):
-    meddled.load()
+    # Raw mode uses all 64 bits of arm64's cycle counter, so another event is given that one first.
+    is_wide = meddled.cpu == "arm64" and meddled.mode == "raw"
+    meddled.load("pid=1 events=cycles:u" if is_wide else "")
     assert "may have wrapped twice" in spoiled_by(meddled, f"echo stall >{ACT}")
 
 

@@ -96,7 +96,9 @@ def test_a_thread_runs_through_wraps_of_32_bits_with_no_switch(loaded):
     assert max(map(int, re.findall(r"instructions:u=(\d+)", log))) > 2**32
     assert user_counts(result) == expected(LONG)
     # Raw mode takes an interrupt every 2^31 events. Shared mode leaves overflows to perf.
-    interrupts = sum(count >> 31 for count in expected(LONG))
+    instructions, cycles = expected(LONG)
+    # Raw mode uses all 64 bits of arm64's cycle counter.
+    interrupts = (instructions >> 31) + (0 if loaded.cpu == "arm64" else cycles >> 31)
     assert result["overflows"] == (interrupts if loaded.mode == "raw" else 0)
 
 

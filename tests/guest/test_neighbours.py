@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from guest import known
 from machine import CHECKOUT
+from members import as_user
 
 pytestmark = [pytest.mark.on("intel"), pytest.mark.mode("raw")]
 
@@ -160,7 +161,7 @@ def test_nor_does_the_check_that_a_member_leaves_a_counter(shared):
     add = f"echo add $$ owned=1 events={':u,'.join(GENERAL[:3])}:u >/dev/pmccount"
     shared.sh(f"""
         rm -f /tmp/done; taskset 2 pinner /tmp/done >/tmp/ready & await 'grep ready /tmp/ready'
-        /usr/bin/setpriv --reuid 1000 --regid 77 --clear-groups sh -c '{add}' 2>/tmp/said || true
+        {as_user(add)} 2>/tmp/said || true
         touch /tmp/done; wait $!; grep busy /tmp/said
     """)
 

@@ -36,6 +36,13 @@ MAX_RUNNING = 3
 machines = {}
 # Marks the last test that runs in each guest.
 IS_LAST = pytest.StashKey[bool]()
+# These values let a real-time task keep its CPU for as long as it likes.
+UNDISTURBED = {
+    "/proc/sys/kernel/sched_rt_runtime_us": -1,
+    "/sys/kernel/debug/sched/fair_server/cpu0/runtime": 0,
+    "/sys/module/rcupdate/parameters/rcu_cpu_stall_suppress": 1,
+    "/proc/sys/kernel/watchdog": 0,
+}
 
 
 def pytest_configure(config):
@@ -147,6 +154,17 @@ def loaded(guest):
     """The same guest, with the module loaded and idle."""
     guest.load()
     return guest
+
+
+@pytest.fixture
+def undisturbed(loaded):
+    """The same guest, in which no other task preempts a real-time one until the test ends."""
+    files = [file for file in UNDISTURBED if loaded.run(f"[ -e {file} ]").status == 0]
+    usual = {file: int(loaded.sh(f"cat {file}")) for file in files}
+    loaded.sh("\n".join(f"echo {UNDISTURBED[file]} >{file}" for file in files))
+    yield loaded
+    if loaded.machine.alive:
+        loaded.sh("\n".join(f"echo {usual[file]} >{file}" for file in reversed(files)))
 
 
 @pytest.fixture

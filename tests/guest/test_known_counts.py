@@ -64,24 +64,6 @@ def test_reading_the_register_agrees_with_perfs_own_callback(guest):
 
 # Enough turns for three wraps of the cycle counter, and one of the instruction counter.
 LONG = 650_000_000
-# These values let a real-time task keep its CPU for as long as it likes.
-UNDISTURBED = {
-    "/proc/sys/kernel/sched_rt_runtime_us": -1,
-    "/sys/kernel/debug/sched/fair_server/cpu0/runtime": 0,
-    "/sys/module/rcupdate/parameters/rcu_cpu_stall_suppress": 1,
-    "/proc/sys/kernel/watchdog": 0,
-}
-
-
-@pytest.fixture
-def undisturbed(loaded):
-    """A guest with those values, until the end of the test."""
-    files = [file for file in UNDISTURBED if loaded.run(f"[ -e {file} ]").status == 0]
-    usual = {file: int(loaded.sh(f"cat {file}")) for file in files}
-    loaded.sh("\n".join(f"echo {UNDISTURBED[file]} >{file}" for file in files))
-    yield loaded
-    if loaded.machine.alive:
-        loaded.sh("\n".join(f"echo {usual[file]} >{file}" for file in reversed(files)))
 
 
 @pytest.mark.on("arm64", "armv7", "intel/narrow")

@@ -165,10 +165,11 @@ def test_with_frequent_switches_a_bpf_program_at_the_same_tracepoint_agrees(load
 
 
 @pytest.mark.mode("shared")
+@pytest.mark.usefixtures("undisturbed")
 def test_switches_are_as_perf_counts_them(loaded):
     add = "echo $PPID >/tmp/pid; echo add $PPID start=exec >/dev/pmccount"
     # perf starts just before pmccount and stops just after, so nothing may preempt the ends.
-    stat = f"chrt -f 1 perf stat -x, -e context-switches --pre '{add}'"
+    stat = f"chrt -f 99 perf stat -x, -e context-switches --pre '{add}'"
     perf = perf_counts(loaded.sh(f"{stat} pingpong 600 2>&1"))
     assert loaded.result("$(cat /tmp/pid)")["switches"] == perf["context-switches"] >= 1000
 

@@ -133,6 +133,14 @@ class Guest:
         assert self.mode in ("auto", result["mode"])
         return result
 
+    def wait_for_entropy(self):
+        """Waits until the kernel's generator is seeded, so that programs with glibc repeat exactly.
+
+        Until then malloc() gets nothing from getrandom() and reads the clock instead, and that read
+        starts again whenever a tick lands in it.
+        """
+        self.sh("head -c 1 /dev/random")
+
     def perf(self, command, events, launcher=""):
         """Counts a command with `perf stat` alone. `launcher` is a command that runs perf."""
         stat = f"{launcher} perf stat -x, -e {events}"

@@ -52,6 +52,7 @@ def test_the_gate_catches_a_tenth_of_a_percent_and_passes_the_same_program(saved
     for turns, limit, expected in [(100_100, 0.01, 1), (100_100, "0.1%", 0), (99_000, 0, 0)]:
         status, report = bench(saved, f"{gate} {limit} 'known {turns}'")
         assert (status, report["passed"]) == (expected, not expected)
+    saved.wait_for_entropy()
     # The environment of a real program may differ from one day to the next.
     programs = "--clear-env tiny '/bin/gzip -c LICENSE'"
     saved.sh(f"{BENCH} --save /tmp/b/real {programs}")

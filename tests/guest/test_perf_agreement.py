@@ -32,9 +32,7 @@ def make_runs_repeatable(guest):
     guest.load_tickless()
     # The dynamic loader's work depends on where the libraries are mapped.
     guest.sh("echo 0 >/proc/sys/kernel/randomize_va_space")
-    # malloc() starts with getrandom(), and takes a longer path if the kernel's generator is not yet
-    # seeded. This read waits until it is.
-    guest.sh("head -c 1 /dev/random")
+    guest.wait_for_entropy()
 
 
 def count_with_both(loaded, reference, command, launcher=""):
